@@ -1,0 +1,1 @@
+from .problem.certificate import Certificate as Certificate

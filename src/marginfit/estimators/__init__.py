@@ -1,0 +1,1 @@
+"""The scikit-learn face: check the input, state a problem, store its solution."""

@@ -1,0 +1,1 @@
+"""What the penalty did to a fitted model: tables, plots and the report."""

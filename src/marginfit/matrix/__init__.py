@@ -1,0 +1,1 @@
+"""How X is stored, and the products that solvers need of it."""

@@ -1,0 +1,69 @@
+"""X as solvers see it: the stored columns, then a column of ones if there is an intercept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from marginfit.matrix.storage import Storage
+from marginfit.runtime.arrays import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Design:
+    storage: Storage
+    intercept: bool
+
+    @cached_property
+    def n_rows(self) -> int:
+        return self.storage.shape[0]
+
+    @cached_property
+    def n_features(self) -> int:
+        return self.storage.shape[1]
+
+    @cached_property
+    def n_columns(self) -> int:
+        return self.n_features + self.intercept
+
+    @cached_property
+    def norms(self) -> Floats:
+        return np.sqrt(self._with_last(self.storage.squares, np.float64(self.n_rows)))
+
+    def matvec(self, weights: Floats) -> Floats:
+        scores = self.storage.matvec(weights[: self.n_features])
+        if self.intercept:
+            scores += weights[-1]
+        return scores
+
+    def rmatvec(self, pull: Floats) -> Floats:
+        sums = self.storage.rmatvec(pull)
+        return self._with_last(sums, pull.sum(axis=0)) if self.intercept else sums
+
+    def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
+        inner = self.storage.gram(curvature, rough=rough)
+        if not self.intercept:
+            return inner
+        gram = np.empty((self.n_columns, self.n_columns))
+        gram[:-1, :-1] = inner
+        gram[-1] = gram[:, -1] = self.rmatvec(curvature)
+        return gram
+
+    def gram_diagonal(self, curvature: Floats) -> Floats:
+        return self._with_last(self.storage.gram_diagonal(curvature), curvature.sum(axis=0))
+
+    def take_columns(self, columns: Indices) -> Design:
+        """The columns listed, in rising order; the last may be the intercept's."""
+        if len(columns) == self.n_columns:
+            return self
+        intercept = bool(len(columns) and columns[-1] == self.n_features)
+        return Design(self.storage.take_columns(columns[: len(columns) - intercept]), intercept)
+
+    def dense_rows(self, start: int, stop: int) -> Floats:
+        rows = self.storage.dense_rows(start, stop)
+        return np.column_stack([rows, np.ones(len(rows))]) if self.intercept else rows
+
+    def _with_last(self, features: Floats, last: Floats | np.float64) -> Floats:
+        return np.concatenate([features, last[None]]) if self.intercept else features

@@ -1,0 +1,61 @@
+"""What every way of storing X provides."""
+
+from typing import NamedTuple, Protocol, Self
+
+from marginfit.runtime.arrays import Array, Floats, Indices
+
+
+class Segments(NamedTuple):
+    """Rows or columns laid end to end, for solvers that visit one at a time.
+
+    Segment s is ``values[starts[s]:starts[s + 1]]``. Dense segments have no ``positions``.
+    """
+
+    values: Array
+    positions: Array | None
+    starts: Array
+
+
+class Storage(Protocol):
+    """X less its ``offsets``. Products are in float64, and the user's array is only read."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def offsets(self) -> Floats:
+        """What was taken off each column, so that a distant origin costs no accuracy."""
+
+    @property
+    def squares(self) -> Floats:
+        """The squared norm of each column."""
+
+    @property
+    def n_entries(self) -> int:
+        """How many numbers a product reads."""
+
+    @property
+    def gram_work(self) -> float:
+        """The time that ``gram`` takes, in units of one entry of a product."""
+
+    def matvec(self, weights: Floats) -> Floats:
+        """Xw, for a vector or a matrix w."""
+
+    def rmatvec(self, pull: Floats) -> Floats:
+        """Xᵀβ, for a vector or a matrix β."""
+
+    def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
+        """XᵀDX for D ≥ 0. Rows with D = 0 cost nothing; ``rough`` allows float32."""
+
+    def gram_diagonal(self, curvature: Floats) -> Floats: ...
+
+    def row_gram(self, scale: Floats) -> Floats:
+        """X diag(scale) Xᵀ, for scale ≥ 0."""
+
+    def take_columns(self, columns: Indices) -> Self: ...
+
+    def dense_rows(self, start: int, stop: int) -> Floats:
+        """A short run of rows, as a new dense array."""
+
+    def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
+        """A copy of some columns, with each row multiplied by its scale."""

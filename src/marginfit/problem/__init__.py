@@ -1,0 +1,1 @@
+"""The mathematics, as values: losses, penalties, kernels and the certificate."""

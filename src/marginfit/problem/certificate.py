@@ -1,0 +1,67 @@
+"""The certificate: two bounds on the optimum, and the only rule that calls a fit converged."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+# How far rounding alone can push a dual value above the primal one, relative to the latter.
+_ROUNDING_EXCESS = 1e-9
+
+
+@dataclass(frozen=True, slots=True)
+class Certificate:
+    """Proof of how near a fitted model is to the optimum: ``dual ≤ optimum ≤ primal``.
+
+    Attributes
+    ----------
+    primal : float
+        The objective of the coefficients returned.
+    dual : float
+        The value of a feasible dual point, which no coefficients can beat.
+    relative_gap : float
+        ``(primal - dual) / primal``.
+    converged : bool
+        Whether the relative gap is within ``tol``, in every part if there are several.
+    solver : str
+        The method that was used. For information only: names may change.
+    parts : tuple of Certificate
+        One for each class, pair of classes or target, where those are separate problems.
+        The bounds are then sums over the parts. Empty for a single problem.
+    """
+
+    primal: float
+    dual: float
+    relative_gap: float
+    converged: bool
+    solver: str
+    parts: tuple[Certificate, ...] = field(default=(), repr=False)
+
+
+def certify(primal: float, dual: float, tol: float, solver: str, floor: float = 0.0) -> Certificate:
+    """Judge two bounds. An objective at or under ``floor`` is a perfect fit but for rounding."""
+    primal = float(primal)
+    if primal <= floor and math.isfinite(primal):
+        return Certificate(primal, 0.0, 0.0, True, solver)
+    # No objective is negative, so 0 is always a bound. One above the primal value is unsound.
+    sound = 0.0 <= dual <= primal * (1.0 + _ROUNDING_EXCESS) and math.isfinite(dual)
+    dual = min(float(dual), primal) if sound else 0.0
+    gap = (primal - dual) / primal if math.isfinite(primal) else math.inf
+    return Certificate(primal, dual, gap, bool(gap <= tol), solver)
+
+
+def combine(parts: Sequence[Certificate]) -> Certificate:
+    """The certificate of a fit that is several separate problems."""
+    if len(parts) == 1:
+        return parts[0]
+    primal = sum(part.primal for part in parts)
+    excess = sum(part.relative_gap * part.primal for part in parts)
+    return Certificate(
+        primal=primal,
+        dual=sum(part.dual for part in parts),
+        relative_gap=0.0 if primal == 0.0 else excess / primal if primal < math.inf else math.inf,
+        converged=all(part.converged for part in parts),
+        solver=", ".join(dict.fromkeys(part.solver for part in parts)),
+        parts=tuple(parts),
+    )

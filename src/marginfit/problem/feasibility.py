@@ -1,0 +1,60 @@
+"""Turn a solver's pull into a point that meets the dual's equality constraints."""
+
+import math
+
+import numpy as np
+from scipy.linalg import pinvh
+
+from marginfit.matrix.design import Design
+from marginfit.problem.loss import Loss
+from marginfit.runtime.arrays import EPSILON, Floats, Mask
+
+_PROJECTIONS = 6
+_MAX_PROJECTED_WEIGHTS = 1500
+
+
+def rounding_of_sums(norms: Floats, pull: Floats) -> Floats:
+    """How far rounding can move each entry of Xᵀβ, given the norms of the columns of X."""
+    size = (4.0 + math.sqrt(len(pull)) / 8.0) * EPSILON * math.sqrt(np.vdot(pull, pull))
+    return size * (norms if pull.ndim == 1 else norms[:, None])
+
+
+def balance(loss: Loss, pull: Floats) -> Floats:
+    """A pull in the loss's domain with Σβ = 0, which a lone intercept asks for. Never fails."""
+    pull = loss.clip(pull)
+    room = loss.room(pull).diagonal
+    if abs(excess := pull.sum()) < (available := room.sum()):
+        # Rows strictly inside the domain absorb the excess, at only a second-order cost.
+        return loss.clip(pull - excess / available * room)
+    up, down = np.maximum(pull, 0.0), np.minimum(pull, 0.0)
+    rise, fall = up.sum(), -down.sum()
+    lighter = min(rise, fall)
+    balanced: Floats = up * (lighter / rise) + down * (lighter / fall) if lighter else 0.0 * pull
+    return balanced
+
+
+def project(loss: Loss, pull: Floats, free: Design, one_sided: Mask) -> Floats | None:
+    """A pull in the loss's domain with Xᵀβ = 0 on the unpenalised columns, if one is found.
+
+    Weights marked ``one_sided`` rest on the bound of ``positive``, and need only Xᵀβ ≤ 0.
+    """
+    pull = loss.clip(pull)
+    pinned = ~one_sided
+    for _ in range(_PROJECTIONS):
+        sums = free.rmatvec(pull)
+        broken = np.where(one_sided, sums, np.abs(sums)) > rounding_of_sums(free.norms, pull)
+        if not broken.any():
+            return pull
+        if sums.size > _MAX_PROJECTED_WEIGHTS:
+            break
+        pinned |= broken
+        room, used = loss.room(pull), np.flatnonzero(pinned)
+        system = room.hessian(free)[np.ix_(used, used)]
+        scale = np.sqrt(np.diag(system))
+        scale[scale == 0.0] = 1.0
+        if not np.isfinite(system).all():
+            break
+        move = np.zeros(sums.size)
+        move[used] = pinvh(system / scale / scale[:, None]) @ (sums.ravel()[used] / scale) / scale
+        pull = loss.clip(pull - room.apply(free.matvec(move.reshape(sums.shape))))
+    return None

@@ -1,0 +1,181 @@
+"""The power hinge and the power tube: one loss, the p-th power of a distance to an interval."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from marginfit.problem.curvature import RowCurvature
+from marginfit.problem.loss import Expansion
+from marginfit.problem.power_prox import marginal, slack_at
+from marginfit.runtime.arrays import EPSILON, Floats, Indices
+from marginfit.runtime.jit import helper, kernel, loop_helper
+
+# A flat stretch of intercepts is looked for among this many kinks on either side.
+_NEARBY_KINKS = 64
+
+
+@dataclass(frozen=True)
+class PowerLoss:
+    """f(z) = Σ cᵢ ξᵢᵖ, where the slack ξᵢ is the distance from zᵢ to [lowerᵢ, upperᵢ]."""
+
+    lower: Floats
+    upper: Floats
+    cost: Floats
+    p: float
+
+    @classmethod
+    def hinge(cls, signs: Floats, cost: Floats, p: float) -> PowerLoss:
+        """max(0, 1 − yz)ᵖ for labels y = ±1."""
+        far = signs * math.inf
+        return cls(np.minimum(far, 1.0), np.maximum(far, -1.0), cost, float(p))
+
+    @classmethod
+    def tube(cls, targets: Floats, epsilon: float, cost: Floats, p: float) -> PowerLoss:
+        """max(0, |y − z| − ε)ᵖ."""
+        return cls(targets - epsilon, targets + epsilon, cost, float(p))
+
+    @property
+    def score_shape(self) -> tuple[int, ...]:
+        return ()
+
+    @cached_property
+    def is_least_squares(self) -> bool:
+        return self.p == 2.0 and np.array_equal(self.lower, self.upper)
+
+    @cached_property
+    def is_hinge(self) -> bool:
+        return math.isinf(self.lower[0]) or math.isinf(self.upper[0])
+
+    @cached_property
+    def pull_bounds(self) -> tuple[Floats, Floats]:
+        """The conjugate's domain: no pull away from an open end, and the box at p = 1."""
+        box = self.cost if self.p == 1.0 else math.inf
+        return np.where(np.isinf(self.upper), 0.0, -box), np.where(np.isinf(self.lower), 0.0, box)
+
+    def take(self, rows: Indices) -> PowerLoss:
+        return PowerLoss(self.lower[rows], self.upper[rows], self.cost[rows], self.p)
+
+    def slack(self, scores: Floats) -> Floats:
+        slack: Floats = np.maximum(np.maximum(self.lower - scores, scores - self.upper), 0.0)
+        return slack
+
+    def value(self, scores: Floats) -> float:
+        return self.expand(scores).value
+
+    def expand(self, scores: Floats) -> Expansion:
+        pull, curvature = np.empty_like(scores), np.empty_like(scores)
+        value = _expand(self.p, scores, self.lower, self.upper, self.cost, pull, curvature)
+        return Expansion(value, pull, RowCurvature(curvature))
+
+    def dual_value(self, pull: Floats) -> float:
+        """Σ βᵢ·(the end of the interval that it pulls towards) − φᵢ(|βᵢ|)."""
+        return _dual_value(self.p, pull, self.lower, self.upper, self.cost)
+
+    def clip(self, pull: Floats) -> Floats:
+        clipped = np.empty_like(pull)
+        _clip(self.p, pull, self.lower, self.upper, self.cost, clipped)
+        return clipped
+
+    def room(self, pull: Floats) -> RowCurvature:
+        if self.is_least_squares:
+            return RowCurvature(self.cost)
+        # Zero is an edge of the domain for a hinge, and a kink of the dual for a tube.
+        size = np.abs(pull)
+        return RowCurvature(np.minimum(size, self.cost - size) if self.p == 1.0 else size)
+
+    def rounding_level(self) -> float:
+        size = 1.0 if self.is_hinge else max(-self.lower.min(), self.upper.max())
+        return float(self.cost.sum() * (64.0 * EPSILON * size) ** self.p)
+
+    def shift_to_middle(self, scores: Floats) -> float:
+        starts, ends = self.lower - scores, self.upper - scores
+        if (low := starts.max()) <= (high := ends.min()):
+            return float(low + high) / 2.0 if math.isfinite(low + high) else 0.0
+        if self.p > 1.0:
+            return 0.0
+        # At p = 1 the loss is piecewise linear in the shift, and each kink adds cᵢ to its slope.
+        kinks = np.where(np.isinf(starts), ends, starts) if self.is_hinge else np.r_[starts, ends]
+        rise = self.cost if self.is_hinge else np.r_[self.cost, self.cost]
+        distance = np.abs(kinks)
+        rank = min(2 * _NEARBY_KINKS, len(kinks)) - 1
+        reach = np.partition(distance, rank)[rank]
+        near = np.flatnonzero(distance <= reach)
+        near = near[np.argsort(kinks[near])]
+        before = rise @ (kinks < -reach) - self.cost @ np.isfinite(starts)
+        slopes = before + np.cumsum(rise[near])[:-1]
+        flat = np.flatnonzero(np.abs(slopes) <= 16.0 * EPSILON * self.cost.sum())
+        return float(kinks[near[flat[0]]] + kinks[near[flat[-1] + 1]]) / 2.0 if flat.size else 0.0
+
+
+@helper
+def shortfall(score: float, lower: float, upper: float) -> float:
+    """The signed step from a score to its interval."""
+    return min(max(score, lower), upper) - score
+
+
+@loop_helper
+def _expand_rows(
+    p: float, z: Floats, lower: Floats, upper: Floats, cost: Floats, pull: Floats, bend: Floats
+) -> float:
+    total = 0.0
+    for i in range(z.size):
+        step = shortfall(z[i], lower[i], upper[i])
+        slack = abs(step)
+        rate = cost[i] * marginal(slack, p)
+        total += rate * slack
+        pull[i] = math.copysign(p * rate, step)
+        if p == 2.0:
+            bend[i] = 2.0 * cost[i] if (slack > 0.0) | (lower[i] == upper[i]) else 0.0
+        else:
+            bend[i] = p * (p - 1.0) * rate / slack if slack > 0.0 else 0.0
+    return total
+
+
+@kernel
+def _expand(
+    p: float, z: Floats, lower: Floats, upper: Floats, cost: Floats, pull: Floats, bend: Floats
+) -> float:
+    # Each literal exponent gets a vectorised copy of the loop without the general power.
+    if p == 1.0:
+        return _expand_rows(1.0, z, lower, upper, cost, pull, bend)
+    if p == 1.5:
+        return _expand_rows(1.5, z, lower, upper, cost, pull, bend)
+    if p == 2.0:
+        return _expand_rows(2.0, z, lower, upper, cost, pull, bend)
+    return _expand_rows(p, z, lower, upper, cost, pull, bend)
+
+
+@loop_helper
+def _dual_rows(p: float, pull: Floats, lower: Floats, upper: Floats, cost: Floats) -> float:
+    total = 0.0
+    for i in range(pull.size):
+        low, high, size = lower[i], upper[i], abs(pull[i])
+        total += pull[i] * (low if pull[i] > 0.0 else high if pull[i] < 0.0 else 0.0)
+        if p > 1.0:
+            total -= (1.0 - 1.0 / p) * size * slack_at(size / (cost[i] * p), p)
+    return total
+
+
+@kernel
+def _dual_value(p: float, pull: Floats, lower: Floats, upper: Floats, cost: Floats) -> float:
+    if p == 1.0:
+        return _dual_rows(1.0, pull, lower, upper, cost)
+    if p == 1.5:
+        return _dual_rows(1.5, pull, lower, upper, cost)
+    if p == 2.0:
+        return _dual_rows(2.0, pull, lower, upper, cost)
+    return _dual_rows(p, pull, lower, upper, cost)
+
+
+@kernel
+def _clip(p: float, pull: Floats, lower: Floats, upper: Floats, cost: Floats, out: Floats) -> None:
+    reach = 1.0 if p == 1.0 else math.inf
+    for i in range(pull.size):
+        box = reach * cost[i]
+        least = -box if upper[i] < math.inf else 0.0
+        most = box if lower[i] > -math.inf else 0.0
+        out[i] = min(max(pull[i], least), most)

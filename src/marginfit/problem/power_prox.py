@@ -1,0 +1,83 @@
+"""The scalar mathematics of ξᵖ, shared by the loss, its envelope and the dual solvers."""
+
+import math
+
+from marginfit.runtime.elementary import exp, log, log1p, power
+from marginfit.runtime.jit import helper
+
+_MAX_NEWTON_STEPS = 60
+
+
+@helper
+def has_closed_form(p: float) -> bool:
+    return p == 1.0 or p == 1.5 or p == 2.0 or p == 3.0
+
+
+@helper
+def marginal(slack: float, p: float) -> float:
+    """ξ^(p−1), and 0 at ξ = 0."""
+    if p == 1.0:
+        return 1.0 if slack > 0.0 else 0.0
+    if p == 1.5:
+        return math.sqrt(slack)
+    if p == 2.0:
+        return slack
+    if p == 3.0:
+        return slack * slack
+    return power(slack, p - 1.0)
+
+
+@helper
+def slack_at(share: float, p: float) -> float:
+    """The ξ with ξ^(p−1) = share, for p > 1. Infinite where that overflows."""
+    if p == 1.5:
+        return share * share
+    if p == 2.0:
+        return share
+    if p == 3.0:
+        return math.sqrt(share)
+    return power(share, 1.0 / (p - 1.0))
+
+
+@helper
+def log_prox_start(log_v: float, log_k: float, p: float) -> float:
+    """An upper bound on log ξ: neither ξ nor kξ^(p−1) can exceed v."""
+    return min(log_v, (log_v - log_k) / (p - 1.0))
+
+
+@helper
+def log_prox_step(t: float, log_v: float, log_k: float, p: float) -> float:
+    """Newton's step down on log(eᵗ + k e^((p−1)t)) = log v, which is convex and increasing."""
+    other = log_k + (p - 1.0) * t
+    ratio = exp(-abs(t - other))
+    slope = 1.0 + (p - 1.0) * ratio if t > other else ratio + (p - 1.0)
+    return (max(t, other) + log1p(ratio) - log_v) * (1.0 + ratio) / slope
+
+
+@helper
+def closed_prox(v: float, k: float, p: float) -> tuple[float, float]:
+    """``prox`` for the exponents that have a closed form, v ≥ 0 and k > 0."""
+    if p == 1.0:
+        return max(v - k, 0.0), min(v, k)
+    if p == 1.5:
+        root = 2.0 * v / (k + math.sqrt(k * k + 4.0 * v))
+        return root * root, k * root
+    if p == 2.0:
+        return v * (1.0 / (1.0 + k)), v * (k / (1.0 + k))
+    slack = 2.0 * v / (1.0 + math.sqrt(1.0 + 4.0 * k * v))
+    return slack, k * slack * slack
+
+
+@helper
+def prox(v: float, k: float, p: float) -> tuple[float, float]:
+    """Split v > 0 into ξ and kξ^(p−1). Each part is accurate even when it is tiny."""
+    if has_closed_form(p):
+        return closed_prox(v, k, p)
+    log_v, log_k = log(v), log(k)
+    t = log_prox_start(log_v, log_k, p)
+    for _ in range(_MAX_NEWTON_STEPS):
+        step = log_prox_step(t, log_v, log_k, p)
+        t -= step
+        if step < 1e-8:
+            break
+    return exp(t), exp(log_k + (p - 1.0) * t)

@@ -1,0 +1,1 @@
+"""Paths, cross-validation and stability selection."""

@@ -1,0 +1,1 @@
+"""One file per method, and the rule that chooses among them."""
