@@ -1,0 +1,124 @@
+"""LIBSVM's text format: on each line a label, then ``index:value`` for each non-zero."""
+
+import io
+import itertools
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.datasets import load_svmlight_file
+
+from marginfit.io import limits
+from marginfit.io.source import PathLike, Source, open_source
+from marginfit.runtime.arrays import Floats
+
+_BATCH_BYTES = 2**23
+_SHOWN_CHARACTERS = 40
+
+
+def read_libsvm(
+    path: PathLike, n_features: int | None = None, zero_based: bool | Literal["auto"] = "auto"
+) -> tuple[Any, Floats]:
+    """Read a LIBSVM (SVMlight) file, gzipped or not.
+
+    Comments, query ids and empty lines are skipped. A line that cannot be read raises a
+    ``ValueError`` that gives its number.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, or ``"-"`` for standard input.
+    n_features : int, optional
+        The number of columns; by default, as many as the largest index needs. Give the training
+        file's width when reading a test file.
+    zero_based : bool or "auto"
+        Whether the first column has index 0 and not 1. With ``"auto"``, it has if index 0 occurs.
+
+    Returns
+    -------
+    X : scipy.sparse.csr_matrix of float64
+    y : ndarray of float64
+    """
+    with open_source(path) as source:
+        X, y = read_all(source.as_utf8())
+    uses_zero = bool((X.indices == 0).any())
+    if uses_zero and not zero_based:
+        raise ValueError(f"{source.name} uses index 0. Pass zero_based=True or 'auto'.")
+    first = int(not (uses_zero if zero_based == "auto" else zero_based))
+    needed = int(X.indices.max()) + 1 - first if X.nnz else 0
+    if n_features is not None and n_features < needed:
+        raise ValueError(
+            f"{source.name} has {needed:,} columns, more than n_features={n_features}. "
+            "Raise n_features or leave it out."
+        )
+    shape = (len(y), needed if n_features is None else n_features)
+    return sp.csr_matrix((X.data, X.indices - first, X.indptr), shape=shape), y
+
+
+def read_all(source: Source) -> tuple[Any, Floats]:
+    """The whole file as one of `read_batches`."""
+    batches = list(read_batches(source))
+    if not batches:
+        raise ValueError(f"{source.name} holds no rows. Check that it is the file you meant.")
+    blocks, labels = zip(*batches, strict=True)
+    return sp.vstack(blocks, format="csr"), np.concatenate(labels)
+
+
+def read_batches(source: Source) -> Iterator[tuple[Any, Floats]]:
+    """Rows and labels, a few megabytes at a time. Column j holds what the file calls index j."""
+    first_line = 1
+    with source.path.open("rb") as file:
+        while lines := file.readlines(_BATCH_BYTES):
+            try:
+                X, y = _parse(b"".join(lines))
+            except ValueError:
+                raise _first_fault(source, lines, first_line) from None
+            if len(y):
+                yield X, y
+            first_line += len(lines)
+
+
+def _parse(text: bytes) -> tuple[Any, Floats]:
+    X, y = _parse_any_index(text)
+    if X.shape[1] > limits.LIBSVM_INDEX + 1:
+        raise ValueError(f"has an index above the limit of {limits.LIBSVM_INDEX:,}")
+    if not (np.isfinite(X.data).all() and np.isfinite(y).all()):
+        raise ValueError("is not a finite number")
+    shape = (len(y), limits.LIBSVM_INDEX + 1)
+    return sp.csr_matrix((X.data, X.indices, X.indptr), shape=shape), y
+
+
+def _parse_any_index(text: bytes) -> tuple[Any, Floats]:
+    try:
+        X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
+    except OverflowError:
+        raise ValueError(f"has an index above the limit of {limits.LIBSVM_INDEX:,}") from None
+    except ValueError:
+        raise ValueError("is out of place") from None
+    return X, y
+
+
+def _first_fault(source: Source, lines: list[bytes], first_line: int) -> ValueError:
+    """Narrow a batch that failed down to one line, and that to one word."""
+    start, stop = 0, len(lines)
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        start, stop = (start, middle) if _fault(b"".join(lines[start:middle])) else (middle, stop)
+    words = lines[start].partition(b"#")[0].split()
+    # A word is tried after its neighbour, since indices must rise.
+    trials = [words[:1], words[:2], *([b"0", *pair] for pair in itertools.pairwise(words[1:]))]
+    word, fault = next((trial[-1], why) for trial in trials if (why := _fault(b" ".join(trial))))
+    return ValueError(
+        f"{source.name}, line {first_line + start}: "
+        f"{word.decode(errors='replace')[:_SHOWN_CHARACTERS]!r} {fault}. A LIBSVM line is one "
+        "numeric label, then index:value pairs with rising indices, as in '1 2:0.5 7:3'."
+    )
+
+
+def _fault(text: bytes) -> str | None:
+    try:
+        _parse(text)
+    except ValueError as error:
+        return str(error)
+    return None

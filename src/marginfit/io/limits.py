@@ -1,0 +1,7 @@
+"""How large things may get. Each limit lies above real use and below what would hang a machine."""
+
+ENCODED_COLUMNS = 100_000
+CLASSES = 1_000
+LIBSVM_INDEX = 100_000_000
+MODEL_BYTES = 8 * 2**30
+MANIFEST_BYTES = 256 * 2**20
