@@ -16,14 +16,17 @@ _MAX_PROJECTED_WEIGHTS = 1500
 def rounding_of_sums(norms: Floats, pull: Floats) -> Floats:
     """How far rounding can move each entry of Xᵀβ, given the norms of the columns of X."""
     size = (4.0 + math.sqrt(len(pull)) / 8.0) * EPSILON * math.sqrt(np.vdot(pull, pull))
-    return size * (norms if pull.ndim == 1 else norms[:, None])
+    return size * norms if pull.ndim == 1 else np.outer(norms, np.full(pull.shape[1], size))
 
 
 def balance(loss: Loss, pull: Floats) -> Floats:
     """A pull in the loss's domain with Σβ = 0, which a lone intercept asks for. Never fails."""
     pull = loss.clip(pull)
+    excess = pull.sum()
+    if abs(excess) <= rounding_of_sums(np.sqrt([len(pull)]), pull)[0]:
+        return pull
     room = loss.room(pull).diagonal
-    if abs(excess := pull.sum()) < (available := room.sum()):
+    if abs(excess) < (available := room.sum()):
         # Rows strictly inside the domain absorb the excess, at only a second-order cost.
         return loss.clip(pull - excess / available * room)
     up, down = np.maximum(pull, 0.0), np.minimum(pull, 0.0)

@@ -51,6 +51,11 @@ class PowerLoss:
         return math.isinf(self.lower[0]) or math.isinf(self.upper[0])
 
     @cached_property
+    def extent(self) -> float:
+        """The size of the scores that the loss asks for."""
+        return 1.0 if self.is_hinge else float(max(-self.lower.min(), self.upper.max()))
+
+    @cached_property
     def pull_bounds(self) -> tuple[Floats, Floats]:
         """The conjugate's domain: no pull away from an open end, and the box at p = 1."""
         box = self.cost if self.p == 1.0 else math.inf
@@ -87,9 +92,8 @@ class PowerLoss:
         size = np.abs(pull)
         return RowCurvature(np.minimum(size, self.cost - size) if self.p == 1.0 else size)
 
-    def rounding_level(self) -> float:
-        size = 1.0 if self.is_hinge else max(-self.lower.min(), self.upper.max())
-        return float(self.cost.sum() * (64.0 * EPSILON * size) ** self.p)
+    def rounding_level(self, origin: float = 0.0) -> float:
+        return float(self.cost.sum() * (EPSILON * (64.0 * self.extent + origin)) ** self.p)
 
     def shift_to_middle(self, scores: Floats) -> float:
         starts, ends = self.lower - scores, self.upper - scores

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from marginfit.runtime.arrays import Floats
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -144,3 +146,11 @@ def in_stripes(task: Callable[[int, int], Result], length: int, work: float) -> 
         return [task(0, length)]
     edges = [length * stripe // count for stripe in range(count + 1)]
     return side_by_side(lambda stripe: task(edges[stripe], edges[stripe + 1]), range(count))
+
+
+def sum_of_stripes(task: Callable[[int, int], Floats], length: int, work: float) -> Floats:
+    """The sum of the new arrays that ``task`` returns for each stripe, added in order."""
+    total, *others = in_stripes(task, length, work)
+    for other in others:
+        total += other
+    return total

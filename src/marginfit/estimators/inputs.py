@@ -1,0 +1,170 @@
+"""Checks of the data that a fit is given: X, the target, and the weights of rows and classes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from marginfit.matrix.dense import Dense
+from marginfit.matrix.sparse import Sparse
+from marginfit.matrix.storage import Storage
+from marginfit.runtime.arrays import Array, Floats, Indices
+
+_FLOATS = (np.float64, np.float32)
+_PLAIN = (np.ndarray, sp.csr_array, sp.csr_matrix, sp.csc_array, sp.csc_matrix)
+# Labels that are whole numbers in a range this short are counted, which beats sorting them.
+_COUNTED_RANGE = 1024
+
+
+def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Any:
+    """X as a float array or a CSR or CSC matrix, with its column names recorded or compared."""
+    if type(X) in _PLAIN and X.ndim == 2 and X.dtype in _FLOATS and min(X.shape) > 0:
+        # The usual case needs none of the conversions, which take longer than a small fit.
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        if finite:
+            assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+        return X
+    # Short integers are exact in float32, at half the memory.
+    dtype = X.dtype if isinstance(X, np.ndarray) else np.dtype(np.float64)
+    is_short = dtype.kind in "biu" and dtype.itemsize <= 2
+    return validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse=("csr", "csc"),
+        dtype=np.float32 if is_short else _FLOATS,
+        ensure_all_finite=finite,
+    )
+
+
+def store(X: Any, *, centre: bool) -> Storage:
+    """Wrap checked features for the solvers. Their norms show any NaN, at no extra pass."""
+    storage: Storage = (
+        Sparse.of(X, centre=centre) if sp.issparse(X) else Dense.of(X, centre=centre)
+    )
+    if not np.isfinite(storage.squares.sum()):
+        values = X.data if sp.issparse(X) else X
+        column = int(np.argmin(np.isfinite(storage.squares)))
+        if np.isnan(values).any():
+            cause, cure = "NaN", "Fill the gaps, for example with SimpleImputer, or drop those rows"
+        else:
+            cause, cure = "infinity or a value too large to square", "Remove or rescale it"
+        raise ValueError(f"Input X contains {cause} (see column {column}). {cure}.")
+    return storage
+
+
+def check_targets(estimator: Any, X: Any, y: Any, *, several: bool = False) -> Floats:
+    """Numeric targets in float64: a vector, or with ``several`` also one column per target."""
+    _require_target(estimator, X, y)
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=estimator)
+        y = y if several else column_or_1d(y, warn=True)
+    targets = np.ascontiguousarray(y, dtype=np.float64)
+    if not np.isfinite(np.vdot(targets, targets)):
+        raise ValueError(
+            "Input y contains NaN, infinity or a value too large to square. "
+            "Drop the rows that have no target, or rescale it."
+        )
+    return targets
+
+
+def encode_labels(estimator: Any, X: Any, y: Any) -> tuple[Array, Indices]:
+    """The sorted classes, and each row's position among them."""
+    _require_target(estimator, X, y)
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fi":
+        low, high = float(y.min()), float(y.max())
+        if max(-low, high) < _COUNTED_RANGE and np.array_equal(whole := y.astype(np.intp), y):
+            whole -= int(low)
+            present = np.bincount(whole) > 0
+            classes = (np.flatnonzero(present) + int(low)).astype(y.dtype)
+            return classes, (np.cumsum(present) - 1).take(whole)
+    y = column_or_1d(y, warn=True)
+    try:
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        return np.unique(y, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            "y has missing labels, or mixes text with numbers. "
+            "Drop the rows with no label, and give all labels the same type."
+        ) from error
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
+            "Give one weight per row."
+        )
+    if not (valid := (weights >= 0.0) & (weights < np.inf)).all():
+        row = int(valid.argmin())
+        raise ValueError(
+            f"sample_weight is {weights[row]} in row {row}, but a weight cannot be negative, NaN "
+            "or infinite. Use 0 to leave a row out."
+        )
+    if not weights.any():
+        raise ValueError("Sample weights are all zero. Give at least one row a weight above zero.")
+    return weights
+
+
+def weigh_classes(class_weight: Any, classes: Array, codes: Indices, weights: Floats) -> Floats:
+    """One weight per class. ``"balanced"`` counts each row as often as its sample weight."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes, weights, len(classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        balanced: Floats = np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0.0)
+        return balanced
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"class_weight={class_weight!r} is unknown. "
+            "Use None, 'balanced' or a dict from label to weight."
+        )
+    labels = classes.tolist()
+    # A training fold may lack a class; a key is suspect only if some class has no weight either.
+    unknown = [key for key in class_weight if key not in labels]
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(f"class_weight names {unknown}, which y lacks. Use the labels {labels}.")
+    factors = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+    if not ((factors >= 0.0) & (factors < np.inf)).all():
+        raise ValueError(
+            f"class_weight={class_weight!r} has a negative, NaN or infinite weight. "
+            "Use 0 to leave a class out."
+        )
+    return factors
+
+
+def weighted_classes(classes: Array, codes: Indices, weights: Floats) -> tuple[Array, Indices]:
+    """The classes that have any weight, and the codes renumbered among those."""
+    present = np.bincount(codes, weights, len(classes)) > 0.0
+    if np.count_nonzero(present) < 2:
+        among = "" if present.all() else " among the rows whose weight is above zero"
+        raise ValueError(
+            f"y has only one class{among}: {classes[present].tolist()}. "
+            "A classifier needs rows of at least 2 classes; check the target and the split."
+        )
+    return (classes, codes) if present.all() else (classes[present], np.cumsum(present)[codes] - 1)
+
+
+def _require_target(estimator: Any, X: Any, y: Any) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None. "
+            "Call fit(X, y)."
+        )
+    if type(y) is np.ndarray and y.shape[:1] == X.shape[:1]:
+        return
+    try:
+        check_consistent_length(X, y)
+    except ValueError as error:
+        raise ValueError(f"{error}. Give one target for each row of X.") from None

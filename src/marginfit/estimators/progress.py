@@ -1,0 +1,50 @@
+"""What a fit tells its user: a bar that follows the gap, and a warning if it stops short."""
+
+import math
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from sklearn.exceptions import ConvergenceWarning
+
+from marginfit.problem.certificate import Certificate
+
+Reporter = Callable[[float], None] | None
+
+_SMALLEST_GAP = 1e-16
+_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+
+
+@contextmanager
+def gap_bar(name: str, tol: float, n_problems: int, *, shown: bool) -> Iterator[list[Reporter]]:
+    """One reporter per problem. The bar fills as the digits of the gap fall from 1 to ``tol``."""
+    if not shown:
+        yield [None] * n_problems
+        return
+    from tqdm.auto import tqdm  # only a verbose fit pays for the import
+
+    goal = min(max(tol, _SMALLEST_GAP), 0.5)
+    gaps, lock = [1.0] * n_problems, threading.Lock()
+
+    def report(index: int, gap: float) -> None:
+        with lock:
+            gaps[index] = min(gaps[index], max(gap, 0.0))
+            done = sum(math.log(max(each, goal)) / math.log(goal) for each in gaps)
+            bar.set_postfix_str(f"gap {max(gaps):.1e}", refresh=False)
+            bar.update(min(done, n_problems) - bar.n)
+
+    with tqdm(total=n_problems, desc=name, bar_format=_FORMAT, miniters=0) as bar:
+        yield [partial(report, index) for index in range(n_problems)]
+
+
+def warn_if_short(name: str, certificate: Certificate, tol: float, advice: str) -> None:
+    if certificate.converged:
+        return
+    gap = max(part.relative_gap for part in certificate.parts or [certificate])
+    warnings.warn(
+        f"{name} stopped at a relative duality gap of {gap:.2g}, above tol={tol:g}. {advice}",
+        ConvergenceWarning,
+        stacklevel=4,
+    )

@@ -1,0 +1,158 @@
+"""A dense X, in either order and either float width."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from marginfit.matrix.dense_kernels import add_up, dot_each, tile_from_columns, tile_from_rows
+from marginfit.matrix.storage import Segments
+from marginfit.runtime.arrays import Array, Floats, Indices, read_only
+from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
+
+# Rows this short do not fill a vector register, so a small array is better stored by columns.
+_SHORT_ROW = 32
+_SMALL_ARRAY = 2**21
+_TILE_ENTRIES = 2**15
+_TILE_ROWS = 1024
+# BLAS does about this many multiply-adds while a product reads one entry from memory.
+_BLAS_SPEEDUP = 12.0
+
+
+class Dense:
+    def __init__(self, values: Array, offsets: Floats) -> None:
+        self._by_rows = not values.flags.f_contiguous
+        self._lines = read_only(np.ascontiguousarray(values) if self._by_rows else values.T)
+        self._values = self._lines if self._by_rows else self._lines.T
+        self._shifts = (offsets, None) if self._by_rows else (None, offsets)
+        self.offsets = offsets
+        self.shape: tuple[int, int] = values.shape
+        self.n_entries = values.size
+        self.gram_work = values.size * (1.0 + self.shape[1] / (2.0 * _BLAS_SPEEDUP))
+
+    @classmethod
+    def of(cls, values: Array, *, centre: bool) -> Dense:
+        n_rows, n_columns = values.shape
+        if n_columns <= _SHORT_ROW and values.size <= _SMALL_ARRAY:
+            values = np.asfortranarray(values)
+        if not centre:
+            return cls(values, np.zeros(n_columns))
+        # Means are measured from the first row, so that a constant column becomes exactly zero.
+        first = cls(values, values[0].astype(np.float64))
+        return cls(first._values, first.offsets + first.rmatvec(np.ones(n_rows)) / n_rows)
+
+    @cached_property
+    def squares(self) -> Floats:
+        return self.gram_diagonal(np.ones(self.shape[0]))
+
+    def matvec(self, weights: Floats) -> Floats:
+        if weights.ndim == 1:
+            return self._product(weights, each_line=self._by_rows)
+        scores = np.empty((self.shape[0], weights.shape[1]))
+
+        def stripe(start: int, stop: int) -> None:
+            for rows, tile in self._runs(start, stop):
+                np.matmul(tile, weights, out=scores[rows])
+
+        in_stripes(stripe, self.shape[0], self.n_entries)
+        return scores
+
+    def rmatvec(self, pull: Floats) -> Floats:
+        return self._column_sums(pull, squared=False)
+
+    def gram_diagonal(self, curvature: Floats) -> Floats:
+        return self._column_sums(curvature, squared=True)
+
+    def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
+        width = self.shape[1]
+        rows = np.flatnonzero(curvature > 0.0)
+        roots = np.sqrt(curvature[rows])
+        height = max(_TILE_ROWS, _TILE_ENTRIES // max(width, 1))
+
+        def stripe(start: int, stop: int) -> Floats:
+            gram = np.zeros((width, width))
+            space = np.empty(min(height, stop - start) * width, np.float32 if rough else np.float64)
+            for first in range(start, stop, height):
+                checkpoint()
+                part = slice(first, min(first + height, stop))
+                tile = self._tile(rows[part], roots[part], space)
+                gram += tile.T @ tile
+            return gram
+
+        return sum_of_stripes(stripe, len(rows), self.gram_work * len(rows) / self.shape[0])
+
+    def row_gram(self, scale: Floats) -> Floats:
+        n_rows, roots = self.shape[0], np.sqrt(scale)
+
+        def stripe(start: int, stop: int) -> Floats:
+            gram = np.zeros((n_rows, n_rows))
+            for first in range(start, stop, _TILE_ROWS):
+                checkpoint()
+                part = slice(first, min(first + _TILE_ROWS, stop))
+                tile = self._values[:, part] - self.offsets[part]
+                tile *= roots[part]
+                gram += tile @ tile.T
+            return gram
+
+        return sum_of_stripes(stripe, self.shape[1], self.n_entries * n_rows / _BLAS_SPEEDUP)
+
+    def take_columns(self, columns: Indices) -> Dense:
+        lines = self._lines.take(columns, axis=int(self._by_rows))
+        return Dense(lines if self._by_rows else lines.T, self.offsets[columns])
+
+    def dense_rows(self, start: int, stop: int) -> Floats:
+        rows: Floats = self._values[start:stop] - self.offsets
+        return rows
+
+    def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
+        lines = self._values.T[columns].astype(np.float64, order="C", copy=False)
+        lines -= self.offsets[columns, None]
+        lines *= row_scale
+        return Segments(lines.ravel(), None, np.arange(len(columns) + 1) * self.shape[0])
+
+    def _column_sums(self, factors: Floats, *, squared: bool) -> Floats:
+        if factors.ndim == 1:
+            return self._product(factors, each_line=not self._by_rows, squared=squared)
+
+        def stripe(start: int, stop: int) -> Floats:
+            sums = np.zeros((factors.shape[1], self.shape[1]))
+            for rows, tile in self._runs(start, stop):
+                sums += factors[rows].T @ (tile * tile if squared else tile)
+            return sums
+
+        return np.ascontiguousarray(sum_of_stripes(stripe, self.shape[0], self.n_entries).T)
+
+    def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
+        count, length = self._lines.shape
+        operands = (self._lines, *self._shifts, vector, squared)
+        if each_line:
+            out = np.empty(count)
+            in_stripes(lambda a, b: dot_each(*operands, out, a, b), count, self.n_entries)
+            return out
+
+        def stripe(start: int, stop: int) -> Floats:
+            total = np.zeros(length)
+            add_up(*operands, total, start, stop)
+            return total
+
+        return sum_of_stripes(stripe, count, np.count_nonzero(vector != 0.0) * length)
+
+    def _runs(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
+        """Consecutive rows, centred and in float64, a few at a time."""
+        height = max(64, _TILE_ENTRIES // max(self.shape[1], 1))
+        as_stored = self._values.dtype == np.float64 and not self.offsets.any()
+        for first in range(start, stop, height):
+            rows = slice(first, min(first + height, stop))
+            yield rows, self._values[rows] if as_stored else self.dense_rows(rows.start, rows.stop)
+
+    def _tile(self, rows: Indices, roots: Floats, space: Array) -> Array:
+        """The rows listed, centred and scaled, written into ``space``."""
+        width = self.shape[1]
+        used = space[: len(rows) * width]
+        if self._by_rows:
+            tile_from_rows(self._lines, self.offsets, rows, roots, used.reshape(len(rows), width))
+            return used.reshape(len(rows), width)
+        tile_from_columns(self._lines, self.offsets, rows, roots, used.reshape(width, len(rows)))
+        return used.reshape(width, len(rows)).T

@@ -1,0 +1,89 @@
+"""Loops over a dense array whose offsets are taken off on the fly, so that it is never copied.
+
+``lines`` is C-contiguous: X if X is stored by rows, else Xᵀ. The offsets accordingly run
+``along`` each line or ``across`` the lines, and the other argument is None.
+"""
+
+from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.jit import helper, kernel
+
+
+@helper
+def _entry(lines: Array, along: Floats | None, across: Floats | None, s: int, k: int) -> float:
+    value: float = lines[s, k]
+    if along is not None:
+        return value - float(along[k])
+    if across is not None:
+        return value - float(across[s])
+    return value
+
+
+@kernel
+def dot_each(
+    lines: Array,
+    along: Floats | None,
+    across: Floats | None,
+    vector: Floats,
+    squared: bool,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """out[s] = line s · vector, for a stripe of lines."""
+    for s in range(max(start, 0), stop):
+        total = 0.0
+        if squared:
+            for k in range(vector.size):
+                total += _entry(lines, along, across, s, k) ** 2 * vector[k]
+        else:
+            for k in range(vector.size):
+                total += _entry(lines, along, across, s, k) * vector[k]
+        out[s] = total
+
+
+@kernel
+def add_up(
+    lines: Array,
+    along: Floats | None,
+    across: Floats | None,
+    factors: Floats,
+    squared: bool,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """out += Σ factors[s] · line s, over a stripe of lines."""
+    for s in range(max(start, 0), stop):
+        factor = factors[s]
+        if factor == 0.0:
+            continue
+        if squared:
+            for k in range(out.size):
+                out[k] += _entry(lines, along, across, s, k) ** 2 * factor
+        else:
+            for k in range(out.size):
+                out[k] += _entry(lines, along, across, s, k) * factor
+
+
+@kernel
+def tile_from_rows(X: Array, offsets: Floats, rows: Indices, roots: Floats, tile: Array) -> None:
+    for t in range(rows.size):
+        row, root = X[rows[t]], roots[t]
+        for j in range(offsets.size):
+            tile[t, j] = (row[j] - offsets[j]) * root
+
+
+@kernel
+def tile_from_columns(
+    Xt: Array, offsets: Floats, rows: Indices, roots: Floats, tile: Array
+) -> None:
+    unbroken = rows[-1] - rows[0] == rows.size - 1
+    for j in range(offsets.size):
+        offset = offsets[j]
+        if unbroken:
+            run = Xt[j, rows[0] :]
+            for t in range(rows.size):
+                tile[j, t] = (run[t] - offset) * roots[t]
+        else:
+            for t in range(rows.size):
+                tile[j, t] = (Xt[j, max(rows[t], 0)] - offset) * roots[t]

@@ -1,0 +1,120 @@
+"""Loops over compressed rows or columns. Indices are unsigned, which spares wrap-around checks."""
+
+import numpy as np
+
+from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.jit import kernel
+
+
+@kernel
+def count_disorder(positions: Array, starts: Array, limit: int, start: int, stop: int) -> int:
+    """How many entries fail to rise within their segment, or −1 if one lies out of bounds."""
+    disorder = 0
+    for s in range(start, stop):
+        segment = positions[starts[s] : starts[s + 1]]
+        falls = 0
+        for k in range(segment.size - 1):
+            falls += segment[k + 1] <= segment[k]
+        for k in range(0 if falls else max(segment.size - 1, 0), segment.size):
+            if segment[k] >= limit:
+                return -1
+        disorder += falls
+    return disorder
+
+
+@kernel
+def dot_each(
+    values: Array,
+    positions: Array,
+    starts: Array,
+    vector: Floats,
+    squared: bool,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """out[s] = segment s · vector, for a stripe of segments."""
+    for s in range(max(start, 0), stop):
+        total = 0.0
+        if squared:
+            for k in range(starts[s], starts[s + 1]):
+                total += np.float64(values[k]) ** 2 * vector[positions[k]]
+        else:
+            for k in range(starts[s], starts[s + 1]):
+                total += values[k] * vector[positions[k]]
+        out[s] = total
+
+
+@kernel
+def add_up(
+    values: Array,
+    positions: Array,
+    starts: Array,
+    factors: Floats,
+    squared: bool,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """out += Σ factors[s] · segment s, over a stripe of segments."""
+    for s in range(max(start, 0), stop):
+        factor = factors[s]
+        if factor == 0.0:
+            continue
+        if squared:
+            for k in range(starts[s], starts[s + 1]):
+                out[positions[k]] += np.float64(values[k]) ** 2 * factor
+        else:
+            for k in range(starts[s], starts[s + 1]):
+                out[positions[k]] += values[k] * factor
+
+
+@kernel
+def add_outer_products(
+    values: Array,
+    positions: Array,
+    starts: Array,
+    factors: Floats,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Add Σ factors[s] · segment s ⊗ segment s to the lower triangle of ``out``."""
+    one = np.uint64(1)
+    for s in range(max(start, 0), stop):
+        factor = factors[s]
+        if factor == 0.0:
+            continue
+        first, end = starts[s], starts[s + 1]
+        if (end - first) & one:
+            out[positions[first], positions[first]] += factor * values[first] * values[first]
+        # Two rows of the triangle at a time share each load of a position and a value.
+        for a in range(first + ((end - first) & one), end, np.uint64(2)):
+            upper, lower = out[positions[a]], out[positions[a + one]]
+            upper_factor, lower_factor = factor * values[a], factor * values[a + one]
+            for b in range(first, a + one):
+                j, value = positions[b], values[b]
+                upper[j] += upper_factor * value
+                lower[j] += lower_factor * value
+            lower[positions[a + one]] += lower_factor * values[a + one]
+
+
+@kernel
+def copy_scaled(
+    values: Array,
+    positions: Array,
+    starts: Array,
+    chosen: Indices,
+    scale: Floats,
+    new_values: Floats,
+    new_positions: Array,
+    new_starts: Indices,
+) -> None:
+    """Copy the chosen segments times ``scale``, less the entries that become zero."""
+    filled = np.uint64(0)
+    for t in range(chosen.size):
+        for k in range(starts[chosen[t]], starts[chosen[t] + 1]):
+            value = values[k] * scale[positions[k]]
+            new_values[filled], new_positions[filled] = value, positions[k]
+            filled += np.uint64(value != 0.0)
+        new_starts[t + 1] = filled

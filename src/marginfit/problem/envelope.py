@@ -1,0 +1,126 @@
+"""The Moreau envelope of a power loss: the smooth function of the method of multipliers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from marginfit.problem.curvature import RowCurvature
+from marginfit.problem.loss import Expansion
+from marginfit.problem.power_loss import PowerLoss, shortfall
+from marginfit.problem.power_prox import closed_prox, log_prox_start, log_prox_step
+from marginfit.runtime.arrays import Floats
+from marginfit.runtime.elementary import exp, log
+from marginfit.runtime.jit import helper, kernel, loop_helper
+
+_BATCH = 256
+_MAX_NEWTON_STEPS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """min over u of f(u) + Σ σᵢ (uᵢ − zᵢ + βᵢ/σᵢ)² / 2, with σᵢ = stiffness · cᵢ.
+
+    At the optimal multipliers β it has the loss's own minimiser, whatever the stiffness.
+    """
+
+    loss: PowerLoss
+    stiffness: float
+    lean: Floats  # β/σ
+
+    @classmethod
+    def around(cls, loss: PowerLoss, multipliers: Floats, stiffness: float) -> Envelope:
+        return cls(loss, stiffness, multipliers / (stiffness * loss.cost))
+
+    def expand(self, scores: Floats) -> Expansion:
+        loss, pull, curvature = self.loss, np.empty_like(scores), np.empty_like(scores)
+        rows = scores, self.lean, loss.lower, loss.upper, loss.cost, pull, curvature
+        if loss.p == 1.0:
+            value = _expand_box(self.stiffness, *rows)
+        else:
+            value = _expand_power(loss.p, self.stiffness, *rows, np.empty((3, _BATCH)))
+        return Expansion(value, pull, RowCurvature(curvature))
+
+
+@kernel
+def _expand_box(
+    stiffness: float,
+    z: Floats,
+    lean: Floats,
+    lower: Floats,
+    upper: Floats,
+    cost: Floats,
+    pull: Floats,
+    bend: Floats,
+) -> float:
+    total = 0.0
+    for i in range(z.size):
+        step = shortfall(z[i] - lean[i], lower[i], upper[i])
+        share = min(stiffness * abs(step), 1.0)
+        total += cost[i] * share * (abs(step) - share * (0.5 / stiffness))
+        pull[i] = math.copysign(cost[i] * share, step)
+        curved = (share < 1.0) & ((share > 0.0) | (lower[i] == upper[i]))
+        bend[i] = stiffness * cost[i] if curved else 0.0
+    return total
+
+
+@helper
+def _log_of_positive(x: float) -> float:
+    return log(x if x > 0.0 else 1.0)
+
+
+@loop_helper
+def _split(p: float, k: float, step: Floats, slack: Floats, rest: Floats, count: int) -> None:
+    """``prox`` of each |step|. A whole batch takes Newton's steps together, which vectorises."""
+    if p == 1.5:
+        for t in range(count):
+            slack[t], rest[t] = closed_prox(abs(step[t]), k, 1.5)
+        return
+    log_k, log_v, log_slack = math.log(k), rest, slack
+    for t in range(count):
+        log_v[t] = _log_of_positive(abs(step[t]))
+        log_slack[t] = log_prox_start(log_v[t], log_k, p)
+    for _ in range(_MAX_NEWTON_STEPS):
+        moving = 0
+        for t in range(count):
+            fall = log_prox_step(log_slack[t], log_v[t], log_k, p)
+            log_slack[t] -= fall
+            moving += fall > 1e-7
+        if moving == 0:
+            break
+    for t in range(count):
+        rest[t] = exp(log_k + (p - 1.0) * log_slack[t]) if step[t] != 0.0 else 0.0
+        slack[t] = exp(log_slack[t]) if step[t] != 0.0 else 0.0
+
+
+@kernel
+def _expand_power(
+    p: float,
+    stiffness: float,
+    z: Floats,
+    lean: Floats,
+    lower: Floats,
+    upper: Floats,
+    cost: Floats,
+    pull: Floats,
+    bend: Floats,
+    space: Floats,
+) -> float:
+    step, slack, rest = space[0], space[1], space[2]
+    total = 0.0
+    for batch in range((z.size + _BATCH - 1) // _BATCH):
+        first = batch * _BATCH
+        count = min(_BATCH, z.size - first)
+        for t in range(count):
+            i = np.uint64(first + t)
+            step[t] = shortfall(z[i] - lean[i], lower[i], upper[i])
+        _split(p, p / stiffness, step, slack, rest, count)
+        for t in range(count):
+            i = np.uint64(first + t)
+            sigma, bent = stiffness * cost[i], (p - 1.0) * rest[t]
+            total += sigma * rest[t] * (slack[t] / p + 0.5 * rest[t])
+            pull[i] = math.copysign(sigma * rest[t], step[t])
+            bend[i] = sigma * bent / (slack[t] + bent) if bent > 0.0 else 0.0
+    return total

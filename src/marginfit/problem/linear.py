@@ -1,0 +1,107 @@
+"""A linear problem: minimise f(Xw + b) + g(w)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from marginfit.matrix.design import Design
+from marginfit.problem.feasibility import balance, project, rounding_of_sums
+from marginfit.problem.loss import Loss
+from marginfit.problem.penalty import Penalty
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.runtime.arrays import EPSILON, Floats
+
+# The most by which columns' origins may raise the level that counts as a perfect fit.
+_FARTHEST_ORIGIN = 1e4
+
+
+class DualPoint(NamedTuple):
+    """``scale · pull`` is feasible and has this ``value``; ``sums`` is Xᵀ·pull."""
+
+    value: float
+    pull: Floats
+    sums: Floats
+    scale: float
+
+
+@dataclass(frozen=True)
+class LinearProblem:
+    """Solvers work on *weights*: w, then the intercept of the centred columns and target."""
+
+    design: Design
+    loss: Loss
+    penalty: Penalty
+    target_offset: float = 0.0
+
+    def zero_weights(self) -> Floats:
+        return np.zeros(self.penalty.l1.shape)
+
+    def split(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The coefficients and intercept for the data as the user gave them."""
+        if not self.design.intercept:
+            return weights, np.zeros(self.loss.score_shape)
+        intercept = weights[-1] + self._origin(weights[:-1])
+        return weights[:-1], np.asarray(intercept, dtype=np.float64)
+
+    def join(self, coef: Floats, intercept: Floats | float) -> Floats:
+        """The inverse of ``split``."""
+        if not self.design.intercept:
+            return np.array(coef, dtype=np.float64, order="C")
+        centred = np.asarray(intercept - self._origin(coef), dtype=np.float64)
+        return np.ascontiguousarray(np.concatenate([coef, centred[None]]))
+
+    def objective(self, weights: Floats, scores: Floats) -> float:
+        return self.loss.value(scores) + self.penalty.value(weights)
+
+    def dual_point(self, pull: Floats, weights: Floats) -> DualPoint | None:
+        """Make a pull feasible and evaluate it. None if no feasible point was found near it."""
+        feasible = self._meet_equalities(pull, weights)
+        if feasible is None:
+            return None
+        sums = self.design.rmatvec(feasible)
+        rounding = rounding_of_sums(self.design.norms, feasible)
+        scale, conjugate = self.penalty.conjugate(sums, weights, rounding)
+        value = self.loss.dual_value(feasible if scale == 1.0 else scale * feasible) - conjugate
+        return DualPoint(value, feasible, sums, scale)
+
+    def perfect_fit_level(self, weights: Floats, objective: float) -> float:
+        """The objective that counts as zero, which it can be only if no penalised weight acts."""
+        if objective > self._highest_perfect_level:
+            return -np.inf
+        sizes = np.abs(weights)
+        reach = sizes * self.design.norms / np.sqrt(self.design.n_rows)
+        penalised = np.delete(reach, self.penalty.free_columns).sum()
+        if penalised > 64.0 * EPSILON * reach.sum():
+            return -np.inf
+        origin = np.abs(self.design.storage.offsets) @ sizes[: self.design.n_features]
+        level = self.loss.rounding_level(2.0 * (abs(self.target_offset) + float(origin)))
+        return min(level, self._highest_perfect_level)
+
+    @cached_property
+    def _highest_perfect_level(self) -> float:
+        extent = self.loss.extent if isinstance(self.loss, PowerLoss) else 0.0
+        return self.loss.rounding_level(2.0 * abs(self.target_offset) + _FARTHEST_ORIGIN * extent)
+
+    @cached_property
+    def _free_design(self) -> Design:
+        return self.design.take_columns(self.penalty.free_columns)
+
+    def _meet_equalities(self, pull: Floats, weights: Floats) -> Floats | None:
+        free = self.penalty.free_columns
+        if len(free) == 0:
+            return self.loss.clip(pull)
+        if pull.ndim == 1 and self.design.intercept and len(free) == 1:
+            return balance(self.loss, pull)
+        resting = self.penalty.positive[free] & (weights[free] == 0.0)
+        return project(self.loss, pull, self._free_design, resting)
+
+    def _origin(self, coef: Floats) -> Floats:
+        """What centring took out of the intercept, in extended precision: its terms can be huge."""
+        offsets = self.design.storage.offsets
+        moved = np.flatnonzero(offsets != 0.0)
+        origin: Floats = self.target_offset - offsets[moved].astype(np.longdouble) @ coef[moved]
+        return origin

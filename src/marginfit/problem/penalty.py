@@ -1,0 +1,84 @@
+"""The elastic-net penalty, of which L1, L2 and no penalty at all are special cases."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from marginfit.runtime.arrays import Floats, Indices, Mask
+from marginfit.runtime.jit import helper, kernel
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """g(w) = Σ l1ⱼ|wⱼ| + l2ⱼwⱼ²/2, and infinite where a ``positive`` weight is below zero.
+
+    Each array has the shape of the weights, which end with the intercept if there is one.
+    """
+
+    l1: Floats
+    l2: Floats
+    positive: Mask
+
+    @classmethod
+    def of(cls, l1: float, l2: float, factor: Floats, positive: Mask) -> Penalty:
+        return cls(l1 * factor, l2 * factor, positive)
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        return not (self.l1.max() > 0.0 or self.positive.any())
+
+    @cached_property
+    def free_columns(self) -> Indices:
+        """The columns with no penalty, each of which is an equality constraint of the dual."""
+        free = (self.l1 == 0.0) & (self.l2 == 0.0)
+        return np.flatnonzero(free if free.ndim == 1 else free[:, 0])
+
+    def value(self, weights: Floats) -> float:
+        return _value(weights.ravel(), self.l1.ravel(), self.l2.ravel())
+
+    def conjugate(self, sums: Floats, weights: Floats, rounding: Floats) -> tuple[float, float]:
+        """The largest s ≤ 1 that puts s·u in the domain of g*, and g*(s·u), for u = ``sums``.
+
+        Each uⱼ is known only to within its ``rounding``. Within that it is taken to be the
+        value that suits ``weights`` best, and the difference is charged at wⱼ per unit.
+        Unpenalised columns must already meet their constraints.
+        """
+        arrays = sums, weights, rounding, self.l1, self.l2, self.positive
+        return _conjugate(*(array.ravel() for array in arrays))
+
+
+@helper
+def pressure(sum_: float, positive: bool) -> float:
+    """How hard the loss pushes a weight away from zero, in the directions that it may go."""
+    return sum_ if positive else abs(sum_)
+
+
+@kernel
+def _value(weights: Floats, l1: Floats, l2: Floats) -> float:
+    total = 0.0
+    for j in range(weights.size):
+        total += abs(weights[j]) * (l1[j] + 0.5 * l2[j] * abs(weights[j]))
+    return total
+
+
+@kernel
+def _conjugate(
+    sums: Floats, weights: Floats, rounding: Floats, l1: Floats, l2: Floats, positive: Mask
+) -> tuple[float, float]:
+    scale = 1.0
+    for j in range(sums.size):
+        push, bound = pressure(sums[j], positive[j]), l1[j] + rounding[j]
+        if (push * scale > bound) & (l2[j] == 0.0) & (l1[j] > 0.0):
+            scale = bound / push
+    total = 0.0
+    for j in range(sums.size):
+        w, u = weights[j], scale * sums[j]
+        suits = l2[j] * w + (math.copysign(l1[j], w) if w != 0.0 else 0.0)
+        taken = min(max(suits, u - rounding[j]), u + rounding[j])
+        excess = max(pressure(taken, positive[j]) - l1[j], 0.0)
+        total += (u - taken) * w + (0.5 * excess * excess / l2[j] if l2[j] > 0.0 else 0.0)
+    return scale, total

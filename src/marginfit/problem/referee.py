@@ -1,0 +1,70 @@
+"""The referee of a linear fit. Solvers only make offers; the bounds are recomputed here."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from marginfit.problem.certificate import Certificate, certify
+from marginfit.problem.linear import DualPoint, LinearProblem
+from marginfit.runtime.arrays import Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Solution:
+    """``coef`` and ``intercept`` for the data as given, and the dual point that certifies them."""
+
+    coef: Floats
+    intercept: Floats
+    pull: Floats
+    certificate: Certificate
+
+
+class Referee:
+    """Keeps the best primal and dual points that it has been offered."""
+
+    def __init__(self, problem: LinearProblem, tol: float) -> None:
+        self.problem, self.tol = problem, tol
+        shape = (problem.design.n_rows, *problem.loss.score_shape)
+        self.weights, self.scores = problem.zero_weights(), np.zeros(shape)
+        self.pull = np.zeros(shape)
+        self.primal, self.dual = math.inf, 0.0
+
+    @property
+    def converged(self) -> bool:
+        return self._certify(self.weights, self.primal, "").converged
+
+    def offer_weights(self, weights: Floats) -> Floats:
+        """Evaluate some weights, and return their scores."""
+        if not self.problem.penalty.is_smooth:
+            weights = np.where(self.problem.penalty.positive & (weights < 0.0), 0.0, weights)
+        scores = self.problem.design.matvec(weights)
+        primal = self.problem.objective(weights, scores)
+        if primal <= self.primal:
+            self.weights, self.scores, self.primal = weights.copy(), scores, primal
+        return scores
+
+    def offer_pull(self, pull: Floats, weights: Floats) -> DualPoint | None:
+        """Evaluate a pull, which need not be feasible, together with the weights that it suits."""
+        point = self.problem.dual_point(pull, weights)
+        if point is not None and self.dual < point.value < math.inf:
+            self.pull, self.dual = point.scale * point.pull, point.value
+        return point
+
+    def solution(self, solver: str) -> Solution:
+        problem, weights, primal = self.problem, self.weights, self.primal
+        if problem.design.intercept:
+            weights = weights.copy()
+            weights[-1] += problem.loss.shift_to_middle(self.scores)
+        coef, intercept = problem.split(weights)
+        if problem.design.intercept:
+            # The bound must be for the intercept returned, after it was moved and rounded.
+            moved = problem.join(coef, intercept)[-1] - self.weights[-1]
+            primal = problem.objective(weights, self.scores + moved)
+        return Solution(coef, intercept, self.pull, self._certify(weights, primal, solver))
+
+    def _certify(self, weights: Floats, primal: float, solver: str) -> Certificate:
+        floor = self.problem.perfect_fit_level(weights, primal)
+        return certify(primal, self.dual, self.tol, solver, floor)
