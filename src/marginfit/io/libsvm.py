@@ -1,7 +1,8 @@
 """LIBSVM's text format: on each line a label, then ``index:value`` for each non-zero."""
 
+import bisect
 import io
-import itertools
+import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -10,11 +11,13 @@ import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
 from marginfit.io import limits
+from marginfit.io.messages import quote
 from marginfit.io.source import PathLike, Source, open_source
 from marginfit.runtime.arrays import Floats
 
-_BATCH_BYTES = 2**23
-_SHOWN_CHARACTERS = 40
+_BATCH_CHARACTERS = 2**22
+_WORD = re.compile(r"\S+", re.ASCII)
+_INDEX_TOO_HIGH = f"has an index above the limit of {limits.LIBSVM_INDEX:,}"
 
 
 def read_libsvm(
@@ -41,7 +44,11 @@ def read_libsvm(
     y : ndarray of float64
     """
     with open_source(path) as source:
-        X, y = read_all(source.as_utf8())
+        batches = list(read_batches(source.with_encoding(None)))
+    if not batches:
+        raise ValueError(f"{source.name} holds no rows. Check that it is the file you meant.")
+    blocks, labels = zip(*batches, strict=True)
+    X, y = sp.vstack(blocks, format="csr"), np.concatenate(labels)
     uses_zero = bool((X.indices == 0).any())
     if uses_zero and not zero_based:
         raise ValueError(f"{source.name} uses index 0. Pass zero_based=True or 'auto'.")
@@ -56,22 +63,13 @@ def read_libsvm(
     return sp.csr_matrix((X.data, X.indices - first, X.indptr), shape=shape), y
 
 
-def read_all(source: Source) -> tuple[Any, Floats]:
-    """The whole file as one of `read_batches`."""
-    batches = list(read_batches(source))
-    if not batches:
-        raise ValueError(f"{source.name} holds no rows. Check that it is the file you meant.")
-    blocks, labels = zip(*batches, strict=True)
-    return sp.vstack(blocks, format="csr"), np.concatenate(labels)
-
-
 def read_batches(source: Source) -> Iterator[tuple[Any, Floats]]:
     """Rows and labels, a few megabytes at a time. Column j holds what the file calls index j."""
     first_line = 1
-    with source.path.open("rb") as file:
-        while lines := file.readlines(_BATCH_BYTES):
+    with source.text() as file:
+        while lines := file.readlines(_BATCH_CHARACTERS):
             try:
-                X, y = _parse(b"".join(lines))
+                X, y = _parse("".join(lines))
             except ValueError:
                 raise _first_fault(source, lines, first_line) from None
             if len(y):
@@ -79,46 +77,41 @@ def read_batches(source: Source) -> Iterator[tuple[Any, Floats]]:
             first_line += len(lines)
 
 
-def _parse(text: bytes) -> tuple[Any, Floats]:
-    X, y = _parse_any_index(text)
-    if X.shape[1] > limits.LIBSVM_INDEX + 1:
-        raise ValueError(f"has an index above the limit of {limits.LIBSVM_INDEX:,}")
+def _parse(text: str) -> tuple[Any, Floats]:
+    try:
+        X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+    except OverflowError:
+        raise ValueError(_INDEX_TOO_HIGH) from None
+    except ValueError:
+        raise ValueError("does not belong there") from None
+    shape = (len(y), limits.LIBSVM_INDEX + 1)
+    if X.shape[1] > shape[1]:
+        raise ValueError(_INDEX_TOO_HIGH)
     if not (np.isfinite(X.data).all() and np.isfinite(y).all()):
         raise ValueError("is not a finite number")
-    shape = (len(y), limits.LIBSVM_INDEX + 1)
     return sp.csr_matrix((X.data, X.indices, X.indptr), shape=shape), y
 
 
-def _parse_any_index(text: bytes) -> tuple[Any, Floats]:
-    try:
-        X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
-    except OverflowError:
-        raise ValueError(f"has an index above the limit of {limits.LIBSVM_INDEX:,}") from None
-    except ValueError:
-        raise ValueError("is out of place") from None
-    return X, y
-
-
-def _first_fault(source: Source, lines: list[bytes], first_line: int) -> ValueError:
+def _first_fault(source: Source, lines: list[str], first_line: int) -> ValueError:
     """Narrow a batch that failed down to one line, and that to one word."""
-    start, stop = 0, len(lines)
-    while stop - start > 1:
-        middle = (start + stop) // 2
-        start, stop = (start, middle) if _fault(b"".join(lines[start:middle])) else (middle, stop)
-    words = lines[start].partition(b"#")[0].split()
-    # A word is tried after its neighbour, since indices must rise.
-    trials = [words[:1], words[:2], *([b"0", *pair] for pair in itertools.pairwise(words[1:]))]
-    word, fault = next((trial[-1], why) for trial in trials if (why := _fault(b" ".join(trial))))
+    line, _ = _first_faulty(lines, "")
+    words = _WORD.findall(lines[line])
+    word, fault = _first_faulty(words, " ")
     return ValueError(
-        f"{source.name}, line {first_line + start}: "
-        f"{word.decode(errors='replace')[:_SHOWN_CHARACTERS]!r} {fault}. A LIBSVM line is one "
-        "numeric label, then index:value pairs with rising indices, as in '1 2:0.5 7:3'."
+        f"{source.name}, line {first_line + line}: {quote(words[word])} {fault}. A LIBSVM line is "
+        "one numeric label, then index:value pairs with rising indices, as in '1 2:0.5 7:3'."
     )
 
 
-def _fault(text: bytes) -> str | None:
-    try:
-        _parse(text)
-    except ValueError as error:
-        return str(error)
-    return None
+def _first_faulty(pieces: list[str], joint: str) -> tuple[int, str]:
+    """The first piece whose addition makes the text unreadable, and why it does."""
+
+    def fault(last: int) -> str:
+        try:
+            _parse(joint.join(pieces[: last + 1]))
+        except ValueError as error:
+            return str(error)
+        return ""
+
+    first = bisect.bisect_left(range(len(pieces)), True, key=lambda last: bool(fault(last)))
+    return first, fault(first)

@@ -1,8 +1,8 @@
-"""A user's file as plain bytes on disk, whether it came piped, gzipped or in another encoding."""
+"""A user's file as plain bytes on disk, whether it came piped or gzipped, and as text."""
 
+import codecs
 import gzip
 import os
-import re
 import shutil
 import sys
 import zlib
@@ -11,19 +11,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any, TypeAlias
+from typing import IO, TextIO, TypeAlias
 
-import charset_normalizer
+import chardet
+
+from marginfit.io.messages import warn
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STANDARD_INPUT = "-"
-_HEAD_BYTES = 2**20
+_HEAD_BYTES = 2**22
 _GZIP_MAGIC = b"\x1f\x8b"
-# Left to choose among all code pages, the detector takes Western text for Baltic or Czech.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-# The longest stretch that ends between characters in each of those.
-_WHOLE_CHARACTERS = re.compile(rb"(?s)(?:....)*..[\0-\x7f]{2}")
+# A table holds too few words to tell one code page from another, so only one is in the running.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
+_ENCODING_CURE = "Save it as UTF-8, or name its encoding, as in --encoding cp1250."
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,40 +34,42 @@ class Source:
     name: str
     path: Path
     scratch: Path
-    encoding: str = "utf_8"
+    encoding: str = "utf-8"
 
-    def head(self) -> bytes:
+    def head(self, size: int = _HEAD_BYTES) -> bytes:
         with self.path.open("rb") as file:
-            return file.read(_HEAD_BYTES)
+            return file.read(size)
 
-    def as_utf8(self, encoding: str | None = None) -> "Source":
-        """The same text in UTF-8, with one kind of line end and no byte-order mark."""
-        encoding = encoding or self._guess_encoding()
+    def with_encoding(self, encoding: str | None) -> "Source":
+        """The same file, to be read in ``encoding`` or else in the one it seems to have."""
+        found = encoding or chardet.detect(
+            self.head(), max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS
+        ).get("encoding")
+        if found is None:
+            raise ValueError(
+                f"{self.name} is not text, a workbook or Parquet. If it is text, {_ENCODING_CURE}"
+            )
+        found = codecs.lookup(found).name
+        if found == "cp1252" and encoding is None:
+            warn(
+                f"{self.name} is not UTF-8, so it was read as Western European (cp1252). "
+                "If letters look wrong, name its encoding, as in --encoding cp1251."
+            )
+        return replace(self, encoding="utf-8-sig" if found == "utf-8" else found)
+
+    @contextmanager
+    def text(self) -> Iterator[TextIO]:
+        """The file's text, with one kind of line end."""
         try:
-            with self.path.open(encoding=encoding) as text:
-                if text.read(1) != "\ufeff":
-                    text.seek(0)
-                return replace(self._copy(text, "utf8", encoding="utf_8"), encoding=encoding)
+            with self.path.open(encoding=self.encoding) as file:
+                yield file
         except UnicodeError:
-            raise self._undecodable(f"is not all {encoding} text") from None
+            encoding = self.encoding.removesuffix("-sig")
+            raise ValueError(f"{self.name} is not all {encoding} text. {_ENCODING_CURE}") from None
 
-    def _guess_encoding(self) -> str:
-        head = self.head()
-        if len(head) == _HEAD_BYTES and (whole := _WHOLE_CHARACTERS.match(head)):
-            head = whole.group()
-        match = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0).best()
-        if match is None:
-            raise self._undecodable("is not text in a common encoding")
-        return match.encoding
-
-    def _undecodable(self, cause: str) -> ValueError:
-        return ValueError(
-            f"{self.name} {cause}. Save it as UTF-8, or name its encoding, as in --encoding cp1250."
-        )
-
-    def _copy(self, stream: IO[Any] | gzip.GzipFile, name: str, **text: Any) -> "Source":
-        with (self.scratch / name).open("w" if text else "wb", **text) as copy:
-            shutil.copyfileobj(stream, copy, _HEAD_BYTES)
+    def spool(self, stream: IO[bytes] | gzip.GzipFile, name: str) -> "Source":
+        with (self.scratch / name).open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
         return replace(self, path=self.scratch / name)
 
 
@@ -76,14 +79,14 @@ def open_source(path: PathLike) -> Iterator[Source]:
     with TemporaryDirectory(prefix="marginfit-") as scratch:
         source = Source(os.fspath(path), Path(path), Path(scratch))
         if path == STANDARD_INPUT:
-            source = replace(source, name="standard input")._copy(sys.stdin.buffer, "piped")
+            source = replace(source, name="standard input").spool(sys.stdin.buffer, "piped")
         elif not source.path.is_file():
             with source.path.open("rb") as pipe:
-                source = source._copy(pipe, "piped")
-        if source.head().startswith(_GZIP_MAGIC):
+                source = source.spool(pipe, "piped")
+        if source.head(len(_GZIP_MAGIC)) == _GZIP_MAGIC:
             try:
                 with gzip.open(source.path) as packed:
-                    source = source._copy(packed, "unpacked")
+                    source = source.spool(packed, "unpacked")
             except (EOFError, gzip.BadGzipFile, zlib.error):
                 raise ValueError(
                     f"{source.name} is a damaged or truncated gzip file. Copy or pack it again."

@@ -1,0 +1,86 @@
+"""Some rows of a user's data, with what it takes to point at one cell in a message."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
+
+from marginfit.io.messages import quote
+from marginfit.io.names import Names, distinct_names
+from marginfit.runtime.arrays import Indices, Mask
+
+LIBSVM_LABEL = "label"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Cells as they were found: text from a text file, typed from Parquet or a data frame."""
+
+    cells: pa.Table
+    owner: str
+    positions: Indices  # of each row among all the owner's rows
+    locate: Callable[[int], str]  # from such a position to where the user would look: "line 7"
+    has_header: bool = True
+    decimal: str | None = None  # the mark that settles "1,234", if anything does
+    matrix: Any = None  # LIBSVM's features, by index; ``cells`` then holds the label only
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.cells.column_names, self.owner)
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        return self.cells.column(self.names.position(name))
+
+    def point_at(self, name: str, where: Mask) -> str:
+        """The first cell of column ``name`` for which ``where`` holds, for a message."""
+        row = int(where.argmax())
+        value = self.column(name)[row].as_py()
+        shown = quote("" if value is None else value)
+        return f"{shown} in column {quote(name)}, {self.locate(int(self.positions[row]))}"
+
+    def only(self, kept: Mask) -> "Rows":
+        if kept.all():
+            return self
+        matrix = None if self.matrix is None else self.matrix[kept]
+        cells = self.cells.filter(pa.array(kept))
+        return replace(self, cells=cells, positions=self.positions[kept], matrix=matrix)
+
+
+def concatenate(batches: Sequence[Rows]) -> Rows:
+    blocks = [batch.matrix for batch in batches]
+    return replace(
+        batches[0],
+        cells=pa.concat_tables(batch.cells for batch in batches),
+        positions=np.concatenate([batch.positions for batch in batches]),
+        matrix=None if blocks[0] is None else sp.vstack(blocks, format="csr"),
+    )
+
+
+def count_from_one(position: int) -> str:
+    return f"row {position + 1}"
+
+
+def rows_of_frame(data: Any) -> Rows:
+    """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of."""
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame):
+        cells, has_header = pa.table(data), True
+    else:
+        frame = pd.DataFrame(data)
+        has_header = not pd.api.types.is_integer_dtype(frame.columns)
+        columns = [_arrow_column(column) for _, column in frame.items()]
+        cells = pa.table(columns, names=[str(name) for name in frame.columns])
+    cells = cells.rename_columns(distinct_names(cells.column_names))
+    return Rows(cells, "The data frame", np.arange(len(cells)), count_from_one, has_header)
+
+
+def _arrow_column(column: pd.Series) -> pa.Array:
+    mixes_types = column.dtype == object
+    return pa.array(column.astype("string") if mixes_types else column, from_pandas=True)

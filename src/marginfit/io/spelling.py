@@ -1,0 +1,103 @@
+"""Which cells are the same category or label, and which are missing."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+import pyarrow.compute as pc
+
+from marginfit.io.messages import quote, warn
+from marginfit.io.numbers import Numbers, as_text, read_numbers
+from marginfit.io.rows import Rows
+from marginfit.runtime.arrays import Floats, Indices
+
+MISSING = ""
+# Fewer than for numbers: "none" and "-" are real categories.
+_NO_CATEGORY = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "null", "?"])
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_TYPOGRAPHY = str.maketrans("‘’“”–—−\0\u200b\ufeff", "''\"\"---   ")
+
+
+@dataclass(frozen=True, slots=True)
+class Categories:
+    """A column read as categories, in the order of their keys."""
+
+    keys: list[str]
+    spellings: list[list[str]]  # of each category, commonest first
+    codes: Indices  # of each row
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """How each category is written: by its commonest spelling, or as `MISSING`."""
+        pairs = zip(self.keys, self.spellings, strict=True)
+        return tuple(spellings[0] if key else MISSING for key, spellings in pairs)
+
+    def warn_of_merges(self, name: str) -> None:
+        for key, spellings in zip(self.keys, self.spellings, strict=True):
+            if key and len(spellings) > 1 and not _NUMBER.fullmatch(key):
+                warn(
+                    f"In column {quote(name)}, {quote(spellings[1])} was taken to mean "
+                    f"{quote(spellings[0])}. Pass --exact-text to keep such spellings apart."
+                )
+                return
+
+
+@dataclass(frozen=True, slots=True)
+class Spelling:
+    """The user's say on cells: more words for "missing", and whether letter case matters.
+
+    An empty word among ``missing`` means that NA and the like are real categories.
+    """
+
+    missing: tuple[str, ...] = ()
+    exact_text: bool = False
+
+    def key(self, cell: str, decimal: str | None = None) -> str:
+        """Equal for cells that mean the same: 1 and 1.0, or Male and " male"."""
+        text = cell.strip()
+        if self.exact_text:
+            return text
+        text = " ".join(unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).split())
+        number = text.replace(",", ".") if decimal == "," else text
+        if _NUMBER.fullmatch(number):
+            return f"{Decimal(number).normalize() + 0:f}"
+        return text.casefold().rstrip(".") or text
+
+    def categories(self, rows: Rows, name: str) -> Categories:
+        text = as_text(rows.column(name)).fill_null("")
+        tally = pc.value_counts(text)
+        cells = tally.field("values")
+        absent = {self.key(word) for word in self.missing}
+        usual = frozenset() if "" in self.missing else _NO_CATEGORY
+        keys = [self.key(cell, rows.decimal) for cell in cells.to_pylist()]
+        keys = [MISSING if key in absent or key.lower() in usual else key for key in keys]
+        code_of = {key: code for code, key in enumerate(sorted(set(keys)))}
+        codes = np.array([code_of[key] for key in keys], dtype=np.intp)
+        spellings: list[dict[str, None]] = [{} for _ in code_of]
+        order = np.argsort(-tally.field("counts").to_numpy(), kind="stable")
+        for code, cell in zip(codes[order], cells.take(order).to_pylist(), strict=True):
+            spellings[code][cell.strip()] = None
+        of_rows = codes[pc.index_in(text, cells).to_numpy()]
+        return Categories(list(code_of), [list(ways) for ways in spellings], of_rows)
+
+    def numbers(self, rows: Rows, name: str) -> Numbers:
+        return read_numbers(rows.column(name), rows.decimal, self.missing)
+
+    def strict_numbers(self, rows: Rows, name: str, other_cure: str = "") -> Floats:
+        """The column's numbers, or an error that points at a cell that is not one."""
+        numbers = self.numbers(rows, name)
+        if numbers.stray.any():
+            others = int(numbers.stray.sum()) - 1
+            raise ValueError(
+                f"{rows.owner}: {rows.point_at(name, numbers.stray)}, is not a number"
+                + (f" (nor are {others:,} more)" if others else "")
+                + f".\nCorrect it, or declare it missing with --missing{other_cure}."
+            )
+        if numbers.ambiguous.any():
+            raise ValueError(
+                f"{rows.owner}: the comma of {rows.point_at(name, numbers.ambiguous)}, may mark "
+                "decimals or thousands.\nSay which with --decimal comma or --decimal point."
+            )
+        return numbers.values
