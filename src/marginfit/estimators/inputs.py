@@ -43,9 +43,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
 
 def store(X: Any, *, centre: bool) -> Storage:
     """Wrap checked features for the solvers. Their norms show any NaN, at no extra pass."""
-    storage: Storage = (
-        Sparse.of(X, centre=centre) if sp.issparse(X) else Dense.of(X, centre=centre)
-    )
+    storage: Storage = Sparse.of(X, centre=centre) if sp.issparse(X) else Dense.of(X, centre=centre)
     if not np.isfinite(storage.squares.sum()):
         values = X.data if sp.issparse(X) else X
         column = int(np.argmin(np.isfinite(storage.squares)))

@@ -83,3 +83,8 @@ def check_n_jobs(n_jobs: Any) -> int | None:
             f"n_jobs={n_jobs!r} is not a number of cores. Use None or -1 for all, or 1 or more."
         )
     return None if n_jobs is None else int(n_jobs)
+
+
+def l1_share(penalty: Any, l1_ratio: Any) -> float:
+    check_choice("penalty", penalty, ["l2", "l1", "elasticnet"])
+    return check_l1_ratio(l1_ratio) if penalty == "elasticnet" else float(penalty == "l1")

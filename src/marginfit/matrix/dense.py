@@ -27,7 +27,7 @@ class Dense:
         self._lines = read_only(np.ascontiguousarray(values) if self._by_rows else values.T)
         self._values = self._lines if self._by_rows else self._lines.T
         self._shifts = (offsets, None) if self._by_rows else (None, offsets)
-        self.offsets = offsets
+        self.offsets, self.skips_rows = offsets, self._by_rows
         self.shape: tuple[int, int] = values.shape
         self.n_entries = values.size
         self.gram_work = values.size * (1.0 + self.shape[1] / (2.0 * _BLAS_SPEEDUP))

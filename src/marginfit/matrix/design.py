@@ -32,6 +32,11 @@ class Design:
     def norms(self) -> Floats:
         return np.sqrt(self._with_last(self.storage.squares, np.float64(self.n_rows)))
 
+    @cached_property
+    def positive_squares(self) -> Floats:
+        """The columns' squared norms, with 1 for an empty column."""
+        return np.where(self.norms > 0.0, self.norms**2, 1.0)
+
     def matvec(self, weights: Floats) -> Floats:
         scores = self.storage.matvec(weights[: self.n_features])
         if self.intercept:

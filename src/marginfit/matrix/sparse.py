@@ -45,6 +45,10 @@ class Sparse:
     def columns(self) -> Compressed:
         return self._form("csc")
 
+    @property
+    def skips_rows(self) -> bool:
+        return "csr" in self._forms
+
     @cached_property
     def squares(self) -> Floats:
         return self.gram_diagonal(np.ones(self.shape[0]))

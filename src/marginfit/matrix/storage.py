@@ -38,6 +38,10 @@ class Storage(Protocol):
     def gram_work(self) -> float:
         """The time that ``gram`` takes, in units of one entry of a product."""
 
+    @property
+    def skips_rows(self) -> bool:
+        """Whether ``rmatvec`` is quicker for each row whose pull is zero."""
+
     def matvec(self, weights: Floats) -> Floats:
         """Xw, for a vector or a matrix w."""
 

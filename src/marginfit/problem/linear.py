@@ -10,7 +10,9 @@ import numpy as np
 
 from marginfit.matrix.design import Design
 from marginfit.problem.feasibility import balance, project, rounding_of_sums
+from marginfit.problem.logistic import LogisticLoss
 from marginfit.problem.loss import Loss
+from marginfit.problem.multinomial import MultinomialLoss
 from marginfit.problem.penalty import Penalty
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.runtime.arrays import EPSILON, Floats
@@ -45,6 +47,8 @@ class LinearProblem:
         if not self.design.intercept:
             return weights, np.zeros(self.loss.score_shape)
         intercept = weights[-1] + self._origin(weights[:-1])
+        if self.loss.score_shape:
+            intercept -= intercept.mean()  # a softmax ignores a shift of all its scores
         return weights[:-1], np.asarray(intercept, dtype=np.float64)
 
     def join(self, coef: Floats, intercept: Floats | float) -> Floats:
@@ -67,6 +71,15 @@ class LinearProblem:
         scale, conjugate = self.penalty.conjugate(sums, weights, rounding)
         value = self.loss.dual_value(feasible if scale == 1.0 else scale * feasible) - conjugate
         return DualPoint(value, feasible, sums, scale)
+
+    def has_no_minimum(self, weights: Floats, scores: Floats) -> bool:
+        """Whether unpenalised columns separate the classes, so that a log-loss can only tend to 0."""
+        if not isinstance(self.loss, LogisticLoss | MultinomialLoss):
+            return False
+        free = self.penalty.free_columns
+        if len(free) <= self.design.intercept or not self.loss.separates(scores):
+            return False
+        return self.loss.separates(self._free_design.matvec(weights[free]))
 
     def perfect_fit_level(self, weights: Floats, objective: float) -> float:
         """The objective that counts as zero, which it can be only if no penalised weight acts."""

@@ -20,6 +20,7 @@ class Solution:
     intercept: Floats
     pull: Floats
     certificate: Certificate
+    has_no_minimum: bool
 
 
 class Referee:
@@ -35,6 +36,10 @@ class Referee:
     @property
     def converged(self) -> bool:
         return self._certify(self.weights, self.primal, "").converged
+
+    @property
+    def has_no_minimum(self) -> bool:
+        return self.problem.has_no_minimum(self.weights, self.scores)
 
     def offer_weights(self, weights: Floats) -> Floats:
         """Evaluate some weights, and return their scores."""
@@ -63,7 +68,9 @@ class Referee:
             # The bound must be for the intercept returned, after it was moved and rounded.
             moved = problem.join(coef, intercept)[-1] - self.weights[-1]
             primal = problem.objective(weights, self.scores + moved)
-        return Solution(coef, intercept, self.pull, self._certify(weights, primal, solver))
+        certificate = self._certify(weights, primal, solver)
+        unbounded = not certificate.converged and self.has_no_minimum
+        return Solution(coef, intercept, self.pull, certificate, unbounded)
 
     def _certify(self, weights: Floats, primal: float, solver: str) -> Certificate:
         floor = self.problem.perfect_fit_level(weights, primal)

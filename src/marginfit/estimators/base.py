@@ -1,0 +1,175 @@
+"""What all linear estimators share: the steps of a fit, and prediction."""
+
+from __future__ import annotations
+
+from abc import ABCMeta, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from marginfit.estimators import inputs
+from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.parameters import check_max_iter, check_n_jobs, check_tol
+from marginfit.estimators.progress import gap_bar, warn_if_short
+from marginfit.problem.certificate import combine
+from marginfit.problem.linear import LinearProblem
+from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.threads import using_cores
+from marginfit.solvers.choose import Start
+
+_DEFAULT_MAX_ITER = 1000
+_SHARED_PARAMETERS = """fit_intercept : bool
+        Whether to fit ``b``, which is never penalised.
+    penalty_factor : array of shape (n_features,), optional
+        Multiplies each column's penalty; 0 leaves the column unpenalised.
+    positive : bool
+        Whether to keep every weight at or above zero.
+    tol : float
+        The relative duality gap to reach.
+    max_iter : int
+        The most outer iterations. The default is enough.
+    warm_start : bool
+        Whether a new fit starts from the last one's weights.
+    n_jobs : int, optional
+        The cores to use. By default all, or a joblib worker's share.
+    verbose : int
+        Whether to show a progress bar that follows the gap."""
+
+
+class LinearModel(BaseEstimator, metaclass=ABCMeta):
+    """A fit is ``_solve(_prepare(...))``. A path prepares once, and solves many times."""
+
+    _path_parameter: ClassVar[str] = "C"
+    _shares_hessian: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared_parameters}", _SHARED_PARAMETERS)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model and certify it. A weight of k counts as k copies of the row."""
+        with using_cores(check_n_jobs(self.n_jobs)):
+            return self._solve(self._prepare(X, y, sample_weight))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @abstractmethod
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> LinearTask:
+        """Check the data, and record its columns and classes."""
+
+    @abstractmethod
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        """Check the parameters, and state one problem per target or class."""
+
+    @abstractmethod
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        """Set the fitted attributes in scikit-learn's shapes, from one row per score."""
+
+    def _solve(self, task: LinearTask) -> Self:
+        problems, name = self._problems(task), type(self).__name__
+        tol, max_iter = check_tol(self.tol), check_max_iter(self.max_iter, _DEFAULT_MAX_ITER)
+        if task.starts is None and self.warm_start and hasattr(self, "coef_"):
+            task.starts = self._warm_starts(problems)
+        with gap_bar(name, tol, len(problems), shown=bool(self.verbose)) as reporters:
+            solutions, efforts = task.solve(
+                problems, tol, max_iter, reporters, share_hessian=self._shares_hessian
+            )
+        self.certificate_ = combine([solution.certificate for solution in solutions])
+        coef = np.vstack([solution.coef.T for solution in solutions])
+        intercept = np.concatenate([solution.intercept.ravel() for solution in solutions])
+        self._store(task, coef, intercept, [effort.iterations for effort in efforts])
+        if any(solution.has_no_minimum for solution in solutions):
+            advice = (
+                "The classes are separable by unpenalised columns, so the loss has no minimum "
+                "and the size of the weights is arbitrary. Add a penalty, with a finite C."
+            )
+        elif any(effort.is_spent for effort in efforts):
+            advice = f"It used all of max_iter={max_iter}: raise that, or loosen tol."
+        else:
+            advice = (
+                "The gap stopped falling, which points to the limits of float64. Loosen tol, "
+                "strengthen the penalty, standardise the columns or drop near-duplicate ones."
+            )
+        warn_if_short(name, self.certificate_, tol, advice)
+        return self
+
+    def _warm_starts(self, problems: list[LinearProblem]) -> list[Start] | None:
+        """The fitted weights, unless the data has changed shape since."""
+        coef = np.atleast_2d(self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_)
+        score_shape = problems[0].loss.score_shape
+        n_scores = score_shape[0] if score_shape else len(problems)
+        if coef.shape != (n_scores, problems[0].design.n_features):
+            return None
+        intercept = np.broadcast_to(self.intercept_, n_scores)
+        if score_shape:
+            return [Start(coef.T, intercept)]
+        return [Start(row, shift) for row, shift in zip(coef, intercept, strict=True)]
+
+    def _scores(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        product = inputs.check_features(self, X, reset=False) @ self.coef_.T
+        scores: Floats = (product.toarray() if sp.issparse(product) else product) + self.intercept_
+        return scores
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    def decision_function(self, X: Any) -> Floats:
+        """One score per class; for two classes, the score of ``classes_[1]`` alone."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest score."""
+        scores = self.decision_function(X)
+        winners = (scores > 0.0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+        labels: Array = self.classes_[winners]
+        return labels
+
+    def sparsify(self) -> Self:
+        """Keep ``coef_`` as a sparse matrix, which saves memory when most weights are zero."""
+        check_is_fitted(self)
+        self.coef_: Any = sp.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Undo ``sparsify``."""
+        check_is_fitted(self)
+        self.coef_ = self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_
+        return self
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> LinearTask:
+        X = inputs.check_features(self, X, reset=True, finite=False)
+        classes, codes = inputs.encode_labels(self, X, y)
+        weights = inputs.check_sample_weight(sample_weight, X.shape[0])
+        if self.class_weight is not None:
+            weights *= inputs.weigh_classes(self.class_weight, classes, codes, weights)[codes]
+        classes, codes = inputs.weighted_classes(classes, codes, weights)
+        task = LinearTask.of(self, X, codes, weights)
+        self.classes_ = classes
+        return task
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    def predict(self, X: Any) -> Floats:
+        """X @ coef_.T + intercept_."""
+        return self._scores(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._shares_hessian
+        return tags
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> LinearTask:
+        X = inputs.check_features(self, X, reset=True, finite=False)
+        targets = inputs.check_targets(self, X, y, several=self._shares_hessian)
+        weights = inputs.check_sample_weight(sample_weight, X.shape[0])
+        return LinearTask.of(self, X, targets, weights)

@@ -1,0 +1,213 @@
+"""Penalised least squares: the elastic net, the lasso and ridge regression."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfit.estimators import parameters
+from marginfit.estimators.base import LinearRegressor
+from marginfit.estimators.linear_task import LinearTask
+from marginfit.problem.linear import LinearProblem
+from marginfit.runtime.arrays import Floats
+
+_ALPHA_CURE = "Use 0 for no penalty, and a larger alpha for a stronger one."
+
+
+class LeastSquares(LinearRegressor):
+    _path_parameter = "alpha"
+    _shares_hessian = True
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        self.coef_ = coef[0] if len(coef) == 1 else coef
+        is_scalar = task.targets.ndim == 1 or not task.design.intercept
+        self.intercept_ = intercept[0] if is_scalar else intercept
+
+
+class ElasticNet(LeastSquares):
+    """Least squares that minimises ``Σ sᵢrᵢ² / (2 Σ sᵢ) + alpha R(w)``.
+
+    ``R(w) = l1_ratio ‖w‖₁ + (1 - l1_ratio) ‖w‖²/2``, ``r`` holds the residuals and ``s`` the
+    sample weights. Several targets are fitted separately. ``precompute``, ``copy_X``,
+    ``selection`` and ``random_state`` are accepted and have no effect.
+
+    Parameters
+    ----------
+    alpha : float
+        The strength of the penalty, from 0.
+    l1_ratio : float
+        The share of L1, from 0 to 1.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    dual_gap_ : float or ndarray of shape (n_targets,)
+    n_iter_ : int or list of int
+    certificate_ : Certificate
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        precompute: Any = False,
+        copy_X: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.selection = selection
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit the model and certify it. The input is checked whatever ``check_input`` says."""
+        return super().fit(X, y, sample_weight)
+
+    @property
+    def sparse_coef_(self) -> Any:
+        """``coef_`` as a sparse matrix with one row per target."""
+        return sp.csr_array(np.atleast_2d(self.coef_))
+
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        alpha = parameters.check_not_negative("alpha", self.alpha, _ALPHA_CURE)
+        penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
+        losses = task.squared_errors(0.5 / task.row_weights.sum())
+        return [LinearProblem(task.design, loss, penalty, offset) for loss, offset in losses]
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        super()._store(task, coef, intercept, n_iter)
+        gaps = [part.primal - part.dual for part in self.certificate_.parts or [self.certificate_]]
+        self.n_iter_ = n_iter[0] if len(coef) == 1 else n_iter
+        self.dual_gap_ = gaps[0] if len(coef) == 1 else np.array(gaps)
+
+
+class Lasso(ElasticNet):
+    """Least squares that minimises ``Σ sᵢrᵢ² / (2 Σ sᵢ) + alpha ‖w‖₁``.
+
+    It is ``ElasticNet`` with ``l1_ratio=1``, and has the same other parameters and attributes.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        precompute: Any = False,
+        copy_X: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            penalty_factor=penalty_factor,
+            positive=positive,
+            tol=tol,
+            max_iter=max_iter,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            precompute=precompute,
+            copy_X=copy_X,
+            selection=selection,
+            random_state=random_state,
+        )
+
+
+class Ridge(LeastSquares):
+    """Least squares that minimises ``Σ sᵢrᵢ² + alpha ‖w‖²``.
+
+    ``r`` holds the residuals and ``s`` the sample weights. Several targets share one
+    factorisation. ``solver``, ``copy_X`` and ``random_state`` are accepted and have no effect.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,)
+        The strength of the penalty. 0 gives ordinary least squares.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    n_iter_ : ndarray of shape (n_targets,)
+    solver_ : str
+    certificate_ : Certificate
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        solver: str = "auto",
+        copy_X: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.solver = solver
+        self.copy_X = copy_X
+        self.random_state = random_state
+
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        losses, given = task.squared_errors(1.0), np.ravel(self.alpha).tolist()
+        if len(given) not in (1, len(losses)):
+            raise ValueError(
+                f"alpha has {len(given)} values, but y has {len(losses)} targets. "
+                "Give one alpha, or one for each target."
+            )
+        alphas = [parameters.check_not_negative("alpha", alpha, _ALPHA_CURE) for alpha in given]
+        penalties = [task.penalty(2.0 * alpha, 0.0) for alpha in alphas]
+        return [
+            LinearProblem(task.design, loss, penalties[index % len(penalties)], offset)
+            for index, (loss, offset) in enumerate(losses)
+        ]
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        super()._store(task, coef, intercept, n_iter)
+        self.n_iter_, self.solver_ = np.array(n_iter), self.certificate_.solver

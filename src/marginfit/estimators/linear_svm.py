@@ -1,0 +1,186 @@
+"""Linear support vector machines, for any slack exponent and each penalty."""
+
+from typing import Any
+
+from marginfit.estimators import parameters
+from marginfit.estimators.base import LinearClassifier, LinearRegressor
+from marginfit.estimators.linear_task import LinearTask
+from marginfit.problem.linear import LinearProblem
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.runtime.arrays import Floats
+
+
+class LinearSVC(LinearClassifier):
+    """A linear SVM that minimises ``R(w) + C Σ sᵢ max(0, 1 - yᵢ(xᵢ·w + b))ᵖ``.
+
+    ``s`` holds the sample and class weights. Three classes or more are fitted one against the
+    rest. ``dual``, ``intercept_scaling`` and ``random_state`` are accepted and have no effect.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet"}
+        ``R(w)`` is ``‖w‖²/2``, ``‖w‖₁``, or their mix by ``l1_ratio``.
+    loss : {"squared_hinge", "hinge"}
+        The same as ``p=2`` and ``p=1``.
+    p : float, optional
+        The slack exponent, any real number from 1. It overrides ``loss``.
+    C : float
+        The weight of the loss; a smaller C is a stronger penalty.
+    l1_ratio : float
+        The share of L1 under ``penalty="elasticnet"``.
+    class_weight : dict or "balanced", optional
+        Multiplies the sample weight of each row of a class.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+    n_iter_ : int
+    certificate_ : Certificate
+    """
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        p: float | None = None,
+        C: float = 1.0,
+        l1_ratio: float = 0.5,
+        class_weight: Any = None,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        multi_class: str = "ovr",
+        dual: bool | str = "auto",
+        intercept_scaling: float = 1,
+        random_state: Any = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.p = p
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.class_weight = class_weight
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.multi_class = multi_class
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
+        self.random_state = random_state
+
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        if self.multi_class != "ovr":
+            raise ValueError(
+                f"multi_class={self.multi_class!r} is not supported. Use 'ovr', or "
+                "LogisticRegression to fit all classes jointly."
+            )
+        p = _exponent(self.p, self.loss, {"hinge": 1.0, "squared_hinge": 2.0})
+        cost = parameters.check_cost(self.C) * task.row_weights
+        penalty = task.penalty(1.0, parameters.l1_share(self.penalty, self.l1_ratio))
+        positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
+        hinges = (PowerLoss.hinge(task.signs(code), cost, p) for code in positives)
+        return [LinearProblem(task.design, hinge, penalty) for hinge in hinges]
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        self.coef_, self.intercept_, self.n_iter_ = coef, intercept, max(n_iter)
+
+
+class LinearSVR(LinearRegressor):
+    """Linear regression that minimises ``R(w) + C Σ sᵢ max(0, |yᵢ - xᵢ·w - b| - epsilon)ᵖ``.
+
+    ``s`` holds the sample weights. ``dual``, ``intercept_scaling`` and ``random_state`` are
+    accepted and have no effect.
+
+    Parameters
+    ----------
+    epsilon : float
+        Errors up to this size cost nothing.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}
+        The same as ``p=1`` and ``p=2``.
+    p : float, optional
+        The slack exponent, any real number from 1. It overrides ``loss``.
+    C : float
+        The weight of the loss; a smaller C is a stronger penalty.
+    penalty : {"l2", "l1", "elasticnet"}
+        ``R(w)`` is ``‖w‖²/2``, ``‖w‖₁``, or their mix by ``l1_ratio``.
+    l1_ratio : float
+        The share of L1 under ``penalty="elasticnet"``.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : ndarray of shape (1,)
+    n_iter_ : int
+    certificate_ : Certificate
+    """
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        loss: str = "epsilon_insensitive",
+        p: float | None = None,
+        C: float = 1.0,
+        penalty: str = "l2",
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        dual: bool | str = "auto",
+        intercept_scaling: float = 1.0,
+        random_state: Any = None,
+    ) -> None:
+        self.epsilon = epsilon
+        self.loss = loss
+        self.p = p
+        self.C = C
+        self.penalty = penalty
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
+        self.random_state = random_state
+
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        named = {"epsilon_insensitive": 1.0, "squared_epsilon_insensitive": 2.0}
+        p, epsilon = _exponent(self.p, self.loss, named), parameters.check_epsilon(self.epsilon)
+        cost = parameters.check_cost(self.C) * task.row_weights
+        penalty = task.penalty(1.0, parameters.l1_share(self.penalty, self.l1_ratio))
+        ((targets, offset),) = task.centred_targets
+        tube = PowerLoss.tube(targets, epsilon, cost, p)
+        return [LinearProblem(task.design, tube, penalty, offset)]
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept, n_iter[0]
+
+
+def _exponent(p: Any, loss: Any, named: dict[str, float]) -> float:
+    parameters.check_choice("loss", loss, list(named))
+    return named[loss] if p is None else parameters.check_exponent(p)

@@ -1,0 +1,135 @@
+"""Checked data for a linear model, and what one solve on it leaves for the next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from marginfit.estimators.inputs import store
+from marginfit.estimators.parameters import check_flag
+from marginfit.estimators.progress import Reporter
+from marginfit.matrix.design import Design
+from marginfit.problem.linear import LinearProblem
+from marginfit.problem.penalty import Penalty
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.referee import Solution
+from marginfit.runtime.arrays import Array, Floats, Mask
+from marginfit.runtime.threads import side_by_side
+from marginfit.solvers.choose import Start, solve
+from marginfit.solvers.effort import Effort
+from marginfit.solvers.workspace import Workspace
+
+# Below this many entries a solve is mostly Python, and threads would only queue for the GIL.
+_WORTH_THREADS = 200_000
+
+
+@dataclass
+class LinearTask:
+    """Rows of weight zero are gone. ``targets`` holds numbers, or positions in ``classes_``."""
+
+    design: Design
+    targets: Array
+    row_weights: Floats
+    factor: Floats  # of the penalty, for each column of the design
+    positive: Mask
+    starts: list[Start] | None = None
+    _workspaces: dict[int, Workspace] = field(default_factory=dict)
+    _squared_errors: dict[float, list[tuple[PowerLoss, float]]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, targets: Array, row_weights: Floats) -> LinearTask:
+        intercept = check_flag("fit_intercept", estimator.fit_intercept)
+        positive = np.full(X.shape[1] + intercept, check_flag("positive", estimator.positive))
+        factor = np.ones(X.shape[1] + intercept)
+        if estimator.penalty_factor is not None:
+            factor[: X.shape[1]] = _check_penalty_factor(estimator.penalty_factor, X.shape[1])
+        if intercept:
+            factor[-1], positive[-1] = 0.0, False
+        if not row_weights.min() > 0.0:
+            store(X, centre=False)  # rows that are left out must still be valid
+            kept = np.flatnonzero(row_weights)
+            X, targets, row_weights = X[kept], targets[kept], row_weights[kept]
+        design = Design(store(X, centre=intercept), intercept)
+        return cls(design, targets, row_weights, factor, positive)
+
+    @cached_property
+    def centred_targets(self) -> list[tuple[Floats, float]]:
+        """Each numeric target less its offset, and that offset."""
+        columns = self.targets.reshape(self.design.n_rows, -1).T
+        offsets = [_mean(column, self.row_weights) * self.design.intercept for column in columns]
+        return [(column - offset, offset) for column, offset in zip(columns, offsets, strict=True)]
+
+    def signs(self, code: int) -> Floats:
+        """+1 for the rows of one class, and −1 for the rest."""
+        signs: Floats = 2.0 * (self.targets == code) - 1.0
+        return signs
+
+    def squared_errors(self, scale: float) -> list[tuple[PowerLoss, float]]:
+        """scale · Σ sᵢrᵢ² for each target, with its offset. A path states them only once."""
+        if scale not in self._squared_errors:
+            cost = scale * self.row_weights
+            self._squared_errors[scale] = [
+                (PowerLoss(targets, targets, cost, 2.0), offset)
+                for targets, offset in self.centred_targets
+            ]
+        return self._squared_errors[scale]
+
+    def penalty(self, strength: float, l1_ratio: float, n_scores: int = 1) -> Penalty:
+        factor, positive = self.factor, self.positive
+        if n_scores > 1:
+            factor, positive = (np.repeat(a[:, None], n_scores, axis=1) for a in (factor, positive))
+        return Penalty.of(strength * l1_ratio, strength * (1.0 - l1_ratio), factor, positive)
+
+    def solve(
+        self,
+        problems: Sequence[LinearProblem],
+        tol: float,
+        max_iter: int,
+        reporters: Sequence[Reporter],
+        *,
+        share_hessian: bool,
+    ) -> tuple[list[Solution], list[Effort]]:
+        """Problems with the same Hessian take turns with it; others run side by side."""
+        efforts = [Effort(max_iter, reporter) for reporter in reporters]
+
+        def solve_one(index: int) -> Solution:
+            key = 0 if share_hessian else index
+            if key not in self._workspaces:
+                self._workspaces[key] = Workspace(self.design)
+            start = self.starts[index] if self.starts else None
+            solution = solve(problems[index], tol, efforts[index], start, self._workspaces[key])
+            efforts[index].show(solution.certificate.relative_gap)
+            if len(problems) > 1 and not share_hessian:
+                del self._workspaces[key]  # a Hessian for every class would outgrow the data
+            return solution
+
+        if share_hessian or self.design.storage.n_entries < _WORTH_THREADS:
+            solutions = [solve_one(index) for index in range(len(problems))]
+        else:
+            solutions = side_by_side(solve_one, range(len(problems)))
+        self.starts = [Start(each.coef, each.intercept, each.pull) for each in solutions]
+        return solutions, efforts
+
+
+def _mean(values: Floats, weights: Floats) -> float:
+    """Measured from the first value, so that a constant is its own mean exactly."""
+    return float(values[0] + (values - values[0]) @ weights / weights.sum())
+
+
+def _check_penalty_factor(penalty_factor: Any, n_features: int) -> Floats:
+    factor = np.asarray(penalty_factor, dtype=np.float64)
+    if factor.shape != (n_features,):
+        raise ValueError(
+            f"penalty_factor has shape {factor.shape}, but X has {n_features} columns. "
+            "Give one number per column."
+        )
+    if not ((factor >= 0.0) & (factor < np.inf)).all():
+        raise ValueError(
+            "penalty_factor has a negative, NaN or infinite entry. "
+            "Use 0 to leave a column unpenalised, and drop a column to exclude it."
+        )
+    return factor

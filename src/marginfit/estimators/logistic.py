@@ -1,0 +1,116 @@
+"""Logistic regression, binary and multinomial."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import log_expit, log_softmax
+
+from marginfit.estimators import parameters
+from marginfit.estimators.base import LinearClassifier
+from marginfit.estimators.linear_task import LinearTask
+from marginfit.problem.linear import LinearProblem
+from marginfit.problem.logistic import LogisticLoss
+from marginfit.problem.multinomial import MultinomialLoss
+from marginfit.runtime.arrays import Floats
+
+
+class LogisticRegression(LinearClassifier):
+    """Logistic regression that minimises ``R(w) + C Σ sᵢ logloss(yᵢ, xᵢ·w + b)``.
+
+    ``R(w) = l1_ratio ‖w‖₁ + (1 - l1_ratio) ‖w‖²/2``, and ``s`` holds the sample and class weights.
+    Three classes or more get the multinomial loss. ``dual``, ``solver``, ``intercept_scaling``
+    and ``random_state`` are accepted and have no effect.
+
+    Parameters
+    ----------
+    penalty : {"auto", "l2", "l1", "elasticnet", None}
+        With "auto" and "elasticnet", ``l1_ratio`` decides. None is the same as ``C=np.inf``.
+    C : float
+        The weight of the loss. ``np.inf`` removes the penalty; the objective is then the loss.
+    l1_ratio : float
+        The share of L1, from 0 to 1.
+    class_weight : dict or "balanced", optional
+        Multiplies the sample weight of each row of a class.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+    n_iter_ : ndarray of shape (1,)
+    certificate_ : Certificate
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "auto",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        class_weight: Any = None,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        dual: bool = False,
+        solver: str = "lbfgs",
+        intercept_scaling: float = 1,
+        random_state: Any = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.class_weight = class_weight
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.dual = dual
+        self.solver = solver
+        self.intercept_scaling = intercept_scaling
+        self.random_state = random_state
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of each class's probability, in the order of ``classes_``."""
+        return log_probabilities(self.decision_function(X))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, in the order of ``classes_``."""
+        return np.exp(self.predict_log_proba(X))
+
+    def _l1_share(self) -> float:
+        # "deprecated" is scikit-learn's default, which arrives with its get_params().
+        if self.penalty in ("auto", "deprecated"):
+            return parameters.check_l1_ratio(0.0 if self.l1_ratio is None else self.l1_ratio)
+        return 0.0 if self.penalty is None else parameters.l1_share(self.penalty, self.l1_ratio)
+
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        if self.penalty is None or (parameters.is_number(self.C) and self.C == math.inf):
+            strength, cost = 0.0, task.row_weights
+        else:
+            strength, cost = 1.0, parameters.check_cost(self.C) * task.row_weights
+        if (n_classes := len(self.classes_)) == 2:
+            penalty = task.penalty(strength, self._l1_share())
+            return [LinearProblem(task.design, LogisticLoss(task.signs(1), cost), penalty)]
+        penalty = task.penalty(strength, self._l1_share(), n_classes)
+        return [LinearProblem(task.design, MultinomialLoss(task.targets, n_classes, cost), penalty)]
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        self.coef_, self.intercept_, self.n_iter_ = coef, intercept, np.array(n_iter)
+
+
+def log_probabilities(scores: Floats) -> Floats:
+    """From log-odds for two classes, or from one score per class."""
+    if scores.ndim == 1:
+        return np.column_stack([log_expit(-scores), log_expit(scores)])
+    return np.asarray(log_softmax(scores, axis=1))

@@ -1,0 +1,1 @@
+"""Ways to find a Newton step: each minimises the same quadratic model."""
