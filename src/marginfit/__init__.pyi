@@ -1,7 +1,12 @@
-from .problem.certificate import Certificate as Certificate
+from . import io as io
 from .estimators.least_squares import ElasticNet as ElasticNet
 from .estimators.least_squares import Lasso as Lasso
 from .estimators.least_squares import Ridge as Ridge
 from .estimators.linear_svm import LinearSVC as LinearSVC
 from .estimators.linear_svm import LinearSVR as LinearSVR
 from .estimators.logistic import LogisticRegression as LogisticRegression
+from .estimators.svc import SVC as SVC
+from .estimators.svr import SVR as SVR
+from .io.model_file import load as load
+from .io.model_file import save as save
+from .problem.certificate import Certificate as Certificate

@@ -13,9 +13,10 @@ from marginfit.io import libsvm, workbook
 from marginfit.io.delimited import SEPARATORS, open_delimited
 from marginfit.io.messages import count
 from marginfit.io.names import distinct_names
-from marginfit.io.rows import LIBSVM_LABEL, Rows, concatenate, count_from_one
+from marginfit.io.rows import LIBSVM_LABEL, Rows, count_from_one
 from marginfit.io.source import PathLike, Source, open_source
 
+_LIBSVM = "LIBSVM"
 _PARQUET_MAGIC = b"PAR1"
 _CELLS_PER_BATCH = 2**20
 _LIBSVM_LINE = re.compile(r"^[ \t]*([^\s#:;]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
@@ -41,6 +42,10 @@ class DataFile:
     layout: str  # in words
     read: Callable[[], Iterable[Rows]]
 
+    @property
+    def is_libsvm(self) -> bool:
+        return self.layout == _LIBSVM
+
     def batches(self) -> Iterator[Rows]:
         """The rows in order, a bounded number at a time. A file with none is an error."""
         empty = True
@@ -49,9 +54,6 @@ class DataFile:
             yield rows
         if empty:
             raise ValueError(f"{self.name} holds no rows. Check that it is the file you meant.")
-
-    def whole(self) -> Rows:
-        return concatenate(list(self.batches()))
 
 
 @contextmanager
@@ -69,7 +71,7 @@ def open_data(
         else:
             text = source.with_encoding(options.encoding)
             if options.format == "libsvm" or (options.format is None and _is_libsvm(text)):
-                yield DataFile(text.name, "LIBSVM", lambda: _libsvm_rows(text))
+                yield DataFile(text.name, _LIBSVM, lambda: _libsvm_rows(text))
             else:
                 yield _text_table(text, options, expected)
 

@@ -44,7 +44,9 @@ class DelimitedFile:
                 cells, held = pa.concat_tables([*held, block.slice(0, end)]), []
                 positions = np.arange(start, start + len(cells))
                 has_header = self.heading.has_header
-                yield Rows(cells, self.source.name, positions, self.locate, has_header, self.decimal)
+                yield Rows(
+                    cells, self.source.name, positions, self.locate, has_header, self.decimal
+                )
                 start += len(cells)
             held.append(block.slice(end))
 
@@ -72,7 +74,7 @@ class DelimitedFile:
                 use_threads=False,
             ),
             "parse_options": pyarrow.csv.ParseOptions(
-                self.delimiter, newlines_in_values=True, invalid_row_handler=self._skip_if_blank
+                delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=self._skip_if_blank
             ),
             "convert_options": pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),

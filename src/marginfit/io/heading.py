@@ -49,7 +49,9 @@ def find_heading(
     if header:
         return Heading(distinct_names(first), True, start)
     # With no header to go under, a thinly filled record of full width is a row, not a title.
-    while skip is None and start and len(records[start - 1]) == width and _is_row(records[start - 1]):
+    while (
+        skip is None and start and len(records[start - 1]) == width and _is_row(records[start - 1])
+    ):
         start -= 1
     return Heading(distinct_names([""] * width), False, start)
 

@@ -1,6 +1,6 @@
 """Some rows of a user's data, with what it takes to point at one cell in a message."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -53,6 +53,10 @@ class Rows:
         cells = self.cells.filter(pa.array(kept))
         return replace(self, cells=cells, positions=self.positions[kept], matrix=matrix)
 
+    def split(self, size: int) -> Iterator["Rows"]:
+        parts = np.arange(len(self)) // size
+        return (self.only(parts == part) for part in range(parts[-1] + 1))
+
 
 def concatenate(batches: Sequence[Rows]) -> Rows:
     blocks = [batch.matrix for batch in batches]
@@ -79,6 +83,10 @@ def rows_of_frame(data: Any) -> Rows:
         cells = pa.table(columns, names=[str(name) for name in frame.columns])
     cells = cells.rename_columns(distinct_names(cells.column_names))
     return Rows(cells, "The data frame", np.arange(len(cells)), count_from_one, has_header)
+
+
+def rows_of_matrix(matrix: Any) -> Rows:
+    return Rows(pa.table({}), "X", np.arange(matrix.shape[0]), count_from_one, matrix=matrix)
 
 
 def _arrow_column(column: pd.Series) -> pa.Array:

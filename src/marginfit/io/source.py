@@ -23,7 +23,7 @@ STANDARD_INPUT = "-"
 _HEAD_BYTES = 2**22
 _GZIP_MAGIC = b"\x1f\x8b"
 # A table holds too few words to tell one code page from another, so only one is in the running.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
 _ENCODING_CURE = "Save it as UTF-8, or name its encoding, as in --encoding cp1250."
 
 
@@ -42,20 +42,15 @@ class Source:
 
     def with_encoding(self, encoding: str | None) -> "Source":
         """The same file, to be read in ``encoding`` or else in the one it seems to have."""
-        found = encoding or chardet.detect(
-            self.head(), max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS
-        ).get("encoding")
-        if found is None:
-            raise ValueError(
-                f"{self.name} is not text, a workbook or Parquet. If it is text, {_ENCODING_CURE}"
-            )
-        found = codecs.lookup(found).name
+        guess = chardet.detect(self.head(), max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)
+        # There is no guess for what starts like a binary format, as the header "BMI," does.
+        found = codecs.lookup(encoding or guess["encoding"] or "utf-8").name
         if found == "cp1252" and encoding is None:
             warn(
                 f"{self.name} is not UTF-8, so it was read as Western European (cp1252). "
                 "If letters look wrong, name its encoding, as in --encoding cp1251."
             )
-        return replace(self, encoding="utf-8-sig" if found == "utf-8" else found)
+        return replace(self, encoding="utf-8-sig" if found in ("ascii", "utf-8") else found)
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:

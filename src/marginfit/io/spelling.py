@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -11,12 +12,13 @@ import pyarrow.compute as pc
 from marginfit.io.messages import quote, warn
 from marginfit.io.numbers import Numbers, as_text, read_numbers
 from marginfit.io.rows import Rows
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.arrays import Floats, Indices, Mask
 
 MISSING = ""
 # Fewer than for numbers: "none" and "-" are real categories.
 _NO_CATEGORY = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "null", "?"])
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")
 _TYPOGRAPHY = str.maketrans("‘’“”–—−\0\u200b\ufeff", "''\"\"---   ")
 
 
@@ -33,6 +35,15 @@ class Categories:
         """How each category is written: by its commonest spelling, or as `MISSING`."""
         pairs = zip(self.keys, self.spellings, strict=True)
         return tuple(spellings[0] if key else MISSING for key, spellings in pairs)
+
+    @property
+    def filled(self) -> Mask:
+        """The rows that are not missing."""
+        return np.array([key != MISSING for key in self.keys], dtype=bool)[self.codes]
+
+    def codes_among(self, known: dict[str, int]) -> Floats:
+        """Each row's code by the ``known`` keys, or NaN if its key is not among them."""
+        return np.array([known.get(key, np.nan) for key in self.keys], dtype=np.float64)[self.codes]
 
     def warn_of_merges(self, name: str) -> None:
         for key, spellings in zip(self.keys, self.spellings, strict=True):
@@ -54,16 +65,19 @@ class Spelling:
     missing: tuple[str, ...] = ()
     exact_text: bool = False
 
-    def key(self, cell: str, decimal: str | None = None) -> str:
+    def key(self, cell: str) -> str:
         """Equal for cells that mean the same: 1 and 1.0, or Male and " male"."""
         text = cell.strip()
         if self.exact_text:
             return text
         text = " ".join(unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).split())
-        number = text.replace(",", ".") if decimal == "," else text
+        number = _DECIMAL_COMMA.sub(".", text)
         if _NUMBER.fullmatch(number):
             return f"{Decimal(number).normalize() + 0:f}"
         return text.casefold().rstrip(".") or text
+
+    def code_by_key(self, labels: Sequence[str]) -> dict[str, int]:
+        return {self.key(label): code for code, label in enumerate(labels)}
 
     def categories(self, rows: Rows, name: str) -> Categories:
         text = as_text(rows.column(name)).fill_null("")
@@ -71,7 +85,7 @@ class Spelling:
         cells = tally.field("values")
         absent = {self.key(word) for word in self.missing}
         usual = frozenset() if "" in self.missing else _NO_CATEGORY
-        keys = [self.key(cell, rows.decimal) for cell in cells.to_pylist()]
+        keys = [self.key(cell) for cell in cells.to_pylist()]
         keys = [MISSING if key in absent or key.lower() in usual else key for key in keys]
         code_of = {key: code for code, key in enumerate(sorted(set(keys)))}
         codes = np.array([code_of[key] for key in keys], dtype=np.intp)
@@ -86,18 +100,21 @@ class Spelling:
         return read_numbers(rows.column(name), rows.decimal, self.missing)
 
     def strict_numbers(self, rows: Rows, name: str, other_cure: str = "") -> Floats:
-        """The column's numbers, or an error that points at a cell that is not one."""
-        numbers = self.numbers(rows, name)
-        if numbers.stray.any():
-            others = int(numbers.stray.sum()) - 1
-            raise ValueError(
-                f"{rows.owner}: {rows.point_at(name, numbers.stray)}, is not a number"
-                + (f" (nor are {others:,} more)" if others else "")
-                + f".\nCorrect it, or declare it missing with --missing{other_cure}."
-            )
-        if numbers.ambiguous.any():
-            raise ValueError(
-                f"{rows.owner}: the comma of {rows.point_at(name, numbers.ambiguous)}, may mark "
-                "decimals or thousands.\nSay which with --decimal comma or --decimal point."
-            )
-        return numbers.values
+        return require_numbers(self.numbers(rows, name), rows, name, other_cure)
+
+
+def require_numbers(numbers: Numbers, rows: Rows, name: str, other_cure: str = "") -> Floats:
+    """The column's values, or an error that points at a cell that is not a number."""
+    if numbers.stray.any():
+        others = int(numbers.stray.sum()) - 1
+        raise ValueError(
+            f"{rows.owner}: {rows.point_at(name, numbers.stray)}, is not a number"
+            + (f" (nor are {others:,} more)" if others else "")
+            + f".\nCorrect it, or declare it missing with --missing{other_cure}."
+        )
+    if numbers.ambiguous.any():
+        raise ValueError(
+            f"{rows.owner}: the comma of {rows.point_at(name, numbers.ambiguous)}, may mark "
+            "decimals or thousands.\nSay which with --decimal comma or --decimal point."
+        )
+    return numbers.values

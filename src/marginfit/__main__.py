@@ -1,0 +1,7 @@
+"""``python -m marginfit`` is the ``marginfit`` command."""
+
+import sys
+
+from marginfit.cli import main
+
+sys.exit(main())

@@ -1,0 +1,204 @@
+"""Every command and flag. Nothing heavy may be imported here."""
+
+import argparse
+import codecs
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from marginfit.cli import console
+
+_USAGE_ERROR = 2
+_EXAMPLE = """example:
+  marginfit fit titanic.csv --target Survived -o model.mfit --report report.html
+  marginfit predict model.mfit new.csv -o predictions.csv"""
+_DATA_FILE = "CSV, TSV, xlsx, Parquet or LIBSVM, gzipped or not; - for standard input"
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # With abbreviations, each new flag could break a script.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        console.tell("error", f"{message}\nSee '{self.prog} --help'.")
+        sys.exit(_USAGE_ERROR)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"marginfit {version('marginfit')}")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="marginfit",
+        description="SVMs and penalised linear models, each with a proof of how exact it is.",
+        epilog=_EXAMPLE,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, operands: str) -> argparse.ArgumentParser:
+        usage = f"marginfit {name} {operands} [options]".replace("  ", " ")
+        added = commands.add_parser(
+            name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", usage=usage
+        )
+        if "MODEL" in operands:
+            added.add_argument("model", metavar="MODEL", help="a model file")
+        if "FILE" in operands:
+            added.add_argument("file", metavar="FILE", help=_DATA_FILE)
+        if name != "predict":
+            added.add_argument("--json", action="store_true", help="print JSON, for scripts")
+        return added
+
+    fit = command("fit", "prepare a file's columns, then tune, fit and score a model", "FILE")
+    _add_columns(fit)
+    _add_fitting(fit)
+    _add_layout(fit)
+
+    predict = command("predict", "write a prediction for each row of a file", "MODEL FILE")
+    add = predict.add_argument
+    add("-o", "--output", metavar="PATH", help="CSV, .tsv or .parquet (default: standard output)")
+    add("--probabilities", action="store_true", help="add each class's probability")
+    add("--scores", action="store_true", help="add the decision function")
+    add("--keep", **_COLUMNS, help="copy these columns, such as an identifier")
+    _add_layout(predict)
+
+    evaluate = command("evaluate", "score a model on a file with known answers", "MODEL FILE")
+    evaluate.add_argument("-t", "--target", metavar="COLUMN", help="if not named as in training")
+    _add_layout(evaluate)
+
+    command("inspect", "describe a saved model", "MODEL")
+    _add_fitting(command("demo", "fit scikit-learn's breast cancer data, as 'fit' would", ""))
+    return parser
+
+
+_COLUMNS: dict[str, Any] = {"metavar": "COLUMNS", "action": "append", "default": []}
+
+
+def _add_columns(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "columns", "A column is a name, a number from 1, first or last. Join several with commas."
+    ).add_argument
+    add("-t", "--target", metavar="COLUMN", default="last", help="what to predict (default: last)")
+    add("--task", choices=["classification", "regression"], help="default: by the target's values")
+    add("--weight", metavar="COLUMN", help="a row of weight k counts k times")
+    add("--numeric", **_COLUMNS, help="use as numbers")
+    add("--categorical", **_COLUMNS, help="use as categories")
+    add("--ignore", **_COLUMNS, help="do not use")
+    add(
+        "--missing",
+        metavar="WORD",
+        action="append",
+        default=[],
+        help="one more word or code for a missing value; '' makes NA and ? real categories",
+    )
+    add("--exact-text", action="store_true", help="keep categories apart that differ only in case")
+
+
+def _add_fitting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", metavar="PATH", help="save the model here")
+    add("--report", metavar="PATH", help="write an HTML page that explains the model")
+    add("--top", metavar="N", type=_whole(0), default=10, help="features to list (default: 10)")
+
+    add = parser.add_argument_group(
+        "model",
+        "A number fixes a setting, a list such as 1,1.5,2 is tuned, and so is one left out.",
+    ).add_argument
+    add(
+        "--model",
+        choices=["svm", "logistic", "ridge", "lasso", "elasticnet"],
+        help="default: svm for classes, ridge for a quantity, or what the other flags imply",
+    )
+    add("--kernel", choices=["linear", "rbf", "poly", "laplacian"], help="default: linear")
+    add("--penalty", choices=["l2", "l1", "elasticnet", "none"], help="default: l2")
+    add("-p", type=_numbers(1), help="an SVM's slack exponent, any real number from 1")
+    add("-C", type=_numbers(0, above=True), help="the weight of the loss, for svm and logistic")
+    add("--alpha", type=_numbers(0), help="the penalty's weight, for ridge, lasso and elasticnet")
+    add("--l1-ratio", metavar="R", type=_numbers(0, 1), help="the elastic net's share of L1")
+    add("--gamma", type=_numbers(0, above=True), help="the kernel's inverse width")
+    add("--degree", type=_each(_whole(1)), help="of the polynomial kernel")
+    add("--coef0", type=_numbers(0), help="the polynomial kernel's constant (default: 1)")
+    add("--epsilon", type=_numbers(0), help="errors this small cost a regression SVM nothing")
+    add("--prior", choices=["gaussian", "laplace"], help="a prior on the weights, for a penalty")
+    add("--prior-scale", metavar="S", type=_numbers(0, above=True), help="the prior's width")
+    add("--noise-std", metavar="S", type=_number(0, above=True), help="for a prior in regression")
+    add("--class-weight", metavar="WEIGHTS", help="balanced, or a list such as yes=5,no=1")
+    add("--positive", action="store_true", help="allow no negative weight")
+    add("--no-scale", dest="scale", action="store_false", help="leave numbers in their own units")
+    add("--tol", type=_number(0, above=True), help="the relative duality gap to reach")
+
+    add = parser.add_argument_group("tuning").add_argument
+    add("--folds", metavar="K", type=_whole(2), default=5, help="default: 5")
+    add("--metric", metavar="NAME", help="a scikit-learn scorer to tune for, such as roc_auc")
+    add(
+        "--tune-rows",
+        metavar="N",
+        type=_whole(20),
+        help="tune on a sample of at most N rows (default: 50000, with a kernel 4000)",
+    )
+    add("--seed", metavar="N", type=_whole(0, 2**32 - 1), default=0, help="for folds and samples")
+    add("--jobs", metavar="N", type=_whole(1), help="cores to use (default: all)")
+
+
+def _add_layout(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("file layout", "Each is guessed unless given.").add_argument
+    add("--format", choices=["table", "libsvm"], help="of a text file")
+    add("--encoding", metavar="NAME", type=_encoding, help="such as cp1251 or shift_jis")
+    add("--delimiter", metavar="CHAR", type=_delimiter, help="one character, or tab")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--skip", metavar="N", type=_whole(0), help="lines above the table")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the largest)")
+
+
+def _number(low: float, high: float = math.inf, above: bool = False) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        value = float(text)
+        if not (low <= value <= high and math.isfinite(value)) or (above and value == low):
+            bounds = f"{'above' if above else 'from'} {low}" + f" to {high}" * (high < math.inf)
+            raise argparse.ArgumentTypeError(f"{text} is not a finite number {bounds}")
+        return value
+
+    return number
+
+
+def _whole(low: int, high: float = math.inf) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        _number(low, high)(text)
+        return int(text)
+
+    return integer
+
+
+def _each(parse: Callable[[str], float]) -> Callable[[str], list[float]]:
+    def numbers(text: str) -> list[float]:
+        return list(dict.fromkeys(parse(item) for item in text.split(",")))
+
+    return numbers
+
+
+def _numbers(low: float, high: float = math.inf, above: bool = False) -> Callable[[str], Any]:
+    return _each(_number(low, high, above))
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text} is unknown; try utf-8 or cp1252") from None
+    return codecs.lookup(text).name
+
+
+def _delimiter(text: str) -> str:
+    delimiter = "\t" if text in ("tab", "\\t") else text
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+        raise argparse.ArgumentTypeError(f"{text!r} is not one ASCII character, or the word tab")
+    return delimiter

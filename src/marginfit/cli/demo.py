@@ -1,0 +1,23 @@
+"""``marginfit demo``: ``fit`` on the Wisconsin breast cancer data, which scikit-learn bundles."""
+
+import time
+from argparse import Namespace
+from dataclasses import replace
+
+from sklearn.datasets import load_breast_cancer
+
+from marginfit.cli.files import check_outputs
+from marginfit.cli.fit import fit_and_tell
+from marginfit.io.dataset import Choices, prepare
+from marginfit.io.rows import rows_of_frame
+from marginfit.io.spelling import Spelling
+
+
+def run(options: Namespace) -> None:
+    started = time.perf_counter()
+    check_outputs([options.output, options.report], [])
+    bundled = load_breast_cancer(as_frame=True)
+    frame = bundled.data.assign(diagnosis=bundled.target_names[bundled.target])
+    rows = replace(rows_of_frame(frame), owner="Wisconsin breast cancer")
+    data = prepare(rows, Choices(target="diagnosis"), Spelling())
+    fit_and_tell(data, {"file": rows.owner, "layout": "from scikit-learn"}, options, started)

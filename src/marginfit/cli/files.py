@@ -1,0 +1,64 @@
+"""The files that a command names."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from marginfit.cli import console
+from marginfit.io.data_file import DataFile, ReadOptions, open_data
+from marginfit.io.model_file import load
+from marginfit.io.rows import Rows
+from marginfit.io.schema import TableSchema
+from marginfit.io.source import STANDARD_INPUT
+from marginfit.io.table_model import TableModel, around
+
+
+def read_options(options: Namespace) -> ReadOptions:
+    return ReadOptions(
+        format=options.format,
+        encoding=options.encoding,
+        delimiter=options.delimiter,
+        decimal={"point": ".", "comma": ",", None: None}[options.decimal],
+        header=options.header,
+        skip=options.skip,
+        sheet=options.sheet,
+    )
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:
+    """Refuse at the start what would otherwise fail, or do harm, after the work is done."""
+    taken = [Path(path).resolve() for path in inputs if path != STANDARD_INPUT]
+    for name in filter(None, outputs):
+        path = Path(name).resolve()
+        if path.is_dir():
+            raise ValueError(f"{name} is a folder. Name a file to write.")
+        if os.path.exists(name) and not os.path.isfile(name):
+            continue
+        if path in taken:
+            raise ValueError(f"{name} is named twice, and would be overwritten. Use another name.")
+        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+            raise ValueError(f"Cannot write {name}: its folder is missing or read-only.")
+        taken.append(path)
+
+
+@contextmanager
+def model_and_rows(options: Namespace) -> Iterator[tuple[TableModel, Iterator[Rows]]]:
+    """The saved model, and the file's rows in batches, with columns named as the model has them."""
+    saved = load(options.model)
+    if isinstance(saved, TableModel):
+        by_name = isinstance(saved.schema, TableSchema) and not saved.schema.layouts
+        expected = saved.schema.columns if by_name else ()
+    else:
+        expected = tuple(getattr(saved, "feature_names_in_", ()))
+    with open_data(options.file, read_options(options), expected) as data:
+        model = saved if isinstance(saved, TableModel) else around(saved, data.is_libsvm)
+        yield model, map(model.schema.align, counted(data))
+
+
+def counted(data: DataFile) -> Iterator[Rows]:
+    with console.progress(f"Reading {Path(data.name).name!a}", "rows") as bar:
+        for rows in data.batches():
+            yield rows
+            bar.update(len(rows))

@@ -1,0 +1,115 @@
+"""``marginfit fit``: read, prepare, tune, fit, score, and tell what was decided."""
+
+import time
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from sklearn.base import clone
+
+from marginfit.cli import console, wording
+from marginfit.cli.files import check_outputs, counted, read_options
+from marginfit.cli.kernel_cost import warn_if_slow
+from marginfit.cli.recipe import choose_recipe, has_kernel, implied_task
+from marginfit.cli.scores import compare, trivial_guess
+from marginfit.cli.summary import describe_data, describe_fitted
+from marginfit.cli.tuning import Tuning, draw_rows, tune
+from marginfit.io.data_file import open_data
+from marginfit.io.dataset import Choices, Dataset, prepare
+from marginfit.io.model_file import save
+from marginfit.io.rows import concatenate
+from marginfit.io.spelling import Spelling
+from marginfit.io.table_model import TableModel, fit_temperature
+
+_TUNE_ROWS = 50_000
+_TUNE_ROWS_WITH_KERNEL = 4_000
+
+
+def run(options: Namespace) -> None:
+    started = time.perf_counter()
+    check_outputs([options.output, options.report], [options.file])
+    data, origin = _read(options)
+    pa.default_memory_pool().release_unused()  # the file's text is larger than its numbers
+    fit_and_tell(data, origin, options, started)
+
+
+def fit_and_tell(data: Dataset, origin: dict[str, str], options: Namespace, started: float) -> None:
+    clock = _Clock(started)
+    clock.lap("reading")
+    most = options.tune_rows or (_TUNE_ROWS_WITH_KERNEL if has_kernel(options) else _TUNE_ROWS)
+    draw = draw_rows(data, most, options.seed)
+    recipe = choose_recipe(options, draw.sample)
+    if has_kernel(options):
+        warn_if_slow(data, options.jobs)
+    tuning = tune(recipe, data, draw, options)
+    clock.lap("tuning")
+    model, encoded = _final_model(data, tuning, options)
+    clock.lap("final fit")
+    held = tuning.held_out
+    scores = compare(data.target, held.y, held.predicted, float(model.baseline or 0), held.weights)
+    summary = {
+        "data": origin | describe_data(data, options.scale),
+        "tuning": tuning.description,
+        "held_out": {"method": held.method} | scores,
+    } | describe_fitted(model, encoded, data.y, options.top)
+    model = replace(model, summary=summary | {"warnings": list(options.warnings)})
+    if options.output:
+        save(model, options.output)
+    if options.report:
+        from marginfit.cli.report import write_report  # plotting takes a second to import
+
+        write_report(model, data, encoded, tuning, options.report)
+        clock.lap("report")
+    saved = [path for path in (options.output, options.report) if path]
+    summary |= {"seconds": clock.seconds(), "saved": saved, "warnings": options.warnings}
+    if options.json:
+        console.show_json(summary)
+    else:
+        console.show(wording.describe_fit(summary))
+
+
+def _read(options: Namespace) -> tuple[Dataset, dict[str, str]]:
+    choices = Choices(
+        target=options.target,
+        task=implied_task(options),
+        weight=options.weight,
+        numeric=options.numeric,
+        categorical=options.categorical,
+        ignore=options.ignore,
+    )
+    by_place = options.target in ("first", "last") or options.target.lstrip("-").isdigit()
+    expected = [] if by_place else [options.target]
+    with open_data(options.file, read_options(options), expected) as file:
+        rows = concatenate(list(counted(file)))
+        data = prepare(rows, choices, Spelling(tuple(options.missing), options.exact_text))
+    return data, {"file": Path(file.name).name, "layout": file.layout}
+
+
+def _final_model(data: Dataset, tuning: Tuning, options: Namespace) -> tuple[TableModel, Any]:
+    encoder = data.encoder(options.scale).fit(data.X)
+    encoded = encoder.transform(data.X)
+    estimator = clone(tuning.best).set_params(verbose=int(console.on_terminal()))
+    estimator.fit(encoded, data.y, sample_weight=data.weights).set_params(verbose=0)
+    held, temperature = tuning.held_out, None
+    if held.scores is not None and not hasattr(estimator, "predict_proba"):
+        temperature = fit_temperature(held.scores, held.y, held.weights)
+    guess = trivial_guess(data.target, data.y, data.weights)
+    model = TableModel(
+        data.schema, encoder, estimator, data.target, data.weight, guess, temperature
+    )
+    return model, encoded
+
+
+class _Clock:
+    def __init__(self, started: float) -> None:
+        self._started = self._last = started
+        self._laps: dict[str, float] = {}
+
+    def lap(self, name: str) -> None:
+        before, self._last = self._last, time.perf_counter()
+        self._laps[name] = self._last - before
+
+    def seconds(self) -> dict[str, float]:
+        return {"total": time.perf_counter() - self._started} | self._laps

@@ -1,0 +1,196 @@
+"""Choosing the settings that the user left open, and scoring on rows that had no say in them."""
+
+import difflib
+import warnings
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import get_scorer_names
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+
+from marginfit.cli import console
+from marginfit.cli.recipe import Recipe
+from marginfit.io.dataset import Dataset
+from marginfit.runtime.arrays import Array, Floats, Indices
+
+Split = tuple[Indices, Indices]
+
+_HELD_OUT_SHARE = 5
+_STEP = "model__"
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """The rows to tune on. If those are not all, ``split`` holds some others out for scoring."""
+
+    sample: Dataset
+    split: Split | None
+
+
+@dataclass(frozen=True, slots=True)
+class HeldOut:
+    method: str
+    y: Array
+    predicted: Array
+    scores: Floats | None  # a classifier's decision function
+    weights: Floats | None
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    best: Any  # unfitted
+    held_out: HeldOut
+    description: dict[str, Any] | None
+    search: Any = None  # the one that found the best
+
+
+@dataclass(frozen=True, slots=True)
+class _Trial:
+    settings: dict[str, Any]
+    fold_scores: Floats
+    search: Any
+
+
+def draw_rows(data: Dataset, most: int, seed: int) -> Draw:
+    if len(data) <= most:
+        return Draw(data, None)
+    order = _shuffled(data, seed)
+    held = min(len(data) // _HELD_OUT_SHARE, 5 * most)
+    train, test = order[:-held], order[-held:]
+    return Draw(data.take(np.sort(train[:most])), (np.sort(train), np.sort(test)))
+
+
+def tune(recipe: Recipe, data: Dataset, draw: Draw, options: Namespace) -> Tuning:
+    sample, metric = draw.sample, _metric(recipe, draw.sample, options)
+    folds = _folds(sample, options.folds, options.seed)
+    pipeline = Pipeline([("encode", sample.encoder(options.scale)), ("model", recipe.estimator)])
+    trials = _search(pipeline, recipe, sample, folds, metric, options) if recipe.tuned else []
+
+    def estimator(without_fold: int | None = None) -> Any:
+        settings = _best(trials, without_fold).settings if trials else {}
+        return clone(recipe.estimator).set_params(**settings)
+
+    if draw.split is None:
+        # The best score of a search flatters it. So each fold is predicted with the settings
+        # that did best on the other folds.
+        fits = [(estimator(number), fold) for number, fold in enumerate(folds)]
+        held_out = _predict_held_out(f"{len(folds)}-fold cross-validation", fits, data, options)
+    else:
+        method = f"{len(draw.split[1]):,} rows drawn at random"
+        held_out = _predict_held_out(method, [(estimator(), draw.split)], data, options)
+    if not trials:
+        return Tuning(estimator(), held_out, None)
+    description = {
+        "tuned": recipe.tuned,
+        "metric": metric,
+        "trials": len(trials),
+        "folds": len(folds),
+        "rows": len(sample),
+    }
+    return Tuning(estimator(), held_out, description, _best(trials).search)
+
+
+def _shuffled(data: Dataset, seed: int) -> Indices:
+    """The rows in a random order, any stretch of which holds the classes in proportion."""
+    order = np.random.default_rng(seed).permutation(len(data))
+    if not data.target.labels:
+        return order
+    order = order[np.argsort(data.y[order], kind="stable")]
+    sizes, codes = np.bincount(data.y), data.y[order]
+    rank = np.arange(len(data)) - (np.cumsum(sizes) - sizes)[codes]
+    # Two rows of each class come first, so that no sample lacks a rare one.
+    return order[np.argsort(np.maximum(rank - 1, 0) / sizes[codes], kind="stable")]
+
+
+def _folds(data: Dataset, count: int, seed: int) -> list[Split]:
+    """Rows dealt out class by class. A class's only row is never held out: no fit lacks a class."""
+    order = np.random.default_rng(seed).permutation(len(data))
+    if data.target.labels:
+        order = order[np.bincount(data.y)[data.y[order]] > 1]
+        order = order[np.argsort(data.y[order], kind="stable")]
+    count = min(count, len(order))
+    tests = [np.sort(order[fold::count]) for fold in range(count)]
+    return [(np.delete(np.arange(len(data)), test), test) for test in tests]
+
+
+def _metric(recipe: Recipe, sample: Dataset, options: Namespace) -> str:
+    if options.metric:
+        if options.metric not in (known := get_scorer_names()):
+            nearest = difflib.get_close_matches(options.metric, known, cutoff=0.0)
+            raise ValueError(
+                f"--metric {options.metric} is unknown. Nearest: {', '.join(nearest)}."
+            )
+        return str(options.metric)
+    if not sample.target.labels:
+        return "neg_root_mean_squared_error"
+    if options.class_weight:
+        return "balanced_accuracy"
+    in_every_fold = np.bincount(sample.y).min() >= options.folds
+    is_logistic = hasattr(recipe.estimator, "predict_proba")
+    return "neg_log_loss" if is_logistic and in_every_fold else "accuracy"
+
+
+def _search(
+    pipeline: Pipeline,
+    recipe: Recipe,
+    sample: Dataset,
+    folds: list[Split],
+    metric: str,
+    options: Namespace,
+) -> list[_Trial]:
+    """A path along the strength for each candidate of one setting after another."""
+
+    def path(settings: dict[str, Any]) -> list[_Trial]:
+        grid = {_STEP + key: [value] for key, value in settings.items()}
+        grid[f"{_STEP}{recipe.strength}"] = recipe.strengths or list(np.logspace(-3, 3, 7))
+        search = GridSearchCV(pipeline, grid, scoring=metric, cv=folds, refit=False)
+        weights = {} if sample.weights is None else {f"{_STEP}sample_weight": sample.weights}
+        results = search.fit(sample.X, sample.y, **weights).cv_results_
+        scores = np.column_stack([results[f"split{k}_test_score"] for k in range(len(folds))])
+        bar.update()
+        return [
+            _Trial({key.removeprefix(_STEP): value for key, value in each.items()}, row, search)
+            for each, row in zip(results["params"], scores, strict=True)
+        ]
+
+    # Only the final fit's warnings concern the user: its certificate is the one that is shown.
+    with console.progress("Tuning", "paths") as bar, warnings.catch_warnings(action="ignore"):
+        current = {key: values[0] for key, values in recipe.candidates.items()}
+        trials = path(current)
+        for key, values in recipe.candidates.items():
+            for value in values[1:]:
+                trials += path(current | {key: value})
+            current[key] = _best(trials).settings[key]
+    return trials
+
+
+def _best(trials: list[_Trial], without_fold: int | None = None) -> _Trial:
+    scores = np.array([trial.fold_scores for trial in trials])
+    means = (scores if without_fold is None else np.delete(scores, without_fold, 1)).mean(axis=1)
+    if np.isnan(means).all():
+        raise ValueError("No setting could be scored. Choose another --metric, or fewer --folds.")
+    # Rounding lets ties go to the first trial, which has the strongest penalty.
+    return trials[int(np.nanargmax(means.astype(np.float32)))]
+
+
+def _predict_held_out(
+    method: str, fits: list[tuple[Any, Split]], data: Dataset, options: Namespace
+) -> HeldOut:
+    predicted, scores = [], []
+    with console.progress("Scoring", "fits") as bar, warnings.catch_warnings(action="ignore"):
+        for estimator, (train, test) in fits:
+            encoder, rows = data.encoder(options.scale), data.take(train)
+            estimator.fit(encoder.fit_transform(rows.X), rows.y, sample_weight=rows.weights)
+            X = encoder.transform(data.X[test])
+            predicted.append(estimator.predict(X))
+            if data.target.labels:
+                scores.append(estimator.decision_function(X))
+            bar.update()
+    held = np.concatenate([test for _, (_, test) in fits])
+    weights = None if data.weights is None else data.weights[held]
+    all_scores = np.concatenate(scores) if scores else None
+    return HeldOut(method, data.y[held], np.concatenate(predicted), all_scores, weights)

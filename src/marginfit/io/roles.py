@@ -1,0 +1,117 @@
+"""What each column of a table is: numbers, categories, or something a model should not learn."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from marginfit.io.messages import quote, warn
+from marginfit.io.names import numbered_name
+from marginfit.io.numbers import Numbers
+from marginfit.io.rows import Rows
+from marginfit.io.spelling import Categories, Spelling, require_numbers
+from marginfit.runtime.arrays import Floats
+
+Kind = Literal["numeric", "categorical", "aside"]
+
+_FEW = 20
+_FEW_LEVELS = 10
+_FEW_WORDS = 3
+_STRAY_SHARE = 0.1
+_WORDS_IN_PROSE = 6
+_CURE = ", or pass the column to --categorical or --ignore"
+# id, user_id, userId, ID_number, "Row", and what pandas and R call an index.
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|row.?names?|no\.?|#|unnamed: \d+"
+    r"|__index_level_\d+__)$)|[a-z](Id|ID)$"
+)
+_DATE = re.compile(
+    r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/.])\d\d?\3(\d\d){1,2}(\D|$)"
+    r"|(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?,)[ -](\d\d){1,2}(\D|$)"
+)
+_QUANTITY = re.compile(r"[(+-]?[\d.,]*\d ?([^\d]*)")
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()  # of a categorical column
+    reason: str = ""  # for setting it aside
+
+
+def decide_role(rows: Rows, name: str, spelling: Spelling, forced: Kind | None) -> Role:
+    """The column's role: the one ``forced`` on it by the user, or else what its cells suggest."""
+    if forced == "aside":
+        return Role(name, "aside", reason="by request")
+    if forced == "categorical":
+        return _categorical(name, spelling.categories(rows, name))
+    numbers = spelling.numbers(rows, name)
+    if forced == "numeric" or not numbers.stray.any():
+        values = require_numbers(numbers, rows, name, _CURE)
+        reason = "" if forced else _why_not_numbers(name, values[numbers.present], rows.has_header)
+        return Role(name, "aside" if reason else "numeric", reason=reason)
+    categories = spelling.categories(rows, name)
+    if are_numbers_with_strays(numbers, categories):
+        require_numbers(numbers, rows, name, _CURE)
+    reason = _why_not_categories(rows, name, categories)
+    if 4 * numbers.present.sum() >= numbers.stray.sum():
+        mixture = f"numbers mixed with text, such as {rows.point_at(name, numbers.stray)}"
+        if reason:
+            return Role(name, "aside", reason=mixture)
+        warn(f"Taken as categories: {mixture}. See --numeric and --missing.")
+    return Role(name, "aside", reason=reason) if reason else _categorical(name, categories)
+
+
+def are_numbers_with_strays(numbers: Numbers, categories: Categories) -> bool:
+    """Whether the words in a column are faults, unlike those of 0, 1, 2, 3+ or of ticket codes."""
+    strays, present = numbers.stray.sum(), numbers.present.sum()
+    if strays <= _STRAY_SHARE * (present + strays):
+        return True
+    words = len(np.unique(categories.codes[numbers.stray]))
+    values = len(np.unique(categories.codes[numbers.present]))
+    return words <= _FEW_WORDS and values > min(_FEW_LEVELS, present / 2 + words)
+
+
+def _categorical(name: str, categories: Categories) -> Role:
+    categories.warn_of_merges(name)
+    return Role(name, "categorical", categories.labels)
+
+
+def _why_not_numbers(name: str, values: Floats, has_header: bool) -> str:
+    if not len(values):
+        return "empty"
+    if values.min() == values.max():
+        return "constant"
+    if (values != np.round(values)).any():
+        return ""
+    distinct = len(np.unique(values))
+    if distinct == len(values):
+        nearly_gapless = distinct >= _FEW and np.ptp(values) < 2 * distinct
+        counting = distinct > _FEW_WORDS and values[0] in (0, 1) and (np.diff(values) == 1).all()
+        if nearly_gapless or counting or (has_header and name == numbered_name(0)):
+            return "row number"
+    return "identifier" if 2 * distinct > len(values) and _IDENTIFIER_NAME.search(name) else ""
+
+
+def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
+    keys = [key for key in categories.keys if key]
+    if len(categories.keys) == 1:
+        return "constant"
+    filled = categories.filled
+    if len(keys) <= _FEW:
+        return "identifier or free text" if len(keys) == filled.sum() > _FEW_WORDS else ""
+    sample = keys[:: 1 + len(keys) // 1_000]
+    if 2 * sum(1 for key in sample if _DATE.match(key)) > len(sample):
+        return "dates"
+    units = Counter(match[1] for key in sample if (match := _QUANTITY.fullmatch(key)))
+    if any(unit and count > 0.9 * len(sample) for unit, count in units.items()):
+        raise ValueError(
+            f"{rows.owner}: {rows.point_at(name, filled)}, and the cells below it are numbers with "
+            f"text attached.\nLeave the bare numbers, or pass {quote(name)} to --categorical or "
+            "--ignore."
+        )
+    is_prose = np.mean([len(key.split()) for key in sample]) >= _WORDS_IN_PROSE
+    return "identifier or free text" if is_prose or 2 * len(keys) > filled.sum() else ""
