@@ -1,0 +1,77 @@
+"""Platt scaling: a sigmoid from an SVM's held-out decision values to probabilities."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from marginfit.estimators.kernel_task import Guess, KernelTask, Part
+from marginfit.problem.kernel_problem import KernelSolution
+from marginfit.runtime.arrays import Floats, Indices, Mask
+from marginfit.solvers.effort import Effort
+
+_FOLDS = 5
+# The folds' decision values feed only two numbers, so they need few digits.
+_FOLD_TOL = 1e-3
+# Probabilities must rise with the decision value, even where it tells nothing.
+_LEAST_SLOPE = 1e-6
+
+
+def calibrate(
+    task: KernelTask,
+    part: Part,
+    solution: KernelSolution,
+    shuffled: Indices,
+    max_iter: int,
+) -> tuple[float, float]:
+    """The slope and offset that turn decision values into the log-odds of the positive class.
+
+    Rows count by their sample weights alone: class weights move the SVM, not the truth.
+    """
+    is_positive = np.isinf(part.loss.upper)
+    if 1 < np.count_nonzero(is_positive) < len(is_positive) - 1:
+        decisions = _held_out(task, part, solution, _folds(is_positive, shuffled), max_iter)
+    else:  # a class of one row cannot be both trained on and held out
+        decisions = task.scores(solution, part.rows, part.rows)
+    return _fit_sigmoid(decisions, is_positive, task.sample_weights[part.rows])
+
+
+def _folds(is_positive: Mask, shuffled: Indices) -> Indices:
+    """Each row's fold. The rows of each class are dealt out in the order of ``shuffled``."""
+    folds = np.empty(len(shuffled), np.intp)
+    folds[np.lexsort([shuffled, is_positive])] = np.arange(len(folds)) % _FOLDS
+    return folds
+
+
+def _held_out(
+    task: KernelTask, part: Part, solution: KernelSolution, folds: Indices, max_iter: int
+) -> Floats:
+    decisions = np.empty(len(folds))
+    for fold in np.unique(folds):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        rows = part.rows[train]
+        guess = Guess(solution.pull[train], solution.intercept, solution.coef, 1.0)
+        fitted = task.solve(Part(rows, part.loss.take(train)), _FOLD_TOL, Effort(max_iter), guess)
+        decisions[test] = task.scores(fitted, rows, part.rows[test])
+    return decisions
+
+
+def _fit_sigmoid(decisions: Floats, is_positive: Mask, weights: Floats) -> tuple[float, float]:
+    """Maximum likelihood, on Platt's targets, which stop short of 0 and 1."""
+    # Weights under 1 are not counts of rows, and must not make the targets vague.
+    counts = weights / min(weights.mean(), 1.0)
+    positives, negatives = counts @ is_positive, counts @ ~is_positive
+    targets = np.where(is_positive, (positives + 1.0) / (positives + 2.0), 1.0 / (negatives + 2.0))
+    centre, spread = float(decisions.mean()), float(decisions.std())
+    spread = spread if spread > 1e-9 else 1.0
+    standard, shares = (decisions - centre) / spread, weights / weights.sum()
+
+    def loss(line: Floats) -> tuple[float, Floats]:
+        log_odds = line[0] * standard + line[1]
+        errors = shares * (expit(log_odds) - targets)
+        value = shares @ (np.logaddexp(0.0, log_odds) - targets * log_odds)
+        return float(value), np.array([errors @ standard, errors.sum()])
+
+    start = [1.0, np.log((positives + 1.0) / (negatives + 1.0))]
+    bounds, options = [(_LEAST_SLOPE, None), (None, None)], {"ftol": 1e-13, "gtol": 1e-9}
+    slope, offset = minimize(loss, start, jac=True, bounds=bounds, options=options).x
+    return float(slope / spread), float(offset - slope * centre / spread)

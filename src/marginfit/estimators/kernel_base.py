@@ -1,0 +1,222 @@
+"""What SVC and SVR share: the steps of a fit, its fitted state, and decision values."""
+
+from __future__ import annotations
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted
+
+from marginfit.estimators import parameters
+from marginfit.estimators.kernel_inputs import call_kernel, check_rows, count_rows
+from marginfit.estimators.kernel_scores import expansion, tiles_for
+from marginfit.estimators.kernel_task import Guess, KernelTask, Part
+from marginfit.estimators.progress import gap_bar, warn_if_short
+from marginfit.problem.certificate import combine
+from marginfit.problem.kernel_cache import Stored
+from marginfit.problem.kernel_problem import KernelSolution
+from marginfit.problem.kernel_tiles import Gram
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.threads import using_cores
+from marginfit.solvers.effort import Effort
+
+DEFAULT_MAX_ITER = 1000
+# A default path runs from a C at which all rows together hardly bend the model, to one at which
+# a single row can move its own score by many margins.
+_LEAST_TOTAL_PULL, _MOST_SINGLE_PULL = 10.0, 300.0
+_SHARED_PARAMETERS = """C : float
+        The weight of the loss; a smaller C gives a smoother model.
+    p : float
+        The slack exponent, any real number from 1.
+    kernel : {"rbf", "poly", "linear", "laplacian", "precomputed"} or callable
+        A callable takes two sets of rows and returns their matrix of kernel values.
+    degree : int
+        Of the polynomial kernel ``(gamma x·z + coef0) ** degree``.
+    gamma : float, "scale" or "auto"
+        ``"scale"`` is ``1 / (n_features * X.var())`` and ``"auto"`` is ``1 / n_features``.
+    coef0 : float
+        The polynomial kernel's constant.
+    tol : float
+        The relative duality gap to reach.
+    cache_size : float
+        The megabytes in which kernel values may be kept.
+    max_iter : int
+        The most outer iterations. The default, -1, is enough.
+    warm_start : bool
+        Whether a new fit on the same rows starts from the last one's coefficients.
+    n_jobs : int, optional
+        The cores to use. By default all, or a joblib worker's share.
+    verbose : bool
+        Whether to show a progress bar that follows the gap."""
+
+
+class KernelModel(BaseEstimator, metaclass=ABCMeta):
+    """A fit is ``_solve(_prepare(...))``. A path prepares once, and solves for many C."""
+
+    _path_parameter: ClassVar[str] = "C"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared_parameters}", _SHARED_PARAMETERS)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model and certify it. A weight of k counts as k copies of the row."""
+        with using_cores(parameters.check_n_jobs(self.n_jobs)):
+            return self._solve(self._prepare(X, y, sample_weight))
+
+    @property
+    def coef_(self) -> Any:
+        """The weights of a linear kernel, one row for each problem."""
+        if not self.__sklearn_is_fitted__() or self._coef is None:
+            raise AttributeError("coef_ exists only after a fit with kernel='linear'.")
+        return _like(self.support_vectors_, self._coef)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "dual_coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    @abstractmethod
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:
+        """Check the data and the kernel, and record the columns and classes."""
+
+    @abstractmethod
+    def _parts(self, task: KernelTask, cost: Floats, p: float) -> list[Part]:
+        """Check the other parameters, and state the problems."""
+
+    @abstractmethod
+    def _store(
+        self,
+        task: KernelTask,
+        parts: list[Part],
+        solutions: list[KernelSolution],
+        n_iter: list[int],
+    ) -> None:
+        """Set the fitted attributes in scikit-learn's shapes."""
+
+    @abstractmethod
+    def _old_pulls(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
+        """Each problem's pull, from ``dual_coef_`` spread out to a column for each row."""
+
+    def _score_size(self, task: KernelTask) -> float:
+        """The size of the scores that the targets ask for."""
+        return 1.0
+
+    def _default_grid(self, task: KernelTask, n_points: int) -> Floats:
+        """Rising values of C, from a nearly constant model to a nearly hard margin."""
+        p, weights = parameters.check_exponent(self.p), task.row_weights
+        unit = self._score_size(task) ** (2.0 - p) / (p * (abs(task.feature_variance()) or 1.0))
+        ends = _LEAST_TOTAL_PULL / weights.sum(), _MOST_SINGLE_PULL / weights.mean()
+        return unit * np.geomspace(*ends, n_points)
+
+    def _solve(self, task: KernelTask) -> Self:
+        C, name = parameters.check_cost(self.C), type(self).__name__
+        parts = self._parts(task, C * task.row_weights, parameters.check_exponent(self.p))
+        tol = parameters.check_tol(self.tol)
+        max_iter = parameters.check_max_iter(self.max_iter, DEFAULT_MAX_ITER)
+        guesses = task.guesses(C)
+        if parameters.check_flag("warm_start", self.warm_start) and guesses is None:
+            guesses = self._warm_guesses(task, parts, C)
+        with gap_bar(name, tol, len(parts), shown=bool(self.verbose)) as reporters:
+            efforts = [Effort(max_iter, reporter) for reporter in reporters]
+            solutions = task.solve_all(parts, tol, efforts, guesses)
+        task.last = C, solutions
+        self.certificate_ = combine([solution.certificate for solution in solutions])
+        self.fit_status_ = int(not self.certificate_.converged)
+        self.shape_fit_ = tuple(getattr(task.X, "shape", (count_rows(task.X),)))
+        self.intercept_ = np.array([solution.intercept for solution in solutions])
+        self._coef = np.array([each.coef for each in solutions]) if task.matrix is None else None
+        self._kernel, self._fitted_C = task.kernel, C
+        self._store(task, parts, solutions, [effort.iterations for effort in efforts])
+        warn_if_short(name, self.certificate_, tol, _advice(task, solutions, efforts, tol))
+        return self
+
+    def _store_support(self, task: KernelTask, rows: Indices, dual_coef: Floats) -> None:
+        support = task.kept[rows]
+        self.support_ = support.astype(np.int32)
+        if task.kernel.name == "precomputed":
+            self.support_vectors_ = np.empty((0, 0))
+        elif task.kernel.name == "callable":
+            self.support_vectors_ = _safe_indexing(task.X, support)
+        else:
+            self.support_vectors_ = task.X[support].astype(np.float64, copy=False)
+        self.dual_coef_ = _like(self.support_vectors_, dual_coef)
+
+    def _warm_guesses(self, task: KernelTask, parts: list[Part], C: float) -> list[Guess] | None:
+        """The fitted model, unless the data has changed shape since."""
+        shape = tuple(getattr(task.X, "shape", (count_rows(task.X),)))
+        if getattr(self, "shape_fit_", None) != shape or len(self.intercept_) != len(parts):
+            return None
+        table = np.zeros((self.dual_coef_.shape[0], shape[0]))
+        table[:, self.support_] = _dense(self.dual_coef_)
+        pulls = self._old_pulls(task, parts, table[:, task.kept])
+        coefs = [None] * len(parts) if self._coef is None else self._coef
+        models = zip(pulls, self.intercept_, coefs, strict=True)
+        return [
+            Guess(pull, intercept, coef, C / self._fitted_C) for pull, intercept, coef in models
+        ]
+
+    def _scores(self, X: Any) -> Floats:
+        """The decision values of each problem, one column each."""
+        check_is_fitted(self)
+        X = check_rows(self, X, reset=False)
+        if self._coef is not None:
+            scores: Floats = X @ self._coef.T
+        elif len(self.support_) == 0:
+            scores = np.zeros((count_rows(X), len(self.intercept_)))
+        else:
+            dual_coef = _dense(self.dual_coef_)
+            with using_cores(parameters.check_n_jobs(self.n_jobs)):
+                batches = [expansion(*each, dual_coef, self.n_support_) for each in self._grams(X)]
+            scores = np.concatenate(batches)
+        return scores + self.intercept_
+
+    def _grams(self, X: Any) -> Iterable[tuple[Gram, int]]:
+        if self._kernel.name == "precomputed":
+            values = X[:, self.support_]
+        elif self._kernel.name == "callable":
+            values = call_kernel(self.kernel, X, self.support_vectors_)
+        else:
+            return tiles_for(self._kernel, self.support_vectors_, X)
+        return [(Stored(np.ascontiguousarray(values.T, dtype=np.float64)), len(values))]
+
+
+def _like(vectors: Any, values: Floats) -> Any:
+    """Coefficients are sparse if the training rows were, as in scikit-learn."""
+    return type(vectors)(values) if sp.issparse(vectors) else values
+
+
+def _dense(values: Any) -> Floats:
+    dense: Floats = values.toarray() if sp.issparse(values) else values
+    return dense
+
+
+def _advice(
+    task: KernelTask, solutions: Sequence[KernelSolution], efforts: Sequence[Effort], tol: float
+) -> str:
+    """The likely cause, should the fit have stopped short."""
+    matrix = task.matrix
+    if matrix is not None and not matrix.semidefinite:
+        cure = "Use coef0 >= 0." if task.kernel.name == "poly" else "Check how it is computed."
+        return (
+            "The kernel is not positive semidefinite, so the problem is not convex and no fit "
+            f"can be certified. {cure}"
+        )
+    if any(effort.is_spent for effort in efforts):
+        return f"It used all of max_iter={efforts[0].max_iter}: raise that, or loosen tol."
+    scale = "Scale the columns, for example with StandardScaler, lower C or loosen tol."
+    if matrix is not None and max(solution.noise for solution in solutions) > 0.1 * tol:
+        return (
+            f"Kernel values reach {matrix.diagonal.max():.1g}, and at this C their rounding in "
+            f"float64 is more than tol allows. {scale}"
+        )
+    return f"The gap stopped falling: C is too large for so badly conditioned a kernel. {scale}"

@@ -1,0 +1,48 @@
+"""Decision values of new rows: Σ βᵢ K(xᵢ, x) in float64, on the tiles that fitting uses."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfit.problem.kernel_tiles import Gram, Tiles
+from marginfit.problem.kernels import Kernel
+from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.threads import side_by_side
+
+# New rows are copied in batches of this many entries, and scored in tiles of this many rows.
+_BATCH_ENTRIES = 2**22
+_TILE_ROWS = 256
+
+
+def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[Gram, int]]:
+    """K[vectors, batch] and the batch's length, for each batch of X, dense or sparse."""
+    frame = kernel.frame(vectors)
+    sources = frame.place(vectors)
+    stays_sparse = sp.issparse(vectors) and sp.issparse(X)
+    length = X.shape[0] if stays_sparse else _TILE_ROWS + _BATCH_ENTRIES // X.shape[1]
+    for start in range(0, X.shape[0], length):
+        batch = X if length >= X.shape[0] else X[start : start + length]
+        if sp.issparse(vectors) != sp.issparse(batch):
+            batch = batch.toarray() if sp.issparse(batch) else sp.csr_array(batch)
+        yield Tiles(frame, sources, frame.place(batch)), batch.shape[0]
+
+
+def expansion(gram: Gram, n_rows: int, dual_coef: Floats, n_support: Array) -> Floats:
+    """One column for each problem, from ``dual_coef`` in scikit-learn's layout."""
+    vectors, rows = np.arange(dual_coef.shape[1]), np.arange(n_rows)
+    if len(dual_coef) == 1:
+        return gram.apply(vectors, dual_coef[0], rows)[:, None]
+    classes = [slice(*ends) for ends in pairwise([0, *np.cumsum(n_support)])]
+    first, second = np.triu_indices(len(classes), 1)
+
+    def tile(start: int) -> Floats:
+        # A class's kernel values serve all the pairs that it is in.
+        part = rows[start : start + _TILE_ROWS]
+        sums = np.array([dual_coef[:, own] @ gram.block(vectors[own], part) for own in classes])
+        both: Floats = sums[first, second - 1] + sums[second, first]
+        return both.T
+
+    return np.concatenate(side_by_side(tile, range(0, n_rows, _TILE_ROWS)))

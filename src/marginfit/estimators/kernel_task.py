@@ -1,0 +1,154 @@
+"""Checked data for a kernel machine, and what one solve on it leaves for the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from marginfit.estimators.inputs import store
+from marginfit.estimators.kernel_inputs import call_kernel, state_kernel
+from marginfit.estimators.parameters import check_positive
+from marginfit.problem.kernel_matrix import KernelMatrix
+from marginfit.problem.kernel_problem import KernelProblem, KernelSolution
+from marginfit.problem.kernels import Kernel
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.threads import cores, side_by_side
+from marginfit.solvers.choose import Start
+from marginfit.solvers.effort import Effort
+from marginfit.solvers.kernel_choose import solve_kernel
+from marginfit.solvers.linear_kernel import solve_linear_kernel
+
+Result = TypeVar("Result")
+
+_MEGABYTE = 2**20
+# On fewer rows a solve is mostly Python, and threads would only queue for the GIL.
+_WORTH_THREADS = 400
+_SAMPLED_ROWS = 256
+
+
+class Part(NamedTuple):
+    """One problem of a fit: the loss on some of the task's rows."""
+
+    rows: Indices
+    loss: PowerLoss
+
+
+class Guess(NamedTuple):
+    """Where a problem starts: a model that was fitted when C was ``growth`` times smaller."""
+
+    pull: Floats
+    intercept: float
+    coef: Floats | None
+    growth: float
+
+
+@dataclass
+class KernelTask:
+    """The task's rows are those of X that have weight, which ``kept`` lists.
+
+    ``targets`` holds numbers, or positions in ``classes_``. A linear kernel has no ``matrix``.
+    """
+
+    X: Any
+    kept: Indices
+    targets: Array
+    sample_weights: Floats
+    row_weights: Floats
+    kernel: Kernel
+    matrix: KernelMatrix | None
+    memory: float
+    last: tuple[float, list[KernelSolution]] | None = None  # C, and what was found with it
+
+    @classmethod
+    def of(
+        cls, estimator: Any, X: Any, targets: Array, sample_weights: Floats, row_weights: Floats
+    ) -> KernelTask:
+        """``row_weights`` are the sample weights times the class weights."""
+        megabytes = check_positive("cache_size", estimator.cache_size, "Give it in megabytes.")
+        kept, is_whole = np.flatnonzero(row_weights), row_weights.all()
+        kernel = state_kernel(estimator, X, sample_weights * (row_weights > 0.0))
+        if kernel.name == "linear":
+            matrix = None
+        elif kernel.name in ("precomputed", "callable"):
+            given = X if kernel.name == "precomputed" else call_kernel(estimator.kernel, X, X)
+            matrix = KernelMatrix.given(given if is_whole else given[np.ix_(kept, kept)])
+        else:
+            matrix = KernelMatrix.computed(kernel, X if is_whole else X[kept])
+        weights = sample_weights[kept], row_weights[kept]
+        return cls(X, kept, targets[kept], *weights, kernel, matrix, megabytes * _MEGABYTE)
+
+    def guesses(self, C: float) -> list[Guess] | None:
+        """The last solve's models, as starts for this C."""
+        if self.last is None:
+            return None
+        before, solutions = self.last
+        return [Guess(each.pull, each.intercept, each.coef, C / before) for each in solutions]
+
+    def solve_all(
+        self,
+        parts: Sequence[Part],
+        tol: float,
+        efforts: Sequence[Effort],
+        guesses: Sequence[Guess] | None,
+    ) -> list[KernelSolution]:
+        """Several problems run side by side, on one store of kernel values if that fits."""
+        if self.matrix is not None:
+            reused = len(parts) > 1 or self.last is not None
+            self.matrix = self.matrix.kept_whole(self.memory, reused=reused)
+            if len(parts) == 1:
+                self.matrix = self.matrix.with_row_cache(parts[0].rows, self.memory)
+
+        def solve_one(share: KernelTask, index: int) -> KernelSolution:
+            guess = guesses[index] if guesses else None
+            solution = share.solve(parts[index], tol, efforts[index], guess)
+            efforts[index].show(solution.certificate.relative_gap)
+            return solution
+
+        return self.for_each(parts, solve_one)
+
+    def for_each(
+        self, parts: Sequence[Part], job: Callable[[KernelTask, int], Result]
+    ) -> list[Result]:
+        """``job(task, index)`` for each part, where the task has that job's share of the memory."""
+        if max(len(part.rows) for part in parts) < _WORTH_THREADS:
+            return [job(self, index) for index in range(len(parts))]
+        share = replace(self, memory=self.memory / min(cores(), len(parts)))
+        return side_by_side(partial(job, share), range(len(parts)))
+
+    def solve(self, part: Part, tol: float, effort: Effort, guess: Guess | None) -> KernelSolution:
+        if self.matrix is None:
+            start = None
+            if guess is not None and guess.coef is not None:
+                start = Start(guess.coef, np.asarray(guess.intercept), guess.pull * guess.growth)
+            features = store(self._features(part.rows), centre=True)
+            return solve_linear_kernel(features, part.loss, tol, effort, start)
+        matrix = self.matrix.with_row_cache(part.rows, self.memory)
+        problem = KernelProblem(matrix, part.rows, part.loss)
+        if guess is None:
+            return solve_kernel(problem, tol, effort, None)
+        return solve_kernel(problem, tol, effort, guess.pull, guess.growth)
+
+    def scores(self, solution: KernelSolution, fitted: Indices, rows: Indices) -> Floats:
+        """The decision values on some rows, of a model that was fitted on others."""
+        if self.matrix is None:
+            scores: Floats = self._features(rows) @ solution.coef
+        else:
+            support = np.flatnonzero(solution.pull)
+            scores = self.matrix.fast.apply(fitted[support], solution.pull[support], rows)
+        return scores + solution.intercept
+
+    def feature_variance(self) -> float:
+        """The rows' mean squared distance from their centre in feature space, from a sample."""
+        rows = np.arange(0, len(self.kept), 1 + len(self.kept) // _SAMPLED_ROWS)
+        if self.matrix is None:
+            return float(store(self._features(rows), centre=True).squares.sum()) / len(rows)
+        block = self.matrix.exact.block(rows, rows)
+        return float(block.diagonal().mean() - block.mean())
+
+    def _features(self, rows: Indices) -> Any:
+        return self.X if len(rows) == self.X.shape[0] else self.X[self.kept[rows]]

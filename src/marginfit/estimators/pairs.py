@@ -1,0 +1,67 @@
+"""One against one: a problem for each pair of classes, and how their answers are put together.
+
+Pairs are in scikit-learn's order, (0, 1), (0, 2), ..., (1, 2), ..., and a positive decision
+value speaks for the first class of its pair. With only two classes it speaks for the second.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+from scipy.special import expit
+
+from marginfit.estimators.kernel_task import Part
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.runtime.arrays import Array, Floats, Indices
+
+# Pairwise probabilities are kept this far from 0 and 1, as in LIBSVM.
+_LEAST_PROBABILITY = 1e-7
+_COUPLED_ENTRIES = 2**20
+
+
+def pair_problems(codes: Indices, n_classes: int, cost: Floats, p: float) -> list[Part]:
+    members, parts = [np.flatnonzero(codes == code) for code in range(n_classes)], []
+    for first, second in combinations(members, 2):
+        rows = np.concatenate([first, second])
+        signs = np.repeat([-1.0, 1.0] if n_classes == 2 else [1.0, -1.0], [len(first), len(second)])
+        parts.append(Part(rows, PowerLoss.hinge(signs, cost[rows], p)))
+    return parts
+
+
+def table_places(codes: Indices, parts: Sequence[Part]) -> list[tuple[Indices, Indices]]:
+    """Where each pair's pulls lie in a table with a column per row and a line per *other* class."""
+    places = []
+    for part in parts:
+        own = codes[part.rows]
+        places.append((np.where(own == own[0], own[-1] - 1, own[0]), part.rows))
+    return places
+
+
+def tally(decisions: Floats, n_classes: int) -> tuple[Floats, Floats]:
+    """Each class's votes, and the sum of the decision values in its favour."""
+    first, second = (np.eye(n_classes)[codes] for codes in np.triu_indices(n_classes, 1))
+    return (decisions > 0.0) @ (first - second) + second.sum(axis=0), decisions @ (first - second)
+
+
+def couple(log_odds: Floats, n_classes: int) -> Floats:
+    """Class probabilities from those of the pairs: the second method of Wu, Lin and Weng (2004).
+
+    It minimises Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² subject to Σp = 1, which is one linear system per row.
+    """
+    step = 1 + _COUPLED_ENTRIES // n_classes**2
+    batches = (log_odds[start : start + step] for start in range(0, len(log_odds), step))
+    return np.concatenate([_couple_batch(batch, n_classes) for batch in batches])
+
+
+def _couple_batch(log_odds: Floats, n_classes: int) -> Floats:
+    first, second = np.triu_indices(n_classes, 1)
+    wins = np.zeros((len(log_odds), n_classes, n_classes))
+    wins[:, first, second] = expit(log_odds).clip(_LEAST_PROBABILITY, 1.0 - _LEAST_PROBABILITY)
+    wins[:, second, first] = 1.0 - wins[:, first, second]
+    # Adding a matrix of ones changes nothing where Σp = 1, and makes the system definite.
+    system: Array = 1.0 - wins * wins.transpose(0, 2, 1)
+    system[:, range(n_classes), range(n_classes)] += np.square(wins).sum(axis=1)
+    shares = np.linalg.solve(system, np.ones((len(log_odds), n_classes, 1)))[..., 0]
+    shares = np.maximum(shares, np.finfo(np.float64).eps * shares.max(axis=1, keepdims=True))
+    probabilities: Floats = shares / shares.sum(axis=1, keepdims=True)
+    return probabilities

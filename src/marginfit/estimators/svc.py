@@ -1,0 +1,228 @@
+"""Kernel support vector classification, for any slack exponent."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from marginfit.estimators import inputs, pairs, parameters
+from marginfit.estimators.calibration import calibrate
+from marginfit.estimators.kernel_base import DEFAULT_MAX_ITER, KernelModel
+from marginfit.estimators.kernel_inputs import check_kernel_name, check_rows, count_rows
+from marginfit.estimators.kernel_task import KernelTask, Part
+from marginfit.problem.kernel_problem import KernelSolution
+from marginfit.runtime.arrays import Array, Floats
+
+
+def _has_probabilities(model: Any) -> bool:
+    if not model.probability:
+        raise AttributeError("Probabilities need SVC(probability=True).")
+    return True
+
+
+class SVC(ClassifierMixin, KernelModel):
+    """A kernel SVM that minimises ``‖w‖²/2 + C Σ sᵢ max(0, 1 - yᵢ f(xᵢ))ᵖ``.
+
+    ``s`` holds the sample and class weights. Three classes or more are fitted one against one.
+    ``shrinking`` is accepted and has no effect.
+
+    Parameters
+    ----------
+    {shared_parameters}
+    class_weight : dict or "balanced", optional
+        Multiplies the sample weight of each row of a class.
+    probability : bool
+        Whether to calibrate probabilities, by five-fold cross-validation. ``predict`` and
+        ``decision_function`` then follow them.
+    decision_function_shape : {"ovr", "ovo"}
+        Whether ``decision_function`` has a column for each class or for each pair.
+    break_ties : bool
+        Whether tied votes go to the class with the larger decision values, or else to the first.
+    random_state : int or RandomState, optional
+        Deals out the folds of the calibration. None deals them the same way every time.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_weight_ : ndarray of shape (n_classes,)
+    support_ : ndarray of shape (n_SV,)
+    support_vectors_ : array or sparse matrix of shape (n_SV, n_features)
+    n_support_ : ndarray of shape (n_classes,)
+    dual_coef_ : array or sparse matrix of shape (n_classes - 1, n_SV)
+    intercept_ : ndarray of shape (n_pairs,)
+    probA_, probB_ : ndarray of shape (n_pairs,), or empty without ``probability``
+    n_iter_ : ndarray of shape (n_pairs,)
+    fit_status_ : int
+    shape_fit_ : tuple of int
+    certificate_ : Certificate
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        p: float = 1,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-4,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        class_weight: Any = None,
+        probability: bool = False,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        shrinking: bool = True,
+    ) -> None:
+        self.C = C
+        self.p = p
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.class_weight = class_weight
+        self.probability = probability
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.shrinking = shrinking
+
+    def decision_function(self, X: Any) -> Floats:
+        """One value per class or pair; for two classes, that of ``classes_[1]`` alone.
+
+        With ``probability=True`` these are log-odds, or log-probabilities if there is one per class.
+        """
+        decisions = self._decisions(X)
+        if len(self.classes_) == 2:
+            return decisions[:, 0]
+        if self.decision_function_shape == "ovr":
+            return self._class_scores(decisions, break_ties=True)
+        if not self.probA_.size:
+            return decisions
+        first, second = np.triu_indices(len(self.classes_), 1)
+        log_probabilities = self._class_scores(decisions, break_ties=True)
+        return log_probabilities[:, first] - log_probabilities[:, second]
+
+    def predict(self, X: Any) -> Array:
+        """The class with the most votes or, with ``probability=True``, the most probable one."""
+        decisions = self._decisions(X)
+        if len(self.classes_) == 2:
+            winners = (decisions[:, 0] > 0.0).astype(np.intp)
+        else:
+            winners = self._class_scores(decisions, break_ties=self.break_ties).argmax(axis=1)
+        labels: Array = self.classes_.take(winners)
+        return labels
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class."""
+        log_odds = self._log_odds(X)
+        if len(self.classes_) > 2:
+            return pairs.couple(log_odds, len(self.classes_))
+        probabilities: Floats = expit(log_odds * [-1.0, 1.0])
+        return probabilities
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of ``predict_proba``."""
+        log_odds = self._log_odds(X)
+        if len(self.classes_) > 2:
+            return self._class_scores(log_odds, break_ties=True)
+        logarithms: Floats = log_expit(log_odds * [-1.0, 1.0])
+        return logarithms
+
+    def _decisions(self, X: Any) -> Floats:
+        """Each pair's decision value, as log-odds if the model is calibrated."""
+        scores = self._scores(X)
+        if not self.probA_.size:
+            return scores
+        log_odds: Floats = -self.probA_ * scores + self._offset_sign * self.probB_
+        return log_odds
+
+    def _log_odds(self, X: Any) -> Floats:
+        log_odds = self._decisions(X)
+        if not self.probA_.size:
+            raise NotFittedError("This SVC was fitted with probability=False. Fit it again.")
+        return log_odds
+
+    def _class_scores(self, decisions: Floats, *, break_ties: bool) -> Floats:
+        if self.probA_.size:
+            return np.log(pairs.couple(decisions, len(self.classes_)))
+        votes, confidence = pairs.tally(decisions, len(self.classes_))
+        # Confidence is squeezed into (−1/3, 1/3), so that it never outweighs a vote.
+        return votes + confidence / (3.0 * (np.abs(confidence) + 1.0)) if break_ties else votes
+
+    @property
+    def _offset_sign(self) -> float:
+        """``probB_`` is for the first class of a pair, which two classes alone count as negative."""
+        return 1.0 if len(self.classes_) == 2 else -1.0
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:
+        check_kernel_name(self.kernel)
+        X = check_rows(self, X, reset=True)
+        labels, codes = inputs.encode_labels(self, np.empty(count_rows(X)), y)
+        sample_weights = inputs.check_sample_weight(sample_weight, len(codes))
+        factors = inputs.weigh_classes(self.class_weight, labels, codes, sample_weights)
+        weights = sample_weights * factors[codes]
+        classes, codes = inputs.weighted_classes(labels, codes, weights)
+        task = KernelTask.of(self, X, codes, sample_weights, weights)
+        self.classes_, self.class_weight_ = classes, factors[np.searchsorted(labels, classes)]
+        return task
+
+    def _parts(self, task: KernelTask, cost: Floats, p: float) -> list[Part]:
+        shape = self.decision_function_shape
+        parameters.check_choice("decision_function_shape", shape, ("ovr", "ovo"))
+        parameters.check_flag("probability", self.probability)
+        if parameters.check_flag("break_ties", self.break_ties) and shape == "ovo":
+            raise ValueError("break_ties=True needs one score per class. Use the shape 'ovr'.")
+        return pairs.pair_problems(task.targets, len(self.classes_), cost, p)
+
+    def _store(
+        self,
+        task: KernelTask,
+        parts: list[Part],
+        solutions: list[KernelSolution],
+        n_iter: list[int],
+    ) -> None:
+        codes, n_classes = task.targets, len(self.classes_)
+        table = np.zeros((n_classes - 1, len(codes)))
+        for place, solution in zip(pairs.table_places(codes, parts), solutions, strict=True):
+            table[place] = solution.pull
+        support = np.flatnonzero(table.any(axis=0))
+        support = support[np.argsort(codes[support], kind="stable")]
+        self._store_support(task, support, np.ascontiguousarray(table[:, support]))
+        self.n_support_ = np.bincount(codes[support], minlength=n_classes).astype(np.int32)
+        self.n_iter_ = np.array(n_iter, np.int32)
+        lines = self._calibrate(task, parts, solutions) if self.probability else np.empty((0, 2))
+        self.probA_, self.probB_ = -lines[:, 0], self._offset_sign * lines[:, 1]
+
+    def _calibrate(
+        self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
+    ) -> Floats:
+        seed = 0 if self.random_state is None else self.random_state
+        shuffled = check_random_state(seed).permutation(len(task.targets))
+        max_iter = parameters.check_max_iter(self.max_iter, DEFAULT_MAX_ITER)
+
+        def calibrate_one(share: KernelTask, index: int) -> tuple[float, float]:
+            part = parts[index]
+            return calibrate(share, part, solutions[index], shuffled[part.rows], max_iter)
+
+        return np.array(task.for_each(parts, calibrate_one))
+
+    def _old_pulls(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
+        return [table[place] for place in pairs.table_places(task.targets, parts)]

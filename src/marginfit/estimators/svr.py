@@ -1,0 +1,119 @@
+"""Kernel support vector regression, for any slack exponent."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.kernel_base import KernelModel
+from marginfit.estimators.kernel_inputs import check_kernel_name, check_rows, count_rows
+from marginfit.estimators.kernel_task import Guess, KernelTask, Part
+from marginfit.problem.kernel_problem import KernelSolution
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.runtime.arrays import Floats
+
+
+class SVR(RegressorMixin, KernelModel):
+    """Kernel regression that minimises ``‖w‖²/2 + C Σ sᵢ max(0, |yᵢ - f(xᵢ)| - epsilon)ᵖ``.
+
+    ``s`` holds the sample weights. ``shrinking`` is accepted and has no effect.
+
+    Parameters
+    ----------
+    epsilon : float
+        Errors up to this size cost nothing.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_SV,)
+    support_vectors_ : array or sparse matrix of shape (n_SV, n_features)
+    n_support_ : ndarray of shape (1,)
+    dual_coef_ : array or sparse matrix of shape (1, n_SV)
+    intercept_ : ndarray of shape (1,)
+    n_iter_ : int
+    fit_status_ : int
+    shape_fit_ : tuple of int
+    certificate_ : Certificate
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        p: float = 1,
+        epsilon: float = 0.1,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-4,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        shrinking: bool = True,
+    ) -> None:
+        self.C = C
+        self.p = p
+        self.epsilon = epsilon
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.shrinking = shrinking
+
+    def predict(self, X: Any) -> Floats:
+        """Σ dual_coef_ᵢ K(support_vectors_ᵢ, x) + intercept_."""
+        return self._scores(X)[:, 0]
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:
+        check_kernel_name(self.kernel)
+        X = check_rows(self, X, reset=True)
+        targets = inputs.check_targets(self, np.empty(count_rows(X)), y)
+        weights = inputs.check_sample_weight(sample_weight, len(targets))
+        return KernelTask.of(self, X, targets, weights, weights)
+
+    def _parts(self, task: KernelTask, cost: Floats, p: float) -> list[Part]:
+        epsilon = parameters.check_epsilon(self.epsilon)
+        tube = PowerLoss.tube(task.targets - _origin(task), epsilon, cost, p)
+        return [Part(np.arange(len(cost)), tube)]
+
+    def _store(
+        self,
+        task: KernelTask,
+        parts: list[Part],
+        solutions: list[KernelSolution],
+        n_iter: list[int],
+    ) -> None:
+        pull = solutions[0].pull
+        support = np.flatnonzero(pull)
+        self._store_support(task, support, pull[None, support])
+        self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), n_iter[0]
+        self.intercept_ = self.intercept_ + _origin(task)
+
+    def _old_pulls(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
+        return [table[0]]
+
+    def _warm_guesses(self, task: KernelTask, parts: list[Part], C: float) -> list[Guess] | None:
+        guesses = super()._warm_guesses(task, parts, C)
+        return guesses and [
+            each._replace(intercept=each.intercept - _origin(task)) for each in guesses
+        ]
+
+    def _score_size(self, task: KernelTask) -> float:
+        return float(np.sqrt(np.cov(task.targets, aweights=task.row_weights, ddof=0))) or 1.0
+
+
+def _origin(task: KernelTask) -> float:
+    """Targets are measured from one in their midst, so that a distant origin costs no digits."""
+    middle = len(task.targets) // 2
+    return float(np.partition(task.targets, middle)[middle])

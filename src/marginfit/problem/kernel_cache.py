@@ -1,0 +1,132 @@
+"""Kernel values that are kept: a whole matrix, or the rows that were used last."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from marginfit.problem.kernel_tiles import Tiles, padded_to_packs
+from marginfit.runtime.arrays import Array, Floats, Indices, read_only
+from marginfit.runtime.jit import kernel
+from marginfit.runtime.packs import aligned
+from marginfit.runtime.threads import in_stripes
+
+# Fetching a value from memory takes as long as this many multiply-adds in registers.
+READING_WORK = 20.0
+# A row is not worth computing in full for fewer than this share of its values.
+_LEAST_SHARE_WANTED = 0.3
+_ROWS_AT_ONCE = 512
+# Reads on data in memory, per unit of the work that wakes a thread.
+_READS_PER_WORK = 3.0
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A Gram matrix that is held in memory, in C order."""
+
+    matrix: Array
+    work: float = READING_WORK
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.matrix.dtype
+
+    def block(self, sources: Indices, targets: Indices) -> Array:
+        matrix, columns = read_only(self.matrix), targets.view(np.uintp)
+        out = aligned(len(sources), len(targets), self.dtype)
+
+        def stripe(start: int, stop: int) -> None:
+            _gather(matrix, sources[start:stop], columns, out[start:stop])
+
+        in_stripes(stripe, len(sources), out.size / _READS_PER_WORK)
+        return out
+
+    def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
+        matrix, columns = read_only(self.matrix), targets.view(np.uintp)
+        sums = np.zeros(len(targets))
+
+        def stripe(start: int, stop: int) -> None:
+            _add_rows(matrix, sources, weights, columns[start:stop], sums[start:stop])
+
+        in_stripes(stripe, len(targets), len(sources) * len(targets) / _READS_PER_WORK)
+        return sums
+
+
+class RowCache:
+    """Keeps the most recently used rows of K[rows, rows]. It serves one thread at a time."""
+
+    work = READING_WORK
+
+    def __init__(self, tiles: Tiles, rows: Indices, capacity: int) -> None:
+        self._tiles, self._rows = tiles, rows
+        self._column = np.zeros(len(tiles.sources.offsets), np.intp)
+        self._column[rows] = np.arange(len(rows))
+        self._slot = np.full(len(self._column), -1)
+        self._owner, self._last_used = np.full(capacity, -1), np.zeros(capacity, np.intp)
+        self._clock = 0
+        self._store = Stored(np.empty((capacity, len(rows)), tiles.dtype))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._tiles.dtype
+
+    def block(self, sources: Indices, targets: Indices) -> Array:
+        held = self._slot[sources] >= 0
+        if 2 * np.count_nonzero(held) < len(sources):
+            return self._tiles.block(sources, targets)
+        out = self._store.block(np.maximum(self._slot[sources], 0), self._column[targets])
+        out[~held] = self._tiles.block(sources[~held], padded_to_packs(targets))[:, : len(targets)]
+        return out
+
+    def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
+        held, columns = self._slot[sources] >= 0, self._column[targets]
+        sums = self._read(self._slot[sources[held]], weights[held], columns)
+        sources, weights = sources[~held], weights[~held]
+        if len(targets) < _LEAST_SHARE_WANTED * len(self._rows):
+            return sums + self._tiles.apply(sources, weights, targets)
+        batch = min(_ROWS_AT_ONCE, len(self._owner))
+        for start in range(0, len(sources), batch):
+            part = slice(start, start + batch)
+            sums += self._read(self._admit(sources[part]), weights[part], columns)
+        return sums
+
+    def _read(self, slots: Indices, weights: Floats, columns: Indices) -> Floats:
+        self._clock += 1
+        self._last_used[slots] = self._clock
+        return self._store.apply(slots, weights, columns)
+
+    def _admit(self, sources: Indices) -> Indices:
+        """Compute some rows, in place of those that have waited longest."""
+        slots = np.argsort(self._last_used, kind="stable")[: len(sources)]
+        evicted = self._owner[slots]
+        self._slot[evicted[evicted >= 0]] = -1
+        self._store.matrix[slots] = self._tiles.block(sources, self._rows)
+        self._owner[slots], self._slot[sources] = sources, slots
+        return slots
+
+
+@kernel
+def _gather(matrix: Array, rows: Indices, columns: Array, out: Array) -> None:
+    for r in range(rows.size):
+        row = np.uintp(rows[r])
+        for c in range(columns.size):
+            out[r, c] = matrix[row, columns[c]]
+
+
+@kernel
+def _add_rows(matrix: Array, rows: Indices, weights: Floats, columns: Array, sums: Floats) -> None:
+    """Four rows at a time, which quarters the traffic to the columns and the sums."""
+    whole = rows.size - rows.size % 4
+    for r in range(0, whole, 4):
+        a, b = np.uintp(rows[r]), np.uintp(rows[r + 1])
+        c, d = np.uintp(rows[r + 2]), np.uintp(rows[r + 3])
+        wa, wb, wc, wd = weights[r], weights[r + 1], weights[r + 2], weights[r + 3]
+        for t in range(columns.size):
+            k = columns[t]
+            sums[t] += wa * matrix[a, k] + wb * matrix[b, k] + wc * matrix[c, k] + wd * matrix[d, k]
+    for r in range(whole, rows.size):
+        a, wa = np.uintp(rows[r]), weights[r]
+        for t in range(columns.size):
+            sums[t] += wa * matrix[a, columns[t]]

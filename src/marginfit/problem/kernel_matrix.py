@@ -1,0 +1,107 @@
+"""The Gram matrix of a training set: in float64 for the certificate, and at speed for solvers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from marginfit.problem.definiteness import is_semidefinite
+from marginfit.problem.kernel_cache import READING_WORK, RowCache, Stored
+from marginfit.problem.kernel_tiles import Gram, Tiles
+from marginfit.problem.kernels import Kernel
+from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices
+from marginfit.runtime.packs import whole_packs
+
+_ROUNDOFF_32 = 2.0**-24
+# float32 is left alone on fewer rows than this, and where it would keep too few digits of K.
+_FEWEST_FLOAT32_ROWS = 512
+_LARGEST_FLOAT32_ERROR = 1e-3
+_FLOAT32_SIZES = (1e-6, 1e6)
+# A single fit reads most of a matrix of up to this many rows.
+_MOSTLY_READ = 6000
+_FEWEST_CACHED_ROWS = 64
+
+
+@dataclass(frozen=True)
+class KernelMatrix:
+    """``fast`` may be in float32, and ``exact`` is not. See ``Points`` for size and blur."""
+
+    exact: Gram
+    fast: Gram
+    diagonal: Floats
+    size: Floats
+    blur: Floats
+    semidefinite: bool = True
+
+    @classmethod
+    def computed(cls, kernel: Kernel, X: Any) -> KernelMatrix:
+        frame = kernel.frame(X)
+        points = frame.place(X)
+        if not np.isfinite(points.size.max() ** 2 * points.blur.max()):
+            raise ValueError(
+                f"The {kernel.name} kernel overflows on this X. "
+                "Scale the columns, for example with StandardScaler, or lower gamma or degree."
+            )
+        exact = Tiles(frame, points, points)
+        suits_float32 = (
+            X.shape[0] >= _FEWEST_FLOAT32_ROWS
+            and _FLOAT32_SIZES[0] < points.size.max() < _FLOAT32_SIZES[1]
+            and _ROUNDOFF_32 * points.blur.mean() < _LARGEST_FLOAT32_ERROR
+        )
+        return cls(
+            exact,
+            exact.in_float32() if suits_float32 else exact,
+            points.diagonal,
+            points.size,
+            points.blur,
+            kernel.is_surely_semidefinite or is_semidefinite(exact, points.diagonal, EPSILON),
+        )
+
+    @classmethod
+    def given(cls, matrix: Array) -> KernelMatrix:
+        """A matrix that the user computed, in float32 or float64."""
+        stored = Stored(np.ascontiguousarray(matrix, dtype=np.float64))
+        diagonal = stored.matrix.diagonal().copy()
+        semidefinite = is_semidefinite(stored, diagonal, float(np.finfo(matrix.dtype).eps))
+        size = np.sqrt(np.abs(diagonal))
+        return cls(stored, stored, diagonal, size, np.full(len(size), 8.0), semidefinite)
+
+    def kept_whole(self, memory: float, *, reused: bool) -> KernelMatrix:
+        """With all of ``fast`` stored, if it fits in so many bytes and that saves time.
+
+        It is ``reused`` if several problems will read it: pairs of classes, or values of C.
+        """
+        n_rows, tiles = len(self.diagonal), self.fast
+        fits = n_rows * whole_packs(n_rows) * tiles.dtype.itemsize <= memory
+        pays = tiles.work > (2.0 if reused else 4.0) * READING_WORK
+        if not (fits and pays and (reused or n_rows <= _MOSTLY_READ)):
+            return self
+        rows = np.arange(whole_packs(n_rows)).clip(max=n_rows - 1)
+        stored = Stored(tiles.block(rows, rows))
+        return replace(self, fast=stored, exact=stored if tiles is self.exact else self.exact)
+
+    def with_row_cache(self, rows: Indices, memory: float) -> KernelMatrix:
+        """For one problem on these rows, with recent rows of ``fast`` kept if that saves time."""
+        tiles = self.fast
+        capacity = int(min(memory / (len(rows) * tiles.dtype.itemsize), len(rows)))
+        pays = tiles.work > 3.0 * READING_WORK and capacity >= _FEWEST_CACHED_ROWS
+        if not (pays and isinstance(tiles, Tiles)):
+            return self
+        return replace(self, fast=RowCache(tiles, rows, capacity))
+
+    def in_float64(self) -> KernelMatrix:
+        return replace(self, fast=self.exact)
+
+    def fast_error(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
+        """A worst-case bound on the error of each sum of ``fast.apply``."""
+        mass = np.abs(weights) * self.size[sources]
+        roundoffs = self.blur[targets] * mass.sum() + self.blur[sources] @ mass
+        bound: Floats = _ROUNDOFF_32 * self.size[targets] * roundoffs
+        return bound
+
+    def exact_noise(self, rows: Indices, left: Floats, right: Floats) -> float:
+        """How far float64 rounding can move leftᵀ K right, with errors taken as independent."""
+        spread = self.size[rows] * np.sqrt(self.blur[rows])
+        return float(EPSILON / 2.0 * np.linalg.norm(left * spread) * np.linalg.norm(right * spread))

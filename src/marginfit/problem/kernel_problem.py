@@ -1,0 +1,97 @@
+"""A kernel problem, minimise βᵀKβ/2 + f(Kβ + b), and the judge of its solutions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from marginfit.problem.certificate import Certificate, certify
+from marginfit.problem.feasibility import balance
+from marginfit.problem.intercept import best_intercept
+from marginfit.problem.kernel_matrix import KernelMatrix
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.runtime.arrays import Floats, Indices
+
+# Beyond this error, relative to the scores that the loss asks for, float32 clears too few rows.
+_LARGEST_USEFUL_ERROR = 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class KernelSolution:
+    """The model Σ pullᵢ K(xᵢ, ·) + intercept. Its ``pull`` is also the feasible dual point.
+
+    ``noise`` is the part of the relative gap that stands for rounding, which no solver can
+    remove. A linear kernel's model is its ``coef``.
+    """
+
+    pull: Floats
+    intercept: float
+    certificate: Certificate
+    noise: float = 0.0
+    coef: Floats | None = None
+
+
+@dataclass(frozen=True)
+class KernelProblem:
+    """A loss on some ``rows`` of a Gram matrix, which several problems may share."""
+
+    matrix: KernelMatrix
+    rows: Indices
+    loss: PowerLoss
+
+    def fast_scores(self, pull: Floats) -> Floats:
+        support = np.flatnonzero(pull)
+        return self.matrix.fast.apply(self.rows[support], pull[support], self.rows)
+
+    def judge(self, pull: Floats, tol: float, solver: str) -> KernelSolution:
+        """Make a solver's pull feasible and certify it. Nothing else that it knows is used."""
+        return self.judge_with_scores(pull, tol, solver)[0]
+
+    def judge_with_scores(
+        self, pull: Floats, tol: float, solver: str
+    ) -> tuple[KernelSolution, Floats]:
+        """Also the solution's Kβ, which is in float64 on every row that counts."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            pull = balance(self.loss, pull)
+            scores, intercept = self._scores_and_intercept(pull)
+            value, wanted, _ = self.loss.expand(scores + intercept)
+            half_norm = max(float(pull @ scores) / 2.0, 0.0)
+            # A score's error counts as much as its row pulls, in the dual or in the loss.
+            noise = self.matrix.exact_noise(self.rows, pull, np.abs(pull) + np.abs(wanted))
+            noise += abs(intercept * float(pull.sum()))
+            primal = half_norm + value
+            dual = self.loss.dual_value(pull) - half_norm - noise
+        floor = 0.0 if pull.any() else self.loss.rounding_level()
+        if self.matrix.semidefinite:
+            certificate = certify(primal, dual, tol, solver, floor)
+        else:
+            certificate = replace(certify(primal, 0.0, tol, solver), converged=False)
+        share = noise / primal if primal > 0.0 else 0.0
+        return KernelSolution(pull, intercept, certificate, share), scores
+
+    def _scores_and_intercept(self, pull: Floats) -> tuple[Floats, float]:
+        """Kβ in float64, but for rows that float32 proves to have no pull and no slack.
+
+        Those add exactly nothing to either bound, whatever their last digits are.
+        """
+        matrix, loss, support = self.matrix, self.loss, np.flatnonzero(pull)
+        sources, weights = self.rows[support], pull[support]
+        rough, error = np.empty(0, np.intp), np.empty(0)
+        if matrix.fast.dtype != np.float64:
+            error = matrix.fast_error(sources, weights, self.rows)
+            # No score lies deeper inside a tube than its half-width.
+            depth = np.minimum(loss.upper - loss.lower, 4.0 * loss.extent) / 4.0
+            rough = np.flatnonzero((pull == 0.0) & (error < _LARGEST_USEFUL_ERROR * depth))
+        scores, pending = np.empty(len(pull)), np.ones(len(pull), bool)
+        scores[rough], pending[rough] = matrix.fast.apply(sources, weights, self.rows[rough]), False
+        unsure = np.flatnonzero(pending)
+        while True:
+            scores[unsure] = matrix.exact.apply(sources, weights, self.rows[unsure])
+            intercept = best_intercept(loss, scores)
+            shifted = scores[rough] + intercept
+            clear = np.minimum(shifted - loss.lower[rough], loss.upper[rough] - shifted)
+            is_clear = clear > error[rough]
+            if is_clear.all():
+                return scores, intercept
+            unsure, rough = rough[~is_clear], rough[is_clear]

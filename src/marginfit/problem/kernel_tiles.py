@@ -1,0 +1,167 @@
+"""Kernel values computed on demand, in tiles that fit the processor's caches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from marginfit.problem.kernel_loops import PRODUCT, dense_tile, product_tile, sparse_tile
+from marginfit.problem.kernels import WIDE, Frame, Points
+from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.packs import MOST_LANES, aligned, lanes, whole_packs
+from marginfit.runtime.threads import checkpoint, cores, side_by_side
+
+# Work is counted in multiply-adds. Finishing a value costs about this many.
+_FINISHING_WORK = 10.0
+# A second thread pays from here on, and Ctrl-C is looked for at least this often.
+_LEAST_SHARED_WORK, _MOST_WORK_AT_ONCE = 8e6, 1e9
+_BLAS_TILE = 512
+
+
+class Gram(Protocol):
+    """The kernel values between some source rows and some target rows, however they are got."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    @property
+    def work(self) -> float:
+        """The time that one value takes, in multiply-adds."""
+
+    def block(self, sources: Indices, targets: Indices) -> Array:
+        """K[sources, targets], contiguous if the targets make whole packs."""
+
+    def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
+        """weights @ K[sources, targets]."""
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """A Gram matrix that is never held: each value is computed when it is asked for."""
+
+    frame: Frame
+    sources: Points
+    targets: Points
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.sources.values.dtype
+
+    @cached_property
+    def work(self) -> float:
+        if self.sources.columns is None:
+            return self.sources.width + _FINISHING_WORK
+        # Each term has a load of its own, from further away if the panel is large.
+        per_term = 2.0 if self.sources.width < 4096 else 6.0
+        return per_term * len(self.sources.values) / len(self.sources.offsets) + _FINISHING_WORK
+
+    @cached_property
+    def uses_blas(self) -> bool:
+        dense = self.sources.columns is None
+        return dense and self.frame.term == PRODUCT and self.sources.width >= WIDE
+
+    def in_float32(self) -> Tiles:
+        """The same square matrix at twice the speed."""
+        points = self.sources.in_float32()
+        return replace(self, sources=points, targets=points)
+
+    def block(self, sources: Indices, targets: Indices) -> Array:
+        out = aligned(len(sources), whole_packs(len(targets)), self.dtype)
+        if self.uses_blas and sources is targets and self.sources is self.targets:
+            self._fill_symmetric(sources, out)
+        else:
+            self._run(sources, targets, np.empty(0, self.dtype), np.empty(0), out)
+        return out[:, : len(targets)]
+
+    def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
+        padded, sums = np.zeros(len(weights) + 1, self.dtype), np.zeros(whole_packs(len(targets)))
+        padded[:-1] = weights
+        self._run(sources, targets, padded, sums, np.empty((0, 0), self.dtype))
+        return sums[: len(targets)]
+
+    def _run(
+        self, sources: Indices, targets: Indices, weights: Array, sums: Floats, out: Array
+    ) -> None:
+        """Share the targets out in stripes. Each target's sum is in the order of the sources."""
+        work = len(sources) * len(targets) * self.work
+        if work == 0.0:
+            return
+        lanes_used = cores() if work >= _LEAST_SHARED_WORK else 1
+        count = lanes_used * int(1 + work // (lanes_used * _MOST_WORK_AT_ONCE))
+        length = whole_packs(-(-len(targets) // count))
+        if self.uses_blas:
+            length = min(whole_packs(-(-len(targets) // lanes_used)), _BLAS_TILE)
+        fill = self._fill_by_blas if self.uses_blas else self._fill
+
+        def stripe(start: int) -> None:
+            fill(sources, targets[start : start + length], weights, sums, out, start)
+
+        side_by_side(stripe, range(0, len(targets), length))
+
+    def _fill(
+        self, sources: Indices, targets: Indices, weights: Array, sums: Floats, out: Array, at: int
+    ) -> None:
+        source, target, frame = self.sources, self.targets, self.frame
+        panel = aligned(source.width + 1, lanes(out), self.dtype)
+        if source.columns is None:
+            dense_tile(
+                frame.term, frame.degree, frame.factor,
+                target.values, target.offsets, targets,
+                source.values, source.offsets, sources,
+                weights, panel, sums, out, at,
+            )  # fmt: skip
+            return
+        assert target.columns is not None
+        assert target.starts is not None
+        assert source.starts is not None
+        panel.fill(0.0)
+        sparse_tile(
+            frame.term, frame.degree, frame.factor,
+            target.values, target.columns, target.starts, target.offsets, targets,
+            source.values, source.columns, source.starts, source.offsets, sources,
+            weights, panel, sums, out, at,
+        )  # fmt: skip
+
+    def _fill_by_blas(
+        self, sources: Indices, targets: Indices, weights: Array, sums: Floats, out: Array, at: int
+    ) -> None:
+        targets = padded_to_packs(targets)
+        turned, offsets = _rows(self.targets.values, targets).T, self.targets.offsets[targets]
+        for start in range(0, len(sources), _BLAS_TILE):
+            checkpoint()
+            rows = sources[start : start + _BLAS_TILE]
+            product_tile(
+                self.frame.degree, self.frame.factor, _rows(self.sources.values, rows) @ turned,
+                offsets, self.sources.offsets[rows], weights[start:], sums, out[start:], at,
+            )  # fmt: skip
+
+    def _fill_symmetric(self, rows: Indices, out: Array) -> None:
+        """Compute the tiles on and above the diagonal, and mirror them."""
+        side = min(_BLAS_TILE, max(4 * MOST_LANES, whole_packs(len(rows) // 4)))
+        no_weights, no_sums = np.empty(0, self.dtype), np.empty(0)
+
+        def tile(corner: tuple[int, int]) -> None:
+            down, across = (slice(start, min(start + side, len(rows))) for start in corner)
+            self._fill_by_blas(rows[down], rows[across], no_weights, no_sums, out[down], corner[1])
+            if down != across:
+                out[across, down] = out[down, across].T
+
+        starts = range(0, len(rows), side)
+        side_by_side(
+            tile, [(down, across) for down in starts for across in starts if down <= across]
+        )
+
+
+def padded_to_packs(rows: Indices) -> Indices:
+    """The rows, with the last repeated until they make whole packs."""
+    missing = -len(rows) % MOST_LANES
+    return np.concatenate([rows, rows[-1:].repeat(missing)]) if missing else rows
+
+
+def _rows(values: Array, rows: Indices) -> Array:
+    """``values[rows]``, without a copy if the rows are consecutive."""
+    consecutive = (np.diff(rows) == 1).all()
+    return values[rows[0] : rows[-1] + 1] if consecutive else values[rows]

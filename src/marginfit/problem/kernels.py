@@ -1,0 +1,144 @@
+"""Kernel functions as values, and the form in which each wants its rows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfit.problem.kernel_loops import (
+    ABSOLUTE_DIFFERENCE,
+    PRODUCT,
+    SOURCES_PER_SUM,
+    SQUARED_DIFFERENCE,
+)
+from marginfit.runtime.arrays import Array, Floats, Indices
+
+# From this many dense columns on, BLAS multiplies faster than the fused loop.
+WIDE = 96
+# ‖x − z‖² = ‖x‖² + ‖z‖² − 2x·z saves no time on fewer columns than this, and loses too many
+# digits beyond this typical ‖x‖².
+_FEWEST_EXPANDED_COLUMNS = 32
+_LARGEST_EXPANDED_SQUARE = 30.0
+_LOG2_E = 1.0 / math.log(2.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    """``rbf``: exp(−γ‖x − z‖²). ``laplacian``: exp(−γ‖x − z‖₁). ``poly``: (γ x·z + coef0)ᵈ."""
+
+    name: str
+    gamma: float = 1.0
+    degree: int = 1
+    coef0: float = 0.0
+
+    @property
+    def is_surely_semidefinite(self) -> bool:
+        return self.name != "poly" or self.coef0 >= 0.0
+
+    def frame(self, X: Any) -> Frame:
+        """How to lay out X, and any rows that are to be compared with it."""
+        sparse = sp.issparse(X)
+        # A tile's panel has a line for each column, so those that are never used are left out.
+        columns = np.unique(X.indices) if sparse and X.shape[1] > X.nnz else None
+        if self.name == "poly":
+            if self.degree == 0:
+                return Frame(PRODUCT, 1, 0.0, 1.0, None, columns)
+            return Frame(PRODUCT, self.degree, math.sqrt(self.gamma), self.coef0, None, columns)
+        # Distances do not depend on the origin, but their rounding errors do.
+        sample = None if sparse else X[:: 1 + len(X) // 64]
+        centre = None if sample is None else sample.mean(axis=0, dtype=np.float64)
+        if self.name == "laplacian":
+            return Frame(ABSOLUTE_DIFFERENCE, 0, self.gamma * _LOG2_E, 0.0, centre, columns)
+        scale, term = math.sqrt(self.gamma * _LOG2_E), PRODUCT
+        if sample is not None:
+            square = np.square((sample - centre) * scale).sum() / len(sample)
+            if X.shape[1] < _FEWEST_EXPANDED_COLUMNS or square > _LARGEST_EXPANDED_SQUARE:
+                term = SQUARED_DIFFERENCE
+        return Frame(term, 0, scale, 0.0, centre, columns)
+
+
+@dataclass(frozen=True, slots=True)
+class Points:
+    """Rows ready for the tile loops. ``columns`` and ``starts`` are CSR's, or None if dense.
+
+    Rounding moves K(xᵢ, xⱼ) by at most ``(blurᵢ + blurⱼ)·sizeᵢ·sizeⱼ`` unit roundoffs.
+    """
+
+    values: Array
+    columns: Array | None
+    starts: Indices | None
+    width: int
+    offsets: Array
+    diagonal: Floats
+    size: Floats
+    blur: Floats
+
+    def in_float32(self) -> Points:
+        single = np.float32
+        return replace(self, values=self.values.astype(single), offsets=self.offsets.astype(single))
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """A kernel as the tile loops compute it, on rows ``scale·(x − centre)``."""
+
+    term: int
+    degree: int
+    scale: float
+    coef0: float
+    centre: Floats | None
+    used_columns: Array | None
+
+    @property
+    def factor(self) -> float:
+        """What the targets are multiplied by: −2 in ‖x‖² + ‖z‖² − 2x·z."""
+        return -2.0 if self.term == PRODUCT and self.degree == 0 else 1.0
+
+    def place(self, X: Any) -> Points:
+        """A float64 copy of a dense array or of a CSR matrix without repeated entries."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._place_sparse(X) if sp.issparse(X) else self._place_dense(X)
+
+    def _place_dense(self, X: Array) -> Points:
+        centre = 0.0 if self.centre is None else self.centre
+        values = np.subtract(X, centre, dtype=np.float64, order="C")
+        values *= self.scale
+        if self.term == ABSOLUTE_DIFFERENCE:
+            norms = np.abs(values).sum(axis=1)
+        else:
+            norms = np.einsum("ij,ij->i", values, values)
+        return Points(values, None, None, X.shape[1], *self._describe(norms, X.shape[1], False))
+
+    def _place_sparse(self, X: Any) -> Points:
+        X = sp.csr_array((X.data * np.float64(self.scale), X.indices, X.indptr), shape=X.shape)
+        sizes = np.abs(X.data) if self.term == ABSOLUTE_DIFFERENCE else np.square(X.data)
+        counts = np.diff(X.indptr)
+        norms = np.bincount(np.repeat(np.arange(X.shape[0]), counts), sizes, X.shape[0])
+        if self.used_columns is not None:
+            X = X[:, self.used_columns]
+        layout = X.data, X.indices.astype(np.uint32), X.indptr.astype(np.intp), X.shape[1]
+        return Points(*layout, *self._describe(norms.astype(np.float64), counts, True))
+
+    def _describe(
+        self, norms: Array, terms: int | Array, sparse: bool
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """Each row's offset, K(x, x), size and blur, from its squared or L1 norm.
+
+        A sum of m terms is off by at most m roundoffs of the sum of their magnitudes. Placing
+        the rows, finishing a value and adding it to a sum cost a few more.
+        """
+        ones, finishing = np.ones(len(norms)), 4.0 + SOURCES_PER_SUM / 2.0
+        if self.degree:
+            size = np.sqrt(norms + abs(self.coef0)) ** self.degree
+            blur = (finishing + self.degree * (terms + 6.0)) * ones
+            return ones * (self.coef0 / 2.0), (norms + self.coef0) ** self.degree, size, blur
+        if sparse or self.term == PRODUCT:
+            most = np.max(terms, initial=0)
+            return norms, ones, ones, finishing + 1.4 * (most + 6.0) * norms
+        # Differences keep t accurate relative to itself, and t·2⁻ᵗ never exceeds 0.54.
+        reach = norms if self.term == ABSOLUTE_DIFFERENCE else np.sqrt(norms)
+        return 0.0 * ones, ones, ones, finishing + 0.2 * (terms + 3.0) + 2.0 * reach
