@@ -135,10 +135,10 @@ class WorkingRows:
             chosen = np.arange(len(active.pull))
             reduction = min(max(0.3 * self._goal / gap, 1e-3), 0.3)
         else:
-            chosen, self._block = self._choose(survey, size), None
-        if self._block is None:
-            rows = padded_to_packs(active.rows[chosen])
-            self._block = gram.block(rows, rows)
+            chosen = self._choose(survey, size)
+        rows = padded_to_packs(active.rows[chosen])
+        if self._block is None or not np.array_equal(rows, self._block_rows):
+            self._block, self._block_rows = gram.block(rows, rows), rows
             self.work += self._block.size * gram.work
         block, loss, before = self._block, active.loss, active.pull[chosen]
         steps, gain, self._intercept = optimise_pairs(
