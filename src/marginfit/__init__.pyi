@@ -10,3 +10,5 @@ from .estimators.svr import SVR as SVR
 from .io.model_file import load as load
 from .io.model_file import save as save
 from .problem.certificate import Certificate as Certificate
+from .selection.path import fit_path as fit_path
+from .selection.path_cv import PathCV as PathCV

@@ -1,0 +1,109 @@
+"""The values of C or alpha along a path: the user's, checked, or a range derived from the data."""
+
+import copy
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from marginfit.problem.linear import LinearProblem
+from marginfit.runtime.arrays import EPSILON, Floats, Indices
+from marginfit.selection.entry import NullModel, entry_strength
+
+_LINEAR_POINTS, _KERNEL_POINTS = 30, 10
+# An L1 path ends at this share of its first strength. Wide data is interpolated sooner.
+_L1_DEPTH, _WIDE_L1_DEPTH = 1e-3, 1e-2
+# An L2 penalty this many times the curvature leaves about 1% of a weight, and the reverse.
+_DOMINANT = 100.0
+
+Grid = Floats | int | None
+
+
+def check_grid(grid: Any, name: str = "grid") -> Grid:
+    """Values as an array; a number of points, or None, as it is."""
+    if grid is None:
+        return None
+    if isinstance(grid, Integral) and not isinstance(grid, bool) and int(grid) >= 1:
+        return int(grid)
+    try:
+        values = np.array(grid, dtype=np.float64)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.ndim != 1 or values.size == 0 or not (values >= 0.0).all():
+        raise ValueError(
+            f"{name}={grid!r} is not a grid. Give a list of values that are not negative, "
+            "or the number of values to derive from the data."
+        )
+    return values
+
+
+def strongest_first(parameter: str, grid: Floats) -> Indices:
+    """The positions of a grid's values, from the strongest penalty to the weakest."""
+    return np.argsort(grid if parameter.endswith("C") else -grid, kind="stable")
+
+
+def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None = None) -> Floats:
+    """Values on a log scale, from the strongest penalty worth trying to the weakest.
+
+    ``depth`` sets the ratio of the last strength to the first.
+    """
+    if hasattr(model, "_default_grid"):
+        return np.asarray(model._default_grid(task, n_points or _KERNEL_POINTS))
+    probe = copy.copy(model)
+    setattr(probe, model._path_parameter, 1.0)
+    problems = probe._problems(task)
+    if not (problems[0].penalty.l1.any() or problems[0].penalty.l2.any()):
+        raise ValueError(
+            f"This {type(model).__name__} penalises no column, so {model._path_parameter} has no "
+            "effect and there is no path. Give it a penalty, and a penalty_factor above 0."
+        )
+    ranges = [ends for ends in map(_strength_range, problems) if ends[0] > 0.0]
+    # Where no weight ever moves, as with a constant target, any grid is as good as another.
+    strongest = max((ends[0] for ends in ranges), default=1.0)
+    weakest = min((ends[1] for ends in ranges), default=_L1_DEPTH)
+    weakest = weakest if depth is None else depth * strongest
+    strengths = np.geomspace(strongest, weakest, n_points or _LINEAR_POINTS)
+    return 1.0 / strengths if model._path_parameter == "C" else strengths
+
+
+def _strength_range(problem: LinearProblem) -> tuple[float, float]:
+    """The multiples of the penalty between which the model changes; zeros if it never does."""
+    null, design, penalty = NullModel.of(problem), problem.design, problem.penalty
+    if not (null.loss > 0.0 and null.pressure.any()):
+        return 0.0, 0.0
+    is_wide = design.n_features >= design.n_rows
+    if penalty.l1.any():
+        strongest = entry_strength(problem, null)
+        weakest = strongest * (_WIDE_L1_DEPTH if is_wide else _L1_DEPTH)
+        if penalty.l2.any():
+            typical = np.median(_column_curvatures(problem, _row_curvatures(problem, null)))
+            weakest = min(weakest, float(typical) / _DOMINANT)
+        return strongest, weakest
+    rows = _row_curvatures(problem, null)
+    columns = _column_curvatures(problem, rows)
+    if is_wide:  # the rows share out the curvature of all columns
+        weakest = columns.sum() / design.n_rows / _DOMINANT**2
+    else:  # a penalty worth a hundredth of one row, which also frees the smallest column
+        weakest = min(np.median(columns) / design.n_rows, columns.min()) / _DOMINANT
+    return _DOMINANT * max(_curvature_of_first_move(problem, null, rows), weakest), float(weakest)
+
+
+def _row_curvatures(problem: LinearProblem, null: NullModel) -> Floats:
+    """Those of a parabola with the null model's loss and pull: a hinge has none of its own."""
+    cost = problem.loss.cost
+    return float((null.pull.T**2 / cost).sum()) / (2.0 * null.loss) * cost
+
+
+def _column_curvatures(problem: LinearProblem, rows: Floats) -> Floats:
+    """For each penalised column that varies, the strength whose L2 part halves its weight."""
+    l2 = problem.penalty.l2.reshape(problem.design.n_columns, -1)[:, 0]
+    curvatures: Floats = problem.design.gram_diagonal(rows)[l2 > 0.0] / l2[l2 > 0.0]
+    return curvatures[curvatures >= EPSILON * curvatures.max()]
+
+
+def _curvature_of_first_move(problem: LinearProblem, null: NullModel, rows: Floats) -> float:
+    """Under a strong L2 penalty the weights point along the gradient; the curvature that way."""
+    l2, moving = problem.penalty.l2, null.pressure > 0.0
+    move = np.zeros(l2.shape)
+    move[moving] = problem.design.rmatvec(null.pull)[moving] / l2[moving]
+    return float((problem.design.matvec(move).T ** 2 @ rows).sum() / np.vdot(move, l2 * move))

@@ -1,0 +1,78 @@
+"""Many fits side by side, with a progress bar: on our threads, or on the user's joblib backend."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import scipy.sparse as sp
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+from sklearn import config_context, get_config
+
+from marginfit.runtime.threads import side_by_side, using_cores
+
+Result = TypeVar("Result")
+
+# From this many entries of X, one fit keeps all cores busy, and each more is another copy of X.
+_LARGE = 10_000_000
+
+
+@contextmanager
+def progress(name: str, total: int, unit: str, *, shown: Any) -> Iterator[Callable[[], None]]:
+    """A function that any thread may call to count one more piece of work as done."""
+    if not shown:
+        yield lambda: None
+        return
+    from tqdm.auto import tqdm  # only a verbose fit pays for the import
+
+    lock = threading.Lock()
+
+    def advance() -> None:
+        with lock:
+            bar.update()
+
+    with tqdm(total=total, desc=name, unit=unit) as bar:
+        yield advance
+
+
+def run_all(
+    job: Callable[..., Result],
+    arguments: Sequence[tuple[Any, ...]],
+    X: Any,
+    n_jobs: int | None,
+    advance: Callable[[], None],
+) -> list[Result]:
+    """``[job(*each) for each in arguments]``, where each job fits on much of X."""
+    backend, configured = get_active_backend(prefer="threads")
+    config = get_config()
+
+    def counted(result: Result) -> Result:
+        advance()
+        return result
+
+    if not getattr(backend, "uses_threads", False):
+        form = "generator" if backend.supports_return_generator else "list"
+        workers = Parallel(n_jobs=n_jobs or configured or -1, return_as=form)
+        results = workers(delayed(_in_worker)(config, job, *each) for each in arguments)
+        return [counted(result) for result in results]
+
+    def run(each: tuple[Any, ...]) -> Result:
+        with config_context(**config):  # scikit-learn keeps its settings per thread
+            return counted(job(*each))
+
+    # Unlike joblib's threads, ours share out the cores and stop in mid-fit at Ctrl-C.
+    with using_cores(n_jobs):
+        if _count_entries(X) >= _LARGE:
+            return [run(each) for each in arguments]
+        return side_by_side(run, arguments)
+
+
+def _in_worker(config: dict[str, Any], job: Callable[..., Result], *arguments: Any) -> Result:
+    with config_context(**config), using_cores(None):
+        return job(*arguments)
+
+
+def _count_entries(X: Any) -> int:
+    shape = getattr(X, "shape", ())
+    return int(X.nnz if sp.issparse(X) else shape[0] * shape[1] if len(shape) == 2 else 0)

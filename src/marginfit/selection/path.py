@@ -1,0 +1,115 @@
+"""A model fitted along a grid of C or alpha, each fit starting from the last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone
+
+from marginfit.estimators.parameters import check_n_jobs
+from marginfit.problem.certificate import Certificate
+from marginfit.runtime.arrays import Floats
+from marginfit.runtime.threads import using_cores
+from marginfit.selection.grid import check_grid, derive_grid, strongest_first
+from marginfit.selection.parallel import progress
+from marginfit.selection.pipelines import final_model, fit_preprocessing, with_model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """What ``fit_path`` returns: one fitted and certified model for each value of a grid.
+
+    Attributes
+    ----------
+    parameter : {"C", "alpha"}
+    grid : ndarray of shape (n_points,)
+    certificates : tuple of Certificate
+    coef : ndarray of shape (n_points, *coef_.shape)
+        For linear models only.
+    intercept : ndarray of shape (n_points, *intercept_.shape)
+    """
+
+    parameter: str
+    grid: Floats
+    _estimators: tuple[Any, ...]
+
+    def __len__(self) -> int:
+        return len(self.grid)
+
+    def __repr__(self) -> str:
+        name = type(final_model(self._estimators[0])).__name__
+        ends = f"{self.grid[0]:.3g} to {self.grid[-1]:.3g}"
+        return f"<Path of {name}: {len(self)} values of {self.parameter}, from {ends}>"
+
+    def estimator(self, index: int) -> Any:
+        """The fitted model, or pipeline, at ``grid[index]``."""
+        return self._estimators[index]
+
+    @property
+    def certificates(self) -> tuple[Certificate, ...]:
+        return tuple(model.certificate_ for model in map(final_model, self._estimators))
+
+    @property
+    def coef(self) -> Floats:
+        coefs = [model.coef_ for model in map(final_model, self._estimators)]
+        return np.array([coef.toarray() if sp.issparse(coef) else coef for coef in coefs])
+
+    @property
+    def intercept(self) -> Floats:
+        return np.array([model.intercept_ for model in map(final_model, self._estimators)])
+
+
+def fit_path(
+    estimator: Any, X: Any, y: Any, *, grid: Any = None, sample_weight: Any = None
+) -> Path:
+    """Fit an estimator at many values of its C or alpha, for little more than the hardest fit.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        Any model of marginfit, or a pipeline that ends in one. It is not changed.
+    X, y, sample_weight
+        As for the model's ``fit``.
+    grid : array-like or int, optional
+        The values, which are kept in the order given, or how many to derive from the data:
+        by default 30, or 10 for a kernel model. A derived grid runs from the strongest penalty
+        to the weakest, and under L1 starts where the first weight is about to enter.
+
+    Returns
+    -------
+    Path
+    """
+    grid, estimator = check_grid(grid), clone(estimator)
+    model = final_model(estimator)
+    X = fit_preprocessing(estimator, X, y)
+    with using_cores(check_n_jobs(model.n_jobs)):
+        task = model._prepare(X, y, sample_weight)
+        values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
+        with progress(type(model).__name__, len(values), "fit", shown=model.verbose) as advance:
+            fits = {}
+            for index, fitted in walk(model, task, values):
+                fits[index] = fitted
+                advance()
+    return as_path(estimator, values, fits)
+
+
+def walk(model: Any, task: Any, grid: Floats) -> Iterator[tuple[int, Any]]:
+    """Each position in the grid and its fitted model, from the strongest penalty on."""
+    parameter, values, kind = model._path_parameter, grid.tolist(), type(model)
+    for index in strongest_first(parameter, grid).tolist():
+        # copy.copy goes through scikit-learn's pickling hooks, which cost a tenth of a small fit.
+        point = kind.__new__(kind)
+        vars(point).update(vars(model), verbose=0, **{parameter: values[index]})
+        point._solve(task)
+        point.verbose = model.verbose
+        yield index, point
+
+
+def as_path(estimator: Any, grid: Floats, fits: dict[int, Any]) -> Path:
+    """The models of a walk, each behind the estimator's fitted preprocessing."""
+    estimators = tuple(with_model(estimator, fits[index]) for index in range(len(grid)))
+    return Path(final_model(estimator)._path_parameter, grid, estimators)

@@ -1,0 +1,241 @@
+"""PathCV: a grid search in which C or alpha is a warm-started path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from marginfit.estimators.parameters import check_choice, check_flag
+from marginfit.runtime.arrays import Array
+from marginfit.selection.curve import RULES
+from marginfit.selection.grid import Grid, check_grid
+from marginfit.selection.pipelines import final_model, path_parameter
+from marginfit.selection.rows import Rows
+from marginfit.selection.search import Candidate, Run, Search
+
+
+def _best_has(name: str) -> Callable[[PathCV], bool]:
+    return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), name)
+
+
+class PathCV(MetaEstimatorMixin, BaseEstimator):
+    """Choose C or alpha, and any other parameters, by cross-validation.
+
+    For each fold and each combination in ``param_grid``, one path is fitted and scored.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        Any model of marginfit, or a pipeline that ends in one. Its preprocessing is fitted on
+        the training rows of each fold.
+    param_grid : dict or list of dicts, optional
+        As for ``GridSearchCV``. Values of C or alpha that are listed here become the path.
+    grid : array-like or int, optional
+        The values of C or alpha, or how many to derive from the data, as for ``fit_path``.
+    scoring : str or callable, optional
+        Any scikit-learn scorer. By default accuracy or R².
+    cv : int, splitter or iterable, optional
+        As for ``GridSearchCV``. By default 5 folds, stratified for a classifier.
+    rule : {"min", "1se"}
+        "min" takes the best mean score. "1se" then goes along the same path to the strongest
+        penalty whose score is within one standard error of the best.
+    refit : bool
+        Whether to fit the winning path on all rows, which prediction needs.
+    n_jobs : int, optional
+        The cores to use. By default the model's own ``n_jobs``.
+    verbose : int
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    best_estimator_ : estimator
+    best_params_ : dict
+    best_score_ : float
+    best_index_ : int
+    cv_results_ : dict of arrays
+        As in ``GridSearchCV``, with ``max_relative_gap``, the worst certificate among the folds.
+    validation_curve_ : ValidationCurve
+        The score along the winning path, for ``plot_validation_curve``.
+    path_ : Path
+        The winning path on all rows, for ``plot_path``.
+    certificate_ : Certificate
+        That of ``best_estimator_``.
+    n_splits_ : int
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        grid: Any = None,
+        scoring: Any = None,
+        cv: Any = None,
+        rule: str = "min",
+        refit: bool = True,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.grid = grid
+        self.scoring = scoring
+        self.cv = cv
+        self.rule = rule
+        self.refit = refit
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Run the search. The weights go to the model and the scorer, ``groups`` to the splitter."""
+        check_choice("rule", self.rule, RULES)
+        refit = check_flag("refit", self.refit)
+        n_jobs = final_model(self.estimator).n_jobs if self.n_jobs is None else self.n_jobs
+        rows, settings, candidates = Rows.of(self, X, y, sample_weight), [], []
+        for setting, grid in self._settings():
+            estimator = clone(self.estimator).set_params(**clone(setting, safe=False))
+            settings.append(setting)
+            candidates.append(Candidate.of(estimator, grid, rows, n_jobs))
+        splits = rows.splits(self.cv, self.estimator, groups)
+        search = Search(type(self).__name__, self.scoring, n_jobs, self.verbose, self.rule, refit)
+        outcome = search.run(candidates, rows, splits)
+
+        self.cv_results_ = _tabulate(settings, candidates, outcome.runs)
+        self.validation_curve_, self.n_splits_ = outcome.curve, len(splits)
+        before = sum(len(candidate.grid) for candidate in candidates[: outcome.best])
+        self.best_index_ = before + outcome.curve.chosen
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        for name in ("path_", "best_estimator_", "certificate_"):
+            vars(self).pop(name, None)
+        if outcome.path is not None:
+            self.path_ = outcome.path
+            self.best_estimator_ = outcome.path.estimator(outcome.curve.chosen)
+            self.certificate_ = final_model(self.best_estimator_).certificate_
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The predictions of ``best_estimator_``."""
+        return self._best().predict(X)
+
+    @available_if(_best_has("decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Any:
+        """The decision values of ``best_estimator_``."""
+        return self._best().decision_function(X)
+
+    @available_if(_best_has("predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        """The probabilities of ``best_estimator_``."""
+        return self._best().predict_proba(X)
+
+    @available_if(_best_has("predict_log_proba"))  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Any:
+        """The log-probabilities of ``best_estimator_``."""
+        return self._best().predict_log_proba(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The score of ``best_estimator_``, by ``scoring``."""
+        best, weights = (
+            self._best(),
+            {} if sample_weight is None else {"sample_weight": sample_weight},
+        )
+        return float(check_scoring(best, self.scoring)(best, X, y, **weights))
+
+    @property
+    def classes_(self) -> Any:
+        return self._best().classes_
+
+    @property
+    def coef_(self) -> Any:
+        """The weights of a linear ``best_estimator_``, so that ``SelectFromModel`` finds them."""
+        return self._best().coef_
+
+    @property
+    def n_features_in_(self) -> Any:
+        return self._best().n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self._best().feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
+        tags.estimator_type, tags.input_tags = inner.estimator_type, inner.input_tags
+        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        tags.target_tags = inner.target_tags
+        return tags
+
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        if not hasattr(self, "best_estimator_"):
+            raise AttributeError(
+                "This PathCV was fitted with refit=False, so it holds no model. "
+                "Use refit=True, or fit the estimator with best_params_."
+            )
+        return self.best_estimator_
+
+    def _settings(self) -> list[tuple[dict[str, Any], Grid]]:
+        """Each combination of the other parameters, with the grid of its path."""
+        name, settings = path_parameter(self.estimator), []
+        for block in ParameterGrid(self.param_grid or {}).param_grid:
+            others = dict(block)
+            if name not in others:
+                grid = check_grid(self.grid)
+            elif self.grid is None:
+                grid = check_grid(others.pop(name), f"param_grid[{name!r}]")
+            else:
+                raise ValueError(f"Both grid and param_grid give values of {name}. Drop one.")
+            settings += [(setting, grid) for setting in ParameterGrid(others)]
+        return settings
+
+
+def _tabulate(
+    settings: Sequence[Mapping[str, Any]], candidates: Sequence[Candidate], runs: list[list[Run]]
+) -> dict[str, Any]:
+    """One entry for each value of each candidate's path, under ``GridSearchCV``'s keys."""
+
+    def by_fold(field: str) -> Array:
+        return np.hstack([[getattr(run, field) for run in folds] for folds in runs])
+
+    params = [
+        {**setting, path_parameter(candidate.estimator): value}
+        for setting, candidate in zip(settings, candidates, strict=True)
+        for value in candidate.grid.tolist()
+    ]
+    results: dict[str, Any] = {}
+    for kind in ("fit", "score"):
+        seconds = by_fold(f"{kind}_seconds")
+        results[f"mean_{kind}_time"], results[f"std_{kind}_time"] = seconds.mean(0), seconds.std(0)
+    for name in sorted({name for each in params for name in each}):
+        results[f"param_{name}"] = _column(params, name)
+    scores = by_fold("scores")
+    means = scores.mean(axis=0)
+    ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min")
+    return results | {
+        "params": params,
+        **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
+        "mean_test_score": means,
+        "std_test_score": scores.std(axis=0),
+        "rank_test_score": ranks.astype(np.int32),
+        "max_relative_gap": by_fold("gaps").max(axis=0),
+    }
+
+
+def _column(params: Sequence[Mapping[str, Any]], name: str) -> Array:
+    """A parameter's values, masked for the candidates that do not set it."""
+    values = [each[name] for each in params if name in each]
+    is_numeric = all(isinstance(value, int | float | np.number) for value in values)
+    given = np.array(values) if is_numeric else np.fromiter(values, object, len(values))
+    column = np.ma.masked_all(len(params), given.dtype)
+    column[np.array([name in each for each in params])] = given
+    return column

@@ -1,0 +1,54 @@
+"""An estimator as a path sees it: preprocessing, if any, and then one of our models."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+
+def final_model(estimator: Any) -> Any:
+    """The model whose penalty a path varies."""
+    if isinstance(estimator, Pipeline):
+        return final_model(estimator[-1])
+    if getattr(estimator, "_path_parameter", None) is None:
+        raise TypeError(
+            f"{type(estimator).__name__} from {type(estimator).__module__} has no path in C or "
+            "alpha. Use an estimator such as marginfit.SVC or marginfit.Lasso, alone or as the "
+            "last step of a Pipeline."
+        )
+    return estimator
+
+
+def path_parameter(estimator: Any) -> str:
+    """The name under which ``set_params`` knows the path's parameter, such as "svc__C"."""
+    if isinstance(estimator, Pipeline):
+        return f"{estimator.steps[-1][0]}__{path_parameter(estimator[-1])}"
+    return str(final_model(estimator)._path_parameter)
+
+
+def fit_preprocessing(estimator: Any, X: Any, y: Any) -> Any:
+    """Fit, in place, the steps before the model, and return what the model is to be given."""
+    if not isinstance(estimator, Pipeline):
+        return X
+    if len(estimator) > 1:
+        head = estimator[:-1]
+        X = head.fit_transform(X, y)
+        estimator.steps[:-1] = head.steps  # a pipeline with a cache fits clones
+    return fit_preprocessing(estimator[-1], X, y)
+
+
+def preprocess(estimator: Any, X: Any) -> Any:
+    """New rows as the model sees them."""
+    if not isinstance(estimator, Pipeline):
+        return X
+    for _, step in estimator.steps[:-1]:
+        X = X if step is None or step == "passthrough" else step.transform(X)
+    return preprocess(estimator[-1], X)
+
+
+def with_model(estimator: Any, model: Any) -> Any:
+    """The estimator with another final model. The preprocessing is shared."""
+    if not isinstance(estimator, Pipeline):
+        return model
+    *head, (name, last) = estimator.steps
+    steps = [*head, (name, with_model(last, model))]
+    return type(estimator)(**estimator.get_params(deep=False) | {"steps": steps})

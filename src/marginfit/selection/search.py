@@ -1,0 +1,165 @@
+"""Cross-validation of whole paths: the machinery of PathCV and of the CV estimators."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
+
+from marginfit.estimators.parameters import check_n_jobs
+from marginfit.runtime.arrays import Floats
+from marginfit.runtime.threads import cores, using_cores
+from marginfit.selection.curve import ValidationCurve, curve_of, edge_warning, first_best
+from marginfit.selection.grid import Grid, derive_grid
+from marginfit.selection.parallel import progress, run_all
+from marginfit.selection.path import Path, as_path, walk
+from marginfit.selection.pipelines import final_model, fit_preprocessing, preprocess
+from marginfit.selection.rows import Rows, Split
+from marginfit.selection.scoring import check_scorer, held_out_scorer
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """An unfitted estimator, and the values of C or alpha to try it at."""
+
+    estimator: Any
+    grid: Floats
+
+    @classmethod
+    def of(
+        cls, estimator: Any, grid: Grid, rows: Rows, n_jobs: int | None, depth: float | None = None
+    ) -> Candidate:
+        """A grid that is not given comes from all the rows, so that the folds share it."""
+        if isinstance(grid, np.ndarray):
+            return cls(estimator, grid)
+        probe = clone(estimator)
+        model, X = final_model(probe), fit_preprocessing(probe, rows.X, rows.y)
+        with using_cores(check_n_jobs(n_jobs)):
+            task = model._prepare(X, rows.y, rows.weights)
+            return cls(estimator, derive_grid(model, task, grid, depth))
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One candidate's path on one fold. Each array has an entry for each value of the grid."""
+
+    scores: Floats
+    gaps: Floats
+    fit_seconds: Floats
+    score_seconds: Floats
+    n_short: int  # of the fits that did not converge
+    path: Path | None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """``runs[candidate][fold]``; then the best candidate, its curve, and its path on all rows."""
+
+    runs: list[list[Run]]
+    best: int
+    curve: ValidationCurve
+    path: Path | None
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    name: str
+    scoring: Any
+    n_jobs: int | None
+    verbose: Any
+    rule: str = "min"
+    refit: bool = True
+    keep_paths: bool = False  # those of the folds
+
+    def run(self, candidates: Sequence[Candidate], rows: Rows, splits: Sequence[Split]) -> Outcome:
+        check_scorer(candidates[0].estimator, self.scoring)
+        n_jobs, n_folds = check_n_jobs(self.n_jobs), len(splits)
+        jobs: list[tuple[Any, ...]] = [
+            (candidate, rows, split) for candidate in candidates for split in splits
+        ]
+        with progress(self.name, len(jobs) + self.refit, "path", shown=self.verbose) as advance:
+            # A lone candidate is sure to win, so its refit need not wait for the scores.
+            early = [(candidates[0], rows, None)] * (self.refit and len(candidates) == 1)
+            done = run_all(self._fit, early + jobs, rows.X, n_jobs, advance)
+            whole, done = done[: len(early)], done[len(early) :]
+            runs = [done[start : start + n_folds] for start in range(0, len(done), n_folds)]
+            best, curve = self._choose(candidates, runs)
+            if self.refit and not whole:
+                last = [(candidates[best], rows, None)]
+                whole = run_all(self._fit, last, rows.X, n_jobs, advance)
+        _warn_if_short(self.name, whole + done)
+        if message := edge_warning(curve):
+            warnings.warn(message, UserWarning, stacklevel=3)
+        return Outcome(runs, best, curve, whole[0].path if whole else None)
+
+    def _fit(self, candidate: Candidate, rows: Rows, split: Split | None) -> Run:
+        """The path on a fold's training rows, with its scores; with no split, on all rows."""
+        clock, estimator, grid = time.perf_counter(), clone(candidate.estimator), candidate.grid
+        model, score = final_model(estimator), None
+        if split is None:
+            task = _prepare(estimator, rows)
+        else:
+            model.n_jobs = cores()  # for its predictions
+            columns = split[0] if get_tags(estimator).input_tags.pairwise else None
+            task = _prepare(estimator, rows.take(split[0], columns))
+            test = rows.take(split[1], columns)
+            test = Rows(preprocess(estimator, test.X), test.y, test.weights)
+            score = held_out_scorer(model, self.scoring, test)
+        scores, gaps, fit_seconds, score_seconds = np.zeros((4, len(grid)))
+        fits, n_short, keeps = {}, 0, self.keep_paths or split is None
+        for index, fitted in walk(model, task, grid):
+            fitted_at = time.perf_counter()
+            scores[index] = score(fitted) if score else np.nan
+            gaps[index] = fitted.certificate_.relative_gap
+            n_short += not fitted.certificate_.converged
+            if keeps:
+                fits[index] = fitted
+            fit_seconds[index], clock = fitted_at - clock, time.perf_counter()
+            score_seconds[index] = clock - fitted_at
+        path = as_path(estimator, grid, fits) if keeps else None
+        return Run(scores, gaps, fit_seconds, score_seconds, n_short, path)
+
+    def _choose(
+        self, candidates: Sequence[Candidate], runs: list[list[Run]]
+    ) -> tuple[int, ValidationCurve]:
+        tables = [np.array([run.scores for run in folds]) for folds in runs]
+        peaks = np.array([np.fmax.reduce(table.mean(axis=0)) for table in tables])
+        if np.isnan(peaks).all():
+            raise ValueError(
+                "Every candidate has a score of NaN on some fold. Use fewer folds, so that each "
+                "has several rows and every class, or another scoring."
+            )
+        best = first_best(peaks)
+        model, grid = final_model(candidates[best].estimator), candidates[best].grid
+        label = _score_name(model, self.scoring)
+        return best, curve_of(model._path_parameter, grid, tables[best], label, self.rule)
+
+
+def _prepare(estimator: Any, rows: Rows) -> Any:
+    X = fit_preprocessing(estimator, rows.X, rows.y)
+    return final_model(estimator)._prepare(X, rows.y, rows.weights)
+
+
+def _score_name(model: Any, scoring: Any) -> str:
+    if scoring is None:
+        return "accuracy" if is_classifier(model) else "r2"
+    return scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
+
+
+def _warn_if_short(name: str, runs: Sequence[Run]) -> None:
+    if n_short := sum(run.n_short for run in runs):
+        gaps = np.concatenate([run.gaps for run in runs])
+        warnings.warn(
+            f"{n_short} of {name}'s {len(gaps)} fits stopped short of tol, at relative duality "
+            f"gaps of up to {gaps.max():.2g}. Raise max_iter, loosen tol, standardise the columns "
+            "or drop the weakest penalties from the grid.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
