@@ -29,13 +29,23 @@ class Penalty:
 
     @cached_property
     def is_smooth(self) -> bool:
-        return not (self.l1.max() > 0.0 or self.positive.any())
+        return not (self.l1.max() > 0.0 or self.is_bounded)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return bool(self.positive.any())
 
     @cached_property
     def free_columns(self) -> Indices:
         """The columns with no penalty, each of which is an equality constraint of the dual."""
         free = (self.l1 == 0.0) & (self.l2 == 0.0)
         return np.flatnonzero(free if free.ndim == 1 else free[:, 0])
+
+    def clip(self, weights: Floats) -> Floats:
+        """The nearest weights that respect ``positive``."""
+        if not self.is_bounded:
+            return weights
+        return np.where(self.positive & (weights < 0.0), 0.0, weights)
 
     def value(self, weights: Floats) -> float:
         return _value(weights.ravel(), self.l1.ravel(), self.l2.ravel())

@@ -61,6 +61,19 @@ class PowerLoss:
         box = self.cost if self.p == 1.0 else math.inf
         return np.where(np.isinf(self.upper), 0.0, -box), np.where(np.isinf(self.lower), 0.0, box)
 
+    @cached_property
+    def typical_slack(self) -> float:
+        """The mean slack at scores of zero, which sets the scale of the problem."""
+        return 1.0 if self.is_hinge else float(self.slack(0.0 * self.cost).mean()) or 1.0
+
+    def sides(self) -> list[tuple[Floats, Floats]]:
+        """The loss as a sum of hinges: (signs, ends), with slacks max(0, sign · (end − z))."""
+        if self.is_hinge:
+            is_floor = np.isfinite(self.lower)
+            return [(2.0 * is_floor - 1.0, np.where(is_floor, self.lower, self.upper))]
+        ones = np.ones_like(self.cost)
+        return [(ones, self.lower), (-ones, self.upper)]
+
     def take(self, rows: Indices) -> PowerLoss:
         return PowerLoss(self.lower[rows], self.upper[rows], self.cost[rows], self.p)
 

@@ -43,8 +43,7 @@ class Referee:
 
     def offer_weights(self, weights: Floats) -> Floats:
         """Evaluate some weights, and return their scores."""
-        if not self.problem.penalty.is_smooth:
-            weights = np.where(self.problem.penalty.positive & (weights < 0.0), 0.0, weights)
+        weights = self.problem.penalty.clip(weights)
         scores = self.problem.design.matvec(weights)
         primal = self.problem.objective(weights, scores)
         if primal <= self.primal:

@@ -1,4 +1,4 @@
-"""Packs: 128 bytes of floats that a kernel handles as one value, in vector registers.
+"""Packs: 256 bytes of floats that a kernel handles as one value, in vector registers.
 
 Numba's vectoriser neither keeps a block of sums in registers nor finds an arg-max, and the
 kernel machines spend their time on both. A pack is an LLVM vector, which LLVM splits into the
@@ -26,7 +26,7 @@ from marginfit.runtime.jit import helper
 
 Pack: TypeAlias = Any
 
-_BYTES = 128
+_BYTES = 256
 _CACHE_LINE = 64
 MOST_LANES = _BYTES // 4
 # ``tag`` gives up this many values of the last bits of a float to hold its position.
@@ -199,12 +199,6 @@ class _Emitter:
         place, pack = self.address(wide), self.builder.fpext(self.values[2], wide)
         self.builder.store(self.compute("fadd", self.builder.load(place, align=1), pack), place, 1)
 
-    def horner(self, series: list[float], x: Any) -> Any:
-        total, *lower_terms = map(self.constant, reversed(series))
-        for term in lower_terms:
-            total = self.compute("fadd", self.compute("fmul", total, x), term)
-        return total
-
     def halved(self) -> Any:
         builder, mantissa = self.builder, _MANTISSA_BITS[self.bits]
         x = self.pick("<", self.values[0], self.constant(_MOST_HALVINGS[self.bits]))
@@ -212,10 +206,9 @@ class _Emitter:
         rounder = self.constant(1.5 * 2.0**mantissa)
         octave = self.compute("fsub", rounder, x)
         rest = self.compute("fsub", self.compute("fsub", rounder, octave), x)
-        # Even and odd powers are summed apart: two short chains wait less than one long one.
-        square, series = self.compute("fmul", rest, rest), _EXP2_SERIES[self.bits]
-        even, odd = (self.horner(series[start::2], square) for start in (0, 1))
-        total = self.compute("fadd", self.compute("fmul", odd, rest), even)
+        total, *lower_terms = map(self.constant, reversed(_EXP2_SERIES[self.bits]))
+        for term in lower_terms:
+            total = self.compute("fadd", self.compute("fmul", total, rest), term)
         exponent = builder.shl(builder.bitcast(octave, self.integers), self.constant(mantissa))
         bits = builder.add(builder.bitcast(total, self.integers), exponent)
         return builder.bitcast(bits, self.floats)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from marginfit.problem.referee import Referee, Solution
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.dual_descent import descend_dual
 from marginfit.solvers.effort import Effort
+from marginfit.solvers.interior_point import InteriorPoint
+from marginfit.solvers.multipliers import Multipliers
 from marginfit.solvers.newton import Newton
 from marginfit.solvers.steps.cholesky import CholeskyStepper
 from marginfit.solvers.steps.conjugate_gradient import ConjugateGradientStepper
@@ -48,6 +51,11 @@ class Start:
     pull: Floats | None = None
 
 
+class Method(NamedTuple):
+    name: str
+    run: Callable[[Referee, Effort, Floats, Floats], None]  # from some weights and a pull
+
+
 def solve(
     problem: LinearProblem,
     tol: float,
@@ -56,26 +64,18 @@ def solve(
     workspace: Workspace | None = None,
 ) -> Solution:
     """Try methods from the fastest to the sturdiest, each going on from the best point so far."""
-    referee, workspace = Referee(problem, tol), workspace or Workspace(problem.design)
+    referee, name = Referee(problem, tol), "a constant"
     weights = problem.join(start.coef, start.intercept) if start else problem.zero_weights()
-    if not problem.penalty.is_smooth:
-        weights[problem.penalty.positive & (weights < 0.0)] = 0.0
     pull = start.pull if start and start.pull is not None else referee.pull
-    name = "a constant"
     with np.errstate(all="ignore"):  # a trial step may overflow; it is then refused
         if _fits_a_constant(referee):
             return referee.solution(name)
-        if _suits_dual_descent(problem):
-            name = "dual coordinate descent"
-            descend_dual(referee, pull, float(weights[-1]) * problem.design.intercept, effort)
-        for stepper, smoothed, patience in _newton_plans(problem, workspace):
-            if referee.primal < np.inf:
-                if referee.converged or effort.is_spent or referee.has_no_minimum:
-                    break
-                weights, pull = referee.weights, referee.pull
-            name = f"Newton{' with multipliers' * smoothed} ({stepper.name})"
-            newton = Newton(referee, workspace, stepper, effort)
-            newton.run(weights, problem.loss.clip(pull) if smoothed else None, patience)
+        for method in _methods(problem, workspace or Workspace(problem.design)):
+            name = method.name
+            method.run(referee, effort, problem.penalty.clip(weights), pull)
+            if referee.converged or effort.is_spent or referee.has_no_minimum:
+                break
+            weights, pull = referee.weights, referee.pull
         if referee.primal == np.inf:
             referee.offer_weights(problem.zero_weights())
         return referee.solution(name)
@@ -130,19 +130,42 @@ def _suits_dual_descent(problem: LinearProblem) -> bool:
     )
 
 
-def _newton_plans(
-    problem: LinearProblem, workspace: Workspace
-) -> Iterator[tuple[Stepper, bool, int]]:
-    """Each plan is a stepper, whether to use multipliers, and the patience that it is given."""
+def _methods(problem: LinearProblem, workspace: Workspace) -> Iterator[Method]:
+    def newton(make: partial[Stepper], smoothed: bool, patience: int) -> Method:
+        stepper = workspace.stepper((make.func, *make.keywords.items()), make)
+
+        def run(referee: Referee, effort: Effort, weights: Floats, pull: Floats) -> None:
+            multipliers = None
+            if smoothed and isinstance(loss, PowerLoss):
+                multipliers = Multipliers(loss, loss.clip(pull))
+            Newton(referee, workspace, stepper, weights, multipliers).run(effort, patience)
+
+        return Method(f"Newton{' with multipliers' * smoothed} ({stepper.name})", run)
+
     loss, kinked = problem.loss, _is_kinked(problem)
-    *quick, sturdy = _steppers(problem)
-    for make in quick:
-        yield workspace.stepper((make.func, *make.keywords.items()), make), kinked, _PATIENCE
-    stepper = workspace.stepper((sturdy.func, *sturdy.keywords.items()), sturdy)
-    if isinstance(loss, PowerLoss) and not kinked and not loss.is_least_squares:
-        yield stepper, False, _PATIENCE
-        kinked = True
-    yield stepper, kinked, _LAST_PATIENCE
+    if _suits_dual_descent(problem):
+        yield Method("dual coordinate descent", descend_dual)
+    steppers = _steppers(problem)
+    exact = _exact_stepper(problem) if isinstance(loss, PowerLoss) and loss.p < 2.0 else None
+    for make in steppers:
+        if exact is not None and make.func is SvdStepper:
+            break
+        is_last = make is steppers[-1] and exact is None
+        yield newton(make, kinked, _LAST_PATIENCE if is_last else _PATIENCE)
+    if exact is not None:
+        yield Method(
+            "interior point",
+            lambda referee, effort, *_: InteriorPoint(referee, exact, effort).run(),
+        )
+    if isinstance(loss, PowerLoss) and not loss.is_least_squares and (exact or not kinked):
+        yield newton(steppers[-1], True, _LAST_PATIENCE)
+
+
+def _exact_stepper(problem: LinearProblem) -> Stepper | None:
+    design = problem.design
+    if design.n_rows <= MAX_FACTOR_SIDE and design.n_columns > max(3 * design.n_rows, 500):
+        return WoodburyStepper()
+    return CholeskyStepper(design) if design.n_columns <= MAX_FACTOR_SIDE else None
 
 
 def _steppers(problem: LinearProblem) -> list[partial[Stepper]]:

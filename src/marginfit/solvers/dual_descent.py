@@ -29,8 +29,9 @@ _PATIENCE = 25
 _EPOCHS_PER_STEP = 4
 
 
-def descend_dual(referee: Referee, pull: Floats, intercept: float, effort: Effort) -> None:
+def descend_dual(referee: Referee, effort: Effort, start: Floats, pull: Floats) -> None:
     problem = referee.problem
+    intercept = float(start[-1]) * problem.design.intercept
     design, loss, rows_of = problem.design, problem.loss, problem.design.storage
     assert isinstance(loss, PowerLoss) and isinstance(rows_of, Sparse)
     rows, strength = rows_of.rows, float(problem.penalty.l2[0])

@@ -15,18 +15,30 @@ class Workspace:
     def __init__(self, design: Design) -> None:
         self.design = design
         self._steppers: dict[Hashable, Stepper] = {}
-        self._known: tuple[Floats, Floats] | None = None
+        self._known_sums: tuple[Floats, Floats] | None = None
+        self._known_scores: tuple[Floats, Floats] | None = None
 
     def stepper(self, key: Hashable, make: Callable[[], Stepper]) -> Stepper:
         if key not in self._steppers:
             self._steppers[key] = make()
         return self._steppers[key]
 
-    def sums(self, pull: Floats, *, exact: bool = False) -> Floats:
-        """Xᵀβ. Unless it must be ``exact``, only the rows whose pull has changed are read."""
+    def scores(self, weights: Floats) -> Floats:
+        """Xw, which the last solve has left behind if this one starts where it ended."""
+        if self._known_scores is not None and np.array_equal(weights, self._known_scores[0]):
+            return self._known_scores[1]
+        if weights.any():
+            return self.design.matvec(weights)
+        return np.zeros((self.design.n_rows, *weights.shape[1:]))
+
+    def remember_scores(self, weights: Floats, scores: Floats) -> None:
+        self._known_scores = weights, scores
+
+    def sums(self, pull: Floats) -> Floats:
+        """Xᵀβ, reading only the rows whose pull has changed."""
         sums = None
-        if self._known is not None and not exact:
-            before, known = self._known
+        if self._known_sums is not None:
+            before, known = self._known_sums
             changed = np.count_nonzero(pull != before)
             if changed == 0:
                 return known
@@ -34,8 +46,8 @@ class Workspace:
                 sums = known + self.design.rmatvec(pull - before)
         if sums is None:
             sums = self.design.rmatvec(pull)
-        self.remember(pull, sums)
+        self.remember_sums(pull, sums)
         return sums
 
-    def remember(self, pull: Floats, sums: Floats) -> None:
-        self._known = pull, sums
+    def remember_sums(self, pull: Floats, sums: Floats) -> None:
+        self._known_sums = pull, sums

@@ -198,7 +198,8 @@ def _sweep_rows(
         resistance = dot_segment(values, positions, starts[j], starts[j + 1], image)
         left = descent[j] - ridge[j] * step[j] - resistance - means[j] * step[-1]
         new = coordinate_step(weights[j], step[j], left, bends[j], l1[j], positive[j])
-        if (move := new - step[j]) != 0.0:
+        move = new - step[j]
+        if move != 0.0:
             add_segment(values, positions, starts[j], starts[j + 1], move, image)
             step[j] = new
             step[-1] -= move * means[j] / inertia
@@ -235,7 +236,8 @@ def _sweep_softmax(
                 i = k - first if positions is None else positions[k]
                 left -= values[k] * shares[c, i] * (image[c, i] - mean[i])
             new = coordinate_step(weights[j, c], step[j, c], left, bend, cut, positive[j, c])
-            if (move := new - step[j, c]) != 0.0:
+            move = new - step[j, c]
+            if move != 0.0:
                 for k in range(first, end):
                     i = k - first if positions is None else positions[k]
                     image[c, i] += move * values[k]
