@@ -1,5 +1,6 @@
 """Held-out scores along a path, and the rules that choose a value from them."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,16 +40,15 @@ class ValidationCurve:
 def curve_of(
     parameter: str, grid: Floats, scores: Floats, scoring: str, rule: str
 ) -> ValidationCurve:
-    """From one row of scores per fold. Among equals, the strongest penalty is chosen."""
+    """From one row of scores per fold."""
     mean, error = scores.mean(axis=0), np.zeros(len(grid))
     if len(scores) > 1:
         with np.errstate(invalid="ignore"):  # a score may be infinite
             error = scores.std(axis=0, ddof=1) / np.sqrt(len(scores))
-    order = strongest_first(parameter, grid)
-    chosen = order[first_best(mean[order])]
+    chosen, order = best_position(parameter, grid, mean), strongest_first(parameter, grid)
     if rule == "1se" and np.isfinite(error[chosen]):
-        chosen = order[np.argmax(mean[order] >= mean[chosen] - error[chosen])]
-    return ValidationCurve(parameter, grid, mean, error, int(chosen), scoring)
+        chosen = int(order[np.argmax(mean[order] >= mean[chosen] - error[chosen])])
+    return ValidationCurve(parameter, grid, mean, error, chosen, scoring)
 
 
 def first_best(scores: Floats) -> int:
@@ -57,21 +57,26 @@ def first_best(scores: Floats) -> int:
     return int(np.argmax(np.isclose(scores, best, rtol=_ROUNDING, atol=0.0)))
 
 
-def edge_warning(curve: ValidationCurve) -> str | None:
-    """What to tell the user if a better value may lie beyond the grid."""
-    order = strongest_first(curve.parameter, curve.grid)
-    best = order[first_best(curve.mean[order])]
-    value, name = curve.grid[best], curve.parameter
-    if len(np.unique(curve.grid)) < 3 or value in (0.0, np.inf):
-        return None
-    if value == curve.grid[order[0]]:
+def best_position(parameter: str, grid: Floats, scores: Floats) -> int:
+    """Where the score is highest. Among equals, the strongest penalty wins."""
+    order = strongest_first(parameter, grid)
+    return int(order[first_best(scores[order])])
+
+
+def warn_at_edge(curve: ValidationCurve, stacklevel: int) -> None:
+    """Tell the user if a better value may lie beyond the grid."""
+    grid, name = curve.grid, curve.parameter
+    value = grid[best_position(name, grid, curve.mean)]
+    # A grid of one or two values is all edge, and nothing lies beyond 0 or infinity.
+    if len(np.unique(grid)) < 3 or grid.min() < value < grid.max() or value in (0.0, np.inf):
+        return
+    if value == grid[strongest_first(name, grid)[0]]:
         advice = "A stronger penalty may do better, or the columns may say little about y."
-    elif value == curve.grid[order[-1]]:
-        advice = "A weaker penalty may do better."
     else:
-        return None
-    side = "larger" if value == curve.grid.max() else "smaller"
-    return (
+        advice = "A weaker penalty may do better."
+    warnings.warn(
         f"The best score is at {name}={value:.3g}, the edge of the grid. {advice} "
-        f"Try a grid with {side} values of {name}."
+        f"Try a grid with {'larger' if value == grid.max() else 'smaller'} values of {name}.",
+        UserWarning,
+        stacklevel=stacklevel,
     )

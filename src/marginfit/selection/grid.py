@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from marginfit.estimators.parameters import check_l1_ratio
 from marginfit.problem.linear import LinearProblem
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.selection.entry import NullModel, entry_strength
@@ -37,9 +38,15 @@ def check_grid(grid: Any, name: str = "grid") -> Grid:
     return values
 
 
+def check_l1_ratios(ratios: Any, name: str) -> list[float]:
+    if not (listed := np.ravel(ratios).tolist()):
+        raise ValueError(f"{name}={ratios!r} is empty. Give at least one share from 0 to 1.")
+    return [check_l1_ratio(ratio) for ratio in listed]
+
+
 def strongest_first(parameter: str, grid: Floats) -> Indices:
     """The positions of a grid's values, from the strongest penalty to the weakest."""
-    return np.argsort(grid if parameter.endswith("C") else -grid, kind="stable")
+    return np.argsort(-grid if parameter == "alpha" else grid, kind="stable")
 
 
 def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None = None) -> Floats:
@@ -49,9 +56,7 @@ def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None
     """
     if hasattr(model, "_default_grid"):
         return np.asarray(model._default_grid(task, n_points or _KERNEL_POINTS))
-    probe = copy.copy(model)
-    setattr(probe, model._path_parameter, 1.0)
-    problems = probe._problems(task)
+    problems = problems_at(model, task, 1.0)
     if not (problems[0].penalty.l1.any() or problems[0].penalty.l2.any()):
         raise ValueError(
             f"This {type(model).__name__} penalises no column, so {model._path_parameter} has no "
@@ -63,7 +68,21 @@ def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None
     weakest = min((ends[1] for ends in ranges), default=_L1_DEPTH)
     weakest = weakest if depth is None else depth * strongest
     strengths = np.geomspace(strongest, weakest, n_points or _LINEAR_POINTS)
-    return 1.0 / strengths if model._path_parameter == "C" else strengths
+    # The strength is a power of the parameter: alpha, 1/C, or a prior's scale to the −1 or −2.
+    doubled = problems_at(model, task, 2.0)[0]
+    grid: Floats = strengths ** (1.0 / round(np.log2(_weight(doubled) / _weight(problems[0]))))
+    return grid
+
+
+def problems_at(model: Any, task: Any, value: float) -> list[LinearProblem]:
+    probe = copy.copy(model)
+    setattr(probe, model._path_parameter, value)
+    return list(probe._problems(task))
+
+
+def _weight(problem: LinearProblem) -> float:
+    """Of the penalty, beside that of the loss."""
+    return float((problem.penalty.l1.max() + problem.penalty.l2.max()) / problem.loss.cost[0])
 
 
 def _strength_range(problem: LinearProblem) -> tuple[float, float]:

@@ -21,6 +21,7 @@ from marginfit.selection.curve import RULES
 from marginfit.selection.grid import Grid, check_grid
 from marginfit.selection.pipelines import final_model, path_parameter
 from marginfit.selection.rows import Rows
+from marginfit.selection.scoring import call_scorer
 from marginfit.selection.search import Candidate, Run, Search
 
 
@@ -97,7 +98,7 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Run the search. The weights go to the model and the scorer, ``groups`` to the splitter."""
+        """Run the search. Weights go to the model and the scorer, ``groups`` to the splitter."""
         check_choice("rule", self.rule, RULES)
         refit = check_flag("refit", self.refit)
         n_jobs = final_model(self.estimator).n_jobs if self.n_jobs is None else self.n_jobs
@@ -120,7 +121,7 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
             vars(self).pop(name, None)
         if outcome.path is not None:
             self.path_ = outcome.path
-            self.best_estimator_ = outcome.path.estimator(outcome.curve.chosen)
+            self.best_estimator_ = outcome.winner
             self.certificate_ = final_model(self.best_estimator_).certificate_
         return self
 
@@ -145,11 +146,8 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The score of ``best_estimator_``, by ``scoring``."""
-        best, weights = (
-            self._best(),
-            {} if sample_weight is None else {"sample_weight": sample_weight},
-        )
-        return float(check_scoring(best, self.scoring)(best, X, y, **weights))
+        best = self._best()
+        return call_scorer(check_scoring(best, self.scoring), best, Rows(X, y, sample_weight))
 
     @property
     def classes_(self) -> Any:

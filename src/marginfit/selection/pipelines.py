@@ -15,6 +15,11 @@ def final_model(estimator: Any) -> Any:
             "alpha. Use an estimator such as marginfit.SVC or marginfit.Lasso, alone or as the "
             "last step of a Pipeline."
         )
+    if getattr(estimator, "tune", None) in ("scale", "both"):
+        raise ValueError(
+            f"tune={estimator.tune!r} chooses the prior's scale by the evidence, so every point of "
+            "a path would be the same model. Use tune=None, or fit the estimator alone."
+        )
     return estimator
 
 

@@ -9,20 +9,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import cores, using_cores
-from marginfit.selection.curve import ValidationCurve, curve_of, edge_warning, first_best
+from marginfit.selection.curve import ValidationCurve, curve_of, first_best, warn_at_edge
 from marginfit.selection.grid import Grid, derive_grid
 from marginfit.selection.parallel import progress, run_all
 from marginfit.selection.path import Path, as_path, walk
-from marginfit.selection.pipelines import final_model, fit_preprocessing, preprocess
+from marginfit.selection.pipelines import final_model, fit_preprocessing
 from marginfit.selection.rows import Rows, Split
-from marginfit.selection.scoring import check_scorer, held_out_scorer
+from marginfit.selection.scoring import held_out_scorer, name_scoring
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +67,12 @@ class Outcome:
     curve: ValidationCurve
     path: Path | None
 
+    @property
+    def winner(self) -> Any:
+        """The chosen model, fitted on all rows."""
+        assert self.path is not None
+        return self.path.estimator(self.curve.chosen)
+
 
 @dataclass(frozen=True, slots=True)
 class Search:
@@ -79,7 +85,7 @@ class Search:
     keep_paths: bool = False  # those of the folds
 
     def run(self, candidates: Sequence[Candidate], rows: Rows, splits: Sequence[Split]) -> Outcome:
-        check_scorer(candidates[0].estimator, self.scoring)
+        label = name_scoring(candidates[0].estimator, self.scoring)
         n_jobs, n_folds = check_n_jobs(self.n_jobs), len(splits)
         jobs: list[tuple[Any, ...]] = [
             (candidate, rows, split) for candidate in candidates for split in splits
@@ -90,13 +96,12 @@ class Search:
             done = run_all(self._fit, early + jobs, rows.X, n_jobs, advance)
             whole, done = done[: len(early)], done[len(early) :]
             runs = [done[start : start + n_folds] for start in range(0, len(done), n_folds)]
-            best, curve = self._choose(candidates, runs)
+            best, curve = self._choose(candidates, runs, label)
             if self.refit and not whole:
                 last = [(candidates[best], rows, None)]
                 whole = run_all(self._fit, last, rows.X, n_jobs, advance)
         _warn_if_short(self.name, whole + done)
-        if message := edge_warning(curve):
-            warnings.warn(message, UserWarning, stacklevel=3)
+        warn_at_edge(curve, stacklevel=4)
         return Outcome(runs, best, curve, whole[0].path if whole else None)
 
     def _fit(self, candidate: Candidate, rows: Rows, split: Split | None) -> Run:
@@ -109,9 +114,7 @@ class Search:
             model.n_jobs = cores()  # for its predictions
             columns = split[0] if get_tags(estimator).input_tags.pairwise else None
             task = _prepare(estimator, rows.take(split[0], columns))
-            test = rows.take(split[1], columns)
-            test = Rows(preprocess(estimator, test.X), test.y, test.weights)
-            score = held_out_scorer(model, self.scoring, test)
+            score = held_out_scorer(estimator, self.scoring, rows.take(split[1], columns))
         scores, gaps, fit_seconds, score_seconds = np.zeros((4, len(grid)))
         fits, n_short, keeps = {}, 0, self.keep_paths or split is None
         for index, fitted in walk(model, task, grid):
@@ -127,7 +130,7 @@ class Search:
         return Run(scores, gaps, fit_seconds, score_seconds, n_short, path)
 
     def _choose(
-        self, candidates: Sequence[Candidate], runs: list[list[Run]]
+        self, candidates: Sequence[Candidate], runs: list[list[Run]], label: str
     ) -> tuple[int, ValidationCurve]:
         tables = [np.array([run.scores for run in folds]) for folds in runs]
         peaks = np.array([np.fmax.reduce(table.mean(axis=0)) for table in tables])
@@ -138,19 +141,12 @@ class Search:
             )
         best = first_best(peaks)
         model, grid = final_model(candidates[best].estimator), candidates[best].grid
-        label = _score_name(model, self.scoring)
         return best, curve_of(model._path_parameter, grid, tables[best], label, self.rule)
 
 
 def _prepare(estimator: Any, rows: Rows) -> Any:
     X = fit_preprocessing(estimator, rows.X, rows.y)
     return final_model(estimator)._prepare(X, rows.y, rows.weights)
-
-
-def _score_name(model: Any, scoring: Any) -> str:
-    if scoring is None:
-        return "accuracy" if is_classifier(model) else "r2"
-    return scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
 
 
 def _warn_if_short(name: str, runs: Sequence[Run]) -> None:

@@ -1,0 +1,151 @@
+"""The elastic net and the lasso, with alpha chosen by cross-validation."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.least_squares import ElasticNet, Lasso
+from marginfit.selection.grid import check_grid, check_l1_ratios
+from marginfit.selection.rows import Rows
+from marginfit.selection.search import Candidate, Search
+from marginfit.selection.tuned import TunedLinearModel
+
+_EPS_CURE = "It is the ratio of the last alpha to the first, such as 1e-3."
+
+
+class _SquaredErrorCV(RegressorMixin, TunedLinearModel):
+    def _tune(self, models: list[Any], X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
+        grid = check_grid(self.alphas, "alphas")
+        grid = np.sort(grid)[::-1].copy() if isinstance(grid, np.ndarray) else grid
+        depth = parameters.check_positive("eps", self.eps, _EPS_CURE)
+        rows = self._rows(X, y, sample_weight)
+        rows = Rows(rows.X, inputs.check_targets(self, rows.X, rows.y), rows.weights)
+        candidates = [Candidate.of(model, grid, rows, self.n_jobs, depth) for model in models]
+        search = Search(type(self).__name__, "neg_mean_squared_error", self.n_jobs, self.verbose)
+        outcome = search.run(candidates, rows, rows.splits(self.cv, self, groups))
+        best = outcome.winner
+        self._adopt(best, outcome.path, outcome.curve)
+        self.alpha_, self.dual_gap_, self.n_iter_ = best.alpha, best.dual_gap_, best.n_iter_
+        errors = -np.array([[run.scores for run in folds] for folds in outcome.runs])
+        self.mse_path_ = np.squeeze(errors.transpose(0, 2, 1))
+        is_shared = len(models) == 1 or isinstance(grid, np.ndarray)
+        self.alphas_ = outcome.curve.grid if is_shared else np.array([c.grid for c in candidates])
+        return self
+
+
+class ElasticNetCV(_SquaredErrorCV):
+    """``ElasticNet`` with the alpha and l1_ratio of least held-out squared error.
+
+    ``precompute``, ``copy_X``, ``selection`` and ``random_state`` are accepted and have no effect.
+
+    Parameters
+    ----------
+    l1_ratio : float or list of float
+        The shares of L1 to try, from 0 to 1.
+    alphas : int or array-like
+        The values to try, or how many to derive, from the one at which the first weight enters.
+    eps : float
+        The ratio of the last derived alpha to the first.
+    cv : int, splitter or iterable, optional
+        By default 5 folds.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_ : float
+    alphas_ : ndarray of shape (n_alphas,) or (n_l1_ratios, n_alphas)
+    mse_path_ : ndarray of shape (n_l1_ratios, n_alphas, n_folds)
+        Without the axes of length 1.
+    coef_, intercept_, dual_gap_, n_iter_
+        Those of ``best_estimator_``.
+    {shared_attributes}
+    """
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: Any = 0.5,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        cv: Any = None,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        precompute: Any = "auto",
+        copy_X: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+    ) -> None:
+        self.l1_ratio = l1_ratio
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.selection = selection
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
+        ratios = check_l1_ratios(self.l1_ratio, "l1_ratio")
+        models = [ElasticNet(l1_ratio=ratio, **self._shared_settings()) for ratio in ratios]
+        self._tune(models, X, y, sample_weight, groups)
+        self.l1_ratio_ = self.best_estimator_.l1_ratio
+        return self
+
+
+class LassoCV(_SquaredErrorCV):
+    """``Lasso`` with the alpha of least held-out squared error.
+
+    It is ``ElasticNetCV`` with ``l1_ratio=1``, and has the same other parameters and attributes.
+    """
+
+    def __init__(
+        self,
+        *,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        cv: Any = None,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        precompute: Any = "auto",
+        copy_X: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+    ) -> None:
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.selection = selection
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
+        return self._tune([Lasso(**self._shared_settings())], X, y, sample_weight, groups)

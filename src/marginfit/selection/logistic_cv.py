@@ -1,0 +1,211 @@
+"""Logistic regression, with C and the share of L1 chosen by cross-validation."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import get_scorer
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.logistic import LogisticRegression
+from marginfit.runtime.arrays import Array, Floats
+from marginfit.selection.curve import first_best
+from marginfit.selection.grid import check_grid, check_l1_ratios
+from marginfit.selection.path import Path
+from marginfit.selection.rows import Rows
+from marginfit.selection.scoring import call_scorer
+from marginfit.selection.search import Candidate, Outcome, Search
+from marginfit.selection.tuned import TunedLinearModel
+
+# scikit-learn's grid, which its scripts rely on for the shape and meaning of ``scores_``.
+_LEAST_C, _MOST_C = 1e-4, 1e4
+# "warn" and "deprecated" are scikit-learn's defaults, which arrive with its get_params().
+_UNSET = (None, "warn", "deprecated", "auto")
+
+
+class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
+    """``LogisticRegression`` with the C and l1_ratio of best held-out score.
+
+    ``dual``, ``solver``, ``intercept_scaling`` and ``random_state`` are accepted and have no
+    effect.
+
+    Parameters
+    ----------
+    Cs : int or array-like
+        The values to try, or how many to take on a log scale from 1e-4 to 1e4.
+    l1_ratios : array-like
+        The shares of L1 to try, from 0 to 1.
+    penalty : {"auto", "l2", "l1", "elasticnet"}
+        With "auto" and "elasticnet", ``l1_ratios`` decides.
+    cv : int, splitter or iterable, optional
+        By default 5 stratified folds.
+    scoring : str or callable
+        Any scikit-learn scorer, which ``score`` uses too. None is accuracy.
+    class_weight : dict or "balanced", optional
+        Multiplies the sample weight of each row of a class, in the fits but not in the score.
+    refit : bool
+        If false, ``C_`` and ``l1_ratio_`` are the means of each fold's own best values.
+    use_legacy_attributes : bool
+        Whether the attributes take the shapes that they have in scikit-learn before 1.10.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    C_, l1_ratio_ : float
+    Cs_, l1_ratios_ : ndarray
+    scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
+    coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, n_scores, n_features + 1)
+        The last column, the intercept's, is there only if it is fitted.
+    coef_, intercept_, classes_
+        Those of ``best_estimator_``.
+    {shared_attributes}
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = 10,
+        l1_ratios: Any = (0.0,),
+        penalty: str = "auto",
+        cv: Any = None,
+        scoring: Any = "neg_log_loss",
+        class_weight: Any = None,
+        refit: bool = True,
+        use_legacy_attributes: bool = False,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        dual: bool = False,
+        solver: str = "lbfgs",
+        intercept_scaling: float = 1.0,
+        random_state: Any = None,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.penalty = penalty
+        self.cv = cv
+        self.scoring = scoring
+        self.class_weight = class_weight
+        self.refit = refit
+        self.use_legacy_attributes = use_legacy_attributes
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.dual = dual
+        self.solver = solver
+        self.intercept_scaling = intercept_scaling
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
+        refit, ratios = parameters.check_flag("refit", self.refit), self._l1_ratios()
+        grid = check_grid(self.Cs, "Cs")
+        if not isinstance(grid, np.ndarray):
+            grid = np.geomspace(_LEAST_C, _MOST_C, grid or 10)
+        rows = self._rows(X, y, sample_weight)
+        classes, codes = inputs.encode_labels(self, rows.X, rows.y)
+        rows = Rows(rows.X, classes[codes], rows.weights)
+        candidates = [Candidate(self._model(ratio), grid) for ratio in ratios]
+        name = type(self).__name__
+        search = Search(name, self._scoring(), self.n_jobs, self.verbose, keep_paths=True)
+        outcome = search.run(candidates, rows, rows.splits(self.cv, self, groups))
+        best = outcome.winner
+        self.classes_, self.Cs_, self.l1_ratios_ = best.classes_, grid, np.array(ratios)
+        self._store_folds(outcome)
+        if not refit:
+            best = self._consensus().fit(rows.X, rows.y, rows.weights)
+        self._adopt(best, outcome.path, outcome.curve)
+        self.C_: Any = best.C
+        self.l1_ratio_: Any = best.l1_ratio
+        if self.use_legacy_attributes not in _UNSET and self.use_legacy_attributes:
+            self._take_legacy_shapes()
+        return self
+
+    def decision_function(self, X: Any) -> Any:
+        """One score per class; for two classes, the score of ``classes_[1]`` alone."""
+        return self._best().decision_function(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's probability, in the order of ``classes_``."""
+        return self._best().predict_proba(X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of ``predict_proba``."""
+        return self._best().predict_log_proba(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The chosen model's score, by ``scoring``."""
+        scorer = get_scorer(self._scoring() or "accuracy")
+        return call_scorer(scorer, self._best(), Rows(X, y, sample_weight))
+
+    def _scoring(self) -> Any:
+        return "neg_log_loss" if self.scoring == "warn" else self.scoring
+
+    def _l1_ratios(self) -> list[float]:
+        if self.penalty not in (*_UNSET[1:], "elasticnet"):
+            return [parameters.l1_share(self.penalty, None)]
+        is_unset = isinstance(self.l1_ratios, str | None) and self.l1_ratios in _UNSET
+        return [0.0] if is_unset else check_l1_ratios(self.l1_ratios, "l1_ratios")
+
+    def _model(self, l1_ratio: float, C: float = 1.0) -> LogisticRegression:
+        settings = self._shared_settings() | {"class_weight": self.class_weight}
+        return LogisticRegression(C=C, l1_ratio=l1_ratio, **settings)
+
+    def _store_folds(self, outcome: Outcome) -> None:
+        folds = list(zip(*outcome.runs, strict=True))
+        paths = [[run.path for run in fold if run.path] for fold in folds]
+        self.scores_: Any = np.array([[run.scores for run in fold] for fold in folds])
+        self.n_iter_ = np.array([[_iterations(path) for path in fold] for fold in paths])
+        self.coefs_paths_: Any = np.array(
+            [[self._weights(path) for path in fold] for fold in paths]
+        )
+
+    def _weights(self, path: Path) -> Floats:
+        """One fold's weights and intercepts. NaN for a class that it lacked."""
+        weights, seen = path.coef, path.estimator(0).classes_
+        if self.fit_intercept:
+            weights = np.concatenate([weights, path.intercept[..., None]], axis=-1)
+        if len(seen) == len(self.classes_):
+            return weights
+        table = np.full((len(path), len(self.classes_), weights.shape[-1]), np.nan)
+        halves = np.array([[-0.5], [0.5]]) if len(seen) == 2 else 1.0
+        table[:, np.searchsorted(self.classes_, seen)] = halves * weights
+        return table
+
+    def _consensus(self) -> LogisticRegression:
+        """The model at the mean of the folds' own choices."""
+        winners = [first_best(scores.ravel()) for scores in self.scores_]
+        ratios, Cs = np.unravel_index(winners, self.scores_.shape[1:])
+        return self._model(float(self.l1_ratios_[ratios].mean()), float(self.Cs_[Cs].mean()))
+
+    def _take_legacy_shapes(self) -> None:
+        labels = self.classes_[-len(self.coef_) :].tolist()
+        has_axis = self.penalty == "elasticnet" or (
+            self.penalty in _UNSET and not np.array_equal(self.l1_ratios_, [0.0])
+        )
+
+        def turned(table: Array) -> Array:
+            return table.swapaxes(1, 2) if has_axis else table[:, 0]
+
+        self.scores_ = dict.fromkeys(labels, turned(self.scores_))
+        paths = np.moveaxis(turned(self.coefs_paths_), -2, 0)
+        self.coefs_paths_ = dict(zip(labels, paths, strict=True))
+        self.n_iter_ = turned(self.n_iter_)[None]
+        self.C_, self.l1_ratio_ = (
+            np.full(len(labels), self.C_),
+            np.full(len(labels), self.l1_ratio_),
+        )
+
+
+def _iterations(path: Path) -> list[int]:
+    return [path.estimator(index).n_iter_[0] for index in range(len(path))]

@@ -1,0 +1,200 @@
+"""Ridge regression, with alpha chosen by exact leave-one-out or by any other folds."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.least_squares import Ridge
+from marginfit.estimators.linear_task import LinearTask
+from marginfit.runtime.arrays import Floats
+from marginfit.runtime.threads import using_cores
+from marginfit.selection.curve import ValidationCurve, best_position, warn_at_edge
+from marginfit.selection.grid import Grid, check_grid, derive_grid
+from marginfit.selection.leave_one_out import left_out_residuals
+from marginfit.selection.path import as_path, walk
+from marginfit.selection.rows import Rows
+from marginfit.selection.scoring import call_scorer, name_scoring
+from marginfit.selection.search import Candidate, Search
+from marginfit.selection.tuned import TunedLinearModel
+
+
+class _Echo(RegressorMixin, BaseEstimator):
+    """Lets a scorer judge predictions that are already made, by passing them as X."""
+
+    def predict(self, X: Any) -> Any:
+        return X
+
+
+class RidgeCV(RegressorMixin, TunedLinearModel):
+    """``Ridge`` with the alpha of best held-out score, by default in exact leave-one-out.
+
+    ``gcv_mode`` is accepted and has no effect.
+
+    Parameters
+    ----------
+    alphas : array-like or None
+        The values to try. None derives them from the data.
+    cv : int, splitter or iterable, optional
+        By default each row is left out in turn, at the cost of one decomposition of X.
+    scoring : str or callable, optional
+        Any scikit-learn scorer. By default the squared error in leave-one-out, and otherwise R².
+    store_cv_results : bool
+        Whether to keep ``cv_results_``. Only in leave-one-out.
+    alpha_per_target : bool
+        Whether each column of y gets its own alpha. Only in leave-one-out.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    alpha_, best_score_ : float or ndarray of shape (n_targets,)
+    cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
+        Each left-out row's weighted squared error or, if ``scoring`` is given, its prediction.
+    coef_, intercept_
+        Those of ``best_estimator_``.
+    {shared_attributes}
+        None after leave-one-out with several targets, where it would cost more than the search.
+    """
+
+    _takes_several_targets = True
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        cv: Any = None,
+        scoring: Any = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        gcv_mode: str | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.cv = cv
+        self.scoring = scoring
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.gcv_mode = gcv_mode
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
+        grid = None if self.alphas is None else check_grid(np.ravel(self.alphas), "alphas")
+        self._check_options(grid, groups)
+        rows, model = self._rows(X, y, sample_weight), Ridge(**self._shared_settings())
+        rows = Rows(rows.X, inputs.check_targets(self, rows.X, rows.y, several=True), rows.weights)
+        vars(self).pop("cv_results_", None)
+        if self.cv is None:
+            with using_cores(parameters.check_n_jobs(self.n_jobs)):
+                self._leave_one_out(model, grid, rows)
+        else:
+            search = Search(type(self).__name__, self.scoring, self.n_jobs, self.verbose)
+            candidate = Candidate.of(model, grid, rows, self.n_jobs)
+            outcome = search.run([candidate], rows, rows.splits(self.cv, self, groups))
+            self._adopt(outcome.winner, outcome.path, outcome.curve)
+            self.best_score_: Any = float(outcome.curve.mean[outcome.curve.chosen])
+        self.alpha_ = self.best_estimator_.alpha
+        return self
+
+    def _check_options(self, grid: Grid, groups: Any) -> None:
+        for name in ("store_cv_results", "alpha_per_target"):
+            if parameters.check_flag(name, getattr(self, name)) and self.cv is not None:
+                raise ValueError(f"{name}=True needs leave-one-out. Use cv=None, or {name}=False.")
+        if self.cv is not None:
+            return
+        if parameters.check_flag("positive", self.positive):
+            raise ValueError("Leave-one-out has no exact form with positive=True. Use cv=5.")
+        if groups is not None:
+            raise ValueError("Leave-one-out ignores groups. Use cv=LeaveOneGroupOut().")
+        if isinstance(grid, np.ndarray) and not 0.0 < grid.min() <= grid.max() < np.inf:
+            raise ValueError(
+                f"alphas={self.alphas!r} has a value of 0 or infinity, which leave-one-out cannot "
+                "take. Use a small alpha such as 1e-10 in place of 0."
+            )
+
+    def _leave_one_out(self, model: Ridge, grid: Grid, rows: Rows) -> None:
+        task = model._prepare(rows.X, rows.y, rows.weights)
+        alphas = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
+        per_target = self.alpha_per_target and len(task.centred_targets) > 1
+        if self.scoring is None:
+            label = "neg_mean_squared_error"
+            scores, error = self._squared_errors(task, alphas, rows)
+        else:
+            label = name_scoring(model, self.scoring)
+            scores = self._scores(self._predictions(model, task, alphas, rows), rows, per_target)
+            error = np.zeros(len(alphas))  # a score of all the rows at once has no spread
+        mean = scores.mean(axis=0)
+        chosen = best_position("alpha", alphas, mean)
+        curve, path = ValidationCurve("alpha", alphas, mean, error, chosen, label), None
+        if len(task.centred_targets) == 1:
+            path = as_path(model, alphas, dict(walk(model, task, alphas)))
+        if per_target:
+            own = [best_position("alpha", alphas, row) for row in scores]
+            model.alpha, self.best_score_ = alphas[own], scores[np.arange(len(own)), own]
+        else:
+            model.alpha, self.best_score_ = float(alphas[chosen]), float(mean[chosen])
+            warn_at_edge(curve, stacklevel=4)
+        self._adopt(path.estimator(chosen) if path else model._solve(task), path, curve)
+
+    def _squared_errors(
+        self, task: LinearTask, alphas: Floats, rows: Rows
+    ) -> tuple[Floats, Floats]:
+        """Minus each target's mean of weight · error², and the standard error over the rows."""
+        n_rows, kept = len(rows.y), _weighted_rows(rows)
+        totals, squares = np.zeros((len(task.centred_targets), len(alphas))), np.zeros(len(alphas))
+        if self.store_cv_results:
+            self.cv_results_ = np.zeros((*rows.y.shape, len(alphas)))
+        for block, residuals in left_out_residuals(task, alphas):
+            errors = task.row_weights[block, None, None] * residuals**2
+            totals += errors.sum(axis=0)
+            squares += (errors.mean(axis=1) ** 2).sum(axis=0)
+            if self.store_cv_results:
+                self.cv_results_.reshape(n_rows, *totals.shape)[kept[block]] = errors
+        variance = np.maximum(squares / n_rows - (totals.mean(axis=0) / n_rows) ** 2, 0.0)
+        return -totals / n_rows, np.sqrt(variance / max(n_rows - 1, 1))
+
+    def _predictions(self, model: Ridge, task: LinearTask, alphas: Floats, rows: Rows) -> Floats:
+        """Of each row when left out, in the shape (n_samples, n_targets, n_alphas)."""
+        kept, targets = _weighted_rows(rows), rows.y.reshape(len(rows.y), -1)
+        predictions = np.empty((*targets.shape, len(alphas)))
+        for block, residuals in left_out_residuals(task, alphas):
+            predictions[kept[block]] = targets[kept[block], :, None] - residuals
+        if (idle := np.setdiff1d(np.arange(len(targets)), kept)).size:  # no fit ever saw these
+            for index, fitted in walk(model, task, alphas):
+                predictions[idle, :, index] = fitted.predict(rows.X[idle]).reshape(len(idle), -1)
+        if self.store_cv_results:
+            self.cv_results_ = predictions.reshape(*rows.y.shape, len(alphas))
+        return predictions
+
+    def _scores(self, predictions: Floats, rows: Rows, per_target: bool) -> Floats:
+        """A row of scores for each target, or one for all together."""
+        scorer, by_alpha = get_scorer(self.scoring), np.moveaxis(predictions, -1, 0)
+
+        def score(predicted: Floats, y: Floats) -> float:
+            return call_scorer(scorer, _Echo(), Rows(predicted.reshape(y.shape), y, rows.weights))
+
+        if not per_target:
+            return np.array([[score(each, rows.y) for each in by_alpha]])
+        targets = enumerate(rows.y.T)
+        return np.array([[score(each[:, k], y) for each in by_alpha] for k, y in targets])
+
+
+def _weighted_rows(rows: Rows) -> Any:
+    """Where the task's rows, which all have weight, are among the user's."""
+    return np.arange(len(rows.y)) if rows.weights is None else np.flatnonzero(rows.weights)

@@ -1,0 +1,192 @@
+"""Stability selection: the columns that an L1 model picks on most halves of the rows."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.base import LinearModel
+from marginfit.runtime.arrays import Array, Indices, Mask
+from marginfit.runtime.threads import using_cores
+from marginfit.selection.correlated import correlated_groups
+from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
+from marginfit.selection.parallel import progress, run_all
+from marginfit.selection.path import walk
+from marginfit.selection.pipelines import final_model
+from marginfit.selection.rows import Rows
+
+# Meinshausen and Bühlmann pick √(0.8 p) of p columns: at a threshold of 0.9, at most one false
+# column is then expected.
+_PICKED_SQUARED_PER_COLUMN = 0.8
+
+
+class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
+    """Keep the columns that an L1 model picks on most random halves of the rows.
+
+    On each half the model's path is followed from the strongest penalty, and the first columns to
+    enter get a vote. Near copies split their votes, so they are also counted as a group: it gets
+    a vote when any member does, and all its members are kept if it reaches the threshold.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A linear model of marginfit with an L1 or elastic-net penalty. Its own C or alpha is not
+        used. Scale the columns first, since a penalty favours those in large units.
+    n_picks : int, optional
+        The most columns that one half votes for, besides the unpenalised ones. By default
+        √(0.8 n_features), or no limit if ``grid`` lists values.
+    grid : array-like or int, optional
+        The values of C or alpha to follow on each half, as for ``fit_path``.
+    threshold : float
+        The least share of the votes that keeps a column or a group.
+    min_correlation : float or None
+        Columns form a group if every pair's correlation is this large in size. None forms none.
+    n_subsamples : int
+        The number of halves. They are drawn in complementary pairs, and keep the classes in
+        proportion.
+    random_state : int or RandomState, optional
+        Seeds the halves. None is the same as 0.
+    n_jobs : int, optional
+        The cores to use. By default the model's own ``n_jobs``.
+    verbose : int
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    frequencies_ : ndarray of shape (n_features,)
+        The share of the halves that picked each column.
+    groups_ : list of ndarray
+        The column numbers of each group, among the columns that had any vote.
+    group_frequencies_ : ndarray of shape (n_groups,)
+        The share of the halves that picked any member of each group.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        n_picks: int | None = None,
+        grid: Any = None,
+        threshold: float = 0.6,
+        min_correlation: float | None = 0.9,
+        n_subsamples: int = 100,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_picks = n_picks
+        self.grid = grid
+        self.threshold = threshold
+        self.min_correlation = min_correlation
+        self.n_subsamples = n_subsamples
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Count the votes of all the halves."""
+        self._check_parameters()
+        grid, X = check_grid(self.grid), inputs.check_features(self, X, reset=True)
+        rows, n_picks = Rows.of(self, X, y, None), self.n_picks
+        if n_picks is None:
+            few = math.ceil(math.sqrt(_PICKED_SQUARED_PER_COLUMN * X.shape[1]))
+            n_picks = X.shape[1] if isinstance(grid, np.ndarray) else few
+        n_jobs = self.estimator.n_jobs if self.n_jobs is None else self.n_jobs
+        n_jobs = parameters.check_n_jobs(n_jobs)
+        jobs = [(self.estimator, rows, half, grid, n_picks) for half in self._halves(rows)]
+        with progress(type(self).__name__, len(jobs), "half", shown=self.verbose) as advance:
+            votes = np.array(run_all(_vote, jobs, X, n_jobs, advance))
+        self.frequencies_ = votes.mean(axis=0)
+        self.groups_: list[Indices] = []
+        if self.min_correlation is not None:
+            with using_cores(n_jobs):
+                voted = np.flatnonzero(self.frequencies_)
+                self.groups_ = correlated_groups(X, voted, self.min_correlation)
+        self.group_frequencies_ = np.array([votes[:, each].any(1).mean() for each in self.groups_])
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.target_tags.required = True, True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _get_support_mask(self) -> Mask:
+        check_is_fitted(self, "frequencies_")
+        threshold = _check_share("threshold", self.threshold)
+        support: Mask = self.frequencies_ >= threshold
+        for group, frequency in zip(self.groups_, self.group_frequencies_, strict=True):
+            support[group] |= frequency >= threshold
+        return support
+
+    def _check_parameters(self) -> None:
+        if not isinstance(self.estimator, LinearModel):
+            raise TypeError(
+                f"{type(self.estimator).__name__} is not a linear model of marginfit. Use one such "
+                "as marginfit.Lasso(), and put any preprocessing before the selector."
+            )
+        final_model(self.estimator)
+        _check_share("threshold", self.threshold)
+        if self.min_correlation is not None:
+            _check_share("min_correlation", self.min_correlation)
+        _check_count("n_subsamples", self.n_subsamples)
+        if self.n_picks is not None:
+            _check_count("n_picks", self.n_picks)
+
+    def _halves(self, rows: Rows) -> list[Indices]:
+        strata: Array = np.zeros(rows.X.shape[0], np.intp)
+        if is_classifier(self.estimator):
+            strata = inputs.encode_labels(self, rows.X, rows.y)[1]
+        # The only row of a class goes to both halves, so that neither lacks the class.
+        is_lone = np.bincount(strata)[strata] == 1
+        random = check_random_state(0 if self.random_state is None else self.random_state)
+        halves: list[Indices] = []
+        while len(halves) < self.n_subsamples:
+            order = random.permutation(len(strata))
+            is_first = np.zeros(len(strata), bool)
+            is_first[order[np.argsort(strata[order], kind="stable")][::2]] = True
+            halves += [np.flatnonzero(is_first | is_lone), np.flatnonzero(~is_first | is_lone)]
+        return halves[: self.n_subsamples]
+
+
+def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -> Mask:
+    """The unpenalised columns, and the first ``n_picks`` others to enter the path."""
+    model, rows = clone(estimator), rows.take(half)
+    task = model._prepare(rows.X, rows.y, None)
+    if not problems_at(model, task, 1.0)[0].penalty.l1.any():
+        raise ValueError(
+            f"This {type(model).__name__} has no L1 penalty, so it drops no column. Use Lasso, "
+            "penalty='l1', an l1_ratio above 0 or a Laplace prior."
+        )
+    width = task.design.n_features
+    picked: Mask = task.factor[:width] == 0.0
+    values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
+    for _, fitted in walk(model, task, values):
+        weights = np.abs(fitted.coef_).reshape(-1, width).max(axis=0)
+        new = np.flatnonzero((weights > 0.0) & ~picked)
+        # Of the columns that enter within one step, those that have gone furthest came first.
+        new = new[np.argsort(-weights[new] * task.design.norms[new], kind="stable")][:n_picks]
+        picked[new], n_picks = True, n_picks - len(new)
+        if n_picks == 0 or picked.all():
+            break
+    return picked
+
+
+def _check_share(name: str, value: Any) -> float:
+    if not (parameters.is_number(value) and 0.0 < value <= 1.0):
+        raise ValueError(f"{name}={value!r} is not a share. Use a number above 0 and at most 1.")
+    return float(value)
+
+
+def _check_count(name: str, value: Any) -> None:
+    if not (isinstance(value, Integral) and parameters.is_number(value) and int(value) >= 1):
+        raise ValueError(f"{name}={value!r} is not a count. Use a whole number of at least 1.")

@@ -1,0 +1,72 @@
+"""What LassoCV, ElasticNetCV, RidgeCV and LogisticRegressionCV share."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from marginfit.estimators import inputs
+from marginfit.selection.curve import ValidationCurve
+from marginfit.selection.path import Path
+from marginfit.selection.rows import Rows
+
+_PASSED_ON = ("fit_intercept", "penalty_factor", "positive", "tol", "max_iter", "n_jobs")
+_SHARED_ATTRIBUTES = """best_estimator_ : estimator
+        The chosen model, fitted on all rows.
+    certificate_ : Certificate
+        That of ``best_estimator_``.
+    validation_curve_ : ValidationCurve
+        The score along the winning path, for ``plot_validation_curve``.
+    path_ : Path
+        The winning path on all rows, for ``plot_path``."""
+_SHARED_PARAMETERS = """fit_intercept, penalty_factor, positive, tol, max_iter
+        As for the model that is tuned.
+    n_jobs : int, optional
+        The cores to use. By default all, or a joblib worker's share.
+    verbose : int
+        Whether to show a progress bar."""
+
+
+class TunedLinearModel(BaseEstimator):
+    """A linear model that chooses its own penalty, and then stands in for the winner."""
+
+    _takes_several_targets: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        text = (cls.__doc__ or "").replace("{shared_parameters}", _SHARED_PARAMETERS)
+        cls.__doc__ = text.replace("{shared_attributes}", _SHARED_ATTRIBUTES)
+
+    def predict(self, X: Any) -> Any:
+        """The predictions of the chosen model."""
+        return self._best().predict(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._takes_several_targets
+        return tags
+
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _shared_settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _PASSED_ON}
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        """X is converted here once, and not in each fold."""
+        return Rows.of(self, inputs.check_features(self, X, reset=True), y, sample_weight)
+
+    def _adopt(self, best: Any, path: Path | None, curve: ValidationCurve) -> None:
+        if hasattr(self, "feature_names_in_"):
+            for model in (best, *(path._estimators if path else ())):
+                model.feature_names_in_ = self.feature_names_in_
+        self.best_estimator_, self.path_, self.validation_curve_ = best, path, curve
+        self.coef_, self.intercept_ = best.coef_, best.intercept_
+        self.certificate_ = best.certificate_
