@@ -1,0 +1,109 @@
+"""The log evidence, log ∫ p(y | w) p(w) dw, and the search for its maximum."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgError
+from scipy.optimize import minimize_scalar
+
+from marginfit.estimators.linear_task import LinearTask
+from marginfit.problem.linear import LinearProblem
+from marginfit.problem.posterior import Precision
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.runtime.arrays import Floats
+
+# The Laplace approximation moves to first order with the weights, so trial fits are tight.
+_TRIAL_TOL, _TRIAL_MAX_ITER = 1e-12, 200
+# The search runs from priors this much stiffer than the data to priors this much softer.
+_STIFFEST, _SOFTEST = 1e4, 1e10
+_STEP = math.log(10.0) / 2.0
+# Past this fall in log evidence, no higher peak is looked for.
+_HOPELESS = 25.0
+
+
+class Evidence(NamedTuple):
+    """The evidence is exp(log_volume − objective), but for the noise's normalising constant."""
+
+    objective: float
+    log_volume: float
+    n_flat: int
+
+    @classmethod
+    def at(
+        cls, problem: LinearProblem, coef: Floats, intercept: Floats
+    ) -> tuple["Evidence", Precision]:
+        weights = problem.join(coef, intercept)
+        scores = problem.design.matvec(weights)
+        precision = Precision(problem, scores)
+        # On separable classes, an integral over a flat intercept grows without end with the scale.
+        volume = precision.log_volume(profile_flat=not isinstance(problem.loss, PowerLoss))
+        return cls(problem.objective(weights, scores), volume, precision.n_flat), precision
+
+    @classmethod
+    def of(cls, task: LinearTask, problem: LinearProblem) -> "Evidence":
+        """Solve the problem, starting from the task's last solution."""
+        (fit,), _ = task.solve([problem], _TRIAL_TOL, _TRIAL_MAX_ITER, [None], share_hessian=False)
+        return cls.at(problem, fit.coef, fit.intercept)[0]
+
+    def log(self, noise_std: float | None, n_rows: float) -> float:
+        noise = 0.0 if noise_std is None else math.log(noise_std * math.sqrt(2.0 * math.pi))
+        return self.log_volume - self.objective - n_rows * noise
+
+    def best_stretch(self, n_rows: float) -> float:
+        """The best common factor for the noise and the prior's scale, which leaves w alone."""
+        if not (n_rows > self.n_flat and self.objective > 0.0):
+            raise ValueError(
+                "The noise cannot be estimated: y is constant, or there is only 1 sample for "
+                "each free weight. Give noise_std, and use tune='scale'."
+            )
+        return math.sqrt(2.0 * self.objective / (n_rows - self.n_flat))
+
+    def stretched(self, factor: float) -> "Evidence":
+        volume = self.log_volume + self.n_flat * math.log(factor)
+        return Evidence(self.objective / factor**2, volume, self.n_flat)
+
+
+def best_softening(problem: LinearProblem, log_evidence: Callable[[float], float]) -> float:
+    """The factor, by which the prior's scale grows relative to the noise, that does best."""
+
+    def height(position: float) -> float:
+        try:
+            return log_evidence(math.exp(position))
+        except LinAlgError:
+            return -math.inf
+
+    positions, heights = _positions(problem), []
+    for position in positions:
+        heights.append(height(position))
+        if heights[-1] < max(heights) - _HOPELESS:
+            break
+    best = int(np.argmax(heights))
+    if 0 < best < len(heights) - 1 and math.isfinite(heights[best + 1]):
+        bounds = positions[best - 1], positions[best + 1]
+        found = minimize_scalar(lambda at: -height(at), bounds=bounds, options={"xatol": 1e-6})
+        return math.exp(found.x)
+    cause = (
+        "with no weights at all, so the columns seem to say nothing about y"
+        if best == 0
+        else "with no noise at all, since the columns can fit y exactly"
+    )
+    warnings.warn(
+        f"The evidence is highest {cause}; the end of the search was taken. "
+        "Set the scale yourself, or choose it with PathCV.",
+        stacklevel=2,
+    )
+    return math.exp(positions[best])
+
+
+def _positions(problem: LinearProblem) -> Floats:
+    """Logarithms of factors, over which the data goes from saying nothing to saying all."""
+    design, l2 = problem.design, problem.penalty.l2
+    start = problem.loss.expand(np.zeros((design.n_rows, *problem.loss.score_shape)))
+    diagonal = design.gram_diagonal(start.curvature.diagonal)
+    told = (l2 > 0.0) & (diagonal > 0.0)
+    ratios = diagonal[told] / l2[told] if told.any() else np.ones(1)
+    low, high = -math.log(_STIFFEST * ratios.sum()), math.log(_SOFTEST / ratios.min())
+    return np.arange(low / 2.0, high / 2.0, _STEP)

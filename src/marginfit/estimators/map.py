@@ -1,0 +1,203 @@
+"""The most probable linear model under a prior."""
+
+from typing import Any
+
+import numpy as np
+
+from marginfit.estimators import parameters
+from marginfit.estimators.base import LinearClassifier, LinearRegressor
+from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.logistic import log_probabilities
+from marginfit.estimators.map_base import MAPModel
+from marginfit.problem.linear import LinearProblem
+from marginfit.problem.logistic import LogisticLoss
+from marginfit.problem.multinomial import MultinomialLoss
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.prior import Prior
+from marginfit.runtime.arrays import Floats
+
+
+class MAPRegressor(MAPModel, LinearRegressor):
+    """Regression with Gaussian noise that minimises ``Σ sᵢrᵢ² / (2 noise_std²) - log p(w)``.
+
+    ``r`` holds the residuals and ``s`` the sample weights. The certificate leaves out the
+    prior's normalising constant. The intercept has a flat prior.
+
+    Parameters
+    ----------
+    prior : Gaussian or Laplace, optional
+        What is believed of the weights before the data is seen. By default ``Gaussian(1.0)``.
+    noise_std : float
+        The standard deviation of y around the true line.
+    scale_factor : float
+        Multiplies the prior's scale. It is what ``fit_path`` and ``PathCV`` vary.
+    tune : {None, "scale", "noise", "both"}
+        What to choose by maximising the evidence, under a Gaussian prior. Scales that differ
+        by column keep their ratios.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    prior_ : Gaussian or Laplace
+        The prior that was used, after ``scale_factor``, ``penalty_factor`` and ``tune``.
+    scale_factor_ : float
+    noise_std_ : float
+    coef_covariance_ : ndarray of shape (n_features, n_features)
+        Under a Gaussian prior.
+    log_evidence_ : float
+        Under a Gaussian prior.
+    n_iter_ : int
+    certificate_ : Certificate
+    """
+
+    _tunable = (None, "scale", "noise", "both")
+
+    def __init__(
+        self,
+        prior: Prior | None = None,
+        *,
+        noise_std: float = 1.0,
+        scale_factor: float = 1.0,
+        tune: str | None = None,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.prior = prior
+        self.noise_std = noise_std
+        self.scale_factor = scale_factor
+        self.tune = tune
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The prediction, and on request the standard deviation of a new y around it.
+
+        That counts the noise and the uncertainty of the weights, and needs a Gaussian prior.
+        """
+        mean = self._scores(X)
+        if not return_std:
+            return mean
+        return mean, np.sqrt(self._score_variances(X)[:, 0] + self.noise_std_**2)
+
+    def _given_noise(self) -> float:
+        cure = "Give the typical size of an error in y, or use tune='noise'."
+        return parameters.check_positive("noise_std", self.noise_std, cure)
+
+    def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
+        ((targets, offset),) = task.centred_targets
+        loss = PowerLoss(targets, targets, task.row_weights / (2.0 * noise_std**2), 2.0)
+        return LinearProblem(task.design, loss, self._penalty(task, factor, ()), offset)
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept[0], n_iter[0]
+
+
+class MAPClassifier(MAPModel, LinearClassifier):
+    """Logistic regression that minimises ``Σ sᵢ logloss(yᵢ, xᵢ·w + b) - log p(w)``.
+
+    ``s`` holds the sample and class weights. Three classes or more get the multinomial loss. The
+    certificate leaves out the prior's normalising constant. The intercept has a flat prior.
+    Covariance, deviations and evidence are those of the Laplace approximation.
+
+    Parameters
+    ----------
+    prior : Gaussian or Laplace, optional
+        What is believed of the weights before the data is seen. By default ``Gaussian(1.0)``.
+    scale_factor : float
+        Multiplies the prior's scale. It is what ``fit_path`` and ``PathCV`` vary.
+    tune : {None, "scale"}
+        Whether to choose the scale by maximising the evidence, under a Gaussian prior. Scales
+        that differ by column keep their ratios.
+    class_weight : dict or "balanced", optional
+        Multiplies the sample weight of each row of a class.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+    prior_ : Gaussian or Laplace
+        The prior that was used, after ``scale_factor``, ``penalty_factor`` and ``tune``.
+    scale_factor_ : float
+    coef_covariance_ : ndarray of shape (coef_.size, coef_.size)
+        Under a Gaussian prior, in the order of ``coef_.ravel()``.
+    log_evidence_ : float
+        Under a Gaussian prior.
+    n_iter_ : int
+    certificate_ : Certificate
+    """
+
+    _tunable = (None, "scale")
+
+    def __init__(
+        self,
+        prior: Prior | None = None,
+        *,
+        scale_factor: float = 1.0,
+        tune: str | None = None,
+        class_weight: Any = None,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.prior = prior
+        self.scale_factor = scale_factor
+        self.tune = tune
+        self.class_weight = class_weight
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def decision_function(self, X: Any, return_std: bool = False) -> Any:
+        """The scores, and on request their posterior standard deviations under a Gaussian prior.
+
+        There is one per class; for two classes, the log-odds of ``classes_[1]`` alone.
+        """
+        scores = super().decision_function(X)
+        if not return_std:
+            return scores
+        return scores, np.sqrt(self._score_variances(X)).reshape(scores.shape)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of ``predict_proba``."""
+        return log_probabilities(self.decision_function(X))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability at the most probable weights, in the order of ``classes_``."""
+        return np.exp(self.predict_log_proba(X))
+
+    def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
+        loss: LogisticLoss | MultinomialLoss
+        if (n_classes := len(self.classes_)) == 2:
+            loss = LogisticLoss(task.signs(1), task.row_weights)
+        else:
+            loss = MultinomialLoss(task.targets, n_classes, task.row_weights)
+        return LinearProblem(task.design, loss, self._penalty(task, factor, loss.score_shape))
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        self.coef_, self.intercept_, self.n_iter_ = coef, intercept, n_iter[0]

@@ -1,0 +1,146 @@
+"""What the MAP estimators share: a prior for a penalty, and the posterior around the fit."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.linalg import LinAlgError
+from sklearn.utils.validation import check_is_fitted
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.base import LinearModel
+from marginfit.estimators.evidence import Evidence, best_softening
+from marginfit.estimators.linear_task import LinearTask
+from marginfit.problem.linear import LinearProblem
+from marginfit.problem.penalty import Penalty
+from marginfit.problem.posterior import MOST_ENTRIES, Posterior, Precision
+from marginfit.problem.prior import Gaussian, Prior, prior_of
+from marginfit.runtime.arrays import Floats
+
+_NOT_GAUSSIAN = "it needs a Gaussian prior and positive=False. Use those, or resample the rows."
+_TOO_LARGE = (
+    f"its factors would hold over {MOST_ENTRIES:,} numbers. Select or combine columns first."
+)
+_SINGULAR = "the columns are dependent and the prior is too wide to settle them. Narrow the prior."
+
+
+class MAPModel(LinearModel):
+    """Minimises −log p(y | w) − log p(w), without the constants."""
+
+    _path_parameter = "scale_factor"
+    _tunable: ClassVar[tuple[str | None, ...]]
+
+    @property
+    def coef_covariance_(self) -> Floats:
+        """The posterior covariance of ``coef_.ravel()``, with the intercept integrated out."""
+        return self._gaussian_posterior().coef_covariance()
+
+    @property
+    def log_evidence_(self) -> float:
+        """log p(y), with the weights integrated out. A classifier's intercept is profiled out."""
+        return self._gaussian_posterior().log_evidence
+
+    @abstractmethod
+    def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
+        """The problem whose prior is ``factor`` times as wide as the one given."""
+
+    def _given_noise(self) -> float | None:
+        return None
+
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        is_tuned = self.tune is not None and hasattr(self, "scale_factor_")
+        return [self._stated(task, *(self._used() if is_tuned else self._given()))]
+
+    def _used(self) -> tuple[float, float | None]:
+        return self.scale_factor_, getattr(self, "noise_std_", None)
+
+    def _given(self) -> tuple[float, float | None]:
+        """The scale factor, and the noise if the model has any."""
+        cure = "Use 1 for the prior as given, and less for a narrower one."
+        factor = parameters.check_positive("scale_factor", self.scale_factor, cure)
+        return factor, self._given_noise()
+
+    def _solve(self, task: LinearTask) -> Self:
+        parameters.check_choice("tune", self.tune, self._tunable)
+        factor, noise = self._given() if self.tune is None else self._maximise_evidence(task)
+        self.scale_factor_: float = factor
+        if noise is not None:
+            self.noise_std_ = noise
+        super()._solve(task)
+        (problem,) = self._problems(task)
+        penalty, width = problem.penalty, task.design.n_features
+        l1, l2 = (rates[:width].reshape(width, -1)[:, 0] for rates in (penalty.l1, penalty.l2))
+        self.prior_ = prior_of(l1, l2)
+        self.posterior_ = self._posterior_or_obstacle(task, problem)
+        return self
+
+    def _penalty(self, task: LinearTask, factor: float, score_shape: tuple[int, ...]) -> Penalty:
+        prior, width = Gaussian() if self.prior is None else self.prior, task.design.n_features
+        if not isinstance(prior, Prior):
+            raise ValueError(
+                f"prior={prior!r} is not a prior. "
+                "Use marginfit.Gaussian(scale) or marginfit.Laplace(scale)."
+            )
+        rates = np.zeros((2, task.design.n_columns))
+        for row, given in zip(rates, prior._widened(factor)._rates(), strict=True):
+            if np.shape(given) not in ((), (width,)):
+                raise ValueError(
+                    f"The prior has {len(given)} scales, but X has {width} columns. "
+                    "Give one scale, or one for each column."
+                )
+            row[:width] = given
+        unit = task.penalty(1.0, 1.0, *score_shape)
+        l1, l2 = (np.ascontiguousarray((unit.l1.T * row).T) for row in rates)
+        return Penalty(l1, l2, unit.positive)
+
+    def _maximise_evidence(self, task: LinearTask) -> tuple[float, float | None]:
+        factor, noise = self._given()
+        given, n_rows = self._stated(task, factor, noise), float(task.row_weights.sum())
+        if obstacle := _obstacle(given):
+            raise ValueError(f"tune={self.tune!r} maximises the evidence, but {obstacle}")
+
+        def trial(softening: float) -> tuple[float, float, float | None]:
+            if noise is not None and self.tune == "noise":
+                width, level = factor, noise / softening
+            else:
+                width, level = factor * softening, noise or 0.0
+            evidence = Evidence.of(task, self._stated(task, width, level))
+            if self.tune == "both":
+                stretch = evidence.best_stretch(n_rows)
+                evidence = evidence.stretched(stretch)
+                width, level = width * stretch, level * stretch
+            return evidence.log(level or None, n_rows), width, level or None
+
+        try:
+            return trial(best_softening(given, lambda softening: trial(softening)[0]))[1:]
+        except LinAlgError:
+            raise ValueError(f"There is no evidence to maximise: {_SINGULAR}") from None
+
+    def _posterior_or_obstacle(self, task: LinearTask, problem: LinearProblem) -> Posterior | str:
+        if obstacle := _obstacle(problem):
+            return obstacle
+        shape = problem.loss.score_shape
+        coef, intercept = self.coef_.T.reshape(-1, *shape), np.reshape(self.intercept_, shape)
+        try:
+            evidence, precision = Evidence.at(problem, coef, intercept)
+        except LinAlgError:
+            return _SINGULAR
+        return precision.posterior(evidence.log(self._used()[1], float(task.row_weights.sum())))
+
+    def _gaussian_posterior(self, error: type[Exception] = AttributeError) -> Posterior:
+        check_is_fitted(self)
+        if isinstance(self.posterior_, str):
+            raise error(f"This model has no posterior covariance or evidence: {self.posterior_}")
+        return self.posterior_
+
+    def _score_variances(self, X: Any) -> Floats:
+        posterior = self._gaussian_posterior(ValueError)
+        return posterior.score_variances(inputs.check_features(self, X, reset=False))
+
+
+def _obstacle(problem: LinearProblem) -> str:
+    if not problem.penalty.is_smooth:
+        return _NOT_GAUSSIAN
+    return "" if Precision.fits(problem) else _TOO_LARGE

@@ -1,0 +1,48 @@
+"""The numbers of a report, from which its pictures and words are made."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from marginfit.problem.certificate import Certificate
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the pictures and words need besides the tables."""
+
+    model: Any
+    shape: tuple[int, int]
+    classes: list[str] | None
+    outputs: list[str]
+    columns: pd.Index
+    p: float | None
+    strengths: dict[str, float]  # λ, for each output that has a spectrum
+    tuning: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    coefficients: pd.DataFrame | None
+    shrinkage: pd.DataFrame | None
+    directions: pd.DataFrame | None
+    degrees_of_freedom: Any
+    thresholds: pd.DataFrame | None
+    margins: pd.DataFrame | None
+    prior: Any
+    noise_std: Any
+    certificate: Certificate
+    notes: dict[str, str]
+    _setting: Setting
+
+
+def first(value: Any) -> Any:
+    """A value that may be given for each output, for the first of them."""
+    return next(iter(value.values())) if isinstance(value, dict) else value
+
+
+def strongest(table: pd.DataFrame, sizes: pd.Series, count: int) -> pd.DataFrame:
+    """The lines whose size is largest, leaving out zeros. Names need not be unique."""
+    order = sizes.abs().reset_index(drop=True).nlargest(count)
+    return table.iloc[order.index[order > 0.0]]

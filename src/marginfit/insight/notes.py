@@ -1,0 +1,106 @@
+"""For each part of a report, whether it is exact for this model, and if not, why not."""
+
+from marginfit.estimators.kernel_base import KernelModel
+from marginfit.estimators.map_base import MAPModel
+from marginfit.insight.outputs import SETTLING_EXPONENT, Output, is_svm
+from marginfit.insight.shrinkage import Spectrum
+from marginfit.problem.power_loss import PowerLoss
+
+
+def notes_on(model: object, output: Output, spectrum: Spectrum | None) -> dict[str, str]:
+    """Each begins with "Exact", "Approximate" or "Not available", and a colon."""
+    notes = {"prior": _prior(model, output)}
+    if output.weights is None:
+        notes["coefficients"] = (
+            "Not available: the weights of a kernel model lie in the kernel's feature space, "
+            "not on the columns. Its rows describe it instead."
+        )
+    else:
+        notes["coefficients"] = "Exact: these are the fitted weights."
+        if output.weights.penalty.l2.any():
+            notes["shrinkage"] = _shrinkage(output, spectrum)
+        if output.weights.penalty.l1.any():
+            notes["thresholds"] = _thresholds(output)
+    if is_svm(model, output):
+        notes["margins"] = _margins(model, output)
+    return notes
+
+
+def _shrinkage(output: Output, spectrum: Spectrum | None) -> str:
+    if output.curvature is None:
+        return "Not available: at p = 1 the loss has no curvature to weigh the penalty against."
+    if spectrum is None or output.weights is None:
+        return "Not available: no penalised weight acts on the loss."
+    penalty, width = output.weights.penalty, len(output.weights.coef)
+    if output.is_least_squares:
+        verdict, reasons = "Exact", ["least squares has the same Hessian everywhere."]
+    else:
+        verdict = "Approximate"
+        reasons = [
+            "the loss is treated as quadratic, with its curvature at the fitted weights, so "
+            "“before” is one Newton step towards having no L2 penalty."
+        ]
+    if output.loss.score_shape:
+        reasons.append("Each class is taken with the weights of the others held still.")
+    if not spectrum.is_complete:
+        verdict = "Approximate"
+        reasons.append(
+            f"The spectrum is truncated to the leading {len(spectrum.eigenvalues)} directions "
+            f"among {len(spectrum.columns):,} columns. Their eigenvalues are estimated from "
+            "below, and the degrees of freedom by random probes."
+        )
+    elif len(spectrum.eigenvalues) < len(spectrum.columns):
+        reasons.append(
+            f"The data settles only {len(spectrum.eigenvalues):,} of {len(spectrum.columns):,} "
+            "directions, so “before” is the solution of least norm."
+        )
+    if not penalty.is_smooth:
+        reasons.append("Weights at zero stay there, and the others keep their signs.")
+    if len(set(penalty.l2[:width].tolist())) > 1:
+        reasons.append("Columns are rescaled to bear the same penalty; free ones are left out.")
+    return f"{verdict}: {' '.join(reasons)}"
+
+
+def _thresholds(output: Output) -> str:
+    if output.curvature is None:
+        return (
+            "Exact: nearness comes from the dual solution. At p = 1 the loss has no curvature, "
+            "so there are no thresholds, and another dual solution may be as good."
+        )
+    if output.is_least_squares:
+        return (
+            "Exact: each column is freed alone, with the other weights held still. With "
+            "correlated columns, that differs from its weight in a fit with no penalty."
+        )
+    return (
+        "Approximate: which columns are dropped, and their nearness, is exact. Thresholds and "
+        "freed weights treat the loss as quadratic, with its curvature at the fitted weights."
+    )
+
+
+def _margins(model: object, output: Output) -> str:
+    if isinstance(model, KernelModel):
+        return "Exact: α is the model's own dual solution, as accurate as its certificate."
+    if isinstance(output.loss, PowerLoss) and output.loss.p < SETTLING_EXPONENT:
+        return "Exact: α is the dual solution, found again from the fitted weights."
+    return "Exact: a linear model keeps no α, so it is computed from each slack."
+
+
+def _prior(model: object, output: Output) -> str:
+    if output.weights is not None:
+        penalty = output.weights.penalty
+        if not (penalty.l1.any() or penalty.l2.any()):
+            return "Not available: a model with no penalty has a flat prior."
+    if isinstance(model, MAPModel):
+        return "Exact: this is the model's own prior."
+    if output.weights is not None and output.is_least_squares:
+        return (
+            "Approximate: the penalty fixes only how the prior's width relates to the noise, "
+            "and the noise is estimated from the residuals."
+        )
+    if isinstance(output.loss, PowerLoss):
+        return (
+            "Approximate: an SVM's loss is not a normalised likelihood. This is the prior if "
+            "the loss is read as one, and no posterior follows from it."
+        )
+    return "Exact: the logistic loss is a negative log-likelihood."

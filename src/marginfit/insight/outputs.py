@@ -1,0 +1,183 @@
+"""A fitted model, restated on its data: one output for each target, class or pair of classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfit.estimators import inputs
+from marginfit.estimators.base import LinearModel
+from marginfit.estimators.kernel_base import KernelModel
+from marginfit.estimators.least_squares import LeastSquares
+from marginfit.estimators.map import MAPRegressor
+from marginfit.insight.subject import Subject
+from marginfit.matrix.design import Design
+from marginfit.problem.linear import LinearProblem
+from marginfit.problem.loss import Loss
+from marginfit.problem.penalty import Penalty
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.solvers.choose import Start, solve
+from marginfit.solvers.effort import Effort
+
+# Under this exponent a slack near zero does not settle its multiplier, so the dual is solved for.
+SETTLING_EXPONENT = 1.5
+_DUAL_TOL, _DUAL_MAX_ITER = 1e-8, 100
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The weights of one output. ``penalty`` also covers the design's intercept."""
+
+    design: Design
+    coef: Floats
+    penalty: Penalty
+
+
+@dataclass(frozen=True)
+class Output:
+    """``rows`` are positions in X. ``objective`` is this output's share of the certified one.
+
+    A p = 1 loss has no ``curvature``, and a kernel other than the linear one has no ``weights``.
+    """
+
+    name: str
+    rows: Indices
+    row_weights: Floats
+    loss: Loss
+    scores: Floats
+    pull: Floats
+    curvature: Floats | None
+    objective: float
+    weights: Weights | None
+
+    @property
+    def is_least_squares(self) -> bool:
+        return isinstance(self.loss, PowerLoss) and self.loss.is_least_squares
+
+    def column_squares(self, row_factors: Floats) -> Floats:
+        """Σᵢ dᵢ (xᵢⱼ − mⱼ)² for each column, where m is what an intercept would take up."""
+        assert self.weights is not None
+        design = self.weights.design
+        squares = design.storage.gram_diagonal(row_factors)
+        if not (design.intercept and row_factors.any()):
+            return squares
+        centred = squares - design.storage.rmatvec(row_factors) ** 2 / row_factors.sum()
+        return np.where(centred > 1e-12 * squares, centred, 0.0)
+
+
+def is_svm(model: Any, output: Output) -> bool:
+    return isinstance(output.loss, PowerLoss) and not isinstance(model, LeastSquares | MAPRegressor)
+
+
+def outputs_of(subject: Subject) -> Iterator[Output]:
+    """One at a time, since each holds several numbers for every row."""
+    if isinstance(subject.model, LinearModel):
+        return _linear_outputs(subject, subject.model)
+    return _kernel_outputs(subject, subject.model)
+
+
+def _prepared(subject: Subject, X: Any) -> Any:
+    twin = copy(subject.model)  # preparing records the columns and classes
+    task = twin._prepare(X, subject.y, subject.sample_weight)
+    if subject.classes is not None and not np.array_equal(twin.classes_, subject.model.classes_):
+        raise ValueError(
+            f"y has the classes {twin.classes_.tolist()}, but the model was fitted on "
+            f"{subject.model.classes_.tolist()}. Give explain the data that fit was given."
+        )
+    return task
+
+
+def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
+    task = _prepared(subject, inputs.check_features(model, subject.X, reset=False, finite=False))
+    problems, coefs = model._problems(task), np.atleast_2d(_dense(model.coef_))
+    names, intercepts = subject.output_names(len(coefs)), np.resize(model.intercept_, len(coefs))
+    if task.targets.size // task.design.n_rows not in (1, len(coefs)) or (
+        subject.classes is None and len(problems) != len(coefs)
+    ):
+        raise ValueError(
+            f"y has {len(problems)} targets, but the model has {len(coefs)}. "
+            "Give explain the data that fit was given."
+        )
+    has_weight = inputs.check_sample_weight(subject.sample_weight, len(subject.rows)) > 0.0
+    if np.count_nonzero(has_weight) > task.design.n_rows:  # a class has weight zero
+        has_weight &= np.isin(np.ravel(subject.y), model.classes_)
+    common = np.flatnonzero(has_weight), task.row_weights
+    if problems[0].loss.score_shape:
+        yield from _softmax_outputs(problems[0], names, common, coefs, intercepts)
+        return
+    for name, problem, coef, intercept in zip(names, problems, coefs, intercepts, strict=True):
+        loss, joined = problem.loss, problem.join(coef, intercept)
+        scores = problem.design.matvec(joined)
+        _, pull, curvature = loss.expand(scores)
+        p = loss.p if isinstance(loss, PowerLoss) else np.inf
+        if p < SETTLING_EXPONENT:
+            start = Start(coef, np.asarray(intercept))
+            pull = solve(problem, _DUAL_TOL, Effort(_DUAL_MAX_ITER), start).pull
+        bend, objective = curvature.diagonal if p > 1.0 else None, problem.objective(joined, scores)
+        weights = Weights(problem.design, coef, problem.penalty)
+        yield Output(name, *common, loss, scores, pull, bend, objective, weights)
+
+
+def _softmax_outputs(
+    problem: LinearProblem,
+    names: list[str],
+    common: tuple[Indices, Floats],
+    coefs: Floats,
+    intercepts: Floats,
+) -> Iterator[Output]:
+    """Each class with the weights of the others held still."""
+    joined = problem.join(coefs.T, intercepts)
+    scores = problem.design.matvec(joined)
+    _, pulls, curvature = problem.loss.expand(scores)
+    share, bends = problem.objective(joined, scores) / len(names), curvature.diagonal
+    shared = problem.penalty
+    penalty = Penalty(shared.l1[:, 0], shared.l2[:, 0], shared.positive[:, 0])
+    for k, name in enumerate(names):
+        own, pull, bend = (np.ascontiguousarray(each[:, k]) for each in (scores, pulls, bends))
+        weights = Weights(problem.design, coefs[k], penalty)
+        yield Output(name, *common, problem.loss, own, pull, bend, share, weights)
+
+
+def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
+    if len(subject.rows) != model.shape_fit_[0]:
+        raise ValueError(
+            f"The data has {len(subject.rows)} rows, but the model was fitted on "
+            f"{model.shape_fit_[0]}. Give explain the data that fit was given."
+        )
+    decisions, task = model._scores(subject.X), _prepared(subject, subject.X)
+    parts = model._parts(task, model.C * task.row_weights, float(model.p))
+    table = np.zeros((model.dual_coef_.shape[0], len(subject.rows)))
+    table[:, model.support_] = _dense(model.dual_coef_)
+    pulls = model._old_pulls(task, parts, table[:, task.kept])
+    coefs = _dense(model.coef_) if hasattr(model, "coef_") else None
+    for k, name in enumerate(subject.output_names(len(parts))):
+        (places, loss), pull = parts[k], pulls[k]
+        rows = task.kept[places]
+        scores = decisions[rows, k]
+        norm = pull @ (scores - model.intercept_[k]) if coefs is None else coefs[k] @ coefs[k]
+        if not loss.is_hinge:  # the loss measures targets from an origin of its own
+            scores = scores - (task.targets[0] - (loss.lower[0] + loss.upper[0]) / 2.0)
+        value, _, curvature = loss.expand(scores)
+        weights = (
+            None if coefs is None else _linear_kernel_weights(task._features(places), coefs[k])
+        )
+        bend = curvature.diagonal if loss.p > 1.0 else None
+        common = rows, task.row_weights[places]
+        yield Output(name, *common, loss, scores, pull, bend, float(norm) / 2.0 + value, weights)
+
+
+def _linear_kernel_weights(X: Any, coef: Floats) -> Weights:
+    factor = np.append(np.ones(len(coef)), 0.0)
+    penalty = Penalty.of(0.0, 1.0, factor, np.zeros(len(factor), bool))
+    return Weights(Design(inputs.store(X, centre=True), True), coef, penalty)
+
+
+def _dense(values: Any) -> Floats:
+    dense: Floats = values.toarray() if sp.issparse(values) else values
+    return dense

@@ -1,0 +1,172 @@
+"""The sections of the page: their opening words, their pictures' names and their short tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from marginfit.insight.drawing import MOST_BARS
+from marginfit.insight.findings import Findings, first, strongest
+from marginfit.insight.words import count, describe_prior, name, number, quoted, when
+
+_MOST_ROWS = 10
+_HEADINGS = {
+    "output": "for",
+    "alpha": "pull α",
+    "slack": "slack ξ",
+    "freed": "if freed",
+    "leading_column": "led by",
+    "share": "share kept",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    caption: str
+    headings: list[str]
+    is_text: list[bool]
+    lines: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """``key`` finds its note."""
+
+    key: str
+    title: str
+    lead: str
+    pictures: tuple[str, ...] = ()
+    table: Table | None = None
+
+
+def sections(found: Findings) -> Iterator[Section]:
+    yield _coefficients(found)
+    if found.thresholds is not None:
+        yield _thresholds(found, found.thresholds)
+    if found.margins is not None:
+        yield _margins(found.margins)
+    if "shrinkage" in found.notes:
+        yield _shrinkage(found)
+    yield Section("tuning", "How the penalty's strength matters", "", ("path", "validation_curve"))
+    yield Section("prior", "The prior that the penalty implies", _prior(found), ("prior",))
+    yield _certificate(found)
+
+
+def _coefficients(found: Findings) -> Section:
+    table, title = found.coefficients, "Which columns matter"
+    if table is None:
+        return Section("coefficients", title, "")
+    top = strongest(table, table["effect"], MOST_BARS)[["weight", "effect"]]
+    if top.empty:
+        lead = "No column has any effect: the model is a constant. Try a weaker penalty."
+        return Section("coefficients", title, lead)
+    which = when(len(top) < (table["effect"] != 0.0).sum(), f"The {len(top)} largest effects. ")
+    caption = f"{which}An effect is the weight times the column's standard deviation."
+    return Section("coefficients", title, "", ("weights",), _table(top, caption))
+
+
+def _shrinkage(found: Findings) -> Section:
+    table, title = found.shrinkage, "What the L2 penalty shrank"
+    if table is None:
+        return Section("shrinkage", title, "")
+    freedom = found.degrees_of_freedom
+    about = f" for {quoted(next(iter(freedom)))}" if isinstance(freedom, dict) else ""
+    table = table.loc[next(iter(freedom))] if about else table
+    lead = (
+        f"It leaves the weights{about} with {number(first(freedom))} effective degrees of freedom."
+    )
+    half = _MOST_ROWS // 2
+    which, shown = "The", table
+    if len(table) > _MOST_ROWS:
+        which, shown = "The first and last", pd.concat([table.head(half), table.tail(half)])
+    shown = shown.assign(share=shown["share"].map("{:.1%}".format))
+    caption = f"{which} directions, each with the column that counts most in it."
+    pictures = "eigenvalues", "shares", "before_and_after"
+    columns = ["leading_column", "eigenvalue", "share"]
+    return Section("shrinkage", title, lead, pictures, _table(shown[columns], caption, ["share"]))
+
+
+def _thresholds(found: Findings, table: pd.DataFrame) -> Section:
+    dropped, noun = int(table["dropped"].sum()), "column" if table.index.nlevels == 1 else "weight"
+    lead = f"It dropped {dropped:,} of {count(len(table), noun)}."
+    pictures, shown = ("soft_threshold", "nearness"), None
+    if table["freed"].notna().any():
+        closeness = table["freed"] / table["threshold"]
+        kept = strongest(table, (1.0 / closeness).where(~table["dropped"]), _MOST_ROWS // 2)
+        near = strongest(table, table["nearness"], _MOST_ROWS - len(kept))
+        lines = pd.concat([kept.iloc[::-1], near])[["freed", "threshold", "weight"]]
+        caption = (
+            "The closest calls on either side. A column is kept if its weight when freed is "
+            "larger in size than its threshold, λ / Hⱼⱼ."
+        )
+        shown = _table(lines, caption)
+    return Section("thresholds", "What the L1 penalty dropped", lead, pictures, shown)
+
+
+def _margins(table: pd.DataFrame) -> Section:
+    lead = f"{(table['alpha'] > 0.0).sum():,} of {count(len(table), 'row')} pull on the model"
+    lead += " in their hardest problem." if "problem" in table else ": its support vectors."
+    top = strongest(table, table["slack"], _MOST_ROWS).drop(columns="cost")
+    what = "labels" if "label" in table else "targets"
+    caption = (
+        "The rows with the most slack, which pull hardest for their weight. "
+        f"Check their {what} first."
+    )
+    shown = _table(top, caption)
+    return Section("margins", "Which rows hold the model", lead, ("margins", "multipliers"), shown)
+
+
+def _prior(found: Findings) -> str:
+    prior, noise = first(found.prior), first(found.noise_std)
+    if prior is None:
+        return when(noise == 0.0, "The fit is perfect, which leaves no noise to measure it by.")
+    if found.coefficients is None:
+        return (
+            f"The penalty is {describe_prior(prior)} on the weights in feature space: a Gaussian "
+            "process whose covariance is C times the kernel."
+        )
+    about = f" for {quoted(next(iter(found.prior)))}" if isinstance(found.prior, dict) else ""
+    given = "" if noise is None else f", given noise of standard deviation {number(noise)}"
+    cut = when(getattr(found._setting.model, "positive", False), " It is cut off below zero.")
+    return f"These weights{about} are the most probable under {describe_prior(prior)}{given}.{cut}"
+
+
+def _certificate(found: Findings) -> Section:
+    certificate = found.certificate
+    lead = (
+        "The fit is certified"
+        if certificate.converged
+        else "The fit stopped short of its tolerance, so read this page with care"
+    )
+    lead += (
+        f": no model of this kind can lower the objective by more than "
+        f"{number(certificate.relative_gap, 2)} of its value. That speaks for the solver, not "
+        "for accuracy on new data."
+    )
+    lines = [
+        ("objective reached", number(certificate.primal, 9)),
+        ("proven lower bound", number(certificate.dual, 9)),
+        ("relative gap", number(certificate.relative_gap, 2)),
+        ("tolerance", number(found._setting.model.tol, 2)),
+    ]
+    summed = when(certificate.parts, f" Summed over {len(certificate.parts):,} problems.")
+    table = Table(f"Solved by {name(certificate.solver)}.{summed}", [], [True, False], lines)
+    return Section("certificate", "How near the optimum it is", lead, (), table)
+
+
+def _table(frame: pd.DataFrame, caption: str, written: Any = ()) -> Table | None:
+    """``written`` lists columns of numbers that are text already."""
+    if frame.empty:
+        return None
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)][::-1]
+    values = [frame[key] for key in frame]
+    is_text = [True] * len(levels)
+    is_text += [each.name not in written and each.dtype.kind != "f" for each in values]
+    columns = [*levels, *values]
+    cells = [
+        [number(value) if is_number else name(value) for value in column]
+        for column, is_number in ((each, each.dtype.kind == "f") for each in columns)
+    ]
+    headings = [_HEADINGS.get(each.name, each.name) for each in columns]
+    return Table(caption, headings, is_text, list(zip(*cells, strict=True)))

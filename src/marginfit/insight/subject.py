@@ -1,0 +1,107 @@
+"""What is to be explained: the model inside any pipeline or search, its data, and their names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from marginfit.estimators.base import LinearModel
+from marginfit.estimators.kernel_base import KernelModel
+from marginfit.runtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class Subject:
+    """``X`` is what ``model`` itself sees. A kernel's inputs need not have ``columns``."""
+
+    model: LinearModel | KernelModel
+    X: Any
+    y: Any
+    sample_weight: Any
+    columns: pd.Index
+    rows: pd.Index
+    classes: Array | None
+    search: Any
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        feature_names: Sequence[Any] | None,
+        class_names: Sequence[Any] | None,
+    ) -> Subject:
+        indexed = [each for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)]
+        rows = indexed[0].index.to_flat_index() if indexed else pd.RangeIndex(len(y))
+        names, search = _own_names(X), None
+        while not isinstance(model, LinearModel | KernelModel) or _is_search(model):
+            if not (isinstance(model, Pipeline) or _is_search(model)):
+                raise TypeError(
+                    f"explain cannot read a {type(model).__name__}. Give it a fitted marginfit "
+                    "estimator, or a Pipeline or refitted search that ends in one."
+                )
+            if isinstance(model, Pipeline):
+                X, names = _transform(model, X, names)
+                model = model[-1]
+            else:
+                model, search = model.best_estimator_, model
+        check_is_fitted(model)
+        width = getattr(model, "n_features_in_", 0)
+        if names is None or len(names) != width:
+            names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(width)])
+        columns = pd.Index(_checked("feature_names", feature_names, names), name="column")
+        classes = getattr(model, "classes_", None)
+        if classes is not None:
+            classes = _checked("class_names", class_names, classes)
+        return cls(model, X, y, sample_weight, columns, rows, classes, search)
+
+    def output_names(self, count: int) -> list[str]:
+        """What each row of weights, or each separate problem, is about."""
+        if self.classes is None:
+            names = _own_names(self.y)
+            return [f"target {k}" for k in range(count)] if names is None else list(map(str, names))
+        if len(self.classes) == 2:
+            return [str(self.classes[1])]
+        if isinstance(self.model, LinearModel):
+            return list(map(str, self.classes))
+        first, second = (self.classes[codes] for codes in np.triu_indices(len(self.classes), 1))
+        return [f"{one} vs {other}" for one, other in zip(first, second, strict=True)]
+
+
+def _is_search(model: Any) -> bool:
+    return hasattr(model, "best_estimator_")
+
+
+def _own_names(table: Any) -> list[Any] | None:
+    return list(table.columns) if hasattr(table, "columns") else None
+
+
+def _transform(pipeline: Pipeline, X: Any, names: Any) -> tuple[Any, Any]:
+    for _, step in pipeline.steps[:-1]:
+        if step is None or step == "passthrough":
+            continue
+        X = step.transform(X)
+        if hasattr(step, "get_feature_names_out"):
+            # A step that was fitted on a table knows its own inputs.
+            given = None if hasattr(step, "feature_names_in_") or names is None else names
+            names = step.get_feature_names_out(given and [str(name) for name in given]).tolist()
+        else:
+            names = _own_names(X)
+    return X, names
+
+
+def _checked(parameter: str, given: Sequence[Any] | None, default: Sequence[Any] | Array) -> Array:
+    if given is not None and len(given) != len(default):
+        raise ValueError(
+            f"{parameter} has {len(given)} names, but the model has {len(default)}. "
+            "Give one for each, in the model's order, or leave it out."
+        )
+    return np.fromiter(default if given is None else given, dtype=object)

@@ -1,0 +1,46 @@
+"""Numbers and names as a page writes them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from marginfit.insight.drawing import printable
+from marginfit.problem.prior import GaussianLaplace, Prior
+
+_LONGEST_NAME = 80
+
+
+def number(value: float, digits: int = 3) -> str:
+    if math.isnan(value):
+        return "–"
+    is_large = 10 ** (digits - 1) <= abs(value) < 1e9
+    return (f"{value:,.0f}" if is_large else f"{value + 0.0:.{digits}g}").replace("-", "−")
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{when(amount != 1, 's')}"
+
+
+def when(condition: Any, text: str) -> str:
+    return text if condition else ""
+
+
+def name(value: Any) -> str:
+    text = printable(value)
+    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
+
+
+def quoted(value: Any) -> str:
+    return f"“{name(value)}”"
+
+
+def describe_prior(prior: Prior) -> str:
+    if isinstance(prior, GaussianLaplace):
+        return f"{describe_prior(prior.gaussian)} times {describe_prior(prior.laplace)}"
+    scales = np.atleast_1d(prior.scale)
+    finite = scales[np.isfinite(scales)]
+    ends = " to ".join(dict.fromkeys(number(end) for end in (finite.min(), finite.max())))
+    n_free = len(scales) - len(finite)
+    free = when(n_free, f" ({count(n_free, 'column')} left free)")
+    return f"a {type(prior).__name__} prior of scale {ends}{free}"
