@@ -92,13 +92,6 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--numeric", **_COLUMNS, help="use as numbers")
     add("--categorical", **_COLUMNS, help="use as categories")
     add("--ignore", **_COLUMNS, help="do not use")
-    add(
-        "--missing",
-        metavar="WORD",
-        action="append",
-        default=[],
-        help="one more word or code for a missing value; '' makes NA and ? real categories",
-    )
     add("--exact-text", action="store_true", help="keep categories apart that differ only in case")
 
 
@@ -157,6 +150,13 @@ def _add_layout(parser: argparse.ArgumentParser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--skip", metavar="N", type=_whole(0), help="lines above the table")
     add("--sheet", metavar="NAME", help="of a workbook (default: the largest)")
+    add(
+        "--missing",
+        metavar="WORD",
+        action="append",
+        default=[],
+        help="one more word or code for a missing value; '' makes NA and ? real categories",
+    )
 
 
 def _number(low: float, high: float = math.inf, above: bool = False) -> Callable[[str], float]:

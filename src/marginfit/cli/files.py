@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from marginfit.cli import console
@@ -54,7 +55,15 @@ def model_and_rows(options: Namespace) -> Iterator[tuple[TableModel, Iterator[Ro
         expected = tuple(getattr(saved, "feature_names_in_", ()))
     with open_data(options.file, read_options(options), expected) as data:
         model = saved if isinstance(saved, TableModel) else around(saved, data.is_libsvm)
+        model = _with_missing(model, options.missing)
         yield model, map(model.schema.align, counted(data))
+
+
+def _with_missing(model: TableModel, words: list[str]) -> TableModel:
+    target = replace(model.target, spelling=model.target.spelling.with_missing(words))
+    if isinstance(schema := model.schema, TableSchema):
+        schema = replace(schema, spelling=schema.spelling.with_missing(words))
+    return replace(model, schema=schema, target=target)
 
 
 def counted(data: DataFile) -> Iterator[Rows]:

@@ -13,7 +13,7 @@ from marginfit.cli import console, wording
 from marginfit.cli.files import check_outputs, counted, read_options
 from marginfit.cli.kernel_cost import warn_if_slow
 from marginfit.cli.recipe import choose_recipe, has_kernel, implied_task
-from marginfit.cli.scores import compare, trivial_guess
+from marginfit.cli.scores import compare, trivial_guess, warn_if_useless
 from marginfit.cli.summary import describe_data, describe_fitted
 from marginfit.cli.tuning import Tuning, draw_rows, tune
 from marginfit.io.data_file import open_data
@@ -49,6 +49,7 @@ def fit_and_tell(data: Dataset, origin: dict[str, str], options: Namespace, star
     clock.lap("final fit")
     held = tuning.held_out
     scores = compare(data.target, held.y, held.predicted, float(model.baseline or 0), held.weights)
+    warn_if_useless(scores)
     summary = {
         "data": origin | describe_data(data, options.scale),
         "tuning": tuning.description,
@@ -60,7 +61,7 @@ def fit_and_tell(data: Dataset, origin: dict[str, str], options: Namespace, star
     if options.report:
         from marginfit.cli.report import write_report  # plotting takes a second to import
 
-        write_report(model, data, encoded, tuning, options.report)
+        write_report(model, data, encoded, draw.sample, tuning.search, options.report)
         clock.lap("report")
     saved = [path for path in (options.output, options.report) if path]
     summary |= {"seconds": clock.seconds(), "saved": saved, "warnings": options.warnings}

@@ -42,7 +42,8 @@ class Recipe:
     @property
     def tuned(self) -> list[str]:
         free = self.strength and (self.strengths is None or len(self.strengths) > 1)
-        return [*([str(self.strength)] if free else []), *self.candidates]
+        name = "prior_scale" if self.strength == "scale_factor" else str(self.strength)
+        return [*[name] * bool(free), *self.candidates]
 
 
 def has_kernel(options: Namespace) -> bool:
@@ -72,7 +73,9 @@ def choose_recipe(options: Namespace, sample: Dataset) -> Recipe:
     if "class_weight" in given:
         given["class_weight"] = _class_weight(options.class_weight, sample.target)
     settings = defaults | given | {"n_jobs": options.jobs}
-    strength = next((key for key in ("C", "alpha", "prior_scale") if key in settings), None)
+    if options.prior:  # the prior has scale 1, and the estimator multiplies it
+        settings["scale_factor"] = settings.pop("prior_scale")
+    strength = next((key for key in ("C", "alpha", "scale_factor") if key in settings), None)
     strengths = settings.pop(strength) if strength else None
     values = {key: value if isinstance(value, list) else [value] for key, value in settings.items()}
     estimator.set_params(**{key: value[0] for key, value in values.items()})
@@ -93,6 +96,8 @@ def _estimator(options: Namespace, sample: Dataset) -> tuple[Any, dict[str, Any]
     if options.kernel and model != "svm":
         raise ValueError(f"--kernel is for an SVM, not for {model}. Leave one of them out.")
     settings: dict[str, Any] = {"class_weight": None} if classes else {}
+    if options.prior:
+        return _most_probable(options, sample, settings)
     if "elasticnet" in (penalty, model):
         settings["l1_ratio"] = [0.5, 0.9, 0.1]
     if model == "svm":
@@ -117,6 +122,26 @@ def _implied_model(options: Namespace, classes: bool) -> str:
     return "svm" if options.C else _LEAST_SQUARES[options.penalty or "l2"]
 
 
+def _most_probable(
+    options: Namespace, sample: Dataset, settings: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    if options.penalty or options.kernel or options.model not in (None, "logistic"):
+        raise ValueError(
+            "--prior takes the place of a penalty, in logistic or least-squares regression. "
+            "Leave out --model, --penalty and --kernel."
+        )
+    prior = marginfit.Gaussian() if options.prior == "gaussian" else marginfit.Laplace()
+    settings["prior_scale"] = None
+    if sample.target.labels:
+        return marginfit.MAPClassifier(prior), settings
+    if not options.noise_std:
+        # Held-out errors tell only the ratio of noise to scale; the evidence tells them apart.
+        X = sample.encoder(options.scale).fit_transform(sample.X)
+        fitted = marginfit.MAPRegressor(tune="both").fit(X, sample.y, sample.weights)
+        settings["noise_std"] = float(fitted.noise_std_)
+    return marginfit.MAPRegressor(prior), {"noise_std": None} | settings
+
+
 def _svm(
     options: Namespace, sample: Dataset, settings: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
@@ -136,8 +161,8 @@ def _svm(
         settings |= {"gamma": _round(gamma), "degree": [3, 2], "coef0": 1.0}
     else:
         settings["gamma"] = [_round(gamma * factor) for factor in (1, 4, 1 / 4)]
-    estimator = (marginfit.SVC if classes else marginfit.SVR)(kernel=options.kernel)
-    return estimator, settings | {"C": None, "p": [1.0, 1.5, 2.0]}
+    estimator = marginfit.SVC(break_ties=True) if classes else marginfit.SVR()
+    return estimator.set_params(kernel=options.kernel), settings | {"C": None, "p": [1.0, 1.5, 2.0]}
 
 
 def _typical_gamma(X: Any, kernel: str) -> float:

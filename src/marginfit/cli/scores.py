@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
+from marginfit.io.messages import warn
 from marginfit.io.target import Target
 from marginfit.runtime.arrays import Array, Floats
 
@@ -27,6 +28,16 @@ def compare(
         "baseline": measure(y, np.full(len(y), guess), weights),
         "baseline_guess": target.labels[int(guess)] if target.labels else guess,
     }
+
+
+def warn_if_useless(result: dict[str, Any]) -> None:
+    key = "r2" if "r2" in result["scores"] else "balanced_accuracy"
+    if result["scores"][key] <= result["baseline"][key]:
+        warn(
+            "The model does no better than the baseline on held-out rows. Check --target; try "
+            "--kernel rbf"
+            + ("." if key == "r2" else " or, for a rare class, --class-weight balanced.")
+        )
 
 
 def _class_scores(y: Array, predicted: Array, weights: Floats | None) -> dict[str, float]:

@@ -14,7 +14,7 @@ from marginfit.io.table_model import TableModel
 
 _SPREAD_ROWS = 50_000
 _SHOWN_PARAMETERS = (
-    *("kernel", "penalty", "prior", "p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0"),
+    *("kernel", "penalty", "p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0"),
     *("epsilon", "noise_std", "class_weight", "positive"),
 )
 
@@ -95,7 +95,11 @@ def _parameters(estimator: Any) -> dict[str, Any]:
         given["degree"] = given["coef0"] = None
     if given["penalty"] in ("l1", "l2") or type(estimator).__name__ == "Lasso":
         given["l1_ratio"] = None
-    if given["C"] == np.inf:
+    if prior := getattr(estimator, "prior_", None):
+        given["noise_std"] = getattr(estimator, "noise_std_", None)
+        scale = getattr(prior, "scale", None)
+        given = {"prior": type(prior).__name__.lower(), "prior_scale": scale} | given
+    if np.ndim(given["C"]) == 0 and given["C"] == np.inf:
         given |= {"penalty": "none", "C": None, "l1_ratio": None}
     return {
         key: _plain(value)

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import get_scorer_names
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.pipeline import Pipeline
 
 from marginfit.cli import console
-from marginfit.cli.recipe import Recipe
+from marginfit.cli.recipe import Recipe, has_kernel
 from marginfit.io.dataset import Dataset
 from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.selection.path_cv import PathCV
 
 Split = tuple[Indices, Indices]
 
 _HELD_OUT_SHARE = 5
+_LINEAR_POINTS, _KERNEL_POINTS = 20, 8
+_TRIAL_ROWS = 50
 _STEP = "model__"
 
 
@@ -84,6 +86,7 @@ def tune(recipe: Recipe, data: Dataset, draw: Draw, options: Namespace) -> Tunin
         held_out = _predict_held_out(method, [(estimator(), draw.split)], data, options)
     if not trials:
         return Tuning(estimator(), held_out, None)
+    search = _best(trials).search
     description = {
         "tuned": recipe.tuned,
         "metric": metric,
@@ -91,7 +94,7 @@ def tune(recipe: Recipe, data: Dataset, draw: Draw, options: Namespace) -> Tunin
         "folds": len(folds),
         "rows": len(sample),
     }
-    return Tuning(estimator(), held_out, description, _best(trials).search)
+    return Tuning(estimator(), held_out, description, search)
 
 
 def _shuffled(data: Dataset, seed: int) -> Indices:
@@ -119,11 +122,7 @@ def _folds(data: Dataset, count: int, seed: int) -> list[Split]:
 
 def _metric(recipe: Recipe, sample: Dataset, options: Namespace) -> str:
     if options.metric:
-        if options.metric not in (known := get_scorer_names()):
-            nearest = difflib.get_close_matches(options.metric, known, cutoff=0.0)
-            raise ValueError(
-                f"--metric {options.metric} is unknown. Nearest: {', '.join(nearest)}."
-            )
+        _check_metric(options.metric, recipe, sample, options)
         return str(options.metric)
     if not sample.target.labels:
         return "neg_root_mean_squared_error"
@@ -132,6 +131,24 @@ def _metric(recipe: Recipe, sample: Dataset, options: Namespace) -> str:
     in_every_fold = np.bincount(sample.y).min() >= options.folds
     is_logistic = hasattr(recipe.estimator, "predict_proba")
     return "neg_log_loss" if is_logistic and in_every_fold else "accuracy"
+
+
+def _check_metric(metric: str, recipe: Recipe, sample: Dataset, options: Namespace) -> None:
+    if metric not in get_scorer_names():
+        nearest = difflib.get_close_matches(metric, get_scorer_names(), cutoff=0.0)
+        raise ValueError(f"--metric {metric} is unknown. Nearest names: {', '.join(nearest)}.")
+    # scikit-learn's scorers do not say what they need, so this one is tried on a few rows.
+    few = sample.take(_shuffled(sample, 0)[: _TRIAL_ROWS + 2 * len(sample.target.labels)])
+    X = few.encoder(options.scale).fit_transform(few.X)
+    with warnings.catch_warnings(action="ignore"):
+        fitted = clone(recipe.estimator).fit(X, few.y)
+        try:
+            get_scorer(metric)(fitted, X, few.y)
+        except (AttributeError, ValueError) as error:
+            raise ValueError(
+                f"--metric {metric} cannot score a {type(fitted).__name__} on this target. Choose "
+                f"another, or another --model.\n{error}"
+            ) from None
 
 
 def _search(
@@ -144,12 +161,12 @@ def _search(
 ) -> list[_Trial]:
     """A path along the strength for each candidate of one setting after another."""
 
+    values = recipe.strengths or (_KERNEL_POINTS if has_kernel(options) else _LINEAR_POINTS)
+
     def path(settings: dict[str, Any]) -> list[_Trial]:
         grid = {_STEP + key: [value] for key, value in settings.items()}
-        grid[f"{_STEP}{recipe.strength}"] = recipe.strengths or list(np.logspace(-3, 3, 7))
-        search = GridSearchCV(pipeline, grid, scoring=metric, cv=folds, refit=False)
-        weights = {} if sample.weights is None else {f"{_STEP}sample_weight": sample.weights}
-        results = search.fit(sample.X, sample.y, **weights).cv_results_
+        search = PathCV(pipeline, grid, grid=values, scoring=metric, cv=folds, refit=False)
+        results = search.fit(sample.X, sample.y, sample.weights).cv_results_
         scores = np.column_stack([results[f"split{k}_test_score"] for k in range(len(folds))])
         bar.update()
         return [
@@ -159,10 +176,10 @@ def _search(
 
     # Only the final fit's warnings concern the user: its certificate is the one that is shown.
     with console.progress("Tuning", "paths") as bar, warnings.catch_warnings(action="ignore"):
-        current = {key: values[0] for key, values in recipe.candidates.items()}
+        current = {key: candidates[0] for key, candidates in recipe.candidates.items()}
         trials = path(current)
-        for key, values in recipe.candidates.items():
-            for value in values[1:]:
+        for key, candidates in recipe.candidates.items():
+            for value in candidates[1:]:
                 trials += path(current | {key: value})
             current[key] = _best(trials).settings[key]
     return trials

@@ -19,8 +19,8 @@ from marginfit.io.source import PathLike, Source, open_source
 _LIBSVM = "LIBSVM"
 _PARQUET_MAGIC = b"PAR1"
 _CELLS_PER_BATCH = 2**20
-_LIBSVM_LINE = re.compile(r"^[ \t]*([^\s#:;]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s:,;]+(\s|$)")
-_LINES_EXAMINED = 2**16
+_LIBSVM_LINE = re.compile(r"\s*([+-]?[\w.,]+([eE][+-]\d+)?\s+)?((qid|\d+):[^\s:,;]+(\s+|$))+")
+_CHARACTERS_EXAMINED = 2**16
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,11 +93,12 @@ def _text_table(
 
 
 def _is_libsvm(source: Source) -> bool:
-    """Whether the first line that is more than a label, and most others, start with index:value."""
+    """Whether most lines that are more than a label are LIBSVM's, with no header above them."""
     with source.text() as file:
-        lines = [line.partition("#")[0] for line in file.readlines(_LINES_EXAMINED)]
-    matches = [bool(_LIBSVM_LINE.match(line)) for line in lines if re.search(r"\S[\s,;]+\S", line)]
-    return bool(matches) and matches[0] and 2 * sum(matches) > len(matches)
+        lines = [line.partition("#")[0] for line in file.readlines(_CHARACTERS_EXAMINED)]
+    lines = [line for line in lines if re.search(r"\S[\s,;]+\S|:", line)]
+    matches = sum(1 for line in lines if _LIBSVM_LINE.fullmatch(line))
+    return 2 * matches > len(lines) and ":" in lines[0]
 
 
 def _libsvm_rows(source: Source) -> Iterator[Rows]:

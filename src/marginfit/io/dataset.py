@@ -14,7 +14,7 @@ from marginfit.io.rows import Rows
 from marginfit.io.schema import LibsvmSchema, TableSchema
 from marginfit.io.spelling import Spelling
 from marginfit.io.target import UNKNOWN_CLASS, Target, Task, decide_target
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 
 _FEWEST_ROWS = 4
 
@@ -40,13 +40,15 @@ class Dataset:
     X: Any  # as the schema reads it: not yet filled, scaled or expanded
     y: Array
     weights: Floats | None
+    positions: Indices  # of each row among those of the file
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Indices) -> Self:
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, X=self.X[rows], y=self.y[rows], weights=weights)
+        X, y, positions = self.X[rows], self.y[rows], self.positions[rows]
+        return replace(self, X=X, y=y, weights=weights, positions=positions)
 
     def encoder(self, scale: bool) -> Encoder | SparseEncoder:
         if isinstance(self.schema, LibsvmSchema) and not self.schema.dense:
@@ -55,6 +57,7 @@ class Dataset:
 
 
 def prepare(rows: Rows, choices: Choices, spelling: Spelling) -> Dataset:
+    rows = rows.without_trailing_separator()
     target = decide_target(rows, rows.names.choose(choices.target), spelling, choices.task)
     weight = choices.weight and rows.names.choose(choices.weight)
     if weight == target.name:
@@ -83,8 +86,8 @@ def prepare(rows: Rows, choices: Choices, spelling: Spelling) -> Dataset:
         roles, schema = (), _libsvm_schema(rows, choices)
     X = schema.read(rows)
     if rows.matrix is None:
-        _refuse_totals(rows, X[:, [not levels for levels in schema.levels]].T)
-    return Dataset(schema, target, weight, roles, X, y, weights)
+        _refuse_totals(rows, X, np.array([not levels for levels in schema.levels]))
+    return Dataset(schema, target, weight, roles, X, y, weights, rows.positions)
 
 
 def read_weights(rows: Rows, name: str, spelling: Spelling) -> Floats:
@@ -181,10 +184,11 @@ def _libsvm_schema(rows: Rows, choices: Choices) -> LibsvmSchema:
     return LibsvmSchema(indices, int(indices[0] > 0), bool(dense))
 
 
-def _refuse_totals(rows: Rows, columns: Floats) -> None:
+def _refuse_totals(rows: Rows, X: Floats, is_numeric: Mask) -> None:
     """A spreadsheet's row of sums would pass for one extreme observation."""
-    last, sums = columns[:, -1], np.array([np.nansum(column[:-1]) for column in columns])
-    telling = (np.nan_to_num(last) != 0.0) & (np.count_nonzero(columns[:, :-1], axis=1) > 2)
+    last, counted = X[-1], (X[:-1] != 0.0) & ~np.isnan(X[:-1])
+    sums = X[:-1].sum(axis=0, where=counted)
+    telling = is_numeric & (np.nan_to_num(last) != 0.0) & (counted.sum(axis=0) > 2)
     adds_up = np.isclose(last, sums, rtol=1e-3)[telling]
     if len(rows) > 2 * _FEWEST_ROWS and 2 * adds_up.sum() > len(adds_up):
         raise ValueError(

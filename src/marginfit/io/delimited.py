@@ -21,6 +21,7 @@ from marginfit.io.source import Source
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _SAMPLE_RECORDS = 100
+_SAMPLE_CELLS = 50_000
 _SNIFFED_CHARACTERS = 20_000
 _SNIFFED_PER_LINE = 2_000
 _BLOCK_BYTES = 2**22
@@ -74,7 +75,9 @@ class DelimitedFile:
                 use_threads=False,
             ),
             "parse_options": pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=self._skip_if_blank
+                delimiter=self.delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=self._skip_if_blank,
             ),
             "convert_options": pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
@@ -120,8 +123,7 @@ def open_delimited(
     delimiter = delimiter or _sniff(source, skip or 0)
     if _is_padded(source, delimiter):
         source = rewrite(source, (record for _, record in _records(source, delimiter)), delimiter)
-    first = itertools.islice(_records(source, delimiter), (skip or 0) + _SAMPLE_RECORDS)
-    sample = [record for _, record in first]
+    sample = _sample(source, delimiter, skip or 0)
     if not any(cell.strip() for record in sample[skip:] for cell in record):
         raise ValueError(f"{source.name} holds no rows. Check that it is the file you meant.")
     if (width := max(map(len, sample))) > limits.ENCODED_COLUMNS + 1:
@@ -158,6 +160,19 @@ def _records(source: Source, delimiter: str, strict: bool = False) -> Iterator[t
                 f"{source.name}, line {line}: a quotation mark is not closed at the end of its "
                 'cell. Close it, and double any " inside a quoted cell.'
             ) from None
+
+
+def _sample(source: Source, delimiter: str, skip: int) -> list[Record]:
+    """The first records: fewer if they are long, and more if some are blank."""
+    sample: list[Record] = []
+    filled = cells = 0
+    for _, record in _records(source, delimiter):
+        sample.append(record)
+        if len(sample) > skip and any(record):
+            filled, cells = filled + 1, cells + len(record)
+        if filled == _SAMPLE_RECORDS or (filled > _SAMPLE_RECORDS // 10 and cells > _SAMPLE_CELLS):
+            break
+    return sample
 
 
 def _first_lines(source: Source, skip: int = 0) -> list[str]:

@@ -48,13 +48,12 @@ class Encoder(TransformerMixin, BaseEstimator):
     def fit(self, X: Floats, y: object = None) -> Self:
         plain = self._plain
         values = np.asfortranarray(X[:, plain])
+        values.sort(axis=0)  # NaN goes last; np.nanmedian would loop over columns in Python
         missing = np.isnan(values)
-        share_missing = missing.mean(axis=0)
+        present, columns = len(values) - missing.sum(axis=0), np.arange(len(plain))
+        medians = (values[(present - 1) // 2, columns] + values[present // 2, columns]) / 2.0
         is_category = self.level_counts[plain] > 0
-        self.fill_ = np.where(is_category, 0.5, 0.0)
-        seen = ~is_category & (share_missing < 1.0)
-        for column in np.flatnonzero(seen):
-            self.fill_[column] = np.median(values[~missing[:, column], column])
+        self.fill_ = np.where(is_category, 0.5, np.nan_to_num(medians))
         is_binary = ((values == 0.0) | (values == 1.0) | missing).all(axis=0)
         np.copyto(values, self.fill_, where=missing)
         scaled = ~is_binary & self.scale
@@ -63,7 +62,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         values -= self.centre_
         spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
         self.scale_ = np.where(scaled & varies & (spread > 0.0), spread, 1.0)
-        self.flagged_ = plain[seen & (share_missing >= _OFTEN_MISSING)]
+        self.flagged_ = plain[~is_category & (present <= (1.0 - _OFTEN_MISSING) * len(values))]
         return self
 
     def transform(self, X: Floats) -> Any:

@@ -49,9 +49,9 @@ def find_heading(
     if header:
         return Heading(distinct_names(first), True, start)
     # With no header to go under, a thinly filled record of full width is a row, not a title.
-    while (
-        skip is None and start and len(records[start - 1]) == width and _is_row(records[start - 1])
-    ):
+    while skip is None and start and len(above := records[start - 1]) == width:
+        if not (_filled(above[1:]) or _is_row(above)):
+            break
         start -= 1
     return Heading(distinct_names([""] * width), False, start)
 
@@ -99,4 +99,4 @@ def _matches(record: Record, keys: set[str]) -> int:
 
 
 def _filled(record: Record) -> int:
-    return sum(1 for cell in record if cell.strip())
+    return sum(map(bool, map(str.strip, record)))

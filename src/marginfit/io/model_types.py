@@ -1,27 +1,61 @@
 """The only classes that a model file can hold, under names that never change."""
 
+import inspect
 from typing import Any
 
 from sklearn import kernel_approximation, model_selection, pipeline, preprocessing
 
+from marginfit.estimators.kernel_base import KernelModel
 from marginfit.estimators.least_squares import ElasticNet, Lasso, Ridge
 from marginfit.estimators.linear_svm import LinearSVC, LinearSVR
 from marginfit.estimators.logistic import LogisticRegression
+from marginfit.estimators.map import MAPClassifier, MAPRegressor
+from marginfit.estimators.map_base import MAPModel
+from marginfit.estimators.svc import SVC
+from marginfit.estimators.svr import SVR
 from marginfit.io.encoder import Encoder, SparseEncoder
 from marginfit.io.schema import LibsvmSchema, TableSchema
 from marginfit.io.spelling import Spelling
 from marginfit.io.table_model import TableModel
 from marginfit.io.target import Target
 from marginfit.problem.certificate import Certificate
+from marginfit.problem.kernels import Kernel
+from marginfit.problem.posterior import Posterior
+from marginfit.problem.prior import Gaussian, GaussianLaplace, Laplace
+from marginfit.selection.curve import ValidationCurve
+from marginfit.selection.elastic_net_cv import ElasticNetCV, LassoCV
+from marginfit.selection.logistic_cv import LogisticRegressionCV
+from marginfit.selection.path import Path
+from marginfit.selection.path_cv import PathCV
+from marginfit.selection.ridge_cv import RidgeCV
+from marginfit.selection.stability import StabilitySelection
 
 TYPES: dict[str, Any] = {
-    "Certificate": Certificate,
     "ElasticNet": ElasticNet,
+    "ElasticNetCV": ElasticNetCV,
     "Lasso": Lasso,
+    "LassoCV": LassoCV,
     "LinearSVC": LinearSVC,
     "LinearSVR": LinearSVR,
     "LogisticRegression": LogisticRegression,
+    "LogisticRegressionCV": LogisticRegressionCV,
+    "MAPClassifier": MAPClassifier,
+    "MAPRegressor": MAPRegressor,
+    "PathCV": PathCV,
     "Ridge": Ridge,
+    "RidgeCV": RidgeCV,
+    "StabilitySelection": StabilitySelection,
+    "SVC": SVC,
+    "SVR": SVR,
+    # The values that estimators hold.
+    "Certificate": Certificate,
+    "Gaussian": Gaussian,
+    "GaussianLaplace": GaussianLaplace,
+    "Kernel": Kernel,
+    "Laplace": Laplace,
+    "Path": Path,
+    "Posterior": Posterior,
+    "ValidationCurve": ValidationCurve,
     # The command line's preprocessing.
     "Encoder": Encoder,
     "LibsvmSchema": LibsvmSchema,
@@ -50,3 +84,37 @@ TYPES: dict[str, Any] = {
     "sklearn.TimeSeriesSplit": model_selection.TimeSeriesSplit,
 }
 NAMES = {kind: name for name, kind in TYPES.items()}
+
+# Fitted state that is not public: its name in the file, and the attribute that now holds it.
+_INTERNAL: dict[type, dict[str, str]] = {
+    KernelModel: {"kernel": "_kernel", "linear_coef": "_coef", "fitted_C": "_fitted_C"},
+    MAPModel: {
+        "chosen": "_chosen",
+        "log_evidence": "_log_evidence",
+        "obstacle": "_obstacle",
+        "posterior": "_posterior",
+    },
+}
+
+
+def parameters_of(kind: type) -> dict[str, str]:
+    """The constructor's parameters, by their names in the file."""
+    return {name.lstrip("_"): name for name in inspect.signature(kind).parameters}
+
+
+def internal_state(value: object) -> dict[str, str]:
+    return next((names for kind, names in _INTERNAL.items() if isinstance(value, kind)), {})
+
+
+def check_sizes(value: Any) -> None:
+    """Compiled loops trust the sizes of what they are given, so a file's word is not enough."""
+    if isinstance(value, KernelModel) and hasattr(value, "dual_coef_"):
+        model: Any = value
+        counts, (rows, width) = model.n_support_, model.support_vectors_.shape
+        totals = {counts.sum(), model.dual_coef_.shape[1], len(model.support_)}
+        if model._kernel.name != "precomputed":
+            totals |= {rows} if width == model.n_features_in_ else {-1}
+        if len(totals) > 1 or counts.min() < 0:
+            raise ValueError("the support vectors and their coefficients differ in size")
+        if model.dual_coef_.shape[0] != max(len(counts) - 1, 1):
+            raise ValueError("the coefficients do not match the classes")

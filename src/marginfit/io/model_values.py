@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from marginfit.io.model_types import NAMES, TYPES
+from marginfit.io.model_types import NAMES, TYPES, check_sizes, internal_state, parameters_of
 from marginfit.runtime.arrays import Array
 
 _SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
@@ -73,13 +73,19 @@ class Packer:
                 "lists; for a search, save its best_estimator_."
             )
         name = NAMES[type(value)]
-
-        def members(keys: Any) -> dict[str, Any]:
-            return {key: self.pack(getattr(value, key), f"{name}.{key}") for key in keys}
-
-        node = {"type": name, "parameters": members(inspect.signature(type(value)).parameters)}
-        fitted = members(filter(_FITTED_NAME.fullmatch, getattr(value, "__dict__", ())))
-        return node | {"fitted": fitted} if fitted else node
+        state = getattr(value, "__dict__", {})
+        sections = {
+            "parameters": parameters_of(type(value)),
+            "fitted": {key: key for key in state if _FITTED_NAME.fullmatch(key)},
+            "internal": {key: held for key, held in internal_state(value).items() if held in state},
+        }
+        return {"type": name} | {
+            section: {
+                key: self.pack(getattr(value, held), f"{name}.{key}") for key, held in keys.items()
+            }
+            for section, keys in sections.items()
+            if keys
+        }
 
 
 def unpack(node: Any, array: Callable[[int], Array]) -> Any:
@@ -114,10 +120,21 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
             return matrix
         case kind if kind not in TYPES:
             raise UnknownTypeError(kind)
-    parameters = {key: unpack(item, array) for key, item in node["parameters"].items()}
-    value = TYPES[node["type"]](**parameters)
+    return _unpack_object(node, array)
+
+
+def _unpack_object(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
+    name, given = node["type"], node.get("parameters", {})
+    known = parameters_of(TYPES[name])
+    # scikit-learn retires parameters. One of ours that is unknown comes from a later release.
+    if (unknown := given.keys() - known.keys()) and not name.startswith("sklearn."):
+        raise UnknownTypeError(f"{name}.{min(unknown)}")
+    value = TYPES[name](**{known[key]: unpack(given[key], array) for key in given.keys() & known})
     for key, item in node.get("fitted", {}).items():
         if not _FITTED_NAME.fullmatch(key):
             raise ValueError(f"{key!r} is not a fitted attribute")
         setattr(value, key, unpack(item, array))
+    for key, item in node.get("internal", {}).items():
+        setattr(value, internal_state(value)[key], unpack(item, array))
+    check_sizes(value)
     return value

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, −3, $5 and 12%."""
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, −3, (3), $5 and 12%."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -13,6 +13,7 @@ from marginfit.runtime.arrays import Floats, Mask
 # Beyond this a square overflows.
 _LARGEST = 1e150
 _NO_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-", "--", "–", "—")
+_USUAL_GAPS = pa.array(["NA", "N/A", "NULL", "?"])
 _UNITS = {"%": 0.01, "$": 1.0, "€": 1.0, "£": 1.0, "¥": 1.0}
 _GROUP_MARKS = {".": ", '’", ",": ". '’"}
 
@@ -69,10 +70,18 @@ def count_marks(column: pa.ChunkedArray) -> dict[str, int]:
 
 
 def _plain_numbers(column: pa.ChunkedArray, decimal: str | None) -> Floats | None:
-    typed = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
-    if typed or decimal != ",":
-        with suppress(pa.ArrowInvalid):
-            return _to_floats(column if typed else as_text(column))
+    """The usual case, at ten times the speed: bare digits, and gaps marked as programs do."""
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return _to_floats(column)
+    text = as_text(column)
+    if decimal == ",":
+        if _occurs(".", text):
+            return None
+        text = pc.replace_substring(text, ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return _to_floats(text)
+    with suppress(pa.ArrowInvalid):
+        return _to_floats(pc.if_else(pc.is_in(text, _USUAL_GAPS), None, text))
     return None
 
 
@@ -102,10 +111,17 @@ def _tidy(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, float]:
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     # One unit at most: dollars beside euros are not one column of numbers.
-    unit = next((sign for sign in _UNITS if pc.any(pc.match_substring(text, sign)).as_py()), None)
+    unit = next((sign for sign in _UNITS if _occurs(sign, text)), None)
     if unit is not None:
         text = pc.replace_substring(text, unit, "", max_replacements=1)
-    return pc.ascii_lower(pc.utf8_trim_whitespace(text)), _UNITS.get(unit or "", 1.0)
+    text = pc.ascii_lower(pc.utf8_trim_whitespace(text))
+    if any(pc.any(pc.ends_with(text, end)).as_py() for end in ")-"):  # an accountant's negatives
+        text = pc.replace_substring_regex(text, r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2")
+    return text, _UNITS.get(unit or "", 1.0)
+
+
+def _occurs(sign: str, text: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring(text, sign)).as_py())
 
 
 def _readable(text: pa.ChunkedArray) -> dict[str, Mask]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from marginfit.io.messages import quote
-from marginfit.io.names import Names, distinct_names
+from marginfit.io.names import Names, distinct_names, numbered_name
 from marginfit.runtime.arrays import Indices, Mask
 
 LIBSVM_LABEL = "label"
@@ -28,6 +28,7 @@ class Rows:
     has_header: bool = True
     decimal: str | None = None  # the mark that settles "1,234", if anything does
     matrix: Any = None  # LIBSVM's features, by index; ``cells`` then holds the label only
+    chosen: Indices | None = None  # of the rows of ``cells``, which are too large to copy
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -37,7 +38,8 @@ class Rows:
         return Names(self.cells.column_names, self.owner)
 
     def column(self, name: str) -> pa.ChunkedArray:
-        return self.cells.column(self.names.position(name))
+        column = self.cells.column(self.names.position(name))
+        return column if self.chosen is None else column.take(self.chosen)
 
     def point_at(self, name: str, where: Mask) -> str:
         """The first cell of column ``name`` for which ``where`` holds, for a message."""
@@ -50,8 +52,17 @@ class Rows:
         if kept.all():
             return self
         matrix = None if self.matrix is None else self.matrix[kept]
-        cells = self.cells.filter(pa.array(kept))
-        return replace(self, cells=cells, positions=self.positions[kept], matrix=matrix)
+        chosen = np.flatnonzero(kept) if self.chosen is None else self.chosen[kept]
+        return replace(self, chosen=chosen, positions=self.positions[kept], matrix=matrix)
+
+    def without_trailing_separator(self) -> "Rows":
+        """Drop the last columns, as far as they have neither a name nor values."""
+        names, last = self.cells.column_names, self.cells.num_columns - 1
+        while last > 0 and names[last] == numbered_name(last):
+            if self.cells.column(last).null_count < len(self.cells):
+                break
+            last -= 1
+        return replace(self, cells=self.cells.select(range(last + 1)))
 
     def split(self, size: int) -> Iterator["Rows"]:
         parts = np.arange(len(self)) // size

@@ -12,6 +12,8 @@ from marginfit.io.rows import Rows, rows_of_frame, rows_of_matrix
 from marginfit.io.spelling import Spelling
 from marginfit.runtime.arrays import Floats, Indices
 
+_FEW_ROWS = 10
+
 
 @dataclass(frozen=True)
 class TableSchema:
@@ -41,9 +43,12 @@ class TableSchema:
                 )
             return rows
         width = rows.cells.num_columns
-        for names in self.layouts:
-            if len(names) == width:
-                return replace(rows, cells=rows.cells.rename_columns(names))
+        # In a few rows, an empty last column may be a feature with gaps and no stray separator.
+        readings = [rows.without_trailing_separator(), rows]
+        for reading in readings if len(rows) > _FEW_ROWS else reversed(readings):
+            for names in self.layouts:
+                if len(names) == reading.cells.num_columns:
+                    return replace(rows, cells=reading.cells.rename_columns(names))
         widths = " or ".join(f"{len(names):,}" for names in self.layouts)
         raise ValueError(
             f"{rows.owner} has {width:,} columns. The model knows its columns by their order, "
@@ -52,7 +57,7 @@ class TableSchema:
 
     def read(self, rows: Rows) -> Floats:
         """Numbers and category codes, with NaN for a missing number and an unseen category."""
-        matrix = np.empty((len(rows), len(self.columns)), order="F")
+        matrix = np.empty((len(rows), len(self.columns)))
         for index, (name, known) in enumerate(zip(self.columns, self._codes, strict=True)):
             if not known:
                 matrix[:, index] = self.spelling.strict_numbers(rows, name)

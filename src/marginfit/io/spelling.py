@@ -65,6 +65,9 @@ class Spelling:
     missing: tuple[str, ...] = ()
     exact_text: bool = False
 
+    def with_missing(self, words: Sequence[str]) -> "Spelling":
+        return Spelling((*self.missing, *words), self.exact_text)
+
     def key(self, cell: str) -> str:
         """Equal for cells that mean the same: 1 and 1.0, or Male and " male"."""
         text = cell.strip()
@@ -110,7 +113,7 @@ def require_numbers(numbers: Numbers, rows: Rows, name: str, other_cure: str = "
         raise ValueError(
             f"{rows.owner}: {rows.point_at(name, numbers.stray)}, is not a number"
             + (f" (nor are {others:,} more)" if others else "")
-            + f".\nCorrect it, or declare it missing with --missing{other_cure}."
+            + f".\nCorrect it, or declare it missing with --missing WORD{other_cure}."
         )
     if numbers.ambiguous.any():
         raise ValueError(
