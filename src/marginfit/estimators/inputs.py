@@ -144,7 +144,11 @@ def weigh_classes(class_weight: Any, classes: Array, codes: Indices, weights: Fl
 
 def weighted_classes(classes: Array, codes: Indices, weights: Floats) -> tuple[Array, Indices]:
     """The classes that have any weight, and the codes renumbered among those."""
-    present = np.bincount(codes, weights, len(classes)) > 0.0
+    present = (
+        np.bincount(codes, weights, len(classes)) > 0.0
+        if weights.min() == 0.0
+        else np.ones(len(classes), bool)
+    )
     if np.count_nonzero(present) < 2:
         among = "" if present.all() else " among the rows whose weight is above zero"
         raise ValueError(

@@ -7,7 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from marginfit.matrix.dense_kernels import add_up, dot_each, tile_from_columns, tile_from_rows
+from marginfit.matrix.dense_kernels import (
+    add_up,
+    dot_each,
+    narrow_gram,
+    tile_from_columns,
+    tile_from_rows,
+)
 from marginfit.matrix.storage import Segments
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
@@ -16,7 +22,8 @@ from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 _SHORT_ROW = 32
 _SMALL_ARRAY = 2**21
 _TILE_ENTRIES = 2**15
-_TILE_ROWS = 1024
+_TILE_ROWS = 2048
+_NARROW_TILE_ROWS = 256
 # BLAS does about this many multiply-adds while a product reads one entry from memory.
 _BLAS_SPEEDUP = 12.0
 
@@ -30,13 +37,19 @@ class Dense:
         self.offsets, self.skips_rows = offsets, self._by_rows
         self.shape: tuple[int, int] = values.shape
         self.n_entries = values.size
-        self.gram_work = values.size * (1.0 + self.shape[1] / (2.0 * _BLAS_SPEEDUP))
+        self.gram_work = self._gram_work(self.shape[1])
 
     @classmethod
     def of(cls, values: Array, *, centre: bool) -> Dense:
         n_rows, n_columns = values.shape
-        if n_columns <= _SHORT_ROW and values.size <= _SMALL_ARRAY:
-            values = np.asfortranarray(values)
+        if (
+            n_columns <= _SHORT_ROW
+            and values.size <= _SMALL_ARRAY
+            and not values.flags.f_contiguous
+        ):
+            given, values = values, np.empty_like(values, order="F")
+            for first in range(0, n_rows, _TILE_ROWS):  # in runs that stay in the cache
+                values[first : first + _TILE_ROWS] = given[first : first + _TILE_ROWS]
         if not centre:
             return cls(values, np.zeros(n_columns))
         # Means are measured from the first row, so that a constant column becomes exactly zero.
@@ -46,6 +59,9 @@ class Dense:
     @cached_property
     def squares(self) -> Floats:
         return self.gram_diagonal(np.ones(self.shape[0]))
+
+    def work_on(self, columns: Indices) -> tuple[float, float]:
+        return self.shape[0] * len(columns), self._gram_work(len(columns))
 
     def matvec(self, weights: Floats) -> Floats:
         if weights.ndim == 1:
@@ -65,11 +81,14 @@ class Dense:
     def gram_diagonal(self, curvature: Floats) -> Floats:
         return self._column_sums(curvature, squared=True)
 
-    def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
-        width = self.shape[1]
-        rows = np.flatnonzero(curvature > 0.0)
+    def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
+        width, is_curved = self.shape[1] + ones, curvature > 0.0
+        is_narrow = self.shape[1] <= _SHORT_ROW and not self._by_rows
+        if is_narrow and 3 * np.count_nonzero(is_curved) > len(curvature):
+            return self._narrow_gram(curvature, width)
+        rows = is_curved.nonzero()[0]
         roots = np.sqrt(curvature[rows])
-        height = max(_TILE_ROWS, _TILE_ENTRIES // max(width, 1))
+        height = max(min(4 * width, _TILE_ROWS), _TILE_ENTRIES // max(width, 1))
 
         def stripe(start: int, stop: int) -> Floats:
             gram = np.zeros((width, width))
@@ -77,11 +96,13 @@ class Dense:
             for first in range(start, stop, height):
                 checkpoint()
                 part = slice(first, min(first + height, stop))
-                tile = self._tile(rows[part], roots[part], space)
+                tile = self._tile(rows[part], roots[part], space, width)
+                tile[:, self.shape[1] :] = roots[part, None]
                 gram += tile.T @ tile
             return gram
 
-        return sum_of_stripes(stripe, len(rows), self.gram_work * len(rows) / self.shape[0])
+        work = self.gram_work * len(rows) / self.shape[0] - width**2
+        return sum_of_stripes(stripe, len(rows), work)
 
     def row_gram(self, scale: Floats) -> Floats:
         n_rows, roots = self.shape[0], np.sqrt(scale)
@@ -111,6 +132,21 @@ class Dense:
         lines -= self.offsets[columns, None]
         lines *= row_scale
         return Segments(lines.ravel(), None, np.arange(len(columns) + 1) * self.shape[0])
+
+    def _gram_work(self, width: int) -> float:
+        return self.shape[0] * width * (1.0 + width / (2.0 * _BLAS_SPEEDUP))
+
+    def _narrow_gram(self, curvature: Floats, width: int) -> Floats:
+        padded = -(-width // 4) * 4
+
+        def stripe(start: int, stop: int) -> Floats:
+            tile, lower = np.zeros((padded, _NARROW_TILE_ROWS)), np.zeros((padded, padded))
+            tile[self.shape[1] : width] = 1.0
+            narrow_gram(self._lines, self.offsets, curvature, width, tile, lower, start, stop)
+            return lower
+
+        lower = sum_of_stripes(stripe, self.shape[0], self.gram_work)[:width, :width]
+        return np.where(np.tri(width, dtype=bool), lower, lower.T)
 
     def _column_sums(self, factors: Floats, *, squared: bool) -> Floats:
         if factors.ndim == 1:
@@ -147,9 +183,8 @@ class Dense:
             rows = slice(first, min(first + height, stop))
             yield rows, self._values[rows] if as_stored else self.dense_rows(rows.start, rows.stop)
 
-    def _tile(self, rows: Indices, roots: Floats, space: Array) -> Array:
-        """The rows listed, centred and scaled, written into ``space``."""
-        width = self.shape[1]
+    def _tile(self, rows: Indices, roots: Floats, space: Array, width: int) -> Array:
+        """The rows listed, centred and scaled, as the first columns of a tile in ``space``."""
         used = space[: len(rows) * width]
         if self._by_rows:
             tile_from_rows(self._lines, self.offsets, rows, roots, used.reshape(len(rows), width))

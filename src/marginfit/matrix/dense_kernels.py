@@ -87,3 +87,42 @@ def tile_from_columns(
         else:
             for t in range(rows.size):
                 tile[j, t] = (Xt[j, max(rows[t], 0)] - offset) * roots[t]
+
+
+@kernel
+def narrow_gram(
+    Xt: Array,
+    offsets: Floats,
+    curvature: Floats,
+    width: int,
+    tile: Floats,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Add XᵀDX over a stripe of rows to the lower triangle of ``out``, where BLAS would be slow.
+
+    The lines of ``tile`` beyond the columns of X hold ones up to ``width``, then zeros up to a
+    multiple of four.
+    """
+    for first in range(start, stop, tile.shape[1]):
+        count = min(tile.shape[1], stop - first)
+        weights = curvature[first:]
+        for j in range(offsets.size):
+            run, offset = Xt[j, first:], offsets[j]
+            for t in range(count):
+                tile[j, t] = run[t] - offset
+        for j in range(width):
+            for k in range(0, j + 1, 4):
+                a = b = c = d = 0.0
+                own, four = tile[j], tile[k : k + 4]
+                for t in range(count):
+                    weighted = weights[t] * own[t]
+                    a += weighted * four[0, t]
+                    b += weighted * four[1, t]
+                    c += weighted * four[2, t]
+                    d += weighted * four[3, t]
+                out[j, k] += a
+                out[j, k + 1] += b
+                out[j, k + 2] += c
+                out[j, k + 3] += d

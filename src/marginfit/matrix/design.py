@@ -48,13 +48,7 @@ class Design:
         return self._with_last(sums, pull.sum(axis=0)) if self.intercept else sums
 
     def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
-        inner = self.storage.gram(curvature, rough=rough)
-        if not self.intercept:
-            return inner
-        gram = np.empty((self.n_columns, self.n_columns))
-        gram[:-1, :-1] = inner
-        gram[-1] = gram[:, -1] = self.rmatvec(curvature)
-        return gram
+        return self.storage.gram(curvature, ones=self.intercept, rough=rough)
 
     def gram_diagonal(self, curvature: Floats) -> Floats:
         return self._with_last(self.storage.gram_diagonal(curvature), curvature.sum(axis=0))

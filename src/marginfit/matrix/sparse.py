@@ -17,6 +17,7 @@ from marginfit.runtime.threads import side_by_side
 # A column whose mean is this many times its range loses too many digits unless it is centred.
 _DISTANT_ORIGIN = 4.0
 _ROWS_INSPECTED = 8
+_TRANSPOSING_WORK = 8.0
 
 
 class Sparse:
@@ -57,7 +58,12 @@ class Sparse:
     def gram_work(self) -> float:
         if "csr" in self._forms:
             return self.rows.n_pairs
-        return float(self.n_entries**2 / self.shape[0] + self.n_entries)
+        return self._guess_pairs(self.n_entries)
+
+    def work_on(self, columns: Indices) -> tuple[float, float]:
+        starts = self.columns.starts
+        entries = float((starts[columns + 1] - starts[columns]).sum())
+        return entries, self._guess_pairs(entries) + _TRANSPOSING_WORK * entries
 
     def matvec(self, weights: Floats) -> Floats:
         if weights.ndim == 2:
@@ -78,8 +84,14 @@ class Sparse:
             return np.column_stack(side_by_side(self.gram_diagonal, list(classes)))
         return self._column_sums(curvature, squared=True)
 
-    def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
-        return self.rows.outer_products(curvature)
+    def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
+        inner = self.rows.outer_products(curvature)
+        if not ones:
+            return inner
+        gram = np.empty((len(inner) + 1, len(inner) + 1))
+        gram[:-1, :-1] = inner
+        gram[-1] = gram[:, -1] = np.append(self.rmatvec(curvature), curvature.sum())
+        return gram
 
     def row_gram(self, scale: Floats) -> Floats:
         return self.columns.outer_products(scale)
@@ -93,6 +105,10 @@ class Sparse:
 
     def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
         return self.columns.scaled(columns, row_scale)
+
+    def _guess_pairs(self, entries: float) -> float:
+        """Twice what rows of equal length would give, since real rows are uneven."""
+        return entries**2 / self.shape[0] + entries
 
     def _column_sums(self, factors: Floats, *, squared: bool) -> Floats:
         if "csr" in self._forms:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from marginfit.matrix.segments import add_sparse, dot_sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import kernel
 
@@ -40,8 +41,7 @@ def dot_each(
             for k in range(starts[s], starts[s + 1]):
                 total += np.float64(values[k]) ** 2 * vector[positions[k]]
         else:
-            for k in range(starts[s], starts[s + 1]):
-                total += values[k] * vector[positions[k]]
+            total = dot_sparse(values, positions, starts[s], starts[s + 1], vector)
         out[s] = total
 
 
@@ -65,8 +65,7 @@ def add_up(
             for k in range(starts[s], starts[s + 1]):
                 out[positions[k]] += np.float64(values[k]) ** 2 * factor
         else:
-            for k in range(starts[s], starts[s + 1]):
-                out[positions[k]] += values[k] * factor
+            add_sparse(values, positions, starts[s], starts[s + 1], factor, out)
 
 
 @kernel

@@ -42,14 +42,17 @@ class Storage(Protocol):
     def skips_rows(self) -> bool:
         """Whether ``rmatvec`` is quicker for each row whose pull is zero."""
 
+    def work_on(self, columns: Indices) -> tuple[float, float]:
+        """``n_entries`` and ``gram_work`` for some of the columns."""
+
     def matvec(self, weights: Floats) -> Floats:
         """Xw, for a vector or a matrix w."""
 
     def rmatvec(self, pull: Floats) -> Floats:
         """Xᵀβ, for a vector or a matrix β."""
 
-    def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
-        """XᵀDX for D ≥ 0. Rows with D = 0 cost nothing; ``rough`` allows float32."""
+    def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
+        """XᵀDX for D ≥ 0, with a last column of ``ones`` if asked. ``rough`` allows float32."""
 
     def gram_diagonal(self, curvature: Floats) -> Floats: ...
 

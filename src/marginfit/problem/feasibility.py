@@ -13,17 +13,16 @@ _PROJECTIONS = 6
 _MAX_PROJECTED_WEIGHTS = 1500
 
 
-def rounding_of_sums(norms: Floats, pull: Floats) -> Floats:
-    """How far rounding can move each entry of Xᵀβ, given the norms of the columns of X."""
-    size = (4.0 + math.sqrt(len(pull)) / 8.0) * EPSILON * math.sqrt(np.vdot(pull, pull))
-    return size * norms if pull.ndim == 1 else np.outer(norms, np.full(pull.shape[1], size))
+def rounding_of_sums(pull: Floats) -> float:
+    """How far rounding can move xⱼ·β, for a column of unit norm."""
+    return (4.0 + math.sqrt(len(pull)) / 8.0) * EPSILON * math.sqrt(np.vdot(pull, pull))
 
 
 def balance(loss: Loss, pull: Floats) -> Floats:
     """A pull in the loss's domain with Σβ = 0, which a lone intercept asks for. Never fails."""
     pull = loss.clip(pull)
     excess = pull.sum()
-    if abs(excess) <= rounding_of_sums(np.sqrt([len(pull)]), pull)[0]:
+    if abs(excess) <= rounding_of_sums(pull) * math.sqrt(len(pull)):
         return pull
     room = loss.room(pull).diagonal
     if abs(excess) < (available := room.sum()):
@@ -45,7 +44,7 @@ def project(loss: Loss, pull: Floats, free: Design, one_sided: Mask) -> Floats |
     pinned = ~one_sided
     for _ in range(_PROJECTIONS):
         sums = free.rmatvec(pull)
-        broken = np.where(one_sided, sums, np.abs(sums)) > rounding_of_sums(free.norms, pull)
+        broken = (np.where(one_sided, sums, np.abs(sums)).T > rounding_of_sums(pull) * free.norms).T
         if not broken.any():
             return pull
         if sums.size > _MAX_PROJECTED_WEIGHTS:

@@ -67,8 +67,8 @@ class LinearProblem:
         if feasible is None:
             return None
         sums = self.design.rmatvec(feasible)
-        rounding = rounding_of_sums(self.design.norms, feasible)
-        scale, conjugate = self.penalty.conjugate(sums, weights, rounding)
+        norms, rounding = self.design.norms, rounding_of_sums(feasible)
+        scale, conjugate = self.penalty.conjugate(sums, weights, norms, rounding)
         value = self.loss.dual_value(feasible if scale == 1.0 else scale * feasible) - conjugate
         return DualPoint(value, feasible, sums, scale)
 

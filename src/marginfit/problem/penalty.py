@@ -50,15 +50,18 @@ class Penalty:
     def value(self, weights: Floats) -> float:
         return _value(weights.ravel(), self.l1.ravel(), self.l2.ravel())
 
-    def conjugate(self, sums: Floats, weights: Floats, rounding: Floats) -> tuple[float, float]:
+    def conjugate(
+        self, sums: Floats, weights: Floats, norms: Floats, rounding: float
+    ) -> tuple[float, float]:
         """The largest s ≤ 1 that puts s·u in the domain of g*, and g*(s·u), for u = ``sums``.
 
-        Each uⱼ is known only to within its ``rounding``. Within that it is taken to be the
-        value that suits ``weights`` best, and the difference is charged at wⱼ per unit.
-        Unpenalised columns must already meet their constraints.
+        Each uⱼ is known only to within ``rounding`` times its column's norm. Within that it is
+        taken to be the value that suits ``weights`` best, and the difference is charged at wⱼ
+        per unit. Unpenalised columns must already meet their constraints.
         """
-        arrays = sums, weights, rounding, self.l1, self.l2, self.positive
-        return _conjugate(*(array.ravel() for array in arrays))
+        norms = norms if sums.ndim == 1 else np.repeat(norms, sums.shape[1])
+        arrays = sums, weights, norms, self.l1, self.l2, self.positive
+        return _conjugate(rounding, *(array.ravel() for array in arrays))
 
 
 @helper
@@ -77,18 +80,24 @@ def _value(weights: Floats, l1: Floats, l2: Floats) -> float:
 
 @kernel
 def _conjugate(
-    sums: Floats, weights: Floats, rounding: Floats, l1: Floats, l2: Floats, positive: Mask
+    rounding: float,
+    sums: Floats,
+    weights: Floats,
+    norms: Floats,
+    l1: Floats,
+    l2: Floats,
+    positive: Mask,
 ) -> tuple[float, float]:
     scale = 1.0
     for j in range(sums.size):
-        push, bound = pressure(sums[j], positive[j]), l1[j] + rounding[j]
+        push, bound = pressure(sums[j], positive[j]), l1[j] + rounding * norms[j]
         if (push * scale > bound) & (l2[j] == 0.0) & (l1[j] > 0.0):
             scale = bound / push
     total = 0.0
     for j in range(sums.size):
         w, u = weights[j], scale * sums[j]
         suits = l2[j] * w + (math.copysign(l1[j], w) if w != 0.0 else 0.0)
-        taken = min(max(suits, u - rounding[j]), u + rounding[j])
+        taken = min(max(suits, u - rounding * norms[j]), u + rounding * norms[j])
         excess = max(pressure(taken, positive[j]) - l1[j], 0.0)
         total += (u - taken) * w + (0.5 * excess * excess / l2[j] if l2[j] > 0.0 else 0.0)
     return scale, total

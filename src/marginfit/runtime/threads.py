@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Waking a thread costs about as much as this many multiply-adds on data in memory.
-_WORK_PER_THREAD = 150_000
+_WORK_PER_THREAD = 200_000
 
 
 class _ThisThread(threading.local):

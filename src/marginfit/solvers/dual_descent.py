@@ -9,7 +9,7 @@ import os
 
 import numpy as np
 
-from marginfit.matrix.segments import add_segment, dot_segment
+from marginfit.matrix.segments import add_sparse, dot_sparse
 from marginfit.matrix.sparse import Sparse
 from marginfit.problem.power_loss import PowerLoss, shortfall
 from marginfit.problem.power_prox import marginal, prox, slack_at
@@ -27,6 +27,7 @@ _ENTRIES_PER_CALL = 3e7
 # The epochs after which the gap should have fallen by a fifth; else Newton's method takes over.
 _PATIENCE = 25
 _EPOCHS_PER_STEP = 4
+_RUN = int(os.environ.get("RUN", 4))
 
 
 def descend_dual(referee: Referee, effort: Effort, start: Floats, pull: Floats) -> None:
@@ -50,15 +51,15 @@ def descend_dual(referee: Referee, effort: Effort, start: Floats, pull: Floats) 
     for epoch in range(2**62):
         if epoch % _EPOCHS_PER_STEP == 0 and not effort.allows_step():
             break
-        active = shuffler.permutation(active)
+        order = _shuffle_in_runs(active, shuffler)
         # The intercept, then this epoch's sums: the rows' gaps, and the largest move in a score.
         tally = np.array([intercept + constant * pull.sum(), 0.0, 0.0])
         for first in range(0, len(active), batch):
             checkpoint()
-            some = active[first : first + batch]
+            some = order[first : first + batch]
             _visit(*terms, loss.p, 1.0 / strength, constant, leeway, some, pull, coef, tally)
         intercept, gap, leeway = tally
-        active = active[active >= 0]
+        active = np.sort(order[order >= 0]) if order.min(initial=0) < 0 else active
         weights[design.n_features :] = intercept
         dual = loss.dual_value(pull) - strength * float(coef @ coef) / 2.0
         # The rows' gaps were met before their visits, so they lag by most of an epoch.
@@ -83,6 +84,15 @@ def descend_dual(referee: Referee, effort: Effort, start: Floats, pull: Floats) 
             break
     referee.offer_weights(weights)
     referee.offer_pull(pull, weights)
+
+
+def _shuffle_in_runs(rows: Indices, shuffler: np.random.Generator) -> Indices:
+    """A random order that keeps a few neighbours together, as each jump in memory is slow."""
+    rows = np.roll(rows, shuffler.integers(_RUN))
+    whole = len(rows) - len(rows) % _RUN
+    runs = rows[:whole].reshape(-1, _RUN)
+    runs[:] = runs[shuffler.permutation(len(runs))]
+    return rows
 
 
 def _may_move(loss: PowerLoss, scores: Floats, pull: Floats, leeway: float) -> Array:
@@ -113,10 +123,15 @@ def _visit(
     intercept, gap, largest = tally[0], tally[1], tally[2]
     for t in range(rows.size):
         i, ahead = rows[t], rows[min(t + 1, rows.size - 1)]
+        far = rows[min(t + 2 * _RUN, rows.size - 1)]
+        for per_row in (lower, upper, cost, sizes, pull):
+            prefetch(per_row, far)
+        prefetch(values, starts[far])
+        prefetch(positions, starts[far])
+        score = intercept + dot_sparse(values, positions, starts[i], starts[i + 1], coef)
         for k in range(starts[ahead], starts[ahead + 1], np.uint64(8)):
             prefetch(values, k)
             prefetch(positions, k)
-        score = intercept + dot_segment(values, positions, starts[i], starts[i + 1], coef)
         old, depth = pull[i], min(score - lower[i], upper[i] - score)
         if old == 0.0 and depth >= 0.0:
             rows[t] = -1 if depth > leeway else i
@@ -133,7 +148,7 @@ def _visit(
             new = math.copysign(cost[i] * p * (prox(abs(step), reach, p)[1] / reach), step)
         if abs(new - old) > 1e-15 * abs(old):
             pull[i] = new
-            add_segment(values, positions, starts[i], starts[i + 1], (new - old) * softness, coef)
+            add_sparse(values, positions, starts[i], starts[i + 1], (new - old) * softness, coef)
             intercept += constant * (new - old)
             largest = max(largest, sizes[i] * abs(new - old))
         elif p == 1.0 and slack > leeway:

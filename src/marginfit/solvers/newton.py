@@ -6,10 +6,11 @@ result (Lee, Sun and Saunders, 2014).
 
 import math
 import os
+from dataclasses import replace
 
 import numpy as np
 
-from marginfit.problem.loss import Smooth
+from marginfit.problem.loss import Expansion, Smooth
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.problem.referee import Referee
 from marginfit.runtime.arrays import EPSILON, Floats
@@ -40,7 +41,8 @@ class Newton:
         self._is_quadratic = isinstance(problem.loss, PowerLoss) and problem.loss.is_least_squares
         self._weights, self._multipliers = weights, multipliers
         self._scores = workspace.scores(weights)
-        self._here = self._smooth.expand(self._scores)
+        value, pull, curvature = self._smooth.expand(self._scores)
+        self._here = Expansion(value, workspace.familiar(pull), curvature)
 
     def run(self, effort: Effort, patience: int) -> None:
         """Step until the referee is satisfied, the effort is spent or progress stops."""
@@ -61,7 +63,7 @@ class Newton:
             unoffered += 1
             gap += step.leftover
             if gap <= referee.tol * objective or hopeless or unoffered >= _STEPS_BETWEEN_OFFERS:
-                if self._offer(pull, objective, hopeless=hopeless):
+                if self._offer(model, pull, objective, hopeless=hopeless):
                     return
                 unoffered, gap = 0, objective - referee.dual
                 watchdog.note(gap=gap)
@@ -89,7 +91,7 @@ class Newton:
         # A trace of damping keeps the step finite along directions with no curvature at all.
         typical = curvature.diagonal.sum() or np.abs(pull).sum() or 1.0
         terms = self._workspace.sums(pull), curvature, _DAMPING * typical / pull.size, _ACCURACY
-        return Model(problem.design, problem.penalty, self._weights, *terms)
+        return Model(problem.design, problem.penalty, self._weights, *terms, self._is_quadratic)
 
     def _take(self, model: Model, step: Step) -> tuple[Move, Floats, float, float]:
         """Move along the step. Return also a pull to offer, the objective, and the least gap that
@@ -100,30 +102,40 @@ class Newton:
         """
         loss, penalty = self._problem.loss, self._problem.penalty
         pull = self._here.pull - model.curvature.apply(step.change)
-        move = search_line(self._smooth, self._scores, self._here, model, step)
         aim = model.weights + step.direction
+        if self._is_quadratic:
+            before = self._here.value + penalty.value(model.weights)
+            scores = self._scores + step.change
+            there = Expansion(loss.value(scores), pull, model.curvature)
+            if (objective := there.value + penalty.value(aim)) <= before:  # the model was exact
+                self._weights, self._scores, self._here = aim, scores, there
+                return Move(1.0, scores, there, 2.0 * (before - objective)), pull, objective, 0.0
+        move = search_line(self._smooth, self._scores, self._here, model, step)
         self._weights = aim if move.length == 1.0 else model.weights + move.length * step.direction
         self._scores, self._here = move.scores, move.expansion
         charge = penalty.value(self._weights)
-        if self._is_quadratic and move.length == 1.0:  # the model was exact
-            self._here = self._here._replace(pull=pull)
-            return move, pull, self._here.value + charge, 0.0
         objective = charge + (loss.value(move.scores) if self._multipliers else self._here.value)
-        pull = loss.clip(pull)
-        dual = loss.dual_value(pull) - np.vdot(pull, move.scores) + charge
+        clipped = loss.clip(pull)
+        dual = loss.dual_value(clipped) - np.vdot(clipped, move.scores) + charge
         if move.length != 1.0:
-            dual += penalty.value(aim) - charge - (1.0 - move.length) * np.vdot(pull, step.change)
-        return move, pull, objective, objective - max(self._referee.dual, float(dual))
+            dual += (
+                penalty.value(aim) - charge - (1.0 - move.length) * np.vdot(clipped, step.change)
+            )
+        return move, clipped, objective, objective - max(self._referee.dual, float(dual))
 
-    def _offer(self, pull: Floats, objective: float, *, hopeless: bool) -> bool:
+    def _offer(self, model: Model, pull: Floats, objective: float, *, hopeless: bool) -> bool:
         referee = self._referee
-        if (point := referee.offer_pull(pull, self._weights)) is not None:
+        goal = (1.0 - referee.tol) * objective
+        point = referee.offer_pull(pull, self._weights)
+        if point and referee.dual < goal and self._stepper.keeps_factor and not self._is_quadratic:
+            # Clipping has upset the optimality conditions, and the same factor restores them.
+            upset = replace(model, weights=self._weights, sums=point.sums)
+            if (step := self._stepper.step(upset)) is not None:
+                pull = point.pull - model.curvature.apply(step.change)
+                point = referee.offer_pull(pull, self._weights)
+        if point is not None:
             self._workspace.remember_sums(point.pull, point.sums)
-        if (
-            hopeless
-            or objective - referee.dual <= referee.tol * objective
-            or self._is_perfect(objective)
-        ):
+        if hopeless or referee.dual >= goal or self._is_perfect(objective):
             self._workspace.remember_scores(self._weights, referee.offer_weights(self._weights))
         return referee.converged
 

@@ -49,5 +49,13 @@ class Workspace:
         self.remember_sums(pull, sums)
         return sums
 
+    def familiar(self, pull: Floats) -> Floats:
+        """The last pull whose sums are known, if this one differs from it only by rounding."""
+        if self._known_sums is not None:
+            difference = pull - (known := self._known_sums[0])
+            if np.vdot(difference, difference) <= 1e-24 * np.vdot(pull, pull):
+                return known
+        return pull
+
     def remember_sums(self, pull: Floats, sums: Floats) -> None:
         self._known_sums = pull, sums

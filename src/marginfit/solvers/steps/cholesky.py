@@ -40,6 +40,7 @@ def solve_with(factor: Floats, right: Floats) -> Floats:
 
 class CholeskyStepper:
     name = "Cholesky"
+    keeps_factor = True
 
     def __init__(self, design: Design, *, rough: bool = False, full_rank: bool = False) -> None:
         """With ``full_rank`` it declines a nearly singular Hessian instead of damping it."""

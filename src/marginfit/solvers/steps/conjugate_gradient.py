@@ -15,6 +15,7 @@ _MAX_PRODUCTS = 500
 
 class ConjugateGradientStepper:
     name = "conjugate gradients"
+    keeps_factor = False
 
     def __init__(self, *, shared_gram: bool = False) -> None:
         """With ``shared_gram``, one Gram matrix preconditions every class of a multinomial."""

@@ -1,7 +1,7 @@
 """An inexact minimiser of a model with an L1 part, by coordinate descent on the columns.
 
-It needs no Hessian, so it serves working sets too large for one. Every few sweeps the iterates
-are extrapolated (Bertrand and Massias, 2021).
+It needs no Hessian, so it serves working sets too large for one. The order is shuffled at each
+sweep: on columns that all correlate, as common words do, a fixed order is far slower.
 """
 
 from typing import NamedTuple
@@ -17,13 +17,17 @@ from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.steps.active_set import coordinate_step
 from marginfit.solvers.steps.model import Model
 
-_SWEEPS_PER_EXTRAPOLATION = 5
+_SWEEPS_PER_FULL_SWEEP = 4
+_VISIT_OVERHEAD = 16  # in entries
+_RESTLESS = 3.0  # times the mean gain per entry
+_EXTRA_WORK = 0.3  # of a sweep
+_MAX_EXTRA_VISITS = 30
 
 
 class Descent(NamedTuple):
     step: Floats
     violation: float  # the largest breach of stationarity in the last sweep, relative to l1
-    reached: bool  # whether the model's accuracy was met
+    sweeps: int
 
 
 class _RowSweeps:
@@ -32,46 +36,22 @@ class _RowSweeps:
     def __init__(self, model: Model, columns: Indices) -> None:
         design, roots = model.design, np.sqrt(model.curvature.diagonal)
         self._features = columns[: len(columns) - design.intercept]
-        self._segments = design.storage.scaled_columns(self._features, roots)
+        self.segments = design.storage.scaled_columns(self._features, roots)
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
         self._l1, self._positive = model.penalty.l1[columns], model.penalty.positive[columns]
-        self._weights, self._intercept = model.weights[columns], design.intercept
+        self._weights = model.weights[columns]
         self._inertia = roots @ roots + self._ridge[-1] if design.intercept else np.inf
         self._means, self._bends = np.zeros(len(columns)), self._ridge.copy()
-        _measure(*self._segments, roots, self._inertia, self._means, self._bends)
-        step = np.zeros(len(columns))
+        _measure(*self.segments, roots, self._inertia, self._means, self._bends)
+        self.step, self._image = np.zeros(len(columns)), np.zeros(design.n_rows)
         if design.intercept:
-            step[-1] = self._descent[-1] / self._inertia
-        # The step, then √D·X·step without the intercept. Both extrapolate linearly.
-        self.state = np.concatenate([step, np.zeros(design.n_rows)])
+            self.step[-1] = self._descent[-1] / self._inertia
+        self.n_coordinates = len(self._features)
 
-    def sweep(self, *, support_only: bool) -> tuple[float, float]:
-        size = len(self._weights)
-        return _sweep_rows(
-            *self._segments,
-            self._weights,
-            self._descent,
-            self._ridge,
-            self._bends,
-            self._means,
-            self._l1,
-            self._positive,
-            self._inertia,
-            support_only,
-            self.state[:size],
-            self.state[size:],
-        )
-
-    def value(self, state: Floats) -> float:
-        step, image = state[: len(self._weights)], state[len(self._weights) :]
-        moved = self._weights + step
-        if (self._positive & (moved < 0.0)).any():
-            return np.inf
-        value = image @ image / 2.0 + step @ (self._ridge * step / 2.0 - self._descent)
-        if self._intercept:
-            rows_only = self._inertia - self._ridge[-1]
-            value += step[-1] * (self._means @ step + rows_only * step[-1] / 2.0)
-        return float(value + self._l1 @ (np.abs(moved) - np.abs(self._weights)))
+    def sweep(self, order: Indices, gains: Floats) -> float:
+        terms = self._weights, self._descent, self._ridge, self._bends, self._l1, self._positive
+        state = gains, self.step, self._image
+        return _sweep_rows(*self.segments, *terms, self._means, self._inertia, order, *state)
 
 
 class _SoftmaxSweeps:
@@ -80,70 +60,48 @@ class _SoftmaxSweeps:
     def __init__(self, model: Model, columns: Indices, curvature: SoftmaxCurvature) -> None:
         design, roots = model.design, np.sqrt(curvature.cost)
         segments = design.storage.scaled_columns(columns[: len(columns) - design.intercept], roots)
-        self._segments = _with_full_column(segments, roots) if design.intercept else segments
+        self.segments = _with_full_column(segments, roots) if design.intercept else segments
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
         self._l1, self._positive = model.penalty.l1[columns], model.penalty.positive[columns]
         self._weights, self._shares = model.weights[columns], curvature.probabilities.T.copy()
         self._bends = self._ridge + design.gram_diagonal(curvature.diagonal)[columns]
-        # The step, then √c·X·step for each class, then its mean over the classes.
-        self.state = np.zeros(self._weights.size + self._shares.size + design.n_rows)
+        self.step, self._image = np.zeros_like(self._weights), np.zeros_like(self._shares)
+        self._mean, self.n_coordinates = np.zeros(design.n_rows), self.step.size
 
-    def sweep(self, *, support_only: bool) -> tuple[float, float]:
+    def sweep(self, order: Indices, gains: Floats) -> float:
         terms = self._weights, self._descent, self._ridge, self._bends, self._l1, self._positive
-        parts = self._parts(self.state)
-        return _sweep_softmax(*self._segments, *terms, self._shares, support_only, *parts)
-
-    def value(self, state: Floats) -> float:
-        step, image, mean = self._parts(state)
-        moved = self._weights + step
-        if (self._positive & (moved < 0.0)).any():
-            return np.inf
-        value = np.vdot(self._shares, (image - mean) ** 2) / 2.0
-        value += np.vdot(step, self._ridge * step / 2.0 - self._descent)
-        return float(value + np.vdot(self._l1, np.abs(moved) - np.abs(self._weights)))
-
-    def _parts(self, state: Floats) -> tuple[Floats, Floats, Floats]:
-        step, image, mean = np.split(state, np.cumsum([self._weights.size, self._shares.size]))
-        return step.reshape(self._weights.shape), image.reshape(self._shares.shape), mean
+        state = gains, self.step, self._image, self._mean
+        return _sweep_softmax(*self.segments, *terms, self._shares, order, *state)
 
 
 def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> Descent:
     """The step in the columns listed, which include the intercept's if there is one."""
-    curvature = model.curvature
     sweeps: _RowSweeps | _SoftmaxSweeps
-    if isinstance(curvature, SoftmaxCurvature):
-        sweeps = _SoftmaxSweeps(model, columns, curvature)
+    if isinstance(model.curvature, SoftmaxCurvature):
+        sweeps = _SoftmaxSweeps(model, columns, model.curvature)
     else:
         sweeps = _RowSweeps(model, columns)
-    shape = (len(columns), *model.weights.shape[1:])
-    size, goal = int(np.prod(shape)), 0.0
-    history: list[Floats] = []
-    for count in range(max_sweeps):
+    weights, step = model.weights[columns].ravel(), sweeps.step.reshape(-1)
+    lengths = np.diff(sweeps.segments.starts)
+    lengths = np.repeat(lengths + _VISIT_OVERHEAD, sweeps.n_coordinates // max(len(lengths), 1))
+    shuffler, goal, count = np.random.default_rng(0), 0.0, 0
+    while True:
         checkpoint()
-        moved, violation = sweeps.sweep(support_only=len(history) > 0)
-        goal = goal if count else model.accuracy**2 * moved
-        if moved <= goal:
-            break
-        history.append(sweeps.state.copy())
-        if len(history) > _SWEEPS_PER_EXTRAPOLATION:
-            guess = _extrapolate(np.array(history), size)
-            if sweeps.value(guess) < sweeps.value(sweeps.state):
-                sweeps.state = guess
-            history = []
-    else:
-        moved, violation = sweeps.sweep(support_only=False)  # extrapolation blurs exact zeros
-    return Descent(sweeps.state[:size].reshape(shape), violation, moved <= goal)
-
-
-def _extrapolate(history: Floats, size: int) -> Floats:
-    """The affine combination of the states whose steps' differences cancel best."""
-    differences = np.diff(history[:, :size], axis=0)
-    products = differences @ differences.T
-    products[np.diag_indices_from(products)] += 1e-12 * products.trace() + 1e-300
-    shares = np.linalg.solve(products, np.ones(len(products)))
-    # As a correction to the last state, so that a weight which has not moved stays exactly put.
-    guess: Floats = history[-1] + (shares[:-1] / shares.sum()) @ (history[1:-1] - history[-1])
-    return guess
+        if count % _SWEEPS_PER_FULL_SWEEP == 0:
+            order = np.arange(len(lengths))
+        else:
+            order = (weights + step)[: len(lengths)].nonzero()[0]
+        gains = np.zeros(len(lengths))
+        violation = sweeps.sweep(shuffler.permutation(order), gains)
+        gain, work = float(gains.sum()), float(lengths[order].sum())
+        goal = goal if count else model.accuracy**2 * gain
+        count += 1
+        if not gain > goal or count >= max_sweeps:
+            return Descent(sweeps.step, violation, count)
+        # Short columns that still move, such as near twins, earn many more visits at little cost.
+        restless = (gains * work > _RESTLESS * gain * lengths).nonzero()[0]
+        visits = min(int(_EXTRA_WORK * work / max(lengths[restless].sum(), 1)), _MAX_EXTRA_VISITS)
+        sweeps.sweep(np.tile(shuffler.permutation(restless), visits), gains)
 
 
 def _with_full_column(segments: Segments, column: Floats) -> Segments:
@@ -182,19 +140,18 @@ def _sweep_rows(
     descent: Floats,
     ridge: Floats,
     bends: Floats,
-    means: Floats,
     l1: Floats,
     positive: Mask,
+    means: Floats,
     inertia: float,
-    support_only: bool,
+    order: Indices,
+    gains: Floats,
     step: Floats,
     image: Floats,
-) -> tuple[float, float]:
-    """Return Σ bend · move², and the largest bend · |move| / l1."""
-    moved, violation = 0.0, 0.0
-    for j in range(starts.size - 1):
-        if support_only and step[j] == -weights[j]:
-            continue
+) -> float:
+    """Keep ``image`` = √D·X·step. Return the largest bend · |move| / l1."""
+    violation = 0.0
+    for j in order:
         resistance = dot_segment(values, positions, starts[j], starts[j + 1], image)
         left = descent[j] - ridge[j] * step[j] - resistance - means[j] * step[-1]
         new = coordinate_step(weights[j], step[j], left, bends[j], l1[j], positive[j])
@@ -203,9 +160,9 @@ def _sweep_rows(
             add_segment(values, positions, starts[j], starts[j + 1], move, image)
             step[j] = new
             step[-1] -= move * means[j] / inertia
-            moved += bends[j] * move * move
+            gains[j] = bends[j] * move * move
             violation = max(violation, bends[j] * abs(move) / l1[j] if l1[j] > 0.0 else 0.0)
-    return moved, violation
+    return violation
 
 
 @kernel
@@ -220,29 +177,29 @@ def _sweep_softmax(
     l1: Floats,
     positive: Mask,
     shares: Floats,
-    support_only: bool,
+    order: Indices,
+    gains: Floats,
     step: Floats,
     image: Floats,
     mean: Floats,
-) -> tuple[float, float]:
-    moved, violation = 0.0, 0.0
-    for c in range(shares.shape[0]):
-        for j in range(starts.size - 1):
-            if support_only and step[j, c] == -weights[j, c]:
-                continue
-            first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
-            left, bend, cut = descent[j, c] - ridge[j, c] * step[j, c], bends[j, c], l1[j, c]
+) -> float:
+    """Keep ``image`` = √c·X·step for each class, and its ``mean`` under the probabilities."""
+    violation = 0.0
+    for coordinate in order:
+        j, c = divmod(coordinate, len(shares))
+        first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
+        left, bend, cut = descent[j, c] - ridge[j, c] * step[j, c], bends[j, c], l1[j, c]
+        for k in range(first, end):
+            i = k - first if positions is None else positions[k]
+            left -= values[k] * shares[c, i] * (image[c, i] - mean[i])
+        new = coordinate_step(weights[j, c], step[j, c], left, bend, cut, positive[j, c])
+        move = new - step[j, c]
+        if move != 0.0:
             for k in range(first, end):
                 i = k - first if positions is None else positions[k]
-                left -= values[k] * shares[c, i] * (image[c, i] - mean[i])
-            new = coordinate_step(weights[j, c], step[j, c], left, bend, cut, positive[j, c])
-            move = new - step[j, c]
-            if move != 0.0:
-                for k in range(first, end):
-                    i = k - first if positions is None else positions[k]
-                    image[c, i] += move * values[k]
-                    mean[i] += move * values[k] * shares[c, i]
-                step[j, c] = new
-                moved += bend * move * move
-                violation = max(violation, bend * abs(move) / cut if cut > 0.0 else 0.0)
-    return moved, violation
+                image[c, i] += move * values[k]
+                mean[i] += move * values[k] * shares[c, i]
+            step[j, c] = new
+            gains[coordinate] = bend * move * move
+            violation = max(violation, bend * abs(move) / cut if cut > 0.0 else 0.0)
+    return violation

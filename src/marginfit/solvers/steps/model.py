@@ -25,6 +25,7 @@ class Model:
     curvature: Curvature
     damping: float
     accuracy: float  # the share of the gradient that an iterative method may leave
+    is_exact: bool = False  # the loss is quadratic, so its curvature never changes
 
     def descent(self) -> Floats:
         """Minus the gradient of the smooth terms at Δ = 0."""
@@ -56,6 +57,10 @@ class Stepper(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def keeps_factor(self) -> bool:
+        """Whether a second step at the same curvature costs only a product or two."""
 
     def step(self, model: Model) -> Step | None:
         """None hands the problem over to a sturdier method."""

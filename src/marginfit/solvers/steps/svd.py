@@ -17,6 +17,7 @@ _BLOCK_ROWS = 4096
 
 class SvdStepper:
     name = "SVD"
+    keeps_factor = True
 
     def __init__(self) -> None:
         self._known: tuple[Floats, Floats, Callable[[Floats], Floats]] | None = None

@@ -16,6 +16,7 @@ _SWAMPING = 1e5
 
 class WoodburyStepper:
     name = "Cholesky on the rows"
+    keeps_factor = True
 
     def __init__(self) -> None:
         self._pattern: Floats = np.empty(0)

@@ -17,7 +17,10 @@ from marginfit.solvers.steps.model import MAX_FACTOR_SIDE, Model, Step
 
 # In units of one entry of a product with X: a Hessian this cheap needs no working set.
 _TRIVIAL_WORK = 2e5
+_CHEAP_WORK = 2e6
 _FEWEST_NEWCOMERS = 24
+# A column this near to entering, as a share of its threshold, may fill a spare place.
+_NEAR = 0.3
 # What coordinate descent costs, in sweeps, on a problem that suits it.
 _USUAL_SWEEPS = 25
 _MAX_SWEEPS = 300
@@ -25,6 +28,7 @@ _MAX_SWEEPS = 300
 
 class WorkingSetStepper:
     name = "working sets"
+    keeps_factor = False
 
     def __init__(self, design: Design, *, rough: bool = False, exact: bool = False) -> None:
         """``exact`` rules out coordinate descent wherever a Hessian fits."""
@@ -32,22 +36,26 @@ class WorkingSetStepper:
         self._all = np.arange(design.n_columns)
         self._columns = self._all[:0]
         self._hessian = Hessian(design, rough=rough)
+        self._sweeps_done = 0
 
     def step(self, model: Model) -> Step | None:
         design, classes = self._design, model.weights.size // self._design.n_columns
         columns, left_out = self._choose(model, classes)
-        direction = np.zeros_like(model.weights)
+        direction = np.zeros(model.weights.shape)
         if len(columns) == 0:
             return Step(direction, design.matvec(direction))
-        sweeps = self._sweeps_worth_a_hessian(len(columns), classes)
-        if sweeps > _USUAL_SWEEPS:
-            descent = minimise_by_coordinates(model, columns, int(min(sweeps, _MAX_SWEEPS)))
-            self._exact |= not descent.reached
-            direction[columns] = descent.step
-            at_stake = np.vdot(model.penalty.l1[columns], np.abs(model.weights[columns]))
-            leftover = left_out + descent.violation * float(at_stake)
-            return Step(direction, design.matvec(direction), leftover)
-        if not np.array_equal(columns, self._columns):
+        if columns is not self._columns:
+            sweeps = self._sweeps_worth_a_hessian(columns, classes)
+            if sweeps > max(_USUAL_SWEEPS, self._sweeps_done):
+                descent = minimise_by_coordinates(model, columns, int(min(sweeps, _MAX_SWEEPS)))
+                if __import__("os").environ.get("TRACE"):
+                    print(len(columns), "sweeps", descent.sweeps, "of", sweeps)
+                # A Hessian that stays the same would have served the earlier steps too.
+                self._sweeps_done = self._sweeps_done * model.is_exact + descent.sweeps
+                direction[columns] = descent.step
+                at_stake = np.vdot(model.penalty.l1[columns], np.abs(model.weights[columns]))
+                leftover = left_out + descent.violation * float(at_stake)
+                return Step(direction, design.matvec(direction), leftover)
             self._columns = columns
             self._hessian = Hessian(design.take_columns(columns), rough=self._rough)
         part = self._hessian.design
@@ -59,23 +67,32 @@ class WorkingSetStepper:
 
     def _choose(self, model: Model, classes: int) -> tuple[Indices, float]:
         """The working set, and infinity if it leaves out most of the columns that want to enter."""
-        width = self._design.n_columns
-        if len(self._columns) == width or self._hessian_work(width, classes) < _TRIVIAL_WORK:
+        design, penalty, width = self._design, model.penalty, self._design.n_columns
+        whole = _hessian_work(design.storage.gram_work, width, classes)
+        if self._columns is self._all or whole < _TRIVIAL_WORK:
             return self._all, 0.0
-        penalty, urge = model.penalty, np.full(width, -np.inf)
-        terms = model.weights, model.sums, penalty.l1, penalty.positive
-        _rate(*(term.reshape(width, classes) for term in terms), self._design.norms, urge)
-        support, wanting = np.count_nonzero(urge == np.inf), np.count_nonzero(urge > 0.0)
-        if wanting and np.count_nonzero(urge[self._columns] > 0.0) == wanting:
+        urge, terms = (
+            np.empty(model.sums.size),
+            (model.weights, model.sums, penalty.l1, penalty.positive),
+        )
+        _rate(*(term.ravel() for term in terms), urge)
+        urge = urge if classes == 1 else urge.reshape(width, classes).max(axis=1)
+        wanting = (urge > 0.0).nonzero()[0]
+        if len(wanting) and np.count_nonzero(urge[self._columns] > 0.0) == len(wanting):
             return self._columns, 0.0
+        support = np.count_nonzero(urge[wanting] == np.inf)
         most = support + max(support, self._fewest_newcomers())
-        size = min(most, wanting + support // 4 + _FEWEST_NEWCOMERS // 2)
-        if size >= width or (3 * size >= width and self._is_tall(classes)):
+        size = min(most, len(wanting) + support // 4 + _FEWEST_NEWCOMERS // 2)
+        needs_most = 3 * size >= width or (support > design.intercept and 2 * len(wanting) > width)
+        if size >= width or (needs_most and self._is_tall(classes)):
             return self._all, 0.0
-        columns = np.flatnonzero(urge >= np.partition(urge, width - size)[width - size])
-        if len(columns) > size:  # ties, such as empty or repeated columns
-            columns = np.sort(columns[np.argsort(-urge[columns], kind="stable")[:size]])
-        return columns, np.inf if wanting > 2 * size else 0.0
+        if len(wanting) > size:
+            pool, urge = wanting, urge[wanting] / np.sqrt(design.positive_squares[wanting])
+        else:
+            pool = (urge > -_NEAR).nonzero()[0]
+            urge = urge[pool]
+        columns = np.sort(pool[np.argpartition(-urge, size)[:size]]) if len(pool) > size else pool
+        return columns, np.inf if len(wanting) > 2 * size else 0.0
 
     def _fewest_newcomers(self) -> int:
         """Enough that work in the set is not dwarfed by the pass over X that each step makes."""
@@ -83,32 +100,34 @@ class WorkingSetStepper:
 
     def _is_tall(self, classes: int) -> bool:
         """Whether one Hessian of all the columns beats a series of slightly smaller ones."""
-        width = self._design.n_columns
-        is_affordable = self._sweeps_worth_a_hessian(width, classes) <= _USUAL_SWEEPS
-        return width <= self._design.n_rows and is_affordable
+        return (
+            self._design.n_columns <= self._design.n_rows
+            and self._sweeps_worth_a_hessian(self._all, classes) <= _USUAL_SWEEPS
+        )
 
-    def _hessian_work(self, n_columns: int, classes: int) -> float:
-        share = n_columns / self._design.n_columns
-        grams = max(classes * (classes - 1) / 2.0, 1.0)
-        return grams * self._design.storage.gram_work * share**2 + (n_columns * classes) ** 3 / 20.0
-
-    def _sweeps_worth_a_hessian(self, n_columns: int, classes: int) -> float:
-        if n_columns * classes > MAX_FACTOR_SIDE:
+    def _sweeps_worth_a_hessian(self, columns: Indices, classes: int) -> float:
+        if len(columns) * classes > MAX_FACTOR_SIDE:
             return np.inf
-        work = self._hessian_work(n_columns, classes)
-        if self._exact or work < 10.0 * _TRIVIAL_WORK:
+        if self._exact:
             return 0.0
-        entries = self._design.storage.n_entries * n_columns / self._design.n_columns
-        return work / (2.0 * classes * (entries + self._design.n_rows))
+        design = self._design
+        entries, gram_work = design.storage.work_on(columns[: len(columns) - design.intercept])
+        work = _hessian_work(gram_work, len(columns), classes)
+        return 0.0 if work < _CHEAP_WORK else work / (2.0 * classes * (entries + design.n_rows))
+
+
+def _hessian_work(gram_work: float, n_columns: int, classes: int) -> float:
+    grams = max(classes * (classes - 1) / 2.0, 1.0)
+    return grams * gram_work + (n_columns * classes) ** 3 / 20.0
 
 
 @kernel
-def _rate(
-    weights: Floats, sums: Floats, l1: Floats, positive: Mask, norms: Floats, urge: Floats
-) -> None:
-    """Each column's urge to enter: infinite in the support, above zero if it would gain."""
+def _rate(weights: Floats, sums: Floats, l1: Floats, positive: Mask, urge: Floats) -> None:
+    """Each weight's urge to enter: infinite in the support, and above zero if it would gain.
+
+    Below zero it is the shortfall as a share of l1.
+    """
     for j in range(urge.size):
-        for c in range(weights.shape[1]):
-            is_in = (weights[j, c] != 0.0) | ((l1[j, c] == 0.0) & (not positive[j, c]))
-            excess = (pressure(sums[j, c], positive[j, c]) - l1[j, c]) / (norms[j] + 1e-150)
-            urge[j] = np.inf if is_in else max(urge[j], excess)
+        is_in = (weights[j] != 0.0) | ((l1[j] == 0.0) & (not positive[j]))
+        excess = pressure(sums[j], positive[j]) - l1[j]
+        urge[j] = np.inf if is_in else excess if excess > 0.0 else excess / (l1[j] + 1e-300)
