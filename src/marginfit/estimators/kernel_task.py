@@ -151,4 +151,5 @@ class KernelTask:
         return float(block.diagonal().mean() - block.mean())
 
     def _features(self, rows: Indices) -> Any:
-        return self.X if len(rows) == self.X.shape[0] else self.X[self.kept[rows]]
+        is_whole = np.array_equal(rows, np.arange(self.X.shape[0]))  # pairs sort rows by class
+        return self.X if is_whole else self.X[self.kept[rows]]
