@@ -13,15 +13,14 @@ from marginfit.problem.linear import LinearProblem
 from marginfit.problem.penalty import Penalty
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.choose import solve
+from marginfit.solvers.choose import Start, solve
 from marginfit.solvers.effort import Effort
 from marginfit.solvers.workspace import Workspace
 
 _NULL_TOL, _SEARCH_TOL, _MAX_ITER = 1e-12, 1e-8, 100
-# Keeps the first point clear of the threshold, where rounding decides whether a weight is zero.
-_CLEARANCE = 1e-9
-# At p = 1 a whole segment of models is optimal at the threshold itself.
-_KINKED_CLEARANCE = 1e-3
+# The first point keeps clear of the threshold by the error of the null model's pull, which is
+# rounding for least squares. At p = 1 a whole segment of models is optimal at the threshold.
+_QUADRATIC_CLEARANCE, _CLEARANCE, _KINKED_CLEARANCE = 1e-9, 1e-5, 1e-3
 _MAX_TRIALS, _FIRST_RETREAT = 16, 0.7
 
 
@@ -29,6 +28,7 @@ _MAX_TRIALS, _FIRST_RETREAT = 16, 0.7
 class NullModel:
     """The best fit by the intercept and the unpenalised columns alone."""
 
+    start: Start
     loss: float
     pull: Floats
     pressure: Floats  # of the loss on each penalised weight, in the directions that it may go
@@ -36,6 +36,7 @@ class NullModel:
     @classmethod
     def of(cls, problem: LinearProblem) -> NullModel:
         design, penalty, free = problem.design, problem.penalty, problem.penalty.free_columns
+        coef, intercept = problem.split(problem.zero_weights())
         if len(free) == 0:
             scores = np.zeros((design.n_rows, *problem.loss.score_shape))
             loss, pull, _ = problem.loss.expand(scores)
@@ -44,18 +45,22 @@ class NullModel:
             reduced = replace(problem, design=design.take_columns(free), penalty=none)
             solution = solve(reduced, _NULL_TOL, Effort(_MAX_ITER))
             loss, pull = solution.certificate.primal, solution.pull
+            coef[free[: len(solution.coef)]], intercept = solution.coef, solution.intercept
         sums = design.rmatvec(pull)
         pressure = np.where(penalty.positive, np.maximum(sums, 0.0), np.abs(sums))
         pressure[free] = 0.0
-        return cls(loss, pull, pressure)
+        return cls(Start(coef, intercept), loss, pull, pressure)
 
 
 def entry_strength(problem: LinearProblem, null: NullModel) -> float:
     """The least strength that keeps all L1 weights at zero; 0 if the loss moves none of them."""
     l1 = problem.penalty.l1
     bound = float((null.pressure[l1 > 0.0] / l1[l1 > 0.0]).max())
-    if bound > 0.0 and isinstance(problem.loss, PowerLoss) and problem.loss.p == 1.0:
-        return _kinked_entry(problem, null.loss, bound) * (1.0 + _KINKED_CLEARANCE)
+    if isinstance(problem.loss, PowerLoss):
+        if problem.loss.is_least_squares:
+            return bound * (1.0 + _QUADRATIC_CLEARANCE)
+        if problem.loss.p == 1.0 and bound > 0.0:
+            return _kinked_entry(problem, null.loss, bound) * (1.0 + _KINKED_CLEARANCE)
     return bound * (1.0 + _CLEARANCE)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from marginfit.estimators.parameters import check_l1_ratio
 from marginfit.problem.linear import LinearProblem
-from marginfit.runtime.arrays import EPSILON, Floats, Indices
+from marginfit.runtime.arrays import Floats, Indices
 from marginfit.selection.entry import NullModel, entry_strength
 
 _LINEAR_POINTS, _KERNEL_POINTS = 30, 10
@@ -16,6 +16,8 @@ _LINEAR_POINTS, _KERNEL_POINTS = 30, 10
 _L1_DEPTH, _WIDE_L1_DEPTH = 1e-3, 1e-2
 # An L2 penalty this many times the curvature leaves about 1% of a weight, and the reverse.
 _DOMINANT = 100.0
+# A column is constant if centring leaves no more than this share of its squares.
+_CONSTANT = 1e-12
 
 Grid = Floats | int | None
 
@@ -52,7 +54,8 @@ def strongest_first(parameter: str, grid: Floats) -> Indices:
 def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None = None) -> Floats:
     """Values on a log scale, from the strongest penalty worth trying to the weakest.
 
-    ``depth`` sets the ratio of the last strength to the first.
+    ``depth`` sets the ratio of the last strength to the first. A linear task is left to start from
+    the model with no penalised weight, so that the zeros of the first point are exact.
     """
     if hasattr(model, "_default_grid"):
         return np.asarray(model._default_grid(task, n_points or _KERNEL_POINTS))
@@ -62,7 +65,11 @@ def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None
             f"This {type(model).__name__} penalises no column, so {model._path_parameter} has no "
             "effect and there is no path. Give it a penalty, and a penalty_factor above 0."
         )
-    ranges = [ends for ends in map(_strength_range, problems) if ends[0] > 0.0]
+    nulls = [NullModel.of(problem) for problem in problems]
+    task.starts = [null.start for null in nulls]
+    n_rows = max(task.design.n_rows, float(task.row_weights.sum()))  # a weight of k is k rows
+    ranges = [_strength_range(*pair, n_rows) for pair in zip(problems, nulls, strict=True)]
+    ranges = [ends for ends in ranges if ends[0] > 0.0]
     # Where no weight ever moves, as with a constant target, any grid is as good as another.
     strongest = max((ends[0] for ends in ranges), default=1.0)
     weakest = min((ends[1] for ends in ranges), default=_L1_DEPTH)
@@ -85,12 +92,11 @@ def _weight(problem: LinearProblem) -> float:
     return float((problem.penalty.l1.max() + problem.penalty.l2.max()) / problem.loss.cost[0])
 
 
-def _strength_range(problem: LinearProblem) -> tuple[float, float]:
+def _strength_range(problem: LinearProblem, null: NullModel, n_rows: float) -> tuple[float, float]:
     """The multiples of the penalty between which the model changes; zeros if it never does."""
-    null, design, penalty = NullModel.of(problem), problem.design, problem.penalty
     if not (null.loss > 0.0 and null.pressure.any()):
         return 0.0, 0.0
-    is_wide = design.n_features >= design.n_rows
+    penalty, is_wide = problem.penalty, problem.design.n_features >= n_rows
     if penalty.l1.any():
         strongest = entry_strength(problem, null)
         weakest = strongest * (_WIDE_L1_DEPTH if is_wide else _L1_DEPTH)
@@ -101,28 +107,34 @@ def _strength_range(problem: LinearProblem) -> tuple[float, float]:
     rows = _row_curvatures(problem, null)
     columns = _column_curvatures(problem, rows)
     if is_wide:  # the rows share out the curvature of all columns
-        weakest = columns.sum() / design.n_rows / _DOMINANT**2
+        weakest = columns.sum() / n_rows / _DOMINANT**2
     else:  # a penalty worth a hundredth of one row, which also frees the smallest column
-        weakest = min(np.median(columns) / design.n_rows, columns.min()) / _DOMINANT
+        weakest = min(np.median(columns) / n_rows, columns.min()) / _DOMINANT
     return _DOMINANT * max(_curvature_of_first_move(problem, null, rows), weakest), float(weakest)
 
 
 def _row_curvatures(problem: LinearProblem, null: NullModel) -> Floats:
     """Those of a parabola with the null model's loss and pull: a hinge has none of its own."""
     cost = problem.loss.cost
-    return float((null.pull.T**2 / cost).sum()) / (2.0 * null.loss) * cost
+    rows: Floats = (null.pull.T**2 / cost).sum() / (2.0 * null.loss) * cost
+    return rows
 
 
 def _column_curvatures(problem: LinearProblem, rows: Floats) -> Floats:
     """For each penalised column that varies, the strength whose L2 part halves its weight."""
-    l2 = problem.penalty.l2.reshape(problem.design.n_columns, -1)[:, 0]
-    curvatures: Floats = problem.design.gram_diagonal(rows)[l2 > 0.0] / l2[l2 > 0.0]
-    return curvatures[curvatures >= EPSILON * curvatures.max()]
+    design, l2 = problem.design, problem.penalty.l2.reshape(problem.design.n_columns, -1)[:, 0]
+    squares = design.gram_diagonal(rows)
+    centred = squares - design.intercept * design.rmatvec(rows) ** 2 / rows.sum()
+    counts = (l2 > 0.0) & (centred > _CONSTANT * squares)
+    curvatures: Floats = centred[counts] / l2[counts]
+    return curvatures if counts.any() else np.ones(1)
 
 
 def _curvature_of_first_move(problem: LinearProblem, null: NullModel, rows: Floats) -> float:
     """Under a strong L2 penalty the weights point along the gradient; the curvature that way."""
-    l2, moving = problem.penalty.l2, null.pressure > 0.0
+    design, l2, moving = problem.design, problem.penalty.l2, null.pressure > 0.0
     move = np.zeros(l2.shape)
-    move[moving] = problem.design.rmatvec(null.pull)[moving] / l2[moving]
-    return float((problem.design.matvec(move).T ** 2 @ rows).sum() / np.vdot(move, l2 * move))
+    move[moving] = design.rmatvec(null.pull)[moving] / l2[moving]
+    scores = design.matvec(move)
+    scores -= design.intercept * (rows @ scores) / rows.sum()
+    return float((rows @ scores**2).sum() / np.vdot(move, l2 * move))

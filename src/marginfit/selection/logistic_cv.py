@@ -127,7 +127,7 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self._adopt(best, outcome.path, outcome.curve)
         self.C_: Any = best.C
         self.l1_ratio_: Any = best.l1_ratio
-        if self.use_legacy_attributes not in _UNSET and self.use_legacy_attributes:
+        if self.use_legacy_attributes and str(self.use_legacy_attributes) not in _UNSET:
             self._take_legacy_shapes()
         return self
 

@@ -1,5 +1,6 @@
 """Many fits side by side, with a progress bar: on our threads, or on the user's joblib backend."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -74,5 +75,4 @@ def _in_worker(config: dict[str, Any], job: Callable[..., Result], *arguments: A
 
 
 def _count_entries(X: Any) -> int:
-    shape = getattr(X, "shape", ())
-    return int(X.nnz if sp.issparse(X) else shape[0] * shape[1] if len(shape) == 2 else 0)
+    return int(X.nnz) if sp.issparse(X) else int(math.prod(getattr(X, "shape", ())))

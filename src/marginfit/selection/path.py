@@ -25,7 +25,7 @@ class Path:
 
     Attributes
     ----------
-    parameter : {"C", "alpha"}
+    parameter : {"C", "alpha", "scale_factor"}
     grid : ndarray of shape (n_points,)
     certificates : tuple of Certificate
     coef : ndarray of shape (n_points, *coef_.shape)
@@ -66,12 +66,13 @@ class Path:
 def fit_path(
     estimator: Any, X: Any, y: Any, *, grid: Any = None, sample_weight: Any = None
 ) -> Path:
-    """Fit an estimator at many values of its C or alpha, for little more than the hardest fit.
+    """Fit an estimator at many values of its C or alpha, each fit starting from the last.
 
     Parameters
     ----------
     estimator : estimator or Pipeline
-        Any model of marginfit, or a pipeline that ends in one. It is not changed.
+        Any model of marginfit, or a pipeline that ends in one. It is not changed. For a MAP
+        estimator the path is in ``scale_factor``.
     X, y, sample_weight
         As for the model's ``fit``.
     grid : array-like or int, optional
@@ -99,14 +100,18 @@ def fit_path(
 
 def walk(model: Any, task: Any, grid: Floats) -> Iterator[tuple[int, Any]]:
     """Each position in the grid and its fitted model, from the strongest penalty on."""
-    parameter, values, kind = model._path_parameter, grid.tolist(), type(model)
+    parameter, values = model._path_parameter, grid.tolist()
     for index in strongest_first(parameter, grid).tolist():
-        # copy.copy goes through scikit-learn's pickling hooks, which cost a tenth of a small fit.
-        point = kind.__new__(kind)
-        vars(point).update(vars(model), verbose=0, **{parameter: values[index]})
-        point._solve(task)
+        point = copy_with(model, verbose=0, **{parameter: values[index]})._solve(task)
         point.verbose = model.verbose
         yield index, point
+
+
+def copy_with(model: Any, **attributes: Any) -> Any:
+    """A shallow copy. ``copy.copy`` would go through scikit-learn's slower pickling hooks."""
+    twin = object.__new__(type(model))
+    vars(twin).update(vars(model), **attributes)
+    return twin
 
 
 def as_path(estimator: Any, grid: Floats, fits: dict[int, Any]) -> Path:

@@ -118,7 +118,7 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
         for name in ("path_", "best_estimator_", "certificate_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if outcome.path is not None:
             self.path_ = outcome.path
             self.best_estimator_ = outcome.winner
@@ -234,6 +234,6 @@ def _column(params: Sequence[Mapping[str, Any]], name: str) -> Array:
     values = [each[name] for each in params if name in each]
     is_numeric = all(isinstance(value, int | float | np.number) for value in values)
     given = np.array(values) if is_numeric else np.fromiter(values, object, len(values))
-    column = np.ma.masked_all(len(params), given.dtype)
-    column[np.array([name in each for each in params])] = given
-    return column
+    column, is_set = np.zeros(len(params), given.dtype), np.array([name in each for each in params])
+    column[is_set] = given
+    return np.ma.MaskedArray(column, ~is_set)

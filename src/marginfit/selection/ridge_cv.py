@@ -54,7 +54,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
     alpha_, best_score_ : float or ndarray of shape (n_targets,)
     cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
         Each left-out row's weighted squared error or, if ``scoring`` is given, its prediction.
-    coef_, intercept_
+    coef_, intercept_, n_iter_
         Those of ``best_estimator_``.
     {shared_attributes}
         None after leave-one-out with several targets, where it would cost more than the search.
@@ -99,7 +99,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         self._check_options(grid, groups)
         rows, model = self._rows(X, y, sample_weight), Ridge(**self._shared_settings())
         rows = Rows(rows.X, inputs.check_targets(self, rows.X, rows.y, several=True), rows.weights)
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         if self.cv is None:
             with using_cores(parameters.check_n_jobs(self.n_jobs)):
                 self._leave_one_out(model, grid, rows)
@@ -109,7 +109,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
             outcome = search.run([candidate], rows, rows.splits(self.cv, self, groups))
             self._adopt(outcome.winner, outcome.path, outcome.curve)
             self.best_score_: Any = float(outcome.curve.mean[outcome.curve.chosen])
-        self.alpha_ = self.best_estimator_.alpha
+        self.alpha_, self.n_iter_ = self.best_estimator_.alpha, self.best_estimator_.n_iter_
         return self
 
     def _check_options(self, grid: Grid, groups: Any) -> None:

@@ -1,11 +1,12 @@
 """Scores on held-out rows, for one model of a path after another.
 
 A scikit-learn scorer checks its input at every call, which takes longer than most fits of a path.
-So the rows are prepared once, and the commonest scores are computed here.
+So the commonest scores are computed here.
 """
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
 from marginfit.estimators import inputs
-from marginfit.estimators.base import LinearModel
 from marginfit.runtime.arrays import EPSILON, Array, Floats
+from marginfit.selection.held_out import stand_ins
 from marginfit.selection.pipelines import final_model, preprocess, with_model
 from marginfit.selection.rows import Rows
 
@@ -53,27 +54,16 @@ def call_scorer(scorer: Any, estimator: Any, rows: Rows) -> float:
     return float(scorer(estimator, rows.X, rows.y))
 
 
-def held_out_scorer(estimator: Any, scoring: Any, test: Rows) -> Scorer:
-    """A function of a fitted model. The estimator's preprocessing and task are already made."""
+def held_out_scorer(estimator: Any, task: Any, scoring: Any, test: Rows) -> Scorer:
+    """A function of each model that is fitted on the task, behind the fitted preprocessing."""
     if callable(scoring):  # it may look into the pipeline, or at the raw columns
         return lambda fitted: call_scorer(scoring, with_model(estimator, fitted), test)
     model, name = final_model(estimator), name_scoring(estimator, scoring)
     test = Rows(preprocess(estimator, test.X), test.y, test.weights)
-    measure = _quick_scorer(model, name, test)
-    if measure is None:
-        scorer = check_scoring(model, name)
-        return lambda fitted: call_scorer(scorer, fitted, test)
-    if not isinstance(model, LinearModel):
-        return measure
-    X = inputs.check_features(model, test.X, reset=False).astype(np.float64, copy=False)
-
-    def score(fitted: Any) -> float:
-        # A stand-in predicts as the model does, from rows that were checked only once.
-        scores, stand_in = X @ fitted.coef_.T + fitted.intercept_, object.__new__(type(fitted))
-        vars(stand_in).update(vars(fitted), _scores=lambda _: scores)
-        return measure(stand_in)
-
-    return score
+    stand_in = stand_ins(model, task, test.X)
+    if (measure := _quick_scorer(model, name, test)) is None:
+        measure = partial(call_scorer, check_scoring(model, name), rows=test)
+    return lambda fitted: measure(stand_in(fitted))
 
 
 def _quick_scorer(model: Any, name: str, test: Rows) -> Scorer | None:

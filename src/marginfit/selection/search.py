@@ -90,7 +90,10 @@ class Search:
         jobs: list[tuple[Any, ...]] = [
             (candidate, rows, split) for candidate in candidates for split in splits
         ]
-        with progress(self.name, len(jobs) + self.refit, "path", shown=self.verbose) as advance:
+        bar = progress(self.name, len(jobs) + self.refit, "path", shown=self.verbose)
+        with bar as advance, warnings.catch_warnings():
+            # One warning, below, speaks for all the fits that stop short.
+            warnings.filterwarnings("ignore", category=ConvergenceWarning, module=__name__)
             # A lone candidate is sure to win, so its refit need not wait for the scores.
             early = [(candidates[0], rows, None)] * (self.refit and len(candidates) == 1)
             done = run_all(self._fit, early + jobs, rows.X, n_jobs, advance)
@@ -114,7 +117,7 @@ class Search:
             model.n_jobs = cores()  # for its predictions
             columns = split[0] if get_tags(estimator).input_tags.pairwise else None
             task = _prepare(estimator, rows.take(split[0], columns))
-            score = held_out_scorer(estimator, self.scoring, rows.take(split[1], columns))
+            score = held_out_scorer(estimator, task, self.scoring, rows.take(split[1], columns))
         scores, gaps, fit_seconds, score_seconds = np.zeros((4, len(grid)))
         fits, n_short, keeps = {}, 0, self.keep_paths or split is None
         for index, fitted in walk(model, task, grid):
@@ -155,7 +158,7 @@ def _warn_if_short(name: str, runs: Sequence[Run]) -> None:
         warnings.warn(
             f"{n_short} of {name}'s {len(gaps)} fits stopped short of tol, at relative duality "
             f"gaps of up to {gaps.max():.2g}. Raise max_iter, loosen tol, standardise the columns "
-            "or drop the weakest penalties from the grid.",
+            "or drop the weakest penalties from the grid. A single fit will name the cause.",
             ConvergenceWarning,
             stacklevel=4,
         )

@@ -1,0 +1,68 @@
+"""The same held-out rows, predicted by one model of a path after another.
+
+Each model gets a *stand-in*: a copy that predicts just as it does, but only for those rows, and
+without repeating the work that all the models share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from marginfit.estimators import inputs
+from marginfit.estimators.kernel_inputs import check_rows, count_rows
+from marginfit.estimators.kernel_scores import tiles_for
+from marginfit.estimators.kernel_task import KernelTask
+from marginfit.problem.kernel_cache import READING_WORK, Stored
+from marginfit.problem.kernel_tiles import Gram
+from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.selection.path import copy_with
+
+
+def stand_ins(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
+    """A function from each model that is fitted on the task to its stand-in for the rows X."""
+    if not isinstance(task, KernelTask):
+        rows = inputs.check_features(model, X, reset=False).astype(np.float64, copy=False)
+        return lambda fit: copy_with(fit, _scores=lambda _: rows @ fit.coef_.T + fit.intercept_)
+    is_computed = task.kernel.name not in ("linear", "precomputed", "callable")
+    if not is_computed or 8 * count_rows(task.X) * count_rows(X) > task.memory:
+        return lambda fit: fit
+    tiles = tiles_for(task.kernel, task.X, check_rows(model, X, reset=False))
+    batches = [_KnownValues(gram, count_rows(task.X), length) for gram, length in tiles]
+    return lambda fit: copy_with(fit, _grams=lambda _: [each.of(fit.support_) for each in batches])
+
+
+class _KnownValues:
+    """K[training rows, held-out rows]. A row is computed when it first becomes a support vector."""
+
+    def __init__(self, tiles: Gram, n_sources: int, n_targets: int) -> None:
+        self._tiles, self._targets = tiles, np.arange(n_targets)
+        self._stored = Stored(np.empty((n_sources, n_targets)))
+        self._places, self._count = np.full(n_sources, -1), 0
+
+    def of(self, support: Array) -> tuple[Gram, int]:
+        new = support[self._places[support] < 0].astype(np.intp)
+        start, self._count = self._count, self._count + len(new)
+        self._stored.matrix[start : self._count] = self._tiles.block(new, self._targets)
+        self._places[new] = np.arange(start, self._count)
+        return _SomeRows(self._stored, self._places[support]), len(self._targets)
+
+
+@dataclass(frozen=True, slots=True)
+class _SomeRows:
+    stored: Stored
+    rows: Indices
+    work: float = READING_WORK
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.stored.dtype
+
+    def block(self, sources: Indices, targets: Indices) -> Array:
+        return self.stored.block(self.rows[sources], targets)
+
+    def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
+        return self.stored.apply(self.rows[sources], weights, targets)
