@@ -33,14 +33,6 @@ def _finish(t: Pack, degree: int) -> Pack:
     return halved(abs(t)) if degree == 0 else raised(t, degree)
 
 
-@helper
-def _add_distance(t: Pack, term: int, panel: Array, values: Array, start: int) -> Pack:
-    for k in range(values.shape[1]):
-        apart = load(panel, k * lanes(panel)) - spread(values, start + k)
-        t = t + apart * apart if term == SQUARED_DIFFERENCE else t + abs(apart)
-    return t
-
-
 @kernel
 def dense_tile(
     term: int, degree: int, factor: float,
@@ -48,8 +40,8 @@ def dense_tile(
     source_values: Array, source_offsets: Array, sources: Indices,
     weights: Array, panel: Array, sums: Floats, out: Array, out_start: int,
 ) -> None:  # fmt: skip
-    """Two sources at a time, so that eight registers of sums keep the multipliers busy."""
-    step, width, last = lanes(panel), source_values.shape[1], sources.size - 1
+    """Sums for a whole pack of targets stay in registers while a source's columns go by."""
+    step, width = lanes(panel), source_values.shape[1]
     for first in range(0, targets.size, step):
         for lane in range(step):
             row = targets[min(first + lane, targets.size - 1)]
@@ -58,25 +50,23 @@ def dense_tile(
             panel[width, lane] = target_offsets[row]
         for run in range(0, sources.size, SOURCES_PER_SUM):
             total = filled(panel, 0.0)
-            for s in range(run, min(run + SOURCES_PER_SUM, sources.size), 2):
-                other = min(s + 1, last)
-                a, b = sources[s] * width, sources[other] * width
-                one = load(panel, width * step) + spread(source_offsets, sources[s])
-                two = load(panel, width * step) + spread(source_offsets, sources[other])
+            for s in range(run, min(run + SOURCES_PER_SUM, sources.size)):
+                t = load(panel, width * step) + spread(source_offsets, sources[s])
+                start = sources[s] * width
                 if term == PRODUCT:
                     for k in range(width):
-                        x = load(panel, k * step)
-                        one = one + x * spread(source_values, a + k)
-                        two = two + x * spread(source_values, b + k)
-                else:  # differences need registers of their own, so the sources take turns
-                    one = _add_distance(one, term, panel, source_values, a)
-                    two = _add_distance(two, term, panel, source_values, b)
-                one, two = _finish(one, degree), _finish(two, degree)
-                if weights.size:  # they are padded with a zero, for an odd number of sources
-                    total = total + one * spread(weights, s) + two * spread(weights, s + 1)
+                        t = t + load(panel, k * step) * spread(source_values, start + k)
+                elif term == SQUARED_DIFFERENCE:
+                    for k in range(width):
+                        apart = load(panel, k * step) - spread(source_values, start + k)
+                        t = t + apart * apart
                 else:
-                    store(out, s * out.shape[1] + out_start + first, one)
-                    store(out, other * out.shape[1] + out_start + first, two)
+                    for k in range(width):
+                        t = t + abs(load(panel, k * step) - spread(source_values, start + k))
+                if weights.size:
+                    total = total + _finish(t, degree) * spread(weights, s)
+                else:
+                    store(out, s * out.shape[1] + out_start + first, _finish(t, degree))
             if weights.size:
                 add_into(sums, out_start + first, total)
 

@@ -101,7 +101,11 @@ class KernelMatrix:
         bound: Floats = _ROUNDOFF_32 * self.size[targets] * roundoffs
         return bound
 
-    def exact_noise(self, rows: Indices, left: Floats, right: Floats) -> float:
-        """How far float64 rounding can move leftᵀ K right, with errors taken as independent."""
+    def exact_noise(self, rows: Indices, weights: Floats) -> Floats:
+        """How far float64 rounding can move each entry of K·weights: several standard deviations.
+
+        Errors are taken as independent, since a worst case would rule out any tight ``tol``.
+        """
         spread = self.size[rows] * np.sqrt(self.blur[rows])
-        return float(EPSILON / 2.0 * np.linalg.norm(left * spread) * np.linalg.norm(right * spread))
+        noise: Floats = EPSILON / 2.0 * np.linalg.norm(weights * spread) * spread
+        return noise

@@ -49,16 +49,17 @@ class KernelProblem:
         return self.judge_with_scores(pull, tol, solver)[0]
 
     def judge_with_scores(
-        self, pull: Floats, tol: float, solver: str
+        self, pull: Floats, tol: float, solver: str, hint: float = 0.0
     ) -> tuple[KernelSolution, Floats]:
         """Also the solution's Kβ, which is in float64 on every row that counts."""
         with np.errstate(over="ignore", invalid="ignore"):
             pull = balance(self.loss, pull)
-            scores, intercept = self._scores_and_intercept(pull)
-            value, wanted, _ = self.loss.expand(scores + intercept)
-            half_norm = max(float(pull @ scores) / 2.0, 0.0)
-            # A score's error counts as much as its row pulls, in the dual or in the loss.
-            noise = self.matrix.exact_noise(self.rows, pull, np.abs(pull) + np.abs(wanted))
+            scores, intercept = self._scores_and_intercept(pull, hint)
+            shifted, errors = scores + intercept, self.matrix.exact_noise(self.rows, pull)
+            value, half_norm = self.loss.value(shifted), max(float(pull @ scores) / 2.0, 0.0)
+            # A score's error counts as much as its row pulls, in the dual or, at worst, in the loss.
+            wanted = self.loss.expand(shifted - np.sign(pull) * errors).pull
+            noise = float(np.linalg.norm(errors * (np.abs(pull) + np.abs(wanted))))
             noise += abs(intercept * float(pull.sum()))
             primal = half_norm + value
             dual = self.loss.dual_value(pull) - half_norm - noise
@@ -70,7 +71,7 @@ class KernelProblem:
         share = noise / primal if primal > 0.0 else 0.0
         return KernelSolution(pull, intercept, certificate, share), scores
 
-    def _scores_and_intercept(self, pull: Floats) -> tuple[Floats, float]:
+    def _scores_and_intercept(self, pull: Floats, hint: float) -> tuple[Floats, float]:
         """Kβ in float64, but for rows that float32 proves to have no pull and no slack.
 
         Those add exactly nothing to either bound, whatever their last digits are.
@@ -84,14 +85,24 @@ class KernelProblem:
             depth = np.minimum(loss.upper - loss.lower, 4.0 * loss.extent) / 4.0
             rough = np.flatnonzero((pull == 0.0) & (error < _LARGEST_USEFUL_ERROR * depth))
         scores, pending = np.empty(len(pull)), np.ones(len(pull), bool)
-        scores[rough], pending[rough] = matrix.fast.apply(sources, weights, self.rows[rough]), False
+        if len(rough):
+            scores[rough] = matrix.fast.apply(sources, weights, self.rows[rough])
+            # A ``hint`` at the intercept spares most second looks.
+            pending[rough] = self._clearance(scores, rough, hint) <= error[rough]
+            rough = rough[~pending[rough]]
         unsure = np.flatnonzero(pending)
         while True:
             scores[unsure] = matrix.exact.apply(sources, weights, self.rows[unsure])
             intercept = best_intercept(loss, scores)
-            shifted = scores[rough] + intercept
-            clear = np.minimum(shifted - loss.lower[rough], loss.upper[rough] - shifted)
-            is_clear = clear > error[rough]
+            is_clear = self._clearance(scores, rough, intercept) > error[rough]
             if is_clear.all():
                 return scores, intercept
             unsure, rough = rough[~is_clear], rough[is_clear]
+
+    def _clearance(self, scores: Floats, rows: Indices, intercept: float) -> Floats:
+        """How far inside its interval each of these rows lies."""
+        shifted = scores[rows] + intercept
+        inside: Floats = np.minimum(
+            shifted - self.loss.lower[rows], self.loss.upper[rows] - shifted
+        )
+        return inside

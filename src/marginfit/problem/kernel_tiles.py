@@ -77,9 +77,8 @@ class Tiles:
         return out[:, : len(targets)]
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        padded, sums = np.zeros(len(weights) + 1, self.dtype), np.zeros(whole_packs(len(targets)))
-        padded[:-1] = weights
-        self._run(sources, targets, padded, sums, np.empty((0, 0), self.dtype))
+        sums, no_block = np.zeros(whole_packs(len(targets))), np.empty((0, 0), self.dtype)
+        self._run(sources, targets, weights.astype(self.dtype), sums, no_block)
         return sums[: len(targets)]
 
     def _run(
@@ -140,7 +139,7 @@ class Tiles:
 
     def _fill_symmetric(self, rows: Indices, out: Array) -> None:
         """Compute the tiles on and above the diagonal, and mirror them."""
-        side = min(_BLAS_TILE, max(4 * MOST_LANES, whole_packs(len(rows) // 4)))
+        side = min(_BLAS_TILE, max(2 * MOST_LANES, whole_packs(len(rows) // 4)))
         no_weights, no_sums = np.empty(0, self.dtype), np.empty(0)
 
         def tile(corner: tuple[int, int]) -> None:

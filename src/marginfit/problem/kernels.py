@@ -19,9 +19,7 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 
 # From this many dense columns on, BLAS multiplies faster than the fused loop.
 WIDE = 96
-# ‖x − z‖² = ‖x‖² + ‖z‖² − 2x·z saves no time on fewer columns than this, and loses too many
-# digits beyond this typical ‖x‖².
-_FEWEST_EXPANDED_COLUMNS = 32
+# ‖x − z‖² = ‖x‖² + ‖z‖² − 2x·z is faster, but loses too many digits beyond this typical ‖x‖².
 _LARGEST_EXPANDED_SQUARE = 30.0
 _LOG2_E = 1.0 / math.log(2.0)
 
@@ -56,7 +54,7 @@ class Kernel:
         scale, term = math.sqrt(self.gamma * _LOG2_E), PRODUCT
         if sample is not None:
             square = np.square((sample - centre) * scale).sum() / len(sample)
-            if X.shape[1] < _FEWEST_EXPANDED_COLUMNS or square > _LARGEST_EXPANDED_SQUARE:
+            if square > _LARGEST_EXPANDED_SQUARE:
                 term = SQUARED_DIFFERENCE
         return Frame(term, 0, scale, 0.0, centre, columns)
 

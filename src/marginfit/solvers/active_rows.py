@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from marginfit.problem.kernel_problem import KernelProblem
-from marginfit.runtime.arrays import Floats, Indices, Mask
+from marginfit.problem.kernel_tiles import padded_to_packs
+from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.runtime.jit import kernel
-from marginfit.solvers.smo import edges
+from marginfit.runtime.packs import aligned
+from marginfit.solvers.smo import SCRATCH_LINES, edges, optimise_pairs
+
+# This bounds the time of one call to SMO, and with it the wait for Ctrl-C.
+_MOST_STEPS_PER_ROW = 30
+# One step of SMO costs this many multiply-adds for each row of its set.
+_STEP_WORK = 30.0
 
 
 class Survey(NamedTuple):
@@ -28,74 +36,127 @@ class Survey(NamedTuple):
 
 
 class _SetAside(NamedTuple):
-    """Some rows' scores as they were at the pull of that moment."""
+    """Some rows' scores when they were set aside, and how the pull had changed since the last."""
 
     positions: Indices
     scores: Floats
-    pull: Floats
+    changed: Indices
+    change: Floats
+
+
+@dataclass
+class Tally:
+    """The pair steps and multiply-adds spent. Choices go by these, never by the clock."""
+
+    steps: int = 0
+    work: float = 0.0
 
 
 class ActiveRows:
-    """Compact arrays for the rows in play. Shrinking them is LIBSVM's idea, by the same name."""
+    """Compact arrays for the rows in play, of which there are none at first.
 
-    def __init__(self, problem: KernelProblem, pull: Floats, scores: Floats) -> None:
-        self.problem, self._whole_pull = problem, pull.copy()
+    ``dual`` and ``intercept`` are running estimates, good enough to tell when to stop.
+    """
+
+    def __init__(self, problem: KernelProblem, pull: Floats, tally: Tally) -> None:
+        self.problem, self.tally = problem, tally
+        self.dual = self.intercept = 0.0
+        self._whole_pull, self._marked_pull = pull.copy(), pull
         self._set_aside: list[_SetAside] = []
-        self._follow_all(scores.copy())
-
-    @property
-    def is_whole(self) -> bool:
-        return not self._set_aside
+        self._last_block: tuple[Indices, Array] | None = None
+        self._follow(np.empty(0, np.intp), np.empty(0))
 
     def whole_pull(self) -> Floats:
         self._whole_pull[self.positions] = self.pull
         return self._whole_pull.copy()
 
-    def survey(self, intercept: float) -> Survey:
-        loss, shifted = self.loss, self.scores + intercept
+    def is_free(self, rows: Indices | slice) -> Mask:
+        """Whether these rows' pulls can move either way without meeting a kink."""
+        size = np.abs(self.pull[rows])
+        return (size > 0.0) & (size < self.loss.cost[rows]) if self.loss.p == 1.0 else size > 0.0
+
+    def survey(self) -> Survey:
+        loss, shifted = self.loss, self.scores + self.intercept
         value, wanted, _ = loss.expand(shifted)
-        to_rise, to_fall = np.empty((2, len(shifted)))
+        to_rise, to_fall = np.empty(len(shifted)), np.empty(len(shifted))
         dual_terms, violation, n_free = _survey(
             loss.lower, loss.upper, loss.cost, loss.p, self.diagonal,
             self.pull, self.implied, shifted, wanted, to_rise, to_fall,
         )  # fmt: skip
         return Survey(value - dual_terms, violation, n_free, to_rise, to_fall)
 
+    def improve(self, chosen: Indices, violation: float, reduction: float) -> Indices:
+        """Run SMO on the chosen rows and update all active scores. Returns the rows that moved."""
+        block, loss, before = self._block(self.rows[chosen]), self.loss, self.pull[chosen]
+        steps, gain, self.intercept = optimise_pairs(
+            block, chosen, loss.lower, loss.upper, loss.cost, loss.p,
+            self.pull, self.implied, self.scores, self.intercept,
+            violation, reduction, _MOST_STEPS_PER_ROW * len(block),
+            float(np.finfo(block.dtype).eps), aligned(SCRATCH_LINES, len(block), block.dtype),
+        )  # fmt: skip
+        changed, change = _non_zeros(self.pull[chosen] - before)
+        moved = chosen[changed]
+        self.scores += self._apply(self.positions[moved], change, self.positions)
+        self.dual += gain
+        self.tally.steps += steps
+        self.tally.work += steps * len(block) * _STEP_WORK
+        return moved
+
+    def admit(self, positions: Indices) -> None:
+        """Add rows that have never been followed, after the active ones."""
+        scores = self._apply(*_non_zeros(self.whole_pull()), positions)
+        self._follow(np.append(self.positions, positions), np.append(self.scores, scores))
+
     def set_aside(self, settled: Mask) -> None:
-        aside = _SetAside(self.positions[settled], self.scores[settled], self.whole_pull())
-        self._set_aside.append(aside)
-        kept = np.flatnonzero(~settled)
-        self.positions, self.rows = self.positions[kept], self.rows[kept]
-        self.pull, self.implied, self.scores = (
-            self.pull[kept],
-            self.implied[kept],
-            self.scores[kept],
-        )
-        self.diagonal, self.loss = self.diagonal[kept], self.loss.take(kept)
+        """Stop following some rows. LIBSVM calls this shrinking."""
+        pull, kept = self.whole_pull(), (~settled).nonzero()[0]
+        change, self._marked_pull = _non_zeros(pull - self._marked_pull), pull
+        self._set_aside.append(_SetAside(self.positions[settled], self.scores[settled], *change))
+        self._follow(self.positions[kept], self.scores[kept])
 
     def restore(self) -> None:
         """Follow every row again. Each needs only the changes made since it was set aside."""
-        problem, pull = self.problem, self.whole_pull()
-        scores = np.empty(len(pull))
+        pull = self.whole_pull()
+        scores, since = np.empty(len(pull)), pull - self._marked_pull
         scores[self.positions] = self.scores
         while self._set_aside:
-            aside = self._set_aside.pop()
-            changed = np.flatnonzero(pull != aside.pull)
-            change = pull[changed] - aside.pull[changed]
-            scores[aside.positions] = aside.scores + problem.matrix.fast.apply(
-                problem.rows[changed], change, problem.rows[aside.positions]
-            )
-        self._follow_all(scores)
+            rows, old_scores, changed, change = self._set_aside.pop()
+            scores[rows] = old_scores + self._apply(*_non_zeros(since), rows)
+            since[changed] += change
+        self.follow_all(scores)
 
-    def _follow_all(self, scores: Floats) -> None:
-        problem, loss = self.problem, self.problem.loss
-        self.positions, self.rows, self.loss = np.arange(len(scores)), problem.rows, loss
-        self.pull, self.scores = self._whole_pull.copy(), scores
-        self.diagonal = np.abs(problem.matrix.diagonal[problem.rows])
-        if loss.p == 1.0:
+    def follow_all(self, scores: Floats) -> None:
+        """Follow every row, given all their scores."""
+        self._follow(np.arange(len(scores)), scores.copy())
+        self.dual = self.loss.dual_value(self.pull) - float(self.pull @ scores) / 2.0
+
+    def _follow(self, positions: Indices, scores: Floats) -> None:
+        problem = self.problem
+        self.positions, self.scores, self.rows = positions, scores, problem.rows[positions]
+        self.pull, self.loss = self._whole_pull[positions], problem.loss.take(positions)
+        self.diagonal = np.abs(problem.matrix.diagonal[self.rows])
+        if (p := self.loss.p) == 1.0:
             self.implied = np.zeros(len(scores))
         else:
-            self.implied = (np.abs(self.pull) / (loss.cost * loss.p)) ** (1.0 / (loss.p - 1.0))
+            self.implied = (np.abs(self.pull) / (self.loss.cost * p)) ** (1.0 / (p - 1.0))
+
+    def _block(self, rows: Indices) -> Array:
+        last, gram = self._last_block, self.problem.matrix.fast
+        if last is None or len(rows) != len(last[0]) or (rows != last[0]).any():
+            padded = padded_to_packs(rows)
+            last = self._last_block = rows, gram.block(padded, padded)
+            self.tally.work += len(padded) ** 2 * gram.work
+        return last[1]
+
+    def _apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
+        rows, gram = self.problem.rows, self.problem.matrix.fast
+        self.tally.work += len(sources) * len(targets) * gram.work
+        return gram.apply(rows[sources], weights, rows[targets])
+
+
+def _non_zeros(values: Floats) -> tuple[Indices, Floats]:
+    positions = (values != 0.0).nonzero()[0]
+    return positions, values[positions]
 
 
 @kernel

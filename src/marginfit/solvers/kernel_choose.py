@@ -29,7 +29,7 @@ def solve_kernel(
 ) -> KernelSolution:
     """``start`` is the pull of a problem whose costs were ``growth`` times smaller."""
     with np.errstate(all="ignore"):  # what overflows is not certified
-        smo = WorkingRows(problem, tol, effort, *_starting_point(problem, start, growth))
+        smo = WorkingRows(problem, tol, effort, _starting_point(problem, start, growth))
         n_rows, factor, last_gap = len(problem.rows), None, math.inf
         review = _FIRST_REVIEW + _FIRST_REVIEW_PER_ROW * n_rows
         most_columns = min(_MOST_COLUMNS, _MOST_FACTOR_ENTRIES // n_rows)
@@ -42,7 +42,7 @@ def solve_kernel(
                 return solution
             if problem.matrix.semidefinite:
                 # Newton's method is tried once it would cost no more than SMO has so far.
-                affordable = int(math.sqrt(smo.work / (_NEWTON_WORK * n_rows)))
+                affordable = int(math.sqrt(smo.tally.work / (_NEWTON_WORK * n_rows)))
                 factor = factor or KernelFactor(problem, _negligible(problem, tol))
                 features = factor.complete(min(most_columns, n_rows if solution else affordable))
                 if features is not None:
@@ -57,14 +57,14 @@ def solve_kernel(
 
 def _starting_point(
     problem: KernelProblem, start: Floats | None, growth: float
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats] | None:
     """The multiple of an old pull that has the best dual value, and its scores.
 
     Pulls on the box grow with C, while those of a hard margin stay as they are.
     """
-    loss, zeros = problem.loss, np.zeros(len(problem.rows))
     if start is None:
-        return zeros, zeros
+        return None
+    loss = problem.loss
     pull = balance(loss, start * growth)
     scores = problem.fast_scores(pull)
     half_norm = float(pull @ scores) / 2.0
@@ -74,7 +74,7 @@ def _starting_point(
 
     hard_margin = 1.0 / growth if loss.p > 1.0 else min(1.0 / growth, 1.0)
     share = max([0.0, *np.geomspace(hard_margin, 1.0, 2 if loss.p == 1.0 else 9)], key=dual)
-    return (share * pull, share * scores) if share else (zeros, zeros)
+    return (share * pull, share * scores) if share else None
 
 
 def _negligible(problem: KernelProblem, tol: float) -> float:
@@ -96,7 +96,9 @@ def _solve_factored(
             return found[-1]
     # What error is left lies in the stiffest directions, which SMO is quick to mend.
     pull = _best(*found).pull
-    smo = WorkingRows(problem, tol, effort, pull, problem.fast_scores(pull), f"{_NEWTON}, then SMO")
+    smo = WorkingRows(
+        problem, tol, effort, (pull, problem.fast_scores(pull)), f"{_NEWTON}, then SMO"
+    )
     return _best(*found, smo.advance(_FIRST_REVIEW + len(pull)) or smo.judged())
 
 
