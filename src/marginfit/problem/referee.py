@@ -11,6 +11,8 @@ from marginfit.problem.certificate import Certificate, certify
 from marginfit.problem.linear import DualPoint, LinearProblem
 from marginfit.runtime.arrays import Floats
 
+_DUST = 1e-10
+
 
 @dataclass(frozen=True, slots=True)
 class Solution:
@@ -56,6 +58,19 @@ class Referee:
         if point is not None and self.dual < point.value < math.inf:
             self.pull, self.dual = point.scale * point.pull, point.value
         return point
+
+    def sweep_dust(self) -> None:
+        """Zero the L1 weights that move no score beyond rounding, if the fit stays converged."""
+        design = self.problem.design
+        reach = (np.abs(self.weights).T * design.norms).T
+        dust = (self.problem.penalty.l1 > 0.0) & (reach > 0.0)
+        dust &= reach < _DUST * np.linalg.norm(self.scores)
+        if dust.any() and self.converged:
+            before = self.weights, self.scores, self.primal
+            self.primal = math.inf
+            self.offer_weights(np.where(dust, 0.0, self.weights))
+            if not self.converged:
+                self.weights, self.scores, self.primal = before
 
     def solution(self, solver: str) -> Solution:
         problem, weights, primal = self.problem, self.weights, self.primal

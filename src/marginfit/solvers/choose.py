@@ -32,7 +32,7 @@ from marginfit.solvers.workspace import Workspace
 # Below this exponent, the curvature near a zero slack is too steep for Newton's method alone.
 _SMOOTH_EXPONENT = float(os.environ.get("PS", 1.4))
 # Work is in units of one entry of a product with X.
-_TRIVIAL_WORK = 2e6
+_PRODUCT_OVERHEAD = 1e5
 _WORTH_FLOAT32 = 3e7
 _FACTOR_SPEEDUP = 60.0
 # How many products with X one factorisation may cost before an iterative method is tried first.
@@ -78,6 +78,8 @@ def solve(
             weights, pull = referee.weights, referee.pull
         if referee.primal == np.inf:
             referee.offer_weights(problem.zero_weights())
+        if _is_kinked(problem) and not problem.penalty.is_smooth:
+            referee.sweep_dust()  # where many rows share a kink, weights only tend to zero
         return referee.solution(name)
 
 
@@ -115,7 +117,7 @@ def _row_work(problem: LinearProblem) -> float:
 
 def _factorising_pays(problem: LinearProblem) -> bool:
     products = _PRODUCTS_IF_KINKED if _is_kinked(problem) else _PRODUCTS_IF_SMOOTH
-    budget = _TRIVIAL_WORK + products * problem.design.storage.n_entries
+    budget = products * (problem.design.storage.n_entries + _PRODUCT_OVERHEAD)
     return min(_column_work(problem), _row_work(problem)) <= budget
 
 

@@ -27,6 +27,8 @@ class Multipliers:
     def __init__(self, loss: PowerLoss, start: Floats) -> None:
         self._rate = loss.p * loss.typical_slack ** (loss.p - 1.0)
         self._unit = self._rate / loss.typical_slack
+        # With a hard margin the multipliers are far below their bound, and set the scale instead.
+        self._unit *= min(1.0, 10.0 * float(np.abs(start / loss.cost).max()) / self._rate) or 1.0
         self.envelope = Envelope.around(loss, start, _FIRST_STIFFNESS * self._unit)
         self._brakes: Floats | None = None
 

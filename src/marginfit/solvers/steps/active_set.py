@@ -26,7 +26,7 @@ def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
     positive, size = model.penalty.positive.ravel(), model.weights.size
     free = (l1 == 0.0) & ~positive
     per_call = max(1, int(_WORK_PER_CALL / size**2))
-    for jitter in JITTERS[1:]:
+    for jitter in JITTERS:
         matrix = with_diagonal(hessian, model.ridge().ravel(), jitter)
         descent, step = model.descent().ravel(), np.zeros(size)
         terms = matrix, descent, weights, step, l1, positive
@@ -130,7 +130,7 @@ def _append(row: Floats, factor: Floats, order: Indices, count: int, space: Floa
     for a in range(count):
         factor[a, count] = space[a]
         rest -= space[a] * space[a]
-    factor[count, count] = math.sqrt(max(rest, 1e-13 * diagonal))
+    factor[count, count] = math.sqrt(max(rest, 1e-14 * diagonal))
 
 
 @kernel

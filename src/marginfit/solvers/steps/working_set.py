@@ -17,13 +17,15 @@ from marginfit.solvers.steps.model import MAX_FACTOR_SIDE, Model, Step
 
 # In units of one entry of a product with X: a Hessian this cheap needs no working set.
 _TRIVIAL_WORK = 2e5
-_CHEAP_WORK = 2e6
+_SWEEP_OVERHEAD = 1.5e5
 _FEWEST_NEWCOMERS = 24
 # A column this near to entering, as a share of its threshold, may fill a spare place.
 _NEAR = 0.3
 # What coordinate descent costs, in sweeps, on a problem that suits it.
 _USUAL_SWEEPS = 25
 _MAX_SWEEPS = 300
+_SETTLING_CHANGES = 20
+_SETTLED_GROWTH = 6
 
 
 class WorkingSetStepper:
@@ -36,7 +38,7 @@ class WorkingSetStepper:
         self._all = np.arange(design.n_columns)
         self._columns = self._all[:0]
         self._hessian = Hessian(design, rough=rough)
-        self._sweeps_done = 0
+        self._sweeps_done = self._changes_of_set = 0
 
     def step(self, model: Model) -> Step | None:
         design, classes = self._design, model.weights.size // self._design.n_columns
@@ -56,7 +58,7 @@ class WorkingSetStepper:
                 at_stake = np.vdot(model.penalty.l1[columns], np.abs(model.weights[columns]))
                 leftover = left_out + descent.violation * float(at_stake)
                 return Step(direction, design.matvec(direction), leftover)
-            self._columns = columns
+            self._columns, self._changes_of_set = columns, self._changes_of_set + 1
             self._hessian = Hessian(design.take_columns(columns), rough=self._rough)
         part = self._hessian.design
         small = model if part is design else model.on(columns, part)
@@ -92,6 +94,10 @@ class WorkingSetStepper:
             pool = (urge > -_NEAR).nonzero()[0]
             urge = urge[pool]
         columns = np.sort(pool[np.argpartition(-urge, size)[:size]]) if len(pool) > size else pool
+        if self._exact and self._changes_of_set >= _SETTLING_CHANGES:
+            # On a degenerate problem, columns that are forgotten come back in a cycle.
+            joined = np.union1d(columns, self._columns)
+            columns = joined if len(joined) <= _SETTLED_GROWTH * size else columns
         return columns, np.inf if len(wanting) > 2 * size else 0.0
 
     def _fewest_newcomers(self) -> int:
@@ -113,7 +119,7 @@ class WorkingSetStepper:
         design = self._design
         entries, gram_work = design.storage.work_on(columns[: len(columns) - design.intercept])
         work = _hessian_work(gram_work, len(columns), classes)
-        return 0.0 if work < _CHEAP_WORK else work / (2.0 * classes * (entries + design.n_rows))
+        return work / (2.0 * classes * (entries + design.n_rows) + _SWEEP_OVERHEAD)
 
 
 def _hessian_work(gram_work: float, n_columns: int, classes: int) -> float:
