@@ -1,7 +1,5 @@
 """Each point of a path is the model that a cold fit gives, and derived grids start where due."""
 
-from functools import partial
-
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -29,6 +27,7 @@ from marginfit import (
     fit_path,
 )
 
+OUTPUTS = ["predict_proba", "decision_function", "predict"]
 FACTORS = np.array([0.0, 3.0, 0.5, 1.0, 1.0, 2.0])
 L1_MODELS = [
     (Lasso(), "number"),
@@ -67,9 +66,7 @@ def test_each_point_equals_a_cold_fit(model, kind, make_data):
     X, y = make_data(kind)
     model, weights = clone(model).set_params(tol=1e-9), 1.0 + np.arange(len(y)) % 3
     # With an unpenalised column, only the differences of a softmax's scores are unique.
-    method = next(
-        filter(partial(hasattr, model), ["predict_proba", "decision_function", "predict"])
-    )
+    method = next(name for name in OUTPUTS if hasattr(model, name))
     path = fit_path(model, X, y, grid=4, sample_weight=weights)
     for index, value in enumerate(path.grid):
         warm, certificate = path.estimator(index), path.certificates[index]

@@ -153,6 +153,12 @@ def test_fits_that_stop_short_warn_once(make_data):
     assert search.cv_results_["max_relative_gap"].min() > 1e-6
 
 
+@pytest.fixture
+def always_threads(monkeypatch):
+    monkeypatch.setattr("marginfit.selection.parallel._WORTH_THREADS", 0)
+
+
+@pytest.mark.usefixtures("always_threads")
 def test_threads_and_processes_agree(make_data):
     X, y = make_data("number")
     search = PathCV(Lasso(), {"fit_intercept": [True, False]}, grid=5, n_jobs=2)
@@ -164,6 +170,7 @@ def test_threads_and_processes_agree(make_data):
     assert os.getpid() not in search.cv_results_["split0_test_score"]
 
 
+@pytest.mark.usefixtures("always_threads")
 def test_an_interrupt_stops_the_other_threads(make_data):
     started, stopped = threading.Event(), threading.Event()
 

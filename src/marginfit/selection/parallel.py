@@ -1,6 +1,5 @@
 """Many fits side by side, with a progress bar: on our threads, or on the user's joblib backend."""
 
-import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,12 +10,15 @@ from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
 
+from marginfit.estimators.base import LinearModel
 from marginfit.runtime.threads import side_by_side, using_cores
 
 Result = TypeVar("Result")
 
 # From this many entries of X, one fit keeps all cores busy, and each more is another copy of X.
 _LARGE = 10_000_000
+# With less work in a pass over the data, a fit is mostly Python, and threads queue for the GIL.
+_WORTH_THREADS, _WORK_PER_ROW = 400_000, 20
 
 
 @contextmanager
@@ -37,14 +39,23 @@ def progress(name: str, total: int, unit: str, *, shown: Any) -> Iterator[Callab
         yield advance
 
 
+def should_overlap(model: Any, X: Any) -> bool:
+    """Whether threads are better spent on several fits at once than within each."""
+    if len(shape := getattr(X, "shape", ())) != 2:
+        return True
+    entries = X.nnz if sp.issparse(X) else shape[0] * shape[1]
+    per_row = _WORK_PER_ROW if isinstance(model, LinearModel) else shape[0]
+    return bool(entries + per_row * shape[0] >= _WORTH_THREADS and entries < _LARGE)
+
+
 def run_all(
     job: Callable[..., Result],
     arguments: Sequence[tuple[Any, ...]],
-    X: Any,
+    overlap: bool,
     n_jobs: int | None,
     advance: Callable[[], None],
 ) -> list[Result]:
-    """``[job(*each) for each in arguments]``, where each job fits on much of X."""
+    """``[job(*each) for each in arguments]``. Processes always overlap the jobs."""
     backend, configured = get_active_backend(prefer="threads")
     config = get_config()
 
@@ -64,7 +75,7 @@ def run_all(
 
     # Unlike joblib's threads, ours share out the cores and stop in mid-fit at Ctrl-C.
     with using_cores(n_jobs):
-        if _count_entries(X) >= _LARGE:
+        if not overlap:
             return [run(each) for each in arguments]
         return side_by_side(run, arguments)
 
@@ -72,7 +83,3 @@ def run_all(
 def _in_worker(config: dict[str, Any], job: Callable[..., Result], *arguments: Any) -> Result:
     with config_context(**config), using_cores(None):
         return job(*arguments)
-
-
-def _count_entries(X: Any) -> int:
-    return int(X.nnz) if sp.issparse(X) else int(math.prod(getattr(X, "shape", ())))

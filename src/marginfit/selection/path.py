@@ -16,7 +16,7 @@ from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.grid import check_grid, derive_grid, strongest_first
 from marginfit.selection.parallel import progress
-from marginfit.selection.pipelines import final_model, fit_preprocessing, with_model
+from marginfit.selection.pipelines import final_model, prepare, with_model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,9 +86,8 @@ def fit_path(
     """
     grid, estimator = check_grid(grid), clone(estimator)
     model = final_model(estimator)
-    X = fit_preprocessing(estimator, X, y)
     with using_cores(check_n_jobs(model.n_jobs)):
-        task = model._prepare(X, y, sample_weight)
+        task = prepare(estimator, X, y, sample_weight)
         values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
         with progress(type(model).__name__, len(values), "fit", shown=model.verbose) as advance:
             fits = {}

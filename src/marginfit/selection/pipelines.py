@@ -2,7 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
+
+from marginfit.estimators.base import LinearModel
+
+_SMALL_COPY = 2**23  # entries
 
 
 def final_model(estimator: Any) -> Any:
@@ -30,15 +35,23 @@ def path_parameter(estimator: Any) -> str:
     return str(final_model(estimator)._path_parameter)
 
 
-def fit_preprocessing(estimator: Any, X: Any, y: Any) -> Any:
-    """Fit, in place, the steps before the model, and return what the model is to be given."""
+def prepare(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+    """Fit the preprocessing, in place, and return the model's task."""
+    model, X = final_model(estimator), _fit_preprocessing(estimator, X, y)
+    is_wide = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] > X.shape[0]
+    if is_wide and X.size <= _SMALL_COPY and isinstance(model, LinearModel):
+        X = np.asfortranarray(X)  # a path reads a few columns many times
+    return model._prepare(X, y, sample_weight)
+
+
+def _fit_preprocessing(estimator: Any, X: Any, y: Any) -> Any:
     if not isinstance(estimator, Pipeline):
         return X
     if len(estimator) > 1:
         head = estimator[:-1]
         X = head.fit_transform(X, y)
         estimator.steps[:-1] = head.steps  # a pipeline with a cache fits clones
-    return fit_preprocessing(estimator[-1], X, y)
+    return _fit_preprocessing(estimator[-1], X, y)
 
 
 def preprocess(estimator: Any, X: Any) -> Any:

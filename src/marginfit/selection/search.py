@@ -18,9 +18,9 @@ from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import cores, using_cores
 from marginfit.selection.curve import ValidationCurve, curve_of, first_best, warn_at_edge
 from marginfit.selection.grid import Grid, derive_grid
-from marginfit.selection.parallel import progress, run_all
+from marginfit.selection.parallel import progress, run_all, should_overlap
 from marginfit.selection.path import Path, as_path, walk
-from marginfit.selection.pipelines import final_model, fit_preprocessing
+from marginfit.selection.pipelines import final_model, prepare
 from marginfit.selection.rows import Rows, Split
 from marginfit.selection.scoring import held_out_scorer, name_scoring
 
@@ -40,10 +40,9 @@ class Candidate:
         if isinstance(grid, np.ndarray):
             return cls(estimator, grid)
         probe = clone(estimator)
-        model, X = final_model(probe), fit_preprocessing(probe, rows.X, rows.y)
         with using_cores(check_n_jobs(n_jobs)):
-            task = model._prepare(X, rows.y, rows.weights)
-            return cls(estimator, derive_grid(model, task, grid, depth))
+            task = _prepare(probe, rows)
+            return cls(estimator, derive_grid(final_model(probe), task, grid, depth))
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,19 +89,20 @@ class Search:
         jobs: list[tuple[Any, ...]] = [
             (candidate, rows, split) for candidate in candidates for split in splits
         ]
+        overlap = should_overlap(final_model(candidates[0].estimator), rows.X)
         bar = progress(self.name, len(jobs) + self.refit, "path", shown=self.verbose)
         with bar as advance, warnings.catch_warnings():
             # One warning, below, speaks for all the fits that stop short.
             warnings.filterwarnings("ignore", category=ConvergenceWarning, module=__name__)
             # A lone candidate is sure to win, so its refit need not wait for the scores.
             early = [(candidates[0], rows, None)] * (self.refit and len(candidates) == 1)
-            done = run_all(self._fit, early + jobs, rows.X, n_jobs, advance)
+            done = run_all(self._fit, early + jobs, overlap, n_jobs, advance)
             whole, done = done[: len(early)], done[len(early) :]
             runs = [done[start : start + n_folds] for start in range(0, len(done), n_folds)]
             best, curve = self._choose(candidates, runs, label)
             if self.refit and not whole:
                 last = [(candidates[best], rows, None)]
-                whole = run_all(self._fit, last, rows.X, n_jobs, advance)
+                whole = run_all(self._fit, last, overlap, n_jobs, advance)
         _warn_if_short(self.name, whole + done)
         warn_at_edge(curve, stacklevel=4)
         return Outcome(runs, best, curve, whole[0].path if whole else None)
@@ -148,8 +148,7 @@ class Search:
 
 
 def _prepare(estimator: Any, rows: Rows) -> Any:
-    X = fit_preprocessing(estimator, rows.X, rows.y)
-    return final_model(estimator)._prepare(X, rows.y, rows.weights)
+    return prepare(estimator, rows.X, rows.y, rows.weights)
 
 
 def _warn_if_short(name: str, runs: Sequence[Run]) -> None:

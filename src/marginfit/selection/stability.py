@@ -18,9 +18,9 @@ from marginfit.runtime.arrays import Array, Indices, Mask
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.correlated import correlated_groups
 from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
-from marginfit.selection.parallel import progress, run_all
+from marginfit.selection.parallel import progress, run_all, should_overlap
 from marginfit.selection.path import walk
-from marginfit.selection.pipelines import final_model
+from marginfit.selection.pipelines import final_model, prepare
 from marginfit.selection.rows import Rows
 
 # Meinshausen and Bühlmann pick √(0.8 p) of p columns: at a threshold of 0.9, at most one false
@@ -104,7 +104,8 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         n_jobs = parameters.check_n_jobs(n_jobs)
         jobs = [(self.estimator, rows, half, grid, n_picks) for half in self._halves(rows)]
         with progress(type(self).__name__, len(jobs), "half", shown=self.verbose) as advance:
-            votes = np.array(run_all(_vote, jobs, X, n_jobs, advance))
+            overlap = should_overlap(self.estimator, X)
+            votes = np.array(run_all(_vote, jobs, overlap, n_jobs, advance))
         self.frequencies_ = votes.mean(axis=0)
         self.groups_: list[Indices] = []
         if self.min_correlation is not None:
@@ -161,7 +162,7 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
 def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -> Mask:
     """The unpenalised columns, and the first ``n_picks`` others to enter the path."""
     model, rows = clone(estimator), rows.take(half)
-    task = model._prepare(rows.X, rows.y, None)
+    task = prepare(model, rows.X, rows.y, None)
     if not problems_at(model, task, 1.0)[0].penalty.l1.any():
         raise ValueError(
             f"This {type(model).__name__} has no L1 penalty, so it drops no column. Use Lasso, "
