@@ -42,7 +42,8 @@ def showing_warnings() -> Iterator[list[str]]:
     topics: set[str] = set()
     messages: list[str] = []
 
-    def on_warning(warning: Warning | str, /, *_: Any, **__: Any) -> None:
+    def on_warning(*details: Any, **_: Any) -> None:
+        warning = details[0]
         topic = getattr(warning, "topic", str(warning))
         if topic not in topics:
             topics.add(topic)

@@ -6,8 +6,9 @@ from marginfit.io.dataset import Dataset
 from marginfit.io.messages import warn
 from marginfit.runtime.threads import count_cores
 
-# A fit evaluates the kernel for each pair of rows about this often, at this speed on each core.
-_PASSES = 2.0
+# The scoring fit and the final one evaluate the kernel for each pair of rows about this often,
+# at about this speed on each core.
+_PASSES = 4.0
 _OPERATIONS_PER_SECOND = 2e10
 _OPERATIONS_BESIDE_COLUMNS = 20
 _LONG_SECONDS = 600

@@ -99,7 +99,7 @@ def _parameters(estimator: Any) -> dict[str, Any]:
         given["noise_std"] = getattr(estimator, "noise_std_", None)
         scale = getattr(prior, "scale", None)
         given = {"prior": type(prior).__name__.lower(), "prior_scale": scale} | given
-    if np.ndim(given["C"]) == 0 and given["C"] == np.inf:
+    if given["C"] == np.inf:
         given |= {"penalty": "none", "C": None, "l1_ratio": None}
     return {
         key: _plain(value)
