@@ -18,6 +18,8 @@ _ROUNDOFF_32 = 2.0**-24
 # float32 is left alone on fewer rows than this, and where it would keep too few digits of K.
 _FEWEST_FLOAT32_ROWS = 512
 _LARGEST_FLOAT32_ERROR = 1e-3
+# An exponent that is off by this many roundoffs changes its power by well under a hundredth.
+_MOST_RELATIVE_BLUR = 5e4
 _FLOAT32_SIZES = (1e-6, 1e6)
 # A single fit reads most of a matrix of up to this many rows.
 _MOSTLY_READ = 6000
@@ -34,6 +36,7 @@ class KernelMatrix:
     size: Floats
     blur: Floats
     semidefinite: bool = True
+    blur_is_relative: bool = False
 
     @classmethod
     def computed(cls, kernel: Kernel, X: Any) -> KernelMatrix:
@@ -57,6 +60,7 @@ class KernelMatrix:
             points.size,
             points.blur,
             kernel.is_surely_semidefinite or is_semidefinite(exact, points.diagonal, EPSILON),
+            frame.is_expanded,
         )
 
     @classmethod
@@ -94,12 +98,25 @@ class KernelMatrix:
     def in_float64(self) -> KernelMatrix:
         return replace(self, fast=self.exact)
 
-    def fast_error(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        """A worst-case bound on the error of each sum of ``fast.apply``."""
-        mass = np.abs(weights) * self.size[sources]
-        roundoffs = self.blur[targets] * mass.sum() + self.blur[sources] @ mass
-        bound: Floats = _ROUNDOFF_32 * self.size[targets] * roundoffs
-        return bound
+    def fast_sums(
+        self, sources: Indices, weights: Floats, targets: Indices
+    ) -> tuple[Floats, Floats]:
+        """``fast.apply`` in float32, and a worst-case bound on the error of each sum."""
+        # Each sign is summed apart, which gives K|weights| at no extra cost.
+        above, below = (
+            self.fast.apply(sources[side], np.abs(weights[side]), targets)
+            for side in (weights > 0.0, weights < 0.0)
+        )
+        mass, blur = np.abs(weights) * self.size[sources], self.blur[targets]
+        roundoffs = blur * mass.sum() + self.blur[sources] @ mass
+        if self.blur_is_relative and len(sources):
+            # Rows of more than the usual blur are charged as if their kernel values were 1.
+            usual = min(2.0 * self.blur[sources].mean(), _MOST_RELATIVE_BLUR)
+            unusual = np.maximum(self.blur[sources] - usual, 0.0) @ mass
+            relative = 1.01 * ((blur + usual) * (above + below) + unusual) + 1e-9 * mass.sum()
+            is_small = blur <= _MOST_RELATIVE_BLUR
+            roundoffs = np.where(is_small, np.minimum(roundoffs, relative), roundoffs)
+        return above - below, _ROUNDOFF_32 * self.size[targets] * roundoffs
 
     def exact_noise(self, rows: Indices, weights: Floats) -> Floats:
         """How far float64 rounding can move each entry of K·weights: several standard deviations.

@@ -13,9 +13,6 @@ from marginfit.problem.kernel_matrix import KernelMatrix
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.runtime.arrays import Floats, Indices
 
-# Beyond this error, relative to the scores that the loss asks for, float32 clears too few rows.
-_LARGEST_USEFUL_ERROR = 0.6
-
 
 @dataclass(frozen=True, slots=True)
 class KernelSolution:
@@ -78,31 +75,22 @@ class KernelProblem:
         """
         matrix, loss, support = self.matrix, self.loss, np.flatnonzero(pull)
         sources, weights = self.rows[support], pull[support]
-        rough, error = np.empty(0, np.intp), np.empty(0)
+        scores, error = np.zeros(len(pull)), np.full(len(pull), np.inf)
         if matrix.fast.dtype != np.float64:
-            error = matrix.fast_error(sources, weights, self.rows)
-            # No score lies deeper inside a tube than its half-width.
-            depth = np.minimum(loss.upper - loss.lower, 4.0 * loss.extent) / 4.0
-            rough = np.flatnonzero((pull == 0.0) & (error < _LARGEST_USEFUL_ERROR * depth))
-        scores, pending = np.empty(len(pull)), np.ones(len(pull), bool)
-        if len(rough):
-            scores[rough] = matrix.fast.apply(sources, weights, self.rows[rough])
-            # A ``hint`` at the intercept spares most second looks.
-            pending[rough] = self._clearance(scores, rough, hint) <= error[rough]
-            rough = rough[~pending[rough]]
-        unsure = np.flatnonzero(pending)
+            idle = np.flatnonzero(pull == 0.0)
+            scores[idle], error[idle] = matrix.fast_sums(sources, weights, self.rows[idle])
+        # A ``hint`` at the intercept spares most second looks.
+        is_rough = self._clearance(scores + hint) > error
+        unsure = np.flatnonzero(~is_rough)
         while True:
             scores[unsure] = matrix.exact.apply(sources, weights, self.rows[unsure])
             intercept = best_intercept(loss, scores)
-            is_clear = self._clearance(scores, rough, intercept) > error[rough]
-            if is_clear.all():
+            unsure = np.flatnonzero(is_rough & ~(self._clearance(scores + intercept) > error))
+            if len(unsure) == 0:
                 return scores, intercept
-            unsure, rough = rough[~is_clear], rough[is_clear]
+            is_rough[unsure] = False
 
-    def _clearance(self, scores: Floats, rows: Indices, intercept: float) -> Floats:
-        """How far inside its interval each of these rows lies."""
-        shifted = scores[rows] + intercept
-        inside: Floats = np.minimum(
-            shifted - self.loss.lower[rows], self.loss.upper[rows] - shifted
-        )
+    def _clearance(self, scores: Floats) -> Floats:
+        """How far inside its interval each score lies."""
+        inside: Floats = np.minimum(scores - self.loss.lower, self.loss.upper - scores)
         return inside

@@ -8,7 +8,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from marginfit.problem.kernel_loops import PRODUCT, dense_tile, product_tile, sparse_tile
+from marginfit.problem.kernel_loops import (
+    EXTRA_PANEL_LINES,
+    PRODUCT,
+    dense_tile,
+    product_tile,
+    sparse_tile,
+)
 from marginfit.problem.kernels import WIDE, Frame, Points
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.packs import MOST_LANES, aligned, lanes, whole_packs
@@ -104,7 +110,7 @@ class Tiles:
         self, sources: Indices, targets: Indices, weights: Array, sums: Floats, out: Array, at: int
     ) -> None:
         source, target, frame = self.sources, self.targets, self.frame
-        panel = aligned(source.width + 1, lanes(out), self.dtype)
+        panel = self._panel(source.width)
         if source.columns is None:
             dense_tile(
                 frame.term, frame.degree, frame.factor,
@@ -116,7 +122,6 @@ class Tiles:
         assert target.columns is not None
         assert target.starts is not None
         assert source.starts is not None
-        panel.fill(0.0)
         sparse_tile(
             frame.term, frame.degree, frame.factor,
             target.values, target.columns, target.starts, target.offsets, targets,
@@ -134,8 +139,14 @@ class Tiles:
             rows = sources[start : start + _BLAS_TILE]
             product_tile(
                 self.frame.degree, self.frame.factor, _rows(self.sources.values, rows) @ turned,
-                offsets, self.sources.offsets[rows], weights[start:], sums, out[start:], at,
+                offsets, self.sources.offsets[rows], weights[start : start + _BLAS_TILE],
+                self._panel(0), sums, out[start:], at,
             )  # fmt: skip
+
+    def _panel(self, width: int) -> Array:
+        panel = aligned(width + EXTRA_PANEL_LINES, lanes(self.sources.values), self.dtype)
+        panel.fill(0.0)
+        return panel
 
     def _fill_symmetric(self, rows: Indices, out: Array) -> None:
         """Compute the tiles on and above the diagonal, and mirror them."""

@@ -15,7 +15,7 @@ from marginfit.problem.kernel_loops import (
     SOURCES_PER_SUM,
     SQUARED_DIFFERENCE,
 )
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import Array, Floats
 
 # From this many dense columns on, BLAS multiplies faster than the fused loop.
 WIDE = 96
@@ -68,7 +68,7 @@ class Points:
 
     values: Array
     columns: Array | None
-    starts: Indices | None
+    starts: Array | None
     width: int
     offsets: Array
     diagonal: Floats
@@ -92,9 +92,14 @@ class Frame:
     used_columns: Array | None
 
     @property
+    def is_expanded(self) -> bool:
+        """Whether ‖x − z‖² is taken as ‖x‖² + ‖z‖² − 2x·z. Errors are then relative to K."""
+        return self.term == PRODUCT and self.degree == 0
+
+    @property
     def factor(self) -> float:
-        """What the targets are multiplied by: −2 in ‖x‖² + ‖z‖² − 2x·z."""
-        return -2.0 if self.term == PRODUCT and self.degree == 0 else 1.0
+        """What the targets are multiplied by."""
+        return -2.0 if self.is_expanded else 1.0
 
     def place(self, X: Any) -> Points:
         """A float64 copy of a dense array or of a CSR matrix without repeated entries."""
@@ -118,7 +123,7 @@ class Frame:
         norms = np.bincount(np.repeat(np.arange(X.shape[0]), counts), sizes, X.shape[0])
         if self.used_columns is not None:
             X = X[:, self.used_columns]
-        layout = X.data, X.indices.astype(np.uint32), X.indptr.astype(np.intp), X.shape[1]
+        layout = X.data, X.indices.astype(np.uint32), X.indptr.astype(np.uintp), X.shape[1]
         return Points(*layout, *self._describe(norms.astype(np.float64), counts, True))
 
     def _describe(

@@ -25,7 +25,7 @@ _SMALLEST_SET, _LARGEST_SET, _SET_PER_FREE_ROW = 256, 1024, 1.5
 _WHOLE_SET = 1.5
 _ANCHOR_SHARE = 0.5
 # The factor by which SMO reduces a set's violation: at p = 1, and where more rows are free.
-_REDUCTION, _CURVED_REDUCTION = 0.1, 0.2
+_REDUCTION, _CURVED_REDUCTION = 0.01, 0.2
 # On fewer rows an opening pass does not pay, nor does setting rows aside in the first rounds.
 _MANY_ROWS, _FIRST_ROUNDS = 4000, 8
 # A row is settled if its score would have to move by this share of the violation to matter.
