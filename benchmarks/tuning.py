@@ -100,7 +100,7 @@ def measure(request: str, module_name: str, cores: int) -> dict[str, Any]:
     X, y = (np.load(file)[key] for key in "Xy") if file else case.generate()
     X, y = scale(X.astype(np.float64)), y.astype(np.float64)
     folds = list(case.splitter(N_FOLDS, shuffle=True, random_state=0).split(X, y))
-    few = np.random.default_rng(0).permutation(len(y))[:200]
+    few = np.random.default_rng(0).permutation(len(y))[:800]
     case.search(module, X[few, :20], y[few], N_FOLDS, cores)
     times: list[float] = []
     while len(times) < MOST_REPEATS and sum(times) < SECONDS_FOR_REPEATS:

@@ -63,7 +63,7 @@ def test_the_curve_shows_the_error_its_band_and_the_choice(ax, make_data):
     assert_allclose(lines["held-out mean"].get_ydata(), mean[::-1])
     assert lines[f"chosen: {model.alpha_:.3g}"].get_xdata()[0] == model.alpha_
     assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(max(mean + error))
-    assert ax.get_ylabel() == "mean squared error (lower is better)"
+    assert ax.get_ylabel() == "mean squared error\n(lower is better)"
 
 
 @pytest.mark.parametrize("plot", [plot_path, plot_validation_curve])

@@ -23,7 +23,8 @@ class _SquaredErrorCV(RegressorMixin, TunedLinearModel):
         rows = self._rows(X, y, sample_weight)
         rows = Rows(rows.X, inputs.check_targets(self, rows.X, rows.y), rows.weights)
         candidates = [Candidate.of(model, grid, rows, self.n_jobs, depth) for model in models]
-        search = Search(type(self).__name__, "neg_mean_squared_error", self.n_jobs, self.verbose)
+        name, scoring = type(self).__name__, "neg_mean_squared_error"
+        search = Search(name, scoring, self.n_jobs, self.verbose, stacklevel=5)
         outcome = search.run(candidates, rows, rows.splits(self.cv, self, groups))
         best = outcome.winner
         self._adopt(best, outcome.path, outcome.curve)

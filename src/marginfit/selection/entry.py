@@ -38,7 +38,7 @@ class NullModel:
         design, penalty, free = problem.design, problem.penalty, problem.penalty.free_columns
         coef, intercept = problem.split(problem.zero_weights())
         if len(free) == 0:
-            scores = np.zeros((design.n_rows, *problem.loss.score_shape))
+            scores = design.storage.zeros(problem.loss.score_shape)
             loss, pull, _ = problem.loss.expand(scores)
         else:
             none = Penalty(penalty.l1[free], penalty.l2[free], penalty.positive[free])

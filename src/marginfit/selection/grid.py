@@ -116,7 +116,8 @@ def _strength_range(problem: LinearProblem, null: NullModel, n_rows: float) -> t
 def _row_curvatures(problem: LinearProblem, null: NullModel) -> Floats:
     """Those of a parabola with the null model's loss and pull: a hinge has none of its own."""
     cost = problem.loss.cost
-    rows: Floats = (null.pull.T**2 / cost).sum() / (2.0 * null.loss) * cost
+    per_score = cost if null.pull.ndim == 1 else cost[:, None]
+    rows: Floats = (null.pull**2 / per_score).sum() / (2.0 * null.loss) * cost
     return rows
 
 

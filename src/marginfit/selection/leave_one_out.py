@@ -68,7 +68,7 @@ def _by_rows(task: LinearTask, roots: Floats, targets: Floats, alphas: Floats) -
     """I − H = alpha · U (Λ + alpha)⁻¹ Uᵀ, in which nothing cancels even if the fit is exact."""
     design, free = task.design, task.factor == 0.0
     scale = np.divide(1.0, task.factor, out=np.zeros(len(free)), where=~free)
-    gram = design.storage.row_gram(scale[: design.n_features]) * roots * roots[:, None]
+    gram = design.local.row_gram(scale[: design.n_features]) * roots * roots[:, None]
     if free.any():
         fixed = design.take_columns(np.flatnonzero(free)).dense_rows(0, design.n_rows)
         fixed = fixed * roots[:, None]

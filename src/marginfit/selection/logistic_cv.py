@@ -148,6 +148,16 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         scorer = get_scorer(self._scoring() or "accuracy")
         return call_scorer(scorer, self._best(), Rows(X, y, sample_weight))
 
+    def sparsify(self) -> Self:
+        """Keep ``coef_`` as a sparse matrix, which saves memory when most weights are zero."""
+        self.coef_ = self._best().sparsify().coef_
+        return self
+
+    def densify(self) -> Self:
+        """Undo ``sparsify``."""
+        self.coef_ = self._best().densify().coef_
+        return self
+
     def _scoring(self) -> Any:
         return "neg_log_loss" if self.scoring == "warn" else self.scoring
 

@@ -85,7 +85,7 @@ def plot_validation_curve(search: Any, ax: Axes | None = None) -> Axes:
             curve.grid[shown], mean - error, mean + error, label="± 1 standard error", **band
         )
     name = curve.scoring.removeprefix("neg_").replace("_", " ").replace("r2", "R²")
-    ax.set_ylabel(f"{name} ({'lower' if is_loss else 'higher'} is better)", **_AS_TEXT)
+    ax.set_ylabel(f"{name}\n({'lower' if is_loss else 'higher'} is better)", **_AS_TEXT)
     _mark_choice(ax, curve)
     _legend(ax)
     return ax

@@ -82,6 +82,7 @@ class Search:
     rule: str = "min"
     refit: bool = True
     keep_paths: bool = False  # those of the folds
+    stacklevel: int = 4  # of the user's call, seen from a function that ``run`` calls
 
     def run(self, candidates: Sequence[Candidate], rows: Rows, splits: Sequence[Split]) -> Outcome:
         label = name_scoring(candidates[0].estimator, self.scoring)
@@ -103,8 +104,8 @@ class Search:
             if self.refit and not whole:
                 last = [(candidates[best], rows, None)]
                 whole = run_all(self._fit, last, overlap, n_jobs, advance)
-        _warn_if_short(self.name, whole + done)
-        warn_at_edge(curve, stacklevel=4)
+        _warn_if_short(self.name, whole + done, self.stacklevel)
+        warn_at_edge(curve, self.stacklevel)
         return Outcome(runs, best, curve, whole[0].path if whole else None)
 
     def _fit(self, candidate: Candidate, rows: Rows, split: Split | None) -> Run:
@@ -151,7 +152,7 @@ def _prepare(estimator: Any, rows: Rows) -> Any:
     return prepare(estimator, rows.X, rows.y, rows.weights)
 
 
-def _warn_if_short(name: str, runs: Sequence[Run]) -> None:
+def _warn_if_short(name: str, runs: Sequence[Run], stacklevel: int) -> None:
     if n_short := sum(run.n_short for run in runs):
         gaps = np.concatenate([run.gaps for run in runs])
         warnings.warn(
@@ -159,5 +160,5 @@ def _warn_if_short(name: str, runs: Sequence[Run]) -> None:
             f"gaps of up to {gaps.max():.2g}. Raise max_iter, loosen tol, standardise the columns "
             "or drop the weakest penalties from the grid. A single fit will name the cause.",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=stacklevel,
         )
