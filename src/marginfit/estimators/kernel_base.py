@@ -21,7 +21,7 @@ from marginfit.problem.certificate import combine
 from marginfit.problem.kernel_cache import Stored
 from marginfit.problem.kernel_problem import KernelSolution
 from marginfit.problem.kernel_tiles import Gram
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.effort import Effort
 
@@ -137,7 +137,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         self._coef = np.array([each.coef for each in solutions]) if task.matrix is None else None
         self._kernel, self._fitted_C = task.kernel, C
         self._store(task, parts, solutions, [effort.iterations for effort in efforts])
-        warn_if_short(name, self.certificate_, tol, _advice(task, solutions, efforts, tol))
+        warn_if_short(name, self.certificate_, tol, _advice(task, C, solutions, efforts, tol))
         return self
 
     def _store_support(self, task: KernelTask, rows: Indices, dual_coef: Floats) -> None:
@@ -201,7 +201,11 @@ def _dense(values: Any) -> Floats:
 
 
 def _advice(
-    task: KernelTask, solutions: Sequence[KernelSolution], efforts: Sequence[Effort], tol: float
+    task: KernelTask,
+    C: float,
+    solutions: Sequence[KernelSolution],
+    efforts: Sequence[Effort],
+    tol: float,
 ) -> str:
     """The likely cause, should the fit have stopped short."""
     matrix = task.matrix
@@ -214,7 +218,8 @@ def _advice(
     if any(effort.is_spent for effort in efforts):
         return f"It used all of max_iter={efforts[0].max_iter}: raise that, or loosen tol."
     scale = "Scale the columns, for example with StandardScaler, lower C or loosen tol."
-    if matrix is not None and max(solution.noise for solution in solutions) > 0.1 * tol:
+    noise = max(solution.noise for solution in solutions)
+    if matrix is not None and max(noise, EPSILON * C * matrix.diagonal.max()) > 0.1 * tol:
         return (
             f"Kernel values reach {matrix.diagonal.max():.1g}, and at this C their rounding in "
             f"float64 is more than tol allows. {scale}"

@@ -20,6 +20,7 @@ _FEWEST_FLOAT32_ROWS = 512
 _LARGEST_FLOAT32_ERROR = 1e-3
 # An exponent that is off by this many roundoffs changes its power by well under a hundredth.
 _MOST_RELATIVE_BLUR = 5e4
+_LARGEST_SIZE = 1e140
 _FLOAT32_SIZES = (1e-6, 1e6)
 # A single fit reads most of a matrix of up to this many rows.
 _MOSTLY_READ = 6000
@@ -42,7 +43,7 @@ class KernelMatrix:
     def computed(cls, kernel: Kernel, X: Any) -> KernelMatrix:
         frame = kernel.frame(X)
         points = frame.place(X)
-        if not np.isfinite(points.size.max() ** 2 * points.blur.max()):
+        if not (points.size.max() < _LARGEST_SIZE and np.isfinite(points.blur.max())):
             raise ValueError(
                 f"The {kernel.name} kernel overflows on this X. "
                 "Scale the columns, for example with StandardScaler, or lower gamma or degree."

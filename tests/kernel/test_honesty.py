@@ -1,0 +1,147 @@
+"""A fit always ends, and its certificate tells the truth, however hard the problem."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel, sigmoid_kernel
+
+from marginfit import SVC, SVR, LinearSVC
+from marginfit.problem.definiteness import is_semidefinite
+from marginfit.problem.kernel_cache import Stored
+from marginfit.problem.kernel_matrix import KernelMatrix
+from marginfit.problem.kernel_problem import KernelProblem
+from marginfit.problem.kernels import Kernel
+from marginfit.problem.power_loss import PowerLoss
+from marginfit.solvers.effort import Effort
+from marginfit.solvers.kernel_choose import solve_kernel
+
+
+def in_float32(kernel, X, y, C, p):
+    matrix = KernelMatrix.computed(kernel, X)
+    loss = PowerLoss.hinge(y, np.full(len(y), C), p)
+    return KernelProblem(replace(matrix, fast=matrix.exact.in_float32()), np.arange(len(y)), loss)
+
+
+@pytest.mark.parametrize("p", [1.0, 1.5])
+@pytest.mark.parametrize(
+    ("kernel", "shift", "C", "tol"),
+    [(Kernel("rbf", 0.3), 0.0, 300.0, 1e-9), (Kernel("poly", 1.0, 2, 1.0), 6.0, 1.0, 1e-5)],
+)
+def test_float32_tiles_that_are_too_coarse_leave_the_certificate_true(
+    curved, reference, kernel, shift, C, tol, p
+):
+    X, _, y = curved(300)
+    X += shift
+    gram = rbf_kernel(X, gamma=0.3) if kernel.name == "rbf" else polynomial_kernel(X, X, 2, 1.0)
+    problem, truth = in_float32(kernel, X, y, C, p), reference(gram, y, C, p)
+    solution = solve_kernel(problem, tol, Effort(1000), None)
+    truth.confirm(solution.pull, solution.intercept, solution.certificate, tol)
+    rough = problem.fast_scores(solution.pull)
+    blurred = solution.pull @ rough / 2.0 + problem.loss.value(rough + solution.intercept)
+    assert abs(blurred / solution.certificate.primal - 1.0) > tol
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_judge_is_not_misled_by_any_pull_or_hint(curved, reference, seed):
+    X, _, y = curved(200, seed=seed)
+    random = np.random.default_rng(seed)
+    pull = 3.0 * random.normal(size=200) * (random.random(200) < 0.3)
+    problem = in_float32(Kernel("rbf", 0.3), X, y, 2.0, 1.0)
+    solution, _ = problem.judge_with_scores(pull, 1e-4, "", hint=5.0 * random.normal())
+    truth, certificate = reference(rbf_kernel(X, gamma=0.3), y, 2.0), solution.certificate
+    assert not certificate.converged
+    assert certificate.primal == pytest.approx(
+        truth.primal(solution.pull, solution.intercept), 1e-13
+    )
+    assert certificate.dual <= max(truth.dual(solution.pull), 0.0)
+
+
+@pytest.mark.parametrize("p", [1, 1.5])
+def test_linear_kernel_in_raw_units_reaches_the_optimum(curved, p):
+    X, _, y = curved(200)
+    X = X * [1e4, 1.0, 30.0, 1e3] + [5e4, 0.0, 100.0, 1e9]
+    model = SVC(kernel="linear", p=p, tol=1e-6).fit(X, y)
+    slack = np.maximum(1.0 - y * model.decision_function(X), 0.0)
+    objective = np.sum(model.coef_**2) / 2.0 + np.sum(slack**p)
+    assert objective == pytest.approx(LinearSVC(p=p, tol=1e-9).fit(X, y).certificate_.dual, 2e-6)
+
+
+@pytest.mark.parametrize(("n_rows", "p"), [(100, 1), (100, 2), (1500, 1)])
+def test_polynomial_kernel_on_uncentred_columns_reaches_the_optimum(curved, reference, n_rows, p):
+    X, _, y = curved(n_rows, 2)
+    X = 2.0 * X + [8.0, 12.0]
+    model = SVC(kernel="poly", gamma=1.0, coef0=1.0, p=p, tol=1e-4).fit(X, y)
+    reference(polynomial_kernel(X, gamma=1.0), y, 1.0, p).confirm_model(model)
+    assert "Newton" in model.certificate_.solver
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_a_huge_C_gives_the_hard_margin(curved, reference, p):
+    X, _, y = curved(120)
+    model = SVC(C=1e12, p=p, gamma=1.0).fit(X, y)
+    reference(rbf_kernel(X, gamma=1.0), y, 1e12, p).confirm_model(model)
+
+
+def test_a_hopeless_problem_ends_and_names_the_cause(curved):
+    X, _, y = curved(100, 3)
+    with pytest.warns(ConvergenceWarning, match="Kernel values reach.*Scale the columns"):
+        model = SVC(kernel="poly", gamma=1.0, degree=4).fit(1e3 * X + 1e4, y)
+    assert not model.certificate_.converged
+    assert model.fit_status_ == 1
+
+
+@pytest.mark.parametrize("max_iter", [0, 1])
+def test_a_spent_budget_warns_with_true_bounds(curved, reference, max_iter):
+    X, y, _ = curved(600)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = SVR(C=100.0, gamma=0.3, max_iter=max_iter).fit(X, y)
+    truth = reference(rbf_kernel(X, gamma=0.3), y, 100.0, 1.0, 0.1)
+    primal = truth.primal(truth.pull(model), model.intercept_[0])
+    assert model.certificate_.primal == pytest.approx(primal)
+    assert model.n_iter_ == max_iter
+
+
+def with_one_negative_eigenvalue(X):
+    values, vectors = np.linalg.eigh(rbf_kernel(X, gamma=0.3))
+    values[0] = -1e-5
+    return (vectors * values) @ vectors.T
+
+
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        with_one_negative_eigenvalue,
+        sigmoid_kernel,
+        lambda X: -rbf_kernel(X),
+        lambda X: rbf_kernel(X) + 0.01 * np.triu(np.ones(len(X)), 1),
+    ],
+)
+def test_an_indefinite_kernel_is_never_certified(curved, spoil, p):
+    X, _, y = curved(80)
+    for kernel, data in [("precomputed", spoil(X)), (lambda A, _: spoil(A), X)]:
+        with pytest.warns(ConvergenceWarning, match="not positive semidefinite"):
+            model = SVC(kernel=kernel, p=p, tol=0.5).fit(data, y)
+        assert not model.certificate_.converged
+        assert model.certificate_.dual == 0.0
+
+
+def test_a_negative_coef0_is_not_certified(curved):
+    X, _, y = curved(80)
+    with pytest.warns(ConvergenceWarning, match="coef0"):
+        SVC(kernel="poly", coef0=-1.0).fit(X, y)
+
+
+def test_a_negative_direction_across_a_large_matrix_is_found(curved):
+    gram = rbf_kernel(curved(2600, 30)[0], gamma=0.3)
+    assert is_semidefinite(Stored(gram), gram.diagonal(), 2e-16)
+    gram[0, 1] = gram[1, 0] = 1.5
+    assert not is_semidefinite(Stored(gram), gram.diagonal(), 2e-16)
+
+
+def test_a_singular_kernel_rounded_to_float32_is_still_certified(curved):
+    X, _, y = curved(200)
+    X = X.astype(np.float32)
+    assert SVC(kernel="precomputed").fit(X @ X.T, y).certificate_.converged
