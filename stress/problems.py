@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.metrics.pairwise import rbf_kernel
 
 MODELS = {
     "LinearSVC": 4,
@@ -44,7 +45,7 @@ class Problem:
     def stored(self):
         """X as the estimator is to receive it."""
         if self.params.get("kernel") == "precomputed":
-            return self.X @ self.X.T
+            return rbf_kernel(self.X - self.X.mean(axis=0), gamma=self.params["gamma"])
         return STORAGES[self.storage](self.X)
 
     def __str__(self):

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from marginfit.estimators import inputs
+from marginfit.estimators import dask_inputs, inputs
+from marginfit.estimators.dask_inputs import is_dask, over_blocks
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.estimators.parameters import check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
@@ -122,11 +123,13 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):
+    @over_blocks
     def decision_function(self, X: Any) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @over_blocks
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
         scores = self.decision_function(X)
@@ -147,6 +150,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> LinearTask:
+        if is_dask(X):
+            return self._prepare_blocks(*dask_inputs.line_up(self, X, y, sample_weight))
         X = inputs.check_features(self, X, reset=True, finite=False)
         classes, codes = inputs.encode_labels(self, X, y)
         weights = inputs.check_sample_weight(sample_weight, X.shape[0])
@@ -157,8 +162,20 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         self.classes_ = classes
         return task
 
+    def _prepare_blocks(self, X: Any, y: Any, weights: Any) -> LinearTask:
+        """Classes are weighed from their totals, as if each were one row."""
+        classes, codes, totals = dask_inputs.encode_labels(y, weights)
+        each = np.arange(len(classes))
+        factors = inputs.weigh_classes(self.class_weight, classes, each, totals)
+        classes, renumbered = inputs.weighted_classes(classes, each, totals * factors)
+        weights = weights * dask_inputs.look_up(factors, codes)
+        task = LinearTask.of(self, X, dask_inputs.look_up(renumbered, codes), weights)
+        self.classes_ = classes
+        return task
+
 
 class LinearRegressor(RegressorMixin, LinearModel):
+    @over_blocks
     def predict(self, X: Any) -> Floats:
         """X @ coef_.T + intercept_."""
         return self._scores(X)
@@ -169,6 +186,10 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return tags
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> LinearTask:
+        if is_dask(X):
+            X, y, weights = dask_inputs.line_up(self, X, y, sample_weight)
+            targets = dask_inputs.check_targets(y, several=self._shares_hessian)
+            return LinearTask.of(self, X, targets, weights)
         X = inputs.check_features(self, X, reset=True, finite=False)
         targets = inputs.check_targets(self, X, y, several=self._shares_hessian)
         weights = inputs.check_sample_weight(sample_weight, X.shape[0])

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from marginfit.estimators import dask_inputs
 from marginfit.estimators.inputs import store
 from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.progress import Reporter
 from marginfit.matrix.design import Design
+from marginfit.matrix.row_array import RowArray
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.penalty import Penalty
 from marginfit.problem.power_loss import PowerLoss
@@ -49,17 +51,26 @@ class LinearTask:
             factor[: X.shape[1]] = _check_penalty_factor(estimator.penalty_factor, X.shape[1])
         if intercept:
             factor[-1], positive[-1] = 0.0, False
-        if not row_weights.min() > 0.0:
-            store(X, centre=False)  # rows that are left out must still be valid
-            kept = np.flatnonzero(row_weights)
-            X, targets, row_weights = X[kept], targets[kept], row_weights[kept]
-        design = Design(store(X, centre=intercept), intercept)
+        has_unweighted = not row_weights.min() > 0.0
+        if isinstance(X, RowArray):
+            if has_unweighted:
+                X, targets, row_weights = dask_inputs.drop_unweighted(X, targets, row_weights)
+            design = Design(dask_inputs.store(X, centre=intercept), intercept)
+        else:
+            if has_unweighted:
+                store(X, centre=False)  # rows that are left out must still be valid
+                kept = np.flatnonzero(row_weights)
+                X, targets, row_weights = X[kept], targets[kept], row_weights[kept]
+            design = Design(store(X, centre=intercept), intercept)
         return cls(design, targets, row_weights, factor, positive)
 
     @cached_property
     def centred_targets(self) -> list[tuple[Floats, float]]:
         """Each numeric target less its offset, and that offset."""
-        columns = self.targets.reshape(self.design.n_rows, -1).T
+        targets = self.targets
+        columns = (
+            [targets] if targets.ndim == 1 else [targets[:, k] for k in range(targets.shape[1])]
+        )
         offsets = [_mean(column, self.row_weights) * self.design.intercept for column in columns]
         return [(column - offset, offset) for column, offset in zip(columns, offsets, strict=True)]
 
@@ -81,7 +92,8 @@ class LinearTask:
     def penalty(self, strength: float, l1_ratio: float, n_scores: int = 1) -> Penalty:
         factor, positive = self.factor, self.positive
         if n_scores > 1:
-            factor, positive = (np.repeat(a[:, None], n_scores, axis=1) for a in (factor, positive))
+            factor = np.repeat(factor[:, None], n_scores, axis=1)
+            positive = np.repeat(positive[:, None], n_scores, axis=1)
         return Penalty.of(strength * l1_ratio, strength * (1.0 - l1_ratio), factor, positive)
 
     def solve(
@@ -117,7 +129,8 @@ class LinearTask:
 
 def _mean(values: Floats, weights: Floats) -> float:
     """Measured from the first value, so that a constant is its own mean exactly."""
-    return float(values[0] + (values - values[0]) @ weights / weights.sum())
+    first = values[0]
+    return float(first + (values - first) @ weights / weights.sum())
 
 
 def _check_penalty_factor(penalty_factor: Any, n_features: int) -> Floats:

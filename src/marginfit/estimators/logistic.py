@@ -8,6 +8,7 @@ from scipy.special import log_expit, log_softmax
 
 from marginfit.estimators import parameters
 from marginfit.estimators.base import LinearClassifier
+from marginfit.estimators.dask_inputs import over_blocks
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.logistic import LogisticLoss
@@ -80,10 +81,12 @@ class LogisticRegression(LinearClassifier):
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
 
+    @over_blocks
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of each class's probability, in the order of ``classes_``."""
         return log_probabilities(self.decision_function(X))
 
+    @over_blocks
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, in the order of ``classes_``."""
         return np.exp(self.predict_log_proba(X))

@@ -15,6 +15,7 @@ from marginfit.matrix.dense_kernels import (
     tile_from_rows,
 )
 from marginfit.matrix.storage import Segments
+from marginfit.matrix.triangle import triangle_of
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 
@@ -118,6 +119,12 @@ class Dense:
             return gram
 
         return sum_of_stripes(stripe, self.shape[1], self.n_entries * n_rows / _BLAS_SPEEDUP)
+
+    def triangle(self, roots: Floats, *, ones: bool) -> Floats:
+        return triangle_of(self.dense_rows, roots, ones=ones)
+
+    def zeros(self, trailing: tuple[int, ...]) -> Floats:
+        return np.zeros((self.shape[0], *trailing))
 
     def take_columns(self, columns: Indices) -> Dense:
         lines = self._lines.take(columns, axis=int(self._by_rows))

@@ -7,7 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from marginfit.matrix.storage import Storage
+from marginfit.matrix.dense import Dense
+from marginfit.matrix.sparse import Sparse
+from marginfit.matrix.storage import LocalStorage, Storage
 from marginfit.runtime.arrays import Floats, Indices
 
 
@@ -37,6 +39,15 @@ class Design:
         """The columns' squared norms, with 1 for an empty column."""
         return np.where(self.norms > 0.0, self.norms**2, 1.0)
 
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.storage, Dense | Sparse)
+
+    @property
+    def local(self) -> LocalStorage:
+        assert isinstance(self.storage, Dense | Sparse)
+        return self.storage
+
     def matvec(self, weights: Floats) -> Floats:
         scores = self.storage.matvec(weights[: self.n_features])
         if self.intercept:
@@ -61,7 +72,7 @@ class Design:
         return Design(self.storage.take_columns(columns[: len(columns) - intercept]), intercept)
 
     def dense_rows(self, start: int, stop: int) -> Floats:
-        rows = self.storage.dense_rows(start, stop)
+        rows = self.local.dense_rows(start, stop)
         return np.column_stack([rows, np.ones(len(rows))]) if self.intercept else rows
 
     def _with_last(self, features: Floats, last: Floats | np.float64) -> Floats:

@@ -68,3 +68,9 @@ def add_segment(
         first = np.uint64(start)
         for k in range(vector.size):
             vector[k] += factor * values[first + np.uint64(k)]
+
+
+@helper
+def position(positions: Array | None, first: np.uint64, k: np.uint64) -> np.uint64:
+    """Where entry k lies in the segment that begins at ``first``."""
+    return k - first if positions is None else np.uint64(positions[k])

@@ -11,10 +11,10 @@ import scipy.sparse as sp
 
 from marginfit.matrix.compressed import Compressed
 from marginfit.matrix.storage import Segments
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.matrix.triangle import triangle_of
+from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.runtime.threads import side_by_side
 
-# A column whose mean is this many times its range loses too many digits unless it is centred.
 _DISTANT_ORIGIN = 4.0
 _ROWS_INSPECTED = 8
 _TRANSPOSING_WORK = 8.0
@@ -37,6 +37,17 @@ class Sparse:
             stored = Compressed(canonical_copy(matrix))
         sparse = cls(stored, np.zeros(matrix.shape[1]))
         return sparse._with_full_columns_centred() if centre else sparse
+
+    @classmethod
+    def less(cls, stored: Compressed, offsets: Floats) -> Sparse:
+        """A matrix less some offsets, which must be zero for every column that has a gap."""
+        if offsets.any():
+            matrix = stored.matrix
+            by_rows = matrix.format == "csr"
+            shift = offsets[matrix.indices] if by_rows else offsets.repeat(np.diff(matrix.indptr))
+            values = np.subtract(matrix.data[: len(shift)], shift, out=shift)
+            stored = Compressed(type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape))
+        return cls(stored, offsets)
 
     @property
     def rows(self) -> Compressed:
@@ -96,6 +107,12 @@ class Sparse:
     def row_gram(self, scale: Floats) -> Floats:
         return self.columns.outer_products(scale)
 
+    def triangle(self, roots: Floats, *, ones: bool) -> Floats:
+        return triangle_of(self.dense_rows, roots, ones=ones)
+
+    def zeros(self, trailing: tuple[int, ...]) -> Floats:
+        return np.zeros((self.shape[0], *trailing))
+
     def take_columns(self, columns: Indices) -> Sparse:
         part = self._forms.get("csc", self._stored).matrix[:, columns]
         return Sparse(Compressed(part), self.offsets[columns])
@@ -137,16 +154,14 @@ class Sparse:
         candidates = matrix[:, full]
         low = candidates.min(axis=0).toarray().ravel().astype(np.float64)
         high = candidates.max(axis=0).toarray().ravel().astype(np.float64)
-        distant = np.abs(low + high) / 2.0 > _DISTANT_ORIGIN * (high - low)
-        if not distant.any():
-            return self
-        offsets = np.zeros(self.shape[1])
-        offsets[full[distant]] = ((low + high) / 2.0)[distant]
-        by_rows = matrix.format == "csr"
-        shift = offsets[matrix.indices] if by_rows else np.repeat(offsets, np.diff(matrix.indptr))
-        values = np.subtract(matrix.data[: len(shift)], shift, out=shift)
-        centred = type(matrix)((values, matrix.indices, matrix.indptr), shape=matrix.shape)
-        return Sparse(Compressed(centred), offsets)
+        middle, offsets = (low + high) / 2.0, np.zeros(self.shape[1])
+        offsets[full] = middle * is_distant(middle, high - low)
+        return self.less(self._stored, offsets)
+
+
+def is_distant(origin: Floats, spread: Floats) -> Mask:
+    """Whether a column loses too many digits unless it is centred."""
+    return np.abs(origin) > _DISTANT_ORIGIN * spread
 
 
 def canonical_copy(matrix: Any) -> Any:

@@ -56,10 +56,20 @@ class Storage(Protocol):
 
     def gram_diagonal(self, curvature: Floats) -> Floats: ...
 
-    def row_gram(self, scale: Floats) -> Floats:
-        """X diag(scale) Xᵀ, for scale ≥ 0."""
+    def triangle(self, roots: Floats, *, ones: bool) -> Floats:
+        """The R of a QR factorisation of diag(roots)·X, after a first column of ``ones`` if asked."""
+
+    def zeros(self, trailing: tuple[int, ...]) -> Floats:
+        """Zeros with one entry of this shape for each row, stored as the rows are."""
 
     def take_columns(self, columns: Indices) -> Self: ...
+
+
+class LocalStorage(Storage, Protocol):
+    """A storage in this process, which also serves methods that visit rows or columns singly."""
+
+    def row_gram(self, scale: Floats) -> Floats:
+        """X diag(scale) Xᵀ, for scale ≥ 0."""
 
     def dense_rows(self, start: int, stop: int) -> Floats:
         """A short run of rows, as a new dense array."""

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from marginfit.matrix.design import Design
+from marginfit.matrix.row_array import by_rows
 from marginfit.runtime.arrays import Floats
 
 
@@ -34,6 +35,7 @@ class SoftmaxCurvature:
     def diagonal(self) -> Floats:
         return self.cost[:, None] * self.probabilities * (1.0 - self.probabilities)
 
+    @by_rows("rows")
     def apply(self, change: Floats) -> Floats:
         mean = np.einsum("ik,ik->i", self.probabilities, change)
         result: Floats = change - mean[:, None]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.problem.curvature import RowCurvature
+from marginfit.matrix.row_array import by_rows, kept
 from marginfit.problem.loss import Expansion
 from marginfit.problem.power_loss import PowerLoss, shortfall
 from marginfit.problem.power_prox import closed_prox, log_prox_start, log_prox_step
@@ -32,16 +32,20 @@ class Envelope:
 
     @classmethod
     def around(cls, loss: PowerLoss, multipliers: Floats, stiffness: float) -> Envelope:
-        return cls(loss, stiffness, multipliers / (stiffness * loss.cost))
+        return cls(loss, stiffness, kept(multipliers / (stiffness * loss.cost)))
 
     def expand(self, scores: Floats) -> Expansion:
+        return Expansion.of_rows(*self._terms(scores))
+
+    @by_rows("sum", "rows", "rows")
+    def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
         loss, pull, curvature = self.loss, np.empty_like(scores), np.empty_like(scores)
         rows = scores, self.lean, loss.lower, loss.upper, loss.cost, pull, curvature
         if loss.p == 1.0:
             value = _expand_box(self.stiffness, *rows)
         else:
             value = _expand_power(loss.p, self.stiffness, *rows, np.empty((3, _BATCH)))
-        return Expansion(value, pull, RowCurvature(curvature))
+        return value, pull, curvature
 
 
 @kernel

@@ -39,6 +39,10 @@ class LinearProblem:
     penalty: Penalty
     target_offset: float = 0.0
 
+    @property
+    def is_least_squares(self) -> bool:
+        return isinstance(self.loss, PowerLoss) and self.loss.is_least_squares
+
     def zero_weights(self) -> Floats:
         return np.zeros(self.penalty.l1.shape)
 
@@ -60,6 +64,23 @@ class LinearProblem:
 
     def objective(self, weights: Floats, scores: Floats) -> float:
         return self.loss.value(scores) + self.penalty.value(weights)
+
+    def doubt(self, weights: Floats, scores: Floats, objective: float, negligible: float) -> float:
+        """How much rounding in the scores may hide of the loss, or 0 if that is ``negligible``.
+
+        It matters with a hard margin, where C times one rounding error can exceed ``tol``, and
+        where large weights cancel.
+        """
+        reach = float((self.design.norms @ np.abs(weights)).max()) / np.sqrt(self.design.n_rows)
+        blur = EPSILON * reach
+        p = self.loss.p if isinstance(self.loss, PowerLoss) else 1.0
+        most_pull = p * self._total_cost ** (1.0 / p) * objective ** (1.0 - 1.0 / p)  # by Hölder
+        if not negligible < blur * most_pull < np.inf:
+            return 0.0
+        value, pull, _ = self.loss.expand(scores)
+        on_kinks = self.loss.value(scores + blur) + self.loss.value(scores - blur) - 2.0 * value
+        doubt = max(on_kinks, 0.0) + blur * float(np.sqrt(np.vdot(pull, pull)))
+        return doubt if doubt > negligible + 8.0 * EPSILON * value else 0.0
 
     def dual_point(self, pull: Floats, weights: Floats) -> DualPoint | None:
         """Make a pull feasible and evaluate it. None if no feasible point was found near it."""
@@ -98,6 +119,10 @@ class LinearProblem:
     def _highest_perfect_level(self) -> float:
         extent = self.loss.extent if isinstance(self.loss, PowerLoss) else 0.0
         return self.loss.rounding_level(2.0 * abs(self.target_offset) + _FARTHEST_ORIGIN * extent)
+
+    @cached_property
+    def _total_cost(self) -> float:
+        return float(self.loss.cost.sum())
 
     @cached_property
     def _free_design(self) -> Design:

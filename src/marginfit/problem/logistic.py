@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from marginfit.matrix.row_array import by_rows
 from marginfit.problem.curvature import RowCurvature
 from marginfit.problem.loss import Expansion
 from marginfit.runtime.arrays import Floats
@@ -26,10 +27,15 @@ class LogisticLoss:
         return self.expand(scores).value
 
     def expand(self, scores: Floats) -> Expansion:
+        return Expansion.of_rows(*self._terms(scores))
+
+    @by_rows("sum", "rows", "rows")
+    def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
         pull, curvature = np.empty_like(scores), np.empty_like(scores)
         value = _expand(scores, self.signs, self.cost, pull, curvature)
-        return Expansion(value, pull, RowCurvature(curvature))
+        return value, pull, curvature
 
+    @by_rows("sum")
     def dual_value(self, pull: Floats) -> float:
         """The entropy Σ cᵢ H(αᵢ/cᵢ)."""
         return _entropy(pull, self.cost)

@@ -6,7 +6,7 @@ A loss is f(z) = Σᵢ cᵢ ℓ(yᵢ, zᵢ), a function of the scores z. Its dua
 
 from typing import NamedTuple, Protocol
 
-from marginfit.problem.curvature import Curvature
+from marginfit.problem.curvature import Curvature, RowCurvature
 from marginfit.runtime.arrays import Floats
 
 
@@ -16,6 +16,10 @@ class Expansion(NamedTuple):
     value: float
     pull: Floats
     curvature: Curvature
+
+    @classmethod
+    def of_rows(cls, value: float, pull: Floats, curvature: Floats) -> "Expansion":
+        return cls(value, pull, RowCurvature(curvature))
 
 
 class Smooth(Protocol):

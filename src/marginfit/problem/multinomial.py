@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import entr, xlog1py
 
+from marginfit.matrix.row_array import by_rows
 from marginfit.problem.curvature import SoftmaxCurvature
 from marginfit.problem.loss import Expansion
 from marginfit.runtime.arrays import Floats, Indices
@@ -35,6 +36,11 @@ class MultinomialLoss:
         return self.expand(scores).value
 
     def expand(self, scores: Floats) -> Expansion:
+        value, pull, probabilities = self._terms(scores)
+        return Expansion(value, pull, SoftmaxCurvature(self.cost, probabilities))
+
+    @by_rows("sum", "rows", "rows")
+    def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
         top = self._own[0], scores.argmax(axis=1)
         behind = scores - scores[top][:, None]
         odds = np.exp(behind)
@@ -43,23 +49,23 @@ class MultinomialLoss:
         value = float(self.cost @ (np.log1p(rest) - behind[self._own]))
         odds[top] = 1.0
         odds /= (1.0 + rest)[:, None]
-        return Expansion(value, self._pull_of(odds), SoftmaxCurvature(self.cost, odds))
+        return value, self._pull_of(odds), odds
 
+    @by_rows("sum")
     def dual_value(self, pull: Floats) -> float:
         """The entropy Σ cᵢ H(qᵢ)."""
         rivals, total = self._rivals(pull)
         return float(self.cost @ (entr(rivals).sum(axis=1) - xlog1py(1.0 - total, -total)))
 
+    @by_rows("rows")
     def clip(self, pull: Floats) -> Floats:
         return self._pull_of(self._rivals(pull)[0])
 
     def room(self, pull: Floats) -> SoftmaxCurvature:
-        probabilities, total = self._rivals(pull)
-        probabilities[self._own] = 1.0 - total
-        return SoftmaxCurvature(self.cost, probabilities)
+        return SoftmaxCurvature(self.cost, self._probabilities(pull))
 
     def separates(self, scores: Floats) -> bool:
-        return bool((np.count_nonzero(scores >= scores[self._own][:, None], axis=1) == 1).all())
+        return self._count_close_rivals(scores) == 0
 
     def rounding_level(self, origin: float = 0.0) -> float:
         """No finite scores make this loss zero."""
@@ -67,6 +73,17 @@ class MultinomialLoss:
 
     def shift_to_middle(self, scores: Floats) -> float:
         return 0.0
+
+    @by_rows("rows")
+    def _probabilities(self, pull: Floats) -> Floats:
+        probabilities, total = self._rivals(pull)
+        probabilities[self._own] = 1.0 - total
+        return probabilities
+
+    @by_rows("sum")
+    def _count_close_rivals(self, scores: Floats) -> int:
+        """How many scores of a wrong class are as high as that of the label."""
+        return int(np.count_nonzero(scores >= scores[self._own][:, None])) - len(scores)
 
     def _rivals(self, pull: Floats) -> tuple[Floats, Floats]:
         """The probabilities of the wrong classes, made valid, and their sum in each row."""

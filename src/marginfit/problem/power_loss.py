@@ -8,14 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
+from marginfit.matrix.row_array import by_rows, each_block
 from marginfit.problem.curvature import RowCurvature
 from marginfit.problem.loss import Expansion
 from marginfit.problem.power_prox import marginal, slack_at
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.jit import helper, kernel, loop_helper
 
-# A flat stretch of intercepts is looked for among this many kinks on either side.
-_NEARBY_KINKS = 64
+# A flat stretch of intercepts is looked for among this many of the nearest kinks.
+_NEARBY_KINKS = 128
 
 
 @dataclass(frozen=True)
@@ -85,14 +86,20 @@ class PowerLoss:
         return self.expand(scores).value
 
     def expand(self, scores: Floats) -> Expansion:
+        return Expansion.of_rows(*self._terms(scores))
+
+    @by_rows("sum", "rows", "rows")
+    def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
         pull, curvature = np.empty_like(scores), np.empty_like(scores)
         value = _expand(self.p, scores, self.lower, self.upper, self.cost, pull, curvature)
-        return Expansion(value, pull, RowCurvature(curvature))
+        return value, pull, curvature
 
+    @by_rows("sum")
     def dual_value(self, pull: Floats) -> float:
         """Σ βᵢ·(the end of the interval that it pulls towards) − φᵢ(|βᵢ|)."""
         return _dual_value(self.p, pull, self.lower, self.upper, self.cost)
 
+    @by_rows("rows")
     def clip(self, pull: Floats) -> Floats:
         clipped = np.empty_like(pull)
         _clip(self.p, pull, self.lower, self.upper, self.cost, clipped)
@@ -115,17 +122,26 @@ class PowerLoss:
         if self.p > 1.0:
             return 0.0
         # At p = 1 the loss is piecewise linear in the shift, and each kink adds cᵢ to its slope.
-        kinks = np.where(np.isinf(starts), ends, starts) if self.is_hinge else np.r_[starts, ends]
-        rise = self.cost if self.is_hinge else np.r_[self.cost, self.cost]
-        distance = np.abs(kinks)
-        rank = min(2 * _NEARBY_KINKS, len(kinks)) - 1
-        reach = np.partition(distance, rank)[rank]
-        near = np.flatnonzero(distance <= reach)
+        sides = [(signs, ends - scores) for signs, ends in self.sides()]
+        parts = [part for _, kinks in sides for part in each_block(_nearest, self.cost, kinks)]
+        reach = min(part[0] for part in parts)
+        kinks, rises = (np.concatenate([part[k] for part in parts]) for k in (1, 2))
+        near = np.flatnonzero(np.abs(kinks) <= reach)
         near = near[np.argsort(kinks[near])]
-        before = rise @ (kinks < -reach) - self.cost @ np.isfinite(starts)
-        slopes = before + np.cumsum(rise[near])[:-1]
+        before = sum(self.cost @ (1.0 * (at < -reach) - (signs > 0.0)) for signs, at in sides)
+        slopes = before + np.cumsum(rises[near])[:-1]
         flat = np.flatnonzero(np.abs(slopes) <= 16.0 * EPSILON * self.cost.sum())
         return float(kinks[near[flat[0]]] + kinks[near[flat[-1] + 1]]) / 2.0 if flat.size else 0.0
+
+
+def _nearest(cost: Floats, kinks: Floats) -> tuple[float, Floats, Floats]:
+    """A distance from zero, every distinct kink within it, and the total cost of each."""
+    distance, reach = np.abs(kinks), math.inf
+    if len(kinks) > _NEARBY_KINKS:
+        reach = np.partition(distance, _NEARBY_KINKS)[_NEARBY_KINKS]
+    near = np.flatnonzero(distance <= reach)
+    distinct, which = np.unique(kinks[near], return_inverse=True)
+    return reach, distinct, np.bincount(which, cost[near]).astype(np.float64)
 
 
 @helper

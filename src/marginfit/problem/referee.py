@@ -13,6 +13,8 @@ from marginfit.runtime.arrays import Floats
 
 _DUST = 1e-10
 
+_TRACE = 0.05
+
 
 @dataclass(frozen=True, slots=True)
 class Solution:
@@ -30,9 +32,8 @@ class Referee:
 
     def __init__(self, problem: LinearProblem, tol: float) -> None:
         self.problem, self.tol = problem, tol
-        shape = (problem.design.n_rows, *problem.loss.score_shape)
-        self.weights, self.scores = problem.zero_weights(), np.zeros(shape)
-        self.pull = np.zeros(shape)
+        self.weights = problem.zero_weights()
+        self.scores = self.pull = problem.design.storage.zeros(problem.loss.score_shape)
         self.primal, self.dual = math.inf, 0.0
 
     @property
@@ -47,7 +48,7 @@ class Referee:
         """Evaluate some weights, and return their scores."""
         weights = self.problem.penalty.clip(weights)
         scores = self.problem.design.matvec(weights)
-        primal = self.problem.objective(weights, scores)
+        primal = self._upper_bound(weights, scores)
         if primal <= self.primal:
             self.weights, self.scores, self.primal = weights.copy(), scores, primal
         return scores
@@ -81,10 +82,17 @@ class Referee:
         if problem.design.intercept:
             # The bound must be for the intercept returned, after it was moved and rounded.
             moved = problem.join(coef, intercept)[-1] - self.weights[-1]
-            primal = problem.objective(weights, self.scores + moved)
+            primal = self._upper_bound(weights, self.scores + moved)
         certificate = self._certify(weights, primal, solver)
         unbounded = not certificate.converged and self.has_no_minimum
         return Solution(coef, intercept, self.pull, certificate, unbounded)
+
+    def _upper_bound(self, weights: Floats, scores: Floats) -> float:
+        """The objective, plus its rounding error where that is more than a trace of ``tol``."""
+        value = self.problem.objective(weights, scores)
+        if value <= self.problem.perfect_fit_level(weights, value):
+            return value
+        return value + self.problem.doubt(weights, scores, value, _TRACE * self.tol * value)
 
     def _certify(self, weights: Floats, primal: float, solver: str) -> Certificate:
         floor = self.problem.perfect_fit_level(weights, primal)

@@ -5,7 +5,6 @@ proximal variable: a constant column during an epoch, re-centred after it, so it
 """
 
 import math
-import os
 
 import numpy as np
 
@@ -21,13 +20,12 @@ from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.effort import Effort
 from marginfit.solvers.watchdog import Watchdog
 
-TRACE = float(os.environ.get("TRACE", 0))
 _INTERCEPT_SHARE = 0.1
 _ENTRIES_PER_CALL = 3e7
 # The epochs after which the gap should have fallen by a fifth; else Newton's method takes over.
 _PATIENCE = 25
 _EPOCHS_PER_STEP = 4
-_RUN = int(os.environ.get("RUN", 4))
+_RUN = 4
 
 
 def descend_dual(referee: Referee, effort: Effort, start: Floats, pull: Floats) -> None:
@@ -68,12 +66,8 @@ def descend_dual(referee: Referee, effort: Effort, start: Floats, pull: Floats) 
         relative = expected / (dual + expected) if dual > 0.0 else 1.0
         effort.show(relative)
         watchdog.note(gap=relative)
-        if TRACE:
-            print(epoch, len(active), gap / dual, relative, leeway)
         if relative * mistrust <= referee.tol or len(active) == 0:
             scores = referee.offer_weights(weights)
-            if TRACE:
-                print("true", 1 - dual / referee.primal)
             if referee.primal - dual <= referee.tol * referee.primal:
                 referee.offer_pull(pull, weights)
             if referee.converged:

@@ -5,8 +5,6 @@ the conditioning. The loss is one block of hinges, or two for a tube; an L1 part
 |w| = max(w, 0) + max(−w, 0); and ``positive`` is a block of hard ones.
 """
 
-import os
-
 import numpy as np
 
 from marginfit.problem.curvature import RowCurvature
@@ -19,10 +17,7 @@ from marginfit.solvers.hinges import Hinges
 from marginfit.solvers.steps.model import Model, Stepper
 from marginfit.solvers.watchdog import Watchdog
 
-T = lambda k, d: float(os.environ.get(k, d))
-TRACE = T("TRACE", 0)
-_ROOM = T("ROOM", 1)
-_TO_BOUNDARY = T("TB", 0.99)
+_TO_BOUNDARY = 0.99
 _PATIENCE = 20
 
 
@@ -32,7 +27,7 @@ class InteriorPoint:
         self._problem = problem = referee.problem
         loss, penalty, design = problem.loss, problem.penalty, problem.design
         assert isinstance(loss, PowerLoss)
-        self._loss, room = loss, _ROOM * loss.typical_slack
+        self._loss, room = loss, loss.typical_slack
         product = float(loss.cost.mean()) * room**loss.p
         bounded = np.flatnonzero(penalty.positive)
         self._weights = problem.zero_weights()
@@ -70,10 +65,6 @@ class InteriorPoint:
                 block.advance(length)
             gap = self._complementarity(0.0)
             objective = self._problem.objective(self._weights, self._scores)
-            if TRACE:
-                print(
-                    f"ipm t={length:.3g} cen={centring:.2g} gap={gap / objective:.2e} P={objective:.10g} {referee.primal:.10g} D={referee.dual:.10g}"
-                )
             if not 0.0 < gap < np.inf:
                 break
             self._effort.show(gap / objective)

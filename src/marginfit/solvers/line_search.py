@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marginfit.matrix.row_array import by_rows
 from marginfit.problem.curvature import RowCurvature
 from marginfit.problem.loss import Expansion, Smooth
 from marginfit.runtime.arrays import EPSILON, Floats
@@ -90,6 +91,7 @@ def _loss_terms(there: Expansion, change: Floats) -> tuple[float, float]:
     return -float(np.vdot(there.pull, change)), float(bend)
 
 
+@by_rows("sum", "sum")
 @kernel
 def _slope_and_bend(pull: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
     slope, bend = 0.0, 0.0

@@ -6,6 +6,7 @@ is small beside their change (Rockafellar, 1976, criterion B).
 
 import numpy as np
 
+from marginfit.matrix.row_array import by_rows, kept
 from marginfit.problem.curvature import Curvature, RowCurvature
 from marginfit.problem.envelope import Envelope
 from marginfit.problem.power_loss import PowerLoss
@@ -25,8 +26,8 @@ _BRAKE_DECAY = 0.3
 
 class Multipliers:
     def __init__(self, loss: PowerLoss, start: Floats) -> None:
-        self._rate = loss.p * loss.typical_slack ** (loss.p - 1.0)
-        self._unit = self._rate / loss.typical_slack
+        self._rate: float = loss.p * loss.typical_slack ** (loss.p - 1.0)
+        self._unit: float = self._rate / loss.typical_slack
         # With a hard margin the multipliers are far below their bound, and set the scale instead.
         self._unit *= min(1.0, 10.0 * float(np.abs(start / loss.cost).max()) / self._rate) or 1.0
         self.envelope = Envelope.around(loss, start, _FIRST_STIFFNESS * self._unit)
@@ -54,10 +55,10 @@ class Multipliers:
         elif self._brakes is not None:
             self._brakes *= _BRAKE_DECAY
         if move.length < _SHORT_STEP:
-            self._brakes = np.zeros_like(change) if self._brakes is None else self._brakes
+            before = np.zeros_like(change) if self._brakes is None else self._brakes
             rows = move.scores, change, envelope.lean, loss.lower, loss.upper, loss.cost
             band = self._rate / envelope.stiffness
-            _brake(1.0 - move.length, band, _BRAKE * self._rate, *rows, self._brakes)
+            self._brakes = kept(_brake(1.0 - move.length, band, _BRAKE * self._rate, *rows, before))
         pull = move.expansion.pull
         shift = _shift(envelope.stiffness, pull, envelope.lean, loss.cost)
         if move.decrement > max(_INNER_SHARE * shift, rounding):
@@ -67,6 +68,7 @@ class Multipliers:
         return True
 
 
+@by_rows("sum")
 @kernel
 def _shift(stiffness: float, pull: Floats, lean: Floats, cost: Floats) -> float:
     """Σ (β − multiplier)² / σ."""
@@ -77,6 +79,7 @@ def _shift(stiffness: float, pull: Floats, lean: Floats, cost: Floats) -> float:
     return total
 
 
+@by_rows("rows")
 @kernel
 def _brake(
     untaken: float,
@@ -88,9 +91,10 @@ def _brake(
     lower: Floats,
     upper: Floats,
     cost: Floats,
-    brakes: Floats,
-) -> None:
+    before: Floats,
+) -> Floats:
     """Give a secant's curvature to each row that the rest of the step would take into a band."""
+    brakes = np.empty(scores.size)
     for i in range(scores.size):
         here, travel = scores[i] - lean[i], untaken * change[i]
         to_lower, to_upper = lower[i] - 0.5 * band - here, upper[i] + 0.5 * band - here
@@ -99,4 +103,5 @@ def _brake(
             abs(to_upper) if to_upper * travel > 0.0 else np.inf,
         )
         secant = untaken * strength * cost[i] / max(distance, 0.5 * band)
-        brakes[i] = max(brakes[i], secant if distance < abs(travel) + 0.5 * band else 0.0)
+        brakes[i] = max(before[i], secant if distance < abs(travel) + 0.5 * band else 0.0)
+    return brakes

@@ -5,13 +5,12 @@ result (Lee, Sun and Saunders, 2014).
 """
 
 import math
-import os
 from dataclasses import replace
 
 import numpy as np
 
+from marginfit.matrix.row_array import kept
 from marginfit.problem.loss import Expansion, Smooth
-from marginfit.problem.power_loss import PowerLoss
 from marginfit.problem.referee import Referee
 from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.solvers.effort import Effort
@@ -21,9 +20,8 @@ from marginfit.solvers.steps.model import Model, Step, Stepper
 from marginfit.solvers.watchdog import Watchdog
 from marginfit.solvers.workspace import Workspace
 
-TRACE = float(os.environ.get("TRACE", 0))
 _DAMPING = 1e-15
-_ACCURACY = float(os.environ.get("ACC", 0.1))
+_ACCURACY = 0.1
 _STEPS_BETWEEN_OFFERS = 12
 
 
@@ -38,7 +36,7 @@ class Newton:
     ) -> None:
         self._referee, self._workspace, self._stepper = referee, workspace, stepper
         self._problem = problem = referee.problem
-        self._is_quadratic = isinstance(problem.loss, PowerLoss) and problem.loss.is_least_squares
+        self._is_quadratic = problem.is_least_squares
         self._weights, self._multipliers = weights, multipliers
         self._scores = workspace.scores(weights)
         value, pull, curvature = self._smooth.expand(self._scores)
@@ -56,10 +54,6 @@ class Newton:
                 break
             rounding = 64.0 * EPSILON * objective
             hopeless = move.decrement <= rounding or move.length == 0.0
-            if TRACE:
-                print(
-                    f"t={move.length:.3g} dec={move.decrement / objective:.2e} gap={gap / objective:.2e} left={step.leftover / objective:.1e} P={objective:.10g} band={np.count_nonzero(model.curvature.diagonal)} nnz={np.count_nonzero(self._weights)} s={getattr(self._smooth, 'stiffness', 0):.3g} D={referee.dual:.10g}"
-                )
             unoffered += 1
             gap += step.leftover
             if gap <= referee.tol * objective or hopeless or unoffered >= _STEPS_BETWEEN_OFFERS:
@@ -105,14 +99,14 @@ class Newton:
         aim = model.weights + step.direction
         if self._is_quadratic:
             before = self._here.value + penalty.value(model.weights)
-            scores = self._scores + step.change
+            scores, pull = kept(self._scores + step.change), kept(pull)
             there = Expansion(loss.value(scores), pull, model.curvature)
             if (objective := there.value + penalty.value(aim)) <= before:  # the model was exact
                 self._weights, self._scores, self._here = aim, scores, there
                 return Move(1.0, scores, there, 2.0 * (before - objective)), pull, objective, 0.0
         move = search_line(self._smooth, self._scores, self._here, model, step)
         self._weights = aim if move.length == 1.0 else model.weights + move.length * step.direction
-        self._scores, self._here = move.scores, move.expansion
+        self._scores, self._here = kept(move.scores), move.expansion
         charge = penalty.value(self._weights)
         objective = charge + (loss.value(move.scores) if self._multipliers else self._here.value)
         clipped = loss.clip(pull)

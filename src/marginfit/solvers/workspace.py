@@ -1,6 +1,8 @@
 """What solvers remember about one X, between steps and between related problems."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +20,10 @@ class Workspace:
         self._known_sums: tuple[Floats, Floats] | None = None
         self._known_scores: tuple[Floats, Floats] | None = None
 
-    def stepper(self, key: Hashable, make: Callable[[], Stepper]) -> Stepper:
+    def stepper(self, recipe: partial[Any]) -> Stepper:
+        key = recipe.func, *recipe.keywords.items()
         if key not in self._steppers:
-            self._steppers[key] = make()
+            self._steppers[key] = recipe()
         return self._steppers[key]
 
     def scores(self, weights: Floats) -> Floats:
@@ -29,7 +32,7 @@ class Workspace:
             return self._known_scores[1]
         if weights.any():
             return self.design.matvec(weights)
-        return np.zeros((self.design.n_rows, *weights.shape[1:]))
+        return self.design.storage.zeros(weights.shape[1:])
 
     def remember_scores(self, weights: Floats, scores: Floats) -> None:
         self._known_scores = weights, scores

@@ -23,7 +23,7 @@ def with_diagonal(matrix: Floats, ridge: Floats | float, jitter: float) -> Float
 def upper_factor(matrix: Floats) -> Floats | None:
     """R with RᵀR = matrix, or None if the matrix is not positive definite."""
     try:
-        return np.linalg.cholesky(matrix).T
+        return np.asarray(np.linalg.cholesky(matrix).T, np.float64)
     except np.linalg.LinAlgError:
         return None
 

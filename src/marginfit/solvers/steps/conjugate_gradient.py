@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from marginfit.matrix.row_array import kept
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.steps.cholesky import factorise, solve_with
@@ -25,7 +26,7 @@ class ConjugateGradientStepper:
         design, curvature, ridge = model.design, model.curvature, model.ridge()
         factor, diagonal = None, ridge
         if self._shared_gram:
-            gram = design.gram(curvature.diagonal.mean(axis=1), rough=True)
+            gram = design.gram(_mean_of_classes(curvature.diagonal), rough=True)
             factor = factorise(gram, ridge[:, 0])
         if factor is None:
             diagonal = ridge + _DIAGONAL_SHARE * design.gram_diagonal(curvature.diagonal)
@@ -52,10 +53,15 @@ class ConjugateGradientStepper:
             length = size / bend
             decrease += length * size / 2.0
             direction += length * search
-            change += length * moved
+            change = kept(change + length * moved)
             residual -= length * product
             scaled = precondition(residual)
             size, before = float(np.vdot(residual, scaled)), size
             search *= size / before
             search += scaled
         return Step(direction, change, decrease * size / first_size if first_size else 0.0)
+
+
+def _mean_of_classes(curvatures: Floats) -> Floats:
+    first, *others = (curvatures[:, k] for k in range(curvatures.shape[1]))
+    return sum(others, first) / (1.0 + len(others))

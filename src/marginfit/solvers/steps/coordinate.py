@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfit.matrix.segments import add_segment, dot_segment
+from marginfit.matrix.segments import add_segment, dot_segment, position
 from marginfit.matrix.storage import Segments
 from marginfit.problem.curvature import SoftmaxCurvature
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
@@ -36,7 +36,7 @@ class _RowSweeps:
     def __init__(self, model: Model, columns: Indices) -> None:
         design, roots = model.design, np.sqrt(model.curvature.diagonal)
         self._features = columns[: len(columns) - design.intercept]
-        self.segments = design.storage.scaled_columns(self._features, roots)
+        self.segments = design.local.scaled_columns(self._features, roots)
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
         self._l1, self._positive = model.penalty.l1[columns], model.penalty.positive[columns]
         self._weights = model.weights[columns]
@@ -51,7 +51,7 @@ class _RowSweeps:
     def sweep(self, order: Indices, gains: Floats) -> float:
         terms = self._weights, self._descent, self._ridge, self._bends, self._l1, self._positive
         state = gains, self.step, self._image
-        return _sweep_rows(*self.segments, *terms, self._means, self._inertia, order, *state)
+        return _sweep_rows(self.segments, *terms, self._means, self._inertia, order, *state)
 
 
 class _SoftmaxSweeps:
@@ -59,7 +59,7 @@ class _SoftmaxSweeps:
 
     def __init__(self, model: Model, columns: Indices, curvature: SoftmaxCurvature) -> None:
         design, roots = model.design, np.sqrt(curvature.cost)
-        segments = design.storage.scaled_columns(columns[: len(columns) - design.intercept], roots)
+        segments = design.local.scaled_columns(columns[: len(columns) - design.intercept], roots)
         self.segments = _with_full_column(segments, roots) if design.intercept else segments
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
         self._l1, self._positive = model.penalty.l1[columns], model.penalty.positive[columns]
@@ -71,7 +71,7 @@ class _SoftmaxSweeps:
     def sweep(self, order: Indices, gains: Floats) -> float:
         terms = self._weights, self._descent, self._ridge, self._bends, self._l1, self._positive
         state = gains, self.step, self._image, self._mean
-        return _sweep_softmax(*self.segments, *terms, self._shares, order, *state)
+        return _sweep_softmax(self.segments, *terms, self._shares, order, *state)
 
 
 def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> Descent:
@@ -133,9 +133,7 @@ def _measure(
 
 @kernel
 def _sweep_rows(
-    values: Floats,
-    positions: Array | None,
-    starts: Indices,
+    segments: Segments,
     weights: Floats,
     descent: Floats,
     ridge: Floats,
@@ -150,6 +148,7 @@ def _sweep_rows(
     image: Floats,
 ) -> float:
     """Keep ``image`` = √D·X·step. Return the largest bend · |move| / l1."""
+    values, positions, starts = segments
     violation = 0.0
     for j in order:
         resistance = dot_segment(values, positions, starts[j], starts[j + 1], image)
@@ -167,9 +166,7 @@ def _sweep_rows(
 
 @kernel
 def _sweep_softmax(
-    values: Floats,
-    positions: Array | None,
-    starts: Indices,
+    segments: Segments,
     weights: Floats,
     descent: Floats,
     ridge: Floats,
@@ -184,19 +181,20 @@ def _sweep_softmax(
     mean: Floats,
 ) -> float:
     """Keep ``image`` = √c·X·step for each class, and its ``mean`` under the probabilities."""
+    values, positions, starts = segments
     violation = 0.0
     for coordinate in order:
         j, c = divmod(coordinate, len(shares))
         first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
         left, bend, cut = descent[j, c] - ridge[j, c] * step[j, c], bends[j, c], l1[j, c]
         for k in range(first, end):
-            i = k - first if positions is None else positions[k]
+            i = position(positions, first, k)
             left -= values[k] * shares[c, i] * (image[c, i] - mean[i])
         new = coordinate_step(weights[j, c], step[j, c], left, bend, cut, positive[j, c])
         move = new - step[j, c]
         if move != 0.0:
             for k in range(first, end):
-                i = k - first if positions is None else positions[k]
+                i = position(positions, first, k)
                 image[c, i] += move * values[k]
                 mean[i] += move * values[k] * shares[c, i]
             step[j, c] = new

@@ -8,11 +8,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from marginfit.matrix.triangle import upper_triangle
 from marginfit.runtime.arrays import EPSILON, Floats
-from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.steps.model import Model, Step
-
-_BLOCK_ROWS = 4096
 
 
 class SvdStepper:
@@ -35,16 +33,13 @@ class SvdStepper:
 
 
 def _triangle(model: Model, ridge: Floats) -> Floats:
-    """R with RᵀR = XᵀDX + diag(ridge), the intercept's column first, from a block at a time."""
-    design, roots = model.design, np.sqrt(model.curvature.diagonal)
-    lead = int(design.intercept)
-    triangle = np.diag(np.roll(np.sqrt(ridge), lead)) if ridge.any() else np.empty((0, len(ridge)))
-    for start in range(0, design.n_rows, _BLOCK_ROWS):
-        checkpoint()
-        block = design.dense_rows(start, start + _BLOCK_ROWS)
-        block *= roots[start : start + _BLOCK_ROWS, None]
-        triangle = np.linalg.qr(np.vstack([triangle, np.roll(block, lead, axis=1)]), mode="r")
-    return triangle
+    """R with RᵀR = XᵀDX + diag(ridge), the intercept's column first."""
+    design = model.design
+    triangle = design.storage.triangle(np.sqrt(model.curvature.diagonal), ones=design.intercept)
+    if not ridge.any():
+        return triangle
+    below = np.diag(np.roll(np.sqrt(ridge), int(design.intercept)))
+    return upper_triangle([triangle, below])
 
 
 def _inverse(triangle: Floats, intercept: bool) -> Callable[[Floats], Floats]:

@@ -62,7 +62,7 @@ class WoodburyStepper:
         if len(self._border) > MAX_FACTOR_SIDE:
             return False
         self._border_values = design.take_columns(self._border).dense_rows(0, design.n_rows)
-        self._gram = design.storage.row_gram(self._inverse[: design.n_features])
+        self._gram = design.local.row_gram(self._inverse[: design.n_features])
         self._pattern, self._factor = pattern, None
         return True
 

@@ -49,9 +49,9 @@ class WorkingSetStepper:
         if columns is not self._columns:
             sweeps = self._sweeps_worth_a_hessian(columns, classes)
             if sweeps > max(_USUAL_SWEEPS, self._sweeps_done):
+                if not design.is_local:
+                    return None
                 descent = minimise_by_coordinates(model, columns, int(min(sweeps, _MAX_SWEEPS)))
-                if __import__("os").environ.get("TRACE"):
-                    print(len(columns), "sweeps", descent.sweeps, "of", sweeps)
                 # A Hessian that stays the same would have served the earlier steps too.
                 self._sweeps_done = self._sweeps_done * model.is_exact + descent.sweeps
                 direction[columns] = descent.step
@@ -73,16 +73,13 @@ class WorkingSetStepper:
         whole = _hessian_work(design.storage.gram_work, width, classes)
         if self._columns is self._all or whole < _TRIVIAL_WORK:
             return self._all, 0.0
-        urge, terms = (
-            np.empty(model.sums.size),
-            (model.weights, model.sums, penalty.l1, penalty.positive),
-        )
-        _rate(*(term.ravel() for term in terms), urge)
+        urge, l1, positive = np.empty(model.sums.size), penalty.l1.ravel(), penalty.positive.ravel()
+        _rate(model.weights.ravel(), model.sums.ravel(), l1, positive, urge)
         urge = urge if classes == 1 else urge.reshape(width, classes).max(axis=1)
         wanting = (urge > 0.0).nonzero()[0]
         if len(wanting) and np.count_nonzero(urge[self._columns] > 0.0) == len(wanting):
             return self._columns, 0.0
-        support = np.count_nonzero(urge[wanting] == np.inf)
+        support = int(np.count_nonzero(urge[wanting] == np.inf))
         most = support + max(support, self._fewest_newcomers())
         size = min(most, len(wanting) + support // 4 + _FEWEST_NEWCOMERS // 2)
         needs_most = 3 * size >= width or (support > design.intercept and 2 * len(wanting) > width)
