@@ -61,7 +61,7 @@ def solve(
             weights, pull = referee.weights, referee.pull
         if referee.primal == np.inf:
             referee.offer_weights(problem.zero_weights())
-        if _is_kinked(problem) and not problem.penalty.is_smooth:
+        if plan.is_kinked(problem) and not problem.penalty.is_smooth:
             referee.sweep_dust()  # where many rows share a kink, weights only tend to zero
         return referee.solution(name)
 
