@@ -34,7 +34,7 @@ class Dense:
         self._by_rows = not values.flags.f_contiguous
         self._lines = read_only(np.ascontiguousarray(values) if self._by_rows else values.T)
         self._values = self._lines if self._by_rows else self._lines.T
-        self._shifts = (offsets, None) if self._by_rows else (None, offsets)
+        self._along, self._across = (offsets, None) if self._by_rows else (None, offsets)
         self.offsets, self.skips_rows = offsets, self._by_rows
         self.shape: tuple[int, int] = values.shape
         self.n_entries = values.size
@@ -54,8 +54,8 @@ class Dense:
         if not centre:
             return cls(values, np.zeros(n_columns))
         # Means are measured from the first row, so that a constant column becomes exactly zero.
-        first = cls(values, values[0].astype(np.float64))
-        return cls(first._values, first.offsets + first.rmatvec(np.ones(n_rows)) / n_rows)
+        moved = cls(values, values[0].astype(np.float64))
+        return cls(moved._values, moved.offsets + moved.rmatvec(np.ones(n_rows)) / n_rows)
 
     @cached_property
     def squares(self) -> Floats:
@@ -169,7 +169,7 @@ class Dense:
 
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
         count, length = self._lines.shape
-        operands = (self._lines, *self._shifts, vector, squared)
+        operands = (self._lines, self._along, self._across, vector, squared)
         if each_line:
             out = np.empty(count)
             in_stripes(lambda a, b: dot_each(*operands, out, a, b), count, self.n_entries)

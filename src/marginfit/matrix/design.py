@@ -76,4 +76,4 @@ class Design:
         return np.column_stack([rows, np.ones(len(rows))]) if self.intercept else rows
 
     def _with_last(self, features: Floats, last: Floats | np.float64) -> Floats:
-        return np.concatenate([features, last[None]]) if self.intercept else features
+        return np.concatenate([features, np.asarray(last)[None]]) if self.intercept else features

@@ -3,6 +3,8 @@
 Sparse loops are unrolled by hand: the compiler leaves them waiting on one running sum.
 """
 
+from typing import Any
+
 import numpy as np
 
 from marginfit.runtime.arrays import Array
@@ -71,6 +73,6 @@ def add_segment(
 
 
 @helper
-def position(positions: Array | None, first: np.uint64, k: np.uint64) -> np.uint64:
+def position(positions: Array | None, first: Any, k: Any) -> Any:
     """Where entry k lies in the segment that begins at ``first``."""
     return k - first if positions is None else np.uint64(positions[k])

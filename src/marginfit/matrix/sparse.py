@@ -17,7 +17,7 @@ from marginfit.runtime.threads import side_by_side
 
 _DISTANT_ORIGIN = 4.0
 _ROWS_INSPECTED = 8
-_TRANSPOSING_WORK = 8.0
+_COPYING_WORK = 8.0
 
 
 class Sparse:
@@ -72,9 +72,8 @@ class Sparse:
         return self._guess_pairs(self.n_entries)
 
     def work_on(self, columns: Indices) -> tuple[float, float]:
-        starts = self.columns.starts
-        entries = float((starts[columns + 1] - starts[columns]).sum())
-        return entries, self._guess_pairs(entries) + _TRANSPOSING_WORK * entries
+        entries = float(self._column_sizes[columns].sum())
+        return entries, self._guess_pairs(entries) + _COPYING_WORK * entries
 
     def matvec(self, weights: Floats) -> Floats:
         if weights.ndim == 2:
@@ -121,7 +120,15 @@ class Sparse:
         return np.asarray(self.rows.matrix[start:stop].toarray(), dtype=np.float64)
 
     def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
-        return self.columns.scaled(columns, row_scale)
+        if "csc" in self._forms:
+            return self.columns.scaled(columns, row_scale)
+        return self.rows.scaled_across(columns, row_scale, self._column_sizes[columns])
+
+    @cached_property
+    def _column_sizes(self) -> Indices:
+        if "csc" in self._forms:
+            return np.diff(self.columns.matrix.indptr).astype(np.intp)
+        return self.rows.count_positions()
 
     def _guess_pairs(self, entries: float) -> float:
         """Twice what rows of equal length would give, since real rows are uneven."""

@@ -57,7 +57,7 @@ class Storage(Protocol):
     def gram_diagonal(self, curvature: Floats) -> Floats: ...
 
     def triangle(self, roots: Floats, *, ones: bool) -> Floats:
-        """The R of a QR factorisation of diag(roots)·X, after a first column of ``ones`` if asked."""
+        """The R in a QR of diag(roots)·X, after a first column of ``ones`` if asked."""
 
     def zeros(self, trailing: tuple[int, ...]) -> Floats:
         """Zeros with one entry of this shape for each row, stored as the rows are."""

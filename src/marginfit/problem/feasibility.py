@@ -44,7 +44,8 @@ def project(loss: Loss, pull: Floats, free: Design, one_sided: Mask) -> Floats |
     pinned = ~one_sided
     for _ in range(_PROJECTIONS):
         sums = free.rmatvec(pull)
-        broken = (np.where(one_sided, sums, np.abs(sums)).T > rounding_of_sums(pull) * free.norms).T
+        excess = np.where(one_sided, sums, np.abs(sums)).T - rounding_of_sums(pull) * free.norms
+        broken = excess.T > 0.0
         if not broken.any():
             return pull
         if sums.size > _MAX_PROJECTED_WEIGHTS:

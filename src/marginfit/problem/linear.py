@@ -94,7 +94,7 @@ class LinearProblem:
         return DualPoint(value, feasible, sums, scale)
 
     def has_no_minimum(self, weights: Floats, scores: Floats) -> bool:
-        """Whether unpenalised columns separate the classes, so that a log-loss can only tend to 0."""
+        """Whether unpenalised columns separate the classes, so a log-loss only tends to 0."""
         if not isinstance(self.loss, LogisticLoss | MultinomialLoss):
             return False
         free = self.penalty.free_columns

@@ -60,8 +60,8 @@ class Penalty:
         per unit. Unpenalised columns must already meet their constraints.
         """
         norms = norms if sums.ndim == 1 else np.repeat(norms, sums.shape[1])
-        arrays = sums, weights, norms, self.l1, self.l2, self.positive
-        return _conjugate(rounding, *(array.ravel() for array in arrays))
+        own = self.l1.ravel(), self.l2.ravel(), self.positive.ravel()
+        return _conjugate(rounding, sums.ravel(), weights.ravel(), norms, *own)
 
 
 @helper

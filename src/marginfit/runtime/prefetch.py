@@ -27,6 +27,6 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), emit
 
 
-@overload(prefetch, inline="always")  # type: ignore[untyped-decorator]
+@overload(prefetch, inline="always")
 def _compiled_prefetch(array, index):  # type: ignore[no-untyped-def]
     return lambda array, index: _prefetch(array, index)

@@ -32,7 +32,8 @@ def descend_dual(referee: Referee, effort: Effort, start: Floats, pull: Floats) 
     problem = referee.problem
     intercept = float(start[-1]) * problem.design.intercept
     design, loss, rows_of = problem.design, problem.loss, problem.design.storage
-    assert isinstance(loss, PowerLoss) and isinstance(rows_of, Sparse)
+    assert isinstance(loss, PowerLoss)
+    assert isinstance(rows_of, Sparse)
     rows, strength = rows_of.rows, float(problem.penalty.l2[0])
     sizes = rows.dot_each(np.ones(design.n_features), squared=True) / strength
     constant = _INTERCEPT_SHARE * float(sizes.mean()) * design.intercept
