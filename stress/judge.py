@@ -61,7 +61,9 @@ def _conic_point(problem, X, y, costs, l1, l2, scale):
     """Weights and an intercept from Clarabel, for an objective of about ``scale``."""
     has_intercept = problem.params.get("fit_intercept", True)
     centre = X.mean(axis=0) * has_intercept
-    units = np.maximum(np.sqrt(((X - centre) ** 2).mean(axis=0)), 1e-3 * np.sqrt(l2.T / scale).T.max(initial=0))
+    units = np.maximum(
+        np.sqrt(((X - centre) ** 2).mean(axis=0)), 1e-3 * np.sqrt(l2.T / scale).T.max(initial=0)
+    )
     units = np.where(units > 0, units, 1.0)
     per_weight = units if l1.ndim == 1 else units[:, None]
     v = cp.Variable(l1.shape, nonneg=problem.params.get("positive", False))
@@ -73,7 +75,9 @@ def _conic_point(problem, X, y, costs, l1, l2, scale):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             goal = cp.Minimize(_conic_loss(problem, costs / scale, y, scores) + penalty)
-            cp.Problem(goal).solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, accept_unknown=True)
+            cp.Problem(goal).solve(
+                cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, accept_unknown=True
+            )
     except (cp.SolverError, ValueError):
         return None
     if v.value is None:
@@ -130,7 +134,12 @@ def _expansions(problem, model):
         return
     for b, (i, j) in zip(model.intercept_, combinations(range(len(coef) + 1), 2), strict=True):
         rows = (y == i) | (y == j)
-        yield rows, np.where(y == i, 1.0, -1.0)[rows], np.where(y == i, coef[j - 1], coef[i])[rows], b
+        yield (
+            rows,
+            np.where(y == i, 1.0, -1.0)[rows],
+            np.where(y == i, coef[j - 1], coef[i])[rows],
+            b,
+        )
 
 
 def _kernel_parts(problem, model):

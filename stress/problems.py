@@ -139,7 +139,9 @@ def _parameters(rng, problem):
         if kernel == "laplacian":
             gamma = float(np.sqrt(gamma / problem.X.shape[1]))
         params |= {"kernel": kernel, "gamma": gamma}
-        return params | ({"degree": int(rng.integers(2, 4)), "coef0": 1.0} if kernel == "poly" else {})
+        return params | (
+            {"degree": int(rng.integers(2, 4)), "coef0": 1.0} if kernel == "poly" else {}
+        )
     if model != "Ridge":
         params["l1_ratio"] = float(rng.choice([0.0, 1.0, rng.uniform()]))
     if "SV" in model:

@@ -1,4 +1,4 @@
-"""Try the certificate on random, unkind problems: python stress/run.py [FIRST_SEED [COUNT]]."""
+"""Try the certificate on random, unkind problems: python -m stress.run [FIRST_SEED [COUNT]]."""
 
 import argparse
 import faulthandler
@@ -6,8 +6,8 @@ import sys
 import warnings
 from collections import Counter
 
-from judge import objectives
-from problems import draw
+from stress.judge import objectives
+from stress.problems import draw
 from sklearn.exceptions import ConvergenceWarning
 
 import marginfit
