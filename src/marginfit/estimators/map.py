@@ -176,7 +176,8 @@ class MAPClassifier(MAPModel, LinearClassifier):
     def decision_function(self, X: Any, return_std: bool = False) -> Any:
         """The scores, and on request their posterior standard deviations under a Gaussian prior.
 
-        There is one per class; for two classes, the log-odds of ``classes_[1]`` alone.
+        For two classes, the log-odds of ``classes_[1]``. For more, one score per class, whose
+        deviation is that of its distance from the row's mean score.
         """
         scores = super().decision_function(X)
         if not return_std:

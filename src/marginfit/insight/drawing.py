@@ -34,9 +34,9 @@ def printable(name: Any) -> str:
 
 
 def label_lines(ax: Axes, names: Iterable[Any]) -> None:
-    """Name the lines of a chart from the top down. A (class, column) pair reads "column: class"."""
+    """Name the lines of a chart from the top down. A pair reads "column → class"."""
     labels = [
-        ": ".join(short(part, _LABEL_LENGTH * 2 // 3) for part in name[::-1])
+        " → ".join(short(part, _LABEL_LENGTH * 2 // 3) for part in name[::-1])
         if isinstance(name, tuple)
         else short(name, _LABEL_LENGTH)
         for name in names

@@ -82,7 +82,8 @@ def _findings(subject: Subject, tuning: Any) -> Findings:
         spectrum = None
         if room > 0 and len(spectra) < _MOST_SPECTRA:
             spectrum = spectra[output.name] = spectrum_of(output)
-            room -= 0 if spectrum is None else spectrum.directions.size
+            if spectrum is not None:  # a truncated one takes longer than most fits
+                room -= spectrum.directions.size if spectrum.is_complete else room
         if not notes or (spectrum is not None and notes["shrinkage"].startswith("Not")):
             notes = notes_on(model, output, spectrum)
         coefficients[output.name] = _coefficient_table(output, spectrum, names)
@@ -96,7 +97,7 @@ def _findings(subject: Subject, tuning: Any) -> Findings:
     found = {name: each for name, each in spectra.items() if each is not None}
     several = len(coefficients) > 1
     if found and len(spectra) < len(coefficients):
-        notes["shrinkage"] += f" Only the first {len(spectra)} of {len(coefficients)} are analysed."
+        notes["shrinkage"] += f" Spectra are for the first {len(spectra)} of {len(coefficients)}."
     if not _is_certified(objective, model.certificate_.primal, output):
         notes["data"] = _OTHER_DATA.format(objective, model.certificate_.primal)
         warnings.warn(notes["data"], stacklevel=3)
@@ -158,6 +159,7 @@ def _setting(
         classes=None if subject.classes is None else list(map(str, subject.classes)),
         outputs=outputs,
         columns=subject.columns,
+        counts_rows=subject.rows.equals(pd.RangeIndex(len(subject.rows))),
         p=loss.p if isinstance(loss, PowerLoss) else None,
         strengths={name: spectrum.strength for name, spectrum in spectra.items()},
         tuning=tuning,

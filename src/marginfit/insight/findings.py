@@ -17,9 +17,16 @@ class Setting:
     classes: list[str] | None
     outputs: list[str]
     columns: pd.Index
+    counts_rows: bool  # from 0, since they have no labels of their own
     p: float | None
     strengths: dict[str, float]  # λ, for each output that has a spectrum
     tuning: Any
+
+    @property
+    def output_kind(self) -> str:
+        if self.classes is None:
+            return "target"
+        return "pair" if hasattr(self.model, "support_") else "class"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from marginfit.estimators.kernel_base import KernelModel
 from marginfit.insight.outputs import Output
 from marginfit.insight.subject import Subject
 from marginfit.problem.power_loss import PowerLoss
@@ -28,7 +29,8 @@ class Margins:
         worse = place < self._values[0, output.rows]
         self._values[:, output.rows[worse]] = values[:, worse]
         self._problem[output.rows[worse]] = len(self._problems)
-        self._problems.append(output.name)
+        is_pair = isinstance(self._subject.model, KernelModel)
+        self._problems.append(output.name if is_pair else f"{output.name} vs rest")
 
     def table(self) -> pd.DataFrame | None:
         """Rows of weight zero are left out. None if no problem was added."""

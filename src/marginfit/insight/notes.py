@@ -13,7 +13,7 @@ def notes_on(model: object, output: Output, spectrum: Spectrum | None) -> dict[s
     if output.weights is None:
         notes["coefficients"] = (
             "Not available: the weights of a kernel model lie in the kernel's feature space, "
-            "not on the columns. Its rows describe it instead."
+            "not on the columns. scikit-learn's permutation_importance can rank those."
         )
     else:
         notes["coefficients"] = "Exact: these are the fitted weights."
@@ -80,10 +80,10 @@ def _thresholds(output: Output) -> str:
 
 def _margins(model: object, output: Output) -> str:
     if isinstance(model, KernelModel):
-        return "Exact: α is the model's own dual solution, as accurate as its certificate."
+        return "Exact: each pull α is the model's own, as accurate as its certificate."
     if isinstance(output.loss, PowerLoss) and output.loss.p < SETTLING_EXPONENT:
-        return "Exact: α is the dual solution, found again from the fitted weights."
-    return "Exact: a linear model keeps no α, so it is computed from each slack."
+        return "Exact: each pull α is from the dual solution, found again from the weights."
+    return "Exact: each pull α is computed from its row's slack ξ, by the formula drawn."
 
 
 def _prior(model: object, output: Output) -> str:

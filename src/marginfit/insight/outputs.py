@@ -24,10 +24,11 @@ from marginfit.problem.power_loss import PowerLoss
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers.choose import Start, solve
 from marginfit.solvers.effort import Effort
+from marginfit.solvers.linear_kernel import svm_problem
 
 # Under this exponent a slack near zero does not settle its multiplier, so the dual is solved for.
 SETTLING_EXPONENT = 1.5
-_DUAL_TOL, _DUAL_MAX_ITER = 1e-8, 100
+_DUAL_MAX_ITER = 100
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,7 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
     task = _prepared(subject, inputs.check_features(model, subject.X, reset=False, finite=False))
     problems, coefs = model._problems(task), np.atleast_2d(_dense(model.coef_))
     names, intercepts = subject.output_names(len(coefs)), np.resize(model.intercept_, len(coefs))
-    if task.targets.size // task.design.n_rows not in (1, len(coefs)) or (
-        subject.classes is None and len(problems) != len(coefs)
-    ):
+    if subject.classes is None and len(problems) != len(coefs):
         raise ValueError(
             f"y has {len(problems)} targets, but the model has {len(coefs)}. "
             "Give explain the data that fit was given."
@@ -118,7 +117,7 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
         p = loss.p if isinstance(loss, PowerLoss) else np.inf
         if p < SETTLING_EXPONENT:
             start = Start(coef, np.asarray(intercept))
-            pull = solve(problem, _DUAL_TOL, Effort(_DUAL_MAX_ITER), start).pull
+            pull = solve(problem, model.tol, Effort(_DUAL_MAX_ITER), start).pull
         bend, objective = curvature.diagonal if p > 1.0 else None, problem.objective(joined, scores)
         weights = Weights(problem.design, coef, problem.penalty)
         yield Output(name, *common, loss, scores, pull, bend, objective, weights)
@@ -164,18 +163,13 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
         if not loss.is_hinge:  # the loss measures targets from an origin of its own
             scores = scores - (task.targets[0] - (loss.lower[0] + loss.upper[0]) / 2.0)
         value, _, curvature = loss.expand(scores)
-        weights = (
-            None if coefs is None else _linear_kernel_weights(task._features(places), coefs[k])
-        )
+        weights = None
+        if coefs is not None:
+            linear = svm_problem(inputs.store(task._features(places), centre=True), loss)
+            weights = Weights(linear.design, coefs[k], linear.penalty)
         bend = curvature.diagonal if loss.p > 1.0 else None
         common = rows, task.row_weights[places]
         yield Output(name, *common, loss, scores, pull, bend, float(norm) / 2.0 + value, weights)
-
-
-def _linear_kernel_weights(X: Any, coef: Floats) -> Weights:
-    factor = np.append(np.ones(len(coef)), 0.0)
-    penalty = Penalty.of(0.0, 1.0, factor, np.zeros(len(factor), bool))
-    return Weights(Design(inputs.store(X, centre=True), True), coef, penalty)
 
 
 def _dense(values: Any) -> Floats:

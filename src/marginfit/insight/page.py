@@ -42,7 +42,7 @@ def _panel(found: Findings, key: str, picture: Picture) -> dict[str, str]:
     panel = {"name": key.replace("_", " ")}
 
     def draw(ax: Axes) -> None:
-        panel["sentence"] = picture(found, ax)
+        panel["sentence"] = _unbroken(picture(found, ax))
 
     panel["image"] = as_data_url(draw)
     return panel
@@ -77,10 +77,12 @@ def _model(found: Findings) -> str:
             settings["degree"] = model.degree
     elif "thresholds" in found.notes and "shrinkage" in found.notes and "l1_ratio" in given:
         settings["l1_ratio"] = model.l1_ratio
-    words += [
-        f"{key}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{_value(v)}" for key, v in settings.items()
-    ]
-    return ", ".join(words)
+    words += [f"{key} = {_value(value)}" for key, value in settings.items()]
+    return _unbroken(", ".join(words))
+
+
+def _unbroken(text: str) -> str:
+    return text.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
 
 
 def _value(value: Any) -> str:

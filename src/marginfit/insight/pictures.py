@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from marginfit.estimators.least_squares import Ridge
 from marginfit.insight.drawing import (
     BLUE,
     GREY,
@@ -24,6 +25,8 @@ from marginfit.problem.prior import Gaussian, GaussianLaplace, Laplace, prior_of
 Picture = Callable[[Findings, Axes], str]
 
 _BINS = 40
+# In thresholds. On a wider picture the cut would be too narrow to see.
+_WIDEST_CUT = 8.0
 _SHAPES = {
     Gaussian: "Its round top favours small weights, but never exact zeros.",
     Laplace: "Its sharp peak is what makes weights exactly zero.",
@@ -44,7 +47,7 @@ def weights(found: Findings, ax: Axes) -> str:
     elif len(setting.classes) == 2:
         what = f"the score for {quoted(setting.classes[1])} against {quoted(setting.classes[0])}"
     else:
-        what = "the score named after the colon"
+        what = f"the score of the {setting.output_kind} after the arrow"
     return (
         f"Each bar is how far {what} moves when that column rises by one standard deviation "
         "and the others stay put: blue is up and orange is down."
@@ -57,12 +60,18 @@ def eigenvalues(found: Findings, ax: Axes) -> str:
     ax.semilogy(shown.index, shown["eigenvalue"], ".-", color=BLUE, label="eigenvalue Λ")
     ax.axhline(strength, color=ORANGE, linestyle="--", label=f"penalty λ = {number(strength)}")
     ax.set_ylabel("curvature of the loss")
-    _direction_axis(ax)
+    low, high = np.log10(ax.get_ylim())
+    if high - low < 2.0:  # or there might be no power of ten to label
+        ax.set_ylim(10.0 ** np.floor(low), 10.0 ** np.ceil(high))
+    ax.yaxis.set_major_formatter(lambda value, _: number(value) if value < 1e5 else f"{value:.0e}")
+    ax.yaxis.set_minor_formatter("")
+    _direction_axis(ax, len(table))
     legend(ax)
     above = int((table["eigenvalue"] > strength).sum())
     return (
         "A direction is a blend of columns, and its eigenvalue says how firmly the data settles "
         f"it. {about}The data outweighs the penalty in {above:,} of these {len(table):,}."
+        + when(isinstance(found._setting.model, Ridge), " In Ridge's objective, λ is twice alpha.")
     )
 
 
@@ -75,7 +84,7 @@ def shares(found: Findings, ax: Axes) -> str:
         ax.fill_between(shown.index, shown["share"], color=BLUE, linewidth=0.0)
     ax.set(ylim=(0.0, 1.0), ylabel="share kept, Λ / (Λ + λ)")
     ax.yaxis.set_major_formatter(PercentFormatter(1.0))
-    _direction_axis(ax)
+    _direction_axis(ax, len(table))
     return (
         f"The penalty shrinks most where the data says least. {about}The shares of all directions "
         f"add up to {number(first(found.degrees_of_freedom))} effective degrees of freedom."
@@ -114,8 +123,9 @@ def soft_threshold(found: Findings, ax: Axes) -> str:
         x=table["freed"] / table["threshold"],
         y=table["weight"] / table["share"] / table["threshold"],
     )
+    points = points[points["x"].abs() <= _WIDEST_CUT]
     reach = max(2.0, 1.1 * np.abs(points["x"].to_numpy()).max(initial=0.0))
-    line = np.r_[-np.geomspace(reach, 1.0, 60), np.geomspace(1.0, reach, 60)]
+    line = np.array([-reach, -1.0, 1.0, reach])
     floor = 0.0 if found._setting.model.positive else -np.inf
     ax.axvspan(-1.0, 1.0, color=GREY, alpha=0.15, linewidth=0.0)
     ax.plot(line, np.maximum(line - np.sign(line), floor), color=GREY, linewidth=1.0)
@@ -123,17 +133,14 @@ def soft_threshold(found: Findings, ax: Axes) -> str:
         group = points[points["dropped"] == dropped]
         shown = thinned(group, group["x"], MOST_POINTS // 2)
         ax.plot(shown["x"], shown["y"], "o", color=colour, markersize=5, alpha=0.8, label=name)
-    if reach > 20.0:  # or the cut would be too narrow to see
-        ax.set_xscale("symlog", linthresh=1.0)
-        ax.set_yscale("symlog", linthresh=1.0)
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.yaxis.set_major_formatter("{x:g}")
     ax.set(xlabel="weight if freed ÷ threshold", ylabel="fitted weight ÷ threshold")
     legend(ax)
     undone = when("shrinkage" in found.notes, " The L2 part's further shrinking is undone here.")
+    far = len(table) - len(points)
+    beyond = when(far, f" Off the picture, being far from the cut: {count(far, 'column')}.")
     return (
         "Each dot is a column. The penalty takes the column's threshold off the weight that it "
-        f"would have if freed, so those in the grey band become exactly zero.{undone}"
+        f"would have if freed, so those in the grey band become exactly zero.{undone}{beyond}"
     )
 
 
@@ -161,9 +168,13 @@ def margins(found: Findings, ax: Axes) -> str:
         ax.set_xlabel("margin" + when("problem" in table, " in the row's hardest problem"))
         wrong = count(int((places < 0.0).sum()), "row")
         sentence = (
-            "A row's slack is how far it falls short of a margin of 1, the dashed line. Left of "
-            f"0 it is on the wrong side: {wrong} of {len(table):,}."
+            "A row's slack is how far it falls short of a margin of 1, the dashed line. Below 0 "
+            f"it is on the wrong side of the boundary: {wrong} of {len(table):,}."
         )
+        # A long tail of safe rows would squeeze the part that matters.
+        end = max(4.0, float(np.quantile(places, 0.9)))
+        table, places, safe = table[places <= end], places[places <= end], int((places > end).sum())
+        sentence += when(safe, f" Off the picture, above {number(end, 2)}: {count(safe, 'row')}.")
     else:
         epsilon = found._setting.model.epsilon
         places, edges = table["residual"].to_numpy(), [-epsilon, epsilon]
@@ -173,12 +184,14 @@ def margins(found: Findings, ax: Axes) -> str:
             "slack is how far it lies beyond that."
         )
     has_slack = _has_slack(table)
-    groups, names = [places[has_slack], places[~has_slack]], ["with slack", "no slack"]
+    clear = places[~has_slack]
+    clear = np.maximum(clear, 1.0) if "margin" in table else clear.clip(*edges) * (1.0 - 1e-9)
+    groups, names = [places[has_slack], clear], ["with slack", "no slack"]
     ax.hist(groups, _bins(places, edges[-1]), stacked=True, color=[ORANGE, BLUE], label=names)
     for edge in edges:
         ax.axvline(edge, color="black", linestyle="--", linewidth=0.8)
     ax.set_ylabel("rows")
-    ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    ax.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     legend(ax)
     return sentence
 
@@ -188,7 +201,7 @@ def multipliers(found: Findings, ax: Axes) -> str:
     assert table is not None
     assert p is not None
     points = table.assign(pull=table["alpha"] / table["cost"] * C)
-    points = points[(points["pull"] > 0.0) | (points["slack"] > 0.0)]
+    points = points[points["pull"] > 0.0]
     shown = thinned(points, points["slack"] + points["pull"])
     slacks = np.linspace(0.0, 1.0, 200) ** 2 * (1.05 * table["slack"].max() or 1.0)
     if p == 1.0:
@@ -196,7 +209,7 @@ def multipliers(found: Findings, ax: Axes) -> str:
         sentence = "At p = 1 no row pulls harder than C, however far off it is."
     else:
         curve = C * p * slacks ** (p - 1.0)
-        ax.plot(slacks, curve, color=GREY, label="C p ξ^(p−1)")
+        ax.plot(slacks, curve, color=GREY, label=r"$C\,p\,\xi^{\,p-1}$")
         sentence = f"At p = {p:g} the pull grows with the slack, so one bad row can count for much."
     ax.plot(shown["slack"], shown["pull"], "o", color=BLUE, markersize=4, alpha=0.5, label="rows")
     weighted = table["cost"].min() < table["cost"].max() or table["cost"].iloc[0] != C
@@ -240,12 +253,17 @@ def _first_spectrum(found: Findings) -> tuple[Any, float, str]:
     assert table is not None
     if table.index.nlevels == 1:
         return table, strength, ""
-    return table.loc[name], strength, f"This is for {quoted(name)}. "
+    return (
+        table.loc[name],
+        strength,
+        f"This is for the {found._setting.output_kind} {quoted(name)}. ",
+    )
 
 
-def _direction_axis(ax: Axes) -> None:
-    ax.set_xlabel("direction, from the firmest to the loosest")
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+def _direction_axis(ax: Axes, last: int) -> None:
+    ax.set_xlabel("direction, firmest first")
+    ticks = MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(1, max(last, 2))
+    ax.set_xticks([1, *ticks[(ticks > max(1.0, last / 10)) & (ticks <= last)]])
 
 
 def _has_slack(table: Any) -> Any:

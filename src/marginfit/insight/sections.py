@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from marginfit.insight.drawing import MOST_BARS
@@ -11,8 +12,8 @@ from marginfit.insight.findings import Findings, first, strongest
 from marginfit.insight.words import count, describe_prior, name, number, quoted, when
 
 _MOST_ROWS = 10
+_COLUMNS_TITLE = "Which columns matter"
 _HEADINGS = {
-    "output": "for",
     "alpha": "pull α",
     "slack": "slack ξ",
     "freed": "if freed",
@@ -41,11 +42,14 @@ class Section:
 
 
 def sections(found: Findings) -> Iterator[Section]:
-    yield _coefficients(found)
+    if found.coefficients is not None:
+        yield _coefficients(found, found.coefficients)
     if found.thresholds is not None:
         yield _thresholds(found, found.thresholds)
     if found.margins is not None:
-        yield _margins(found.margins)
+        yield _margins(found, found.margins)
+    if found.coefficients is None:
+        yield Section("coefficients", _COLUMNS_TITLE, "")
     if "shrinkage" in found.notes:
         yield _shrinkage(found)
     yield Section("tuning", "How the penalty's strength matters", "", ("path", "validation_curve"))
@@ -53,17 +57,17 @@ def sections(found: Findings) -> Iterator[Section]:
     yield _certificate(found)
 
 
-def _coefficients(found: Findings) -> Section:
-    table, title = found.coefficients, "Which columns matter"
-    if table is None:
-        return Section("coefficients", title, "")
+def _coefficients(found: Findings, table: pd.DataFrame) -> Section:
     top = strongest(table, table["effect"], MOST_BARS)[["weight", "effect"]]
     if top.empty:
         lead = "No column has any effect: the model is a constant. Try a weaker penalty."
-        return Section("coefficients", title, lead)
+        return Section("coefficients", _COLUMNS_TITLE, lead)
     which = when(len(top) < (table["effect"] != 0.0).sum(), f"The {len(top)} largest effects. ")
     caption = f"{which}An effect is the weight times the column's standard deviation."
-    return Section("coefficients", title, "", ("weights",), _table(top, caption))
+    if np.allclose(top["weight"], top["effect"], rtol=1e-3, atol=0.0):
+        caption = f"{which}These columns are standardised, so each weight is also its effect."
+        top = top[["weight"]]
+    return Section("coefficients", _COLUMNS_TITLE, "", ("weights",), _table(found, top, caption))
 
 
 def _shrinkage(found: Findings) -> Section:
@@ -71,20 +75,23 @@ def _shrinkage(found: Findings) -> Section:
     if table is None:
         return Section("shrinkage", title, "")
     freedom = found.degrees_of_freedom
-    about = f" for {quoted(next(iter(freedom)))}" if isinstance(freedom, dict) else ""
+    about = _about(found, freedom)
     table = table.loc[next(iter(freedom))] if about else table
     lead = (
         f"It leaves the weights{about} with {number(first(freedom))} effective degrees of freedom."
     )
     half = _MOST_ROWS // 2
-    which, shown = "The", table
+    which, shown = "The directions", table
     if len(table) > _MOST_ROWS:
-        which, shown = "The first and last", pd.concat([table.head(half), table.tail(half)])
+        which = f"The first and last of these {len(table):,} directions"
+        shown = pd.concat([table[:half], table[-half:]])
     shown = shown.assign(share=shown["share"].map("{:.1%}".format))
-    caption = f"{which} directions, each with the column that counts most in it."
+    caption = f"{which}, each with the column that counts most in it."
     pictures = "eigenvalues", "shares", "before_and_after"
     columns = ["leading_column", "eigenvalue", "share"]
-    return Section("shrinkage", title, lead, pictures, _table(shown[columns], caption, ["share"]))
+    return Section(
+        "shrinkage", title, lead, pictures, _table(found, shown[columns], caption, ["share"])
+    )
 
 
 def _thresholds(found: Findings, table: pd.DataFrame) -> Section:
@@ -100,20 +107,23 @@ def _thresholds(found: Findings, table: pd.DataFrame) -> Section:
             "The closest calls on either side. A column is kept if its weight when freed is "
             "larger in size than its threshold, λ / Hⱼⱼ."
         )
-        shown = _table(lines, caption)
+        shown = _table(found, lines, caption)
     return Section("thresholds", "What the L1 penalty dropped", lead, pictures, shown)
 
 
-def _margins(table: pd.DataFrame) -> Section:
+def _margins(found: Findings, table: pd.DataFrame) -> Section:
     lead = f"{(table['alpha'] > 0.0).sum():,} of {count(len(table), 'row')} pull on the model"
-    lead += " in their hardest problem." if "problem" in table else ": its support vectors."
+    if "problem" in table:
+        lead += ". It is several two-class problems, and each row is shown in its hardest one."
+    else:
+        lead += ": its support vectors."
     top = strongest(table, table["slack"], _MOST_ROWS).drop(columns="cost")
     what = "labels" if "label" in table else "targets"
     caption = (
         "The rows with the most slack, which pull hardest for their weight. "
-        f"Check their {what} first."
+        f"Check their {what} first.{when(found._setting.counts_rows, ' Rows count from 0.')}"
     )
-    shown = _table(top, caption)
+    shown = _table(found, top, caption)
     return Section("margins", "Which rows hold the model", lead, ("margins", "multipliers"), shown)
 
 
@@ -126,7 +136,7 @@ def _prior(found: Findings) -> str:
             f"The penalty is {describe_prior(prior)} on the weights in feature space: a Gaussian "
             "process whose covariance is C times the kernel."
         )
-    about = f" for {quoted(next(iter(found.prior)))}" if isinstance(found.prior, dict) else ""
+    about = _about(found, found.prior)
     given = "" if noise is None else f", given noise of standard deviation {number(noise)}"
     cut = when(getattr(found._setting.model, "positive", False), " It is cut off below zero.")
     return f"These weights{about} are the most probable under {describe_prior(prior)}{given}.{cut}"
@@ -139,15 +149,14 @@ def _certificate(found: Findings) -> Section:
         if certificate.converged
         else "The fit stopped short of its tolerance, so read this page with care"
     )
-    lead += (
-        f": no model of this kind can lower the objective by more than "
-        f"{number(certificate.relative_gap, 2)} of its value. That speaks for the solver, not "
-        "for accuracy on new data."
-    )
+    gap = certificate.relative_gap
+    lead += ": no other weights can lower the objective"
+    lead += when(gap > 0.0, f" by more than {number(gap, 2)} of its value")
+    lead += ". That speaks for the solver, not for accuracy on new data."
     lines = [
         ("objective reached", number(certificate.primal, 9)),
         ("proven lower bound", number(certificate.dual, 9)),
-        ("relative gap", number(certificate.relative_gap, 2)),
+        ("relative gap", number(gap, 2)),
         ("tolerance", number(found._setting.model.tol, 2)),
     ]
     summed = when(certificate.parts, f" Summed over {len(certificate.parts):,} problems.")
@@ -155,7 +164,14 @@ def _certificate(found: Findings) -> Section:
     return Section("certificate", "How near the optimum it is", lead, (), table)
 
 
-def _table(frame: pd.DataFrame, caption: str, written: Any = ()) -> Table | None:
+def _about(found: Findings, value: Any) -> str:
+    """Words for the first output, if the value is given for each."""
+    if not isinstance(value, dict):
+        return ""
+    return f" for the {found._setting.output_kind} {quoted(next(iter(value)))}"
+
+
+def _table(found: Findings, frame: pd.DataFrame, caption: str, written: Any = ()) -> Table | None:
     """``written`` lists columns of numbers that are text already."""
     if frame.empty:
         return None
@@ -168,5 +184,6 @@ def _table(frame: pd.DataFrame, caption: str, written: Any = ()) -> Table | None
         [number(value) if is_number else name(value) for value in column]
         for column, is_number in ((each, each.dtype.kind == "f") for each in columns)
     ]
-    headings = [_HEADINGS.get(each.name, each.name) for each in columns]
+    renamed = _HEADINGS | {"output": found._setting.output_kind}
+    headings = [renamed.get(each.name, each.name) for each in columns]
     return Table(caption, headings, is_text, list(zip(*cells, strict=True)))

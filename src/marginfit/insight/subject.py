@@ -42,8 +42,9 @@ class Subject:
         indexed = [each for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)]
         rows = indexed[0].index.to_flat_index() if indexed else pd.RangeIndex(len(y))
         names, search = _own_names(X), None
-        while not isinstance(model, LinearModel | KernelModel) or _is_search(model):
+        while not isinstance(model, LinearModel | KernelModel):
             if not (isinstance(model, Pipeline) or _is_search(model)):
+                check_is_fitted(model)
                 raise TypeError(
                     f"explain cannot read a {type(model).__name__}. Give it a fitted marginfit "
                     "estimator, or a Pipeline or refitted search that ends in one."

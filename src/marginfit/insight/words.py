@@ -15,7 +15,8 @@ def number(value: float, digits: int = 3) -> str:
     if math.isnan(value):
         return "–"
     is_large = 10 ** (digits - 1) <= abs(value) < 1e9
-    return (f"{value:,.0f}" if is_large else f"{value + 0.0:.{digits}g}").replace("-", "−")
+    text = f"{value:,.0f}" if is_large else f"{value + 0.0:.{digits}g}"
+    return text.replace("e-0", "e-").replace("e+", "e").replace("-", "−")
 
 
 def count(amount: int, noun: str) -> str:

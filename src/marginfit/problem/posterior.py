@@ -53,7 +53,10 @@ class Posterior:
         return covariance
 
     def score_variances(self, X: Any) -> Floats:
-        """The variance of each row's scores, the intercept's uncertainty included."""
+        """The variance of each row's scores, the intercept's uncertainty included.
+
+        Several scores are measured from their mean, since a softmax ignores that.
+        """
         step = 1 + _BATCH_ENTRIES // self.variances.size
         batches = (X[start : start + step] for start in range(0, X.shape[0], step))
         return np.concatenate([self._batch_variances(batch) for batch in batches])
@@ -61,11 +64,13 @@ class Posterior:
     def _batch_variances(self, X: Any) -> Floats:
         rows = np.ones((X.shape[0], len(self.variances)))
         rows[:, : len(self.offsets)] = (X.toarray() if sp.issparse(X) else X) - self.offsets
-        plus, minus = (
-            np.square(np.tensordot(rows, factor, 1)).sum(axis=2)
-            for factor in (self.plus, self.minus)
-        )
-        variances: Floats = np.maximum(rows**2 @ self.variances + plus - minus, 0.0)
+        own, n_scores = rows**2 @ self.variances, self.variances.shape[1]
+        spreads = [np.tensordot(rows, factor, 1) for factor in (self.plus, self.minus)]
+        if n_scores > 1:
+            own *= 1.0 - 1.0 / n_scores
+            spreads = [spread - spread.mean(axis=1, keepdims=True) for spread in spreads]
+        plus, minus = (np.square(spread).sum(axis=2) for spread in spreads)
+        variances: Floats = np.maximum(own + plus - minus, 0.0)
         return variances
 
 
