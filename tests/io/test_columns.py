@@ -35,6 +35,7 @@ def cycle(*values):
     ("name", "values", "expected"),
     [
         ("n", RNG.permutation(150)[:N], "row number"),
+        ("n", [5, 5, 10**6, *range(6, N + 3)], "row number"),
         ("customerId", RNG.integers(10**6, 10**7, N), "identifier"),
         ("price", np.sort(RNG.choice(10**6, N, replace=False)), "numeric"),
         ("paid", RNG.integers(10**6, 10**7, N), "numeric"),

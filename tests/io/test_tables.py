@@ -72,6 +72,7 @@ SAME = {
     "a line break in a cell": CSV.replace("Müller, plot 0", "Müller,\nplot 0"),
     "byte-order mark": CSV.encode("utf-8-sig"),
     "cp1252": CSV.encode("cp1252"),
+    "UTF-16 with no mark": CSV.encode("utf-16-le"),
     "UTF-16 with tabs": text(sep="\t").encode("utf-16"),
     "accents apart, once": CSV.replace("ó", unicodedata.normalize("NFD", "ó"), 1),
     "title": f"Orchard survey, 2024\n\n{CSV}",
@@ -160,6 +161,11 @@ def test_a_header_of_years_is_known_by_its_target(save):
 def test_all_decimal_commas_do_not_pass_for_separators(save):
     data = read(save("a;b\n" + "".join(f"{k},5;{k * k},25\n" for k in range(30))))
     assert_array_equal(data.X[:, 0], np.arange(30) + 0.5)
+
+
+def test_a_lone_column_is_not_split_at_its_commas(save):
+    with open_data(save("girth\n2,5\n3,25\n"), ReadOptions(), ["girth"]) as file:
+        assert next(file.batches()).cells.to_pydict() == {"girth": ["2,5", "3,25"]}
 
 
 def test_times_of_day_do_not_pass_for_libsvm(save):

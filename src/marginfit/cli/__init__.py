@@ -1,5 +1,7 @@
 """The command line. Only the chosen command is imported, so ``--help`` loads nothing heavy."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -12,14 +14,15 @@ from marginfit.cli.arguments import build_parser
 _FAILED = 1
 _SIGNALLED = 128
 _SIGPIPE = 13
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     console.never_fail_on_a_character()
     options = build_parser().parse_args(arguments)
-    if arguments is None:  # as a program, unwind on SIGTERM too, so scratch files are removed
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALLED + number))
+    if arguments is None:
+        _own_the_process()
     try:
         with console.showing_warnings() as options.warnings:
             importlib.import_module(f"marginfit.cli.{options.command}").run(options)
@@ -37,6 +40,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         console.tell("error", _describe(error))
         return _FAILED
     return 0
+
+
+def _own_the_process() -> None:
+    # Unwinding on SIGTERM removes scratch files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALLED + number))
+    # Searching the libraries' objects for garbage, while they load and at exit, takes a second.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
 
 
 def _describe(error: Exception) -> str:

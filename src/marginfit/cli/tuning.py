@@ -20,7 +20,9 @@ from marginfit.selection.path_cv import PathCV
 Split = tuple[Indices, Indices]
 
 _HELD_OUT_SHARE = 5
-_LINEAR_POINTS, _KERNEL_POINTS = 20, 8
+_LONE_PATH_POINTS, _LINEAR_POINTS, _KERNEL_POINTS = 20, 12, 8
+# Fits that only rank settings need fewer digits than the one that is kept.
+_SEARCH_TOL = 1e-4
 _TRIAL_ROWS = 50
 _STEP = "model__"
 
@@ -69,8 +71,7 @@ def draw_rows(data: Dataset, most: int, seed: int) -> Draw:
 def tune(recipe: Recipe, data: Dataset, draw: Draw, options: Namespace) -> Tuning:
     sample, metric = draw.sample, _metric(recipe, draw.sample, options)
     folds = _folds(sample, options.folds, options.seed)
-    pipeline = Pipeline([("encode", sample.encoder(options.scale)), ("model", recipe.estimator)])
-    trials = _search(pipeline, recipe, sample, folds, metric, options) if recipe.tuned else []
+    trials = _search(recipe, sample, folds, metric, options) if recipe.tuned else []
 
     def estimator(without_fold: int | None = None) -> Any:
         settings = _best(trials, without_fold).settings if trials else {}
@@ -152,16 +153,13 @@ def _check_metric(metric: str, recipe: Recipe, sample: Dataset, options: Namespa
 
 
 def _search(
-    pipeline: Pipeline,
-    recipe: Recipe,
-    sample: Dataset,
-    folds: list[Split],
-    metric: str,
-    options: Namespace,
+    recipe: Recipe, sample: Dataset, folds: list[Split], metric: str, options: Namespace
 ) -> list[_Trial]:
     """A path along the strength for each candidate of one setting after another."""
-
-    values = recipe.strengths or (_KERNEL_POINTS if has_kernel(options) else _LINEAR_POINTS)
+    points = _LINEAR_POINTS if recipe.candidates else _LONE_PATH_POINTS
+    values = recipe.strengths or (_KERNEL_POINTS if has_kernel(options) else points)
+    rough = clone(recipe.estimator).set_params(tol=max(recipe.estimator.tol, _SEARCH_TOL))
+    pipeline = Pipeline([("encode", sample.encoder(options.scale)), ("model", rough)])
 
     def path(settings: dict[str, Any]) -> list[_Trial]:
         grid = {_STEP + key: [value] for key, value in settings.items()}

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from marginfit.io import limits
 from marginfit.io.heading import Heading, Record, find_heading
-from marginfit.io.messages import quote
+from marginfit.io.messages import count, quote, warn
 from marginfit.io.numbers import count_marks
 from marginfit.io.rows import Rows
 from marginfit.io.source import Source
@@ -50,6 +50,8 @@ class DelimitedFile:
                 )
                 start += len(cells)
             held.append(block.slice(end))
+        if empty := sum(map(len, held)):
+            warn(f"{self.source.name} ends in {count(empty, 'row')} of empty cells, left out.")
 
     def locate(self, position: int) -> str:
         line, _ = next(itertools.islice(self._rows(), position, None))
@@ -120,7 +122,7 @@ def open_delimited(
     decimal: str | None,
 ) -> DelimitedFile:
     """Find the layout of a text table. What is not None is the user's word on it."""
-    delimiter = delimiter or _sniff(source, skip or 0)
+    delimiter = delimiter or _sniff(source, skip or 0, expected)
     if _is_padded(source, delimiter):
         source = rewrite(source, (record for _, record in _records(source, delimiter)), delimiter)
     sample = _sample(source, delimiter, skip or 0)
@@ -180,8 +182,10 @@ def _first_lines(source: Source, skip: int = 0) -> list[str]:
         return list(itertools.islice(file, skip, skip + _SAMPLE_RECORDS))
 
 
-def _sniff(source: Source, skip: int) -> str:
+def _sniff(source: Source, skip: int, expected: Collection[str]) -> str:
     lines = [line[:_SNIFFED_PER_LINE].rstrip("\n") for line in _first_lines(source, skip)]
+    if lines and list(expected) == [lines[0].strip('" ')] and lines[0] not in "".join(lines[1:]):
+        return "\t"  # the one column that is needed, so any comma or space lies within a cell
     sample = "\n".join(lines).replace("\0", "")[:_SNIFFED_CHARACTERS]
     dialect = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
     if dialect is None:

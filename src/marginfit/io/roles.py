@@ -19,6 +19,7 @@ Kind = Literal["numeric", "categorical", "aside"]
 _FEW = 20
 _FEW_LEVELS = 10
 _FEW_WORDS = 3
+_NEARLY_ALL = 0.98
 _STRAY_SHARE = 0.1
 _WORDS_IN_PROSE = 6
 _CURE = ", or pass the column to --categorical or --ignore"
@@ -88,8 +89,9 @@ def _why_not_numbers(name: str, values: Floats, has_header: bool) -> str:
     if (values != np.round(values)).any():
         return ""
     distinct = len(np.unique(values))
-    if distinct == len(values):
-        nearly_gapless = distinct >= _FEW and np.ptp(values) < 2 * distinct
+    if distinct >= _NEARLY_ALL * len(values):
+        middle_half = np.ptp(np.quantile(values, [0.25, 0.75]))
+        nearly_gapless = distinct >= _FEW and middle_half < distinct
         counting = distinct > _FEW_WORDS and values[0] in (0, 1) and (np.diff(values) == 1).all()
         if nearly_gapless or counting or (has_header and name == numbered_name(0)):
             return "row number"

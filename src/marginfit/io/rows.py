@@ -85,7 +85,7 @@ def count_from_one(position: int) -> str:
 
 def rows_of_frame(data: Any) -> Rows:
     """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of."""
-    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame):
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
         cells, has_header = pa.table(data), True
     else:
         frame = pd.DataFrame(data)

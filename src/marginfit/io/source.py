@@ -23,7 +23,7 @@ STANDARD_INPUT = "-"
 _HEAD_BYTES = 2**22
 _GZIP_MAGIC = b"\x1f\x8b"
 # A table holds too few words to tell one code page from another, so only one is in the running.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"]
 _ENCODING_CURE = "Save it as UTF-8, or name its encoding, as in --encoding cp1250."
 
 
