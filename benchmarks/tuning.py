@@ -29,7 +29,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.preprocessing import scale
 
 N_FOLDS = 5
-SECONDS_FOR_REPEATS, MOST_REPEATS = 10.0, 5
+SECONDS_FOR_REPEATS, MOST_REPEATS = 15.0, 5
 
 
 class Case(NamedTuple):
@@ -101,7 +101,7 @@ def measure(request: str, module_name: str, cores: int) -> dict[str, Any]:
     X, y = scale(X.astype(np.float64)), y.astype(np.float64)
     folds = list(case.splitter(N_FOLDS, shuffle=True, random_state=0).split(X, y))
     few = np.random.default_rng(0).permutation(len(y))[:800]
-    case.search(module, X[few, :20], y[few], N_FOLDS, cores)
+    case.search(module, X[few, :100], y[few], N_FOLDS, cores)
     times: list[float] = []
     while len(times) < MOST_REPEATS and sum(times) < SECONDS_FOR_REPEATS:
         with warnings.catch_warnings(record=True) as seen:

@@ -41,7 +41,8 @@ def progress(name: str, total: int, unit: str, *, shown: Any) -> Iterator[Callab
 
 def should_overlap(model: Any, X: Any) -> bool:
     """Whether threads are better spent on several fits at once than within each."""
-    if len(shape := getattr(X, "shape", ())) != 2:
+    shape: tuple[int, ...] = getattr(X, "shape", ())
+    if len(shape) != 2:
         return True
     entries = X.nnz if sp.issparse(X) else shape[0] * shape[1]
     per_row = _WORK_PER_ROW if isinstance(model, LinearModel) else shape[0]

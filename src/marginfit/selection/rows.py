@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 
-from marginfit.estimators.inputs import check_sample_weight
+from marginfit.estimators.inputs import check_sample_weight, refuse_dask
 from marginfit.estimators.kernel_inputs import count_rows
 from marginfit.runtime.arrays import Array, Floats
 
@@ -32,6 +32,7 @@ class Rows:
                 f"{type(estimator).__name__} requires y to be passed, but the target y is None. "
                 "Call fit(X, y)."
             )
+        refuse_dask(type(estimator).__name__, X)
         X, y = indexable(X, y)
         if sample_weight is None:
             return cls(X, y, None)
