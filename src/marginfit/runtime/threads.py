@@ -31,19 +31,20 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._limit: Any = None
+        self._before: list[int] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if self._holders == 0:
-                self._limit = _blas().limit(limits=1)
+                self._before = [library.num_threads for library in _blas()]
+                _set_blas_threads([1] * len(self._before))
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._holders -= 1
             if self._holders == 0:
-                self._limit.restore_original_limits()
+                _set_blas_threads(self._before)
 
 
 _this_thread = _ThisThread()
@@ -52,7 +53,16 @@ _serial_blas = _SerialBlas()
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas(), counts, strict=True):
+        library.set_num_threads(count)
+        # Newer threadpoolctl ignores every thread but the one that set a limit, until it lets go.
+        # The last fit to end, which restores the limit, need not be on the first one's thread.
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
 
 
 @cache
