@@ -18,6 +18,19 @@ _FLOATS = (np.float64, np.float32)
 _PLAIN = (np.ndarray, sp.csr_array, sp.csr_matrix, sp.csc_array, sp.csc_matrix)
 # Labels that are whole numbers in a range this short are counted, which beats sorting them.
 _COUNTED_RANGE = 1024
+_FIT_ON_BLOCKS = "The linear estimators and fit_path then take all the rows, as they are."
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__")
+
+
+def refuse_dask(name: str, X: Any, cure: str = _FIT_ON_BLOCKS) -> None:
+    if is_dask(X):
+        raise TypeError(
+            f"{name} needs all rows in memory, but X is a Dask collection. "
+            f"Call .compute() on it, or on a sample of it. {cure}"
+        )
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Any:
@@ -28,6 +41,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
         if finite:
             assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
         return X
+    refuse_dask(type(estimator).__name__, X)
     # Short integers are exact in float32, at half the memory.
     dtype = X.dtype if isinstance(X, np.ndarray) else np.dtype(np.float64)
     is_short = dtype.kind in "biu" and dtype.itemsize <= 2
@@ -81,6 +95,8 @@ def encode_labels(estimator: Any, X: Any, y: Any) -> tuple[Array, Indices]:
             classes = (np.flatnonzero(present) + int(low)).astype(y.dtype)
             return classes, (np.cumsum(present) - 1).take(whole)
     y = column_or_1d(y, warn=True)
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise ValueError("Input y contains NaN or infinity. Drop the rows that have no label.")
     try:
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)

@@ -8,7 +8,7 @@ from scipy.special import log_expit, log_softmax
 
 from marginfit.estimators import parameters
 from marginfit.estimators.base import LinearClassifier
-from marginfit.estimators.dask_inputs import over_blocks
+from marginfit.estimators.dask_outputs import over_blocks
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.logistic import LogisticLoss
@@ -95,6 +95,7 @@ class LogisticRegression(LinearClassifier):
         # "deprecated" is scikit-learn's default, which arrives with its get_params().
         if self.penalty in ("auto", "deprecated"):
             return parameters.check_l1_ratio(0.0 if self.l1_ratio is None else self.l1_ratio)
+        parameters.check_choice("penalty", self.penalty, ["auto", "l2", "l1", "elasticnet", None])
         return 0.0 if self.penalty is None else parameters.l1_share(self.penalty, self.l1_ratio)
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
