@@ -1,6 +1,6 @@
 """Which p should I use? Test error of SVC by slack exponent, on clean and on flipped labels.
 
-    python examples/choosing_p.py [--splits 20] [--picture docs/images/choosing-p.png] [FILE ...]
+    python examples/choosing_p.py [--splits 15] [--picture docs/images/choosing-p.png] [FILE ...]
 
 Without files it uses three datasets that scikit-learn bundles. A file is in LIBSVM format.
 Every p sees the same splits, flips and folds, so differences between them are paired.
@@ -20,7 +20,7 @@ from marginfit.io import read_libsvm
 
 EXPONENTS = (1.0, 1.5, 2.0, 3.0)
 FLIPPED_SHARES = (0.0, 0.2)
-C_GRID = 4.0 ** np.arange(-4, 5)
+C_GRID = np.geomspace(0.01, 100.0, 5)
 FOLDS, TEST_SHARE = 3, 0.3
 
 
@@ -98,7 +98,7 @@ def draw(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--splits", type=int, default=20)
+    parser.add_argument("--splits", type=int, default=15)
     parser.add_argument("--picture", type=Path)
     options = parser.parse_args()
     data = {path.name: read_libsvm(path) for path in options.files} or bundled()

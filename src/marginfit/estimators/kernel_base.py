@@ -116,7 +116,8 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         p, weights = parameters.check_exponent(self.p), task.row_weights
         unit = self._score_size(task) ** (2.0 - p) / (p * (abs(task.feature_variance()) or 1.0))
         ends = _LEAST_TOTAL_PULL / weights.sum(), _MOST_SINGLE_PULL / weights.mean()
-        return unit * np.geomspace(*ends, n_points)
+        grid: Floats = unit * np.geomspace(*ends, n_points)
+        return grid
 
     def _solve(self, task: KernelTask) -> Self:
         C, name = parameters.check_cost(self.C), type(self).__name__
@@ -178,7 +179,8 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
             with using_cores(parameters.check_n_jobs(self.n_jobs)):
                 batches = [expansion(*each, dual_coef, self.n_support_) for each in self._grams(X)]
             scores = np.concatenate(batches)
-        return scores + self.intercept_
+        scores += self.intercept_
+        return scores
 
     def _grams(self, X: Any) -> Iterable[tuple[Gram, int]]:
         if self._kernel.name == "precomputed":

@@ -14,6 +14,10 @@ from marginfit.problem.kernels import Kernel
 from marginfit.runtime.arrays import Array, Floats
 
 _NAMES = ("rbf", "poly", "linear", "laplacian", "precomputed")
+_KERNELS_ON_DASK = (
+    "To fit all the rows, map the blocks through scikit-learn's Nystroem and use LinearSVC or "
+    "LinearSVR. To predict, use X.map_blocks."
+)
 _ENTRIES_AT_ONCE = 2**17
 
 
@@ -29,6 +33,7 @@ def check_kernel_name(kernel: Any) -> None:
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X as a dense array or a tidy CSR matrix. A callable kernel gets whatever the user gave."""
+    inputs.refuse_dask(type(estimator).__name__, X, _KERNELS_ON_DASK)
     if callable(estimator.kernel):
         return validate_data(estimator, X, reset=reset, skip_check_array=True)
     X = inputs.check_features(estimator, X, reset=reset)

@@ -70,15 +70,17 @@ class KernelTask:
     ) -> KernelTask:
         """``row_weights`` are the sample weights times the class weights."""
         megabytes = check_positive("cache_size", estimator.cache_size, "Give it in megabytes.")
-        kept, is_whole = np.flatnonzero(row_weights), row_weights.all()
+        kept = np.flatnonzero(row_weights)
         kernel = state_kernel(estimator, X, sample_weights * (row_weights > 0.0))
         if kernel.name == "linear":
             matrix = None
         elif kernel.name in ("precomputed", "callable"):
             given = X if kernel.name == "precomputed" else call_kernel(estimator.kernel, X, X)
-            matrix = KernelMatrix.given(given if is_whole else given[np.ix_(kept, kept)])
+            matrix = KernelMatrix.given(given if row_weights.all() else given[np.ix_(kept, kept)])
         else:
-            matrix = KernelMatrix.computed(kernel, X if is_whole else X[kept])
+            if targets.dtype.kind == "i":  # a class's kernel values are then read in one piece
+                kept = kept[np.argsort(targets[kept], kind="stable")]
+            matrix = KernelMatrix.computed(kernel, X[kept])
         weights = sample_weights[kept], row_weights[kept]
         return cls(X, kept, targets[kept], *weights, kernel, matrix, megabytes * _MEGABYTE)
 

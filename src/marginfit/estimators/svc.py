@@ -105,7 +105,7 @@ class SVC(ClassifierMixin, KernelModel):
     def decision_function(self, X: Any) -> Floats:
         """One value per class or pair; for two classes, that of ``classes_[1]`` alone.
 
-        With ``probability=True`` these are log-odds, or log-probabilities if there is one per class.
+        With ``probability=True`` these are log-odds or, one per class, log-probabilities.
         """
         decisions = self._decisions(X)
         if len(self.classes_) == 2:
@@ -169,7 +169,7 @@ class SVC(ClassifierMixin, KernelModel):
 
     @property
     def _offset_sign(self) -> float:
-        """``probB_`` is for the first class of a pair, which two classes alone count as negative."""
+        """``probB_`` is for a pair's first class, which is the negative one of two classes."""
         return 1.0 if len(self.classes_) == 2 else -1.0
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:

@@ -7,10 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from marginfit.problem.kernel_loops import SOURCES_PER_SUM
 from marginfit.problem.kernel_tiles import Tiles, padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.jit import kernel
-from marginfit.runtime.packs import aligned
+from marginfit.runtime.packs import (
+    MOST_LANES,
+    add_into,
+    aligned,
+    filled,
+    lanes,
+    load,
+    spread,
+    whole_packs,
+)
 from marginfit.runtime.threads import in_stripes
 
 # Fetching a value from memory takes as long as this many multiply-adds in registers.
@@ -19,7 +29,8 @@ READING_WORK = 20.0
 _LEAST_SHARE_WANTED = 0.3
 _ROWS_AT_ONCE = 512
 # Reads on data in memory, per unit of the work that wakes a thread.
-_READS_PER_WORK = 3.0
+_READS_PER_WORK, _PACKED_READS_PER_WORK = 3.0, 8.0
+_MOST_READ_PER_WANTED = 6
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,13 @@ class Stored:
         return out
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
+        if self.matrix.shape[1] % MOST_LANES == 0:
+            # Reading whole packs and dropping the unwanted sums beats picking values one by one.
+            pack, is_needed = targets // lanes(self.matrix), np.zeros(self.matrix.shape[1], bool)
+            is_needed[pack] = True
+            packs = is_needed.nonzero()[0]
+            if len(packs) * lanes(self.matrix) <= _MOST_READ_PER_WANTED * len(targets):
+                return self._apply_by_packs(sources, weights.astype(self.dtype), packs)[targets]
         matrix, columns = read_only(self.matrix), targets.view(np.uintp)
         sums = np.zeros(len(targets))
 
@@ -53,6 +71,17 @@ class Stored:
         in_stripes(stripe, len(targets), len(sources) * len(targets) / _READS_PER_WORK)
         return sums
 
+    def _apply_by_packs(self, sources: Indices, weights: Array, packs: Indices) -> Floats:
+        matrix, sums = read_only(self.matrix), np.zeros(self.matrix.shape[1])
+
+        def stripe(start: int, stop: int) -> None:
+            _add_packs(matrix, sources, weights, packs[start:stop], sums)
+
+        in_stripes(
+            stripe, len(packs), len(sources) * len(packs) * lanes(matrix) / _PACKED_READS_PER_WORK
+        )
+        return sums
+
 
 class RowCache:
     """Keeps the most recently used rows of K[rows, rows]. It serves one thread at a time."""
@@ -60,24 +89,24 @@ class RowCache:
     work = READING_WORK
 
     def __init__(self, tiles: Tiles, rows: Indices, capacity: int) -> None:
-        self._tiles, self._rows = tiles, rows
+        self.tiles, self._rows = tiles, rows
         self._column = np.zeros(len(tiles.sources.offsets), np.intp)
         self._column[rows] = np.arange(len(rows))
         self._slot = np.full(len(self._column), -1)
         self._owner, self._last_used = np.full(capacity, -1), np.zeros(capacity, np.intp)
         self._clock = 0
-        self._store = Stored(np.empty((capacity, len(rows)), tiles.dtype))
+        self._store = Stored(aligned(capacity, whole_packs(len(rows)), tiles.dtype))
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._tiles.dtype
+        return self.tiles.dtype
 
     def block(self, sources: Indices, targets: Indices) -> Array:
         held = self._slot[sources] >= 0
         if 2 * np.count_nonzero(held) < len(sources):
-            return self._tiles.block(sources, targets)
+            return self.tiles.block(sources, targets)
         out = self._store.block(np.maximum(self._slot[sources], 0), self._column[targets])
-        out[~held] = self._tiles.block(sources[~held], padded_to_packs(targets))[:, : len(targets)]
+        out[~held] = self.tiles.block(sources[~held], targets)
         return out
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
@@ -85,7 +114,7 @@ class RowCache:
         sums = self._read(self._slot[sources[held]], weights[held], columns)
         sources, weights = sources[~held], weights[~held]
         if len(targets) < _LEAST_SHARE_WANTED * len(self._rows):
-            return sums + self._tiles.apply(sources, weights, targets)
+            return sums + self.tiles.apply(sources, weights, targets)
         batch = min(_ROWS_AT_ONCE, len(self._owner))
         for start in range(0, len(sources), batch):
             part = slice(start, start + batch)
@@ -102,7 +131,7 @@ class RowCache:
         slots = np.argsort(self._last_used, kind="stable")[: len(sources)]
         evicted = self._owner[slots]
         self._slot[evicted[evicted >= 0]] = -1
-        self._store.matrix[slots] = self._tiles.block(sources, self._rows)
+        self._store.matrix[slots] = self.tiles.block(sources, padded_to_packs(self._rows))
         self._owner[slots], self._slot[sources] = sources, slots
         return slots
 
@@ -113,6 +142,16 @@ def _gather(matrix: Array, rows: Indices, columns: Array, out: Array) -> None:
         row = np.uintp(rows[r])
         for c in range(columns.size):
             out[r, c] = matrix[row, columns[c]]
+
+
+@kernel
+def _add_packs(matrix: Array, rows: Indices, weights: Array, packs: Indices, sums: Floats) -> None:
+    for run in range(0, rows.size, SOURCES_PER_SUM):
+        for index in range(packs.size):
+            first, total = packs[index] * lanes(matrix), filled(matrix, 0.0)
+            for r in range(run, min(run + SOURCES_PER_SUM, rows.size)):
+                total = total + load(matrix, rows[r] * matrix.shape[1] + first) * spread(weights, r)
+            add_into(sums, first, total)
 
 
 @kernel

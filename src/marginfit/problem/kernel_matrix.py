@@ -9,7 +9,7 @@ import numpy as np
 
 from marginfit.problem.definiteness import is_semidefinite
 from marginfit.problem.kernel_cache import READING_WORK, RowCache, Stored
-from marginfit.problem.kernel_tiles import Gram, Tiles
+from marginfit.problem.kernel_tiles import Gram, Tiles, padded_to_packs
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices
 from marginfit.runtime.packs import whole_packs
@@ -78,20 +78,21 @@ class KernelMatrix:
 
         It is ``reused`` if several problems will read it: pairs of classes, or values of C.
         """
-        n_rows, tiles = len(self.diagonal), self.fast
-        fits = n_rows * whole_packs(n_rows) * tiles.dtype.itemsize <= memory
+        n_rows = len(self.diagonal)
+        tiles = self.fast.tiles if isinstance(self.fast, RowCache) else self.fast
+        fits = whole_packs(n_rows) ** 2 * tiles.dtype.itemsize <= memory
         pays = tiles.work > (2.0 if reused else 4.0) * READING_WORK
         if not (fits and pays and (reused or n_rows <= _MOSTLY_READ)):
             return self
-        rows = np.arange(whole_packs(n_rows)).clip(max=n_rows - 1)
+        rows = padded_to_packs(np.arange(n_rows))
         stored = Stored(tiles.block(rows, rows))
         return replace(self, fast=stored, exact=stored if tiles is self.exact else self.exact)
 
     def with_row_cache(self, rows: Indices, memory: float) -> KernelMatrix:
         """For one problem on these rows, with recent rows of ``fast`` kept if that saves time."""
         tiles = self.fast
-        capacity = int(min(memory / (len(rows) * tiles.dtype.itemsize), len(rows)))
-        pays = tiles.work > 3.0 * READING_WORK and capacity >= _FEWEST_CACHED_ROWS
+        capacity = int(min(memory / (whole_packs(len(rows)) * tiles.dtype.itemsize), len(rows)))
+        pays = tiles.work > 4.0 * READING_WORK and capacity >= _FEWEST_CACHED_ROWS
         if not (pays and isinstance(tiles, Tiles)):
             return self
         return replace(self, fast=RowCache(tiles, rows, capacity))

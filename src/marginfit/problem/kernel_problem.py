@@ -54,7 +54,7 @@ class KernelProblem:
             scores, intercept = self._scores_and_intercept(pull, hint)
             shifted, errors = scores + intercept, self.matrix.exact_noise(self.rows, pull)
             value, half_norm = self.loss.value(shifted), max(float(pull @ scores) / 2.0, 0.0)
-            # A score's error counts as much as its row pulls, in the dual or, at worst, in the loss.
+            # A score's error counts as much as its row pulls, in the dual and in the loss.
             wanted = self.loss.expand(shifted - np.sign(pull) * errors).pull
             noise = float(np.linalg.norm(errors * (np.abs(pull) + np.abs(wanted))))
             noise += abs(intercept * float(pull.sum()))

@@ -22,6 +22,8 @@ from marginfit.runtime.threads import checkpoint, cores, side_by_side
 
 # Work is counted in multiply-adds. Finishing a value costs about this many.
 _FINISHING_WORK = 10.0
+# And mirroring it, to the other side of the diagonal, this many.
+_MIRRORING_WORK = 50.0
 # A second thread pays from here on, and Ctrl-C is looked for at least this often.
 _LEAST_SHARED_WORK, _MOST_WORK_AT_ONCE = 8e6, 1e9
 _BLAS_TILE = 512
@@ -76,7 +78,10 @@ class Tiles:
 
     def block(self, sources: Indices, targets: Indices) -> Array:
         out = aligned(len(sources), whole_packs(len(targets)), self.dtype)
-        if self.uses_blas and sources is targets and self.sources is self.targets:
+        mirroring_pays = self.uses_blas or (
+            self.work > _MIRRORING_WORK and out.size > _BLAS_TILE**2
+        )
+        if mirroring_pays and sources is targets and self.sources is self.targets:
             self._fill_symmetric(sources, out)
         else:
             self._run(sources, targets, np.empty(0, self.dtype), np.empty(0), out)
@@ -152,10 +157,11 @@ class Tiles:
         """Compute the tiles on and above the diagonal, and mirror them."""
         side = min(_BLAS_TILE, max(2 * MOST_LANES, whole_packs(len(rows) // 4)))
         no_weights, no_sums = np.empty(0, self.dtype), np.empty(0)
+        fill = self._fill_by_blas if self.uses_blas else self._fill
 
         def tile(corner: tuple[int, int]) -> None:
             down, across = (slice(start, min(start + side, len(rows))) for start in corner)
-            self._fill_by_blas(rows[down], rows[across], no_weights, no_sums, out[down], corner[1])
+            fill(rows[down], rows[across], no_weights, no_sums, out[down], corner[1])
             if down != across:
                 out[across, down] = out[down, across].T
 

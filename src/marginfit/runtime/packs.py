@@ -128,7 +128,7 @@ class _PackType(types.Type):  # type: ignore[misc]
         super().__init__(f"Pack({dtype})")
 
 
-@register_model(_PackType)  # type: ignore[untyped-decorator]
+@register_model(_PackType)
 class _PackModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, pack: _PackType) -> None:
         entry = manager.lookup(pack.dtype).get_value_type()

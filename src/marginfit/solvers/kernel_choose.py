@@ -16,7 +16,7 @@ from marginfit.solvers.working_rows import WorkingRows
 
 # SMO is reviewed after this many pair steps, and each time that their number has doubled.
 _FIRST_REVIEW, _FIRST_REVIEW_PER_ROW = 30_000, 20
-# From here on, it is given up unless the gap falls this much between two reviews.
+# From here on, or once Newton has failed, the gap must fall this much between two reviews.
 _LAST_CHANCE, _LAST_CHANCE_PER_ROW, _EXPECTED_FALL = 10_000_000, 500, 0.6
 # Newton's method takes about this many multiply-adds per row and squared column of the factor.
 _NEWTON_WORK = 40.0
@@ -30,28 +30,27 @@ def solve_kernel(
     """``start`` is the pull of a problem whose costs were ``growth`` times smaller."""
     with np.errstate(all="ignore"):  # what overflows is not certified
         smo = WorkingRows(problem, tol, effort, _starting_point(problem, start, growth))
-        n_rows, factor, last_gap = len(problem.rows), None, math.inf
+        n_rows, last_gap = len(problem.rows), math.inf
+        factor, by_newton = None, None
         review = _FIRST_REVIEW + _FIRST_REVIEW_PER_ROW * n_rows
         most_columns = min(_MOST_COLUMNS, _MOST_FACTOR_ENTRIES // n_rows)
         while True:
             solution = smo.advance(review)
-            is_late = review >= max(_LAST_CHANCE, _LAST_CHANCE_PER_ROW * n_rows)
+            is_late = by_newton or review >= max(_LAST_CHANCE, _LAST_CHANCE_PER_ROW * n_rows)
             if solution is None and is_late and not smo.least_gap < _EXPECTED_FALL * last_gap:
                 solution = smo.judged()
-            if solution is not None and (solution.certificate.converged or effort.is_spent):
-                return solution
-            if problem.matrix.semidefinite:
+            is_final = solution is not None and (solution.certificate.converged or effort.is_spent)
+            if problem.matrix.semidefinite and not (is_final or by_newton):
                 # Newton's method is tried once it would cost no more than SMO has so far.
                 affordable = int(math.sqrt(smo.tally.work / (_NEWTON_WORK * n_rows)))
                 factor = factor or KernelFactor(problem, _negligible(problem, tol))
                 features = factor.complete(min(most_columns, n_rows if solution else affordable))
                 if features is not None:
-                    other = _solve_factored(problem, features, tol, effort)
-                    if other.certificate.converged:
-                        return other
-                    return _best(other, solution or smo.judged())
+                    by_newton = _solve_factored(problem, features, tol, effort)
+                    if by_newton.certificate.converged:
+                        return by_newton
             if solution is not None:
-                return solution
+                return _best(solution, by_newton or solution)
             review, last_gap = 2 * review, smo.least_gap
 
 
@@ -80,7 +79,7 @@ def _starting_point(
 def _negligible(problem: KernelProblem, tol: float) -> float:
     """A part of K this small moves no score by a noticeable share of ``tol``."""
     loss = problem.loss
-    typical_pull = loss.p * float(loss.cost.max()) * loss.extent ** (loss.p - 1.0)
+    typical_pull: float = loss.p * float(loss.cost.max()) * loss.extent ** (loss.p - 1.0)
     return 0.01 * tol * loss.extent / (typical_pull * math.sqrt(len(problem.rows)))
 
 

@@ -21,7 +21,7 @@ _RANK_BITS = 12
 
 def most_urgent(to_rise: Floats, to_fall: Floats, anchors: Mask, size: int, turn: int) -> Indices:
     """The anchors and other rows up to ``size``, half to rise and half to fall."""
-    chosen, quota = anchors.copy(), max(size - np.count_nonzero(anchors), size // 4) // 2
+    chosen, quota = anchors.copy(), max(size - int(np.count_nonzero(anchors)), size // 4) // 2
     ranks, counts = np.empty(len(chosen), np.uint16), np.empty(2**_RANK_BITS, np.int32)
     for urgency in (to_rise, to_fall):
         _choose(urgency, _luck(), 7919 * turn, quota, ranks, counts, chosen)

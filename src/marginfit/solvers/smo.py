@@ -28,7 +28,7 @@ SCRATCH_LINES = 4
 def edges(
     pull: float, implied: float, lower: float, upper: float, cost: float, p: float
 ) -> tuple[float, float]:
-    """The slopes of g to the right and left: the pull rises below one score, falls above the other."""
+    """g′ to the right and left: the score below which the pull rises, and above which it falls."""
     box = cost * _INSIDE_BOX if p == 1.0 else math.inf
     rise = upper + implied if pull < 0.0 else lower - implied
     fall = lower - implied if pull > 0.0 else upper + implied
@@ -88,7 +88,7 @@ def _curved_step(
 def _move_and_pick(
     block: Array, scratch: Array, i: int, j: int, step: float, level: float
 ) -> int:  # fmt: skip
-    """Update the scores for a step from row j to row i, and find the row that most wants to rise."""
+    """Update the scores for a step from row j to i, and find the row that most wants to rise."""
     width, best = block.shape[1], filled(block, -2.0 * _BLOCKED)
     for k in range(0, width, lanes(block)):
         change = load(block, i * width + k) - load(block, j * width + k)
@@ -127,7 +127,7 @@ def optimise_pairs(
     size, gain, goal, level, middle = chosen.size, 0.0, -1.0, 0.0, 0.0
     for k in range(block.shape[1]):
         scratch[0, k], scratch[1, k], scratch[2, k], scratch[3, k] = 0.0, -_BLOCKED, _BLOCKED, 1.0
-    steps, i, j, step, stale, n_stale = 0, 0, 0, 0.0, 0, size
+    steps, i, j, step, n_stale = 0, 0, 0, 0.0, size
     while True:
         # At first every row's slopes are new, later those of the last pair.
         for stale in range(n_stale):

@@ -26,8 +26,8 @@ _WHOLE_SET = 1.5
 _ANCHOR_SHARE = 0.5
 # The factor by which SMO reduces a set's violation: at p = 1, and where more rows are free.
 _REDUCTION, _CURVED_REDUCTION = 0.01, 0.2
-# On fewer rows an opening pass does not pay, nor does setting rows aside in the first rounds.
-_MANY_ROWS, _FIRST_ROUNDS = 4000, 8
+# On fewer rows an opening pass does not pay.
+_MANY_ROWS = 3000
 # A row is settled if its score would have to move by this share of the violation to matter.
 _SETTLED, _LEAST_SETTLED_SHARE = 0.5, 0.2
 _PATIENCE = 30
@@ -151,8 +151,7 @@ class WorkingRows:
         self._rounds, self._rounds_left = self._rounds + 1, self._rounds_left - 1
         self._idle_rounds += 1 if len(moved) else _PATIENCE // 4
         self._choose_anchors(moved[active.is_free(moved)], int(_ANCHOR_SHARE * size))
-        if len(self.problem.rows) >= _MANY_ROWS or self._rounds > _FIRST_ROUNDS:
-            self._set_aside_settled(survey, chosen)
+        self._set_aside_settled(survey, chosen)
         self._last_violation = survey.violation
 
     def _choose_anchors(self, free: Indices, most: int) -> None:
@@ -163,6 +162,8 @@ class WorkingRows:
         self._anchors[free] = True
 
     def _set_aside_settled(self, survey: Survey, chosen: Indices) -> None:
+        if len(chosen) == len(self._active.pull):
+            return
         # Each time that the judge finds fault, rows must be further off to count as settled.
         reach = _SETTLED * 3.0**self._failures * max(survey.violation, self._last_violation)
         settled = np.maximum(survey.to_rise, survey.to_fall) < -reach
