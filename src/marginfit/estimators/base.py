@@ -10,8 +10,9 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from marginfit.estimators import dask_inputs, inputs
-from marginfit.estimators.dask_inputs import is_dask, over_blocks
+from marginfit.estimators import dask_inputs, dask_outputs, inputs
+from marginfit.estimators.dask_outputs import over_blocks
+from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.estimators.parameters import check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
@@ -137,6 +138,12 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         labels: Array = self.classes_[winners]
         return labels
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, whose class is predicted."""
+        if is_dask(X):
+            return dask_outputs.accuracy(self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
+
     def sparsify(self) -> Self:
         """Keep ``coef_`` as a sparse matrix, which saves memory when most weights are zero."""
         check_is_fitted(self)
@@ -179,6 +186,12 @@ class LinearRegressor(RegressorMixin, LinearModel):
     def predict(self, X: Any) -> Floats:
         """X @ coef_.T + intercept_."""
         return self._scores(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the variance of y that the predictions explain."""
+        if is_dask(X):
+            return dask_outputs.r_squared(self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -119,7 +119,9 @@ class LinearTask:
                 del self._workspaces[key]  # a Hessian for every class would outgrow the data
             return solution
 
-        if share_hessian or self.design.storage.n_entries < _WORTH_THREADS:
+        # On a cluster one problem keeps every worker busy, and each more has its own rows' state.
+        is_small = self.design.storage.n_entries < _WORTH_THREADS
+        if share_hessian or is_small or not self.design.is_local:
             solutions = [solve_one(index) for index in range(len(problems))]
         else:
             solutions = side_by_side(solve_one, range(len(problems)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from marginfit.estimators import parameters
 from marginfit.estimators.base import LinearClassifier, LinearRegressor
+from marginfit.estimators.dask_outputs import over_blocks
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.estimators.logistic import log_probabilities
 from marginfit.estimators.map_base import MAPModel
@@ -83,6 +84,7 @@ class MAPRegressor(MAPModel, LinearRegressor):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @over_blocks
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The prediction, and on request the standard deviation of a new y around it.
 
@@ -173,6 +175,7 @@ class MAPClassifier(MAPModel, LinearClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @over_blocks
     def decision_function(self, X: Any, return_std: bool = False) -> Any:
         """The scores, and on request their posterior standard deviations under a Gaussian prior.
 
@@ -184,10 +187,12 @@ class MAPClassifier(MAPModel, LinearClassifier):
             return scores
         return scores, np.sqrt(self._score_variances(X)).reshape(scores.shape)
 
+    @over_blocks
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of ``predict_proba``."""
         return log_probabilities(self.decision_function(X))
 
+    @over_blocks
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability at the most probable weights, in the order of ``classes_``."""
         return np.exp(self.predict_log_proba(X))

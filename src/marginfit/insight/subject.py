@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators.base import LinearModel
+from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.kernel_base import KernelModel
 from marginfit.runtime.arrays import Array
 
@@ -39,6 +40,7 @@ class Subject:
         feature_names: Sequence[Any] | None,
         class_names: Sequence[Any] | None,
     ) -> Subject:
+        refuse_dask("explain", X, "What is said of the penalty holds only for all the rows.")
         indexed = [each for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)]
         rows = indexed[0].index.to_flat_index() if indexed else pd.RangeIndex(len(y))
         names, search = _own_names(X), None

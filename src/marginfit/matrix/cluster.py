@@ -4,6 +4,7 @@ Programs are pure, so Dask can recompute whatever a lost worker held. Dask is op
 imported only once a user has passed one of its collections.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -74,6 +75,8 @@ def hold_delayed(blocks: list[Any]) -> list[Any]:
 
 
 def active_client() -> Any:
+    if "distributed" not in sys.modules:  # it may not even be installed
+        return None
     from distributed import get_client
 
     try:
@@ -84,8 +87,12 @@ def active_client() -> Any:
 
 def memory_for_blocks() -> float:
     """The bytes of X that may stay in memory, which leaves room for the per-row state."""
-    from distributed.system import MEMORY_LIMIT
-
+    try:
+        from distributed.system import MEMORY_LIMIT
+    except ImportError:
+        raise ImportError(
+            "A fit on Dask needs the package distributed. Run: pip install 'marginfit[dask]'"
+        ) from None
     client = active_client()
     workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else [{}]
     return _SHARE_OF_MEMORY * sum(worker.get("memory_limit") or MEMORY_LIMIT for worker in workers)

@@ -49,6 +49,10 @@ class RowArray(NDArrayOperatorsMixin):
             self._blocks, self._call, self._depth = hold(*self._program()), None, 0
         return self
 
+    @property
+    def is_kept(self) -> bool:
+        return self._blocks is not None
+
     def collect(self) -> list[Any]:
         """Fetch each block. For expressions that reduce a block to something small."""
         return gather(*self._program())
@@ -160,6 +164,23 @@ def kept(array: Value) -> Value:
     return cast(Value, array.keep()) if isinstance(array, RowArray) else array
 
 
+def keep_together(arrays: Sequence[RowArray]) -> None:
+    """Keep several expressions, computing what they share only once."""
+    waiting = [array for array in arrays if not array.is_kept]
+    if len(waiting) > 1:
+        together = apply(_listed, *waiting).keep()
+        for index, array in enumerate(waiting):
+            array._call = operator.getitem, [together, index]
+    for array in waiting:
+        array.keep()
+
+
+def on_some_blocks(value: Value, chosen: Sequence[int]) -> Value:
+    """A dataclass that holds row arrays, such as a loss, on some of their blocks."""
+    parts = (getattr(value, field.name) for field in fields(cast(Any, value)))
+    return type(value)(*(p.some_blocks(chosen) if isinstance(p, RowArray) else p for p in parts))
+
+
 def by_rows(*results: Literal["rows", "sum"]) -> Callable[[Function], Function]:
     """Let a function of ordinary arrays run block by block when its last argument is a row array.
 
@@ -187,6 +208,10 @@ def by_rows(*results: Literal["rows", "sum"]) -> Callable[[Function], Function]:
         return cast(Function, blockwise)
 
     return decorate
+
+
+def _listed(*values: Any) -> tuple[Any, ...]:
+    return values
 
 
 def _stacked(*numbers: float) -> Any:

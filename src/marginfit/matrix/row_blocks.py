@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
 
+from marginfit.matrix.cluster import memory_for_blocks
 from marginfit.matrix.compressed import Compressed
 from marginfit.matrix.dense import Dense
-from marginfit.matrix.row_array import RowArray, apply, total
+from marginfit.matrix.row_array import RowArray, apply, keep_together, total
 from marginfit.matrix.sparse import Sparse, is_distant
 from marginfit.matrix.storage import Storage
 from marginfit.matrix.triangle import upper_triangle
 from marginfit.runtime.arrays import Floats, Indices, Mask
+
+_MARKED_ROWS = 8
+# A block may be made by arithmetic whose last digits differ between workers.
+_SAME_MARK = 1e-5
 
 
 class Survey(NamedTuple):
@@ -28,6 +33,8 @@ class Survey(NamedTuple):
     sums: Floats
     squares: Floats
     is_full: Mask | None  # for a sparse block, the columns with no gaps
+    n_bytes: int
+    mark: float  # tells whether the block is the same when it is made again
 
     @classmethod
     def of(cls, block: Any, storage: Storage) -> Survey:
@@ -39,11 +46,23 @@ class Survey(NamedTuple):
         )
         sums = storage.rmatvec(np.ones(n_rows))
         work = storage.n_entries, storage.gram_work
-        return cls(n_rows, *work, storage.offsets, sums, storage.squares, full)
+        size = block.data.nbytes + block.indices.nbytes if sp.issparse(block) else block.nbytes
+        return cls(n_rows, *work, storage.offsets, sums, storage.squares, full, size, _mark(block))
 
     def squares_about(self, origin: Floats) -> Floats:
         shift = self.offsets - origin
         return np.maximum(self.squares + shift * (2.0 * self.sums + self.n_rows * shift), 0.0)
+
+
+class _Product(NamedTuple):
+    operand: Any
+    options: dict[str, bool]
+    blocks: RowArray
+
+    def is_of(self, operand: Any, options: dict[str, bool]) -> bool:
+        if options != self.options or operand.shape != self.operand.shape:
+            return False
+        return operand is self.operand or bool(np.array_equal(operand, self.operand))
 
 
 @dataclass(frozen=True)
@@ -56,6 +75,8 @@ class RowBlocks:
     squares: Floats
     n_entries: int
     gram_work: float
+    is_reread: bool  # whether each pass makes the blocks again
+    _foreseen: dict[str, _Product] = field(default_factory=dict, init=False)
     skips_rows = False
 
     @classmethod
@@ -67,6 +88,9 @@ class RowBlocks:
             if fullness := [each.is_full for each in surveys if each.is_full is not None]:
                 spread = np.sqrt(sum(each.squares_about(offsets) for each in surveys) / len(blocks))
                 offsets *= np.all(fullness, axis=0) & is_distant(offsets, spread)
+        if not blocks.is_kept:
+            marks = RowArray(blocks.lengths, (), blocks=[each.mark for each in surveys])
+            blocks = apply(_unchanged, marks, blocks)
         return cls._about(blocks, surveys, offsets)
 
     @classmethod
@@ -74,15 +98,32 @@ class RowBlocks:
         squares = np.sum([each.squares_about(offsets) for each in surveys], axis=0)
         n_entries = sum(each.n_entries for each in surveys)
         gram_work = sum(each.gram_work for each in surveys)
-        return cls(blocks, surveys, offsets, squares, n_entries, gram_work)
+        return cls(blocks, surveys, offsets, squares, n_entries, gram_work, not blocks.is_kept)
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.blocks), len(self.offsets)
 
     def some_blocks(self, chosen: Sequence[int]) -> RowBlocks:
-        surveys = [self.surveys[index] for index in chosen]
-        return self._about(self.blocks.some_blocks(chosen), surveys, self.offsets)
+        """They are held in memory if they fit."""
+        blocks, surveys = self.blocks.some_blocks(chosen), [self.surveys[i] for i in chosen]
+        if sum(each.n_bytes for each in surveys) <= memory_for_blocks():
+            blocks.keep()
+        return self._about(blocks, surveys, self.offsets)
+
+    def foresee(self, method: str, operand: Any, **options: bool) -> RowArray:
+        """Have the next pass also take this product, which is likely to be asked for."""
+        known = self._foreseen.get(method)
+        if known is not None and known.blocks.is_kept and known.is_of(operand, options):
+            return known.blocks
+        blocks = self._lazy(method, operand, options)
+        operand = operand.copy() if isinstance(operand, np.ndarray) else operand
+        self._foreseen[method] = _Product(operand, options, blocks)
+        return blocks
+
+    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
+        """The sum of ``function(storage, *arguments)`` over the blocks, in one pass."""
+        return cast(Floats, total(function, self._stored(), *arguments))
 
     def zeros(self, trailing: tuple[int, ...]) -> Floats:
         lengths = RowArray(self.blocks.lengths, (), blocks=self.blocks.lengths)
@@ -93,22 +134,19 @@ class RowBlocks:
         return self.n_entries * share, self.gram_work * share**2
 
     def matvec(self, weights: Floats) -> Floats:
-        scores = apply(_call, self._stored(), "matvec", {}, weights, trailing=weights.shape[1:])
-        return cast(Floats, scores.keep())
+        return cast(Floats, self._product("matvec", weights).keep())
 
     def rmatvec(self, pull: Floats) -> Floats:
-        return cast(Floats, total(_call, self._stored(), "rmatvec", {}, pull))
+        return cast(Floats, sum(self._product("rmatvec", pull).collect()))
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
-        options = {"ones": ones, "rough": rough}
-        return cast(Floats, total(_call, self._stored(), "gram", options, curvature))
+        return cast(Floats, sum(self._product("gram", curvature, ones=ones, rough=rough).collect()))
 
     def gram_diagonal(self, curvature: Floats) -> Floats:
-        return cast(Floats, total(_call, self._stored(), "gram_diagonal", {}, curvature))
+        return cast(Floats, sum(self._product("gram_diagonal", curvature).collect()))
 
     def triangle(self, roots: Floats, *, ones: bool) -> Floats:
-        parts = apply(_call, self._stored(), "triangle", {"ones": ones}, roots).collect()
-        return upper_triangle(parts)
+        return upper_triangle(self._product("triangle", roots, ones=ones).collect())
 
     def take_columns(self, columns: Indices) -> RowBlocks:
         n_entries, gram_work = self.work_on(columns)
@@ -121,7 +159,24 @@ class RowBlocks:
             squares=self.squares[columns],
             n_entries=int(n_entries),
             gram_work=gram_work,
+            is_reread=self.is_reread and len(columns) > 0,
         )
+
+    def _product(self, method: str, operand: Any, **options: bool) -> RowArray:
+        """Each block's part of a product. Those that are foreseen come along in its pass."""
+        foreseen = self._foreseen.pop(method, None)
+        if foreseen is not None and foreseen.is_of(operand, options):
+            product = foreseen.blocks
+        else:
+            product = self._lazy(method, operand, options)
+        others = [each.blocks for each in self._foreseen.values() if not each.blocks.is_kept]
+        if others and not product.is_kept:
+            keep_together([product, *others])
+        return product
+
+    def _lazy(self, method: str, operand: Any, options: dict[str, bool]) -> RowArray:
+        trailing = operand.shape[1:]
+        return apply(_call, self._stored(), method, options, operand, trailing=trailing)
 
     def _stored(self) -> RowArray:
         return apply(_storage, self.blocks, self.offsets)
@@ -141,3 +196,18 @@ def _zeros(length: int, trailing: tuple[int, ...]) -> Floats:
 
 def _columns(block: Any, columns: Indices) -> Any:
     return block[:, columns]
+
+
+def _mark(block: Any) -> float:
+    """A checksum of a few rows, which depends on their order."""
+    rows = block[np.linspace(0, block.shape[0] - 1, _MARKED_ROWS).astype(np.intp)]
+    return float(np.arange(1.0, _MARKED_ROWS + 1) @ (abs(rows) @ np.ones(block.shape[1])))
+
+
+def _unchanged(mark: float, block: Any) -> Any:
+    if not abs(_mark(block) - mark) <= _SAME_MARK * mark:
+        raise ValueError(
+            "A block of X changed between two passes: its files are being written, or it is made "
+            "with unseeded randomness. Write X to files that stay as they are, or persist it."
+        )
+    return block

@@ -8,6 +8,8 @@ import numpy as np
 
 from marginfit.matrix.design import Design
 from marginfit.matrix.row_array import by_rows
+from marginfit.matrix.row_blocks import RowBlocks
+from marginfit.matrix.storage import Storage
 from marginfit.runtime.arrays import Floats
 
 
@@ -45,6 +47,8 @@ class SoftmaxCurvature:
 
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
         """Rows and columns are in the order of ``weights.ravel()``: by column, then by class."""
+        if isinstance(design.storage, RowBlocks):  # all pairs of classes in one pass
+            return design.storage.total(_hessian_of_block, design.intercept, self)
         width, n_classes = design.n_columns, self.probabilities.shape[1]
         blocks = np.zeros((width, n_classes, width, n_classes))
         # Built from pairs of classes, so that no q(1 − q) cancels when q is near 1.
@@ -55,6 +59,10 @@ class SoftmaxCurvature:
             blocks[:, first, :, first] += gram
             blocks[:, second, :, second] += gram
         return blocks.reshape(width * n_classes, width * n_classes)
+
+
+def _hessian_of_block(storage: Storage, intercept: bool, curvature: SoftmaxCurvature) -> Floats:
+    return curvature.hessian(Design(storage, intercept))
 
 
 Curvature: TypeAlias = RowCurvature | SoftmaxCurvature

@@ -81,7 +81,7 @@ class Precision:
         self._design, self._l2 = problem.design, problem.penalty.l2.ravel()
         self._gauge, self._flat = _gauge(problem), self._l2 == 0.0
         curvature = problem.loss.expand(scores).curvature
-        if problem.design.n_rows >= problem.design.n_columns:
+        if problem.design.n_rows >= problem.design.n_columns or not problem.design.is_local:
             matrix = curvature.hessian(problem.design) + self._gauge.T @ self._gauge
             matrix[np.diag_indices_from(matrix)] += self._l2
             self._flat_block = matrix[np.ix_(self._flat, self._flat)]
@@ -97,7 +97,8 @@ class Precision:
     @staticmethod
     def fits(problem: LinearProblem) -> bool:
         side, design = problem.penalty.l2.size, problem.design
-        return side * side * min(design.n_rows / design.n_columns, 1.0) <= MOST_ENTRIES
+        share = min(design.n_rows / design.n_columns, 1.0) if design.is_local else 1.0
+        return side * side * share <= MOST_ENTRIES
 
     @property
     def n_flat(self) -> int:

@@ -13,7 +13,7 @@ from marginfit.problem.linear import LinearProblem
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.problem.referee import Referee, Solution
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers import plan
+from marginfit.solvers import plan, rereading
 from marginfit.solvers.dual_descent import descend_dual
 from marginfit.solvers.effort import Effort
 from marginfit.solvers.interior_point import InteriorPoint
@@ -23,6 +23,7 @@ from marginfit.solvers.workspace import Workspace
 
 # The steps without progress that a method is allowed, and the last one, which has no successor.
 _PATIENCE, _LAST_PATIENCE = 25, 80
+_SAMPLE_TOL, _SAMPLE_STEPS = 1e-5, 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,7 @@ def solve(
 ) -> Solution:
     """Try methods from the fastest to the sturdiest, each going on from the best point so far."""
     referee, name = Referee(problem, tol), "a constant"
+    start = start or _start_from_sample(problem)
     weights = problem.join(start.coef, start.intercept) if start else problem.zero_weights()
     pull = start.pull if start and start.pull is not None else referee.pull
     with np.errstate(all="ignore"):  # a trial step may overflow; it is then refused
@@ -64,6 +66,14 @@ def solve(
         if plan.is_kinked(problem) and not problem.penalty.is_smooth:
             referee.sweep_dust()  # where many rows share a kink, weights only tend to zero
         return referee.solution(name)
+
+
+def _start_from_sample(problem: LinearProblem) -> Start | None:
+    """A sample that is hard to fit, as when it lacks a class, would make a poor start."""
+    if plan.is_kinked(problem) or (sample := rereading.sample_of(problem)) is None:
+        return None
+    fit = solve(sample, _SAMPLE_TOL, Effort(_SAMPLE_STEPS))
+    return Start(fit.coef, fit.intercept) if fit.certificate.converged else None
 
 
 def _fits_a_constant(referee: Referee) -> bool:

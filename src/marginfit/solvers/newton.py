@@ -13,6 +13,7 @@ from marginfit.matrix.row_array import kept
 from marginfit.problem.loss import Expansion, Smooth
 from marginfit.problem.referee import Referee
 from marginfit.runtime.arrays import EPSILON, Floats
+from marginfit.solvers import rereading
 from marginfit.solvers.effort import Effort
 from marginfit.solvers.line_search import Move, search_line
 from marginfit.solvers.multipliers import Multipliers
@@ -23,6 +24,7 @@ from marginfit.solvers.workspace import Workspace
 _DAMPING = 1e-15
 _ACCURACY = 0.1
 _STEPS_BETWEEN_OFFERS = 12
+_FAR = 30.0  # times tol
 
 
 class Newton:
@@ -38,6 +40,8 @@ class Newton:
         self._problem = problem = referee.problem
         self._is_quadratic = problem.is_least_squares
         self._weights, self._multipliers = weights, multipliers
+        if not workspace.knows_scores(weights):
+            rereading.foresee_opening(problem.design, self._smooth, weights)
         self._scores = workspace.scores(weights)
         value, pull, curvature = self._smooth.expand(self._scores)
         self._here = Expansion(value, workspace.familiar(pull), curvature)
@@ -82,6 +86,7 @@ class Newton:
         problem, (_, pull, curvature) = self._problem, self._here
         if self._multipliers is not None:
             curvature = self._multipliers.braked(curvature)
+        rereading.foresee_hessian(problem.design, curvature)
         # A trace of damping keeps the step finite along directions with no curvature at all.
         typical = curvature.diagonal.sum() or np.abs(pull).sum() or 1.0
         terms = self._workspace.sums(pull), curvature, _DAMPING * typical / pull.size, _ACCURACY
@@ -108,6 +113,9 @@ class Newton:
         self._weights = aim if move.length == 1.0 else model.weights + move.length * step.direction
         self._scores, self._here = kept(move.scores), move.expansion
         charge = penalty.value(self._weights)
+        smoothed = self._here.value + charge
+        if self._multipliers and move.decrement > _FAR * self._referee.tol * smoothed:
+            return move, pull, smoothed, move.decrement  # too far off to be worth a closer look
         objective = charge + (loss.value(move.scores) if self._multipliers else self._here.value)
         clipped = loss.clip(pull)
         dual = loss.dual_value(clipped) - np.vdot(clipped, move.scores) + charge
@@ -120,6 +128,7 @@ class Newton:
     def _offer(self, model: Model, pull: Floats, objective: float, *, hopeless: bool) -> bool:
         referee = self._referee
         goal = (1.0 - referee.tol) * objective
+        rereading.foresee_scores(self._problem.design, self._weights)
         point = referee.offer_pull(pull, self._weights)
         if point and referee.dual < goal and self._stepper.keeps_factor and not self._is_quadratic:
             # Clipping has upset the optimality conditions, and the same factor restores them.

@@ -28,11 +28,14 @@ class Workspace:
 
     def scores(self, weights: Floats) -> Floats:
         """Xw, which the last solve has left behind if this one starts where it ended."""
-        if self._known_scores is not None and np.array_equal(weights, self._known_scores[0]):
+        if self._known_scores is not None and self.knows_scores(weights):
             return self._known_scores[1]
         if weights.any():
             return self.design.matvec(weights)
         return self.design.storage.zeros(weights.shape[1:])
+
+    def knows_scores(self, weights: Floats) -> bool:
+        return self._known_scores is not None and np.array_equal(weights, self._known_scores[0])
 
     def remember_scores(self, weights: Floats, scores: Floats) -> None:
         self._known_scores = weights, scores

@@ -34,6 +34,8 @@ class Hessian:
         if changed == 0:
             return matrix
         is_cheap = self.design.storage.gram_work < _WORTH_UPDATING * len(diagonal)
+        # On Dask an update would take two passes, and the whole matrix takes one.
+        is_cheap |= not self.design.is_local
         if is_cheap or 3 * changed > np.count_nonzero(diagonal > 0.0):
             return None
         change = diagonal - before

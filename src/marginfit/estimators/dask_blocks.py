@@ -1,0 +1,129 @@
+"""From Dask's arrays and frames to row arrays, without moving any block."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from marginfit.estimators.inputs import is_dask
+from marginfit.matrix.cluster import active_client, hold_delayed
+from marginfit.matrix.row_array import RowArray, apply
+from marginfit.runtime.arrays import Indices
+
+MISALIGNED = (
+    "The blocks of X and y have different numbers of rows. Take both from the same frame, or "
+    "give X known chunk sizes, with to_dask_array(lengths=True) or compute_chunk_sizes()."
+)
+# A constant of up to this many bytes, such as the columns' means, is copied into each recipe.
+_SMALL_CONSTANT = 2**22
+
+
+class _Recipe:
+    """How to make one block. It runs inside each task, so X never travels and is never held."""
+
+    def __init__(self, graph: dict[Any, Any], key: Any) -> None:
+        self._graph, self._key = graph, key
+
+    def make(self) -> Any:
+        from dask.local import get_sync
+
+        return get_sync(self._graph, self._key)
+
+
+def as_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """A two-dimensional Dask array with whole rows in each block. Its columns are checked."""
+    import pandas as pd
+
+    if X.ndim != 2:
+        raise ValueError(f"X has {X.ndim} dimensions, not 2. Give it rows and columns.")
+    if not X.shape[1] > 0:
+        raise ValueError(
+            "X has no columns, or an unknown number. Select some, or call compute_chunk_sizes()."
+        )
+    if hasattr(X, "columns"):
+        if text := [name for name, kind in X.dtypes.items() if kind.kind not in "fiub"]:
+            raise ValueError(f"The columns {text} are not numeric. Encode them, or drop them.")
+        names = pd.DataFrame(columns=X.columns)
+        validate_data(estimator, names, reset=reset, skip_check_array=True)
+        if set(X.dtypes) not in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
+            X = X.astype(np.float64)
+        return X.to_dask_array()
+    validate_data(estimator, np.empty((0, X.shape[1])), reset=reset, skip_check_array=True)
+    return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X.copy()
+
+
+def as_column(values: Any) -> Any:
+    """A Dask array of known chunks."""
+    import dask.array as da
+
+    if not is_dask(values):
+        return da.from_array(np.atleast_1d(values), chunks=-1)
+    if hasattr(values, "to_dask_array"):
+        # Text, categories and nullable numbers have arrays of pandas' own, which Dask cannot cut.
+        if values.ndim == 1 and not isinstance(values.dtype, np.dtype):
+            return as_column(values.map_partitions(np.asarray, meta=np.empty(0, object)))
+        return values.to_dask_array(lengths=True)
+    return values.copy().compute_chunk_sizes() if np.isnan(values.shape[0]) else values
+
+
+def held_column(column: Any, name: str, lengths: tuple[int, ...], used: Indices) -> RowArray:
+    """A column in the workers' memory, cut as the ``used`` blocks of X are."""
+    if column.shape[0] != sum(lengths):
+        raise ValueError(
+            f"{name} has {column.shape[0]} rows, but X has {sum(lengths)}. Give one for each row."
+        )
+    sizes = tuple(int(lengths[index]) for index in used)
+    blocks = column.rechunk((sizes, *column.shape[1:])).to_delayed().ravel().tolist()
+    return RowArray(sizes, column.shape[1:], blocks=hold_delayed(blocks))
+
+
+def blocks_of(X: Any, lengths: tuple[int, ...], used: Indices) -> RowArray:
+    """Blocks that are made independently, as from files, can be made again at each pass."""
+    from dask import compute, delayed
+
+    blocks, sizes = X.to_delayed().ravel(), tuple(int(lengths[index]) for index in used)
+    if np.isnan(X.shape[0]) and any(compute(*(b.shape[0] for b in np.delete(blocks, used)))):
+        raise ValueError(MISALIGNED)
+    blocks = blocks[used].tolist()
+    if _is_persisted(X) or (recipes := _recipes(blocks)) is None:
+        return RowArray(sizes, X.shape[1:], blocks=hold_delayed(blocks))
+    held = hold_delayed([delayed(recipe, traverse=False) for recipe in recipes])
+    return apply(_Recipe.make, RowArray(sizes, X.shape[1:], blocks=held))
+
+
+def as_floats(block: Any) -> Any:
+    block = sp.csr_array(block.tocsr()) if hasattr(block, "tocsr") else block
+    return check_array(
+        block, "csr", dtype=(np.float64, np.float32), ensure_all_finite=False, ensure_min_samples=0
+    )
+
+
+def _is_persisted(X: Any) -> bool:
+    if active_client() is None:
+        return False
+    from distributed import futures_of
+
+    return bool(futures_of(X))
+
+
+def _recipes(blocks: list[Any]) -> list[_Recipe] | None:
+    """None if blocks share any work, which each recipe would repeat."""
+    from dask.core import istask
+    from dask.optimization import cull
+    from dask.sizeof import sizeof
+
+    graph, recipes = dict(blocks[0].__dask_graph__()), []
+    uses: Counter[Any] = Counter()
+    for block in blocks:
+        own = cull(graph, [block.key])[0]
+        uses.update(own.keys())
+        shared = (graph[key] for key in own if uses[key] == 2)
+        if any(istask(node) or sizeof(node) > _SMALL_CONSTANT for node in shared):
+            return None
+        recipes.append(_Recipe(own, block.key))
+    return recipes
