@@ -1,0 +1,16 @@
+"""scikit-learn's own checks of an estimator. None is expected to fail."""
+
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from marginfit import ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression, Ridge
+
+
+@parametrize_with_checks(
+    [LinearSVC(), LinearSVR(), LogisticRegression(), Lasso(), ElasticNet(), Ridge()]
+)
+def test_scikit_learns_checks(estimator, check):
+    if "sample_weight_equivalence" in check.func.__name__:
+        # It compares predictions to seven digits, which a gap of 1e-6 does not promise.
+        estimator = clone(estimator).set_params(tol=1e-13)
+    check(estimator)

@@ -1,0 +1,79 @@
+"""Each shape of problem takes its own route through the solvers, and reaches the optimum."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from fixtures.linear import assert_solved, classes, objective, signal, two_classes
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+
+from marginfit import ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression, Ridge
+from marginfit.solvers import choose
+
+
+def text():
+    """Many short rows over more columns still, so that no factorisation pays."""
+    X = sp.random_array((700, 3000), density=0.003, format="csr", rng=0)
+    return X, (X @ np.random.default_rng(0).normal(size=3000) > 0.2).astype(int)
+
+
+def wide():
+    return two_classes(25, 300)
+
+
+def three_classes():
+    return classes(90, 6, 3)
+
+
+ROUTES = [
+    ("Newton (Cholesky)", LinearSVC(p=3), two_classes),
+    ("Newton (Cholesky)", LogisticRegression(), three_classes),
+    ("Newton with multipliers (Cholesky)", LinearSVC(p=1), two_classes),
+    ("Newton with multipliers (Cholesky)", LinearSVR(p=1.2, epsilon=0.1), two_classes),
+    ("on the rows", Ridge(), wide),
+    ("on the rows", LinearSVC(p=1), wide),
+    ("on the rows", LogisticRegression(), wide),
+    ("SVD", Ridge(alpha=0), lambda: (np.tile(signal(40, 3)[0], 2), signal(40, 3)[1])),
+    ("working sets", Lasso(alpha=0.01), wide),
+    ("working sets", ElasticNet(alpha=1e-3), text),
+    ("working sets", LinearSVC(p=1, penalty="l1"), wide),
+    ("working sets", LogisticRegression(l1_ratio=1, C=5), wide),
+    ("working sets", LogisticRegression(l1_ratio=0.5), three_classes),
+    ("dual coordinate descent", LinearSVC(p=1), text),
+    ("dual coordinate descent", LinearSVC(p=2.5), text),
+    ("dual coordinate descent", LinearSVR(p=2, epsilon=0.1), text),
+    ("conjugate gradients", LogisticRegression(), text),
+]
+
+
+@pytest.mark.parametrize(
+    ("route", "model", "data"), ROUTES, ids=lambda x: getattr(x, "__name__", x)
+)
+def test_a_route_reaches_the_optimum(route, model, data):
+    X, y = data()
+    assert route in model.fit(X, y).certificate_.solver
+    assert_solved(model, X, y)
+
+
+def test_many_classes_by_conjugate_gradients():
+    X, y = classes(400, 120, 8)
+    model = LogisticRegression().fit(X, y)
+    rival = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
+    assert "conjugate gradients" in model.certificate_.solver
+    assert_allclose(model.predict_proba(X), rival.predict_proba(X), atol=2e-3)
+    model.coef_, model.intercept_ = rival.coef_, rival.intercept_
+    assert model.certificate_.dual <= objective(model, X, y) <= model.certificate_.primal + 1e-9
+
+
+@pytest.mark.parametrize("penalty", ["l2", "l1", "elasticnet"])
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("model", [LinearSVC(p=1), LinearSVR(p=1.2, epsilon=0.1)], ids=repr)
+@pytest.mark.parametrize("shape", [(60, 5), (20, 520)], ids=str)
+def test_the_interior_point_takes_over_from_a_stalled_newton(
+    monkeypatch, penalty, positive, model, shape
+):
+    monkeypatch.setattr(choose.Newton, "run", lambda *_: None)
+    X, y = two_classes(*shape)
+    model.set_params(penalty=penalty, positive=positive).fit(X, y)
+    assert model.certificate_.solver == "interior point"
+    assert_solved(model, X, y)
