@@ -83,11 +83,11 @@ class Dense:
         return self._column_sums(curvature, squared=True)
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
-        width, is_curved = self.shape[1] + ones, curvature > 0.0
+        width, n_rows = self.shape[1] + ones, self.shape[0]
         is_narrow = self.shape[1] <= _SHORT_ROW and not self._by_rows
-        if is_narrow and 3 * np.count_nonzero(is_curved) > len(curvature):
+        if is_narrow and (n_rows <= _TILE_ROWS or 3 * np.count_nonzero(curvature > 0.0) > n_rows):
             return self._narrow_gram(curvature, width)
-        rows = is_curved.nonzero()[0]
+        rows = (curvature > 0.0).nonzero()[0]
         roots = np.sqrt(curvature[rows])
         height = max(min(4 * width, _TILE_ROWS), _TILE_ENTRIES // max(width, 1))
 
@@ -147,13 +147,12 @@ class Dense:
         padded = -(-width // 4) * 4
 
         def stripe(start: int, stop: int) -> Floats:
-            tile, lower = np.zeros((padded, _NARROW_TILE_ROWS)), np.zeros((padded, padded))
+            tile, gram = np.zeros((padded, _NARROW_TILE_ROWS)), np.zeros((padded, padded))
             tile[self.shape[1] : width] = 1.0
-            narrow_gram(self._lines, self.offsets, curvature, width, tile, lower, start, stop)
-            return lower
+            narrow_gram(self._lines, self.offsets, curvature, width, tile, gram, start, stop)
+            return gram
 
-        lower = sum_of_stripes(stripe, self.shape[0], self.gram_work)[:width, :width]
-        return np.where(np.tri(width, dtype=bool), lower, lower.T)
+        return sum_of_stripes(stripe, self.shape[0], self.gram_work)[:width, :width]
 
     def _column_sums(self, factors: Floats, *, squared: bool) -> Floats:
         if factors.ndim == 1:

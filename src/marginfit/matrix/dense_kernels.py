@@ -100,7 +100,7 @@ def narrow_gram(
     start: int,
     stop: int,
 ) -> None:
-    """Add XᵀDX over a stripe of rows to the lower triangle of ``out``, where BLAS would be slow.
+    """Add XᵀDX over a stripe of rows to ``out``, where BLAS would be slow.
 
     The lines of ``tile`` beyond the columns of X hold ones up to ``width``, then zeros up to a
     multiple of four.
@@ -126,3 +126,6 @@ def narrow_gram(
                 out[j, k + 1] += b
                 out[j, k + 2] += c
                 out[j, k + 3] += d
+    for j in range(width):
+        for k in range(j):
+            out[k, j] = out[j, k]

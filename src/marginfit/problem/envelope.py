@@ -10,10 +10,10 @@ import numpy as np
 from marginfit.matrix.row_array import by_rows, kept
 from marginfit.problem.loss import Expansion
 from marginfit.problem.power_loss import PowerLoss, shortfall
-from marginfit.problem.power_prox import closed_prox, log_prox_start, log_prox_step
+from marginfit.problem.power_prox import log_prox_start, log_prox_step
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.elementary import exp, log
-from marginfit.runtime.jit import helper, kernel, loop_helper
+from marginfit.runtime.jit import kernel
 
 _BATCH = 256
 _MAX_NEWTON_STEPS = 60
@@ -44,7 +44,7 @@ class Envelope:
         if loss.p == 1.0:
             value = _expand_box(self.stiffness, *rows)
         else:
-            value = _expand_power(loss.p, self.stiffness, *rows, np.empty((3, _BATCH)))
+            value = _expand_power(loss.p, self.stiffness, *rows, *np.empty((3, _BATCH)))
         return value, pull, curvature
 
 
@@ -70,35 +70,6 @@ def _expand_box(
     return total
 
 
-@helper
-def _log_of_positive(x: float) -> float:
-    return log(x if x > 0.0 else 1.0)
-
-
-@loop_helper
-def _split(p: float, k: float, step: Floats, slack: Floats, rest: Floats, count: int) -> None:
-    """``prox`` of each |step|. A whole batch takes Newton's steps together, which vectorises."""
-    if p == 1.5:
-        for t in range(count):
-            slack[t], rest[t] = closed_prox(abs(step[t]), k, 1.5)
-        return
-    log_k, log_v, log_slack = math.log(k), rest, slack
-    for t in range(count):
-        log_v[t] = _log_of_positive(abs(step[t]))
-        log_slack[t] = log_prox_start(log_v[t], log_k, p)
-    for _ in range(_MAX_NEWTON_STEPS):
-        moving = 0
-        for t in range(count):
-            fall = log_prox_step(log_slack[t], log_v[t], log_k, p)
-            log_slack[t] -= fall
-            moving += fall > 1e-7
-        if moving == 0:
-            break
-    for t in range(count):
-        rest[t] = exp(log_k + (p - 1.0) * log_slack[t]) if step[t] != 0.0 else 0.0
-        slack[t] = exp(log_slack[t]) if step[t] != 0.0 else 0.0
-
-
 @kernel
 def _expand_power(
     p: float,
@@ -110,21 +81,33 @@ def _expand_power(
     cost: Floats,
     pull: Floats,
     bend: Floats,
-    space: Floats,
+    step: Floats,
+    log_v: Floats,
+    log_slack: Floats,
 ) -> float:
-    step, slack, rest = space[0], space[1], space[2]
-    total = 0.0
+    total, log_k = 0.0, math.log(p / stiffness)
     for batch in range((z.size + _BATCH - 1) // _BATCH):
         first = batch * _BATCH
         count = min(_BATCH, z.size - first)
         for t in range(count):
             i = np.uint64(first + t)
             step[t] = shortfall(z[i] - lean[i], lower[i], upper[i])
-        _split(p, p / stiffness, step, slack, rest, count)
+            log_v[t] = log(abs(step[t]) if step[t] != 0.0 else 1.0)
+            log_slack[t] = log_prox_start(log_v[t], log_k, p)
+        for _ in range(_MAX_NEWTON_STEPS):  # a whole batch steps together, which vectorises
+            moving = 0
+            for t in range(count):
+                fall = log_prox_step(log_slack[t], log_v[t], log_k, p)
+                log_slack[t] -= fall
+                moving += fall > 1e-7
+            if moving == 0:
+                break
         for t in range(count):
             i = np.uint64(first + t)
-            sigma, bent = stiffness * cost[i], (p - 1.0) * rest[t]
-            total += sigma * rest[t] * (slack[t] / p + 0.5 * rest[t])
-            pull[i] = math.copysign(sigma * rest[t], step[t])
-            bend[i] = sigma * bent / (slack[t] + bent) if bent > 0.0 else 0.0
+            slack = exp(log_slack[t])
+            rest = exp(log_k + (p - 1.0) * log_slack[t]) if step[t] != 0.0 else 0.0
+            sigma, bent = stiffness * cost[i], (p - 1.0) * rest
+            total += sigma * rest * (slack / p + 0.5 * rest)
+            pull[i] = math.copysign(sigma * rest, step[t])
+            bend[i] = sigma * bent / (slack + bent) if bent > 0.0 else 0.0
     return total

@@ -140,6 +140,7 @@ class LinearProblem:
     def _origin(self, coef: Floats) -> Floats:
         """What centring took out of the intercept, in extended precision: its terms can be huge."""
         offsets = self.design.storage.offsets
-        moved = np.flatnonzero(offsets != 0.0)
+        used = coef != 0.0 if coef.ndim == 1 else coef.any(axis=1)
+        moved = (used & (offsets != 0.0)).nonzero()[0]
         origin: Floats = self.target_offset - offsets[moved].astype(np.longdouble) @ coef[moved]
         return origin

@@ -11,9 +11,10 @@ import numpy as np
 from marginfit.matrix.row_array import by_rows, each_block
 from marginfit.problem.curvature import RowCurvature
 from marginfit.problem.loss import Expansion
-from marginfit.problem.power_prox import marginal, slack_at
+from marginfit.problem.power_prox import unusual, usual_marginal, usual_slack_at
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
-from marginfit.runtime.jit import helper, kernel, loop_helper
+from marginfit.runtime.elementary import power
+from marginfit.runtime.jit import helper, kernel
 
 # A flat stretch of intercepts is looked for among this many of the nearest kinks.
 _NEARBY_KINKS = 128
@@ -91,13 +92,15 @@ class PowerLoss:
     @by_rows("sum", "rows", "rows")
     def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
         pull, curvature = np.empty_like(scores), np.empty_like(scores)
-        value = _expand(self.p, scores, self.lower, self.upper, self.cost, pull, curvature)
+        value = _expand(
+            self.p, unusual(self.p), scores, self.lower, self.upper, self.cost, pull, curvature
+        )
         return value, pull, curvature
 
     @by_rows("sum")
     def dual_value(self, pull: Floats) -> float:
         """Σ βᵢ·(the end of the interval that it pulls towards) − φᵢ(|βᵢ|)."""
-        return _dual_value(self.p, pull, self.lower, self.upper, self.cost)
+        return _dual_value(self.p, unusual(self.p), pull, self.lower, self.upper, self.cost)
 
     @by_rows("rows")
     def clip(self, pull: Floats) -> Floats:
@@ -150,58 +153,43 @@ def shortfall(score: float, lower: float, upper: float) -> float:
     return min(max(score, lower), upper) - score
 
 
-@loop_helper
-def _expand_rows(
-    p: float, z: Floats, lower: Floats, upper: Floats, cost: Floats, pull: Floats, bend: Floats
+@kernel
+def _expand(
+    p: float,
+    unusual_p: float | None,
+    z: Floats,
+    lower: Floats,
+    upper: Floats,
+    cost: Floats,
+    pull: Floats,
+    bend: Floats,
 ) -> float:
     total = 0.0
     for i in range(z.size):
         step = shortfall(z[i], lower[i], upper[i])
         slack = abs(step)
-        rate = cost[i] * marginal(slack, p)
-        total += rate * slack
-        pull[i] = math.copysign(p * rate, step)
-        if p == 2.0:
-            bend[i] = 2.0 * cost[i] if (slack > 0.0) | (lower[i] == upper[i]) else 0.0
-        else:
-            bend[i] = p * (p - 1.0) * rate / slack if slack > 0.0 else 0.0
+        share = usual_marginal(slack, p) if unusual_p is None else power(slack, p - 1.0)
+        total += cost[i] * share * slack
+        pull[i] = math.copysign(p * cost[i] * share, step)
+        # Least squares keeps its curvature where a residual is exactly zero.
+        is_curved = (p > 1.0) & ((slack > 0.0) | ((p == 2.0) & (lower[i] == upper[i])))
+        ratio = 1.0 if p == 2.0 else share / slack
+        bend[i] = p * (p - 1.0) * cost[i] * ratio if is_curved else 0.0
     return total
 
 
 @kernel
-def _expand(
-    p: float, z: Floats, lower: Floats, upper: Floats, cost: Floats, pull: Floats, bend: Floats
+def _dual_value(
+    p: float, unusual_p: float | None, pull: Floats, lower: Floats, upper: Floats, cost: Floats
 ) -> float:
-    # Each literal exponent gets a vectorised copy of the loop without the general power.
-    if p == 1.0:
-        return _expand_rows(1.0, z, lower, upper, cost, pull, bend)
-    if p == 1.5:
-        return _expand_rows(1.5, z, lower, upper, cost, pull, bend)
-    if p == 2.0:
-        return _expand_rows(2.0, z, lower, upper, cost, pull, bend)
-    return _expand_rows(p, z, lower, upper, cost, pull, bend)
-
-
-@loop_helper
-def _dual_rows(p: float, pull: Floats, lower: Floats, upper: Floats, cost: Floats) -> float:
     total = 0.0
     for i in range(pull.size):
         low, high, size = lower[i], upper[i], abs(pull[i])
+        share = size / (cost[i] * p)
+        slack = usual_slack_at(share, p) if unusual_p is None else power(share, 1.0 / (p - 1.0))
         total += pull[i] * (low if pull[i] > 0.0 else high if pull[i] < 0.0 else 0.0)
-        if p > 1.0:
-            total -= (1.0 - 1.0 / p) * size * slack_at(size / (cost[i] * p), p)
+        total -= (1.0 - 1.0 / p) * size * slack
     return total
-
-
-@kernel
-def _dual_value(p: float, pull: Floats, lower: Floats, upper: Floats, cost: Floats) -> float:
-    if p == 1.0:
-        return _dual_rows(1.0, pull, lower, upper, cost)
-    if p == 1.5:
-        return _dual_rows(1.5, pull, lower, upper, cost)
-    if p == 2.0:
-        return _dual_rows(2.0, pull, lower, upper, cost)
-    return _dual_rows(p, pull, lower, upper, cost)
 
 
 @kernel

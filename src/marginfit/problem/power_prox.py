@@ -8,6 +8,26 @@ from marginfit.runtime.jit import helper
 _MAX_NEWTON_STEPS = 60
 
 
+def unusual(p: float) -> float | None:
+    """p, or None if its powers need only products and square roots.
+
+    Kernels take this beside p. Numba drops the branch that an argument of None rules out, so the
+    usual exponents neither run nor compile a logarithm.
+    """
+    return None if p in (1.0, 1.5, 2.0, 3.0) else p
+
+
+@helper
+def usual_marginal(slack: float, p: float) -> float:
+    whole = 1.0 if p == 1.0 else slack if p == 2.0 else slack * slack
+    return (math.sqrt(slack) if p == 1.5 else whole) if slack > 0.0 else 0.0
+
+
+@helper
+def usual_slack_at(share: float, p: float) -> float:
+    return math.sqrt(share) if p == 3.0 else share * share if p == 1.5 else share
+
+
 @helper
 def has_closed_form(p: float) -> bool:
     return p == 1.0 or p == 1.5 or p == 2.0 or p == 3.0
@@ -16,27 +36,13 @@ def has_closed_form(p: float) -> bool:
 @helper
 def marginal(slack: float, p: float) -> float:
     """ξ^(p−1), and 0 at ξ = 0."""
-    if p == 1.0:
-        return 1.0 if slack > 0.0 else 0.0
-    if p == 1.5:
-        return math.sqrt(slack)
-    if p == 2.0:
-        return slack
-    if p == 3.0:
-        return slack * slack
-    return power(slack, p - 1.0)
+    return usual_marginal(slack, p) if has_closed_form(p) else power(slack, p - 1.0)
 
 
 @helper
 def slack_at(share: float, p: float) -> float:
     """The ξ with ξ^(p−1) = share, for p > 1. Infinite where that overflows."""
-    if p == 1.5:
-        return share * share
-    if p == 2.0:
-        return share
-    if p == 3.0:
-        return math.sqrt(share)
-    return power(share, 1.0 / (p - 1.0))
+    return usual_slack_at(share, p) if has_closed_form(p) else power(share, 1.0 / (p - 1.0))
 
 
 @helper

@@ -13,6 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordering sums lets loops vectorise. Infinities and NaN keep their meaning.
 _REORDER_SUMS = {"reassoc", "contract", "nsz"}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _helper_sources: dict[int, frozenset[str]] = {}
 
 
@@ -24,7 +25,7 @@ def kernel(function: Function) -> Function:
     """
     checksum = sum(_checksum(source) for source in _sources(function))
     function.__qualname__ += f"_{checksum:x}"
-    compiled = njit(nogil=True, error_model="numpy", fastmath=_REORDER_SUMS)(function)
+    compiled = njit(nogil=True, fastmath=_REORDER_SUMS, **_OPTIONS)(function)
     # Without a writable cache folder each process compiles afresh. With the JIT switched off
     # there is nothing to cache.
     with suppress(RuntimeError, AttributeError):
@@ -34,16 +35,16 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile scalar code to be inlined into kernels, with its arithmetic in the order written."""
-    return _inlined(function, {"contract"})
+    return _inlined(function, fastmath={"contract"})
 
 
 def loop_helper(function: Function) -> Function:
-    """Compile a loop to be inlined into kernels, where constant arguments prune its branches."""
-    return _inlined(function, _REORDER_SUMS)
+    """Compile a loop to be inlined into kernels. Python cannot call it."""
+    return _inlined(function, fastmath=_REORDER_SUMS, no_cpython_wrapper=True)
 
 
-def _inlined(function: Function, fastmath: set[str]) -> Function:
-    compiled = njit(error_model="numpy", fastmath=fastmath, forceinline=True)(function)
+def _inlined(function: Function, **options: object) -> Function:
+    compiled = njit(forceinline=True, **options, **_OPTIONS)(function)
     _helper_sources[id(compiled)] = _sources(function)
     return cast(Function, compiled)
 

@@ -160,6 +160,8 @@ def in_stripes(task: Callable[[int, int], Result], length: int, work: float) -> 
 
 def sum_of_stripes(task: Callable[[int, int], Floats], length: int, work: float) -> Floats:
     """The sum of the new arrays that ``task`` returns for each stripe, added in order."""
+    if work < 2 * _WORK_PER_THREAD:
+        return task(0, length)
     total, *others = in_stripes(task, length, work)
     for other in others:
         total += other

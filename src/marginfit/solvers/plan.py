@@ -21,7 +21,7 @@ from marginfit.solvers.steps.working_set import WorkingSetStepper
 
 # Below this exponent, the curvature near a zero slack is too steep for Newton's method alone.
 _SMOOTH_EXPONENT = 1.4
-_PRODUCT_OVERHEAD = 1e5
+_PRODUCT_OVERHEAD, _EPOCH_OVERHEAD = 1e5, 1e4
 _WORTH_FLOAT32 = 3e7
 _FACTOR_SPEEDUP = 60.0
 # How many products with X one factorisation may cost before an iterative method is tried first.
@@ -41,7 +41,7 @@ def suits_dual_descent(problem: LinearProblem) -> bool:
         isinstance(problem.design.storage, Sparse)
         and isinstance(problem.loss, PowerLoss)
         and problem.penalty.is_smooth
-        and not _factorising_pays(problem)
+        and not _factorising_pays(problem, _EPOCH_OVERHEAD)
         and 0.0 < l2.min() == l2.max()
     )
 
@@ -74,7 +74,7 @@ def newton_steppers(problem: LinearProblem) -> list[partial[Any]]:
         if design.n_rows >= design.n_columns:
             steppers.append(partial(CholeskyStepper, design, full_rank=True))
         return [*steppers, partial(SvdStepper)]
-    if not _factorising_pays(problem):
+    if not _factorising_pays(problem, _PRODUCT_OVERHEAD):
         steppers.append(partial(ConjugateGradientStepper, shared_gram=is_narrow and not is_scalar))
     if by_rows < by_columns:
         steppers.append(partial(WoodburyStepper))
@@ -102,7 +102,7 @@ def _row_work(problem: LinearProblem) -> float:
     return side**3 / _FACTOR_SPEEDUP + 4.0 * side**2
 
 
-def _factorising_pays(problem: LinearProblem) -> bool:
+def _factorising_pays(problem: LinearProblem, overhead: float) -> bool:
     products = _PRODUCTS_IF_KINKED if is_kinked(problem) else _PRODUCTS_IF_SMOOTH
-    budget = products * (problem.design.storage.n_entries + _PRODUCT_OVERHEAD)
+    budget = products * (problem.design.storage.n_entries + overhead)
     return min(_column_work(problem), _row_work(problem)) <= budget

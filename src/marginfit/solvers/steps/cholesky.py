@@ -1,7 +1,7 @@
 """An exact step under a smooth penalty, by a Cholesky factor of the Hessian."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from marginfit.matrix.design import Design
 from marginfit.runtime.arrays import Floats
@@ -11,6 +11,7 @@ from marginfit.solvers.steps.model import Model, Step
 # Shares of the diagonal to add, until rounding no longer hides that the matrix is positive.
 JITTERS = (1e-14, 1e-12, 1e-10, 1e-7, 1e-4, 1e-1)
 _CLEAR_PIVOT = 1e-9
+_SMALL_SIDE = 128
 
 
 def with_diagonal(matrix: Floats, ridge: Floats | float, jitter: float) -> Floats:
@@ -22,6 +23,9 @@ def with_diagonal(matrix: Floats, ridge: Floats | float, jitter: float) -> Float
 
 def upper_factor(matrix: Floats) -> Floats | None:
     """R with RᵀR = matrix, or None if the matrix is not positive definite."""
+    if 0 < len(matrix) <= _SMALL_SIDE:  # SciPy's call is the quicker; NumPy's releases the GIL
+        factor, failure = dpotrf(matrix.T)
+        return None if failure else np.asarray(factor)
     try:
         return np.asarray(np.linalg.cholesky(matrix).T, np.float64)
     except np.linalg.LinAlgError:
@@ -29,8 +33,10 @@ def upper_factor(matrix: Floats) -> Floats | None:
 
 
 def factorise(matrix: Floats, ridge: Floats | float) -> Floats | None:
-    factors = (upper_factor(with_diagonal(matrix, ridge, jitter)) for jitter in JITTERS)
-    return next((factor for factor in factors if factor is not None), None)
+    for jitter in JITTERS:
+        if (factor := upper_factor(with_diagonal(matrix, ridge, jitter))) is not None:
+            return factor
+    return None
 
 
 def solve_with(factor: Floats, right: Floats) -> Floats:
