@@ -60,6 +60,9 @@ def build_parser() -> argparse.ArgumentParser:
     fit = command("fit", "prepare a file's columns, then tune, fit and score a model", "FILE")
     _add_columns(fit)
     _add_fitting(fit)
+    fit.add_argument_group(
+        "more rows than memory", "FILE may be a folder of Parquet files, which is fitted on Dask."
+    ).add_argument("--scheduler", metavar="ADDRESS", help="default: a cluster on this machine")
     _add_layout(fit)
 
     predict = command("predict", "write a prediction for each row of a file", "MODEL FILE")

@@ -4,7 +4,7 @@ import time
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from sklearn.base import clone
@@ -23,6 +23,9 @@ from marginfit.io.rows import concatenate
 from marginfit.io.spelling import Spelling
 from marginfit.io.table_model import TableModel, fit_temperature
 
+if TYPE_CHECKING:
+    from marginfit.io.folder_blocks import FolderBlocks
+
 _TUNE_ROWS = 50_000
 _TUNE_ROWS_WITH_KERNEL = 4_000
 
@@ -30,12 +33,26 @@ _TUNE_ROWS_WITH_KERNEL = 4_000
 def run(options: Namespace) -> None:
     started = time.perf_counter()
     check_outputs([options.output, options.report], [options.file])
-    data, origin = _read(options)
+    choices, spelling = _choices(options), Spelling(tuple(options.missing), options.exact_text)
+    if options.scheduler or Path(options.file).is_dir():
+        from marginfit.cli.folder import read_folder
+
+        with read_folder(options, choices, spelling) as (data, origin, whole):
+            fit_and_tell(data, origin, options, started, whole)
+        return
+    data, origin = _read(options, choices, spelling)
     pa.default_memory_pool().release_unused()  # the file's text is larger than its numbers
     fit_and_tell(data, origin, options, started)
 
 
-def fit_and_tell(data: Dataset, origin: dict[str, str], options: Namespace, started: float) -> None:
+def fit_and_tell(
+    data: Dataset,
+    origin: dict[str, str],
+    options: Namespace,
+    started: float,
+    whole: "FolderBlocks | None" = None,
+) -> None:
+    """If ``data`` is only a sample, the final fit is on the ``whole``."""
     clock = _Clock(started)
     clock.lap("reading")
     most = options.tune_rows or (_TUNE_ROWS_WITH_KERNEL if has_kernel(options) else _TUNE_ROWS)
@@ -45,13 +62,15 @@ def fit_and_tell(data: Dataset, origin: dict[str, str], options: Namespace, star
         warn_if_slow(data, options.jobs)
     tuning = tune(recipe, data, draw, options)
     clock.lap("tuning")
-    model, encoded = _final_model(data, tuning, options)
+    model, encoded = _final_model(data, tuning, options, whole)
     clock.lap("final fit")
     held = tuning.held_out
     scores = compare(data.target, held.y, held.predicted, float(model.baseline or 0), held.weights)
     warn_if_useless(scores)
     summary = {
-        "data": origin | describe_data(data, options.scale),
+        "data": origin
+        | describe_data(data, options.scale)
+        | (whole.description() if whole else {}),
         "tuning": tuning.description,
         "held_out": {"method": held.method} | scores,
     } | describe_fitted(model, encoded, data.y, options.top)
@@ -61,7 +80,8 @@ def fit_and_tell(data: Dataset, origin: dict[str, str], options: Namespace, star
     if options.report:
         from marginfit.cli.report import write_report  # plotting takes a second to import
 
-        write_report(model, data, encoded, draw.sample, tuning.search, options.report)
+        n_rows = whole.n_rows if whole else len(data)
+        write_report(model, data, encoded, draw.sample, tuning.search, options.report, n_rows)
         clock.lap("report")
     saved = [path for path in (options.output, options.report) if path]
     summary |= {"seconds": clock.seconds(), "saved": saved, "warnings": options.warnings}
@@ -71,8 +91,8 @@ def fit_and_tell(data: Dataset, origin: dict[str, str], options: Namespace, star
         console.show(wording.describe_fit(summary))
 
 
-def _read(options: Namespace) -> tuple[Dataset, dict[str, str]]:
-    choices = Choices(
+def _choices(options: Namespace) -> Choices:
+    return Choices(
         target=options.target,
         task=implied_task(options),
         weight=options.weight,
@@ -80,19 +100,27 @@ def _read(options: Namespace) -> tuple[Dataset, dict[str, str]]:
         categorical=options.categorical,
         ignore=options.ignore,
     )
+
+
+def _read(
+    options: Namespace, choices: Choices, spelling: Spelling
+) -> tuple[Dataset, dict[str, str]]:
     by_place = options.target in ("first", "last") or options.target.lstrip("-").isdigit()
     expected = [] if by_place else [options.target]
     with open_data(options.file, read_options(options), expected) as file:
         rows = concatenate(list(counted(file)))
-        data = prepare(rows, choices, Spelling(tuple(options.missing), options.exact_text))
+        data = prepare(rows, choices, spelling)
     return data, {"file": Path(file.name).name, "layout": file.layout}
 
 
-def _final_model(data: Dataset, tuning: Tuning, options: Namespace) -> tuple[TableModel, Any]:
+def _final_model(
+    data: Dataset, tuning: Tuning, options: Namespace, whole: "FolderBlocks | None"
+) -> tuple[TableModel, Any]:
     encoder = data.encoder(options.scale).fit(data.X)
     encoded = encoder.transform(data.X)
     estimator = clone(tuning.best).set_params(verbose=int(console.on_terminal()))
-    estimator.fit(encoded, data.y, sample_weight=data.weights).set_params(verbose=0)
+    X, y, weights = whole.arrays(encoder) if whole else (encoded, data.y, data.weights)
+    estimator.fit(X, y, sample_weight=weights).set_params(verbose=0)
     held, temperature = tuning.held_out, None
     if held.scores is not None and not hasattr(estimator, "predict_proba"):
         temperature = fit_temperature(held.scores, held.y, held.weights)

@@ -53,6 +53,9 @@ def decide_role(rows: Rows, name: str, spelling: Spelling, forced: Kind | None) 
     if forced == "numeric" or not numbers.stray.any():
         values = require_numbers(numbers, rows, name, _CURE)
         reason = "" if forced else _why_not_numbers(name, values[numbers.present], rows.has_header)
+        # In a sample, a count of the rows has the gaps of their positions.
+        if not (forced or reason) and len(rows) >= _FEW and np.ptp(values - rows.positions) == 0.0:
+            reason = "row number"
         return Role(name, "aside" if reason else "numeric", reason=reason)
     categories = spelling.categories(rows, name)
     if are_numbers_with_strays(numbers, categories):

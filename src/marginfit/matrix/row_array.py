@@ -114,7 +114,7 @@ class RowArray(NDArrayOperatorsMixin):
         return NotImplemented
 
     def _program(self) -> tuple[list[Instruction], list[Sequence[Any]]]:
-        """The expression as a list of calls, each shared part once, and the blocks that it reads."""
+        """The expression as a list of calls, each shared part once, and the blocks it reads."""
         program: list[Instruction] = []
         inputs: list[Sequence[Any]] = []
         slots: dict[int, Slot] = {}
