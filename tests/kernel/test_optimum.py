@@ -8,6 +8,7 @@ from sklearn import svm
 from sklearn.metrics.pairwise import laplacian_kernel, pairwise_kernels, rbf_kernel
 
 from marginfit import SVC, SVR
+from marginfit.problem.twins import find_twins
 
 pytestmark = pytest.mark.filterwarnings("ignore:Power atom", "ignore:Solution may be inaccurate")
 
@@ -121,6 +122,24 @@ def test_thousands_of_rows_are_certified_alike_on_any_cores(
     reference(rbf_kernel(X, gamma=0.3), y, 1.0, p).confirm_model(two)
     assert_allclose(one.decision_function(X), two.decision_function(X), atol=0.05)
     assert_array_equal(two.dual_coef_, two.fit(X, y).dual_coef_)
+
+
+@pytest.mark.parametrize(("p", "epsilon"), [(1, None), (3, None), (1, 0.1)])
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_repeated_rows_are_certified_as_they_were_given(curved, reference, store, p, epsilon):
+    X, target, signs = curved(2100, 3)
+    X, weights = np.round(X), np.random.default_rng(0).uniform(0.5, 2.0, 2100)
+    y, model = (signs, SVC()) if epsilon is None else (np.round(target), SVR(epsilon=epsilon))
+    model.set_params(p=p, gamma=0.3, tol=1e-6, warm_start=True)
+    for C in (0.5, 1.0):
+        model.set_params(C=C).fit(store(X), y, weights)
+    reference(rbf_kernel(X, gamma=0.3), y, weights, p, epsilon).confirm_model(model)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_rows_that_differ_only_beyond_their_fingerprint_are_not_twins(store):
+    X = np.column_stack([np.full(2000, 1e30), np.arange(2000) % 7])
+    assert_array_equal(X[find_twins(store(X))], X)
 
 
 def test_an_interval_of_intercepts_gives_its_middle():

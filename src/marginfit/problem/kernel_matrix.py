@@ -11,6 +11,7 @@ from marginfit.problem.definiteness import is_semidefinite
 from marginfit.problem.kernel_cache import READING_WORK, RowCache, Stored
 from marginfit.problem.kernel_tiles import Gram, Tiles, padded_to_packs
 from marginfit.problem.kernels import Kernel
+from marginfit.problem.twins import find_twins
 from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices
 from marginfit.runtime.packs import whole_packs
 
@@ -38,6 +39,7 @@ class KernelMatrix:
     blur: Floats
     semidefinite: bool = True
     blur_is_relative: bool = False
+    twins: Indices | None = None
 
     @classmethod
     def computed(cls, kernel: Kernel, X: Any) -> KernelMatrix:
@@ -62,6 +64,7 @@ class KernelMatrix:
             points.blur,
             kernel.is_surely_semidefinite or is_semidefinite(exact, points.diagonal, EPSILON),
             frame.is_expanded,
+            find_twins(X),
         )
 
     @classmethod

@@ -8,6 +8,7 @@ import numpy as np
 from marginfit.matrix.dense import Dense
 from marginfit.problem.feasibility import balance
 from marginfit.problem.kernel_problem import KernelProblem, KernelSolution
+from marginfit.problem.twins import Merger
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.effort import Effort
 from marginfit.solvers.kernel_factor import KernelFactor
@@ -28,6 +29,17 @@ def solve_kernel(
     problem: KernelProblem, tol: float, effort: Effort, start: Floats | None, growth: float = 1.0
 ) -> KernelSolution:
     """``start`` is the pull of a problem whose costs were ``growth`` times smaller."""
+    if problem.matrix.twins is None:
+        return _solve(problem, tol, effort, start, growth)
+    merger = Merger.of(problem.matrix.twins[problem.rows], problem.loss)
+    merged = KernelProblem(problem.matrix, problem.rows[merger.kept], merger.loss)
+    solution = _solve(merged, tol, effort, None if start is None else merger.gather(start), growth)
+    return replace(solution, pull=merger.share_out(solution.pull))
+
+
+def _solve(
+    problem: KernelProblem, tol: float, effort: Effort, start: Floats | None, growth: float
+) -> KernelSolution:
     with np.errstate(all="ignore"):  # what overflows is not certified
         smo = WorkingRows(problem, tol, effort, _starting_point(problem, start, growth))
         n_rows, last_gap = len(problem.rows), math.inf
