@@ -125,7 +125,7 @@ class LinearTask:
             solutions = [solve_one(index) for index in range(len(problems))]
         else:
             solutions = side_by_side(solve_one, range(len(problems)))
-        self.starts = [Start(each.coef, each.intercept, each.pull) for each in solutions]
+        self.starts = [Start(s.coef, s.intercept, s.pull, s.weights) for s in solutions]
         return solutions, efforts
 
 

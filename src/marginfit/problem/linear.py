@@ -48,12 +48,18 @@ class LinearProblem:
 
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
         """The coefficients and intercept for the data as the user gave them."""
+        return self.split_exactly(weights)[:2]
+
+    def split_exactly(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """``split``, and how far the intercept's rounding moves the scores."""
         if not self.design.intercept:
-            return weights, np.zeros(self.loss.score_shape)
-        intercept = weights[-1] + self._origin(weights[:-1])
-        if self.loss.score_shape:
-            intercept -= intercept.mean()  # a softmax ignores a shift of all its scores
-        return weights[:-1], np.asarray(intercept, dtype=np.float64)
+            zero = np.zeros(self.loss.score_shape)
+            return weights, zero, zero
+        origin = self._origin(weights[:-1])
+        if self.loss.score_shape:  # a softmax ignores a shift of all its scores
+            origin = origin - (weights[-1] + origin).mean()
+        intercept = np.asarray(weights[-1] + origin, dtype=np.float64)
+        return weights[:-1], intercept, np.asarray(intercept - origin - weights[-1], np.float64)
 
     def join(self, coef: Floats, intercept: Floats | float) -> Floats:
         """The inverse of ``split``."""
@@ -71,8 +77,8 @@ class LinearProblem:
         It matters with a hard margin, where C times one rounding error can exceed ``tol``, and
         where large weights cancel.
         """
-        reach = float((self.design.norms @ np.abs(weights)).max()) / np.sqrt(self.design.n_rows)
-        blur = EPSILON * reach
+        reach = self.design.norms.dot(np.abs(weights))
+        blur = EPSILON * float(reach if weights.ndim == 1 else reach.max()) / len(scores) ** 0.5
         p = self.loss.p if isinstance(self.loss, PowerLoss) else 1.0
         most_pull = p * self._total_cost ** (1.0 / p) * objective ** (1.0 - 1.0 / p)  # by Hölder
         if not negligible < blur * most_pull < np.inf:

@@ -53,6 +53,11 @@ class PowerLoss:
         return math.isinf(self.lower[0]) or math.isinf(self.upper[0])
 
     @cached_property
+    def shared_interval(self) -> tuple[float, float]:
+        """The ends of the scores that suit every row; they are crossed if there is none."""
+        return float(self.lower.max()), float(self.upper.min())
+
+    @cached_property
     def extent(self) -> float:
         """The size of the scores that the loss asks for."""
         return 1.0 if self.is_hinge else float(max(-self.lower.min(), self.upper.max()))
@@ -119,6 +124,8 @@ class PowerLoss:
         return float(self.cost.sum() * (EPSILON * (64.0 * self.extent + origin)) ** self.p)
 
     def shift_to_middle(self, scores: Floats) -> float:
+        if self.is_least_squares:
+            return 0.0
         starts, ends = self.lower - scores, self.upper - scores
         if (low := starts.max()) <= (high := ends.min()):
             return float(low + high) / 2.0 if math.isfinite(low + high) else 0.0

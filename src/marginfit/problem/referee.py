@@ -25,6 +25,7 @@ class Solution:
     pull: Floats
     certificate: Certificate
     has_no_minimum: bool
+    weights: Floats  # as the solvers see them
 
 
 class Referee:
@@ -75,17 +76,16 @@ class Referee:
 
     def solution(self, solver: str) -> Solution:
         problem, weights, primal = self.problem, self.weights, self.primal
-        if problem.design.intercept:
-            weights = weights.copy()
-            weights[-1] += problem.loss.shift_to_middle(self.scores)
-        coef, intercept = problem.split(weights)
+        if problem.design.intercept and (shift := problem.loss.shift_to_middle(self.scores)):
+            weights = np.append(weights[:-1], weights[-1] + shift)
+        coef, intercept, rounding = problem.split_exactly(weights)
         if problem.design.intercept:
             # The bound must be for the intercept returned, after it was moved and rounded.
-            moved = problem.join(coef, intercept)[-1] - self.weights[-1]
+            moved = weights[-1] - self.weights[-1] + rounding
             primal = self._upper_bound(weights, self.scores + moved)
         certificate = self._certify(weights, primal, solver)
         unbounded = not certificate.converged and self.has_no_minimum
-        return Solution(coef, intercept, self.pull, certificate, unbounded)
+        return Solution(coef, intercept, self.pull, certificate, unbounded, weights)
 
     def _upper_bound(self, weights: Floats, scores: Floats) -> float:
         """The objective, plus its rounding error where that is more than a trace of ``tol``."""

@@ -33,6 +33,7 @@ class Start:
     coef: Floats
     intercept: Floats
     pull: Floats | None = None
+    weights: Floats | None = None  # as a solve on the same data left them
 
 
 class Method(NamedTuple):
@@ -50,7 +51,12 @@ def solve(
     """Try methods from the fastest to the sturdiest, each going on from the best point so far."""
     referee, name = Referee(problem, tol), "a constant"
     start = start or _start_from_sample(problem)
-    weights = problem.join(start.coef, start.intercept) if start else problem.zero_weights()
+    if start is None:
+        weights = problem.zero_weights()
+    else:
+        weights = (
+            problem.join(start.coef, start.intercept) if start.weights is None else start.weights
+        )
     pull = start.pull if start and start.pull is not None else referee.pull
     with np.errstate(all="ignore"):  # a trial step may overflow; it is then refused
         if _fits_a_constant(referee):
@@ -79,7 +85,10 @@ def _start_from_sample(problem: LinearProblem) -> Start | None:
 def _fits_a_constant(referee: Referee) -> bool:
     """A tube may hold every target. No step reaches that optimum of exactly zero."""
     problem, loss = referee.problem, referee.problem.loss
-    if not isinstance(loss, PowerLoss) or (low := loss.lower.max()) > (high := loss.upper.min()):
+    if not isinstance(loss, PowerLoss):
+        return False
+    low, high = loss.shared_interval
+    if low > high:
         return False
     weights = problem.zero_weights()
     if problem.design.intercept:

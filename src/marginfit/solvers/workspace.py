@@ -59,7 +59,7 @@ class Workspace:
         """The last pull whose sums are known, if this one differs from it only by rounding."""
         if self._known_sums is not None:
             difference = pull - (known := self._known_sums[0])
-            if np.vdot(difference, difference) <= 1e-24 * np.vdot(pull, pull):
+            if np.vdot(difference, difference) <= 1e-20 * np.vdot(pull, pull):
                 return known
         return pull
 

@@ -1,8 +1,8 @@
 """The exact minimiser of a model with an L1 part or bounds, given its Hessian.
 
-A few sweeps of coordinate descent guess the support. An active-set method (Lawson and Hanson,
-1974) then adds and drops one weight at a time, updating a Cholesky factor, so that correlated
-columns cost no more than independent ones.
+Among many weights, coordinate descent guesses the support. An active-set method (Lawson and
+Hanson, 1974) then adds and drops one weight at a time, updating a Cholesky factor, so that
+correlated columns cost no more than independent ones.
 """
 
 import math
@@ -18,6 +18,7 @@ from marginfit.solvers.steps.model import Model
 
 _WORK_PER_CALL = 5e8
 _PIVOTS_PER_WEIGHT = 6
+_FEW_WEIGHTS = 120
 
 
 def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
@@ -28,8 +29,9 @@ def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
     for jitter in JITTERS:
         matrix = with_diagonal(hessian, model.ridge().ravel(), jitter)
         descent, step = model.descent().ravel(), np.zeros(size)
-        sweeps = min(3 + size // 8, 1 + int(_WORK_PER_CALL / size**2))
-        _guess_support(matrix, descent, weights, step, l1, positive, sweeps)
+        if size > _FEW_WEIGHTS:
+            sweeps = min(size // 8, 1 + int(_WORK_PER_CALL / size**2))
+            _guess_support(matrix, descent, weights, step, l1, positive, sweeps)
         signs = np.where(free, 0.0, np.sign(weights + step))
         active = np.flatnonzero(free | (signs != 0.0))
         if (start := upper_factor(matrix.take(active, axis=0).take(active, axis=1))) is not None:
