@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from marginfit.matrix.dense import Dense
 from marginfit.matrix.sparse import Sparse
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.solvers.steps.cholesky import CholeskyStepper
 from marginfit.solvers.steps.conjugate_gradient import ConjugateGradientStepper
+from marginfit.solvers.steps.hessian import gains_from_float32
 from marginfit.solvers.steps.model import MAX_FACTOR_SIDE, Stepper
 from marginfit.solvers.steps.svd import SvdStepper
 from marginfit.solvers.steps.woodbury import WoodburyStepper
@@ -22,7 +22,6 @@ from marginfit.solvers.steps.working_set import WorkingSetStepper
 # Below this exponent, the curvature near a zero slack is too steep for Newton's method alone.
 _SMOOTH_EXPONENT = 1.4
 _PRODUCT_OVERHEAD, _EPOCH_OVERHEAD = 1e5, 1e4
-_WORTH_FLOAT32 = 3e7
 _FACTOR_SPEEDUP = 60.0
 # How many products with X one factorisation may cost before an iterative method is tried first.
 _PRODUCTS_IF_SMOOTH = 100.0
@@ -59,8 +58,7 @@ def interior_stepper(problem: LinearProblem) -> Stepper | None:
 def newton_steppers(problem: LinearProblem) -> list[partial[Any]]:
     """Recipes, so that a workspace can tell whether it already has the same stepper."""
     design, penalty, kinked = problem.design, problem.penalty, is_kinked(problem)
-    is_dense = isinstance(design.storage, Dense)
-    rough = is_dense and not kinked and design.storage.gram_work > _WORTH_FLOAT32
+    rough = not kinked and gains_from_float32(design)
     steppers: list[partial[Any]] = []
     if not penalty.is_smooth:
         if design.is_local and not kinked:

@@ -2,17 +2,23 @@
 
 import numpy as np
 
+from marginfit.matrix.dense import Dense
 from marginfit.matrix.design import Design
 from marginfit.problem.curvature import Curvature, RowCurvature
 from marginfit.runtime.arrays import Floats
 
 # Comparing curvatures pays only if building the matrix takes this many operations per row.
 _WORTH_UPDATING = 30.0
+_WORTH_FLOAT32 = 3e7
+
+
+def gains_from_float32(design: Design) -> bool:
+    return isinstance(design.storage, Dense) and design.storage.gram_work > _WORTH_FLOAT32
 
 
 class Hessian:
     def __init__(self, design: Design, *, rough: bool = False) -> None:
-        self.design, self.rough = design, rough
+        self.design, self.rough = design, rough and gains_from_float32(design)
         self._known: tuple[Floats, Floats] | None = None
 
     def at(self, curvature: Curvature) -> Floats:
