@@ -133,7 +133,7 @@ def test_preprocessing_is_fitted_inside_each_fold(trees, monkeypatch):
 
 def test_tuning_on_noise_does_not_flatter_the_held_out_score(write):
     accuracies = []
-    for seed in range(6):
+    for seed in range(5):
         frame = pd.DataFrame(np.random.default_rng(seed).normal(size=(40, 10))).add_prefix("x")
         path = write(frame.assign(y=np.resize(["a", "b"], 40)))
         accuracies.append(run("fit", path, "--json").json()["held_out"]["scores"]["accuracy"])

@@ -86,7 +86,7 @@ def _is_data(path: Path, root: Path) -> bool:
 
 
 def _common_schema(first: pa.Schema, files: list[Any]) -> pa.Schema:
-    """Arrow would fill a column that one file lacks with blanks, and drop one that the first does."""
+    """Arrow alone would pass over a column that only some of the files have."""
     schemas, expected = [_without_index(first)], None
     for file in files:
         with _naming_damage(file.path):
