@@ -130,6 +130,9 @@ class Dense:
         lines = self._lines.take(columns, axis=int(self._by_rows))
         return Dense(lines if self._by_rows else lines.T, self.offsets[columns])
 
+    def every_nth_row(self, n: int) -> Dense:
+        return Dense(self._values[::n].copy(order="K"), self.offsets)
+
     def dense_rows(self, start: int, stop: int) -> Floats:
         rows: Floats = self._values[start:stop] - self.offsets
         return rows

@@ -116,6 +116,9 @@ class Sparse:
         part = self._forms.get("csc", self._stored).matrix[:, columns]
         return Sparse(Compressed(part), self.offsets[columns])
 
+    def every_nth_row(self, n: int) -> Sparse:
+        return Sparse(Compressed(self.rows.matrix[np.arange(0, self.shape[0], n)]), self.offsets)
+
     def dense_rows(self, start: int, stop: int) -> Floats:
         return np.asarray(self.rows.matrix[start:stop].toarray(), dtype=np.float64)
 

@@ -71,6 +71,8 @@ class LocalStorage(Storage, Protocol):
     def row_gram(self, scale: Floats) -> Floats:
         """X diag(scale) Xᵀ, for scale ≥ 0."""
 
+    def every_nth_row(self, n: int) -> Self: ...
+
     def dense_rows(self, start: int, stop: int) -> Floats:
         """A short run of rows, as a new dense array."""
 

@@ -13,17 +13,18 @@ from marginfit.problem.linear import LinearProblem
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.problem.referee import Referee, Solution
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers import plan, rereading
+from marginfit.solvers import plan
 from marginfit.solvers.dual_descent import descend_dual
 from marginfit.solvers.effort import Effort
 from marginfit.solvers.interior_point import InteriorPoint
 from marginfit.solvers.multipliers import Multipliers
 from marginfit.solvers.newton import Newton
+from marginfit.solvers.sampling import sample_of
 from marginfit.solvers.workspace import Workspace
 
 # The steps without progress that a method is allowed, and the last one, which has no successor.
 _PATIENCE, _LAST_PATIENCE = 25, 80
-_SAMPLE_TOL, _SAMPLE_STEPS = 1e-5, 20
+_SAMPLE_TOL, _SAMPLE_STEPS = 1e-3, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,7 @@ def solve(
 
 def _start_from_sample(problem: LinearProblem) -> Start | None:
     """A sample that is hard to fit, as when it lacks a class, would make a poor start."""
-    if plan.is_kinked(problem) or (sample := rereading.sample_of(problem)) is None:
+    if plan.is_kinked(problem) or (sample := sample_of(problem)) is None:
         return None
     fit = solve(sample, _SAMPLE_TOL, Effort(_SAMPLE_STEPS))
     return Start(fit.coef, fit.intercept) if fit.certificate.converged else None
