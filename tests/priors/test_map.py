@@ -18,7 +18,6 @@ WINE, CULTIVAR = load_wine(return_X_y=True)
 WINE = scale(WINE)
 
 
-# Weights must equal repeated rows to seven digits, which the default gap does not promise.
 @parametrize_with_checks(
     [MAPRegressor(), MAPRegressor(Laplace(), tol=1e-13), MAPClassifier(tol=1e-14)]
 )

@@ -262,7 +262,8 @@ def _first_spectrum(found: Findings) -> tuple[Any, float, str]:
 
 def _direction_axis(ax: Axes, last: int) -> None:
     ax.set_xlabel("direction, firmest first")
-    ticks = MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(1, max(last, 2))
+    locator = MaxNLocator(6, integer=True, steps=[1, 2, 5, 10])
+    ticks = np.asarray(locator.tick_values(1, max(last, 2)))
     ax.set_xticks([1, *ticks[(ticks > max(1.0, last / 10)) & (ticks <= last)]])
 
 
