@@ -156,7 +156,7 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
     pulls = model._old_pulls(task, parts, table[:, task.kept])
     coefs = _dense(model.coef_) if hasattr(model, "coef_") else None
     for k, name in enumerate(subject.output_names(len(parts))):
-        (places, loss), pull = parts[k], pulls[k]
+        places, loss, pull = parts[k].rows, parts[k].loss, pulls[k]
         rows = task.kept[places]
         scores = decisions[rows, k]
         norm = pull @ (scores - model.intercept_[k]) if coefs is None else coefs[k] @ coefs[k]
