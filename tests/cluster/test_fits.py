@@ -73,6 +73,16 @@ def test_columns_of_one_filtered_frame_with_text_labels(kind):
     assert model.score(rows[NAMES], rows["tree"]) == model.score(table[NAMES], table["tree"])
 
 
+@pytest.mark.parametrize("y", [TWO, THREE], ids=["numbers", "text"])
+def test_parquet_files_whose_target_dask_would_cut_otherwise(y, tmp_path):
+    table = pd.DataFrame(X, columns=NAMES).assign(y=y)
+    dd.from_pandas(table, npartitions=6).to_parquet(tmp_path)
+    rows = dd.read_parquet(tmp_path)
+    model = mf.LogisticRegression().fit(rows[NAMES], rows["y"])
+    assert_same_optimum(model, table[NAMES], y)
+    assert model.predict(rows[NAMES]).numblocks == (6,)
+
+
 def test_more_columns_than_rows():
     wide = np.random.default_rng(1).normal(size=(20, 60))
     model = mf.MAPRegressor().fit(dense(wide, (5, 15)), QUANTITY[:20])

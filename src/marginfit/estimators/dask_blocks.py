@@ -52,7 +52,7 @@ def as_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
         validate_data(estimator, names, reset=reset, skip_check_array=True)
         if set(X.dtypes) not in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
             X = X.astype(np.float64)
-        return X.to_dask_array()
+        return _as_array(X)
     validate_data(estimator, np.empty((0, X.shape[1])), reset=reset, skip_check_array=True)
     return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X.copy()
 
@@ -64,10 +64,7 @@ def as_column(values: Any) -> Any:
     if not is_dask(values):
         return da.from_array(np.atleast_1d(values), chunks=-1)
     if hasattr(values, "to_dask_array"):
-        # Text, categories and nullable numbers have arrays of pandas' own, which Dask cannot cut.
-        if values.ndim == 1 and not isinstance(values.dtype, np.dtype):
-            return as_column(values.map_partitions(np.asarray, meta=np.empty(0, object)))
-        return values.to_dask_array(lengths=True)
+        values = _as_array(values)
     return values.copy().compute_chunk_sizes() if np.isnan(values.shape[0]) else values
 
 
@@ -101,6 +98,17 @@ def as_floats(block: Any) -> Any:
     return check_array(
         block, "csr", dtype=(np.float64, np.float32), ensure_all_finite=False, ensure_min_samples=0
     )
+
+
+def _as_array(frame: Any) -> Any:
+    """A block for each partition. Dask would join those of a narrow y, and not those of X."""
+    import dask
+
+    with dask.config.set({"optimization.tune.active": False}):
+        # Text, categories and nullable numbers have arrays of pandas' own, which Dask cannot cut.
+        if frame.ndim == 1 and not isinstance(frame.dtype, np.dtype):
+            return frame.map_partitions(np.asarray, meta=np.empty(0, object))
+        return frame.to_dask_array()
 
 
 def _is_persisted(X: Any) -> bool:
