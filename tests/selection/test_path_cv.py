@@ -20,7 +20,17 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from marginfit import SVC, SVR, ElasticNet, Lasso, LinearSVC, LogisticRegression, PathCV, Ridge
+from marginfit import (
+    SVC,
+    SVR,
+    ElasticNet,
+    Lasso,
+    LinearSVC,
+    LogisticRegression,
+    MAPClassifier,
+    PathCV,
+    Ridge,
+)
 from marginfit.runtime.threads import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best score is at")
@@ -146,10 +156,11 @@ def test_a_best_value_at_the_edge_warns(grid, advice, make_data):
         PathCV(Lasso(), grid=[1e-3, 0.1, 2.0]).fit(X, y)
 
 
-def test_fits_that_stop_short_warn_once(make_data):
+@pytest.mark.parametrize("kind", [LogisticRegression, MAPClassifier])
+def test_fits_that_stop_short_warn_once(kind, make_data):
     with pytest.warns(ConvergenceWarning, match="of PathCV's 12 fits") as seen:
-        search = PathCV(LogisticRegression(max_iter=1), grid=[1, 50]).fit(*make_data("binary"))
-    assert len(seen) == 1
+        search = PathCV(kind(max_iter=1), grid=[1, 50]).fit(*make_data("binary"))
+    assert [each.filename for each in seen] == [__file__]
     assert search.cv_results_["max_relative_gap"].min() > 1e-6
 
 

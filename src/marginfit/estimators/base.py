@@ -16,6 +16,7 @@ from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.estimators.parameters import check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
+from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
 from marginfit.problem.linear import LinearProblem
 from marginfit.runtime.arrays import Array, Floats
@@ -53,7 +54,7 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model and certify it. A weight of k counts as k copies of the row."""
-        with using_cores(check_n_jobs(self.n_jobs)):
+        with all_or_nothing(self), using_cores(check_n_jobs(self.n_jobs)):
             return self._solve(self._prepare(X, y, sample_weight))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -76,7 +77,8 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         """Set the fitted attributes in scikit-learn's shapes, from one row per score."""
 
-    def _solve(self, task: LinearTask) -> Self:
+    def _solve(self, task: LinearTask, *, quiet: bool = False) -> Self:
+        """A ``quiet`` fit leaves it to the caller to warn if it stops short."""
         problems, name = self._problems(task), type(self).__name__
         tol, max_iter = check_tol(self.tol), check_max_iter(self.max_iter, _DEFAULT_MAX_ITER)
         if task.starts is None and self.warm_start and hasattr(self, "coef_"):
@@ -101,7 +103,8 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
                 "The gap stopped falling, which points to the limits of float64. Loosen tol, "
                 "strengthen the penalty, standardise the columns or drop near-duplicate ones."
             )
-        warn_if_short(name, self.certificate_, tol, advice)
+        if not quiet:
+            warn_if_short(name, self.certificate_, tol, advice)
         return self
 
     def _warm_starts(self, problems: list[LinearProblem]) -> list[Start] | None:

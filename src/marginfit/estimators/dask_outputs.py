@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit.estimators.dask_blocks import as_floats, as_matrix
 from marginfit.estimators.dask_inputs import check_targets, line_up
 from marginfit.estimators.inputs import is_dask
+from marginfit.estimators.state import copy_with
 from marginfit.matrix.row_array import RowArray, apply, total
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.threads import using_cores
@@ -78,8 +79,8 @@ def _call(method: Any, arguments: tuple[Any, ...], options: dict[str, Any], bloc
 
 def _unnamed(estimator: Any) -> Any:
     """A copy for blocks, which have no column names. Those of the whole have been checked."""
-    twin = object.__new__(type(estimator))
-    vars(twin).update({k: v for k, v in vars(estimator).items() if k != "feature_names_in_"})
+    twin = copy_with(estimator)
+    vars(twin).pop("feature_names_in_", None)
     return twin
 
 

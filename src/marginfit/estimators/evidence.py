@@ -1,7 +1,6 @@
 """The log evidence, log ∫ p(y | w) p(w) dw, and the search for its maximum."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from scipy.linalg import LinAlgError
 from scipy.optimize import minimize_scalar
 
 from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.posterior import Precision
 from marginfit.problem.power_loss import PowerLoss
@@ -90,10 +90,9 @@ def best_softening(problem: LinearProblem, log_evidence: Callable[[float], float
         if best == 0
         else "with no noise at all, since the columns can fit y exactly"
     )
-    warnings.warn(
+    warn_caller(
         f"The evidence is highest {cause}; the end of the search was taken. "
-        "Set the scale yourself, or choose it with PathCV.",
-        stacklevel=2,
+        "Set the scale yourself, or choose it with PathCV."
     )
     return math.exp(positions[best])
 

@@ -17,6 +17,7 @@ from marginfit.estimators.kernel_inputs import call_kernel, check_rows, count_ro
 from marginfit.estimators.kernel_scores import expansion, tiles_for
 from marginfit.estimators.kernel_task import Guess, KernelTask, Part
 from marginfit.estimators.progress import gap_bar, warn_if_short
+from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
 from marginfit.problem.kernel_cache import Stored
 from marginfit.problem.kernel_problem import KernelSolution
@@ -66,7 +67,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model and certify it. A weight of k counts as k copies of the row."""
-        with using_cores(parameters.check_n_jobs(self.n_jobs)):
+        with all_or_nothing(self), using_cores(parameters.check_n_jobs(self.n_jobs)):
             return self._solve(self._prepare(X, y, sample_weight))
 
     @property
@@ -119,7 +120,8 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         grid: Floats = unit * np.geomspace(*ends, n_points)
         return grid
 
-    def _solve(self, task: KernelTask) -> Self:
+    def _solve(self, task: KernelTask, *, quiet: bool = False) -> Self:
+        """A ``quiet`` fit leaves it to the caller to warn if it stops short."""
         C, name = parameters.check_cost(self.C), type(self).__name__
         parts = self._parts(task, C * task.row_weights, parameters.check_exponent(self.p))
         tol = parameters.check_tol(self.tol)
@@ -138,7 +140,8 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         self._coef = np.array([each.coef for each in solutions]) if task.matrix is None else None
         self._kernel, self._fitted_C = task.kernel, C
         self._store(task, parts, solutions, [effort.iterations for effort in efforts])
-        warn_if_short(name, self.certificate_, tol, _advice(task, C, solutions, efforts, tol))
+        if not quiet:
+            warn_if_short(name, self.certificate_, tol, _advice(task, C, solutions, efforts, tol))
         return self
 
     def _store_support(self, task: KernelTask, rows: Indices, dual_coef: Floats) -> None:

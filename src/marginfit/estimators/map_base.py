@@ -62,13 +62,13 @@ class MAPModel(LinearModel):
         factor = parameters.check_positive("scale_factor", self.scale_factor, cure)
         return factor, self._given_noise()
 
-    def _solve(self, task: LinearTask) -> Self:
+    def _solve(self, task: LinearTask, *, quiet: bool = False) -> Self:
         parameters.check_choice("tune", self.tune, self._tunable)
         factor, noise = self._given() if self.tune is None else self._maximise_evidence(task)
         self.scale_factor_: float = factor
         if noise is not None:
             self.noise_std_ = noise
-        super()._solve(task)
+        super()._solve(task, quiet=quiet)
         (problem,) = self._problems(task)
         penalty, width = problem.penalty, task.design.n_features
         l1, l2 = (rates[:width].reshape(width, -1)[:, 0] for rates in (penalty.l1, penalty.l2))

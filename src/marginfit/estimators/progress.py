@@ -1,5 +1,6 @@
 """What a fit tells its user: a bar that follows the gap, and a warning if it stops short."""
 
+import inspect
 import math
 import threading
 import warnings
@@ -43,8 +44,15 @@ def warn_if_short(name: str, certificate: Certificate, tol: float, advice: str) 
     if certificate.converged:
         return
     gap = max(part.relative_gap for part in certificate.parts or [certificate])
-    warnings.warn(
+    warn_caller(
         f"{name} stopped at a relative duality gap of {gap:.2g}, above tol={tol:g}. {advice}",
         ConvergenceWarning,
-        stacklevel=4,
     )
+
+
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """Point at the line that called marginfit, however deep in it the warning arises."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("marginfit."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

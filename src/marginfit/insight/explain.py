@@ -1,7 +1,6 @@
 """``explain``: from a fitted model and its data to a report."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marginfit.estimators.parameters import check_n_jobs
+from marginfit.estimators.progress import warn_caller
 from marginfit.insight.findings import Findings, Setting
 from marginfit.insight.implied_prior import implied_prior, noise_of
 from marginfit.insight.margins import Margins
@@ -100,7 +100,7 @@ def _findings(subject: Subject, tuning: Any) -> Findings:
         notes["shrinkage"] += f" Spectra are for the first {len(spectra)} of {len(coefficients)}."
     if not _is_certified(objective, model.certificate_.primal, output):
         notes["data"] = _OTHER_DATA.format(objective, model.certificate_.primal)
-        warnings.warn(notes["data"], stacklevel=3)
+        warn_caller(notes["data"])
     freedom = {name: each.degrees_of_freedom for name, each in found.items()}
     return Findings(
         coefficients=_stacked(coefficients, several),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from marginfit.estimators.base import LinearModel
 from marginfit.estimators.kernel_base import KernelModel
 from marginfit.estimators.least_squares import LeastSquares
 from marginfit.estimators.map import MAPRegressor
+from marginfit.estimators.state import copy_with
 from marginfit.insight.subject import Subject
 from marginfit.matrix.design import Design
 from marginfit.problem.linear import LinearProblem
@@ -84,7 +84,7 @@ def outputs_of(subject: Subject) -> Iterator[Output]:
 
 
 def _prepared(subject: Subject, X: Any) -> Any:
-    twin = copy(subject.model)  # preparing records the columns and classes
+    twin = copy_with(subject.model)  # preparing records the columns and classes
     task = twin._prepare(X, subject.y, subject.sample_weight)
     if subject.classes is not None and not np.array_equal(twin.classes_, subject.model.classes_):
         raise ValueError(

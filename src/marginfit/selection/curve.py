@@ -1,10 +1,10 @@
 """Held-out scores along a path, and the rules that choose a value from them."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
+from marginfit.estimators.progress import warn_caller
 from marginfit.runtime.arrays import Floats
 from marginfit.selection.grid import strongest_first
 
@@ -63,7 +63,7 @@ def best_position(parameter: str, grid: Floats, scores: Floats) -> int:
     return int(order[first_best(scores[order])])
 
 
-def warn_at_edge(curve: ValidationCurve, stacklevel: int) -> None:
+def warn_at_edge(curve: ValidationCurve) -> None:
     """Tell the user if a better value may lie beyond the grid."""
     grid, name = curve.grid, curve.parameter
     value = grid[best_position(name, grid, curve.mean)]
@@ -74,9 +74,7 @@ def warn_at_edge(curve: ValidationCurve, stacklevel: int) -> None:
         advice = "A stronger penalty may do better, or the columns may say little about y."
     else:
         advice = "A weaker penalty may do better."
-    warnings.warn(
+    warn_caller(
         f"The best score is at {name}={value:.3g}, the edge of the grid. {advice} "
-        f"Try a grid with {'larger' if value == grid.max() else 'smaller'} values of {name}.",
-        UserWarning,
-        stacklevel=stacklevel,
+        f"Try a grid with {'larger' if value == grid.max() else 'smaller'} values of {name}."
     )

@@ -1,6 +1,6 @@
 """The elastic net and the lasso, with alpha chosen by cross-validation."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -16,7 +16,7 @@ _EPS_CURE = "It is the ratio of the last alpha to the first, such as 1e-3."
 
 
 class _SquaredErrorCV(RegressorMixin, TunedLinearModel):
-    def _tune(self, models: list[Any], X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
+    def _tune(self, models: list[Any], X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         grid = check_grid(self.alphas, "alphas")
         grid = np.sort(grid)[::-1].copy() if isinstance(grid, np.ndarray) else grid
         depth = parameters.check_positive("eps", self.eps, _EPS_CURE)
@@ -24,7 +24,7 @@ class _SquaredErrorCV(RegressorMixin, TunedLinearModel):
         rows = Rows(rows.X, inputs.check_targets(self, rows.X, rows.y), rows.weights)
         candidates = [Candidate.of(model, grid, rows, self.n_jobs, depth) for model in models]
         name, scoring = type(self).__name__, "neg_mean_squared_error"
-        search = Search(name, scoring, self.n_jobs, self.verbose, stacklevel=5)
+        search = Search(name, scoring, self.n_jobs, self.verbose)
         outcome = search.run(candidates, rows, rows.splits(self.cv, self, groups))
         best = outcome.winner
         self._adopt(best, outcome.path, outcome.curve)
@@ -33,7 +33,6 @@ class _SquaredErrorCV(RegressorMixin, TunedLinearModel):
         self.mse_path_ = np.squeeze(errors.transpose(0, 2, 1))
         is_shared = len(models) == 1 or isinstance(grid, np.ndarray)
         self.alphas_ = outcome.curve.grid if is_shared else np.array([c.grid for c in candidates])
-        return self
 
 
 class ElasticNetCV(_SquaredErrorCV):
@@ -99,13 +98,11 @@ class ElasticNetCV(_SquaredErrorCV):
         self.selection = selection
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
+    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         ratios = check_l1_ratios(self.l1_ratio, "l1_ratio")
         models = [ElasticNet(l1_ratio=ratio, **self._shared_settings()) for ratio in ratios]
         self._tune(models, X, y, sample_weight, groups)
         self.l1_ratio_ = self.best_estimator_.l1_ratio
-        return self
 
 
 class LassoCV(_SquaredErrorCV):
@@ -147,6 +144,5 @@ class LassoCV(_SquaredErrorCV):
         self.selection = selection
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
-        return self._tune([Lasso(**self._shared_settings())], X, y, sample_weight, groups)
+    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        self._tune([Lasso(**self._shared_settings())], X, y, sample_weight, groups)

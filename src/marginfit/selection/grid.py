@@ -1,12 +1,12 @@
 """The values of C or alpha along a path: the user's, checked, or a range derived from the data."""
 
-import copy
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from marginfit.estimators.parameters import check_l1_ratio
+from marginfit.estimators.state import copy_with
 from marginfit.problem.linear import LinearProblem
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.selection.entry import NullModel, entry_strength
@@ -82,9 +82,7 @@ def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None
 
 
 def problems_at(model: Any, task: Any, value: float) -> list[LinearProblem]:
-    probe = copy.copy(model)
-    setattr(probe, model._path_parameter, value)
-    return list(probe._problems(task))
+    return list(copy_with(model, **{model._path_parameter: value})._problems(task))
 
 
 def _weight(problem: LinearProblem) -> float:

@@ -16,10 +16,10 @@ from marginfit.estimators import inputs
 from marginfit.estimators.kernel_inputs import check_rows, count_rows
 from marginfit.estimators.kernel_scores import tiles_for
 from marginfit.estimators.kernel_task import KernelTask
+from marginfit.estimators.state import copy_with
 from marginfit.problem.kernel_cache import READING_WORK, Stored
 from marginfit.problem.kernel_tiles import Gram
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.selection.path import copy_with
 
 
 def stand_ins(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:

@@ -106,31 +106,6 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
-        refit, ratios = parameters.check_flag("refit", self.refit), self._l1_ratios()
-        grid = check_grid(self.Cs, "Cs")
-        if not isinstance(grid, np.ndarray):
-            grid = np.geomspace(_LEAST_C, _MOST_C, grid or 10)
-        rows = self._rows(X, y, sample_weight)
-        classes, codes = inputs.encode_labels(self, rows.X, rows.y)
-        rows = Rows(rows.X, classes[codes], rows.weights)
-        candidates = [Candidate(self._model(ratio), grid) for ratio in ratios]
-        name = type(self).__name__
-        search = Search(name, self._scoring(), self.n_jobs, self.verbose, keep_paths=True)
-        outcome = search.run(candidates, rows, rows.splits(self.cv, self, groups))
-        best = outcome.winner
-        self.classes_, self.Cs_, self.l1_ratios_ = best.classes_, grid, np.array(ratios)
-        self._store_folds(outcome)
-        if not refit:
-            best = self._consensus().fit(rows.X, rows.y, rows.weights)
-        self._adopt(best, outcome.path, outcome.curve)
-        self.C_: Any = best.C
-        self.l1_ratio_: Any = best.l1_ratio
-        if self.use_legacy_attributes and str(self.use_legacy_attributes) not in _UNSET:
-            self._take_legacy_shapes()
-        return self
-
     def decision_function(self, X: Any) -> Any:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
         return self._best().decision_function(X)
@@ -157,6 +132,29 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         """Undo ``sparsify``."""
         self.coef_ = self._best().densify().coef_
         return self
+
+    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        refit, ratios = parameters.check_flag("refit", self.refit), self._l1_ratios()
+        grid = check_grid(self.Cs, "Cs")
+        if not isinstance(grid, np.ndarray):
+            grid = np.geomspace(_LEAST_C, _MOST_C, grid or 10)
+        rows = self._rows(X, y, sample_weight)
+        classes, codes = inputs.encode_labels(self, rows.X, rows.y)
+        rows = Rows(rows.X, classes[codes], rows.weights)
+        candidates = [Candidate(self._model(ratio), grid) for ratio in ratios]
+        name = type(self).__name__
+        search = Search(name, self._scoring(), self.n_jobs, self.verbose, keep_paths=True)
+        outcome = search.run(candidates, rows, rows.splits(self.cv, self, groups))
+        best = outcome.winner
+        self.classes_, self.Cs_, self.l1_ratios_ = best.classes_, grid, np.array(ratios)
+        self._store_folds(outcome)
+        if not refit:
+            best = self._consensus().fit(rows.X, rows.y, rows.weights)
+        self._adopt(best, outcome.path, outcome.curve)
+        self.C_: Any = best.C
+        self.l1_ratio_: Any = best.l1_ratio
+        if self.use_legacy_attributes and str(self.use_legacy_attributes) not in _UNSET:
+            self._take_legacy_shapes()
 
     def _scoring(self) -> Any:
         return "neg_log_loss" if self.scoring == "warn" else self.scoring

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from marginfit.estimators.parameters import check_n_jobs
+from marginfit.estimators.state import copy_with
 from marginfit.problem.certificate import Certificate
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import using_cores
@@ -97,20 +98,13 @@ def fit_path(
     return as_path(estimator, values, fits)
 
 
-def walk(model: Any, task: Any, grid: Floats) -> Iterator[tuple[int, Any]]:
+def walk(model: Any, task: Any, grid: Floats, *, quiet: bool = False) -> Iterator[tuple[int, Any]]:
     """Each position in the grid and its fitted model, from the strongest penalty on."""
     parameter, values = model._path_parameter, grid.tolist()
     for index in strongest_first(parameter, grid).tolist():
-        point = copy_with(model, verbose=0, **{parameter: values[index]})._solve(task)
+        point = copy_with(model, verbose=0, **{parameter: values[index]})._solve(task, quiet=quiet)
         point.verbose = model.verbose
         yield index, point
-
-
-def copy_with(model: Any, **attributes: Any) -> Any:
-    """A shallow copy. ``copy.copy`` would go through scikit-learn's slower pickling hooks."""
-    twin = object.__new__(type(model))
-    vars(twin).update(vars(model), **attributes)
-    return twin
 
 
 def as_path(estimator: Any, grid: Floats, fits: dict[int, Any]) -> Path:

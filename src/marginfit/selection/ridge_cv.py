@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -93,8 +93,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         self.verbose = verbose
         self.gcv_mode = gcv_mode
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
+    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         grid = None if self.alphas is None else check_grid(np.ravel(self.alphas), "alphas")
         self._check_options(grid, groups)
         rows, model = self._rows(X, y, sample_weight), Ridge(**self._shared_settings())
@@ -110,7 +109,6 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
             self._adopt(outcome.winner, outcome.path, outcome.curve)
             self.best_score_: Any = float(outcome.curve.mean[outcome.curve.chosen])
         self.alpha_, self.n_iter_ = self.best_estimator_.alpha, self.best_estimator_.n_iter_
-        return self
 
     def _check_options(self, grid: Grid, groups: Any) -> None:
         for name in ("store_cv_results", "alpha_per_target"):
@@ -149,7 +147,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
             model.alpha, self.best_score_ = alphas[own], scores[np.arange(len(own)), own]
         else:
             model.alpha, self.best_score_ = float(alphas[chosen]), float(mean[chosen])
-            warn_at_edge(curve, stacklevel=4)
+            warn_at_edge(curve)
         self._adopt(path.estimator(chosen) if path else model._solve(task), path, curve)
 
     def _squared_errors(

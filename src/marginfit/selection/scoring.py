@@ -4,7 +4,6 @@ A scikit-learn scorer checks its input at every call, which takes longer than mo
 So the commonest scores are computed here.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
 from marginfit.estimators import inputs
+from marginfit.estimators.progress import warn_caller
 from marginfit.runtime.arrays import EPSILON, Array, Floats
 from marginfit.selection.held_out import stand_ins
 from marginfit.selection.pipelines import final_model, preprocess, with_model
@@ -45,11 +45,9 @@ def call_scorer(scorer: Any, estimator: Any, rows: Rows) -> float:
         except TypeError as error:
             if "sample_weight" not in str(error):
                 raise
-        warnings.warn(
+        warn_caller(
             "The scorer takes no sample_weight, so held-out rows count equally although the fits "
-            "are weighted. Give it a sample_weight parameter.",
-            UserWarning,
-            stacklevel=2,
+            "are weighted. Give it a sample_weight parameter."
         )
     return float(scorer(estimator, rows.X, rows.y))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
 from marginfit.estimators.parameters import check_n_jobs
+from marginfit.estimators.progress import warn_caller
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import cores, using_cores
 from marginfit.selection.curve import ValidationCurve, curve_of, first_best, warn_at_edge
@@ -82,7 +82,6 @@ class Search:
     rule: str = "min"
     refit: bool = True
     keep_paths: bool = False  # those of the folds
-    stacklevel: int = 4  # of the user's call, seen from a function that ``run`` calls
 
     def run(self, candidates: Sequence[Candidate], rows: Rows, splits: Sequence[Split]) -> Outcome:
         label = name_scoring(candidates[0].estimator, self.scoring)
@@ -91,10 +90,7 @@ class Search:
             (candidate, rows, split) for candidate in candidates for split in splits
         ]
         overlap = should_overlap(final_model(candidates[0].estimator), rows.X)
-        bar = progress(self.name, len(jobs) + self.refit, "path", shown=self.verbose)
-        with bar as advance, warnings.catch_warnings():
-            # One warning, below, speaks for all the fits that stop short.
-            warnings.filterwarnings("ignore", category=ConvergenceWarning, module=__name__)
+        with progress(self.name, len(jobs) + self.refit, "path", shown=self.verbose) as advance:
             # A lone candidate is sure to win, so its refit need not wait for the scores.
             early = [(candidates[0], rows, None)] * (self.refit and len(candidates) == 1)
             done = run_all(self._fit, early + jobs, overlap, n_jobs, advance)
@@ -104,8 +100,8 @@ class Search:
             if self.refit and not whole:
                 last = [(candidates[best], rows, None)]
                 whole = run_all(self._fit, last, overlap, n_jobs, advance)
-        _warn_if_short(self.name, whole + done, self.stacklevel)
-        warn_at_edge(curve, self.stacklevel)
+        _warn_if_short(self.name, whole + done)
+        warn_at_edge(curve)
         return Outcome(runs, best, curve, whole[0].path if whole else None)
 
     def _fit(self, candidate: Candidate, rows: Rows, split: Split | None) -> Run:
@@ -121,7 +117,7 @@ class Search:
             score = held_out_scorer(estimator, task, self.scoring, rows.take(split[1], columns))
         scores, gaps, fit_seconds, score_seconds = np.zeros((4, len(grid)))
         fits, n_short, keeps = {}, 0, self.keep_paths or split is None
-        for index, fitted in walk(model, task, grid):
+        for index, fitted in walk(model, task, grid, quiet=True):
             fitted_at = time.perf_counter()
             scores[index] = score(fitted) if score else np.nan
             gaps[index] = fitted.certificate_.relative_gap
@@ -152,13 +148,13 @@ def _prepare(estimator: Any, rows: Rows) -> Any:
     return prepare(estimator, rows.X, rows.y, rows.weights)
 
 
-def _warn_if_short(name: str, runs: Sequence[Run], stacklevel: int) -> None:
+def _warn_if_short(name: str, runs: Sequence[Run]) -> None:
+    """One warning speaks for all the fits."""
     if n_short := sum(run.n_short for run in runs):
         gaps = np.concatenate([run.gaps for run in runs])
-        warnings.warn(
+        warn_caller(
             f"{n_short} of {name}'s {len(gaps)} fits stopped short of tol, at relative duality "
             f"gaps of up to {gaps.max():.2g}. Raise max_iter, loosen tol, standardise the columns "
             "or drop the weakest penalties from the grid. A single fit will name the cause.",
             ConvergenceWarning,
-            stacklevel=stacklevel,
         )

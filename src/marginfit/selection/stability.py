@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.base import LinearModel
+from marginfit.estimators.state import all_or_nothing
 from marginfit.runtime.arrays import Array, Indices, Mask
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.correlated import correlated_groups
@@ -94,6 +95,11 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Count the votes of all the halves."""
+        with all_or_nothing(self):
+            self._count_votes(X, y)
+        return self
+
+    def _count_votes(self, X: Any, y: Any) -> None:
         self._check_parameters()
         grid, X = check_grid(self.grid), inputs.check_features(self, X, reset=True)
         rows, n_picks = Rows.of(self, X, y, None), self.n_picks
@@ -113,7 +119,6 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
                 voted = np.flatnonzero(self.frequencies_)
                 self.groups_ = correlated_groups(X, voted, self.min_correlation)
         self.group_frequencies_ = np.array([votes[:, each].any(1).mean() for each in self.groups_])
-        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

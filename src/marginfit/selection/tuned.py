@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from abc import ABCMeta, abstractmethod
+from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs
+from marginfit.estimators.state import all_or_nothing
 from marginfit.selection.curve import ValidationCurve
 from marginfit.selection.path import Path
 from marginfit.selection.rows import Rows
@@ -29,7 +31,7 @@ _SHARED_PARAMETERS = """fit_intercept, penalty_factor, positive, tol, max_iter
         Whether to show a progress bar."""
 
 
-class TunedLinearModel(BaseEstimator):
+class TunedLinearModel(BaseEstimator, metaclass=ABCMeta):
     """A linear model that chooses its own penalty, and then stands in for the winner."""
 
     _takes_several_targets: ClassVar[bool] = False
@@ -38,6 +40,12 @@ class TunedLinearModel(BaseEstimator):
         super().__init_subclass__(**options)
         text = (cls.__doc__ or "").replace("{shared_parameters}", _SHARED_PARAMETERS)
         cls.__doc__ = text.replace("{shared_attributes}", _SHARED_ATTRIBUTES)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
+        with all_or_nothing(self):
+            self._choose(X, y, sample_weight, groups)
+        return self
 
     def predict(self, X: Any) -> Any:
         """The predictions of the chosen model."""
@@ -51,6 +59,10 @@ class TunedLinearModel(BaseEstimator):
         tags.input_tags.sparse = True
         tags.target_tags.multi_output = self._takes_several_targets
         return tags
+
+    @abstractmethod
+    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        """Run the search, and set the fitted attributes."""
 
     def _best(self) -> Any:
         check_is_fitted(self)

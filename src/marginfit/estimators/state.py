@@ -1,0 +1,24 @@
+"""An estimator's attributes as a whole: copied for another fit, or put back after a failed one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+def copy_with(model: Any, **attributes: Any) -> Any:
+    """A shallow copy. ``copy.copy`` would go through scikit-learn's slower pickling hooks."""
+    twin = object.__new__(type(model))
+    vars(twin).update(vars(model), **attributes)
+    return twin
+
+
+@contextmanager
+def all_or_nothing(model: Any) -> Iterator[None]:
+    """After an error or Ctrl-C, old weights must not stand beside new classes or columns."""
+    before = dict(vars(model))
+    try:
+        yield
+    except BaseException:
+        vars(model).clear()
+        vars(model).update(before)
+        raise
