@@ -154,6 +154,11 @@ def test_logistic_regression_with_no_penalty(n_classes):
     assert_array_equal(LogisticRegression(penalty=None, C=3.0).fit(X, y).coef_, model.coef_)
 
 
+def test_unpenalised_multinomial_weights_sum_to_zero_over_the_classes():
+    model = LogisticRegression(C=np.inf).fit(*classes(150, 3, 3))
+    assert_allclose([*model.coef_.sum(axis=0), model.intercept_.sum()], 0.0, atol=1e-14)
+
+
 def test_p_overrides_loss():
     X, y = two_classes()
     hinge = LinearSVC(loss="hinge").fit(X, y)

@@ -98,8 +98,11 @@ class LogisticRegression(LinearClassifier):
         parameters.check_choice("penalty", self.penalty, ["auto", "l2", "l1", "elasticnet", None])
         return 0.0 if self.penalty is None else parameters.l1_share(self.penalty, self.l1_ratio)
 
+    def _has_no_penalty(self) -> bool:
+        return self.penalty is None or (parameters.is_number(self.C) and self.C == math.inf)
+
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
-        if self.penalty is None or (parameters.is_number(self.C) and self.C == math.inf):
+        if self._has_no_penalty():
             strength, cost = 0.0, task.row_weights
         else:
             strength, cost = 1.0, parameters.check_cost(self.C) * task.row_weights
@@ -110,6 +113,10 @@ class LogisticRegression(LinearClassifier):
         return [LinearProblem(task.design, MultinomialLoss(task.targets, n_classes, cost), penalty)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        if len(coef) > 1 and not self.positive:
+            # A softmax ignores what all classes share, and only a penalty would settle that part.
+            is_free = (task.factor[: coef.shape[1]] == 0.0) | self._has_no_penalty()
+            coef = coef - coef.mean(axis=0) * is_free
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, np.array(n_iter)
 
 
