@@ -11,10 +11,10 @@ from marginfit import ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegressio
 from marginfit.solvers import choose
 
 
-def text():
+def text(shape=(700, 3000), density=0.003):
     """Many short rows over more columns still, so that no factorisation pays."""
-    X = sp.random_array((700, 3000), density=0.003, format="csr", rng=0)
-    return X, (X @ np.random.default_rng(0).normal(size=3000) > 0.2).astype(int)
+    X = sp.random_array(shape, density=density, format="csr", rng=0)
+    return X, (X @ np.random.default_rng(0).normal(size=shape[1]) > 0.2).astype(int)
 
 
 def wide():
@@ -42,7 +42,7 @@ ROUTES = [
     ("dual coordinate descent", LinearSVC(p=1), text),
     ("dual coordinate descent", LinearSVC(p=2.5), text),
     ("dual coordinate descent", LinearSVR(p=2, epsilon=0.1), text),
-    ("conjugate gradients", LogisticRegression(), text),
+    ("conjugate gradients", LogisticRegression(), lambda: text((1200, 5000), 0.001)),
 ]
 
 
