@@ -16,6 +16,7 @@ import time
 import numpy as np
 import scipy.sparse as sp
 from kernel_rivals import ADAPTERS
+from sklearn.base import is_regressor
 from sklearn.datasets import load_svmlight_file, make_classification, make_friedman1
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
@@ -69,7 +70,7 @@ def objective(model, X, y):
         [rbf_kernel(X[s : s + 2000], vectors, model.gamma) @ pull for s in starts]
     )
     shifted = scores + model.intercept_[0]
-    if hasattr(model, "epsilon"):
+    if is_regressor(model):
         slack = np.abs(y - shifted) - model.epsilon
     else:
         slack = 1.0 - np.where(y == y.max(), shifted, -shifted)

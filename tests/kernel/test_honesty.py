@@ -84,6 +84,15 @@ def test_a_huge_C_gives_the_hard_margin(curved, reference, p):
     reference(rbf_kernel(X, gamma=1.0), y, 1e12, p).confirm_model(model)
 
 
+def test_the_bound_is_for_the_intercept_as_rounded_at_a_distant_origin(curved, reference):
+    X, y, _ = curved(80)
+    far = 2.0**36
+    model = SVR(gamma=0.3).fit(X, y + far)
+    truth = reference(rbf_kernel(X, gamma=0.3), (y + far) - far, 1.0, 1.0, 0.1)
+    primal = truth.primal(truth.pull(model), model.intercept_[0] - far)
+    assert model.certificate_.primal == pytest.approx(primal, rel=1e-12)
+
+
 def test_a_hopeless_problem_ends_and_names_the_cause(curved):
     X, _, y = curved(100, 3)
     with pytest.warns(ConvergenceWarning, match="Kernel values reach.*Scale the columns"):

@@ -36,6 +36,7 @@ class Part(NamedTuple):
 
     rows: Indices
     loss: PowerLoss
+    origin: float = 0.0  # what was taken off the targets
 
 
 class Guess(NamedTuple):
@@ -128,9 +129,9 @@ class KernelTask:
             if guess is not None and guess.coef is not None:
                 start = Start(guess.coef, np.asarray(guess.intercept), guess.pull * guess.growth)
             features = store(self._features(part.rows), centre=True)
-            return solve_linear_kernel(features, part.loss, tol, effort, start)
+            return solve_linear_kernel(features, part.loss, part.origin, tol, effort, start)
         matrix = self.matrix.with_row_cache(part.rows, self.memory)
-        problem = KernelProblem(matrix, part.rows, part.loss)
+        problem = KernelProblem(matrix, *part)
         if guess is None:
             return solve_kernel(problem, tol, effort, None)
         return solve_kernel(problem, tol, effort, guess.pull, guess.growth)

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.kernel_base import KernelModel
 from marginfit.estimators.kernel_inputs import check_kernel_name, check_rows, count_rows
-from marginfit.estimators.kernel_task import Guess, KernelTask, Part
+from marginfit.estimators.kernel_task import KernelTask, Part
 from marginfit.problem.kernel_problem import KernelSolution
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.runtime.arrays import Floats
@@ -84,8 +84,10 @@ class SVR(RegressorMixin, KernelModel):
 
     def _parts(self, task: KernelTask, cost: Floats, p: float) -> list[Part]:
         epsilon = parameters.check_epsilon(self.epsilon)
-        tube = PowerLoss.tube(task.targets - _origin(task), epsilon, cost, p)
-        return [Part(np.arange(len(cost)), tube)]
+        # Targets are measured from one in their midst, so that a distant origin costs no digits.
+        origin = float(np.partition(task.targets, len(cost) // 2)[len(cost) // 2])
+        tube = PowerLoss.tube(task.targets - origin, epsilon, cost, p)
+        return [Part(np.arange(len(cost)), tube, origin)]
 
     def _store(
         self,
@@ -98,22 +100,9 @@ class SVR(RegressorMixin, KernelModel):
         support = np.flatnonzero(pull)
         self._store_support(task, support, pull[None, support])
         self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), n_iter[0]
-        self.intercept_ = self.intercept_ + _origin(task)
 
     def _old_pulls(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
         return [table[0]]
 
-    def _warm_guesses(self, task: KernelTask, parts: list[Part], C: float) -> list[Guess] | None:
-        guesses = super()._warm_guesses(task, parts, C)
-        return guesses and [
-            each._replace(intercept=each.intercept - _origin(task)) for each in guesses
-        ]
-
     def _score_size(self, task: KernelTask) -> float:
         return float(np.sqrt(np.cov(task.targets, aweights=task.row_weights, ddof=0))) or 1.0
-
-
-def _origin(task: KernelTask) -> float:
-    """Targets are measured from one in their midst, so that a distant origin costs no digits."""
-    middle = len(task.targets) // 2
-    return float(np.partition(task.targets, middle)[middle])

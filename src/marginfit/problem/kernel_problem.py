@@ -31,11 +31,15 @@ class KernelSolution:
 
 @dataclass(frozen=True)
 class KernelProblem:
-    """A loss on some ``rows`` of a Gram matrix, which several problems may share."""
+    """A loss on some ``rows`` of a Gram matrix, which several problems may share.
+
+    The loss's targets are measured from ``origin``, and a solution's intercept is not.
+    """
 
     matrix: KernelMatrix
     rows: Indices
     loss: PowerLoss
+    origin: float = 0.0
 
     def fast_scores(self, pull: Floats) -> Floats:
         support = np.flatnonzero(pull)
@@ -58,15 +62,16 @@ class KernelProblem:
             wanted = self.loss.expand(shifted - np.sign(pull) * errors).pull
             noise = float(np.linalg.norm(errors * (np.abs(pull) + np.abs(wanted))))
             noise += abs(intercept * float(pull.sum()))
-            primal = half_norm + value
-            dual = self.loss.dual_value(pull) - half_norm - noise
+            primal, dual = max(half_norm + value, noise), self.loss.dual_value(pull) - half_norm
+        # The gap is never less than the noise, even where noise has made the bounds cross.
+        dual = (primal if primal < dual <= primal + noise else dual) - noise
         floor = 0.0 if pull.any() else self.loss.rounding_level()
         if self.matrix.semidefinite:
             certificate = certify(primal, dual, tol, solver, floor)
         else:
             certificate = replace(certify(primal, 0.0, tol, solver), converged=False)
         share = noise / primal if primal > 0.0 else 0.0
-        return KernelSolution(pull, intercept, certificate, share), scores
+        return KernelSolution(pull, intercept + self.origin, certificate, share), scores
 
     def _scores_and_intercept(self, pull: Floats, hint: float) -> tuple[Floats, float]:
         """Kβ in float64, but for rows that float32 proves to have no pull and no slack.
@@ -84,7 +89,8 @@ class KernelProblem:
         unsure = np.flatnonzero(~is_rough)
         while True:
             scores[unsure] = matrix.exact.apply(sources, weights, self.rows[unsure])
-            intercept = best_intercept(loss, scores)
+            # The bound must be for the intercept returned, after it was moved and rounded.
+            intercept = (best_intercept(loss, scores) + self.origin) - self.origin
             unsure = np.flatnonzero(is_rough & ~(self._clearance(scores + intercept) > error))
             if len(unsure) == 0:
                 return scores, intercept

@@ -26,6 +26,8 @@ _FINISHING_WORK = 10.0
 _MIRRORING_WORK = 50.0
 # A second thread pays from here on, and Ctrl-C is looked for at least this often.
 _LEAST_SHARED_WORK, _MOST_WORK_AT_ONCE = 8e6, 1e9
+# Threads take small stripes in turn, so that one slow core does not hold up the others.
+_SHARED_WORK_AT_ONCE = 6e7
 _BLAS_TILE = 512
 
 
@@ -100,7 +102,10 @@ class Tiles:
         if work == 0.0:
             return
         lanes_used = cores() if work >= _LEAST_SHARED_WORK else 1
-        count = lanes_used * int(1 + work // (lanes_used * _MOST_WORK_AT_ONCE))
+        # Each stripe clears a panel, which for very wide rows is work in itself.
+        is_fine = lanes_used > 1 and self.sources.width < len(sources)
+        at_once = _SHARED_WORK_AT_ONCE if is_fine else _MOST_WORK_AT_ONCE
+        count = lanes_used * int(1 + work // (lanes_used * at_once))
         length = whole_packs(-(-len(targets) // count))
         if self.uses_blas:
             length = min(whole_packs(-(-len(targets) // lanes_used)), _BLAS_TILE)

@@ -32,7 +32,7 @@ def solve_kernel(
     if problem.matrix.twins is None:
         return _solve(problem, tol, effort, start, growth)
     merger = Merger.of(problem.matrix.twins[problem.rows], problem.loss)
-    merged = KernelProblem(problem.matrix, problem.rows[merger.kept], merger.loss)
+    merged = replace(problem, rows=problem.rows[merger.kept], loss=merger.loss)
     solution = _solve(merged, tol, effort, None if start is None else merger.gather(start), growth)
     return replace(solution, pull=merger.share_out(solution.pull))
 

@@ -22,11 +22,11 @@ _TIGHTENINGS = (1.0, 1e-3, 1e-6)
 _TIGHTEST_TOL = 1e-13
 
 
-def svm_problem(features: Storage, loss: PowerLoss) -> LinearProblem:
+def svm_problem(features: Storage, loss: PowerLoss, origin: float = 0.0) -> LinearProblem:
     """‖w‖²/2 + f(Xw + b)."""
     factor = np.append(np.ones(features.shape[1]), 0.0)
     penalty = Penalty.of(0.0, 1.0, factor, np.zeros(len(factor), bool))
-    return LinearProblem(Design(features, True), loss, penalty)
+    return LinearProblem(Design(features, True), loss, penalty, origin)
 
 
 def ever_tighter(
@@ -44,13 +44,18 @@ def ever_tighter(
 
 
 def solve_linear_kernel(
-    features: Storage, loss: PowerLoss, tol: float, effort: Effort, start: Start | None
+    features: Storage,
+    loss: PowerLoss,
+    origin: float,
+    tol: float,
+    effort: Effort,
+    start: Start | None,
 ) -> KernelSolution:
     """The weights are Xᵀβ, as scikit-learn's are, if those can be certified.
 
     With columns in raw units that sum loses too many digits, and the solver's own are kept.
     """
-    problem, found = svm_problem(features, loss), []
+    problem, found = svm_problem(features, loss, origin), []
     for solution in ever_tighter(problem, tol, effort, start):
         found.append(solution)
         tied = _certified(problem, _weights_of(problem, loss, solution.pull), solution, tol)

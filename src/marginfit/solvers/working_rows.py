@@ -135,7 +135,7 @@ class WorkingRows:
                 return solution
         self._goal, self._judged_gap = 0.7 * self._goal, min(gap, self._judged_gap)
         self._failures += 1
-        self._restart(solution.pull, scores, solution.intercept)
+        self._restart(solution.pull, scores, solution.intercept - self.problem.origin)
         return None
 
     def _improve(self, survey: Survey, gap: float) -> None:
