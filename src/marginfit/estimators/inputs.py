@@ -171,7 +171,10 @@ def weighted_classes(classes: Array, codes: Indices, weights: Floats) -> tuple[A
             f"y has only one class{among}: {classes[present].tolist()}. "
             "A classifier needs rows of at least 2 classes; check the target and the split."
         )
-    return (classes, codes) if present.all() else (classes[present], np.cumsum(present)[codes] - 1)
+    if present.all():
+        return classes, codes
+    renumbered: Indices = np.cumsum(present, dtype=np.intp)[codes] - 1
+    return classes[present], renumbered
 
 
 def _require_target(estimator: Any, X: Any, y: Any) -> None:

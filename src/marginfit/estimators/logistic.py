@@ -99,7 +99,7 @@ class LogisticRegression(LinearClassifier):
         return 0.0 if self.penalty is None else parameters.l1_share(self.penalty, self.l1_ratio)
 
     def _has_no_penalty(self) -> bool:
-        return self.penalty is None or (parameters.is_number(self.C) and self.C == math.inf)
+        return self.penalty is None or (parameters.is_number(self.C) and math.inf == self.C)
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         if self._has_no_penalty():
