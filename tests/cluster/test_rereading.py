@@ -92,3 +92,12 @@ def test_blocks_that_share_work_do_it_once(tall, memory_for):
     model = mf.Ridge().fit(blocks / blocks.std(axis=0), y)
     assert_same_optimum(model, X / X.std(axis=0), y)
     assert len(made) == N_BLOCKS
+
+
+def test_a_path_with_unpenalised_columns_has_the_grid_of_one_in_memory(tall, memory_for):
+    X, y = (part[: N_BLOCKS * 100] for part in tall)
+    memory_for(0)
+    model = mf.LogisticRegression(l1_ratio=1.0, penalty_factor=[0, 0, 1])
+    path = mf.fit_path(model, dense(X, (100,) * N_BLOCKS), y, grid=2)
+    assert path.grid == pytest.approx(mf.fit_path(model, X, y, grid=2).grid, rel=1e-4)
+    assert_same_optimum(path.estimator(1), X, y)

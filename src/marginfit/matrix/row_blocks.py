@@ -49,6 +49,15 @@ class Survey(NamedTuple):
         size = block.data.nbytes + block.indices.nbytes if sp.issparse(block) else block.nbytes
         return cls(n_rows, *work, storage.offsets, sums, storage.squares, full, size, _mark(block))
 
+    def of_columns(self, columns: Indices) -> Survey:
+        """The amounts of work and memory stay as they are, as upper bounds."""
+        return self._replace(
+            offsets=self.offsets[columns],
+            sums=self.sums[columns],
+            squares=self.squares[columns],
+            is_full=None if self.is_full is None else self.is_full[columns],
+        )
+
     def squares_about(self, origin: Floats) -> Floats:
         shift = self.offsets - origin
         return np.maximum(self.squares + shift * (2.0 * self.sums + self.n_rows * shift), 0.0)
@@ -155,6 +164,7 @@ class RowBlocks:
         return replace(
             self,
             blocks=cast(RowArray, blocks),
+            surveys=[each.of_columns(columns) for each in self.surveys],
             offsets=self.offsets[columns],
             squares=self.squares[columns],
             n_entries=int(n_entries),
@@ -187,7 +197,7 @@ def _storage(block: Any, offsets: Floats) -> Storage:
 
 
 def _call(storage: Storage, method: str, options: dict[str, bool], vector: Floats) -> Any:
-    return getattr(storage, method)(np.require(vector, requirements="CW"), **options)
+    return getattr(storage, method)(np.require(vector, requirements=["C", "W"]), **options)
 
 
 def _zeros(length: int, trailing: tuple[int, ...]) -> Floats:
