@@ -73,7 +73,7 @@ class MAPModel(LinearModel):
         penalty, width = problem.penalty, task.design.n_features
         l1, l2 = (rates[:width].reshape(width, -1)[:, 0] for rates in (penalty.l1, penalty.l2))
         self.prior_ = prior_of(l1, l2)
-        self.posterior_ = self._posterior_or_obstacle(task, problem)
+        self._posterior = self._posterior_or_obstacle(task, problem)
         return self
 
     def _penalty(self, task: LinearTask, factor: float, score_shape: tuple[int, ...]) -> Penalty:
@@ -131,9 +131,9 @@ class MAPModel(LinearModel):
 
     def _gaussian_posterior(self, error: type[Exception] = AttributeError) -> Posterior:
         check_is_fitted(self)
-        if isinstance(self.posterior_, str):
-            raise error(f"This model has no posterior covariance or evidence: {self.posterior_}")
-        return self.posterior_
+        if isinstance(self._posterior, str):
+            raise error(f"This model has no posterior covariance or evidence: {self._posterior}")
+        return self._posterior
 
     def _score_variances(self, X: Any) -> Floats:
         posterior = self._gaussian_posterior(ValueError)

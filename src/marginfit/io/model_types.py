@@ -88,12 +88,7 @@ NAMES = {kind: name for name, kind in TYPES.items()}
 # Fitted state that is not public: its name in the file, and the attribute that now holds it.
 _INTERNAL: dict[type, dict[str, str]] = {
     KernelModel: {"kernel": "_kernel", "linear_coef": "_coef", "fitted_C": "_fitted_C"},
-    MAPModel: {
-        "chosen": "_chosen",
-        "log_evidence": "_log_evidence",
-        "obstacle": "_obstacle",
-        "posterior": "_posterior",
-    },
+    MAPModel: {"posterior": "_posterior"},
 }
 
 
