@@ -57,3 +57,9 @@ def test_a_warning_points_at_the_users_line(model, make_data):
     with pytest.warns(ConvergenceWarning) as on_a_path:
         mf.fit_path(model, X, y, grid=[0.01])
     assert {each.filename for each in [*alone, *on_a_path]} == {__file__}
+
+
+def test_a_fold_with_no_weight_is_named(make_data):
+    weights = 1.0 * (np.arange(60) >= 12)
+    with pytest.raises(ValueError, match=r"In fold 0.*Drop the rows of weight zero"):
+        mf.LassoCV(alphas=3).fit(*make_data("number"), weights)

@@ -54,6 +54,12 @@ class Rows:
                 f"cv={cv!r} gave no folds. A generator can be used only once: "
                 "give a list of (train, test) pairs, or a splitter such as KFold."
             )
+        for number, split in enumerate(splits):
+            if self.weights is not None and not all(self.weights[rows].any() for rows in split):
+                raise ValueError(
+                    f"In fold {number}, the training or the held-out rows have sample weights "
+                    "that are all zero. Drop the rows of weight zero, or shuffle the folds."
+                )
         return splits
 
 

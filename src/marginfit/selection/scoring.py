@@ -67,8 +67,6 @@ def held_out_scorer(estimator: Any, task: Any, scoring: Any, test: Rows) -> Scor
 def _quick_scorer(model: Any, name: str, test: Rows) -> Scorer | None:
     X, y = test.X, np.asarray(test.y)
     weights = np.ones(len(y)) if test.weights is None else test.weights
-    if not weights.any():
-        return lambda _: np.nan
     shares = weights / weights.sum()
     if not is_classifier(model):
         if name not in _ERROR_SCORES:
