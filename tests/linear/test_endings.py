@@ -137,3 +137,7 @@ def test_bad_data(model, data, message):
 def test_bad_labels(model, data, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, *data)
+
+
+def test_a_log_loss_that_underflows_to_zero_is_not_converged():
+    assert not certify(0.0, 0.0, 0.5, "any", floor=-np.inf).converged

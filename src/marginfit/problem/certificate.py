@@ -47,7 +47,7 @@ def certify(primal: float, dual: float, tol: float, solver: str, floor: float = 
     # No objective is negative, so 0 is always a bound. One above the primal value is unsound.
     sound = 0.0 <= dual <= primal * (1.0 + _ROUNDING_EXCESS) and math.isfinite(dual)
     dual = min(float(dual), primal) if sound else 0.0
-    gap = (primal - dual) / primal if math.isfinite(primal) else math.inf
+    gap = (primal - dual) / primal if 0.0 < primal < math.inf else math.inf
     return Certificate(primal, dual, gap, bool(gap <= tol), solver)
 
 

@@ -27,7 +27,7 @@ class InteriorPoint:
         self._problem = problem = referee.problem
         loss, penalty, design = problem.loss, problem.penalty, problem.design
         assert isinstance(loss, PowerLoss)
-        self._loss, room = loss, loss.typical_slack
+        room = loss.typical_slack
         product = float(loss.cost.mean()) * room**loss.p
         bounded = np.flatnonzero(penalty.positive)
         self._weights = problem.zero_weights()
