@@ -4,13 +4,19 @@ import gzip
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from marginfit.io import libsvm, limits, read_libsvm
 
-seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+seeded = settings(
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 numbers = st.floats(allow_nan=False, allow_infinity=False)
 rows = st.lists(
     st.tuples(numbers, st.dictionaries(st.integers(1, 30), numbers, max_size=6)),

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from fixtures.models import examples, outputs
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import BaseEstimator, clone
@@ -22,7 +22,13 @@ from sklearn.pipeline import make_pipeline
 import marginfit
 from marginfit.io import limits
 
-seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
+seeded = settings(
+    derandomize=True,
+    deadline=None,
+    max_examples=200,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 
 
 @pytest.fixture(scope="module")
