@@ -54,7 +54,8 @@ def decide_role(rows: Rows, name: str, spelling: Spelling, forced: Kind | None) 
         values = require_numbers(numbers, rows, name, _CURE)
         reason = "" if forced else _why_not_numbers(name, values[numbers.present], rows.has_header)
         # In a sample, a count of the rows has the gaps of their positions.
-        if not (forced or reason) and len(rows) >= _FEW and np.ptp(values - rows.positions) == 0.0:
+        counts = len(rows) >= _FEW and np.ptp(values - rows.positions) == 0.0
+        if counts and values[0].is_integer() and not (forced or reason):
             reason = "row number"
         return Role(name, "aside" if reason else "numeric", reason=reason)
     categories = spelling.categories(rows, name)
