@@ -22,7 +22,7 @@ from marginfit.problem.certificate import combine
 from marginfit.problem.kernel_cache import Stored
 from marginfit.problem.kernel_problem import KernelSolution
 from marginfit.problem.kernel_tiles import Gram
-from marginfit.runtime.arrays import EPSILON, Floats, Indices
+from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.effort import Effort
 
@@ -160,14 +160,18 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         shape = tuple(getattr(task.X, "shape", (count_rows(task.X),)))
         if getattr(self, "shape_fit_", None) != shape or len(self.intercept_) != len(parts):
             return None
-        table = np.zeros((self.dual_coef_.shape[0], shape[0]))
-        table[:, self.support_] = _dense(self.dual_coef_)
-        pulls = self._old_pulls(task, parts, table[:, task.kept])
+        pulls = self._fitted_pulls(task, parts)
         coefs = [None] * len(parts) if self._coef is None else self._coef
         models = zip(pulls, self.intercept_, coefs, strict=True)
         return [
             Guess(pull, intercept, coef, C / self._fitted_C) for pull, intercept, coef in models
         ]
+
+    def _fitted_pulls(self, task: KernelTask, parts: list[Part]) -> list[Floats]:
+        """Each problem's pull in the fitted model, for a task with as many rows as it had."""
+        table = np.zeros((self.dual_coef_.shape[0], self.shape_fit_[0]))
+        table[:, self.support_] = to_dense(self.dual_coef_)
+        return self._old_pulls(task, parts, table[:, task.kept])
 
     def _scores(self, X: Any) -> Floats:
         """The decision values of each problem, one column each."""
@@ -178,7 +182,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         elif len(self.support_) == 0:
             scores = np.zeros((count_rows(X), len(self.intercept_)))
         else:
-            dual_coef = _dense(self.dual_coef_)
+            dual_coef = to_dense(self.dual_coef_)
             with using_cores(parameters.check_n_jobs(self.n_jobs)):
                 batches = [expansion(*each, dual_coef, self.n_support_) for each in self._grams(X)]
             scores = np.concatenate(batches)
@@ -198,11 +202,6 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
 def _like(vectors: Any, values: Floats) -> Any:
     """Coefficients are sparse if the training rows were, as in scikit-learn."""
     return type(vectors)(values) if sp.issparse(vectors) else values
-
-
-def _dense(values: Any) -> Floats:
-    dense: Floats = values.toarray() if sp.issparse(values) else values
-    return dense
 
 
 def _advice(

@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 from marginfit.estimators import inputs, parameters
 from marginfit.matrix.sparse import canonical_copy
 from marginfit.problem.kernels import Kernel
-from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.arrays import Array, Floats, to_dense
 
 _NAMES = ("rbf", "poly", "linear", "laplacian", "precomputed")
 _KERNELS_ON_DASK = (
@@ -57,7 +57,7 @@ def count_rows(X: Any) -> int:
 def call_kernel(kernel: Any, X: Any, Z: Any) -> Array:
     values = kernel(X, Z)
     matrix: Array = check_array(
-        values.toarray() if sp.issparse(values) else values,
+        to_dense(values),
         dtype=(np.float64, np.float32),
         input_name="kernel(X, Z)",
     )
