@@ -60,6 +60,7 @@ def test_several_classes_on_several_cores_predict_and_score(monkeypatch):
     assert model.score(blocks, THREE) == model.score(X, THREE)
 
 
+@pytest.mark.filterwarnings("ignore:The best score is at")
 def test_path_cv_spreads_its_folds_through_joblib(client):
     search = mf.PathCV(mf.Lasso(), grid=[3.0, 0.01, 0.0001], cv=4)
     alone, before = clone(search).fit(X, QUANTITY), sum(tasks_run(client).values())

@@ -95,7 +95,7 @@ class RowArray(NDArrayOperatorsMixin):
     def __array__(self, *_: Any, **__: Any) -> Any:
         raise TypeError("This needs every row at once, but the rows are spread over Dask blocks.")
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Any:  # type: ignore[override]
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Any:
         """``out`` is ignored: an operator such as += rebinds its name to a new expression."""
         if method != "__call__":
             return NotImplemented
