@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -71,14 +72,19 @@ class LinearProblem:
     def objective(self, weights: Floats, scores: Floats) -> float:
         return self.loss.value(scores) + self.penalty.value(weights)
 
+    def blur(self, weights: Floats) -> float:
+        """The rounding error of a typical score."""
+        reach = self.design.norms.dot(np.abs(weights))
+        size = float(reach if weights.ndim == 1 else reach.max())
+        return EPSILON * size / math.sqrt(self.design.n_rows)
+
     def doubt(self, weights: Floats, scores: Floats, objective: float, negligible: float) -> float:
         """How much rounding in the scores may hide of the loss, or 0 if that is ``negligible``.
 
         It matters with a hard margin, where C times one rounding error can exceed ``tol``, and
         where large weights cancel.
         """
-        reach = self.design.norms.dot(np.abs(weights))
-        blur = EPSILON * float(reach if weights.ndim == 1 else reach.max()) / len(scores) ** 0.5
+        blur = self.blur(weights)
         p = self.loss.p if isinstance(self.loss, PowerLoss) else 1.0
         most_pull = p * self._total_cost ** (1.0 / p) * objective ** (1.0 - 1.0 / p)  # by Hölder
         if not negligible < blur * most_pull < np.inf:

@@ -81,6 +81,11 @@ class PowerLoss:
         ones = np.ones_like(self.cost)
         return [(ones, self.lower), (-ones, self.upper)]
 
+    def narrowed(self, margin: float) -> PowerLoss:
+        """With both ends of each interval moved inwards, where it is wide enough."""
+        inset = np.where(self.upper - self.lower > 4.0 * margin, margin, 0.0)
+        return PowerLoss(self.lower + inset, self.upper - inset, self.cost, self.p)
+
     def take(self, rows: Indices) -> PowerLoss:
         return PowerLoss(self.lower[rows], self.upper[rows], self.cost[rows], self.p)
 

@@ -24,6 +24,7 @@ from marginfit.solvers.workspace import Workspace
 
 # The steps without progress that a method is allowed, and the last one, which has no successor.
 _PATIENCE, _LAST_PATIENCE = 25, 80
+_SAFE_ROUNDINGS = 16.0
 _SAMPLE_TOL, _SAMPLE_STEPS = 1e-3, 10
 
 
@@ -107,7 +108,11 @@ def _methods(problem: LinearProblem, workspace: Workspace) -> Iterator[Method]:
         def run(referee: Referee, effort: Effort, weights: Floats, pull: Floats) -> None:
             multipliers = None
             if smoothed and isinstance(loss, PowerLoss):
-                multipliers = Multipliers(loss, loss.clip(pull))
+                # Under a huge C, a score that rounds to the wrong side of its kink spoils the gap.
+                margin = _SAFE_ROUNDINGS * problem.blur(weights) * (referee.primal < np.inf)
+                multipliers = Multipliers(
+                    loss.narrowed(margin) if margin else loss, loss.clip(pull)
+                )
             Newton(referee, workspace, stepper, weights, multipliers).run(effort, patience)
 
         return Method(f"Newton{' with multipliers' * smoothed} ({stepper.name})", run)
