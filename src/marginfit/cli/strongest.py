@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from marginfit.io.encoder import Feature
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, to_dense
 
 _SHUFFLED_ROWS = 300
 _SHUFFLED_COLUMNS = 100
@@ -22,7 +22,7 @@ def by_weight(
     coef: Any, features: list[Feature], labels: tuple[str, ...], spreads: Floats, top: int
 ) -> list[dict[str, Any]]:
     """For a linear model. ``effect`` is the change in score per standard deviation."""
-    coef = np.atleast_2d(coef.toarray() if sp.issparse(coef) else coef)
+    coef = np.atleast_2d(to_dense(coef))
     # With several classes, a feature is listed for the one that it moves most.
     rows = np.abs(coef).argmax(axis=0)
     weights = coef[rows, np.arange(coef.shape[1])]

@@ -11,6 +11,7 @@ from marginfit.io.dataset import Dataset
 from marginfit.io.encoder import Feature
 from marginfit.io.names import numbered_name
 from marginfit.io.table_model import TableModel
+from marginfit.runtime.arrays import to_dense
 
 _SPREAD_ROWS = 50_000
 _SHOWN_PARAMETERS = (
@@ -79,7 +80,7 @@ def _describe(estimator: Any) -> dict[str, Any]:
     if hasattr(estimator, "support_"):
         model["support_vectors"] = len(estimator.support_)
     elif hasattr(estimator, "coef_"):
-        coef = estimator.coef_.toarray() if sp.issparse(estimator.coef_) else estimator.coef_
+        coef = to_dense(estimator.coef_)
         model |= {"weights": int(coef.size), "weights_kept": int(np.count_nonzero(coef))}
     if not hasattr(estimator, "certificate_"):
         return {"model": model}

@@ -19,7 +19,7 @@ from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
 from marginfit.problem.linear import LinearProblem
-from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.choose import Start
 
@@ -109,7 +109,7 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
 
     def _warm_starts(self, problems: list[LinearProblem]) -> list[Start] | None:
         """The fitted weights, unless the data has changed shape since."""
-        coef = np.atleast_2d(self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_)
+        coef = np.atleast_2d(to_dense(self.coef_))
         score_shape = problems[0].loss.score_shape
         n_scores = score_shape[0] if score_shape else len(problems)
         if coef.shape != (n_scores, problems[0].design.n_features):
@@ -122,7 +122,7 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
         product = inputs.check_features(self, X, reset=False) @ self.coef_.T
-        scores: Floats = (product.toarray() if sp.issparse(product) else product) + self.intercept_
+        scores: Floats = to_dense(product) + self.intercept_
         return scores
 
 
@@ -156,7 +156,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def densify(self) -> Self:
         """Undo ``sparsify``."""
         check_is_fitted(self)
-        self.coef_ = self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_
+        self.coef_ = to_dense(self.coef_)
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> LinearTask:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from marginfit.estimators import inputs
 from marginfit.estimators.base import LinearModel
@@ -21,7 +20,7 @@ from marginfit.problem.linear import LinearProblem
 from marginfit.problem.loss import Loss
 from marginfit.problem.penalty import Penalty
 from marginfit.problem.power_loss import PowerLoss
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.arrays import Floats, Indices, to_dense
 from marginfit.solvers.choose import Start, solve
 from marginfit.solvers.effort import Effort
 from marginfit.solvers.linear_kernel import svm_problem
@@ -96,7 +95,7 @@ def _prepared(subject: Subject, X: Any) -> Any:
 
 def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
     task = _prepared(subject, inputs.check_features(model, subject.X, reset=False, finite=False))
-    problems, coefs = model._problems(task), np.atleast_2d(_dense(model.coef_))
+    problems, coefs = model._problems(task), np.atleast_2d(to_dense(model.coef_))
     names, intercepts = subject.output_names(len(coefs)), np.resize(model.intercept_, len(coefs))
     if subject.classes is None and len(problems) != len(coefs):
         raise ValueError(
@@ -151,17 +150,14 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
         )
     decisions, task = model._scores(subject.X), _prepared(subject, subject.X)
     parts = model._parts(task, model.C * task.row_weights, float(model.p))
-    table = np.zeros((model.dual_coef_.shape[0], len(subject.rows)))
-    table[:, model.support_] = _dense(model.dual_coef_)
-    pulls = model._old_pulls(task, parts, table[:, task.kept])
-    coefs = _dense(model.coef_) if hasattr(model, "coef_") else None
+    pulls = model._fitted_pulls(task, parts)
+    coefs = to_dense(model.coef_) if hasattr(model, "coef_") else None
     for k, name in enumerate(subject.output_names(len(parts))):
         places, loss, pull = parts[k].rows, parts[k].loss, pulls[k]
         rows = task.kept[places]
         scores = decisions[rows, k]
         norm = pull @ (scores - model.intercept_[k]) if coefs is None else coefs[k] @ coefs[k]
-        if not loss.is_hinge:  # the loss measures targets from an origin of its own
-            scores = scores - (task.targets[0] - (loss.lower[0] + loss.upper[0]) / 2.0)
+        scores = scores - parts[k].origin  # as the loss measures its targets
         value, _, curvature = loss.expand(scores)
         weights = None
         if coefs is not None:
@@ -170,8 +166,3 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
         bend = curvature.diagonal if loss.p > 1.0 else None
         common = rows, task.row_weights[places]
         yield Output(name, *common, loss, scores, pull, bend, float(norm) / 2.0 + value, weights)
-
-
-def _dense(values: Any) -> Floats:
-    dense: Floats = values.toarray() if sp.issparse(values) else values
-    return dense

@@ -11,13 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
 from marginfit.matrix.design import Design
 from marginfit.problem.curvature import Curvature, RowCurvature
 from marginfit.problem.linear import LinearProblem
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, to_dense
 
 MOST_ENTRIES = 25_000_000
 _BATCH_ENTRIES = 2**21
@@ -63,7 +62,7 @@ class Posterior:
 
     def _batch_variances(self, X: Any) -> Floats:
         rows = np.ones((X.shape[0], len(self.variances)))
-        rows[:, : len(self.offsets)] = (X.toarray() if sp.issparse(X) else X) - self.offsets
+        rows[:, : len(self.offsets)] = to_dense(X) - self.offsets
         own, n_scores = rows**2 @ self.variances, self.variances.shape[1]
         spreads = [np.tensordot(rows, factor, 1) for factor in (self.plus, self.minus)]
         if n_scores > 1:

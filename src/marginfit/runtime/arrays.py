@@ -1,8 +1,9 @@
-"""Names for array types, and the form in which kernels receive a user's array."""
+"""Names for array types, and two conversions that every layer needs."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -18,3 +19,8 @@ def read_only(array: Array) -> Array:
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def to_dense(values: Any) -> Any:
+    """A sparse matrix as an array; anything else as it is."""
+    return values.toarray() if sp.issparse(values) else values

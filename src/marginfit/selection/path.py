@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import clone
 
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.state import copy_with
 from marginfit.problem.certificate import Certificate
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.grid import check_grid, derive_grid, strongest_first
 from marginfit.selection.parallel import progress
@@ -57,7 +56,7 @@ class Path:
     @property
     def coef(self) -> Floats:
         coefs = [model.coef_ for model in map(final_model, self._estimators)]
-        return np.array([coef.toarray() if sp.issparse(coef) else coef for coef in coefs])
+        return np.array([to_dense(coef) for coef in coefs])
 
     @property
     def intercept(self) -> Floats:
