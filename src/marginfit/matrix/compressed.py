@@ -93,17 +93,6 @@ class Compressed:
         sparse_kernels.copy_scaled(*self._arrays, chosen, scale, values, positions, starts)
         return Segments(values, positions, starts)
 
-    def scaled_across(self, chosen: Indices, scale: Floats, sizes: Indices) -> Segments:
-        """What ``scaled`` would give on the transpose, whose chosen segments have these sizes."""
-        slots = np.full(self.length, len(chosen), np.uint32)
-        slots[chosen] = np.arange(len(chosen))
-        starts = np.concatenate([[0], np.cumsum(sizes)])
-        kind = np.uint32 if self.count < 2**32 else np.uint64
-        values, positions = np.empty(starts[-1] + 1), np.empty(starts[-1] + 1, kind)
-        ends = starts.astype(np.uint64)
-        sparse_kernels.copy_across(*self._arrays, slots, scale, values, positions, starts, ends)
-        return Segments(values, positions, starts)
-
     def count_positions(self) -> Indices:
         counts = np.zeros(self.length, np.intp)
         sparse_kernels.count_positions(self.positions[: self.n_entries], counts)

@@ -34,7 +34,8 @@ class Dense:
         self._by_rows = not values.flags.f_contiguous
         self._lines = read_only(np.ascontiguousarray(values) if self._by_rows else values.T)
         self._values = self._lines if self._by_rows else self._lines.T
-        self._along, self._across = (offsets, None) if self._by_rows else (None, offsets)
+        self._along = offsets if self._by_rows else None
+        self._across = None if self._by_rows else offsets
         self.offsets, self.skips_rows = offsets, self._by_rows
         self.shape: tuple[int, int] = values.shape
         self.n_entries = values.size

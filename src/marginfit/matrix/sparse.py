@@ -123,14 +123,12 @@ class Sparse:
         return np.asarray(self.rows.matrix[start:stop].toarray(), dtype=np.float64)
 
     def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
-        if "csc" in self._forms:
-            return self.columns.scaled(columns, row_scale)
-        return self.rows.scaled_across(columns, row_scale, self._column_sizes[columns])
+        return self.columns.scaled(columns, row_scale)
 
     @cached_property
     def _column_sizes(self) -> Indices:
         if "csc" in self._forms:
-            return np.diff(self.columns.matrix.indptr).astype(np.intp)
+            return np.asarray(np.diff(self.columns.matrix.indptr), np.intp)
         return self.rows.count_positions()
 
     def _guess_pairs(self, entries: float) -> float:

@@ -120,43 +120,6 @@ def copy_scaled(
 
 
 @kernel
-def copy_across(
-    values: Array,
-    positions: Array,
-    starts: Array,
-    slots: Array,
-    scale: Floats,
-    new_values: Floats,
-    new_positions: Array,
-    new_starts: Indices,
-    ends: Array,
-) -> None:
-    """Deal each entry, times its segment's ``scale``, to the new segment in its position's slot.
-
-    Unwanted entries all land in the last slot, which never grows: that spares a branch.
-    """
-    unwanted = ends.size - 1
-    for s in range(scale.size):
-        if scale[s] == 0.0:
-            continue
-        for k in range(starts[s], starts[s + 1]):
-            slot = slots[positions[k]]
-            end = ends[slot]
-            new_values[end], new_positions[end] = values[k] * scale[s], s
-            ends[slot] = end + np.uint64(slot != unwanted)
-    filled = np.uint64(0)
-    for slot in range(unwanted):  # close the gaps that skipped segments have left
-        first, new_starts[slot] = np.uint64(new_starts[slot]), filled
-        if first == filled:
-            filled = ends[slot]
-            continue
-        for k in range(first, ends[slot]):
-            new_values[filled], new_positions[filled] = new_values[k], new_positions[k]
-            filled += np.uint64(1)
-    new_starts[unwanted] = filled
-
-
-@kernel
 def count_positions(positions: Array, counts: Indices) -> None:
     """``np.bincount``, without its copy of the positions."""
     for position in positions:

@@ -63,12 +63,6 @@ class PowerLoss:
         return 1.0 if self.is_hinge else float(max(-self.lower.min(), self.upper.max()))
 
     @cached_property
-    def pull_bounds(self) -> tuple[Floats, Floats]:
-        """The conjugate's domain: no pull away from an open end, and the box at p = 1."""
-        box = self.cost if self.p == 1.0 else math.inf
-        return np.where(np.isinf(self.upper), 0.0, -box), np.where(np.isinf(self.lower), 0.0, box)
-
-    @cached_property
     def typical_slack(self) -> float:
         """The mean slack at scores of zero, which sets the scale of the problem."""
         return 1.0 if self.is_hinge else float(self.slack(0.0 * self.cost).mean()) or 1.0

@@ -114,7 +114,9 @@ class Newton:
         self._scores, self._here = kept(move.scores), move.expansion
         charge = penalty.value(self._weights)
         smoothed = self._here.value + charge
-        if self._multipliers and move.decrement > _FAR * self._referee.tol * smoothed:
+        is_rough = self._multipliers is not None or move.length != 1.0
+        reach = _FAR if self._multipliers else 1.0
+        if is_rough and move.decrement > reach * self._referee.tol * smoothed:
             return move, pull, smoothed, move.decrement  # too far off to be worth a closer look
         objective = charge + (loss.value(move.scores) if self._multipliers else self._here.value)
         clipped = loss.clip(pull)

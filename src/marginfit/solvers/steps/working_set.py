@@ -21,6 +21,7 @@ _SWEEP_OVERHEAD = 1.5e5
 _FEWEST_NEWCOMERS = 24
 # A column this near to entering, as a share of its threshold, may fill a spare place.
 _NEAR = 0.3
+_FAR_OVER = 30.0
 # What coordinate descent costs, in sweeps, on a problem that suits it.
 _USUAL_SWEEPS = 25
 _MAX_SWEEPS = 300
@@ -82,7 +83,9 @@ class WorkingSetStepper:
         support = int(np.count_nonzero(urge[wanting] == np.inf))
         most = support + max(support, self._fewest_newcomers())
         size = min(most, len(wanting) + support // 4 + _FEWEST_NEWCOMERS // 2)
-        needs_most = 3 * size >= width or (support > design.intercept and 2 * len(wanting) > width)
+        # At the start most columns want to enter anyway, so it counts only if they want it badly.
+        least_urge = 0.0 if support > design.intercept else _FAR_OVER * l1.max()
+        needs_most = 3 * size >= width or 2 * np.count_nonzero(urge[wanting] > least_urge) > width
         if size >= width or (needs_most and self._is_tall(classes)):
             return self._all, 0.0
         if len(wanting) > size:
