@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -138,11 +138,15 @@ def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
         finally:
             _this_thread.cores, _this_thread.cancelled = before
 
+    others = [_pool().submit(work) for _ in range(lanes - 1)]
     try:
-        others = [_pool().submit(work) for _ in range(lanes - 1)]
-        work()
+        with suppress(CancelledError):  # another lane has failed, and its error is the one to show
+            work()
         for other in others:
-            other.result()
+            with suppress(CancelledError):
+                other.result()
+        if cancelled.is_set():
+            raise CancelledError
     except BaseException:
         cancelled.set()
         raise
