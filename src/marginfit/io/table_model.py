@@ -30,6 +30,9 @@ class TableModel:
     and in their raw form. If that file had no header they go by position, and take arrays too;
     if it was a LIBSVM file, they take the matrix that `marginfit.io.read_libsvm` returns.
 
+    Public are ``predict``, ``predict_proba``, ``decision_function``, ``transform``,
+    ``get_feature_names_out``, ``classes_`` and the attributes below. The rest is internal.
+
     Attributes
     ----------
     estimator
