@@ -13,6 +13,7 @@ HARD_SEEDS = {
     "a working set that cycles": 456,
     "collinear columns under a negligible penalty": 1222,
     "a hard margin under positive": 2731,
+    "a hard margin whose scores round to the wrong side": 113,
 }
 
 
@@ -20,12 +21,6 @@ HARD_SEEDS = {
 def test_an_unkind_problem_converges_to_a_true_certificate(seed):
     outcome, evidence = verdict(draw(seed))
     assert outcome == "converged", evidence
-
-
-def test_a_gap_that_rounding_hides_is_not_certified():
-    # C times one rounding error in a score is a hundred times tol times the objective.
-    outcome, evidence = verdict(draw(113))
-    assert outcome in ("converged", "warned"), evidence
 
 
 def test_the_judge_refuses_a_bound_above_the_optimum(monkeypatch):
@@ -39,3 +34,11 @@ def test_the_judge_refuses_a_bound_above_the_optimum(monkeypatch):
     monkeypatch.setattr(marginfit, "Ridge", Boastful)
     problem = next(problem for problem in map(draw, range(100)) if problem.model == "Ridge")
     assert verdict(problem)[0] == "FALSE CERTIFICATE"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_hopeless_kernel_fit_is_no_worse_than_a_constant():
+    problem = draw(216)  # p = 10 on targets in the hundreds, whose pulls float64 cannot sum
+    model = marginfit.SVR(**problem.params).fit(problem.stored(), problem.y)
+    slack = (abs(problem.y - problem.y.mean()) - model.epsilon).clip(0)
+    assert model.certificate_.primal <= model.C * (slack**model.p).sum()

@@ -62,7 +62,11 @@ def _solve(
                     if by_newton.certificate.converged:
                         return by_newton
             if solution is not None:
-                return _best(solution, by_newton or solution)
+                solution = _best(solution, by_newton or solution)
+                if solution.certificate.relative_gap < 1.0 or not problem.matrix.semidefinite:
+                    return solution
+                # Pulls too large for float64 to sum can be far worse than no pull at all.
+                return _best(solution, problem.judge(np.zeros(n_rows), tol, "a constant"))
             review, last_gap = 2 * review, smo.least_gap
 
 
