@@ -6,11 +6,11 @@ import sys
 import warnings
 from collections import Counter
 
-from stress.judge import objectives
-from stress.problems import draw
 from sklearn.exceptions import ConvergenceWarning
 
 import marginfit
+from stress.judge import objectives
+from stress.problems import draw
 
 HANG_SECONDS = 120
 LEAST_CONVERGED = 0.995

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
-from stress.problems import draw
-from stress.run import verdict
 
 import marginfit
+from stress.problems import draw
+from stress.run import verdict
 
 # Problems that once stalled a solver. Each stands for a kind of difficulty.
 HARD_SEEDS = {
