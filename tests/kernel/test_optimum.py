@@ -28,7 +28,7 @@ def dense(values):
 
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_matrix])
 @pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+@pytest.mark.parametrize("kernel", KERNELS, ids=["rbf", "auto", "linear", "poly", "callable"])
 def test_svc_equals_scikit_learn_at_p_1(curved, kernel, n_classes, store):
     X, target, _ = curved(160)
     y = np.argsort(np.argsort(target + X[:, 2])) * n_classes // len(X)
@@ -50,7 +50,7 @@ def test_svc_equals_scikit_learn_at_p_1(curved, kernel, n_classes, store):
         assert_allclose(ours.decision_function(new), theirs.decision_function(new), atol=2e-4)
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+@pytest.mark.parametrize("kernel", KERNELS, ids=["rbf", "auto", "linear", "poly", "callable"])
 def test_svr_equals_scikit_learn_at_p_1(curved, kernel):
     X, y, _ = curved(120)
     ours, theirs = (
