@@ -164,3 +164,11 @@ def test_p_overrides_loss():
     hinge = LinearSVC(loss="hinge").fit(X, y)
     assert_array_equal(LinearSVC(p=1, loss="squared_hinge").fit(X, y).coef_, hinge.coef_)
     assert not np.allclose(LinearSVC().fit(X, y).coef_, hinge.coef_)
+
+
+def test_a_warm_start_from_weights_that_were_set_by_hand():
+    X, y = two_classes()
+    model = Lasso(alpha=0.01, warm_start=True)
+    model.coef_ = np.arange(X.shape[1])
+    cold = Lasso(alpha=0.01).fit(X, y).certificate_
+    assert model.fit(X, y).certificate_.primal == pytest.approx(cold.primal, rel=model.tol)

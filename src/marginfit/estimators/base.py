@@ -114,7 +114,7 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
         n_scores = score_shape[0] if score_shape else len(problems)
         if coef.shape != (n_scores, problems[0].design.n_features):
             return None
-        intercept = np.broadcast_to(self.intercept_, n_scores)
+        intercept = np.broadcast_to(getattr(self, "intercept_", 0.0), n_scores)
         if score_shape:
             return [Start(coef.T, intercept)]
         return [Start(row, shift) for row, shift in zip(coef, intercept, strict=True)]
