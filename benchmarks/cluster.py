@@ -80,7 +80,8 @@ def work_done(client):
 
 @contextmanager
 def metered(client, folder, result):
-    size = sum(path.stat().st_size for path in folder.glob("*.parquet"))
+    # Reading the files gives each contender the same warm file cache.
+    size = sum(len(path.read_bytes()) for path in folder.glob("*.parquet"))
     before = work_done(client)
     read, sent, started = bytes_read(client), bytes_sent(), time.perf_counter()
     yield

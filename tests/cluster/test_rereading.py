@@ -59,7 +59,45 @@ def test_a_start_from_a_sample_leaves_few_passes(tall, memory_for):
     model = mf.LogisticRegression().fit(blocks, y)
     assert_same_optimum(model, X, y)
     assert model.certificate_.primal == pytest.approx(logistic_objective(model, X, y), rel=1e-12)
-    assert len(made) == 4 * N_BLOCKS + 1
+    assert len(made) == 2 * N_BLOCKS + 2  # one block is measured, and one is the sample
+
+
+def test_least_squares_takes_two_passes(tall, memory_for):
+    X, y = tall
+    memory_for(0)
+    blocks, made = watched(X)
+    assert_same_optimum(mf.Ridge().fit(blocks, y), X, y)
+    assert len(made) == 2 * N_BLOCKS + 1
+
+
+def test_each_further_newton_step_takes_one_pass(tall, memory_for):
+    X, y = tall
+    memory_for(X.nbytes / 5)
+    blocks, made = watched(X)
+    model = mf.LogisticRegression(tol=1e-13).fit(blocks, y)
+    assert model.certificate_.converged
+    assert len(made) <= (2 * model.n_iter_[0] + 1) * N_BLOCKS + 2
+
+
+@pytest.mark.parametrize("model", [mf.LogisticRegression(), mf.Ridge(), mf.Lasso()], ids=named)
+@pytest.mark.parametrize("row", [5, 4 * HEIGHT + 1, 7 * HEIGHT + 5])
+def test_a_gap_in_any_block_is_named(model, row, tall, memory_for):
+    X, y = tall[0].copy(), tall[1]
+    X[row, 1] = np.nan
+    memory_for(X.nbytes / 5)
+    with pytest.raises(ValueError, match=r"NaN \(see column 1\)"):
+        clone(model).fit(watched(X)[0], y)
+
+
+@pytest.mark.parametrize(
+    "model", [mf.LogisticRegression(), mf.Ridge(0.0), mf.Lasso(0.01)], ids=named
+)
+def test_a_first_block_unlike_the_others_still_gives_the_optimum(model, tall, memory_for):
+    X, y = tall[0].copy(), tall[1]
+    X[:, 0] += 1e9 + 1e4 * np.arange(len(X))  # as a time stamp does
+    X[:HEIGHT, 2] = 0.0
+    memory_for(X.nbytes / 5)
+    assert_same_optimum(clone(model).fit(watched(X)[0], y), X, y)
 
 
 @pytest.mark.parametrize("model", [mf.LogisticRegression(), mf.LinearSVC(penalty="l1")], ids=named)

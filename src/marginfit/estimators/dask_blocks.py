@@ -65,7 +65,8 @@ def as_column(values: Any) -> Any:
         return da.from_array(np.atleast_1d(values), chunks=-1)
     if hasattr(values, "to_dask_array"):
         values = _as_array(values)
-    return values.copy().compute_chunk_sizes() if np.isnan(values.shape[0]) else values
+    # Measuring reads the column, so it is held from then on.
+    return values.persist().compute_chunk_sizes() if np.isnan(values.shape[0]) else values
 
 
 def held_column(column: Any, name: str, lengths: tuple[int, ...], used: Indices) -> RowArray:

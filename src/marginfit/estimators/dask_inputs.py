@@ -18,8 +18,9 @@ from marginfit.estimators.dask_blocks import (
 )
 from marginfit.matrix.cluster import memory_for_blocks
 from marginfit.matrix.row_array import RowArray, apply
-from marginfit.matrix.row_blocks import RowBlocks, Survey
+from marginfit.matrix.row_blocks import RowBlocks
 from marginfit.matrix.sparse import canonical_copy
+from marginfit.matrix.survey import Survey
 from marginfit.runtime.arrays import Array, Floats, Indices
 
 
@@ -81,13 +82,15 @@ def drop_unweighted(X: RowArray, targets: Any, weights: Any) -> tuple[RowArray, 
 
 
 def store(X: RowArray, *, centre: bool) -> RowBlocks:
-    """Check and measure the blocks in one pass. They are kept in memory only if they fit."""
-    first = apply(_survey, X.some_blocks([0]), centre).collect()
-    if first[0].n_bytes / first[0].n_rows * len(X) <= memory_for_blocks():
+    """The blocks are kept in memory only if they fit. Each is checked when it is first read."""
+    known = apply(_survey, X.some_blocks([0]), centre).collect()
+    if known[0].n_bytes / known[0].n_rows * len(X) <= memory_for_blocks():
         X.keep()
-    others = range(1, len(X.lengths))
-    rest = apply(_survey, X.some_blocks(others), centre).collect() if others else []
-    return RowBlocks.of(X, first + rest, centre=centre)
+    surveys = apply(_survey, X, centre).keep_when_computed()
+    # Any origin near the data will do for dense columns, so files need no pass just for that.
+    if X.is_kept or known[0].is_full is not None:
+        known = surveys.collect()
+    return RowBlocks.of(X, surveys, known, centre=centre)
 
 
 def _checked_block(block: Any, targets: Array) -> Any:

@@ -2,26 +2,36 @@
 
 It answers the few NumPy operations that solvers use, so they run on it unchanged. Operations on
 rows only build an expression. A sum over rows evaluates it, in one task per block.
+
+An expression is named by a digest of its function and operands. So whatever is known of one, such
+as its stored blocks or its sum, serves only the very same expression when it is built again.
 """
 
 from __future__ import annotations
 
+import hashlib
+import io
 import operator
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import fields, is_dataclass
-from functools import wraps
-from typing import Any, Literal, TypeVar, cast
+from typing import Any
+from uuid import uuid4
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from marginfit.matrix.cluster import Instruction, Slot, gather, hold
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Value = TypeVar("Value")
-
 # A deeper expression is stored, so that none grows with the number of steps.
 _MAX_DEPTH = 24
+
+_expressions: WeakValueDictionary[bytes, RowArray] = WeakValueDictionary()
+_batch_of_sum: WeakValueDictionary[bytes, Batch] = WeakValueDictionary()
+_rehearsed: ContextVar[Batch | None] = ContextVar("rehearsed", default=None)
 
 
 class RowArray(NDArrayOperatorsMixin):
@@ -35,6 +45,7 @@ class RowArray(NDArrayOperatorsMixin):
     ) -> None:
         """Either ``blocks`` that workers hold, or a ``call`` on other row arrays and constants."""
         self.lengths, self._blocks, self._call = lengths, blocks, call
+        self.name, self._is_wanted = uuid4().bytes, False
         self.shape = (sum(lengths), *trailing)
         self.ndim, self.size = len(self.shape), int(np.prod(self.shape))
         self._depth: int = (
@@ -45,8 +56,16 @@ class RowArray(NDArrayOperatorsMixin):
 
     def keep(self) -> RowArray:
         """Have the workers compute the blocks and hold on to them."""
+        if _rehearsed.get() is not None:
+            return self.keep_when_computed()
         if self._blocks is None:
-            self._blocks, self._call, self._depth = hold(*self._program()), None, 0
+            self._keep_wanted_parts()
+            self._hold()
+        return self
+
+    def keep_when_computed(self) -> RowArray:
+        """``keep``, at no round trip of its own: as part of the first that needs these rows."""
+        self._is_wanted = True
         return self
 
     @property
@@ -55,19 +74,34 @@ class RowArray(NDArrayOperatorsMixin):
 
     def collect(self) -> list[Any]:
         """Fetch each block. For expressions that reduce a block to something small."""
+        if self._is_wanted:
+            self.keep()
+        self._keep_wanted_parts()
         return gather(*self._program())
 
     def some_blocks(self, chosen: Sequence[int]) -> RowArray:
         lengths = tuple(self.lengths[index] for index in chosen)
-        if self._call is None:
-            assert self._blocks is not None
-            return RowArray(lengths, self.shape[1:], blocks=[self._blocks[i] for i in chosen])
-        function, arguments = self._call
-        parts = [a.some_blocks(chosen) if isinstance(a, RowArray) else a for a in arguments]
-        return RowArray(lengths, self.shape[1:], call=(function, parts))
+        cut: dict[int, RowArray] = {}
+        for part in self._parts():
+            if part._call is None:
+                assert part._blocks is not None
+                blocks = [part._blocks[index] for index in chosen]
+                cut[id(part)] = RowArray(lengths, part.shape[1:], blocks=blocks)
+            else:
+                function, arguments = part._call
+                operands = [cut[id(a)] if isinstance(a, RowArray) else a for a in arguments]
+                cut[id(part)] = RowArray(lengths, part.shape[1:], call=(function, operands))
+        return cut[id(self)]
+
+    def every_nth_row(self, n: int) -> RowArray:
+        """Counted within each block."""
+        lengths = tuple(-(-length // n) for length in self.lengths)
+        return RowArray(lengths, self.shape[1:], call=(_every_nth_row, [self, n]))
 
     def sum(self, axis: int | None = None) -> Any:
-        return total(np.sum, self, axis)
+        if axis is None or self.ndim == 1:
+            return total(np.sum, self)
+        return np.full(self.shape[1:], total(np.sum, self, axis))
 
     def mean(self) -> Any:
         return self.sum() / self.size
@@ -113,27 +147,88 @@ class RowArray(NDArrayOperatorsMixin):
             return all(apply(function, *arguments).collect())
         return NotImplemented
 
+    def _hold(self) -> None:
+        self._blocks, self._call, self._depth = hold(*self._program()), None, 0
+
+    def _keep_wanted_parts(self) -> None:
+        """Compute them in one task with the whole, which is left to pick its result from there."""
+        wanted = [part for part in self._parts()[:-1] if part._is_wanted and not part.is_kept]
+        if wanted:
+            together = RowArray(self.lengths, (), call=(_listed, [self, *wanted]))
+            together._hold()
+            for index, part in enumerate([self, *wanted]):
+                part._call = operator.getitem, [together, index]
+            for part in wanted:
+                part._hold()
+
+    def _parts(self) -> list[RowArray]:
+        """The parts of the expression, each once and after its operands."""
+        parts: dict[int, RowArray] = {}
+
+        def visit(part: RowArray) -> None:
+            if id(part) not in parts:
+                for operand in _row_arrays(part._call[1] if part._call else ()):
+                    visit(operand)
+                parts[id(part)] = part
+
+        visit(self)
+        return list(parts.values())
+
     def _program(self) -> tuple[list[Instruction], list[Sequence[Any]]]:
         """The expression as a list of calls, each shared part once, and the blocks it reads."""
         program: list[Instruction] = []
         inputs: list[Sequence[Any]] = []
         slots: dict[int, Slot] = {}
-
-        def visit(node: RowArray) -> Slot:
-            if id(node) not in slots:
-                if node._call is None:
-                    assert node._blocks is not None
-                    program.append(len(inputs))
-                    inputs.append(node._blocks)
-                else:
-                    function, arguments = node._call
-                    operands = [visit(a) if isinstance(a, RowArray) else a for a in arguments]
-                    program.append((function, operands))
-                slots[id(node)] = Slot(len(program) - 1)
-            return slots[id(node)]
-
-        visit(self)
+        for part in self._parts():
+            slots[id(part)] = Slot(len(program))
+            if part._call is None:
+                assert part._blocks is not None
+                program.append(len(inputs))
+                inputs.append(part._blocks)
+            else:
+                function, arguments = part._call
+                operands = [slots[id(a)] if isinstance(a, RowArray) else a for a in arguments]
+                program.append((function, operands))
         return program, inputs
+
+
+class Batch:
+    """Sums over rows that are all taken in one round trip, when the first is asked for."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[bytes, RowArray] = {}
+        self._sums: dict[bytes, Any] = {}
+        self._kept: list[RowArray] = []  # so that they can still be found by name
+
+    def add(self, terms: RowArray) -> None:
+        known = _batch_of_sum.get(terms.name)
+        if known is not None and terms.name in known._sums:
+            self._sums[terms.name] = known._sums[terms.name]
+        else:
+            self._waiting[terms.name] = terms
+        _batch_of_sum[terms.name] = self
+
+    def sum_of(self, terms: RowArray) -> Any:
+        if terms.name not in self._sums:
+            together = RowArray(terms.lengths, (), call=(_listed, list(self._waiting.values())))
+            self._kept = [part for part in together._parts() if part._is_wanted]
+            sums = map(sum, zip(*together.collect(), strict=True))
+            self._sums.update(zip(self._waiting, sums, strict=True))
+            self._waiting = {}
+        return self._sums[terms.name] + 0  # a copy
+
+
+@contextmanager
+def rehearsal() -> Iterator[Batch]:
+    """Note the sums that some code asks for, and give it NaN for each.
+
+    For as long as the batch is referred to, the same sums share one round trip.
+    """
+    token = _rehearsed.set(batch := Batch())
+    try:
+        yield batch
+    finally:
+        _rehearsed.reset(token)
 
 
 def apply(
@@ -144,78 +239,39 @@ def apply(
     operands = [a.copy() if isinstance(a, np.ndarray) else _lifted(a) for a in arguments]
     last = _row_arrays(operands)[-1]
     shape = last.shape[1:] if trailing is None else trailing
-    return RowArray(last.lengths, shape, call=(function, operands))
+    named = [(a.name,) if isinstance(a, RowArray) else a for a in operands]
+    name = hashlib.sha256(_pickled((function, named, shape))).digest()
+    if (expression := _expressions.get(name)) is None:
+        expression = _expressions[name] = RowArray(last.lengths, shape, call=(function, operands))
+        expression.name = name
+    return expression
 
 
 def total(function: Callable[..., Any], *arguments: Any) -> Any:
     """The sum of ``function`` over the blocks, in their order."""
-    return sum(apply(function, *arguments).collect())
+    terms = apply(function, *arguments)
+    if (batch := _rehearsed.get()) is not None:
+        batch.add(terms)
+        return np.float64(np.nan)
+    batch = _batch_of_sum.get(terms.name)
+    return sum(terms.collect()) if batch is None else batch.sum_of(terms)
 
 
-def each_block(function: Callable[..., Value], *arguments: Any) -> list[Value]:
-    """``function`` of each block, where an ordinary array counts as one."""
-    if isinstance(arguments[-1], RowArray):
-        return apply(function, *arguments).collect()
-    return [function(*arguments)]
-
-
-def kept(array: Value) -> Value:
-    """The same rows, stored instead of recomputed."""
-    return cast(Value, array.keep()) if isinstance(array, RowArray) else array
-
-
-def keep_together(arrays: Sequence[RowArray]) -> None:
-    """Keep several expressions, computing what they share only once."""
-    waiting = [array for array in arrays if not array.is_kept]
-    if len(waiting) > 1:
-        together = apply(_listed, *waiting).keep()
-        for index, array in enumerate(waiting):
-            array._call = operator.getitem, [together, index]
-    for array in waiting:
-        array.keep()
-
-
-def on_some_blocks(value: Value, chosen: Sequence[int]) -> Value:
-    """A dataclass that holds row arrays, such as a loss, on some of their blocks."""
-    parts = (getattr(value, field.name) for field in fields(cast(Any, value)))
-    return type(value)(*(p.some_blocks(chosen) if isinstance(p, RowArray) else p for p in parts))
-
-
-def by_rows(*results: Literal["rows", "sum"]) -> Callable[[Function], Function]:
-    """Let a function of ordinary arrays run block by block when its last argument is a row array.
-
-    Each of its results is declared as "rows", shaped like that argument, or as a "sum" over them.
-    """
-
-    def decorate(function: Function) -> Function:
-        @wraps(function)
-        def blockwise(*arguments: Any) -> Any:
-            if not isinstance(arguments[-1], RowArray):
-                return function(*arguments)
-            whole = apply(blockwise, *arguments)
-            if len(results) == 1:
-                return whole if results[0] == "rows" else sum(whole.collect())
-            parts = [apply(operator.getitem, whole, index) for index in range(len(results))]
-            summed = [part for part, kind in zip(parts, results, strict=True) if kind == "sum"]
-            sums = iter(total(_stacked, *summed) if summed else ())
-            return tuple(
-                next(sums) if kind == "sum" else part
-                for part, kind in zip(parts, results, strict=True)
-            )
-
-        if hasattr(function, "py_func"):  # workers find a kernel by its name, without a checksum
-            blockwise.__qualname__ = function.__name__
-        return cast(Function, blockwise)
-
-    return decorate
+def _pickled(value: Any) -> bytes:
+    """Equal values give equal bytes, whichever of their parts are one object."""
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream)
+    pickler.fast = True
+    pickler.dump(value)
+    return stream.getvalue()
 
 
 def _listed(*values: Any) -> tuple[Any, ...]:
     return values
 
 
-def _stacked(*numbers: float) -> Any:
-    return np.array(numbers)
+def _every_nth_row(block: Any, n: int) -> Any:
+    return block[::n].copy()
 
 
 def _row_arrays(values: Sequence[Any]) -> list[RowArray]:

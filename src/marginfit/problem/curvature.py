@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from marginfit.matrix.blockwise import by_rows
 from marginfit.matrix.design import Design
-from marginfit.matrix.row_array import by_rows
 from marginfit.matrix.row_blocks import RowBlocks
 from marginfit.matrix.storage import Storage
 from marginfit.runtime.arrays import Floats

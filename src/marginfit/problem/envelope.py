@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.matrix.row_array import by_rows, kept
+from marginfit.matrix.blockwise import by_rows, kept
 from marginfit.problem.loss import Expansion
 from marginfit.problem.power_loss import PowerLoss, shortfall
 from marginfit.problem.power_prox import log_prox_start, log_prox_step

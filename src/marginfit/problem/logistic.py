@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.matrix.row_array import by_rows
+from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.curvature import RowCurvature
 from marginfit.problem.loss import Expansion
 from marginfit.runtime.arrays import Floats

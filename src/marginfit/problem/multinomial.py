@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import entr, xlog1py
 
-from marginfit.matrix.row_array import by_rows
+from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.curvature import SoftmaxCurvature
 from marginfit.problem.loss import Expansion
 from marginfit.runtime.arrays import Floats, Indices

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from marginfit.matrix.row_array import by_rows, each_block
+from marginfit.matrix.blockwise import by_rows, each_block
 from marginfit.problem.curvature import RowCurvature
 from marginfit.problem.loss import Expansion
 from marginfit.problem.power_prox import unusual, usual_marginal, usual_slack_at

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfit.matrix.row_array import by_rows
+from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.curvature import RowCurvature
 from marginfit.problem.loss import Expansion, Smooth
 from marginfit.runtime.arrays import EPSILON, Floats
@@ -43,7 +43,7 @@ def search_line(smooth: Smooth, scores: Floats, here: Expansion, model: Model, s
     for _ in range(_MAX_TRIALS):
         moved = scores + (step.change if length == 1.0 else length * step.change)
         there = smooth.expand(moved)
-        slope, bend = _loss_terms(there, step.change)
+        slope, bend = slope_and_bend(there, step.change)
         rise = there.value - here.value + length * (penalty_slope + length * penalty_bend / 2.0)
         trial = _Trial(length, rise, slope + penalty_slope + length * penalty_bend)
         move = Move(length, moved, there, -first_slope)
@@ -84,16 +84,17 @@ def _between(low: _Trial, high: _Trial, slow: int) -> float:
     return low.length + min(max(offset, least), 0.9 * width)
 
 
-def _loss_terms(there: Expansion, change: Floats) -> tuple[float, float]:
+def slope_and_bend(there: Expansion, change: Floats) -> tuple[float, float]:
+    """The loss's first two derivatives along a change of the scores."""
     if isinstance(there.curvature, RowCurvature):
-        return _slope_and_bend(there.pull, there.curvature.diagonal, change)
+        return _row_terms(there.pull, there.curvature.diagonal, change)
     bend = np.vdot(change, there.curvature.apply(change))
     return -float(np.vdot(there.pull, change)), float(bend)
 
 
 @by_rows("sum", "sum")
 @kernel
-def _slope_and_bend(pull: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
+def _row_terms(pull: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
     slope, bend = 0.0, 0.0
     for i in range(change.size):
         slope -= pull[i] * change[i]

@@ -6,7 +6,7 @@ is small beside their change (Rockafellar, 1976, criterion B).
 
 import numpy as np
 
-from marginfit.matrix.row_array import by_rows, kept
+from marginfit.matrix.blockwise import by_rows, kept
 from marginfit.problem.curvature import Curvature, RowCurvature
 from marginfit.problem.envelope import Envelope
 from marginfit.problem.power_loss import PowerLoss

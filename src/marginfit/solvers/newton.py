@@ -9,14 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from marginfit.matrix.row_array import kept
+from marginfit.matrix.blockwise import kept
 from marginfit.problem.loss import Expansion, Smooth
 from marginfit.problem.referee import Referee
 from marginfit.runtime.arrays import EPSILON, Floats
-from marginfit.solvers import rereading
 from marginfit.solvers.effort import Effort
 from marginfit.solvers.line_search import Move, search_line
 from marginfit.solvers.multipliers import Multipliers
+from marginfit.solvers.rereading import Foresight
 from marginfit.solvers.steps.model import Model, Step, Stepper
 from marginfit.solvers.watchdog import Watchdog
 from marginfit.solvers.workspace import Workspace
@@ -40,9 +40,9 @@ class Newton:
         self._problem = problem = referee.problem
         self._is_quadratic = problem.is_least_squares
         self._weights, self._multipliers = weights, multipliers
+        self._scores, self._foresight = workspace.scores(weights), Foresight(referee)
         if not workspace.knows_scores(weights):
-            rereading.foresee_opening(problem.design, self._smooth, weights)
-        self._scores = workspace.scores(weights)
+            self._foresight.opening(self._smooth, self._scores)
         value, pull, curvature = self._smooth.expand(self._scores)
         self._here = Expansion(value, workspace.familiar(pull), curvature)
 
@@ -86,9 +86,9 @@ class Newton:
         problem, (_, pull, curvature) = self._problem, self._here
         if self._multipliers is not None:
             curvature = self._multipliers.braked(curvature)
-        rereading.foresee_hessian(problem.design, curvature)
         # A trace of damping keeps the step finite along directions with no curvature at all.
         typical = curvature.diagonal.sum() or np.abs(pull).sum() or 1.0
+        self._foresight.model(self._here._replace(curvature=curvature))
         terms = self._workspace.sums(pull), curvature, _DAMPING * typical / pull.size, _ACCURACY
         return Model(problem.design, problem.penalty, self._weights, *terms, self._is_quadratic)
 
@@ -97,40 +97,50 @@ class Newton:
         this pull could leave.
 
         The pull is the one that the model predicts, since it meets the optimality conditions in
-        the weights. Fenchel's inequality at the model's minimiser bounds its dual value.
+        the weights.
         """
-        loss, penalty = self._problem.loss, self._problem.penalty
-        pull = self._here.pull - model.curvature.apply(step.change)
-        aim = model.weights + step.direction
-        if self._is_quadratic:
-            before = self._here.value + penalty.value(model.weights)
-            scores, pull = kept(self._scores + step.change), kept(pull)
-            there = Expansion(loss.value(scores), pull, model.curvature)
-            if (objective := there.value + penalty.value(aim)) <= before:  # the model was exact
-                self._weights, self._scores, self._here = aim, scores, there
-                return Move(1.0, scores, there, 2.0 * (before - objective)), pull, objective, 0.0
-        move = search_line(self._smooth, self._scores, self._here, model, step)
-        self._weights = aim if move.length == 1.0 else model.weights + move.length * step.direction
+        if self._multipliers is None:
+            self._foresight.step(self._here, self._scores, model, step)
+        penalty, pull = model.penalty, self._here.pull - model.curvature.apply(step.change)
+        exact = self._exact_move(model, step, pull) if self._is_quadratic else None
+        move = exact or search_line(self._smooth, self._scores, self._here, model, step)
+        self._weights = model.weights + move.length * step.direction
         self._scores, self._here = kept(move.scores), move.expansion
-        charge = penalty.value(self._weights)
-        smoothed = self._here.value + charge
+        smoothed = self._here.value + penalty.value(self._weights)
+        if exact:
+            return move, pull, smoothed, 0.0
         is_rough = self._multipliers is not None or move.length != 1.0
         reach = _FAR if self._multipliers else 1.0
         if is_rough and move.decrement > reach * self._referee.tol * smoothed:
             return move, pull, smoothed, move.decrement  # too far off to be worth a closer look
-        objective = charge + (loss.value(move.scores) if self._multipliers else self._here.value)
+        return move, pull, *self._objective_and_gap(model, step, move, pull)
+
+    def _exact_move(self, model: Model, step: Step, pull: Floats) -> Move | None:
+        """The full step on a quadratic loss, unless rounding makes it a rise."""
+        scores, penalty = self._scores + step.change, model.penalty
+        there = Expansion(self._problem.loss.value(scores), kept(pull), model.curvature)
+        before = self._here.value + penalty.value(model.weights)
+        fall = before - (there.value + penalty.value(model.weights + step.direction))
+        return Move(1.0, scores, there, 2.0 * fall) if fall >= 0.0 else None
+
+    def _objective_and_gap(
+        self, model: Model, step: Step, move: Move, pull: Floats
+    ) -> tuple[float, float]:
+        """Fenchel's inequality at the model's minimiser bounds the pull's dual value."""
+        loss, penalty = self._problem.loss, model.penalty
+        value = loss.value(move.scores) if self._multipliers else move.expansion.value
         clipped = loss.clip(pull)
-        dual = loss.dual_value(clipped) - np.vdot(clipped, move.scores) + charge
+        dual = loss.dual_value(clipped) - np.vdot(clipped, move.scores)
+        dual += penalty.value(model.weights + step.direction)
         if move.length != 1.0:
-            dual += (
-                penalty.value(aim) - charge - (1.0 - move.length) * np.vdot(clipped, step.change)
-            )
-        return move, clipped, objective, objective - max(self._referee.dual, float(dual))
+            dual -= (1.0 - move.length) * np.vdot(clipped, step.change)
+        objective = value + penalty.value(self._weights)
+        return objective, objective - max(self._referee.dual, float(dual))
 
     def _offer(self, model: Model, pull: Floats, objective: float, *, hopeless: bool) -> bool:
         referee = self._referee
         goal = (1.0 - referee.tol) * objective
-        rereading.foresee_scores(self._problem.design, self._weights)
+        self._foresight.offer(pull, self._weights)
         point = referee.offer_pull(pull, self._weights)
         if point and referee.dual < goal and self._stepper.keeps_factor and not self._is_quadratic:
             # Clipping has upset the optimality conditions, and the same factor restores them.

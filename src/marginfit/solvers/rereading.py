@@ -1,50 +1,81 @@
 """Fewer passes over an X that is too large to hold, so that each pass reads its files again.
 
-Products that are due share one reading. That has no bearing on the certificate: a product that
-was foreseen serves only the very same operand.
+The sums over rows that Newton's method and the referee are about to ask for are rehearsed, and so
+share one reading. A wrong guess costs time and nothing else: a sum that was taken ahead serves
+only the very same expression.
 """
 
-from marginfit.matrix.design import Design
-from marginfit.matrix.row_array import apply
+import math
+
+import numpy as np
+
+from marginfit.matrix.row_array import Batch, rehearsal
 from marginfit.matrix.row_blocks import RowBlocks
-from marginfit.problem.curvature import Curvature, RowCurvature
-from marginfit.problem.loss import Smooth
+from marginfit.problem.curvature import RowCurvature
+from marginfit.problem.feasibility import rounding_of_sums
+from marginfit.problem.loss import Expansion, Smooth
+from marginfit.problem.referee import Referee
 from marginfit.runtime.arrays import Floats
+from marginfit.solvers.line_search import slope_and_bend
+from marginfit.solvers.steps.model import Model, Step
 
 # Up to this width a Hessian costs about as much as the reading, so one in vain does no harm.
 _NARROW = 200
 
 
-def foresee_opening(design: Design, smooth: Smooth, weights: Floats) -> None:
-    """The pass that finds the first scores can also find the gradient and the Hessian there."""
-    if (storage := _reread(design)) is None or not weights.any():
-        return
-    scores = storage.foresee("matvec", weights[: design.n_features])
-    scores = scores + weights[-1] if design.intercept else scores
-    storage.foresee("rmatvec", apply(_pull, smooth, scores))
-    if weights.ndim == 1:
-        foresee_hessian(design, RowCurvature(apply(_curvature, smooth, scores)))  # type: ignore[arg-type]
+class Foresight:
+    """Each method is told what comes next. On any other X it does nothing."""
 
+    def __init__(self, referee: Referee) -> None:
+        self._problem, self._tol = referee.problem, referee.tol
+        storage = self._problem.design.storage
+        self._is_reread = isinstance(storage, RowBlocks) and storage.is_reread
+        self._batches: dict[str, Batch] = {}
 
-def foresee_hessian(design: Design, curvature: Curvature) -> None:
-    storage = _reread(design)
-    if storage and isinstance(curvature, RowCurvature) and design.n_columns <= _NARROW:
-        storage.foresee("gram", curvature.diagonal, ones=design.intercept, rough=False)
+    def opening(self, smooth: Smooth, scores: Floats) -> None:
+        """The first expansion, and the model there."""
+        if self._is_reread:
+            with rehearsal() as self._batches["opening"]:
+                self._ask_for_model(smooth.expand(scores))
 
+    def model(self, here: Expansion) -> None:
+        if self._is_reread:
+            with rehearsal() as self._batches["model"]:
+                self._ask_for_model(here)
 
-def foresee_scores(design: Design, weights: Floats) -> None:
-    if storage := _reread(design):
-        storage.foresee("matvec", weights[: design.n_features])
+    def step(self, here: Expansion, scores: Floats, model: Model, step: Step) -> None:
+        """A full step on the loss itself: then the certificate if it is short, else a new model."""
+        if not self._is_reread:
+            return
+        loss = self._problem.loss
+        objective = here.value + model.penalty.value(model.weights)
+        # Each step squares the error.
+        is_last = np.vdot(step.direction, model.descent()) <= math.sqrt(self._tol) * objective
+        with rehearsal() as self._batches["step"]:
+            moved = scores + step.change
+            there, pull = loss.expand(moved), here.pull - model.curvature.apply(step.change)
+            if not model.is_exact:
+                np.vdot(here.pull, step.change), slope_and_bend(there, step.change)
+                np.vdot(loss.clip(pull), moved)
+            if is_last or model.is_exact:
+                self._ask_for_certificate(pull, model.weights + step.direction)
+            else:
+                loss.dual_value(loss.clip(pull))
+                self._ask_for_model(there)
 
+    def offer(self, pull: Floats, weights: Floats) -> None:
+        if self._is_reread:
+            with rehearsal() as self._batches["offer"]:
+                self._ask_for_certificate(pull, weights)
 
-def _reread(design: Design) -> RowBlocks | None:
-    storage = design.storage
-    return storage if isinstance(storage, RowBlocks) and storage.is_reread else None
+    def _ask_for_model(self, here: Expansion) -> None:
+        design = self._problem.design
+        design.rmatvec(here.pull), here.curvature.diagonal.sum()
+        if isinstance(here.curvature, RowCurvature) and design.n_columns <= _NARROW:
+            here.curvature.hessian(design)
 
-
-def _pull(smooth: Smooth, scores: Floats) -> Floats:
-    return smooth.expand(scores).pull
-
-
-def _curvature(smooth: Smooth, scores: Floats) -> Floats:
-    return smooth.expand(scores).curvature.diagonal
+    def _ask_for_certificate(self, pull: Floats, weights: Floats) -> None:
+        design, loss = self._problem.design, self._problem.loss
+        clipped = loss.clip(pull)
+        design.rmatvec(clipped), rounding_of_sums(clipped), loss.dual_value(clipped)
+        loss.value(design.matvec(weights)), loss.cost.sum()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marginfit.matrix.row_array import kept
+from marginfit.matrix.blockwise import kept
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.steps.cholesky import factorise, solve_with
