@@ -19,6 +19,7 @@ from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
 from marginfit.problem.linear import LinearProblem
+from marginfit.problem.referee import Solution
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.choose import Start
@@ -87,10 +88,7 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
             solutions, efforts = task.solve(
                 problems, tol, max_iter, reporters, share_hessian=self._shares_hessian
             )
-        self.certificate_ = combine([solution.certificate for solution in solutions])
-        coef = np.vstack([solution.coef.T for solution in solutions])
-        intercept = np.concatenate([solution.intercept.ravel() for solution in solutions])
-        self._store(task, coef, intercept, [effort.iterations for effort in efforts])
+        self._accept(task, solutions, [effort.iterations for effort in efforts])
         if any(solution.has_no_minimum for solution in solutions):
             advice = (
                 "The classes are separable by unpenalised columns, so the loss has no minimum "
@@ -106,6 +104,12 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
         if not quiet:
             warn_if_short(name, self.certificate_, tol, advice)
         return self
+
+    def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
+        self.certificate_ = combine([solution.certificate for solution in solutions])
+        coef = np.concatenate([np.array(each.coef.T, ndmin=2, copy=None) for each in solutions])
+        intercept = np.concatenate([solution.intercept.ravel() for solution in solutions])
+        self._store(task, coef, intercept, n_iter)
 
     def _warm_starts(self, problems: list[LinearProblem]) -> list[Start] | None:
         """The fitted weights, unless the data has changed shape since."""

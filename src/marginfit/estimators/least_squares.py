@@ -1,5 +1,6 @@
 """Penalised least squares: the elastic net, the lasso and ridge regression."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +9,11 @@ import scipy.sparse as sp
 from marginfit.estimators import parameters
 from marginfit.estimators.base import LinearRegressor
 from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.state import copy_with
 from marginfit.problem.linear import LinearProblem
+from marginfit.problem.referee import Solution
 from marginfit.runtime.arrays import Floats
+from marginfit.solvers.tracing import suits_tracing, trace
 
 _ALPHA_CURE = "Use 0 for no penalty, and a larger alpha for a stronger one."
 
@@ -95,6 +99,16 @@ class ElasticNet(LeastSquares):
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
         losses = task.squared_errors(0.5 / task.row_weights.sum())
         return [LinearProblem(task.design, loss, penalty, offset) for loss, offset in losses]
+
+    def _trace(self, task: LinearTask, alphas: Floats) -> Iterator[Solution | None]:
+        """Solutions for the first of some falling alphas, where those are quicker found at once."""
+        problems, tol = copy_with(self, alpha=1.0)._problems(task), parameters.check_tol(self.tol)
+        parameters.check_max_iter(self.max_iter, 1)
+        if len(problems) == 1 and suits_tracing(problems[0]) and alphas[0] < np.inf:
+            for solution in trace(problems[0], alphas[alphas > 0.0], tol):
+                if solution is not None:
+                    task.start_from([solution])
+                yield solution
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         super()._store(task, coef, intercept, n_iter)

@@ -125,8 +125,11 @@ class LinearTask:
             solutions = [solve_one(index) for index in range(len(problems))]
         else:
             solutions = side_by_side(solve_one, range(len(problems)))
-        self.starts = [Start(s.coef, s.intercept, s.pull, s.weights) for s in solutions]
+        self.start_from(solutions)
         return solutions, efforts
+
+    def start_from(self, solutions: Sequence[Solution]) -> None:
+        self.starts = [Start(s.coef, s.intercept, s.pull, s.weights) for s in solutions]
 
 
 def _mean(values: Floats, weights: Floats) -> float:

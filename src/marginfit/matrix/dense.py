@@ -161,6 +161,8 @@ class Dense:
     def _column_sums(self, factors: Floats, *, squared: bool) -> Floats:
         if factors.ndim == 1:
             return self._product(factors, each_line=not self._by_rows, squared=squared)
+        if not self._by_rows and self.shape[0] <= _TILE_ROWS < self.shape[1]:
+            return self._sums_of_short_columns(factors, squared=squared)
 
         def stripe(start: int, stop: int) -> Floats:
             sums = np.zeros((factors.shape[1], self.shape[1]))
@@ -169,6 +171,19 @@ class Dense:
             return sums
 
         return np.ascontiguousarray(sum_of_stripes(stripe, self.shape[0], self.n_entries).T)
+
+    def _sums_of_short_columns(self, factors: Floats, *, squared: bool) -> Floats:
+        """A few whole columns at a time, since even a few rows would not fit in the cache."""
+        sums, width = np.empty((self.shape[1], factors.shape[1])), _TILE_ENTRIES // self.shape[0]
+
+        def stripe(start: int, stop: int) -> None:
+            for first in range(start, stop, width):
+                part = slice(first, min(first + width, stop))
+                tile = self._lines[part] - self.offsets[part, None]
+                np.matmul(tile * tile if squared else tile, factors, out=sums[part])
+
+        in_stripes(stripe, self.shape[1], self.n_entries)
+        return sums
 
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
         count, length = self._lines.shape

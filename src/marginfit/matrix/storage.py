@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol, Self
 
+import numpy as np
+
 from marginfit.runtime.arrays import Array, Floats, Indices
 
 
@@ -14,6 +16,14 @@ class Segments(NamedTuple):
     values: Array
     positions: Array | None
     starts: Array
+
+    def with_full(self, segment: Floats) -> "Segments":
+        """With one more at the end, which has no gaps."""
+        values, positions, starts = self
+        end = starts[-1]
+        if positions is not None:
+            positions = np.r_[positions[:end], np.arange(len(segment), dtype=positions.dtype)]
+        return Segments(np.r_[values[:end], segment], positions, np.r_[starts, end + len(segment)])
 
 
 class Storage(Protocol):

@@ -78,17 +78,21 @@ class LinearProblem:
         size = float(reach if weights.ndim == 1 else reach.max())
         return EPSILON * size / math.sqrt(self.design.n_rows)
 
+    def may_hide(self, weights: Floats, objective: float, negligible: float) -> bool:
+        """Whether rounding in the scores could at worst hide more of the loss than that."""
+        p = self.loss.p if isinstance(self.loss, PowerLoss) else 1.0
+        most_pull = p * self._total_cost ** (1.0 / p) * objective ** (1.0 - 1.0 / p)  # by Hölder
+        return bool(negligible < self.blur(weights) * most_pull < np.inf)
+
     def doubt(self, weights: Floats, scores: Floats, objective: float, negligible: float) -> float:
         """How much rounding in the scores may hide of the loss, or 0 if that is ``negligible``.
 
         It matters with a hard margin, where C times one rounding error can exceed ``tol``, and
         where large weights cancel.
         """
-        blur = self.blur(weights)
-        p = self.loss.p if isinstance(self.loss, PowerLoss) else 1.0
-        most_pull = p * self._total_cost ** (1.0 / p) * objective ** (1.0 - 1.0 / p)  # by Hölder
-        if not negligible < blur * most_pull < np.inf:
+        if not self.may_hide(weights, objective, negligible):
             return 0.0
+        blur = self.blur(weights)
         value, pull, _ = self.loss.expand(scores)
         on_kinks = self.loss.value(scores + blur) + self.loss.value(scores - blur) - 2.0 * value
         doubt = max(on_kinks, 0.0) + blur * float(np.sqrt(np.vdot(pull, pull)))

@@ -12,8 +12,8 @@ from marginfit.problem.linear import DualPoint, LinearProblem
 from marginfit.runtime.arrays import Floats
 
 _DUST = 1e-10
-
-_TRACE = 0.05
+# Rounding that is under this share of the allowed gap is left out of the bounds.
+TRACE_OF_TOL = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,7 @@ class Referee:
         value = self.problem.objective(weights, scores)
         if value <= self.problem.perfect_fit_level(weights, value):
             return value
-        return value + self.problem.doubt(weights, scores, value, _TRACE * self.tol * value)
+        return value + self.problem.doubt(weights, scores, value, TRACE_OF_TOL * self.tol * value)
 
     def _certify(self, weights: Floats, primal: float, solver: str) -> Certificate:
         floor = self.problem.perfect_fit_level(weights, primal)

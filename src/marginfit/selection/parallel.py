@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 _LARGE = 10_000_000
 # With less work in a pass over the data, a fit is mostly Python, and threads queue for the GIL.
 _WORTH_THREADS, _WORK_PER_ROW = 400_000, 20
+# A traced path spends less of its time in Python.
+_WORTH_THREADS_IF_TRACED = 100_000
 
 
 @contextmanager
@@ -46,7 +48,8 @@ def should_overlap(model: Any, X: Any) -> bool:
         return True
     entries = X.nnz if sp.issparse(X) else shape[0] * shape[1]
     per_row = _WORK_PER_ROW if isinstance(model, LinearModel) else shape[0]
-    return bool(entries + per_row * shape[0] >= _WORTH_THREADS and entries < _LARGE)
+    least = _WORTH_THREADS_IF_TRACED if hasattr(model, "_trace") else _WORTH_THREADS
+    return bool(entries + per_row * shape[0] >= least and entries < _LARGE)
 
 
 def run_all(

@@ -100,8 +100,14 @@ def fit_path(
 def walk(model: Any, task: Any, grid: Floats, *, quiet: bool = False) -> Iterator[tuple[int, Any]]:
     """Each position in the grid and its fitted model, from the strongest penalty on."""
     parameter, values = model._path_parameter, grid.tolist()
-    for index in strongest_first(parameter, grid).tolist():
-        point = copy_with(model, verbose=0, **{parameter: values[index]})._solve(task, quiet=quiet)
+    order = strongest_first(parameter, grid)
+    traced = model._trace(task, grid[order]) if hasattr(model, "_trace") else iter(())
+    for index in order.tolist():
+        point = copy_with(model, verbose=0, **{parameter: values[index]})
+        if (solution := next(traced, None)) is None:
+            point._solve(task, quiet=quiet)
+        else:
+            point._accept(task, [solution], [1])
         point.verbose = model.verbose
         yield index, point
 

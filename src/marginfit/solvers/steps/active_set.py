@@ -43,19 +43,10 @@ def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
     space, newest = np.empty(size), -1
     for _ in range(_PIVOTS_PER_WEIGHT * size + 20):
         checkpoint()
-        place, length = _advance(
-            matrix, descent, weights, step, l1, signs, factor, order, count, space
+        count, newest = _pivot(
+            matrix, descent, weights, step, l1, positive, signs, factor, order, count, newest, space
         )
-        if place >= 0:
-            if order[place] == newest and length == 0.0:  # only rounding turns a newcomer back
-                break
-            _drop(factor, order, count, place)
-            count -= 1
-        elif (
-            newest := _admit(matrix, descent, l1, positive, signs, factor, order, count, space)
-        ) >= 0:
-            count += 1
-        else:
+        if count < 0:
             break
     return step.reshape(model.weights.shape)
 
@@ -103,6 +94,22 @@ def _solve_transposed(factor: Floats, count: int, vector: Floats) -> None:
 
 
 @kernel
+def _pivot(
+    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats, positive: Mask,
+    signs: Floats, factor: Floats, order: Indices, count: int, newest: int, space: Floats,
+) -> tuple[int, int]:  # fmt: skip
+    """Drop or add one weight. Return the number active, or −1 at the optimum, and the newest."""
+    place, length = _advance(matrix, descent, weights, step, l1, signs, factor, order, count, space)
+    if place < 0:
+        newest = _admit(matrix, descent, l1, positive, signs, factor, order, count, space)
+        return count + 1 if newest >= 0 else -1, newest
+    if order[place] == newest and length == 0.0:  # only rounding turns a newcomer back
+        return -1, newest
+    _drop(factor, order, count, place)
+    return count - 1, newest
+
+
+@loop_helper
 def _advance(
     matrix: Floats,
     descent: Floats,
@@ -142,7 +149,7 @@ def _advance(
     return blocked, length
 
 
-@kernel
+@loop_helper
 def _drop(factor: Floats, order: Indices, count: int, place: int) -> None:
     """Delete a column of the factor, and rotate its rows back into a triangle."""
     one, last = np.uint64(1), np.uint64(count - 1)
@@ -158,7 +165,7 @@ def _drop(factor: Floats, order: Indices, count: int, place: int) -> None:
             factor[a, b], factor[a + 1, b] = cos * upper + sin * lower, cos * lower - sin * upper
 
 
-@kernel
+@loop_helper
 def _admit(
     matrix: Floats,
     descent: Floats,
@@ -179,7 +186,16 @@ def _admit(
             newest, largest_gain = j, excess * excess / matrix[j, j]
     if newest < 0:
         return newest
-    order[count], signs[newest] = newest, math.copysign(1.0, descent[newest])
+    signs[newest] = math.copysign(1.0, descent[newest])
+    _extend(matrix, factor, order, count, newest, column)
+    return newest
+
+
+@loop_helper
+def _extend(
+    matrix: Floats, factor: Floats, order: Indices, count: int, newest: int, column: Floats
+) -> None:
+    order[count] = newest
     for a in range(count):
         column[a] = matrix[newest, order[a]]
     _solve_transposed(factor, count, column)
@@ -188,4 +204,24 @@ def _admit(
         factor[a, count] = column[a]
         rest -= column[a] * column[a]
     factor[count, count] = math.sqrt(max(rest, 1e-14 * diagonal))
-    return newest
+
+
+@loop_helper
+def pivot_to_optimum(
+    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats, positive: Mask,
+    signs: Floats, factor: Floats, order: Indices, space: Floats,
+) -> None:  # fmt: skip
+    """``minimise_with_hessian`` within a kernel, for sets too small to keep Ctrl-C waiting."""
+    count, newest = 0, -1
+    for j in range(step.size):
+        is_free = l1[j] == 0.0 and not positive[j]
+        signs[j] = 0.0 if is_free or weights[j] == 0.0 else math.copysign(1.0, weights[j])
+        if is_free or weights[j] != 0.0:
+            _extend(matrix, factor, order, count, j, space)
+            count += 1
+    for _ in range(_PIVOTS_PER_WEIGHT * step.size + 20):
+        count, newest = _pivot(
+            matrix, descent, weights, step, l1, positive, signs, factor, order, count, newest, space
+        )
+        if count < 0:
+            break

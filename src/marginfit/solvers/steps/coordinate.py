@@ -60,7 +60,7 @@ class _SoftmaxSweeps:
     def __init__(self, model: Model, columns: Indices, curvature: SoftmaxCurvature) -> None:
         design, roots = model.design, np.sqrt(curvature.cost)
         segments = design.local.scaled_columns(columns[: len(columns) - design.intercept], roots)
-        self.segments = _with_full_column(segments, roots) if design.intercept else segments
+        self.segments = segments.with_full(roots) if design.intercept else segments
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
         self._l1, self._positive = model.penalty.l1[columns], model.penalty.positive[columns]
         self._weights, self._shares = model.weights[columns], curvature.probabilities.T.copy()
@@ -102,14 +102,6 @@ def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> 
         restless = (gains * work > _RESTLESS * gain * lengths).nonzero()[0]
         visits = min(int(_EXTRA_WORK * work / max(lengths[restless].sum(), 1)), _MAX_EXTRA_VISITS)
         sweeps.sweep(np.tile(shuffler.permutation(restless), visits), gains)
-
-
-def _with_full_column(segments: Segments, column: Floats) -> Segments:
-    values, positions, starts = segments
-    end = starts[-1]
-    if positions is not None:
-        positions = np.concatenate([positions[:end], np.arange(len(column), dtype=positions.dtype)])
-    return Segments(np.r_[values[:end], column], positions, np.r_[starts, end + len(column)])
 
 
 @kernel
