@@ -49,7 +49,7 @@ def test_the_judge_is_not_misled_by_any_pull_or_hint(curved, reference, seed):
     random = np.random.default_rng(seed)
     pull = 3.0 * random.normal(size=200) * (random.random(200) < 0.3)
     problem = in_float32(Kernel("rbf", 0.3), X, y, 2.0, 1.0)
-    solution, _ = problem.judge_with_scores(pull, 1e-4, "", hint=5.0 * random.normal())
+    solution = problem.judge(pull, 1e-4, "", hint=5.0 * random.normal())
     truth, certificate = reference(rbf_kernel(X, gamma=0.3), y, 2.0), solution.certificate
     assert not certificate.converged
     assert certificate.primal == pytest.approx(

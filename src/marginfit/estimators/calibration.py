@@ -4,7 +4,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from marginfit.estimators.kernel_task import Guess, KernelTask, Part
+from marginfit.estimators.kernel_task import KernelTask, Part
+from marginfit.solvers.kernel_choose import Guess
 from marginfit.problem.kernel_problem import KernelSolution
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.solvers.effort import Effort

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit.estimators import parameters
 from marginfit.estimators.kernel_inputs import call_kernel, check_rows, count_rows
 from marginfit.estimators.kernel_scores import expansion, tiles_for
-from marginfit.estimators.kernel_task import Guess, KernelTask, Part
+from marginfit.estimators.kernel_task import KernelTask, Part
+from marginfit.solvers.kernel_choose import Guess
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine

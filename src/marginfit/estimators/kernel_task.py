@@ -20,7 +20,7 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.threads import cores, side_by_side
 from marginfit.solvers.choose import Start
 from marginfit.solvers.effort import Effort
-from marginfit.solvers.kernel_choose import solve_kernel
+from marginfit.solvers.kernel_choose import Guess, solve_kernel
 from marginfit.solvers.linear_kernel import solve_linear_kernel
 
 Result = TypeVar("Result")
@@ -39,15 +39,6 @@ class Part(NamedTuple):
     origin: float = 0.0  # what was taken off the targets
 
 
-class Guess(NamedTuple):
-    """Where a problem starts: a model that was fitted when C was ``growth`` times smaller."""
-
-    pull: Floats
-    intercept: float
-    coef: Floats | None
-    growth: float
-
-
 @dataclass
 class KernelTask:
     """The task's rows are those of X that have weight, which ``kept`` lists.
@@ -63,6 +54,7 @@ class KernelTask:
     kernel: Kernel
     matrix: KernelMatrix | None
     memory: float
+    is_for_path: bool = False
     last: tuple[float, list[KernelSolution]] | None = None  # C, and what was found with it
 
     @classmethod
@@ -90,7 +82,7 @@ class KernelTask:
         if self.last is None:
             return None
         before, solutions = self.last
-        return [Guess(each.pull, each.intercept, each.coef, C / before) for each in solutions]
+        return [Guess(s.pull, s.intercept, s.coef, C / before, s.scores) for s in solutions]
 
     def solve_all(
         self,
@@ -101,7 +93,7 @@ class KernelTask:
     ) -> list[KernelSolution]:
         """Several problems run side by side, on one store of kernel values if that fits."""
         if self.matrix is not None:
-            reused = len(parts) > 1 or self.last is not None
+            reused = len(parts) > 1 or self.is_for_path
             self.matrix = self.matrix.kept_whole(self.memory, reused=reused)
             if len(parts) == 1:
                 self.matrix = self.matrix.with_row_cache(parts[0].rows, self.memory)
@@ -131,10 +123,7 @@ class KernelTask:
             features = store(self._features(part.rows), centre=True)
             return solve_linear_kernel(features, part.loss, part.origin, tol, effort, start)
         matrix = self.matrix.with_row_cache(part.rows, self.memory)
-        problem = KernelProblem(matrix, *part)
-        if guess is None:
-            return solve_kernel(problem, tol, effort, None)
-        return solve_kernel(problem, tol, effort, guess.pull, guess.growth)
+        return solve_kernel(KernelProblem(matrix, *part), tol, effort, guess)
 
     def scores(self, solution: KernelSolution, fitted: Indices, rows: Indices) -> Floats:
         """The decision values on some rows, of a model that was fitted on others."""

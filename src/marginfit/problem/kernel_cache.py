@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from marginfit.problem.kernel_loops import SOURCES_PER_SUM
 from marginfit.problem.kernel_tiles import Tiles, padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.jit import kernel
@@ -31,6 +30,8 @@ _ROWS_AT_ONCE = 512
 # Reads on data in memory, per unit of the work that wakes a thread.
 _READS_PER_WORK, _PACKED_READS_PER_WORK = 3.0, 8.0
 _MOST_READ_PER_WANTED = 6
+# The rows that are read side by side. A processor prefetches only a few streams.
+_STREAMS = 8
 
 
 @dataclass(frozen=True)
@@ -138,18 +139,23 @@ class RowCache:
 
 @kernel
 def _gather(matrix: Array, rows: Indices, columns: Array, out: Array) -> None:
-    for r in range(rows.size):
-        row = np.uintp(rows[r])
-        for c in range(columns.size):
-            out[r, c] = matrix[row, columns[c]]
+    """Four rows at a time, so that memory is read in several streams."""
+    last = rows.size - 1
+    for r in range(0, rows.size, 4):
+        s, t, u = min(r + 1, last), min(r + 2, last), min(r + 3, last)
+        a, b, c, d = matrix[rows[r]], matrix[rows[s]], matrix[rows[t]], matrix[rows[u]]
+        to_a, to_b, to_c, to_d = out[r], out[s], out[t], out[u]
+        for k in range(columns.size):
+            at = columns[k]
+            to_a[k], to_b[k], to_c[k], to_d[k] = a[at], b[at], c[at], d[at]
 
 
 @kernel
 def _add_packs(matrix: Array, rows: Indices, weights: Array, packs: Indices, sums: Floats) -> None:
-    for run in range(0, rows.size, SOURCES_PER_SUM):
+    for run in range(0, rows.size, _STREAMS):
         for index in range(packs.size):
             first, total = packs[index] * lanes(matrix), filled(matrix, 0.0)
-            for r in range(run, min(run + SOURCES_PER_SUM, rows.size)):
+            for r in range(run, min(run + _STREAMS, rows.size)):
                 total = total + load(matrix, rows[r] * matrix.shape[1] + first) * spread(weights, r)
             add_into(sums, first, total)
 

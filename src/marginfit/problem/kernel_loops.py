@@ -22,6 +22,7 @@ from marginfit.runtime.packs import (
     raised,
     spread,
     store,
+    summed,
 )
 
 # The terms of the sum over columns.
@@ -56,8 +57,12 @@ def dense_tile(
     target_values: Array, target_offsets: Array, targets: Indices,
     source_values: Array, source_offsets: Array, sources: Indices,
     weights: Array, panel: Array, sums: Floats, out: Array, out_start: int,
+    target_weights: Array, source_sums: Floats,
 ) -> None:  # fmt: skip
-    """Sums for a whole pack of targets stay in registers while a source's columns go by."""
+    """Sums for a whole pack of targets stay in registers while a source's columns go by.
+
+    If there are ``source_sums``, each value also counts the other way round.
+    """
     step, width = lanes(panel), source_values.shape[1]
     for first in range(0, targets.size, step):
         for lane in range(min(step, targets.size - first)):
@@ -83,6 +88,8 @@ def dense_tile(
                 store(out, s * out.shape[1] + out_start + first, values)
                 continue
             _add_to_totals(panel, values * spread(weights, s))
+            if s < source_sums.size:
+                source_sums[s] += summed(values * load(target_weights, out_start + first))
             if (s + 1) % SOURCES_PER_SUM == 0 or s + 1 == weights.size:
                 _move_totals(panel, sums, out_start + first)
 

@@ -19,7 +19,8 @@ class KernelSolution:
     """The model Σ pullᵢ K(xᵢ, ·) + intercept. Its ``pull`` is also the feasible dual point.
 
     ``noise`` is the part of the relative gap that stands for rounding, which no solver can
-    remove. A linear kernel's model is its ``coef``.
+    remove. A linear kernel's model is its ``coef``; any other comes with its ``scores``, Kβ, which
+    are in float64 on every row that counts.
     """
 
     pull: Floats
@@ -27,6 +28,7 @@ class KernelSolution:
     certificate: Certificate
     noise: float = 0.0
     coef: Floats | None = None
+    scores: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,8 @@ class KernelProblem:
         support = np.flatnonzero(pull)
         return self.matrix.fast.apply(self.rows[support], pull[support], self.rows)
 
-    def judge(self, pull: Floats, tol: float, solver: str) -> KernelSolution:
-        """Make a solver's pull feasible and certify it. Nothing else that it knows is used."""
-        return self.judge_with_scores(pull, tol, solver)[0]
-
-    def judge_with_scores(
-        self, pull: Floats, tol: float, solver: str, hint: float = 0.0
-    ) -> tuple[KernelSolution, Floats]:
-        """Also the solution's Kβ, which is in float64 on every row that counts."""
+    def judge(self, pull: Floats, tol: float, solver: str, hint: float = 0.0) -> KernelSolution:
+        """Make a solver's pull feasible and certify it. Nothing else that it knows is trusted."""
         with np.errstate(over="ignore", invalid="ignore"):
             pull = balance(self.loss, pull)
             scores, intercept = self._scores_and_intercept(pull, hint)
@@ -71,7 +67,7 @@ class KernelProblem:
         else:
             certificate = replace(certify(primal, 0.0, tol, solver), converged=False)
         share = noise / primal if primal > 0.0 else 0.0
-        return KernelSolution(pull, intercept + self.origin, certificate, share), scores
+        return KernelSolution(pull, intercept + self.origin, certificate, share, scores=scores)
 
     def _scores_and_intercept(self, pull: Floats, hint: float) -> tuple[Floats, float]:
         """Kβ in float64, but for rows that float32 proves to have no pull and no slack.
@@ -81,12 +77,12 @@ class KernelProblem:
         matrix, loss, support = self.matrix, self.loss, np.flatnonzero(pull)
         sources, weights = self.rows[support], pull[support]
         scores, error = np.zeros(len(pull)), np.full(len(pull), np.inf)
+        scores[support], idle = matrix.exact.apply(sources, weights, sources), pull == 0.0
         if matrix.fast.dtype != np.float64:
-            idle = np.flatnonzero(pull == 0.0)
             scores[idle], error[idle] = matrix.fast_sums(sources, weights, self.rows[idle])
         # A ``hint`` at the intercept spares most second looks.
         is_rough = self._clearance(scores + hint) > error
-        unsure = np.flatnonzero(~is_rough)
+        unsure = np.flatnonzero(idle & ~is_rough)
         while True:
             scores[unsure] = matrix.exact.apply(sources, weights, self.rows[unsure])
             # The bound must be for the intercept returned, after it was moved and rounded.

@@ -23,12 +23,14 @@ from marginfit.runtime.threads import checkpoint, cores, side_by_side
 # Work is counted in multiply-adds. Finishing a value costs about this many.
 _FINISHING_WORK = 10.0
 # And mirroring it, to the other side of the diagonal, this many.
-_MIRRORING_WORK = 50.0
+_MIRRORING_WORK = 80.0
 # A second thread pays from here on, and Ctrl-C is looked for at least this often.
 _LEAST_SHARED_WORK, _MOST_WORK_AT_ONCE = 8e6, 1e9
 # Threads take small stripes in turn, so that one slow core does not hold up the others.
 _SHARED_WORK_AT_ONCE = 6e7
 _BLAS_TILE = 512
+# A symmetric product takes strips of at most this many targets, and so many strips at a time.
+_STRIP, _STRIPS_AT_ONCE = 128, 32
 
 
 class Gram(Protocol):
@@ -83,7 +85,7 @@ class Tiles:
         mirroring_pays = self.uses_blas or (
             self.work > _MIRRORING_WORK and out.size > _BLAS_TILE**2
         )
-        if mirroring_pays and sources is targets and self.sources is self.targets:
+        if mirroring_pays and self._is_symmetric(sources, targets):
             self._fill_symmetric(sources, out)
         else:
             self._run(sources, targets, np.empty(0, self.dtype), np.empty(0), out)
@@ -91,8 +93,38 @@ class Tiles:
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
         sums, no_block = np.zeros(whole_packs(len(targets))), np.empty((0, 0), self.dtype)
-        self._run(sources, targets, weights.astype(self.dtype), sums, no_block)
+        is_fused = self.sources.columns is None and not self.uses_blas
+        if is_fused and self._is_symmetric(sources, targets) and len(targets) > 2 * _STRIP:
+            self._apply_symmetric(sources, weights, sums)
+        else:
+            self._run(sources, targets, weights.astype(self.dtype), sums, no_block)
         return sums[: len(targets)]
+
+    def _is_symmetric(self, sources: Indices, targets: Indices) -> bool:
+        return sources is targets and self.sources is self.targets
+
+    def _apply_symmetric(self, rows: Indices, weights: Floats, sums: Floats) -> None:
+        """A strip of targets meets the sources up to its own end, and returns what the earlier
+        ones gain from it."""
+        padded, no_block = np.zeros(len(sums), self.dtype), np.empty((0, 0), self.dtype)
+        padded[: len(rows)] = weights
+        frame, points = self.frame, self.sources
+
+        def strip(start: int) -> Floats:
+            stop, gains = min(start + _STRIP, len(rows)), np.zeros(start)
+            dense_tile(
+                frame.term, frame.degree, frame.factor,
+                points.values, points.offsets, rows[start:stop],
+                points.values, points.offsets, rows[:stop],
+                padded[:stop], self._panel(points.width), sums, no_block, start, padded, gains,
+            )  # fmt: skip
+            return gains
+
+        starts = range(0, len(rows), _STRIP)
+        for first in range(0, len(starts), _STRIPS_AT_ONCE):
+            checkpoint()
+            for gains in side_by_side(strip, starts[first : first + _STRIPS_AT_ONCE][::-1]):
+                sums[: len(gains)] += gains
 
     def _run(
         self, sources: Indices, targets: Indices, weights: Array, sums: Floats, out: Array
@@ -126,7 +158,7 @@ class Tiles:
                 frame.term, frame.degree, frame.factor,
                 target.values, target.offsets, targets,
                 source.values, source.offsets, sources,
-                weights, panel, sums, out, at,
+                weights, panel, sums, out, at, weights, sums[:0],
             )  # fmt: skip
             return
         assert target.columns is not None

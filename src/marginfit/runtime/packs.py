@@ -13,6 +13,7 @@ C-ordered array of any shape, and are not checked.
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -90,6 +91,10 @@ def larger(pack: Pack, other: Pack | float) -> Pack:
 
 def largest(pack: Pack) -> float:
     return float(pack.max())
+
+
+def summed(pack: Pack) -> float:
+    return float(pack.sum())
 
 
 def halved(pack: Pack) -> Pack:
@@ -182,12 +187,18 @@ class _Emitter:
     def pick(self, comparison: str, left: Any, right: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(comparison, left, right), left, right)
 
-    def largest(self) -> Any:
+    def fold(self, combine: Callable[[Any, Any], Any]) -> Any:
         vector = self.values[0]
         while (half := vector.type.count // 2) > 0:
             parts = (self.shuffle(vector, [*range(start, start + half)]) for start in (0, half))
-            vector = self.pick(">", *parts)
+            vector = combine(*parts)
         return self.builder.extract_element(vector, ir.IntType(32)(0))
+
+    def largest(self) -> Any:
+        return self.fold(partial(self.pick, ">"))
+
+    def summed(self) -> Any:
+        return self.builder.fpext(self.fold(partial(self.compute, "fadd")), ir.DoubleType())
 
     def magnitude(self) -> Any:
         bits = self.builder.bitcast(self.values[0], self.integers)
@@ -269,6 +280,7 @@ _compile(_tag_of_largest, (_PackType,), types.int32, _Emitter.tag_of_largest)
 _compile(
     largest, (_PackType,), types.float64, lambda e: e.builder.fpext(e.largest(), ir.DoubleType())
 )
+_compile(summed, (_PackType,), types.float64, _Emitter.summed)
 for _other in (_PackType, types.Float):
     _compile(larger, (_PackType, _other), None, lambda e: e.pick(">", e.pack(0), e.pack(1)))
     _compile(operator.add, (_PackType, _other), None, _arithmetic("fadd"))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from marginfit.estimators.kernel_task import KernelTask
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.state import copy_with
 from marginfit.problem.certificate import Certificate
@@ -100,6 +101,8 @@ def fit_path(
 def walk(model: Any, task: Any, grid: Floats, *, quiet: bool = False) -> Iterator[tuple[int, Any]]:
     """Each position in the grid and its fitted model, from the strongest penalty on."""
     parameter, values = model._path_parameter, grid.tolist()
+    if isinstance(task, KernelTask):
+        task.is_for_path = len(grid) > 1
     order = strongest_first(parameter, grid)
     traced = model._trace(task, grid[order]) if hasattr(model, "_trace") else iter(())
     for index in order.tolist():

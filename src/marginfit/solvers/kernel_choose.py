@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,23 +26,37 @@ _MOST_COLUMNS, _MOST_FACTOR_ENTRIES = 3000, 25_000_000
 _NEWTON = "Newton on a Cholesky factor"
 
 
+class Guess(NamedTuple):
+    """Where a problem starts: a model that was fitted when C was ``growth`` times smaller."""
+
+    pull: Floats
+    intercept: float
+    coef: Floats | None
+    growth: float
+    scores: Floats | None = None
+
+
 def solve_kernel(
-    problem: KernelProblem, tol: float, effort: Effort, start: Floats | None, growth: float = 1.0
+    problem: KernelProblem, tol: float, effort: Effort, guess: Guess | None
 ) -> KernelSolution:
-    """``start`` is the pull of a problem whose costs were ``growth`` times smaller."""
     if problem.matrix.twins is None:
-        return _solve(problem, tol, effort, start, growth)
+        return _solve(problem, tol, effort, guess)
     merger = Merger.of(problem.matrix.twins[problem.rows], problem.loss)
     merged = replace(problem, rows=problem.rows[merger.kept], loss=merger.loss)
-    solution = _solve(merged, tol, effort, None if start is None else merger.gather(start), growth)
-    return replace(solution, pull=merger.share_out(solution.pull))
+    if guess is not None:
+        scores = None if guess.scores is None else guess.scores[merger.kept]
+        guess = guess._replace(pull=merger.gather(guess.pull), scores=scores)
+    solution = _solve(merged, tol, effort, guess)
+    assert solution.scores is not None
+    scores = solution.scores[merger.group]
+    return replace(solution, pull=merger.share_out(solution.pull), scores=scores)
 
 
 def _solve(
-    problem: KernelProblem, tol: float, effort: Effort, start: Floats | None, growth: float
+    problem: KernelProblem, tol: float, effort: Effort, guess: Guess | None
 ) -> KernelSolution:
     with np.errstate(all="ignore"):  # what overflows is not certified
-        smo = WorkingRows(problem, tol, effort, _starting_point(problem, start, growth))
+        smo = WorkingRows(problem, tol, effort, guess and _starting_point(problem, guess))
         n_rows, last_gap = len(problem.rows), math.inf
         factor, by_newton = None, None
         review = _FIRST_REVIEW + _FIRST_REVIEW_PER_ROW * n_rows
@@ -70,18 +85,17 @@ def _solve(
             review, last_gap = 2 * review, smo.least_gap
 
 
-def _starting_point(
-    problem: KernelProblem, start: Floats | None, growth: float
-) -> tuple[Floats, Floats] | None:
+def _starting_point(problem: KernelProblem, guess: Guess) -> tuple[Floats, Floats] | None:
     """The multiple of an old pull that has the best dual value, and its scores.
 
     Pulls on the box grow with C, while those of a hard margin stay as they are.
     """
-    if start is None:
-        return None
-    loss = problem.loss
-    pull = balance(loss, start * growth)
-    scores = problem.fast_scores(pull)
+    loss, growth = problem.loss, guess.growth
+    pull = balance(loss, guess.pull * growth)
+    if guess.scores is not None and np.allclose(pull, guess.pull * growth, rtol=1e-10, atol=0.0):
+        scores = guess.scores * growth
+    else:
+        scores = problem.fast_scores(pull)
     half_norm = float(pull @ scores) / 2.0
 
     def dual(share: float) -> float:

@@ -120,7 +120,7 @@ class WorkingRows:
     def _ask_judge(self, stretch: float, *, stuck: bool) -> KernelSolution | None:
         """The solution, if there is no more to be done. Otherwise every row is back in play."""
         active, matrix = self._active, self.problem.matrix
-        solution, scores = self.problem.judge_with_scores(
+        solution = self.problem.judge(
             stretch * active.whole_pull(), self.tol, self.name, active.intercept
         )
         gap = solution.certificate.relative_gap
@@ -135,7 +135,8 @@ class WorkingRows:
                 return solution
         self._goal, self._judged_gap = 0.7 * self._goal, min(gap, self._judged_gap)
         self._failures += 1
-        self._restart(solution.pull, scores, solution.intercept - self.problem.origin)
+        assert solution.scores is not None
+        self._restart(solution.pull, solution.scores, solution.intercept - self.problem.origin)
         return None
 
     def _improve(self, survey: Survey, gap: float) -> None:
