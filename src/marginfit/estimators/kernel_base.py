@@ -16,7 +16,6 @@ from marginfit.estimators import parameters
 from marginfit.estimators.kernel_inputs import call_kernel, check_rows, count_rows
 from marginfit.estimators.kernel_scores import expansion, tiles_for
 from marginfit.estimators.kernel_task import KernelTask, Part
-from marginfit.solvers.kernel_choose import Guess
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
@@ -26,6 +25,7 @@ from marginfit.problem.kernel_tiles import Gram
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.effort import Effort
+from marginfit.solvers.kernel_choose import Guess
 
 DEFAULT_MAX_ITER = 1000
 # A default path runs from a C at which all rows together hardly bend the model, to one at which
@@ -183,11 +183,16 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         elif len(self.support_) == 0:
             scores = np.zeros((count_rows(X), len(self.intercept_)))
         else:
-            dual_coef = to_dense(self.dual_coef_)
             with using_cores(parameters.check_n_jobs(self.n_jobs)):
-                batches = [expansion(*each, dual_coef, self.n_support_) for each in self._grams(X)]
-            scores = np.concatenate(batches)
+                return self._scores_from(self._grams(X))
         scores += self.intercept_
+        return scores
+
+    def _scores_from(self, grams: Iterable[tuple[Gram, int]]) -> Floats:
+        """From K[support vectors, batch] and the batch's length, for each batch of rows."""
+        dual_coef = to_dense(self.dual_coef_)
+        batches = [expansion(*each, dual_coef, self.n_support_) for each in grams]
+        scores: Floats = np.concatenate(batches) + self.intercept_
         return scores
 
     def _grams(self, X: Any) -> Iterable[tuple[Gram, int]]:

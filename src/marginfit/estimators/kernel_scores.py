@@ -17,7 +17,7 @@ _BATCH_ENTRIES = 2**22
 _TILE_ROWS = 256
 
 
-def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[Gram, int]]:
+def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[Tiles, int]]:
     """K[vectors, batch] and the batch's length, for each batch of X, dense or sparse."""
     frame = kernel.frame(vectors)
     sources = frame.place(vectors)

@@ -93,8 +93,10 @@ class KernelTask:
     ) -> list[KernelSolution]:
         """Several problems run side by side, on one store of kernel values if that fits."""
         if self.matrix is not None:
-            reused = len(parts) > 1 or self.is_for_path
-            self.matrix = self.matrix.kept_whole(self.memory, reused=reused)
+            if self.is_for_path and len(parts) == 1:
+                self.matrix = self.matrix.kept_for_path(self.memory)
+            else:
+                self.matrix = self.matrix.kept_whole(self.memory, reused=len(parts) > 1)
             if len(parts) == 1:
                 self.matrix = self.matrix.with_row_cache(parts[0].rows, self.memory)
 

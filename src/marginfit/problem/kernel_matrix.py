@@ -10,10 +10,11 @@ import numpy as np
 from marginfit.problem.definiteness import is_semidefinite
 from marginfit.problem.kernel_cache import READING_WORK, RowCache, Stored
 from marginfit.problem.kernel_tiles import Gram, Tiles, padded_to_packs
+from marginfit.problem.kernel_triangle import Triangle
 from marginfit.problem.kernels import Kernel
 from marginfit.problem.twins import find_twins
 from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices
-from marginfit.runtime.packs import whole_packs
+from marginfit.runtime.packs import MOST_LANES, whole_packs
 
 _ROUNDOFF_32 = 2.0**-24
 # float32 is left alone on fewer rows than this, and where it would keep too few digits of K.
@@ -40,6 +41,7 @@ class KernelMatrix:
     semidefinite: bool = True
     blur_is_relative: bool = False
     twins: Indices | None = None
+    triangle: Triangle | None = None
 
     @classmethod
     def computed(cls, kernel: Kernel, X: Any) -> KernelMatrix:
@@ -90,6 +92,16 @@ class KernelMatrix:
         rows = padded_to_packs(np.arange(n_rows))
         stored = Stored(tiles.block(rows, rows))
         return replace(self, fast=stored, exact=stored if tiles is self.exact else self.exact)
+
+    def kept_for_path(self, memory: float) -> KernelMatrix:
+        """For one problem at many values of C, with half of ``exact`` stored too if that fits."""
+        n_rows, side = len(self.diagonal), whole_packs(len(self.diagonal))
+        fits = 8 * side * (side + MOST_LANES) <= memory
+        is_dear = self.fast.work > 2.0 * READING_WORK and self.fast.dtype == np.float32
+        if not (fits and is_dear and isinstance(self.exact, Tiles)):
+            return self.kept_whole(memory, reused=True)
+        triangle = Triangle.of(self.exact, n_rows)
+        return replace(self, fast=Stored(triangle.rounded()), triangle=triangle)
 
     def with_row_cache(self, rows: Indices, memory: float) -> KernelMatrix:
         """For one problem on these rows, with recent rows of ``fast`` kept if that saves time."""

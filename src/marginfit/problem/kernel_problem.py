@@ -74,8 +74,11 @@ class KernelProblem:
 
         Those add exactly nothing to either bound, whatever their last digits are.
         """
-        matrix, loss, support = self.matrix, self.loss, np.flatnonzero(pull)
+        matrix, support = self.matrix, np.flatnonzero(pull)
         sources, weights = self.rows[support], pull[support]
+        if matrix.triangle is not None:
+            scores = matrix.triangle.times(sources, weights)[self.rows]
+            return scores, self._intercept(scores)
         scores, error = np.zeros(len(pull)), np.full(len(pull), np.inf)
         scores[support], idle = matrix.exact.apply(sources, weights, sources), pull == 0.0
         if matrix.fast.dtype != np.float64:
@@ -85,12 +88,15 @@ class KernelProblem:
         unsure = np.flatnonzero(idle & ~is_rough)
         while True:
             scores[unsure] = matrix.exact.apply(sources, weights, self.rows[unsure])
-            # The bound must be for the intercept returned, after it was moved and rounded.
-            intercept = (best_intercept(loss, scores) + self.origin) - self.origin
+            intercept = self._intercept(scores)
             unsure = np.flatnonzero(is_rough & ~(self._clearance(scores + intercept) > error))
             if len(unsure) == 0:
                 return scores, intercept
             is_rough[unsure] = False
+
+    def _intercept(self, scores: Floats) -> float:
+        """The bound must be for the intercept returned, after it was moved and rounded."""
+        return (best_intercept(self.loss, scores) + self.origin) - self.origin
 
     def _clearance(self, scores: Floats) -> Floats:
         """How far inside its interval each score lies."""

@@ -88,8 +88,12 @@ class Tiles:
         if mirroring_pays and self._is_symmetric(sources, targets):
             self._fill_symmetric(sources, out)
         else:
-            self._run(sources, targets, np.empty(0, self.dtype), np.empty(0), out)
+            self.write(sources, targets, out)
         return out[:, : len(targets)]
+
+    def write(self, sources: Indices, targets: Indices, out: Array) -> None:
+        """Put K[sources, targets] in a contiguous array whose rows are whole packs."""
+        self._run(sources, targets, np.empty(0, self.dtype), np.empty(0), out)
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
         sums, no_block = np.zeros(whole_packs(len(targets))), np.empty((0, 0), self.dtype)

@@ -18,7 +18,7 @@ from marginfit.estimators.kernel_scores import tiles_for
 from marginfit.estimators.kernel_task import KernelTask
 from marginfit.estimators.state import copy_with
 from marginfit.problem.kernel_cache import READING_WORK, Stored
-from marginfit.problem.kernel_tiles import Gram
+from marginfit.problem.kernel_tiles import Gram, Tiles, padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices
 
 
@@ -32,23 +32,26 @@ def stand_ins(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
         return lambda fit: fit
     tiles = tiles_for(task.kernel, task.X, check_rows(model, X, reset=False))
     batches = [_KnownValues(gram, count_rows(task.X), length) for gram, length in tiles]
-    return lambda fit: copy_with(fit, _grams=lambda _: [each.of(fit.support_) for each in batches])
+    return lambda fit: copy_with(
+        fit, _scores=lambda _: fit._scores_from(each.of(fit.support_) for each in batches)
+    )
 
 
 class _KnownValues:
     """K[training rows, held-out rows]. A row is computed when it first becomes a support vector."""
 
-    def __init__(self, tiles: Gram, n_sources: int, n_targets: int) -> None:
-        self._tiles, self._targets = tiles, np.arange(n_targets)
-        self._stored = Stored(np.empty((n_sources, n_targets)))
+    def __init__(self, tiles: Tiles, n_sources: int, n_targets: int) -> None:
+        self._tiles, self._n_targets = tiles, n_targets
+        self._targets = padded_to_packs(np.arange(n_targets))
+        self._stored = Stored(np.empty((n_sources, len(self._targets))))
         self._places, self._count = np.full(n_sources, -1), 0
 
     def of(self, support: Array) -> tuple[Gram, int]:
         new = support[self._places[support] < 0].astype(np.intp)
         start, self._count = self._count, self._count + len(new)
-        self._stored.matrix[start : self._count] = self._tiles.block(new, self._targets)
+        self._tiles.write(new, self._targets, self._stored.matrix[start : self._count])
         self._places[new] = np.arange(start, self._count)
-        return _SomeRows(self._stored, self._places[support]), len(self._targets)
+        return _SomeRows(self._stored, self._places[support]), self._n_targets
 
 
 @dataclass(frozen=True, slots=True)

@@ -85,8 +85,10 @@ class ActiveRows:
         )  # fmt: skip
         return Survey(value - dual_terms, violation, n_free, to_rise, to_fall)
 
-    def improve(self, chosen: Indices, violation: float, reduction: float) -> Indices:
-        """Run SMO on the chosen rows and update all active scores. Returns the rows that moved."""
+    def improve(
+        self, chosen: Indices, violation: float, reduction: float
+    ) -> tuple[Indices, Floats]:
+        """Run SMO on the chosen rows and update all active scores. Returns who moved, and how."""
         block, loss, before = self._block(self.rows[chosen]), self.loss, self.pull[chosen]
         steps, gain, self.intercept = optimise_pairs(
             block, chosen, loss.lower, loss.upper, loss.cost, loss.p,
@@ -100,7 +102,7 @@ class ActiveRows:
         self.dual += gain
         self.tally.steps += steps
         self.tally.work += steps * len(block) * _STEP_WORK
-        return moved
+        return moved, change
 
     def admit(self, positions: Indices) -> None:
         """Add rows that have never been followed, after the active ones."""

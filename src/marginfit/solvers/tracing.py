@@ -49,7 +49,7 @@ def trace(problem: LinearProblem, strengths: Floats, tol: float) -> Iterator[Sol
     assert isinstance(loss, PowerLoss)
     roots, weights, width = np.sqrt(2.0 * loss.cost), problem.zero_weights(), design.n_columns
     columns = design.local.scaled_columns(np.arange(design.n_features), roots)
-    columns = columns.with_full(roots) if design.intercept else columns
+    values, positions, starts = columns.with_full(roots) if design.intercept else columns
     norms = np.sqrt(design.gram_diagonal(roots**2))
     terms = norms, roots * loss.lower, penalty.l1, penalty.l2, penalty.positive
     size = min(_MOST_MEMBERS, width)
@@ -64,7 +64,7 @@ def trace(problem: LinearProblem, strengths: Floats, tol: float) -> Iterator[Sol
         if np.count_nonzero(is_member) > size:
             return
         state = weights, is_member, np.zeros((2, width))
-        done = _trace(*columns, *terms, strengths[:batch], path, *state, *space)
+        done = _trace(values, positions, starts, *terms, strengths[:batch], path, *state, *space)
         with np.errstate(all="ignore"):  # what overflows is not confirmed
             solutions = (
                 judge_path(problem, strengths[:done], path[:done], tol, _NAME) if done else []

@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from marginfit.problem.kernel_cache import Stored
 from marginfit.problem.kernel_problem import KernelProblem, KernelSolution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import checkpoint
@@ -20,12 +22,19 @@ from marginfit.solvers.effort import Effort
 from marginfit.solvers.opening import open_up
 from marginfit.solvers.row_choice import most_urgent
 
-_SMALLEST_SET, _LARGEST_SET, _SET_PER_FREE_ROW = 256, 1024, 1.5
+
+class _Rounds(NamedTuple):
+    set_per_free_row: float
+    anchor_share: float
+    reduction: float  # of a set's violation by SMO, at p = 1
+
+
+# A round costs less on a matrix that is stored, and so may do less.
+_IF_COMPUTED, _IF_STORED = _Rounds(1.5, 0.5, 0.01), _Rounds(1.25, 0.3, 0.05)
+_CURVED_REDUCTION = 0.2  # at p > 1, where more rows are free
+_SMALLEST_SET, _LARGEST_SET = 256, 1024
 # Active rows that are at most this many sets are all taken at once.
 _WHOLE_SET = 1.5
-_ANCHOR_SHARE = 0.5
-# The factor by which SMO reduces a set's violation: at p = 1, and where more rows are free.
-_REDUCTION, _CURVED_REDUCTION = 0.01, 0.2
 # On fewer rows an opening pass does not pay.
 _MANY_ROWS = 3000
 # A row is settled if its score would have to move by this share of the violation to matter.
@@ -50,7 +59,10 @@ class WorkingRows:
         self._goal, self._judged_gap = 0.9 * tol, math.inf
         self._rounds = self._rounds_left = self._failures = 0
         zeros = np.zeros(len(problem.rows))
-        if start is None and len(zeros) >= _MANY_ROWS and self._may_go_on():
+        is_stored = isinstance(problem.matrix.fast, Stored)
+        self._plan = _IF_STORED if is_stored else _IF_COMPUTED
+        pays_to_open = len(zeros) >= _MANY_ROWS and not is_stored
+        if start is None and pays_to_open and self._may_go_on():
             self._active = ActiveRows(problem, zeros, self.tally)
             open_up(self._active)
             self._forget()
@@ -140,25 +152,26 @@ class WorkingRows:
         return None
 
     def _improve(self, survey: Survey, gap: float) -> None:
-        active = self._active
-        size = int(min(max(_SET_PER_FREE_ROW * survey.n_free, _SMALLEST_SET), _LARGEST_SET))
+        active, plan = self._active, self._plan
+        size = int(min(max(plan.set_per_free_row * survey.n_free, _SMALLEST_SET), _LARGEST_SET))
         if len(active.pull) <= _WHOLE_SET * size:
             chosen = np.arange(len(active.pull))
             reduction = min(max(0.3 * self._goal / gap, 1e-3), 0.3)
         else:
             chosen = most_urgent(survey.to_rise, survey.to_fall, self._anchors, size, self._rounds)
-            reduction = _REDUCTION if active.loss.p == 1.0 else _CURVED_REDUCTION
-        moved = active.improve(chosen, survey.violation, reduction)
+            reduction = plan.reduction if active.loss.p == 1.0 else _CURVED_REDUCTION
+        moved, change = active.improve(chosen, survey.violation, reduction)
         self._rounds, self._rounds_left = self._rounds + 1, self._rounds_left - 1
         self._idle_rounds += 1 if len(moved) else _PATIENCE // 4
-        self._choose_anchors(moved[active.is_free(moved)], int(_ANCHOR_SHARE * size))
+        self._choose_anchors(moved, change, int(plan.anchor_share * size))
         self._set_aside_settled(survey, chosen)
         self._last_violation = survey.violation
 
-    def _choose_anchors(self, free: Indices, most: int) -> None:
-        """The rows that moved and are still free; the newcomers first, if there are too many."""
+    def _choose_anchors(self, moved: Indices, change: Floats, most: int) -> None:
+        """The rows that moved and are still free; those that moved most, if there are too many."""
+        free = moved[is_free := self._active.is_free(moved)]
         if len(free) > most:
-            free = free[np.argsort(self._anchors[free], kind="stable")[:most]]
+            free = free[np.argpartition(-np.abs(change[is_free]), most)[:most]]
         self._anchors.fill(False)
         self._anchors[free] = True
 
