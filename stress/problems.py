@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics.pairwise import rbf_kernel
@@ -22,6 +23,8 @@ STORAGES = {
     "csr": sp.csr_array,
     "csc": sp.csc_array,
 }
+# Dask blocks, held in memory or made again at each pass.
+BLOCKS = {"dask": np.asarray, "dask-csr": sp.csr_array, "dask-reread": np.asarray}
 
 
 @dataclass
@@ -46,6 +49,11 @@ class Problem:
         """X as the estimator is to receive it."""
         if self.params.get("kernel") == "precomputed":
             return rbf_kernel(self.X - self.X.mean(axis=0), gamma=self.params["gamma"])
+        if self.storage in BLOCKS:
+            n_rows, store = len(self.X), BLOCKS[self.storage]
+            heights = 1, n_rows // 5, 0, n_rows // 3, 1, n_rows - n_rows // 5 - n_rows // 3 - 2
+            blocks = da.from_array(self.X, (heights, -1))
+            return blocks.map_blocks(store, meta=store(self.X[:0]))
         return STORAGES[self.storage](self.X)
 
     def __str__(self):
@@ -56,7 +64,7 @@ class Problem:
 
 
 def draw(seed):
-    rng = np.random.default_rng(seed)
+    rng, route = np.random.default_rng(seed), np.random.default_rng([seed, 1])
     traits = []
 
     def has(trait, chance):
@@ -67,6 +75,9 @@ def draw(seed):
     n, d = int(rng.integers(6, 120)), int(rng.integers(1, 16))
     if has("wide", 0.15):
         n, d = int(rng.integers(6, 30)), int(rng.integers(100, 400))
+    if route.random() < 0.02:  # large enough for float32 kernel values, or for sampled rows
+        traits.append("large")
+        n, d = int(route.integers(520, 700) * (1 if model in ("SVC", "SVR") else 6)), d % 20 + 32
     X = _columns(rng, has, n, d)
     problem = Problem(model, str(rng.choice(list(STORAGES))), X, np.empty(n), np.ones(n))
     problem.y = _target(rng, has, X, problem.is_classifier)
@@ -76,6 +87,10 @@ def draw(seed):
     if problem.storage == "float32":
         X[:] = X.astype(np.float32)
     problem.params, problem.traits = _parameters(rng, problem), traits
+    if not problem.is_kernel and route.random() < 0.1:
+        problem.storage = str(route.choice(list(BLOCKS)))
+    if route.random() < (0.5 if model == "ElasticNet" or "large" in traits else 0.1):
+        traits.append("path")
     return problem
 
 

@@ -5,7 +5,9 @@ import faulthandler
 import sys
 import warnings
 from collections import Counter
+from unittest import mock
 
+import dask
 from sklearn.exceptions import ConvergenceWarning
 
 import marginfit
@@ -16,13 +18,30 @@ HANG_SECONDS = 120
 LEAST_CONVERGED = 0.995
 
 
+def fit(problem):
+    """The model fitted alone, or as the end of a path that comes from stronger penalties."""
+    model = getattr(marginfit, problem.model)(**problem.params)
+    X, y, weights = problem.stored(), problem.y, problem.weights
+    memory = 0 if problem.storage == "dask-reread" else 2**30
+    with (
+        dask.config.set(scheduler="synchronous"),
+        mock.patch("marginfit.estimators.dask_inputs.memory_for_blocks", return_value=memory),
+    ):
+        if "path" not in problem.traits:
+            fitted = model.fit(X, y, sample_weight=weights)
+            return fitted, fitted.certificate_.converged
+        name, steps = ("C", [0.01, 0.3, 1]) if "C" in problem.params else ("alpha", [100, 3, 1])
+        grid = [step * problem.params[name] for step in steps]
+        path = marginfit.fit_path(model, X, y, grid=grid, sample_weight=weights)
+    return path.estimator(-1), all(each.converged for each in path.certificates)
+
+
 def verdict(problem):
     """ "converged", "warned" or the name of a fault, and the evidence."""
-    model = getattr(marginfit, problem.model)(**problem.params)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            model.fit(problem.stored(), problem.y, sample_weight=problem.weights)
+            model, converged = fit(problem)
         except Exception as error:
             return "CRASH", repr(error)
     certificate, kinds = model.certificate_, {warning.category for warning in caught}
@@ -32,9 +51,9 @@ def verdict(problem):
     is_within_tol = ours - certificate.dual <= 1.1 * model.tol * ours or is_perfect
     if certificate.dual > best * (1 + 1e-8) or (certificate.converged and not is_within_tol):
         return "FALSE CERTIFICATE", evidence
-    if kinds != (set() if certificate.converged else {ConvergenceWarning}):
+    if kinds != (set() if converged else {ConvergenceWarning}):
         return "WRONG WARNINGS", f"{[str(warning.message) for warning in caught]} {evidence}"
-    return "converged" if certificate.converged else "warned", evidence
+    return "converged" if converged else "warned", evidence
 
 
 def main():

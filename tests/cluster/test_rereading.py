@@ -1,7 +1,9 @@
 """An X that is too large to hold is made again, block by block, at each pass."""
 
+import dask.array as da
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from fixtures.blocks import (
     EVERY_ESTIMATOR,
     THREE,
@@ -139,3 +141,21 @@ def test_a_path_with_unpenalised_columns_has_the_grid_of_one_in_memory(tall, mem
     path = mf.fit_path(model, dense(X, (100,) * N_BLOCKS), y, grid=2)
     assert path.grid == pytest.approx(mf.fit_path(model, X, y, grid=2).grid, rel=1e-4)
     assert_same_optimum(path.estimator(1), X, y)
+
+
+@pytest.mark.parametrize(
+    "model", [mf.LinearSVR(), mf.LinearSVC(p=1, C=30), mf.LinearSVC(p=1, penalty="l1")], ids=named
+)
+def test_a_fit_of_many_steps_reaches_the_optimum(model, tall, memory_for):
+    X, y = (part[:600] for part in tall)
+    memory_for(0)
+    assert_same_optimum(clone(model).fit(dense(X, (200,) * 3), y), X, y)
+
+
+def test_sparse_blocks_after_a_dense_one_keep_their_zeros(tall, memory_for):
+    X, y = tall[0][:900].copy(), tall[1][:900]
+    X[300::2, 1] = 0.0
+    later = dense(X[300:], (300, 300)).map_blocks(sp.csr_array, meta=X[:0])
+    memory_for(0)
+    model = mf.Ridge().fit(da.concatenate([dense(X[:300], (300,)), later]), y)
+    assert_same_optimum(model, X, y)

@@ -7,7 +7,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel, sigmoid_kernel
 
-from marginfit import SVC, SVR, LinearSVC
+from marginfit import SVC, SVR, LinearSVC, fit_path
 from marginfit.problem.definiteness import is_semidefinite
 from marginfit.problem.kernel_cache import Stored
 from marginfit.problem.kernel_matrix import KernelMatrix
@@ -56,6 +56,17 @@ def test_the_judge_is_not_misled_by_any_pull_or_hint(curved, reference, seed):
         truth.primal(solution.pull, solution.intercept), 1e-13
     )
     assert certificate.dual <= max(truth.dual(solution.pull), 0.0)
+
+
+@pytest.mark.parametrize("p", [1.0, 1.5])
+@pytest.mark.parametrize("cache_size", [200, 25, 1])
+def test_a_path_is_certified_whatever_it_can_store(curved, reference, cache_size, p):
+    X, _, y = curved(2100, 40)
+    X[:200], y[:150] = X[200:400], y[200:350]
+    model = SVC(gamma=0.02, p=p, cache_size=cache_size)
+    path, gram = fit_path(model, X, y, grid=[0.1, 1.0, 30.0]), rbf_kernel(X, gamma=0.02)
+    for index, C in enumerate(path.grid):
+        reference(gram, y, C, p).confirm_model(path.estimator(index))
 
 
 @pytest.mark.parametrize("p", [1, 1.5])

@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from marginfit.problem.kernel_cache import RowCache, Stored
 from marginfit.problem.kernel_matrix import KernelMatrix
+from marginfit.problem.kernel_triangle import Triangle
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.threads import using_cores
 
@@ -43,6 +44,21 @@ def test_blocks_and_sums_match_and_float32_keeps_its_bound(name, storage):
     assert matrix.fast.dtype == np.float32
     assert (np.abs(rough - weights @ block) <= bound).all()
     assert np.median(bound) < 1e-3 * np.median(np.abs(weights) @ np.abs(block))
+
+
+@pytest.mark.parametrize("storage", ["narrow", "wide", "sparse"])
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "poly"])
+def test_products_that_use_symmetry_match(name, storage):
+    matrix, gram = build(name, storage)
+    weights = np.random.default_rng(1).normal(size=len(TARGETS))
+    expected = weights @ gram[TARGETS]
+    with using_cores(2):
+        assert_allclose(
+            matrix.exact.apply(TARGETS, weights, TARGETS), expected[TARGETS], 1e-9, 1e-11
+        )
+        triangle = Triangle.of(matrix.exact, N_ROWS)
+        assert_allclose(triangle.times(TARGETS, weights)[:N_ROWS], expected, 1e-9, 1e-11)
+        assert_allclose(triangle.rounded()[:N_ROWS, :N_ROWS], gram, 6e-8, 1e-13)
 
 
 @pytest.mark.parametrize("spread", [1e-3, 10.0, 300.0])

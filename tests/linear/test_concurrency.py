@@ -128,3 +128,19 @@ def test_no_writable_cache_folder(tmp_path):
         NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"),
         NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
     )
+
+
+def test_a_thread_can_still_share_out_work_after_the_main_one_has_ended():
+    script = """
+import threading
+from marginfit.runtime.threads import side_by_side, using_cores
+def work():
+    threading.main_thread().join()
+    with using_cores(2):
+        print(side_by_side(abs, [-1, -2, -3]))
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert done.stdout == "[1, 2, 3]\n"

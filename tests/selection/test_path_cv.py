@@ -167,6 +167,7 @@ def test_fits_that_stop_short_warn_once(kind, make_data):
 @pytest.fixture
 def always_threads(monkeypatch):
     monkeypatch.setattr("marginfit.selection.parallel._WORTH_THREADS", 0)
+    monkeypatch.setattr("marginfit.selection.parallel._WORTH_THREADS_IF_TRACED", 0)
 
 
 @pytest.mark.usefixtures("always_threads")
@@ -231,3 +232,12 @@ def test_it_nests_inside_cross_validation(make_data):
 def test_bad_options_name_the_cure(options, message, make_data):
     with pytest.raises(ValueError, match=message):
         PathCV(Lasso(), **options).fit(*make_data("number"))
+
+
+def test_rows_of_no_weight_have_no_bearing_on_held_out_kernel_scores(make_data):
+    X, y = make_data("number")
+    weights, folds = 1.0 * (np.arange(60) > 0), [(np.arange(40), np.arange(40, 60))]
+    search = PathCV(SVR(gamma=0.1), grid=[1.0, 3.0], cv=folds)
+    expected = search.fit(X, y, weights).cv_results_["mean_test_score"]
+    X[0] = 1e30
+    assert search.fit(X, y, weights).cv_results_["mean_test_score"] == pytest.approx(expected)

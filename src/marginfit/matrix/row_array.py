@@ -51,8 +51,6 @@ class RowArray(NDArrayOperatorsMixin):
         self._depth: int = (
             1 + max((a._depth for a in _row_arrays(call[1])), default=0) if call else 0
         )
-        if self._depth > _MAX_DEPTH:
-            self.keep()
 
     def keep(self) -> RowArray:
         """Have the workers compute the blocks and hold on to them."""
@@ -244,7 +242,7 @@ def apply(
     if (expression := _expressions.get(name)) is None:
         expression = _expressions[name] = RowArray(last.lengths, shape, call=(function, operands))
         expression.name = name
-    return expression
+    return expression.keep() if expression._depth > _MAX_DEPTH else expression
 
 
 def total(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -15,7 +15,7 @@ from marginfit.matrix.dense import Dense
 from marginfit.matrix.row_array import RowArray, apply, total
 from marginfit.matrix.sparse import Sparse
 from marginfit.matrix.storage import Storage
-from marginfit.matrix.survey import Survey, common_offsets
+from marginfit.matrix.survey import Survey, common_offsets, full_columns
 from marginfit.matrix.triangle import upper_triangle
 from marginfit.runtime.arrays import Floats, Indices
 
@@ -114,7 +114,12 @@ class RowBlocks:
 
 
 def _storage(block: Any, offsets: Floats) -> Storage:
-    return Sparse.less(Compressed(block), offsets) if sp.issparse(block) else Dense(block, offsets)
+    if not sp.issparse(block):
+        return Dense(block, offsets)
+    # Offsets that were taken from a dense first block may fall on this one's gaps.
+    if offsets.any() and offsets[~full_columns(block)].any():
+        return Dense(block.toarray(), offsets)
+    return Sparse.less(Compressed(block), offsets)
 
 
 def _call(storage: Storage, method: str, options: dict[str, bool], vector: Floats) -> Any:

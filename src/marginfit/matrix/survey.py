@@ -32,12 +32,7 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, block: Any, storage: Storage) -> Survey:
-        n_rows, n_columns = storage.shape
-        full = (
-            np.bincount(block.indices, minlength=n_columns) == n_rows
-            if sp.issparse(block)
-            else None
-        )
+        n_rows, full = storage.shape[0], full_columns(block) if sp.issparse(block) else None
         sums = storage.rmatvec(np.ones(n_rows))
         work = storage.n_entries, storage.gram_work
         size = block.data.nbytes + block.indices.nbytes if sp.issparse(block) else block.nbytes
@@ -56,6 +51,12 @@ class Survey(NamedTuple):
                 "persist it."
             )
         return block
+
+
+def full_columns(block: Any) -> Mask:
+    """Those of a canonical CSR matrix that have no gaps."""
+    is_full: Mask = np.bincount(block.indices, minlength=block.shape[1]) == block.shape[0]
+    return is_full
 
 
 def common_offsets(surveys: Sequence[Survey]) -> Floats:

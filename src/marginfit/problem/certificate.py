@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 _ROUNDING_EXCESS = 1e-9
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Certificate:
     """Proof of how near a fitted model is to the optimum: ``dual ≤ optimum ≤ primal``.
 
@@ -43,12 +43,14 @@ def certify(primal: float, dual: float, tol: float, solver: str, floor: float = 
     """Judge two bounds. An objective at or under ``floor`` is a perfect fit but for rounding."""
     primal = float(primal)
     if primal <= floor and math.isfinite(primal):
-        return Certificate(primal, 0.0, 0.0, True, solver)
+        return Certificate(primal=primal, dual=0.0, relative_gap=0.0, converged=True, solver=solver)
     # No objective is negative, so 0 is always a bound. One above the primal value is unsound.
     sound = 0.0 <= dual <= primal * (1.0 + _ROUNDING_EXCESS) and math.isfinite(dual)
     dual = min(float(dual), primal) if sound else 0.0
     gap = (primal - dual) / primal if 0.0 < primal < math.inf else math.inf
-    return Certificate(primal, dual, gap, bool(gap <= tol), solver)
+    return Certificate(
+        primal=primal, dual=dual, relative_gap=gap, converged=bool(gap <= tol), solver=solver
+    )
 
 
 def combine(parts: Sequence[Certificate]) -> Certificate:

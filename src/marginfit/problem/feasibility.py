@@ -14,8 +14,12 @@ _MAX_PROJECTED_WEIGHTS = 1500
 
 
 def rounding_of_sums(pull: Floats) -> float:
-    """How far rounding can move xⱼ·β, for a column of unit norm."""
-    return (4.0 + math.sqrt(len(pull)) / 8.0) * EPSILON * math.sqrt(np.vdot(pull, pull))
+    """How far rounding can move xⱼ·β, for a column of unit norm.
+
+    Where its square overflows nothing is allowed, for infinity would excuse every constraint.
+    """
+    norm = math.sqrt(np.vdot(pull, pull))
+    return (4.0 + math.sqrt(len(pull)) / 8.0) * EPSILON * norm if norm < math.inf else 0.0
 
 
 def balance(loss: Loss, pull: Floats) -> Floats:

@@ -36,7 +36,8 @@ def judge_path(
     residuals, sizes = loss.lower - scores.T, np.abs(path[:, used])
     charges = sizes @ penalty.l1[used] + sizes**2 @ penalty.l2[used] / 2.0
     primals = residuals**2 @ loss.cost + strengths * charges
-    if problem.may_hide(largest, primals.min(), TRACE_OF_TOL * tol * primals.min()):
+    least = float(primals.min())
+    if not least > 0.0 or problem.may_hide(largest, least, TRACE_OF_TOL * tol * least):
         return [None] * len(path)
     pulls = 2.0 * loss.cost * residuals
     for _ in range(2 * design.intercept):  # the second round takes off the first one's rounding

@@ -11,6 +11,8 @@ from scipy.special import erfcx
 
 from marginfit.runtime.arrays import Floats
 
+_SMALLEST_SCALE = 1e-154
+
 
 @dataclass(frozen=True, eq=False)
 class _Scaled:
@@ -25,6 +27,11 @@ class _Scaled:
             raise ValueError(
                 f"scale={self.scale!r} is not a number above 0, or one for each column. "
                 "Give the size that you expect of a weight, or np.inf to leave a column free."
+            )
+        if scale.min() < _SMALLEST_SCALE:
+            raise ValueError(
+                f"scale={self.scale!r} is too small to square in float64. Rescale the column, or "
+                "drop it if its weight is to be zero."
             )
         scale.flags.writeable = False
         object.__setattr__(self, "scale", scale if scale.ndim else float(scale))

@@ -66,7 +66,7 @@ class Referee:
         design = self.problem.design
         reach = (np.abs(self.weights).T * design.norms).T
         dust = (self.problem.penalty.l1 > 0.0) & (reach > 0.0)
-        dust &= reach < _DUST * np.linalg.norm(self.scores)
+        dust &= reach < _DUST * math.sqrt(np.vdot(self.scores, self.scores))
         if dust.any() and self.converged:
             before = self.weights, self.scores, self.primal
             self.primal = math.inf

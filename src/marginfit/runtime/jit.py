@@ -1,4 +1,4 @@
-"""The two ways in which marginfit compiles a function with Numba."""
+"""The ways in which marginfit compiles a function with Numba."""
 
 import zlib
 from collections.abc import Callable

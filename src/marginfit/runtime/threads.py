@@ -135,10 +135,16 @@ def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
             for index in waiting:
                 checkpoint()
                 results[index] = task(items[index])
+        except BaseException:
+            cancelled.set()
+            raise
         finally:
             _this_thread.cores, _this_thread.cancelled = before
 
-    others = [_pool().submit(work) for _ in range(lanes - 1)]
+    others = []
+    with suppress(RuntimeError):  # no thread can start once the main one has ended
+        for _ in range(lanes - 1):
+            others.append(_pool().submit(work))
     try:
         with suppress(CancelledError):  # another lane has failed, and its error is the one to show
             work()

@@ -30,10 +30,12 @@ def stand_ins(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
     is_computed = task.kernel.name not in ("linear", "precomputed", "callable")
     if not is_computed or 8 * count_rows(task.X) * count_rows(X) > task.memory:
         return lambda fit: fit
-    tiles = tiles_for(task.kernel, task.X, check_rows(model, X, reset=False))
-    batches = [_KnownValues(gram, count_rows(task.X), length) for gram, length in tiles]
+    tiles = tiles_for(task.kernel, task.X[task.kept], check_rows(model, X, reset=False))
+    batches = [_KnownValues(gram, len(task.kept), length) for gram, length in tiles]
+    places = np.zeros(count_rows(task.X), np.intp)
+    places[task.kept] = np.arange(len(task.kept))
     return lambda fit: copy_with(
-        fit, _scores=lambda _: fit._scores_from(each.of(fit.support_) for each in batches)
+        fit, _scores=lambda _: fit._scores_from(each.of(places[fit.support_]) for each in batches)
     )
 
 

@@ -54,7 +54,7 @@ class InteriorPoint:
         while self._effort.allows_step():
             if (probe := self._direction(0.0)) is None:
                 break
-            centring = (self._complementarity(min(probe[2], 1.0)) / gap) ** 3
+            centring = np.divide(self._complementarity(min(probe[2], 1.0)), gap) ** 3
             if (found := self._direction(centring * gap / n_pairs)) is None:
                 break
             direction, change, longest = found
@@ -65,14 +65,14 @@ class InteriorPoint:
                 block.advance(length)
             gap = self._complementarity(0.0)
             objective = self._problem.objective(self._weights, self._scores)
-            if not 0.0 < gap < np.inf:
+            if not (0.0 < gap < np.inf and objective > 0.0):
                 break
             self._effort.show(gap / objective)
             if gap <= 3.0 * max(referee.tol, 1e-9) * objective:
                 self._offer(objective)
                 if referee.converged:
                     return
-                watchdog.note(certified=1.0 - referee.dual / referee.primal)
+                watchdog.note(certified=1.0 - np.divide(referee.dual, referee.primal))
             watchdog.note(gap=max(gap, 1e-13 * objective))
             if watchdog.has_stalled(hopeless=gap <= 1e-13 * objective):
                 break
@@ -115,6 +115,6 @@ class InteriorPoint:
         pull = np.sum([block.pull for block in self._on_rows], axis=0)
         force = np.where(penalty.l1 > 0.0, penalty.l1, norms * np.linalg.norm(pull))
         spare = np.where(penalty.positive, held, penalty.l1 - np.abs(held))
-        weights[np.abs(weights) * force / objective < spare / force] = 0.0
+        weights[np.abs(weights) * force < objective * spare / force] = 0.0
         self._referee.offer_weights(weights)
         self._referee.offer_pull(pull, weights)

@@ -65,7 +65,7 @@ class Newton:
                     return
                 unoffered, gap = 0, objective - referee.dual
                 watchdog.note(gap=gap)
-            effort.show(gap / objective if gap < objective else 1.0)
+            effort.show(gap / objective if max(gap, 0.0) < objective else 1.0)
             if self._problem.has_no_minimum(self._weights, self._scores):
                 break
             if self._multipliers is not None:

@@ -50,11 +50,10 @@ def trace(problem: LinearProblem, strengths: Floats, tol: float) -> Iterator[Sol
     roots, weights, width = np.sqrt(2.0 * loss.cost), problem.zero_weights(), design.n_columns
     columns = design.local.scaled_columns(np.arange(design.n_features), roots)
     values, positions, starts = columns.with_full(roots) if design.intercept else columns
-    norms = np.sqrt(design.gram_diagonal(roots**2))
-    terms = norms, roots * loss.lower, penalty.l1, penalty.l2, penalty.positive
+    norms, targets = np.sqrt(design.gram_diagonal(roots**2)), roots * loss.lower
     size = min(_MOST_MEMBERS, width)
-    by_member = np.empty((3, size, size)), np.empty((6, size)), np.empty(size, bool)
-    space = *by_member, np.empty((3, design.n_rows)), np.empty((3, width), np.intp)
+    squares, lines, bounded = np.empty((3, size, size)), np.empty((6, size)), np.empty(size, bool)
+    by_row, lists = np.empty((3, design.n_rows)), np.empty((3, width), np.intp)
     batch = min(max(_ENTRIES_PER_BATCH // max(design.n_rows, width), 1), _POINTS_PER_BATCH)
     while len(strengths):
         checkpoint()
@@ -63,8 +62,11 @@ def trace(problem: LinearProblem, strengths: Floats, tol: float) -> Iterator[Sol
         is_member = (weights != 0.0) | ((penalty.l1 == 0.0) & ~penalty.positive)
         if np.count_nonzero(is_member) > size:
             return
-        state = weights, is_member, np.zeros((2, width))
-        done = _trace(values, positions, starts, *terms, strengths[:batch], path, *state, *space)
+        done = _trace(
+            values, positions, starts, norms, targets, penalty.l1, penalty.l2, penalty.positive,
+            strengths[:batch], path, weights, is_member, np.zeros((2, width)),
+            squares, lines, bounded, by_row, lists,
+        )  # fmt: skip
         with np.errstate(all="ignore"):  # what overflows is not confirmed
             solutions = (
                 judge_path(problem, strengths[:done], path[:done], tol, _NAME) if done else []
