@@ -14,6 +14,7 @@ from .io.model_file import load as load
 from .io.model_file import save as save
 from .problem.certificate import Certificate as Certificate
 from .problem.prior import Gaussian as Gaussian
+from .problem.prior import GaussianLaplace as GaussianLaplace
 from .problem.prior import Laplace as Laplace
 from .selection.elastic_net_cv import ElasticNetCV as ElasticNetCV
 from .selection.elastic_net_cv import LassoCV as LassoCV

@@ -106,7 +106,8 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group(
         "model",
-        "A number fixes a setting, a list such as 1,1.5,2 is tuned, and so is one left out.",
+        "A number fixes a setting, a list such as 1,1.5,2 is tuned (but for --noise-std), and so "
+        "is one left out.",
     ).add_argument
     add(
         "--model",

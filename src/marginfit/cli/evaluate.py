@@ -21,8 +21,8 @@ def run(options: Namespace) -> None:
         y, predicted, weights = np.hstack([_judge(model, rows, options.target) for rows in batches])
     if not weights.any():
         raise ValueError(f"{options.file} has no row with an answer to score. Use 'predict' on it.")
-    guess = trivial_guess(model.target, y, weights) if model.baseline is None else model.baseline
-    result = compare(model.target, y, predicted, guess, weights)
+    guess = trivial_guess(model._target, y, weights) if model._baseline is None else model._baseline
+    result = compare(model._target, y, predicted, guess, weights)
     if options.json:
         console.show_json(result | {"warnings": options.warnings})
     else:
@@ -31,25 +31,25 @@ def run(options: Namespace) -> None:
 
 def _judge(model: TableModel, rows: Rows, typed: str | None) -> Floats:
     """The answers, predictions and weights of the rows that have an answer."""
-    name = rows.names.choose(typed) if typed else model.target.name
+    name = rows.names.choose(typed) if typed else model._target.name
     if not name:
         raise ValueError("This model does not know its target's name. Give it with --target.")
-    y = replace(model.target, name=name).read(rows)
+    y = replace(model._target, name=name).read(rows)
     known = ~np.isnan(y)
     if not known.all():
         warn(f"Rows with no answer are left out; the first has {rows.point_at(name, ~known)}.", "y")
-    if model.target.labels and (unknown := y == UNKNOWN_CLASS).any():
+    if model._target.labels and (unknown := y == UNKNOWN_CLASS).any():
         warn(
             f"Labels that the model does not know count as errors; the first is "
             f"{rows.point_at(name, unknown)}.",
             "unknown label",
         )
-    predicted = model.answers(model.encode(rows))
+    predicted = model._answers(model._encode(rows))
     if predicted.size != len(y):
         raise ValueError("This model predicts several targets. Score it in Python.")
     weights = np.ones(known.sum())
-    if model.weight and model.weight in rows.names:
-        weights = read_weights(rows.only(known), model.weight, model.target.spelling)
-    elif model.weight:
-        warn(f"{rows.owner} has no weights, {quote(model.weight)}, so its rows count equally.")
+    if model._weight and model._weight in rows.names:
+        weights = read_weights(rows.only(known), model._weight, model._target.spelling)
+    elif model._weight:
+        warn(f"{rows.owner} has no weights, {quote(model._weight)}, so its rows count equally.")
     return np.vstack([y[known], predicted.ravel()[known], weights])

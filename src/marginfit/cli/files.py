@@ -33,6 +33,8 @@ def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:
     taken = [Path(path).resolve() for path in inputs if path != STANDARD_INPUT]
     for name in filter(None, outputs):
         path = Path(name).resolve()
+        if name == "-":
+            raise ValueError("Only predictions can go to standard output. Name a file to write.")
         if path.is_dir():
             raise ValueError(f"{name} is a folder. Name a file to write.")
         if os.path.exists(name) and not os.path.isfile(name):
@@ -49,21 +51,21 @@ def model_and_rows(options: Namespace) -> Iterator[tuple[TableModel, Iterator[Ro
     """The saved model, and the file's rows in batches, with columns named as the model has them."""
     saved = load(options.model)
     if isinstance(saved, TableModel):
-        by_name = isinstance(saved.schema, TableSchema) and not saved.schema.layouts
-        expected = saved.schema.columns if by_name else ()
+        by_name = isinstance(saved._schema, TableSchema) and not saved._schema.layouts
+        expected = saved._schema.columns if by_name else ()
     else:
         expected = tuple(getattr(saved, "feature_names_in_", ()))
     with open_data(options.file, read_options(options), expected) as data:
         model = saved if isinstance(saved, TableModel) else around(saved, data.is_libsvm)
         model = _with_missing(model, options.missing)
-        yield model, map(model.schema.align, counted(data))
+        yield model, map(model._schema.align, counted(data))
 
 
 def _with_missing(model: TableModel, words: list[str]) -> TableModel:
-    target = replace(model.target, spelling=model.target.spelling.with_missing(words))
-    if isinstance(schema := model.schema, TableSchema):
+    target = replace(model._target, spelling=model._target.spelling.with_missing(words))
+    if isinstance(schema := model._schema, TableSchema):
         schema = replace(schema, spelling=schema.spelling.with_missing(words))
-    return replace(model, schema=schema, target=target)
+    return replace(model, _schema=schema, _target=target)
 
 
 def counted(data: DataFile) -> Iterator[Rows]:

@@ -10,18 +10,20 @@ import pyarrow as pa
 from sklearn.base import clone
 
 from marginfit.cli import console, wording
+from marginfit.cli.draws import draw_rows
 from marginfit.cli.files import check_outputs, counted, read_options
 from marginfit.cli.kernel_cost import warn_if_slow
 from marginfit.cli.recipe import choose_recipe, has_kernel, implied_task
 from marginfit.cli.scores import compare, trivial_guess, warn_if_useless
 from marginfit.cli.summary import describe_data, describe_fitted
-from marginfit.cli.tuning import Tuning, draw_rows, tune
+from marginfit.cli.tuning import Tuning, tune
+from marginfit.estimators.calibration import fit_temperature
 from marginfit.io.data_file import open_data
 from marginfit.io.dataset import Choices, Dataset, prepare
 from marginfit.io.model_file import save
 from marginfit.io.rows import concatenate
 from marginfit.io.spelling import Spelling
-from marginfit.io.table_model import TableModel, fit_temperature
+from marginfit.io.table_model import TableModel
 
 if TYPE_CHECKING:
     from marginfit.io.folder_blocks import FolderBlocks
@@ -63,9 +65,9 @@ def fit_and_tell(
     tuning = tune(recipe, data, draw, options)
     clock.lap("tuning")
     model, encoded = _final_model(data, tuning, options, whole)
-    clock.lap("final fit")
+    clock.lap("final_fit")
     held = tuning.held_out
-    scores = compare(data.target, held.y, held.predicted, float(model.baseline or 0), held.weights)
+    scores = compare(data.target, held.y, held.predicted, float(model._baseline or 0), held.weights)
     warn_if_useless(scores)
     summary = {
         "data": origin

@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
         model_and_rows(options) as (model, batches),
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
-        size = _SCORES_AT_ONCE // max(len(model.target.labels), 1)
+        size = _SCORES_AT_ONCE // max(len(model._target.labels), 1)
         parts = (part for rows in batches for part in rows.split(size))
         tables = (_predictions(model, rows, options, suffix == ".parquet") for rows in parts)
         if suffix == ".parquet":
@@ -42,18 +42,18 @@ def run(options: Namespace) -> None:
 
 
 def _predictions(model: TableModel, rows: Rows, options: Namespace, typed: bool) -> pa.Table:
-    encoded, labels = model.encode(rows), model.target.labels
+    encoded, labels = model._encode(rows), model._target.labels
     columns = [(name, rows.column(name)) for name in rows.names.choose_all(options.keep)]
-    answers = model.answers(encoded)
+    answers = model._answers(encoded)
     if labels:
         answers = pa.array(model.classes_ if typed else labels).take(answers)
         columns.append(("prediction", answers))
     else:
         columns += _named("prediction", answers, range(1, 1 + answers[0].size))
     if options.probabilities:
-        columns += _named("probability", model.probabilities(encoded), labels)
+        columns += _named("probability", model._probabilities(encoded), labels)
     if options.scores:
-        columns += _named("score", model.scores(encoded), labels)
+        columns += _named("score", model._scores(encoded), labels)
     names, values = zip(*columns, strict=True)
     return pa.table(list(values), names=distinct_names(names))
 

@@ -27,7 +27,7 @@ def write_report(
     If the model was fitted on more rows than ``data`` holds, those are weighted to stand for all.
     """
     if search is not None and len(grid := search.validation_curve_.grid) > 1:
-        X = model.encoder.transform(sample.X) if model.encoder else sample.X
+        X = model._encoder.transform(sample.X) if model._encoder else sample.X
         with warnings.catch_warnings(action="ignore"):  # about fits that were not chosen
             search.path_ = fit_path(
                 model.estimator, X, sample.y, grid=grid, sample_weight=sample.weights
@@ -46,7 +46,7 @@ def write_report(
             pd.Series(data.y, index=data.positions + 1, name=data.target.name),
             weights,
             feature_names=model.get_feature_names_out().tolist(),
-            class_names=model.target.labels or None,
+            class_names=model._target.labels or None,
             path=search,
         )
     if is_sample:

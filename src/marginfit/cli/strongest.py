@@ -32,7 +32,6 @@ def by_weight(
             "name": features[column].name,
             "weight": float(weights[column] / features[column].unit),
             "effect": float(effects[column]),
-            "indicator": features[column].is_indicator,
         }
         | ({"class": labels[rows[column]]} if len(coef) == len(labels) else {})
         for column in _largest(effects, top)

@@ -14,6 +14,7 @@ from marginfit.io.table_model import TableModel
 from marginfit.runtime.arrays import to_dense
 
 _SPREAD_ROWS = 50_000
+_TOP = 10
 _SHOWN_PARAMETERS = (
     *("kernel", "penalty", "p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0"),
     *("epsilon", "noise_std", "class_weight", "positive"),
@@ -40,7 +41,7 @@ def describe_data(data: Dataset, scaled: bool) -> dict[str, Any]:
 
 def describe_fitted(model: TableModel, encoded: Any, y: Any, top: int) -> dict[str, Any]:
     """The parts of the summary that come from the final fit, on the ``encoded`` training rows."""
-    estimator, features, labels = model.estimator, model.features(), model.target.labels
+    estimator, features, labels = model.estimator, model._features(), model._target.labels
     step = 1 + len(y) // _SPREAD_ROWS
     X, y = encoded[::step], y[::step]
     if hasattr(estimator, "coef_"):
@@ -56,7 +57,7 @@ def describe_fitted(model: TableModel, encoded: Any, y: Any, top: int) -> dict[s
     return summary
 
 
-def describe_estimator(saved: Any, top: int = 10) -> dict[str, Any]:
+def describe_estimator(saved: Any) -> dict[str, Any]:
     """For whatever was saved from Python, with no data at hand."""
     estimator = getattr(saved, "best_estimator_", saved)
     in_pipeline = hasattr(estimator, "steps")
@@ -65,9 +66,9 @@ def describe_estimator(saved: Any, top: int = 10) -> dict[str, Any]:
     if hasattr(estimator, "coef_") and not hasattr(estimator, "support_") and not in_pipeline:
         width = estimator.coef_.shape[-1]
         names = getattr(estimator, "feature_names_in_", map(numbered_name, range(width)))
-        features = [Feature(name, False) for name in names]
+        features = [Feature(name) for name in names]
         labels = tuple(map(str, getattr(estimator, "classes_", ())))
-        listed = strongest.by_weight(estimator.coef_, features, labels, np.ones(width), top)
+        listed = strongest.by_weight(estimator.coef_, features, labels, np.ones(width), _TOP)
         summary["features"] = [
             {key: value for key, value in feature.items() if key != "effect"} for feature in listed
         ]

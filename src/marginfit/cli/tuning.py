@@ -12,27 +12,17 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.pipeline import Pipeline
 
 from marginfit.cli import console
+from marginfit.cli.draws import Draw, Split, deal_folds, shuffled
 from marginfit.cli.recipe import Recipe, has_kernel
 from marginfit.io.dataset import Dataset
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import Array, Floats
 from marginfit.selection.path_cv import PathCV
 
-Split = tuple[Indices, Indices]
-
-_HELD_OUT_SHARE = 5
 _LONE_PATH_POINTS, _LINEAR_POINTS, _KERNEL_POINTS = 20, 12, 8
 # Fits that only rank settings need fewer digits than the one that is kept.
 _SEARCH_TOL = 1e-4
 _TRIAL_ROWS = 50
 _STEP = "model__"
-
-
-@dataclass(frozen=True, slots=True)
-class Draw:
-    """The rows to tune on. If those are not all, ``split`` holds some others out for scoring."""
-
-    sample: Dataset
-    split: Split | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,18 +49,9 @@ class _Trial:
     search: Any
 
 
-def draw_rows(data: Dataset, most: int, seed: int) -> Draw:
-    if len(data) <= most:
-        return Draw(data, None)
-    order = _shuffled(data, seed)
-    held = min(len(data) // _HELD_OUT_SHARE, 5 * most)
-    train, test = order[:-held], order[-held:]
-    return Draw(data.take(np.sort(train[:most])), (np.sort(train), np.sort(test)))
-
-
 def tune(recipe: Recipe, data: Dataset, draw: Draw, options: Namespace) -> Tuning:
     sample, metric = draw.sample, _metric(recipe, draw.sample, options)
-    folds = _folds(sample, options.folds, options.seed)
+    folds = deal_folds(sample, options.folds, options.seed)
     trials = _search(recipe, sample, folds, metric, options) if recipe.tuned else []
 
     def estimator(without_fold: int | None = None) -> Any:
@@ -98,29 +79,6 @@ def tune(recipe: Recipe, data: Dataset, draw: Draw, options: Namespace) -> Tunin
     return Tuning(estimator(), held_out, description, search)
 
 
-def _shuffled(data: Dataset, seed: int) -> Indices:
-    """The rows in a random order, any stretch of which holds the classes in proportion."""
-    order = np.random.default_rng(seed).permutation(len(data))
-    if not data.target.labels:
-        return order
-    order = order[np.argsort(data.y[order], kind="stable")]
-    sizes, codes = np.bincount(data.y), data.y[order]
-    rank = np.arange(len(data)) - (np.cumsum(sizes) - sizes)[codes]
-    # Two rows of each class come first, so that no sample lacks a rare one.
-    return order[np.argsort(np.maximum(rank - 1, 0) / sizes[codes], kind="stable")]
-
-
-def _folds(data: Dataset, count: int, seed: int) -> list[Split]:
-    """Rows dealt out class by class. A class's only row is never held out: no fit lacks a class."""
-    order = np.random.default_rng(seed).permutation(len(data))
-    if data.target.labels:
-        order = order[np.bincount(data.y)[data.y[order]] > 1]
-        order = order[np.argsort(data.y[order], kind="stable")]
-    count = min(count, len(order))
-    tests = [np.sort(order[fold::count]) for fold in range(count)]
-    return [(np.delete(np.arange(len(data)), test), test) for test in tests]
-
-
 def _metric(recipe: Recipe, sample: Dataset, options: Namespace) -> str:
     if options.metric:
         _check_metric(options.metric, recipe, sample, options)
@@ -139,7 +97,7 @@ def _check_metric(metric: str, recipe: Recipe, sample: Dataset, options: Namespa
         nearest = difflib.get_close_matches(metric, get_scorer_names(), cutoff=0.0)
         raise ValueError(f"--metric {metric} is unknown. Nearest names: {', '.join(nearest)}.")
     # scikit-learn's scorers do not say what they need, so this one is tried on a few rows.
-    few = sample.take(_shuffled(sample, 0)[: _TRIAL_ROWS + 2 * len(sample.target.labels)])
+    few = sample.take(shuffled(sample, 0)[: _TRIAL_ROWS + 2 * len(sample.target.labels)])
     X = few.encoder(options.scale).fit_transform(few.X)
     with warnings.catch_warnings(action="ignore"):
         fitted = clone(recipe.estimator).fit(X, few.y)

@@ -14,7 +14,7 @@ from marginfit.estimators import dask_inputs, dask_outputs, inputs
 from marginfit.estimators.dask_outputs import over_blocks
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.linear_task import LinearTask
-from marginfit.estimators.parameters import check_max_iter, check_n_jobs, check_tol
+from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
@@ -24,7 +24,6 @@ from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.choose import Start
 
-_DEFAULT_MAX_ITER = 1000
 _SHARED_PARAMETERS = """fit_intercept : bool
         Whether to fit ``b``, which is never penalised.
     penalty_factor : array of shape (n_features,), optional
@@ -81,8 +80,12 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
     def _solve(self, task: LinearTask, *, quiet: bool = False) -> Self:
         """A ``quiet`` fit leaves it to the caller to warn if it stops short."""
         problems, name = self._problems(task), type(self).__name__
-        tol, max_iter = check_tol(self.tol), check_max_iter(self.max_iter, _DEFAULT_MAX_ITER)
-        if task.starts is None and self.warm_start and hasattr(self, "coef_"):
+        tol, max_iter = check_tol(self.tol), check_max_iter(self.max_iter)
+        if (
+            check_flag("warm_start", self.warm_start)
+            and task.starts is None
+            and hasattr(self, "coef_")
+        ):
             task.starts = self._warm_starts(problems)
         with gap_bar(name, tol, len(problems), shown=bool(self.verbose)) as reporters:
             solutions, efforts = task.solve(

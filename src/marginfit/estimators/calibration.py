@@ -1,10 +1,11 @@
-"""Platt scaling: a sigmoid from an SVM's held-out decision values to probabilities."""
+"""From an SVM's held-out decision values to probabilities: Platt's sigmoid, or one divisor."""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
 from marginfit.estimators.kernel_task import KernelTask, Part
+from marginfit.estimators.logistic import log_probabilities
 from marginfit.problem.kernel_problem import KernelSolution
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.solvers.effort import Effort
@@ -15,6 +16,7 @@ _FOLDS = 5
 _FOLD_TOL = 1e-3
 # Probabilities must rise with the decision value, even where it tells nothing.
 _LEAST_SLOPE = 1e-6
+_LOG_TEMPERATURES = (-12.0, 12.0)
 
 
 def calibrate(
@@ -76,3 +78,20 @@ def _fit_sigmoid(decisions: Floats, is_positive: Mask, weights: Floats) -> tuple
     bounds, options = [(_LEAST_SLOPE, None), (None, None)], {"ftol": 1e-13, "gtol": 1e-9}
     slope, offset = minimize(loss, start, jac=True, bounds=bounds, options=options).x
     return float(slope / spread), float(offset - slope * centre / spread)
+
+
+def fit_temperature(scores: Floats, codes: Indices, weights: Floats | None) -> float:
+    """The divisor that makes held-out scores the likeliest log-odds.
+
+    One divisor cannot change which class leads, so probabilities agree with predictions.
+    """
+    # As in Platt's method, labels are softened, or separable classes would give certainty.
+    doubt = 1.0 / (len(codes) + 2.0)
+    spread = float(np.abs(scores).mean()) or 1.0
+
+    def loss(log_temperature: float) -> float:
+        logs = log_probabilities(scores / (spread * np.exp(log_temperature)))
+        likelihood = (1.0 - doubt) * logs[np.arange(len(codes)), codes] + doubt * logs.mean(axis=1)
+        return -float(np.average(likelihood, weights=weights))
+
+    return spread * float(np.exp(minimize_scalar(loss, bounds=_LOG_TEMPERATURES).x))

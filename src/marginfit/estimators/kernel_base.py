@@ -27,7 +27,6 @@ from marginfit.runtime.threads import using_cores
 from marginfit.solvers.effort import Effort
 from marginfit.solvers.kernel_choose import Guess
 
-DEFAULT_MAX_ITER = 1000
 # A default path runs from a C at which all rows together hardly bend the model, to one at which
 # a single row can move its own score by many margins.
 _LEAST_TOTAL_PULL, _MOST_SINGLE_PULL = 10.0, 300.0
@@ -126,7 +125,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         C, name = parameters.check_cost(self.C), type(self).__name__
         parts = self._parts(task, C * task.row_weights, parameters.check_exponent(self.p))
         tol = parameters.check_tol(self.tol)
-        max_iter = parameters.check_max_iter(self.max_iter, DEFAULT_MAX_ITER)
+        max_iter = parameters.check_max_iter(self.max_iter)
         guesses = task.guesses(C)
         if parameters.check_flag("warm_start", self.warm_start) and guesses is None:
             guesses = self._warm_guesses(task, parts, C)

@@ -103,8 +103,8 @@ class ElasticNet(LeastSquares):
     def _trace(self, task: LinearTask, alphas: Floats) -> Iterator[Solution | None]:
         """Solutions for the first of some falling alphas, where those are quicker found at once."""
         problems, tol = copy_with(self, alpha=1.0)._problems(task), parameters.check_tol(self.tol)
-        parameters.check_max_iter(self.max_iter, 1)
-        if len(problems) == 1 and suits_tracing(problems[0]) and alphas[0] < np.inf:
+        may_step = parameters.check_max_iter(self.max_iter) > 0
+        if may_step and len(problems) == 1 and suits_tracing(problems[0]) and alphas[0] < np.inf:
             for solution in trace(problems[0], alphas[alphas > 0.0], tol):
                 if solution is not None:
                     task.start_from([solution])

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+_DEFAULT_MAX_ITER = 1000
+_EXTREME = 1e150  # its square is still finite
+
 
 def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
@@ -34,7 +37,10 @@ def check_not_negative(name: str, value: Any, cure: str) -> float:
 
 
 def check_cost(C: Any) -> float:
-    return check_positive("C", C, "Use a small C for a strong penalty, a large one for a weak one.")
+    cure = "Use a small C for a strong penalty, a large one for a weak one."
+    if not 1.0 / _EXTREME <= check_positive("C", C, cure) <= _EXTREME:
+        raise ValueError(f"C={C!r} is too extreme for float64. Keep it from 1e-150 to 1e150.")
+    return float(C)
 
 
 def check_epsilon(epsilon: Any) -> float:
@@ -65,10 +71,10 @@ def check_tol(tol: Any) -> float:
     return check_not_negative("tol", tol, "It is the relative duality gap to reach, such as 1e-6.")
 
 
-def check_max_iter(max_iter: Any, default: int) -> int:
+def check_max_iter(max_iter: Any) -> int:
     """None and −1, which scikit-learn takes for no limit, give the default."""
     if max_iter is None or (is_number(max_iter) and max_iter == -1):
-        return default
+        return _DEFAULT_MAX_ITER
     if not (is_number(max_iter) and 0 <= max_iter < math.inf and max_iter == int(max_iter)):
         raise ValueError(
             f"max_iter={max_iter!r} is not a whole number of iterations. "

@@ -1,4 +1,4 @@
-"""What a fit tells its user: a bar that follows the gap, and a warning if it stops short."""
+"""What a fit tells its user: progress bars, and a warning if it stops short."""
 
 import inspect
 import math
@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -38,6 +39,24 @@ def gap_bar(name: str, tol: float, n_problems: int, *, shown: bool) -> Iterator[
 
     with tqdm(total=n_problems, desc=name, bar_format=_FORMAT, miniters=0) as bar:
         yield [partial(report, index) for index in range(n_problems)]
+
+
+@contextmanager
+def progress(name: str, total: int, unit: str, *, shown: Any) -> Iterator[Callable[[], None]]:
+    """A function that any thread may call to count one more piece of work as done."""
+    if not shown:
+        yield lambda: None
+        return
+    from tqdm.auto import tqdm  # only a verbose fit pays for the import
+
+    lock = threading.Lock()
+
+    def advance() -> None:
+        with lock:
+            bar.update()
+
+    with tqdm(total=total, desc=name, unit=unit) as bar:
+        yield advance
 
 
 def warn_if_short(name: str, certificate: Certificate, tol: float, advice: str) -> None:

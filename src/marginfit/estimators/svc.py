@@ -11,15 +11,21 @@ from sklearn.utils.metaestimators import available_if
 
 from marginfit.estimators import inputs, pairs, parameters
 from marginfit.estimators.calibration import calibrate
-from marginfit.estimators.kernel_base import DEFAULT_MAX_ITER, KernelModel
+from marginfit.estimators.kernel_base import KernelModel
 from marginfit.estimators.kernel_inputs import check_kernel_name, check_rows, count_rows
 from marginfit.estimators.kernel_task import KernelTask, Part
 from marginfit.problem.kernel_problem import KernelSolution
 from marginfit.runtime.arrays import Array, Floats
 
 
+def _asks_for_probabilities(model: Any) -> bool:
+    """scikit-learn's default, "deprecated", arrives with its get_params()."""
+    is_unset = isinstance(model.probability, str) and model.probability == "deprecated"
+    return not is_unset and parameters.check_flag("probability", model.probability)
+
+
 def _has_probabilities(model: Any) -> bool:
-    if not model.probability:
+    if not _asks_for_probabilities(model):
         raise AttributeError("Probabilities need SVC(probability=True).")
     return True
 
@@ -187,7 +193,7 @@ class SVC(ClassifierMixin, KernelModel):
     def _parts(self, task: KernelTask, cost: Floats, p: float) -> list[Part]:
         shape = self.decision_function_shape
         parameters.check_choice("decision_function_shape", shape, ("ovr", "ovo"))
-        parameters.check_flag("probability", self.probability)
+        _asks_for_probabilities(self)
         if parameters.check_flag("break_ties", self.break_ties) and shape == "ovo":
             raise ValueError("break_ties=True needs one score per class. Use the shape 'ovr'.")
         return pairs.pair_problems(task.targets, len(self.classes_), cost, p)
@@ -208,7 +214,8 @@ class SVC(ClassifierMixin, KernelModel):
         self._store_support(task, support, np.ascontiguousarray(table[:, support]))
         self.n_support_ = np.bincount(codes[support], minlength=n_classes).astype(np.int32)
         self.n_iter_ = np.array(n_iter, np.int32)
-        lines = self._calibrate(task, parts, solutions) if self.probability else np.empty((0, 2))
+        calibrated = _asks_for_probabilities(self)
+        lines = self._calibrate(task, parts, solutions) if calibrated else np.empty((0, 2))
         self.probA_, self.probB_ = -lines[:, 0], self._offset_sign * lines[:, 1]
 
     def _calibrate(
@@ -216,7 +223,7 @@ class SVC(ClassifierMixin, KernelModel):
     ) -> Floats:
         seed = 0 if self.random_state is None else self.random_state
         shuffled = check_random_state(seed).permutation(len(task.targets))
-        max_iter = parameters.check_max_iter(self.max_iter, DEFAULT_MAX_ITER)
+        max_iter = parameters.check_max_iter(self.max_iter)
 
         def calibrate_one(share: KernelTask, index: int) -> tuple[float, float]:
             part = parts[index]

@@ -45,7 +45,8 @@ def explain(
     Parameters
     ----------
     model : estimator
-        Any fitted marginfit estimator, or a ``Pipeline`` or refitted search that ends in one.
+        A fitted marginfit classifier or regressor, or a ``Pipeline`` or refitted search that
+        ends in one.
     X, y, sample_weight
         The data that ``fit`` was given.
     feature_names : sequence, optional

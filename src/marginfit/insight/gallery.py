@@ -26,4 +26,5 @@ def gallery(found: Findings) -> dict[str, Picture]:
         drawn.append(tuning_pictures.validation_curve)
     if coefficients is not None and first(found.prior) is not None:
         drawn.append(pictures.prior)
+    # These names are public, and a test holds them.
     return {picture.__name__: picture for picture in drawn}

@@ -46,7 +46,8 @@ class Subject:
         names, search = _own_names(X), None
         while not isinstance(model, LinearModel | KernelModel):
             if not (isinstance(model, Pipeline) or _is_search(model)):
-                check_is_fitted(model)
+                if hasattr(model, "fit"):
+                    check_is_fitted(model)
                 raise TypeError(
                     f"explain cannot read a {type(model).__name__}. Give it a fitted marginfit "
                     "estimator, or a Pipeline or refitted search that ends in one."

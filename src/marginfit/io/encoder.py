@@ -23,7 +23,6 @@ class Feature:
     """One column of the encoded matrix."""
 
     name: str
-    is_indicator: bool
     unit: float = 1.0  # how many of the user's units one of its own stands for
 
 
@@ -86,13 +85,13 @@ class Encoder(TransformerMixin, BaseEstimator):
     def features(self, names: Sequence[str], levels: Sequence[Sequence[str]]) -> list[Feature]:
         def indicator(column: int, level: str) -> Feature:
             suffix = "is missing" if level == MISSING else f"= {level}"
-            return Feature(f"{names[column]} {suffix}", True)
+            return Feature(f"{names[column]} {suffix}")
 
         return [
             *(
                 indicator(column, levels[column][-1])
                 if levels[column]
-                else Feature(names[column], False, float(unit))
+                else Feature(names[column], float(unit))
                 for column, unit in zip(self._plain, self.scale_, strict=True)
             ),
             *(indicator(column, MISSING) for column in self.flagged_),
@@ -124,4 +123,4 @@ class SparseEncoder(TransformerMixin, BaseEstimator):
         return sp.csr_matrix((X.data / self.scale_[X.indices], X.indices, X.indptr), X.shape)
 
     def features(self, names: Sequence[str], levels: Sequence[Sequence[str]]) -> list[Feature]:
-        return [Feature(name, False, unit) for name, unit in zip(names, self.scale_, strict=True)]
+        return [Feature(name, unit) for name, unit in zip(names, self.scale_, strict=True)]

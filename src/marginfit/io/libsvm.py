@@ -43,6 +43,8 @@ def read_libsvm(
     X : scipy.sparse.csr_matrix of float64
     y : ndarray of float64
     """
+    if zero_based not in (True, False, "auto"):
+        raise ValueError(f"zero_based={zero_based!r} is unknown. Use True, False or 'auto'.")
     with open_source(path) as source:
         batches = list(read_batches(source.with_encoding(None)))
     if not batches:

@@ -102,8 +102,8 @@ class Spelling:
     def numbers(self, rows: Rows, name: str) -> Numbers:
         return read_numbers(rows.column(name), rows.decimal, self.missing)
 
-    def strict_numbers(self, rows: Rows, name: str, other_cure: str = "") -> Floats:
-        return require_numbers(self.numbers(rows, name), rows, name, other_cure)
+    def strict_numbers(self, rows: Rows, name: str) -> Floats:
+        return require_numbers(self.numbers(rows, name), rows, name)
 
 
 def require_numbers(numbers: Numbers, rows: Rows, name: str, other_cure: str = "") -> Floats:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.optimize import minimize_scalar
 from sklearn.base import is_classifier
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators.logistic import log_probabilities
@@ -17,9 +17,7 @@ from marginfit.io.rows import LIBSVM_LABEL, Rows
 from marginfit.io.schema import LibsvmSchema, TableSchema
 from marginfit.io.spelling import Spelling
 from marginfit.io.target import Target
-from marginfit.runtime.arrays import Array, Floats, Indices
-
-_LOG_TEMPERATURES = (-12.0, 12.0)
+from marginfit.runtime.arrays import Array, Floats
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,88 +28,87 @@ class TableModel:
     and in their raw form. If that file had no header they go by position, and take arrays too;
     if it was a LIBSVM file, they take the matrix that `marginfit.io.read_libsvm` returns.
 
-    Public are ``predict``, ``predict_proba``, ``decision_function``, ``transform``,
-    ``get_feature_names_out``, ``classes_`` and the attributes below. The rest is internal.
-
     Attributes
     ----------
     estimator
         The fitted marginfit estimator. It sees `transform`'s columns, and classes as positions
         in ``classes_``.
     summary : dict
-        What ``marginfit fit --json`` printed.
+        What ``marginfit fit --json`` printed, but for ``seconds`` and ``saved``.
     """
 
-    schema: TableSchema | LibsvmSchema
-    encoder: Encoder | SparseEncoder | None
+    _schema: TableSchema | LibsvmSchema
+    _encoder: Encoder | SparseEncoder | None
     estimator: Any
-    target: Target
-    weight: str | None = None
-    baseline: float | None = None  # the commonest class or the mean, in training
-    temperature: float | None = None  # turns an SVM's scores into log-odds
+    _target: Target
+    _weight: str | None = None
+    _baseline: float | None = None  # the commonest class or the mean, in training
+    _temperature: float | None = None  # turns an SVM's scores into log-odds
     summary: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return f"TableModel({self.estimator!r}, target={self.target.name!r})"
+        return f"TableModel({self.estimator!r}, target={self._target.name!r})"
 
     @property
     def classes_(self) -> Array:
-        if not self.target.labels:
+        if not self._target.labels:
             raise AttributeError("A regression model has no classes_.")
-        return self.target.classes
+        return self._target.classes
 
     def predict(self, X: Any) -> Array:
         """The original label, or the quantity, for each row."""
-        answers = self.answers(self.transform(X))
-        return self.classes_[answers] if self.target.labels else answers
+        answers = self._answers(self.transform(X))
+        return self.classes_[answers] if self._target.labels else answers
 
+    @available_if(lambda model: bool(model._target.labels))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, in the order of ``classes_``."""
-        return self.probabilities(self.transform(X))
+        return self._probabilities(self.transform(X))
 
+    @available_if(lambda model: bool(model._target.labels))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
-        return self.scores(self.transform(X))
+        return self._scores(self.transform(X))
 
     def transform(self, X: Any) -> Any:
         """The matrix that ``estimator`` sees: filled, scaled, and with categories expanded."""
-        return self.encode(self.schema.rows_of(X))
+        return self._encode(self._schema.rows_of(X))
 
     def get_feature_names_out(self) -> Array:
         """The names of `transform`'s columns."""
-        return np.array([feature.name for feature in self.features()], dtype=object)
+        return np.array([feature.name for feature in self._features()], dtype=object)
 
-    def features(self) -> list[Feature]:
-        if self.encoder is None:
-            return [Feature(name, False) for name in self.schema.columns]
-        return self.encoder.features(self.schema.columns, self.schema.levels)
+    def _features(self) -> list[Feature]:
+        if self._encoder is None:
+            return [Feature(name) for name in self._schema.columns]
+        return self._encoder.features(self._schema.columns, self._schema.levels)
 
-    def encode(self, rows: Rows) -> Any:
-        X = self.schema.read(rows)
-        if self.encoder is not None:
-            return self.encoder.transform(X)
+    def _encode(self, rows: Rows) -> Any:
+        X = self._schema.read(rows)
+        if self._encoder is not None:
+            return self._encoder.transform(X)
         names = getattr(self.estimator, "feature_names_in_", None)
         return X if names is None or sp.issparse(X) else pd.DataFrame(X, columns=names)
 
-    def answers(self, encoded: Any) -> Array:
+    def _answers(self, encoded: Any) -> Array:
         """Quantities, or class codes."""
         answers: Array = self.estimator.predict(encoded)
-        return np.searchsorted(self.estimator.classes_, answers) if self.target.labels else answers
+        return np.searchsorted(self.estimator.classes_, answers) if self._target.labels else answers
 
-    def scores(self, encoded: Any) -> Floats:
-        if not self.target.labels:
+    def _scores(self, encoded: Any) -> Floats:
+        if not self._target.labels:
             raise ValueError("A regression model has no class scores; its prediction is its score.")
         return np.asarray(self.estimator.decision_function(encoded))
 
-    def probabilities(self, encoded: Any) -> Floats:
+    def _probabilities(self, encoded: Any) -> Floats:
         if hasattr(self.estimator, "predict_proba"):
             return np.asarray(self.estimator.predict_proba(encoded))
-        if self.temperature is None:
+        if self._temperature is None:
             raise ValueError(
                 f"This {type(self.estimator).__name__} has no probabilities. They take a "
                 "classifier from 'marginfit fit', a logistic one, or SVC(probability=True)."
             )
-        return np.exp(log_probabilities(self.scores(encoded) / self.temperature))
+        return np.exp(log_probabilities(self._scores(encoded) / self._temperature))
 
 
 def around(estimator: Any, is_libsvm: bool) -> TableModel:
@@ -132,20 +129,3 @@ def around(estimator: Any, is_libsvm: bool) -> TableModel:
     are_numbers = bool(labels) and estimator.classes_.dtype.kind in "biuf"
     target = Target(LIBSVM_LABEL if is_libsvm else "", labels, Spelling() if are_numbers else exact)
     return TableModel(schema, None, estimator, target)
-
-
-def fit_temperature(scores: Floats, codes: Indices, weights: Floats | None) -> float:
-    """The divisor that makes held-out scores the likeliest log-odds.
-
-    One divisor cannot change which class leads, so probabilities agree with predictions.
-    """
-    # As in Platt's method, labels are softened, or separable classes would give certainty.
-    doubt = 1.0 / (len(codes) + 2.0)
-    spread = float(np.abs(scores).mean()) or 1.0
-
-    def loss(log_temperature: float) -> float:
-        logs = log_probabilities(scores / (spread * np.exp(log_temperature)))
-        likelihood = (1.0 - doubt) * logs[np.arange(len(codes)), codes] + doubt * logs.mean(axis=1)
-        return -float(np.average(likelihood, weights=weights))
-
-    return spread * float(np.exp(minimize_scalar(loss, bounds=_LOG_TEMPERATURES).x))

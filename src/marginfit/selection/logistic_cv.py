@@ -10,6 +10,7 @@ from sklearn.metrics import get_scorer
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.logistic import LogisticRegression
+from marginfit.estimators.parameters import check_flag
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.selection.curve import first_best
 from marginfit.selection.grid import check_grid, check_l1_ratios
@@ -153,7 +154,8 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self._adopt(best, outcome.path, outcome.curve)
         self.C_: Any = best.C
         self.l1_ratio_: Any = best.l1_ratio
-        if self.use_legacy_attributes and str(self.use_legacy_attributes) not in _UNSET:
+        legacy = self.use_legacy_attributes
+        if str(legacy) not in _UNSET and check_flag("use_legacy_attributes", legacy):
             self._take_legacy_shapes()
 
     def _scoring(self) -> Any:

@@ -1,11 +1,10 @@
-"""Many fits side by side, with a progress bar: on our threads, or on the user's joblib backend."""
+"""Many fits side by side: on our threads, or on the user's joblib backend."""
 
 import math
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import scipy.sparse as sp
@@ -24,24 +23,6 @@ _LARGE = 10_000_000
 _WORTH_THREADS, _WORK_PER_ROW = 400_000, 20
 # A traced path spends less of its time in Python.
 _WORTH_THREADS_IF_TRACED = 100_000
-
-
-@contextmanager
-def progress(name: str, total: int, unit: str, *, shown: Any) -> Iterator[Callable[[], None]]:
-    """A function that any thread may call to count one more piece of work as done."""
-    if not shown:
-        yield lambda: None
-        return
-    from tqdm.auto import tqdm  # only a verbose fit pays for the import
-
-    lock = threading.Lock()
-
-    def advance() -> None:
-        with lock:
-            bar.update()
-
-    with tqdm(total=total, desc=name, unit=unit) as bar:
-        yield advance
 
 
 def should_overlap(model: Any, X: Any) -> bool:

@@ -11,12 +11,12 @@ from sklearn.base import clone
 
 from marginfit.estimators.kernel_task import KernelTask
 from marginfit.estimators.parameters import check_n_jobs
+from marginfit.estimators.progress import progress
 from marginfit.estimators.state import copy_with
 from marginfit.problem.certificate import Certificate
 from marginfit.runtime.arrays import Floats, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.grid import check_grid, derive_grid, strongest_first
-from marginfit.selection.parallel import progress
 from marginfit.selection.pipelines import final_model, prepare, with_model
 
 

@@ -159,6 +159,11 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
         return self._best().coef_
 
     @property
+    def intercept_(self) -> Any:
+        """That of ``best_estimator_``. Like ``coef_``, it is absent if that is a pipeline."""
+        return self._best().intercept_
+
+    @property
     def n_features_in_(self) -> Any:
         return self._best().n_features_in_
 

@@ -13,12 +13,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
 from marginfit.estimators.parameters import check_n_jobs
-from marginfit.estimators.progress import warn_caller
+from marginfit.estimators.progress import progress, warn_caller
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import cores, using_cores
 from marginfit.selection.curve import ValidationCurve, curve_of, first_best, warn_at_edge
 from marginfit.selection.grid import Grid, derive_grid
-from marginfit.selection.parallel import progress, run_all, should_overlap
+from marginfit.selection.parallel import run_all, should_overlap
 from marginfit.selection.path import Path, as_path, walk
 from marginfit.selection.pipelines import final_model, prepare
 from marginfit.selection.rows import Rows, Split

@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.base import LinearModel
+from marginfit.estimators.progress import progress
 from marginfit.estimators.state import all_or_nothing
 from marginfit.runtime.arrays import Array, Indices, Mask
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.correlated import correlated_groups
 from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
-from marginfit.selection.parallel import progress, run_all, should_overlap
+from marginfit.selection.parallel import run_all, should_overlap
 from marginfit.selection.path import walk
 from marginfit.selection.pipelines import final_model, prepare
 from marginfit.selection.rows import Rows
