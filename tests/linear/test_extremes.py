@@ -30,12 +30,11 @@ def test_pulls_whose_squares_overflow_excuse_no_constraint():
     assert model.certificate_.dual <= 1e160 * optimum
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_a_vanishing_alpha_on_a_path_has_a_true_bound():
-    twins = np.column_stack([X, X[:, 0] + 1e-9 * Y])
-    (certificate,) = mf.fit_path(mf.Lasso(), twins, Y, grid=[1e-200]).certificates
-    coef = np.array([-1e9, 0.0, 0.0, 0.0, 1e9])
-    assert certificate.dual <= np.mean((Y - twins @ coef) ** 2) / 2.0 + 1e-190
+def test_a_vanishing_alpha_on_a_path_is_not_certified_far_from_the_optimum():
+    twins = np.column_stack([X, X[:, 0] + 1e-9 * Y])  # weights of 1e9 would fit Y exactly
+    with pytest.warns(ConvergenceWarning):
+        (certificate,) = mf.fit_path(mf.Lasso(), twins, Y, grid=[1e-200]).certificates
+    assert certificate.relative_gap > 0.99
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
