@@ -22,7 +22,7 @@ from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 # Rows this short do not fill a vector register, so a small array is better stored by columns.
 _SHORT_ROW = 32
 _SMALL_ARRAY = 2**21
-_TILE_ENTRIES = 2**15
+_TILE_ENTRIES, _LARGE_TILE_ENTRIES = 2**15, 2**22
 _TILE_ROWS = 2048
 _NARROW_TILE_ROWS = 256
 # BLAS does about this many multiply-adds while a product reads one entry from memory.
@@ -90,7 +90,9 @@ class Dense:
             return self._narrow_gram(curvature, width)
         rows = (curvature > 0.0).nonzero()[0]
         roots = np.sqrt(curvature[rows])
-        height = max(min(4 * width, _TILE_ROWS), _TILE_ENTRIES // max(width, 1))
+        # Each tile's product is added to the whole matrix, so wide tiles must also be tall.
+        tallest = max(_TILE_ROWS, _LARGE_TILE_ENTRIES // max(width, 1))
+        height = max(min(4 * width, tallest), _TILE_ENTRIES // max(width, 1))
 
         def stripe(start: int, stop: int) -> Floats:
             gram = np.zeros((width, width))
