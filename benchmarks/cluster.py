@@ -98,7 +98,8 @@ def fit_marginfit(client, folder, _):
 
     table, result = dd.read_parquet(folder), {}
     few = table.head(2000)
-    # Every process loads its compiled code, as dask-ml's do their imports.
+    # Every process does its imports and loads its compiled code, as dask-ml's do their imports.
+    client.run(lambda: __import__("dask.dataframe") and None)
     warm_up = partial(LogisticRegression().fit, few[COLUMNS], few["y"])
     client.run(lambda: warm_up().n_iter_)
     warm_up()

@@ -110,7 +110,8 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
 
     def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
         self.certificate_ = combine([solution.certificate for solution in solutions])
-        coef = np.concatenate([np.array(each.coef.T, ndmin=2, copy=None) for each in solutions])
+        rows = [np.array(each.coef.T, ndmin=2, order="C", copy=None) for each in solutions]
+        coef = rows[0] if len(rows) == 1 else np.concatenate(rows)
         intercept = np.concatenate([solution.intercept.ravel() for solution in solutions])
         self._store(task, coef, intercept, n_iter)
 
@@ -185,8 +186,11 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         each = np.arange(len(classes))
         factors = inputs.weigh_classes(self.class_weight, classes, each, totals)
         classes, renumbered = inputs.weighted_classes(classes, each, totals * factors)
-        weights = weights * dask_inputs.look_up(factors, codes)
-        task = LinearTask.of(self, X, dask_inputs.look_up(renumbered, codes), weights)
+        if self.class_weight is not None:
+            weights = weights * dask_inputs.look_up(factors, codes)
+        if len(classes) < len(each):
+            codes = dask_inputs.look_up(renumbered, codes)
+        task = LinearTask.of(self, X, codes, weights)
         self.classes_ = classes
         return task
 

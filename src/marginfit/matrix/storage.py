@@ -23,7 +23,8 @@ class Segments(NamedTuple):
         end = starts[-1]
         if positions is not None:
             positions = np.r_[positions[:end], np.arange(len(segment), dtype=positions.dtype)]
-        return Segments(np.r_[values[:end], segment], positions, np.r_[starts, end + len(segment)])
+        values = np.concatenate([values[:end], segment])
+        return Segments(values, positions, np.r_[starts, end + len(segment)])
 
 
 class Storage(Protocol):

@@ -4,6 +4,8 @@ It computes the bounds that ``Referee`` would, with one product for all the fits
 confirms a fit: whatever is in doubt is left to ``Referee``.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from marginfit.problem.certificate import certify
@@ -11,7 +13,7 @@ from marginfit.problem.feasibility import rounding_of_sums
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.problem.referee import TRACE_OF_TOL, Solution
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, Mask
 
 
 def can_judge(problem: LinearProblem) -> bool:
@@ -24,37 +26,52 @@ def judge_path(
     problem: LinearProblem, strengths: Floats, path: Floats, tol: float, solver: str
 ) -> list[Solution | None]:
     """A row of ``path`` holds the weights for the problem's penalty times that row's strength."""
-    design, loss, penalty = problem.design, problem.loss, problem.penalty
+    design, loss = problem.design, problem.loss
     assert isinstance(loss, PowerLoss)
     assert can_judge(problem)
-    path = penalty.clip(path)
-    coefs, intercepts, rounding = problem.split_exactly(path.T)
-    largest = np.abs(path).max(axis=0)
-    used = np.flatnonzero(largest)
+    path = problem.penalty.clip(path)
+    is_used = (path != 0.0).any(axis=0)
+    is_used[design.n_features :] = True
+    part, weights = _in_columns(problem, is_used), path[:, is_used]
+    _, intercepts, rounding = part.split_exactly(weights.T)
     # The bound must be for the intercept returned, after it was rounded.
-    scores = design.take_columns(used).matvec(path.T[used]) + rounding
-    residuals, sizes = loss.lower - scores.T, np.abs(path[:, used])
-    charges = sizes @ penalty.l1[used] + sizes**2 @ penalty.l2[used] / 2.0
+    residuals, sizes = loss.lower - (part.design.matvec(weights.T) + rounding).T, np.abs(weights)
+    charges = sizes @ part.penalty.l1 + sizes**2 @ part.penalty.l2 / 2.0
     primals = residuals**2 @ loss.cost + strengths * charges
     least = float(primals.min())
-    if not least > 0.0 or problem.may_hide(largest, least, TRACE_OF_TOL * tol * least):
+    if not least > 0.0 or part.may_hide(sizes.max(axis=0), least, TRACE_OF_TOL * tol * least):
         return [None] * len(path)
     pulls = 2.0 * loss.cost * residuals
     for _ in range(2 * design.intercept):  # the second round takes off the first one's rounding
         pulls -= pulls.sum(axis=1, keepdims=True) * (loss.cost / loss.cost.sum())
-    gains, bends = pulls @ loss.lower, pulls**2 @ (0.25 / loss.cost)
     # The conjugate of t·g at u is t·g*(u/t).
-    shrunk = pulls / strengths[:, None]
-    sums, intercepts = design.rmatvec(shrunk.T).T, np.broadcast_to(intercepts, len(path))
+    scales, conjugates = _conjugates(problem, path, is_used, pulls / strengths[:, None])
+    pulls *= scales[:, None]
+    duals = pulls @ loss.lower - pulls**2 @ (0.25 / loss.cost) - strengths * conjugates
+    coefs, intercepts = path[:, : design.n_features], np.broadcast_to(intercepts, len(path))
+    bounds = zip(primals.tolist(), duals.tolist(), strict=True)
+    certificates = (certify(primal, dual, tol, solver, -np.inf) for primal, dual in bounds)
+    return [
+        Solution(coefs[k], intercepts[k, ...], pulls[k], each, False, path[k])
+        if each.converged
+        else None
+        for k, each in enumerate(certificates)
+    ]
 
-    def judge(k: int) -> Solution | None:
-        noise = rounding_of_sums(shrunk[k])
-        scale, conjugate = penalty.conjugate(sums[k], path[k], design.norms, noise)
-        dual = scale * (gains[k] - scale * bends[k]) - strengths[k] * conjugate
-        if not (certificate := certify(primals[k], dual, tol, solver, -np.inf)).converged:
-            return None
-        return Solution(
-            coefs[:, k], intercepts[k, ...], scale * pulls[k], certificate, False, path[k]
-        )
 
-    return [judge(k) for k in range(len(path))]
+def _conjugates(problem: LinearProblem, path: Floats, is_used: Mask, pulls: Floats) -> Floats:
+    """An unused column under its threshold adds nothing."""
+    n_features, counts = problem.design.n_features, is_used.copy()
+    sums = problem.design.storage.rmatvec(pulls.T)
+    sizes = np.abs(sums, out=sums)
+    counts[:n_features] |= ~(sizes <= problem.penalty.l1[:n_features, None]).all(axis=1)
+    part = _in_columns(problem, counts)
+    sums, rounding = part.design.rmatvec(pulls.T).T, np.array(list(map(rounding_of_sums, pulls)))
+    return part.penalty.conjugates(sums, path[:, counts], part.design.norms, rounding)
+
+
+def _in_columns(problem: LinearProblem, chosen: Mask) -> LinearProblem:
+    columns = np.flatnonzero(chosen)
+    return replace(
+        problem, design=problem.design.take_columns(columns), penalty=problem.penalty.on(columns)
+    )

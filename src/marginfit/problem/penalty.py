@@ -41,6 +41,9 @@ class Penalty:
         free = (self.l1 == 0.0) & (self.l2 == 0.0)
         return np.flatnonzero(free if free.ndim == 1 else free[:, 0])
 
+    def on(self, columns: Indices) -> Penalty:
+        return Penalty(self.l1[columns], self.l2[columns], self.positive[columns])
+
     def clip(self, weights: Floats) -> Floats:
         """The nearest weights that respect ``positive``."""
         if not self.is_bounded:
@@ -62,6 +65,12 @@ class Penalty:
         norms = norms if sums.ndim == 1 else np.repeat(norms, sums.shape[1])
         own = self.l1.ravel(), self.l2.ravel(), self.positive.ravel()
         return _conjugate(rounding, sums.ravel(), weights.ravel(), norms, *own)
+
+    def conjugates(self, sums: Floats, path: Floats, norms: Floats, rounding: Floats) -> Floats:
+        """``conjugate`` for each row of a path, as a row of scales and a row of values."""
+        found, own = np.empty((2, len(path))), (self.l1, self.l2, self.positive)
+        _conjugates(rounding, sums.copy(), path.copy(), norms, *own, found)
+        return found
 
 
 @helper
@@ -101,3 +110,13 @@ def _conjugate(
         excess = max(pressure(taken, positive[j]) - l1[j], 0.0)
         total += (u - taken) * w + (0.5 * excess * excess / l2[j] if l2[j] > 0.0 else 0.0)
     return scale, total
+
+
+@kernel
+def _conjugates(
+    rounding: Floats, sums: Floats, path: Floats, norms: Floats,
+    l1: Floats, l2: Floats, positive: Mask, found: Floats,
+) -> None:  # fmt: skip
+    for k in range(len(path)):
+        scale, value = _conjugate(rounding[k], sums[k], path[k], norms, l1, l2, positive)
+        found[0, k], found[1, k] = scale, value

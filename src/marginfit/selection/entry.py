@@ -41,8 +41,7 @@ class NullModel:
             scores = design.storage.zeros(problem.loss.score_shape)
             loss, pull, _ = problem.loss.expand(scores)
         else:
-            none = Penalty(penalty.l1[free], penalty.l2[free], penalty.positive[free])
-            reduced = replace(problem, design=design.take_columns(free), penalty=none)
+            reduced = replace(problem, design=design.take_columns(free), penalty=penalty.on(free))
             solution = solve(reduced, _NULL_TOL, Effort(_MAX_ITER))
             loss, pull = solution.certificate.primal, solution.pull
             coef[free[: len(solution.coef)]], intercept = solution.coef, solution.intercept

@@ -30,7 +30,7 @@ _NAME = "active sets along the path"
 _MOST_ENTRIES = 1_000_000
 _MOST_MEMBERS, _MOST_NEWCOMERS, _MOST_SCANS = 384, 8, 50
 # These bound the memory of a batch of points, and the wait for Ctrl-C.
-_ENTRIES_PER_BATCH, _POINTS_PER_BATCH = 2**17, 64
+_ENTRIES_PER_BATCH, _POINTS_PER_BATCH = 2**18, 64
 _ROUNDING = 1e-12
 
 
@@ -52,7 +52,7 @@ def trace(problem: LinearProblem, strengths: Floats, tol: float) -> Iterator[Sol
     values, positions, starts = columns.with_full(roots) if design.intercept else columns
     norms, targets = np.sqrt(design.gram_diagonal(roots**2)), roots * loss.lower
     size = min(_MOST_MEMBERS, width)
-    squares, lines, bounded = np.empty((3, size, size)), np.empty((6, size)), np.empty(size, bool)
+    squares, lines, bounded = np.empty((2, size, size)), np.empty((6, size)), np.empty(size, bool)
     by_row, lists = np.empty((3, design.n_rows)), np.empty((3, width), np.intp)
     batch = min(max(_ENTRIES_PER_BATCH // max(design.n_rows, width), 1), _POINTS_PER_BATCH)
     while len(strengths):
@@ -86,7 +86,7 @@ def _join(
     for i in range(spread.size):
         spread[i] = 0.0
     add_segment(values, positions, starts[members[last]], starts[members[last] + 1], 1.0, spread)
-    for a in range(last + 1):
+    for a in range(last):
         product = dot_segment(values, positions, starts[members[a]], starts[members[a] + 1], spread)
         gram[a, last] = gram[last, a] = product
 
@@ -115,21 +115,24 @@ def _admit(
 @loop_helper
 def _settle(
     members: Indices, size: int, sums: Floats, l1: Floats, l2: Floats, positive: Mask,
-    strength: float, weights: Floats, squares: Floats, lines: Floats, bounded: Mask, order: Indices,
-) -> None:  # fmt: skip
-    """Move the members' weights to their optimum."""
-    gram, matrix, factor = squares[0], squares[1], squares[2]
+    strength: float, weights: Floats, squares: Floats, lines: Floats, bounded: Mask,
+    order: Indices, count: int, norms: Floats,
+) -> int:  # fmt: skip
+    """Move the members' weights to their optimum, and return the size of the factor."""
+    matrix, factor = squares[0], squares[1]
     descent, own, step, cut = lines[0, :size], lines[1], lines[2, :size], lines[3]
     for a in range(size):
         j = members[a]
         own[a], step[a], cut[a], bounded[a] = weights[j], 0.0, strength * l1[j], positive[j]
         descent[a] = sums[j] - strength * l2[j] * weights[j]
-        for b in range(size):
-            matrix[a, b] = gram[a, b]
-        matrix[a, a] = gram[a, a] * (1.0 + 1e-14) + strength * l2[j]
-    pivot_to_optimum(matrix, descent, own, step, cut, bounded, lines[4], factor, order, lines[5])
+        matrix[a, a] = norms[j] ** 2 * (1.0 + 1e-14) + strength * l2[j]
+        count = count if l2[j] == 0.0 else 0
+    count = pivot_to_optimum(
+        matrix, descent, own, step, cut, bounded, lines[4], factor, order, count, lines[5]
+    )
     for a in range(size):
         weights[members[a]] = own[a] + step[a]
+    return count
 
 
 @kernel
@@ -142,7 +145,7 @@ def _trace(
     """Fill ``path`` from ``weights`` on, and return the number of points done."""
     sums, alarms, members, awake = by_column[0], by_column[1], lists[0], lists[1]
     residuals, before = by_row[0], by_row[1]
-    size, joined, point, scans, drift = 0, 0, 0, -1, 0.0
+    size, joined, count, point, scans, drift = 0, 0, 0, 0, -1, 0.0
     for j in range(weights.size):
         members[size], size = j, size + is_member[j]
     while point < strengths.size:
@@ -185,9 +188,9 @@ def _trace(
                 return point
         for a in range(joined, size):
             _join(values, positions, starts, members, a, squares[0], by_row[2])
-        _settle(
+        count = _settle(
             members, size, sums, l1, l2, positive, strengths[point], weights,
-            squares, lines, bounded, lists[2],
+            squares, lines, bounded, lists[2], count, norms,
         )  # fmt: skip
         joined, scans = size, max(scans, 0) + 1
     return point

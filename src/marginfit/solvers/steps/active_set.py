@@ -209,19 +209,27 @@ def _extend(
 @loop_helper
 def pivot_to_optimum(
     matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats, positive: Mask,
-    signs: Floats, factor: Floats, order: Indices, space: Floats,
-) -> None:  # fmt: skip
-    """``minimise_with_hessian`` within a kernel, for sets too small to keep Ctrl-C waiting."""
-    count, newest = 0, -1
+    signs: Floats, factor: Floats, order: Indices, count: int, space: Floats,
+) -> int:  # fmt: skip
+    """``minimise_with_hessian`` within a kernel, for sets too small to keep Ctrl-C waiting.
+
+    ``count`` is what the last call returned, if the matrix has only grown since; otherwise 0.
+    """
+    for a in range(count):
+        if weights[order[a]] == 0.0 and (l1[order[a]] > 0.0 or positive[order[a]]):
+            count = 0  # a weight came to rest without leaving the factor
+    is_new, newest = count == 0, -1
     for j in range(step.size):
         is_free = l1[j] == 0.0 and not positive[j]
         signs[j] = 0.0 if is_free or weights[j] == 0.0 else math.copysign(1.0, weights[j])
-        if is_free or weights[j] != 0.0:
+        if is_new and (is_free or weights[j] != 0.0):
             _extend(matrix, factor, order, count, j, space)
             count += 1
     for _ in range(_PIVOTS_PER_WEIGHT * step.size + 20):
-        count, newest = _pivot(
+        after, newest = _pivot(
             matrix, descent, weights, step, l1, positive, signs, factor, order, count, newest, space
         )
-        if count < 0:
+        if after < 0:
             break
+        count = after
+    return count

@@ -40,9 +40,7 @@ class Model:
 
     def on(self, columns: Indices, design: Design) -> Model:
         """The model in some of its columns, which ``design`` holds."""
-        whole = self.penalty
-        penalty = Penalty(whole.l1[columns], whole.l2[columns], whole.positive[columns])
-        weights, sums = self.weights[columns], self.sums[columns]
+        penalty, weights, sums = self.penalty.on(columns), self.weights[columns], self.sums[columns]
         return replace(self, design=design, penalty=penalty, weights=weights, sums=sums)
 
 
