@@ -113,7 +113,8 @@ def _ending(summary: Summary) -> Iterator[str]:
             f"optimum <= {proof['primal']:.8g}, relative gap {proof['relative_gap']:.1e}",
         )
     if seconds := summary.get("seconds"):
-        parts = ", ".join(f"{step} {time:.2g}" for step, time in seconds.items() if step != "total")
+        steps = {step.replace("_", " "): time for step, time in seconds.items() if step != "total"}
+        parts = ", ".join(f"{step} {time:.2g}" for step, time in steps.items())
         yield _line("Time", f"{seconds['total']:.1f} s ({parts})")
     if saved := summary.get("saved"):
         yield _line("Saved", ", ".join(saved))
