@@ -30,7 +30,8 @@ _ROWS_AT_ONCE = 512
 # Reads on data in memory, per unit of the work that wakes a thread.
 _READS_PER_WORK, _PACKED_READS_PER_WORK = 3.0, 8.0
 _MOST_READ_PER_WANTED = 6
-# The rows that are read side by side. A processor prefetches only a few streams.
+# The rows that are read side by side. A processor prefetches only a few streams, and the bound on
+# float32 sums allows for no more than SOURCES_PER_SUM.
 _STREAMS = 8
 
 
