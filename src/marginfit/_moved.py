@@ -1,0 +1,98 @@
+"""Where to find the classes and functions that the pickles of earlier releases name.
+
+A pickle stores a class as its module and its name. To move or rename one that is listed here,
+write its new place on its line, and leave nothing at the old one.
+
+A pickle stores attributes by name, so renaming one calls for a ``__setstate__``. So does any change
+to the fields of a frozen dataclass with ``slots=True``, which are stored by position.
+"""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# The path in a release, and the path now or None if it is the same. Both are below ``marginfit``.
+MOVED: dict[str, str | None] = {
+    "estimators.least_squares.ElasticNet": None,
+    "estimators.least_squares.Lasso": None,
+    "estimators.least_squares.Ridge": None,
+    "estimators.linear_svm.LinearSVC": None,
+    "estimators.linear_svm.LinearSVR": None,
+    "estimators.logistic.LogisticRegression": None,
+    "estimators.map.MAPClassifier": None,
+    "estimators.map.MAPRegressor": None,
+    "estimators.svc.SVC": None,
+    "estimators.svr.SVR": None,
+    "insight.explain.explain": None,
+    "insight.findings.Setting": None,
+    "insight.report.Report": None,
+    "io.encoder.Encoder": None,
+    "io.encoder.SparseEncoder": None,
+    "io.libsvm.read_libsvm": None,
+    "io.model_file.load": None,
+    "io.model_file.save": None,
+    "io.schema.LibsvmSchema": None,
+    "io.schema.TableSchema": None,
+    "io.spelling.Spelling": None,
+    "io.table_model.TableModel": None,
+    "io.target.Target": None,
+    "problem.certificate.Certificate": None,
+    "problem.kernels.Kernel": None,
+    "problem.posterior.Posterior": None,
+    "problem.prior.Gaussian": None,
+    "problem.prior.GaussianLaplace": None,
+    "problem.prior.Laplace": None,
+    "selection.curve.ValidationCurve": None,
+    "selection.elastic_net_cv.ElasticNetCV": None,
+    "selection.elastic_net_cv.LassoCV": None,
+    "selection.logistic_cv.LogisticRegressionCV": None,
+    "selection.path.Path": None,
+    "selection.path.fit_path": None,
+    "selection.path_cv.PathCV": None,
+    "selection.plots.plot_path": None,
+    "selection.plots.plot_validation_curve": None,
+    "selection.ridge_cv.RidgeCV": None,
+    "selection.stability.StabilitySelection": None,
+}
+
+
+class Finder:
+    """Lets each module that has lost a name, or is gone altogether, answer for that name."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not name.startswith("marginfit.") or not any(
+            new and f"marginfit.{old}".startswith(f"{name}.") for old, new in MOVED.items()
+        ):
+            return None
+        others = (finder for finder in sys.meta_path if not isinstance(finder, Finder))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        spec = spec or ModuleSpec(name, None, is_package=True)
+        spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        module.__getattr__ = partial(_find, module.__name__)
+        if self._real is not None:
+            module.__loader__ = module.__spec__.loader = self._real
+            self._real.exec_module(module)
+
+
+def _find(module: str, name: str) -> Any:
+    if not (new := MOVED.get(f"{module}.{name}".removeprefix("marginfit."))):
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    module, _, name = f"marginfit.{new}".rpartition(".")
+    return getattr(import_module(module), name)
