@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import marginfit
 from marginfit import SVC, SVR
 from marginfit.estimators.pairs import couple
 from marginfit.runtime.threads import using_cores
@@ -96,7 +97,7 @@ def test_predictions_probabilities_and_decisions_agree(curved, n_classes, kernel
     new, plain = curved(400, seed=1)[0], SVC(kernel=kernel, class_weight="balanced")
     model = clone(plain).set_params(probability=True).fit(X, y)
     proba, decisions = model.predict_proba(new), model.decision_function(new)
-    assert_array_equal(model.predict(new), proba.argmax(axis=1))
+    assert_array_equal(model.predict(new), (proba * model.class_weight_).argmax(axis=1))
     assert_allclose(proba.sum(axis=1), 1.0)
     assert_allclose(np.exp(model.predict_log_proba(new)), proba)
     if n_classes == 2:
@@ -118,6 +119,24 @@ def test_probabilities_are_near_the_true_ones(n_classes):
     y = (random.random((1500, 1)) > truth.cumsum(axis=1)).sum(axis=1)
     model = SVC(gamma=0.05, probability=True, class_weight="balanced").fit(X, y)
     assert np.abs(model.predict_proba(X) - truth).mean() < 0.03
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("class_weight", ["balanced", {1: 15.0}])
+def test_a_weighted_rare_class_is_found_with_probabilities_on(n_classes, class_weight, tmp_path):
+    random = np.random.default_rng(0)
+    y = np.where(np.arange(600) % 25 == 0, 1, np.arange(600) % 2 * 2 * (n_classes - 2))
+    centres = np.array([[0.0, 0.0], [1.0, 1.0], [2.0, -2.0]])
+    X, rare = random.normal(size=(600, 2)) + centres[y], random.normal(size=(400, 2)) + centres[1]
+    model = SVC(kernel="linear", class_weight=class_weight, probability=True).fit(X, y)
+    marginfit.save(model, tmp_path / "model.mfit")
+    model = marginfit.load(tmp_path / "model.mfit")
+    densities = np.exp(-np.square(rare[:, None] - centres[:n_classes]).sum(axis=2) / 2.0)
+    recall = np.mean((densities * np.bincount(y) * model.class_weight_).argmax(axis=1) == 1)
+    assert np.mean(model.predict(rare) == 1) == pytest.approx(recall, abs=0.1)
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.04, abs=0.01)
+    del model._decision_weights  # as the first release stored it
+    assert_array_equal(model.predict(rare), model.predict_proba(rare).argmax(axis=1))
 
 
 def test_coupling_recovers_probabilities_from_their_own_ratios():

@@ -43,7 +43,8 @@ class SVC(ClassifierMixin, KernelModel):
         Multiplies the sample weight of each row of a class.
     probability : bool
         Whether to calibrate probabilities, by five-fold cross-validation. ``predict`` and
-        ``decision_function`` then follow them.
+        ``decision_function`` then follow them. Class weights do not bias the probabilities:
+        ``predict`` names the class with the largest weight times probability.
     decision_function_shape : {"ovr", "ovo"}
         Whether ``decision_function`` has a column for each class or for each pair.
     break_ties : bool
@@ -66,6 +67,10 @@ class SVC(ClassifierMixin, KernelModel):
     shape_fit_ : tuple of int
     certificate_ : Certificate
     """
+
+    # The class weights by which ``predict`` multiplies probabilities. This is not read from
+    # ``class_weight_``, since a stored model that lacks it must go on predicting as it did.
+    _decision_weights: Floats | None = None
 
     def __init__(
         self,
@@ -125,12 +130,14 @@ class SVC(ClassifierMixin, KernelModel):
         return log_probabilities[:, first] - log_probabilities[:, second]
 
     def predict(self, X: Any) -> Array:
-        """The class with the most votes or, with ``probability=True``, the most probable one."""
-        decisions = self._decisions(X)
+        """The class with the most votes or, if calibrated, the most weight times probability."""
+        decisions, weights = self._decisions(X), self._decision_weights
+        shifts = np.zeros(len(self.classes_)) if weights is None else np.log(weights)
         if len(self.classes_) == 2:
-            winners = (decisions[:, 0] > 0.0).astype(np.intp)
+            winners = (decisions[:, 0] > shifts[0] - shifts[1]).astype(np.intp)
         else:
-            winners = self._class_scores(decisions, break_ties=self.break_ties).argmax(axis=1)
+            scores = self._class_scores(decisions, break_ties=self.break_ties)
+            winners = (scores + shifts).argmax(axis=1)
         labels: Array = self.classes_.take(winners)
         return labels
 
@@ -217,6 +224,9 @@ class SVC(ClassifierMixin, KernelModel):
         calibrated = _asks_for_probabilities(self)
         lines = self._calibrate(task, parts, solutions) if calibrated else np.empty((0, 2))
         self.probA_, self.probB_ = -lines[:, 0], self._offset_sign * lines[:, 1]
+        self.__dict__.pop("_decision_weights", None)
+        if calibrated and self.class_weight is not None:
+            self._decision_weights = self.class_weight_
 
     def _calibrate(
         self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
