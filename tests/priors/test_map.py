@@ -94,3 +94,27 @@ def test_a_saved_model_keeps_its_posterior(tmp_path):
 def test_bad_settings_name_the_cure(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(WINE, CULTIVAR)
+
+
+@pytest.mark.parametrize("prior", [Gaussian(20.0), Laplace(20.0)])
+@pytest.mark.parametrize(("noise", "effect"), [(1.0, "narrow"), (40.0, "narrow"), (90.0, "wide")])
+def test_a_noise_that_the_residuals_contradict_is_reported(prior, noise, effect):
+    with pytest.warns(UserWarning, match=f"noise_std={noise:g}, .* of 5[345].* too {effect}"):
+        MAPRegressor(prior, noise_std=noise).fit(X, Y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", [(8, 2), (300, 5), (40, 30), (20, 200)])
+def test_the_true_noise_is_not_reported(shape):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        rows = rng.normal(size=shape)
+        y = rows @ rng.normal(size=shape[1]) + 3.0 * rng.normal(size=shape[0])
+        assert MAPRegressor(noise_std=3.0).fit(rows, y).predict(rows, return_std=True)[1].min() > 3
+
+
+def test_the_intervals_of_a_saved_search_still_warn(tmp_path):
+    search = marginfit.PathCV(MAPRegressor(), grid=[1.0, 10.0]).fit(X, Y)
+    marginfit.save(search.best_estimator_, tmp_path / "model.mfit")
+    with pytest.warns(UserWarning, match="noise_std=1,"):
+        marginfit.load(tmp_path / "model.mfit").predict(X, return_std=True)

@@ -1,8 +1,9 @@
 """The most probable linear model under a prior."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import chdtr, chdtrc
 
 from marginfit.estimators import parameters
 from marginfit.estimators.base import LinearClassifier, LinearRegressor
@@ -10,12 +11,17 @@ from marginfit.estimators.dask_outputs import over_blocks
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.estimators.logistic import log_probabilities
 from marginfit.estimators.map_base import MAPModel
+from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.logistic import LogisticLoss
 from marginfit.problem.multinomial import MultinomialLoss
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.problem.prior import Prior
 from marginfit.runtime.arrays import Floats
+
+# Residuals contradict the noise if they are this many times larger (a 95% interval then covers
+# about 90% of them) or smaller, and if chance would explain that this rarely.
+_TOO_LARGE, _TOO_SMALL, _SIGNIFICANCE = 1.15, 1.5, 1e-3
 
 
 class MAPRegressor(MAPModel, LinearRegressor):
@@ -29,7 +35,8 @@ class MAPRegressor(MAPModel, LinearRegressor):
     prior : Gaussian or Laplace, optional
         What is believed of the weights before the data is seen. By default ``Gaussian(1.0)``.
     noise_std : float
-        The standard deviation of y around the true line.
+        The standard deviation of y around the true line. A fit warns if its residuals
+        contradict it.
     scale_factor : float
         Multiplies the prior's scale. It is what ``fit_path`` and ``PathCV`` vary.
     tune : {None, "scale", "noise", "both"}
@@ -54,6 +61,7 @@ class MAPRegressor(MAPModel, LinearRegressor):
     """
 
     _tunable = (None, "scale", "noise", "both")
+    _contradicting_std: float | None = None  # that of the residuals, if it belies ``noise_std``
 
     def __init__(
         self,
@@ -84,6 +92,12 @@ class MAPRegressor(MAPModel, LinearRegressor):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model and certify it. A weight of k counts as k copies of the row."""
+        super().fit(X, y, sample_weight)
+        self._warn_about_noise()
+        return self
+
     @over_blocks
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The prediction, and on request the standard deviation of a new y around it.
@@ -93,7 +107,47 @@ class MAPRegressor(MAPModel, LinearRegressor):
         mean = self._scores(X)
         if not return_std:
             return mean
-        return mean, np.sqrt(self._score_variances(X)[:, 0] + self.noise_std_**2)
+        variances = self._score_variances(X)[:, 0]
+        self._warn_about_noise()  # a model from a path or a file has not been through ``fit``
+        return mean, np.sqrt(variances + self.noise_std_**2)
+
+    def _solve(self, task: LinearTask, *, quiet: bool = False) -> Self:
+        super()._solve(task, quiet=quiet)
+        is_testable = self.certificate_.converged and self.tune not in ("noise", "both")
+        self.__dict__.pop("_contradicting_std", None)
+        if is_testable and (found := self._test_noise(task)) is not None:
+            self._contradicting_std = found
+        return self
+
+    def _test_noise(self, task: LinearTask) -> float | None:
+        """The residuals' standard deviation, unless it agrees with ``noise_std``.
+
+        Σ s r² / σ² lies between χ² with a degree of freedom for each row, and χ² with one less
+        for each weight in use.
+        """
+        l1, l2 = (0.0, 0.0) if self.prior_ is None else self.prior_._rates()
+        penalty = np.sum(l1 * np.abs(self.coef_) + l2 * self.coef_**2 / 2.0)
+        squares = max(2.0 * float(self.certificate_.primal - penalty), 0.0)
+        most = float(task.row_weights.sum())
+        least = most - np.count_nonzero(self.coef_) - bool(self.fit_intercept)
+        if squares > _TOO_LARGE**2 * most and chdtrc(most, squares) < _SIGNIFICANCE:
+            return float(self.noise_std_ * np.sqrt(squares / most))
+        if squares * _TOO_SMALL**2 < least and chdtr(least, squares) < _SIGNIFICANCE:
+            return float(self.noise_std_ * np.sqrt(squares / least))
+        return None
+
+    def _warn_about_noise(self) -> None:
+        if (found := self._contradicting_std) is None:
+            return
+        is_larger = found > self.noise_std_
+        effect = (
+            "narrow. Raise noise_std or widen the prior" if is_larger else "wide. Lower noise_std"
+        )
+        warn_caller(
+            f"noise_std={self.noise_std_:.3g}, but the residuals have a standard deviation of "
+            f"{found:.3g}, so any intervals are too {effect}, or estimate both the noise and a "
+            "Gaussian prior's scale with tune='both'."
+        )
 
     def _given_noise(self) -> float:
         cure = "Give the typical size of an error in y, or use tune='noise'."

@@ -87,8 +87,13 @@ NAMES = {kind: name for name, kind in TYPES.items()}
 
 # Fitted state that is not public: its name in the file, and the attribute that now holds it.
 _INTERNAL: dict[type, dict[str, str]] = {
-    KernelModel: {"kernel": "_kernel", "linear_coef": "_coef", "fitted_C": "_fitted_C"},
-    MAPModel: {"posterior": "_posterior"},
+    KernelModel: {
+        "kernel": "_kernel",
+        "linear_coef": "_coef",
+        "fitted_C": "_fitted_C",
+        "decision_weights": "_decision_weights",
+    },
+    MAPModel: {"posterior": "_posterior", "contradicting_std": "_contradicting_std"},
 }
 
 
