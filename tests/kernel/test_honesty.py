@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel, sigmoid_kernel
 
 from marginfit import SVC, SVR, LinearSVC, fit_path
-from marginfit.problem.definiteness import is_semidefinite
+from marginfit.problem.definiteness import indefiniteness
 from marginfit.problem.kernel_cache import Stored
 from marginfit.problem.kernel_matrix import KernelMatrix
 from marginfit.problem.kernel_problem import KernelProblem
@@ -156,9 +156,21 @@ def test_a_negative_coef0_is_not_certified(curved):
 
 def test_a_negative_direction_across_a_large_matrix_is_found(curved):
     gram = rbf_kernel(curved(2600, 30)[0], gamma=0.3)
-    assert is_semidefinite(Stored(gram), gram.diagonal(), 2e-16)
+    assert indefiniteness(Stored(gram), gram.diagonal(), 2e-16) < 1e-12
     gram[0, 1] = gram[1, 0] = 1.5
-    assert not is_semidefinite(Stored(gram), gram.diagonal(), 2e-16)
+    assert indefiniteness(Stored(gram), gram.diagonal(), 2e-16) == np.inf
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("dtype", "dent", "C"), [(np.float32, 1e-5, 1e3), (np.float64, 5e-10, 1e6)]
+)
+def test_negative_eigenvalues_that_pass_for_rounding_are_charged(curved, dtype, dent, C):
+    X, _, y = curved(100, 2)
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    dented = (X @ X.T - dent * np.eye(100)).astype(dtype)
+    certificate = SVC(kernel="precomputed", C=C).fit(dented, y).certificate_
+    assert certificate.dual <= LinearSVC(p=1, C=C, tol=1e-9).fit(X, y).certificate_.primal
 
 
 def test_a_singular_kernel_rounded_to_float32_is_still_certified(curved):

@@ -140,4 +140,4 @@ def test_bad_labels(model, data, message):
 
 
 def test_a_log_loss_that_underflows_to_zero_is_not_converged():
-    assert not certify(0.0, 0.0, 0.5, "any", floor=-np.inf).converged
+    assert not certify(0.0, 0.0, 0.5, "any").converged

@@ -113,10 +113,6 @@ class LogisticRegression(LinearClassifier):
         return [LinearProblem(task.design, MultinomialLoss(task.targets, n_classes, cost), penalty)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
-        if len(coef) > 1 and not self.positive:
-            # A softmax ignores what all classes share, and only a penalty would settle that part.
-            is_free = (task.factor[: coef.shape[1]] == 0.0) | self._has_no_penalty()
-            coef = coef - coef.mean(axis=0) * is_free
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, np.array(n_iter)
 
 

@@ -39,10 +39,12 @@ class Certificate:
     parts: tuple[Certificate, ...] = field(default=(), repr=False)
 
 
-def certify(primal: float, dual: float, tol: float, solver: str, floor: float = 0.0) -> Certificate:
-    """Judge two bounds. An objective at or under ``floor`` is a perfect fit but for rounding."""
+def certify(
+    primal: float, dual: float, tol: float, solver: str, *, is_perfect: bool = False
+) -> Certificate:
+    """Judge two bounds. A perfect fit has an optimum of 0, where a relative gap has no meaning."""
     primal = float(primal)
-    if primal <= floor and math.isfinite(primal):
+    if is_perfect and math.isfinite(primal):
         return Certificate(primal=primal, dual=0.0, relative_gap=0.0, converged=True, solver=solver)
     # No objective is negative, so 0 is always a bound. One above the primal value is unsound.
     sound = 0.0 <= dual <= primal * (1.0 + _ROUNDING_EXCESS) and math.isfinite(dual)

@@ -46,9 +46,11 @@ def project(loss: Loss, pull: Floats, free: Design, one_sided: Mask) -> Floats |
     """
     pull = loss.clip(pull)
     pinned = ~one_sided
-    for _ in range(_PROJECTIONS):
-        sums = free.rmatvec(pull)
-        excess = np.where(one_sided, sums, np.abs(sums)).T - rounding_of_sums(pull) * free.norms
+    for attempt in range(_PROJECTIONS):
+        sums, rounding = free.rmatvec(pull), rounding_of_sums(pull)
+        if attempt:  # where many terms are equal, their rounding errors add up instead of cancel
+            rounding *= max(1.0, math.sqrt(len(pull)))
+        excess = np.where(one_sided, sums, np.abs(sums)).T - rounding * free.norms
         broken = excess.T > 0.0
         if not broken.any():
             return pull

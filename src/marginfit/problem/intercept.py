@@ -31,11 +31,17 @@ def best_intercept(loss: PowerLoss, scores: Floats) -> float:
 def _weighted_quantile(loss: PowerLoss, starts: Floats, ends: Floats) -> float:
     """At p = 1 each end of a row's interval is a kink that adds cᵢ to the slope."""
     if loss.is_hinge:
-        kinks, rises = np.where(np.isinf(starts), ends, starts), loss.cost
+        kinks, costs = np.where(np.isinf(starts), ends, starts), loss.cost
+        is_start = np.isfinite(starts)
     else:
-        kinks, rises = np.concatenate([starts, ends]), np.tile(loss.cost, 2)
+        kinks, costs = np.concatenate([starts, ends]), np.tile(loss.cost, 2)
+        is_start = np.arange(len(kinks)) < len(starts)
     order = np.argsort(kinks)
-    climbed, depth = np.cumsum(rises[order]), loss.cost @ np.isfinite(starts)
-    rounding = 4.0 * math.sqrt(len(kinks)) * EPSILON * depth
-    flat = np.searchsorted(climbed, [depth - rounding, depth + rounding]).clip(max=len(kinks) - 1)
+    costs, is_start = costs[order], is_start[order]
+    # The two signs of the slope after each kink are summed apart, so that a very heavy row does
+    # not drown the others where it has no slack.
+    rising = np.cumsum(costs * ~is_start)
+    falling = np.append(np.cumsum((costs * is_start)[:0:-1])[::-1], 0.0)
+    rounding = 4.0 * math.sqrt(len(kinks)) * EPSILON * falling
+    flat = [np.count_nonzero(rising < falling + sign * rounding) for sign in (-1.0, 1.0)]
     return float(kinks[order[flat]].sum()) / 2.0

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from marginfit.problem.definiteness import is_semidefinite
+from marginfit.problem.definiteness import indefiniteness
 from marginfit.problem.kernel_cache import READING_WORK, RowCache, Stored
 from marginfit.problem.kernel_tiles import Gram, Tiles, padded_to_packs
 from marginfit.problem.kernel_triangle import Triangle
@@ -38,7 +38,7 @@ class KernelMatrix:
     diagonal: Floats
     size: Floats
     blur: Floats
-    semidefinite: bool = True
+    indefiniteness: float = 0.0
     blur_is_relative: bool = False
     twins: Indices | None = None
     triangle: Triangle | None = None
@@ -64,7 +64,9 @@ class KernelMatrix:
             points.diagonal,
             points.size,
             points.blur,
-            kernel.is_surely_semidefinite or is_semidefinite(exact, points.diagonal, EPSILON),
+            0.0
+            if kernel.is_surely_semidefinite
+            else indefiniteness(exact, points.diagonal, EPSILON),
             frame.is_expanded,
             find_twins(X),
         )
@@ -74,9 +76,14 @@ class KernelMatrix:
         """A matrix that the user computed, in float32 or float64."""
         stored = Stored(np.ascontiguousarray(matrix, dtype=np.float64))
         diagonal = stored.matrix.diagonal().copy()
-        semidefinite = is_semidefinite(stored, diagonal, float(np.finfo(matrix.dtype).eps))
+        shift = indefiniteness(stored, diagonal, float(np.finfo(matrix.dtype).eps))
         size = np.sqrt(np.abs(diagonal))
-        return cls(stored, stored, diagonal, size, np.full(len(size), 8.0), semidefinite)
+        return cls(stored, stored, diagonal, size, np.full(len(size), 8.0), shift)
+
+    @property
+    def semidefinite(self) -> bool:
+        """To within rounding."""
+        return self.indefiniteness < np.inf
 
     def kept_whole(self, memory: float, *, reused: bool) -> KernelMatrix:
         """With all of ``fast`` stored, if it fits in so many bytes and that saves time.

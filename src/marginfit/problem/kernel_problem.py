@@ -61,9 +61,12 @@ class KernelProblem:
             primal, dual = max(half_norm + value, noise), self.loss.dual_value(pull) - half_norm
         # The gap is never less than the noise, even where noise has made the bounds cross.
         dual = (primal if primal < dual <= primal + noise else dual) - noise
-        floor = 0.0 if pull.any() else self.loss.rounding_level()
         if self.matrix.semidefinite:
-            certificate = certify(primal, dual, tol, solver, floor)
+            # The bound must hold for a matrix that has no negative eigenvalue at all.
+            squares = float(self.matrix.diagonal[self.rows] @ pull**2)
+            dual -= self.matrix.indefiniteness * squares / 2.0
+            is_perfect = not pull.any() and self.loss.fits_to_rounding(shifted, self.origin, 0.0)
+            certificate = certify(primal, dual, tol, solver, is_perfect=is_perfect)
         else:
             certificate = replace(certify(primal, 0.0, tol, solver), converged=False)
         share = noise / primal if primal > 0.0 else 0.0

@@ -17,9 +17,7 @@ from marginfit.problem.multinomial import MultinomialLoss
 from marginfit.problem.penalty import Penalty
 from marginfit.problem.power_loss import PowerLoss
 from marginfit.runtime.arrays import EPSILON, Floats
-
-# The most by which columns' origins may raise the level that counts as a perfect fit.
-_FARTHEST_ORIGIN = 1e4
+from marginfit.runtime.compensated import product_terms, sum_in_two_parts
 
 
 class DualPoint(NamedTuple):
@@ -47,6 +45,15 @@ class LinearProblem:
     def zero_weights(self) -> Floats:
         return np.zeros(self.penalty.l1.shape)
 
+    def canonical(self, weights: Floats) -> Floats:
+        """A softmax ignores what all classes share, and only a penalty would settle that part."""
+        free = self.penalty.free_columns[: len(self.penalty.free_columns) - self.design.intercept]
+        if not (self.loss.score_shape and len(free)) or self.penalty.is_bounded:
+            return weights
+        weights = weights.copy()
+        weights[free] -= weights[free].mean(axis=1, keepdims=True)
+        return weights
+
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
         """The coefficients and intercept for the data as the user gave them."""
         return self.split_exactly(weights)[:2]
@@ -56,17 +63,16 @@ class LinearProblem:
         if not self.design.intercept:
             zero = np.zeros(self.loss.score_shape)
             return weights, zero, zero
-        origin = self._origin(weights[:-1])
+        high, low = self._with_origin(weights[:-1], weights[-1])
         if self.loss.score_shape:  # a softmax ignores a shift of all its scores
-            origin = origin - (weights[-1] + origin).mean()
-        intercept = np.asarray(weights[-1] + origin, dtype=np.float64)
-        return weights[:-1], intercept, np.asarray(intercept - origin - weights[-1], np.float64)
+            high, low = sum_in_two_parts(np.array([high, low, np.full_like(high, -high.mean())]))
+        return weights[:-1], np.asarray(high), np.asarray(-low)
 
     def join(self, coef: Floats, intercept: Floats | float) -> Floats:
         """The inverse of ``split``."""
         if not self.design.intercept:
             return np.array(coef, dtype=np.float64, order="C")
-        centred = np.asarray(intercept - self._origin(coef), dtype=np.float64)
+        centred = np.asarray(-self._with_origin(coef, -np.asarray(intercept))[0])
         return np.ascontiguousarray(np.concatenate([coef, centred[None]]))
 
     def objective(self, weights: Floats, scores: Floats) -> float:
@@ -118,23 +124,21 @@ class LinearProblem:
             return False
         return self.loss.separates(self._free_design.matvec(weights[free]))
 
-    def perfect_fit_level(self, weights: Floats, objective: float) -> float:
-        """The objective that counts as zero, which it can be only if no penalised weight acts."""
-        if objective > self._highest_perfect_level:
-            return -np.inf
+    def is_perfect(self, weights: Floats, scores: Floats, objective: float) -> bool:
+        """Whether the objective is zero but for rounding, so that no penalised weight acts."""
+        if not (isinstance(self.loss, PowerLoss) and objective <= self._highest_perfect_level):
+            return False
         sizes = np.abs(weights)
         reach = sizes * self.design.norms / np.sqrt(self.design.n_rows)
-        penalised = np.delete(reach, self.penalty.free_columns).sum()
-        if penalised > 64.0 * EPSILON * reach.sum():
-            return -np.inf
+        if np.delete(reach, self.penalty.free_columns).sum() > 64.0 * EPSILON * reach.sum():
+            return False
         origin = np.abs(self.design.storage.offsets) @ sizes[: self.design.n_features]
-        level = self.loss.rounding_level(2.0 * (abs(self.target_offset) + float(origin)))
-        return min(level, self._highest_perfect_level)
+        return self.loss.fits_to_rounding(scores, self.target_offset, float(origin))
 
     @cached_property
     def _highest_perfect_level(self) -> float:
-        extent = self.loss.extent if isinstance(self.loss, PowerLoss) else 0.0
-        return self.loss.rounding_level(2.0 * abs(self.target_offset) + _FARTHEST_ORIGIN * extent)
+        assert isinstance(self.loss, PowerLoss)
+        return self.loss.highest_perfect_level(self.target_offset)
 
     @cached_property
     def _total_cost(self) -> float:
@@ -153,10 +157,13 @@ class LinearProblem:
         resting = self.penalty.positive[free] & (weights[free] == 0.0)
         return project(self.loss, pull, self._free_design, resting)
 
-    def _origin(self, coef: Floats) -> Floats:
-        """What centring took out of the intercept, in extended precision: its terms can be huge."""
+    def _with_origin(self, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+        """Add what centring took out of an intercept, in two parts: its terms can be huge."""
         offsets = self.design.storage.offsets
         used = coef != 0.0 if coef.ndim == 1 else coef.any(axis=1)
         moved = (used & (offsets != 0.0)).nonzero()[0]
-        origin: Floats = self.target_offset - offsets[moved].astype(np.longdouble) @ coef[moved]
-        return origin
+        ends = np.empty((2, *coef.shape[1:]))
+        ends[0], ends[1] = intercept, self.target_offset
+        left = -offsets[moved] if coef.ndim == 1 else -offsets[moved, None]
+        right = coef[moved].astype(np.float64, copy=False)
+        return sum_in_two_parts(np.concatenate([ends, product_terms(left, right)]))

@@ -51,10 +51,6 @@ class LogisticLoss:
     def separates(self, scores: Floats) -> bool:
         return bool((self.signs * scores).min() > 0.0)
 
-    def rounding_level(self, origin: float = 0.0) -> float:
-        """No finite scores make this loss zero."""
-        return -np.inf
-
     def shift_to_middle(self, scores: Floats) -> float:
         return 0.0
 

@@ -48,8 +48,5 @@ class Loss(Smooth, Protocol):
     def room(self, pull: Floats) -> Curvature:
         """How freely each pull may move: zero on the edge of the domain."""
 
-    def rounding_level(self, origin: float = 0.0) -> float:
-        """The value of a fit that is perfect but for rounding, in scores near ``origin``."""
-
     def shift_to_middle(self, scores: Floats) -> float:
         """The shift to the middle of an interval of best intercepts, or 0 if there is none."""

@@ -67,10 +67,6 @@ class MultinomialLoss:
     def separates(self, scores: Floats) -> bool:
         return self._count_close_rivals(scores) == 0
 
-    def rounding_level(self, origin: float = 0.0) -> float:
-        """No finite scores make this loss zero."""
-        return -np.inf
-
     def shift_to_middle(self, scores: Floats) -> float:
         return 0.0
 

@@ -50,7 +50,7 @@ def judge_path(
     duals = pulls @ loss.lower - pulls**2 @ (0.25 / loss.cost) - strengths * conjugates
     coefs, intercepts = path[:, : design.n_features], np.broadcast_to(intercepts, len(path))
     bounds = zip(primals.tolist(), duals.tolist(), strict=True)
-    certificates = (certify(primal, dual, tol, solver, -np.inf) for primal, dual in bounds)
+    certificates = (certify(primal, dual, tol, solver) for primal, dual in bounds)
     return [
         Solution(coefs[k], intercepts[k, ...], pulls[k], each, False, path[k])
         if each.converged

@@ -107,6 +107,7 @@ def _conjugate(
         w, u = weights[j], scale * sums[j]
         suits = l2[j] * w + (math.copysign(l1[j], w) if w != 0.0 else 0.0)
         taken = min(max(suits, u - rounding * norms[j]), u + rounding * norms[j])
+        taken = 0.0 if (l1[j] == 0.0) & (l2[j] == 0.0) else taken
         excess = max(pressure(taken, positive[j]) - l1[j], 0.0)
         total += (u - taken) * w + (0.5 * excess * excess / l2[j] if l2[j] > 0.0 else 0.0)
     return scale, total

@@ -18,6 +18,9 @@ from marginfit.runtime.jit import helper, kernel
 
 # A flat stretch of intercepts is looked for among this many of the nearest kinks.
 _NEARBY_KINKS = 128
+# A perfect fit may miss by this many roundings of a score. In usual targets, a score counts as at
+# most the first of these, and its columns' origins as at most the second.
+_ROUNDINGS, _WIDEST_SPREAD, _FARTHEST_ORIGIN = 64.0, 100.0, 1e4
 
 
 @dataclass(frozen=True)
@@ -119,8 +122,32 @@ class PowerLoss:
         size = np.abs(pull)
         return RowCurvature(np.minimum(size, self.cost - size) if self.p == 1.0 else size)
 
-    def rounding_level(self, origin: float = 0.0) -> float:
-        return float(self.cost.sum() * (EPSILON * (64.0 * self.extent + origin)) ** self.p)
+    def highest_perfect_level(self, target_offset: float) -> float:
+        """No fit with a higher value passes ``fits_to_rounding``."""
+        size = 4.0 * abs(target_offset) + 2.0 * _FARTHEST_ORIGIN * self.extent
+        return float(self.cost.sum() * np.float64(EPSILON * size) ** self.p)
+
+    def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
+        """Whether each row's slack is within the rounding of its own score, whatever it costs.
+
+        A score is as large as its target, or as the usual one; an outlier excuses no other row.
+        ``origin`` is the size of the terms that centring the columns took out of it.
+        """
+        middle, usual = 0.0, 1.0
+        if not self.is_hinge:
+            targets = np.concatenate(each_block(_some_targets, self.lower, self.upper))
+            apart = np.abs(targets - (middle := float(np.median(targets))))
+            usual = float(np.median(apart[apart > 0.0])) if apart.any() else self.extent
+            usual = min(self.extent, _WIDEST_SPREAD * usual) or self.extent
+        rounding = _ROUNDINGS * usual + min(2.0 * origin, _FARTHEST_ORIGIN * usual)
+        return self._count_misfits(middle, target_offset, rounding, scores) == 0
+
+    @by_rows("sum")
+    def _count_misfits(self, middle: float, offset: float, rounding: float, scores: Floats) -> int:
+        nearest = np.clip(scores, self.lower, self.upper)
+        own = np.maximum(_ROUNDINGS * np.abs(nearest - middle), rounding)
+        allowed = EPSILON * (own + 2.0 * np.abs(nearest + offset))
+        return len(scores) - int(np.count_nonzero(np.abs(scores - nearest) <= allowed))
 
     def shift_to_middle(self, scores: Floats) -> float:
         if self.is_least_squares:
@@ -137,10 +164,16 @@ class PowerLoss:
         kinks, rises = (np.concatenate([part[k] for part in parts]) for k in (1, 2))
         near = np.flatnonzero(np.abs(kinks) <= reach)
         near = near[np.argsort(kinks[near])]
-        before = sum(self.cost @ (1.0 * (at < -reach) - (signs > 0.0)) for signs, at in sides)
-        slopes = before + np.cumsum(rises[near])[:-1]
-        flat = np.flatnonzero(np.abs(slopes) <= 16.0 * EPSILON * self.cost.sum())
+        rising = sum(self.cost @ ((at < -reach) & (signs < 0.0)) for signs, at in sides)
+        falling = sum(self.cost @ ((at >= -reach) & (signs > 0.0)) for signs, at in sides)
+        slopes = rising - falling + np.cumsum(rises[near])[:-1]
+        flat = np.flatnonzero(np.abs(slopes) <= 32.0 * EPSILON * falling)
         return float(kinks[near[flat[0]]] + kinks[near[flat[-1] + 1]]) / 2.0 if flat.size else 0.0
+
+
+def _some_targets(lower: Floats, upper: Floats) -> Floats:
+    stride = 1 + len(lower) // 1000
+    return (lower[::stride] + upper[::stride]) / 2.0
 
 
 def _nearest(cost: Floats, kinks: Floats) -> tuple[float, Floats, Floats]:

@@ -39,7 +39,7 @@ class Referee:
 
     @property
     def converged(self) -> bool:
-        return self._certify(self.weights, self.primal, "").converged
+        return self._certify(self.weights, self.scores, self.primal, "").converged
 
     @property
     def has_no_minimum(self) -> bool:
@@ -75,25 +75,35 @@ class Referee:
                 self.weights, self.scores, self.primal = before
 
     def solution(self, solver: str) -> Solution:
-        problem, weights, primal = self.problem, self.weights, self.primal
+        problem = self.problem
+        if (canonical := problem.canonical(self.weights)) is not self.weights:
+            self.primal = math.inf
+            self.offer_weights(canonical)
         if problem.design.intercept and (shift := problem.loss.shift_to_middle(self.scores)):
-            weights = np.append(weights[:-1], weights[-1] + shift)
+            # Beside a very heavy row, a slope can be lost in rounding and pass for flat.
+            middle = self._solution(np.append(self.weights[:-1], self.weights[-1] + shift), solver)
+            if middle.certificate.converged:
+                return middle
+        return self._solution(self.weights, solver)
+
+    def _solution(self, weights: Floats, solver: str) -> Solution:
+        problem, scores, primal = self.problem, self.scores, self.primal
         coef, intercept, rounding = problem.split_exactly(weights)
         if problem.design.intercept:
             # The bound must be for the intercept returned, after it was moved and rounded.
-            moved = weights[-1] - self.weights[-1] + rounding
-            primal = self._upper_bound(weights, self.scores + moved)
-        certificate = self._certify(weights, primal, solver)
+            scores = scores + (weights[-1] - self.weights[-1] + rounding)
+            primal = self._upper_bound(weights, scores)
+        certificate = self._certify(weights, scores, primal, solver)
         unbounded = not certificate.converged and self.has_no_minimum
         return Solution(coef, intercept, self.pull, certificate, unbounded, weights)
 
     def _upper_bound(self, weights: Floats, scores: Floats) -> float:
         """The objective, plus its rounding error where that is more than a trace of ``tol``."""
         value = self.problem.objective(weights, scores)
-        if value <= self.problem.perfect_fit_level(weights, value):
+        if self.problem.is_perfect(weights, scores, value):
             return value
         return value + self.problem.doubt(weights, scores, value, TRACE_OF_TOL * self.tol * value)
 
-    def _certify(self, weights: Floats, primal: float, solver: str) -> Certificate:
-        floor = self.problem.perfect_fit_level(weights, primal)
-        return certify(primal, self.dual, self.tol, solver, floor)
+    def _certify(self, weights: Floats, scores: Floats, primal: float, solver: str) -> Certificate:
+        is_perfect = self.problem.is_perfect(weights, scores, primal)
+        return certify(primal, self.dual, self.tol, solver, is_perfect=is_perfect)

@@ -155,4 +155,4 @@ class Newton:
         return referee.converged
 
     def _is_perfect(self, objective: float) -> bool:
-        return objective <= self._problem.perfect_fit_level(self._weights, objective)
+        return self._problem.is_perfect(self._weights, self._scores, objective)

@@ -1,0 +1,100 @@
+"""Certificates stay true under huge weights and distant origins, judged in exact arithmetic."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+import marginfit as mf
+from marginfit.runtime.compensated import product_terms, sum_in_two_parts
+
+may_warn = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+exact = np.vectorize(Fraction, otypes=[object])
+
+
+@pytest.fixture
+def without_extended_precision(monkeypatch):
+    """As on Windows and Apple Silicon."""
+    for name in ("longdouble", "float128"):
+        monkeypatch.setattr(np, name, np.float64, raising=False)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_compensated_product_has_twice_the_digits(seed):
+    random = np.random.default_rng(seed)
+    left, right = 1.7e12 + random.normal(size=50), random.normal(size=50)
+    right[-1] = -right[:-1].sum()
+    high, low = sum_in_two_parts(product_terms(left, right))
+    error = Fraction(high) + Fraction(low) - exact(left) @ exact(right)
+    assert abs(error) < 1e-28 * np.abs(left) @ np.abs(right)
+
+
+@may_warn
+@pytest.mark.usefixtures("without_extended_precision")
+@pytest.mark.parametrize("storage", [np.array, sp.csr_array])
+@pytest.mark.parametrize("seed", range(10))
+def test_the_primal_is_that_of_the_returned_model_on_timestamps(seed, storage):
+    random = np.random.default_rng(seed)
+    X = 1.7e12 + random.normal(size=(40, 4))
+    y = (X - 1.7e12) @ random.normal(size=4) + 0.01 * random.normal(size=40)
+    for model in (mf.Ridge(alpha=1e-3), mf.Lasso(alpha=1e-4)):
+        path = mf.fit_path(model, storage(X), y, grid=[2 * model.alpha, model.alpha])
+        for fit in (model.fit(storage(X), y), path.estimator(1)):
+            w = exact(fit.coef_)
+            squares = sum((exact(y) - exact(X) @ w - Fraction(fit.intercept_)) ** 2)
+            if isinstance(fit, mf.Ridge):
+                objective = squares + Fraction(fit.alpha) * (w @ w)
+            else:
+                objective = squares / 80 + Fraction(fit.alpha) * sum(abs(w))
+            assert fit.certificate_.primal == pytest.approx(float(objective), rel=1e-9)
+
+
+@may_warn
+@pytest.mark.parametrize("seed", range(4))
+def test_unpenalised_timestamps_in_a_softmax_are_certified_as_returned(seed):
+    random = np.random.default_rng(seed)
+    X, y = 1.7e13 + random.normal(size=(60, 2)), np.arange(60) % 3
+    model = mf.LogisticRegression(C=np.inf).fit(X, y)
+    scores = exact(X) @ exact(model.coef_.T) + exact(model.intercept_)
+    behind = (scores - scores[np.arange(60), y][:, None]).astype(float)
+    assert model.certificate_.primal == pytest.approx(np.log(np.exp(behind).sum(1)).sum(), 1e-12)
+
+
+@may_warn
+@pytest.mark.parametrize("weight", [1e13, 1e15, 1e16, 1e30])
+@pytest.mark.parametrize("p", [1, 1.5, 2])
+@pytest.mark.parametrize("kind", [mf.SVC, mf.LinearSVC, mf.SVR, mf.LinearSVR])
+def test_one_heavy_row_excuses_no_other(kind, p, weight):
+    X, y = np.array([[-1.0], [1.0], [1.1]]), np.array([0, 1, 1])
+    certificate = kind(p=p).fit(X, y, [1.0, weight, 1.0]).certificate_
+    assert certificate.dual > 0.0 or not certificate.converged
+
+
+@may_warn
+@pytest.mark.parametrize("weight", [1e15, 1e16])
+def test_a_heavy_class_gives_a_hard_margin_on_its_side(weight):
+    X, y = [[-1.0], [1.0]], [0, 1]
+    model = mf.SVC(C=10, class_weight={1: weight}, tol=1e-2).fit(X, y)
+    assert_allclose(model.decision_function(X), [-1, 1], atol=0.02)
+
+
+@may_warn
+def test_one_huge_target_excuses_no_other():
+    X = np.column_stack([np.arange(30) == 0, np.random.default_rng(0).normal(size=30)])
+    y = np.r_[1e15, np.arange(29) % 2]
+    certificate = mf.Ridge(alpha=0).fit(X, y).certificate_
+    assert certificate.dual > 1.0 or not certificate.converged
+
+
+@pytest.mark.parametrize("n_free", [0, 1])
+def test_many_sorted_classes_with_every_weight_dropped_get_their_shares(n_free):
+    """Equal terms in long runs make the rounding errors of a sum add up."""
+    y = np.repeat(np.arange(12), 1500 + 97 * np.arange(12))
+    X = sp.random_array((len(y), 50), density=0.01, rng=0, format="lil")
+    X[:, [0]] = (np.arange(len(y)) % 2)[:, None]
+    factor = 1.0 * (np.arange(50) >= n_free)
+    model = mf.LogisticRegression(l1_ratio=1, C=1e-4, penalty_factor=factor).fit(X.tocsr(), y)
+    assert model.certificate_.converged
+    assert_allclose(model.predict_proba(X[[0]])[0], np.bincount(y) / len(y), atol=1e-3)
