@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.datasets import make_classification
 
 from marginfit import SVC
-from marginfit.problem.kernel_matrix import KernelMatrix
+from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.threads import using_cores
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from marginfit.matrix.row_array import RowArray, apply, rehearsal
+from marginfit.matrix.dask.row_array import RowArray, apply, rehearsal
 
 pytest.importorskip("dask")
 

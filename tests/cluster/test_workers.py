@@ -24,7 +24,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import marginfit as mf
-from marginfit.solvers.effort import Effort
+from marginfit.solvers.budget import Effort
 
 pytestmark = pytest.mark.usefixtures("client")
 

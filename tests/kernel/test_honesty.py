@@ -8,14 +8,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel, sigmoid_kernel
 
 from marginfit import SVC, SVR, LinearSVC, fit_path
-from marginfit.problem.definiteness import indefiniteness
-from marginfit.problem.kernel_cache import Stored
-from marginfit.problem.kernel_matrix import KernelMatrix
-from marginfit.problem.kernel_problem import KernelProblem
+from marginfit.matrix.gram.cache import Stored
+from marginfit.matrix.gram.definiteness import indefiniteness
+from marginfit.matrix.gram.matrix import KernelMatrix
+from marginfit.problem.kernel import KernelProblem
 from marginfit.problem.kernels import Kernel
-from marginfit.problem.power_loss import PowerLoss
-from marginfit.solvers.effort import Effort
-from marginfit.solvers.kernel_choose import solve_kernel
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.solvers.budget import Effort
+from marginfit.solvers.kernel.solve import solve_kernel
 
 
 def in_float32(kernel, X, y, C, p):

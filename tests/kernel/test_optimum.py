@@ -8,7 +8,7 @@ from sklearn import svm
 from sklearn.metrics.pairwise import laplacian_kernel, pairwise_kernels, rbf_kernel
 
 from marginfit import SVC, SVR
-from marginfit.problem.twins import find_twins
+from marginfit.matrix.gram.duplicates import find_twins
 
 pytestmark = pytest.mark.filterwarnings("ignore:Power atom", "ignore:Solution may be inaccurate")
 

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from marginfit.problem.kernel_cache import RowCache, Stored
-from marginfit.problem.kernel_matrix import KernelMatrix
-from marginfit.problem.kernel_triangle import Triangle
+from marginfit.matrix.gram.cache import RowCache, Stored
+from marginfit.matrix.gram.matrix import KernelMatrix
+from marginfit.matrix.gram.triangle import Triangle
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.threads import using_cores
 

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from marginfit import LinearSVC, Ridge
 from marginfit.runtime.threads import using_cores
-from marginfit.solvers.effort import Effort
+from marginfit.solvers.budget import Effort
 
 # Only a guard against hanging.
 PATIENCE = 600

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
-from marginfit.problem.envelope import Envelope
-from marginfit.problem.logistic import LogisticLoss
-from marginfit.problem.multinomial import MultinomialLoss
-from marginfit.problem.penalty import Penalty
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.logistic import LogisticLoss
+from marginfit.problem.losses.multinomial import MultinomialLoss
+from marginfit.problem.losses.power.envelope import Envelope
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.problem.penalties.elastic_net import Penalty
 
 N = 25
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)

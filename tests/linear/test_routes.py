@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn import linear_model
 
 from marginfit import ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression, Ridge
-from marginfit.solvers import choose
+from marginfit.solvers.linear import solve as choose
 
 
 def text(shape=(700, 3000), density=0.003):

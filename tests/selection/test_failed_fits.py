@@ -43,7 +43,7 @@ def test_an_interrupted_refit_leaves_the_model_as_it_was(make_data, monkeypatch)
     X, y = make_data("binary")
     model = mf.LinearSVC().fit(X, y)
     expected = model.predict(X)
-    monkeypatch.setattr("marginfit.solvers.effort.checkpoint", interrupt)
+    monkeypatch.setattr("marginfit.solvers.budget.checkpoint", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*make_data("classes"))
     assert np.array_equal(model.predict(X), expected)

@@ -10,9 +10,9 @@ from sklearn import linear_model
 from sklearn.base import clone
 
 from marginfit import ElasticNet, Lasso, fit_path
-from marginfit.problem.path_referee import judge_path
-from marginfit.problem.penalty import Penalty
-from marginfit.problem.referee import Referee
+from marginfit.problem.bounds import Referee
+from marginfit.problem.path import judge_path
+from marginfit.problem.penalties.elastic_net import Penalty
 
 TRACED = "active sets along the path"
 

@@ -17,12 +17,12 @@ from marginfit.estimators.linear_task import LinearTask
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
+from marginfit.problem.bounds import Solution
 from marginfit.problem.certificate import combine
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.referee import Solution
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.threads import using_cores
-from marginfit.solvers.choose import Start
+from marginfit.solvers.linear.solve import Start
 
 _SHARED_PARAMETERS = """fit_intercept : bool
         Whether to fit ``b``, which is never penalised.

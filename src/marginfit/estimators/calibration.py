@@ -6,10 +6,10 @@ from scipy.special import expit
 
 from marginfit.estimators.kernel_task import KernelTask, Part
 from marginfit.estimators.logistic import log_probabilities
-from marginfit.problem.kernel_problem import KernelSolution
+from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import Floats, Indices, Mask
-from marginfit.solvers.effort import Effort
-from marginfit.solvers.kernel_choose import Guess
+from marginfit.solvers.budget import Effort
+from marginfit.solvers.kernel.solve import Guess
 
 _FOLDS = 5
 # The folds' decision values feed only two numbers, so they need few digits.

@@ -11,8 +11,8 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from marginfit.estimators.inputs import is_dask
-from marginfit.matrix.cluster import active_client, hold_delayed
-from marginfit.matrix.row_array import RowArray, apply
+from marginfit.matrix.dask.cluster import active_client, hold_delayed
+from marginfit.matrix.dask.row_array import RowArray, apply
 from marginfit.runtime.arrays import Indices
 
 MISALIGNED = (

@@ -16,11 +16,11 @@ from marginfit.estimators.dask_blocks import (
     blocks_of,
     held_column,
 )
-from marginfit.matrix.cluster import memory_for_blocks
-from marginfit.matrix.row_array import RowArray, apply
-from marginfit.matrix.row_blocks import RowBlocks
-from marginfit.matrix.sparse import canonical_copy
-from marginfit.matrix.survey import Survey
+from marginfit.matrix.dask.cluster import memory_for_blocks
+from marginfit.matrix.dask.matrix import RowBlocks
+from marginfit.matrix.dask.row_array import RowArray, apply
+from marginfit.matrix.dask.statistics import Survey
+from marginfit.matrix.sparse.matrix import canonical_copy
 from marginfit.runtime.arrays import Array, Floats, Indices
 
 

@@ -13,7 +13,7 @@ from marginfit.estimators.dask_blocks import as_floats, as_matrix
 from marginfit.estimators.dask_inputs import check_targets, line_up
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.state import copy_with
-from marginfit.matrix.row_array import RowArray, apply, total
+from marginfit.matrix.dask.row_array import RowArray, apply, total
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.threads import using_cores
 

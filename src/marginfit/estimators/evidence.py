@@ -11,8 +11,8 @@ from scipy.optimize import minimize_scalar
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear import LinearProblem
+from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.posterior import Precision
-from marginfit.problem.power_loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 
 # The Laplace approximation moves to first order with the weights, so trial fits are tight.

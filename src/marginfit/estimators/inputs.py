@@ -9,9 +9,9 @@ from sklearn.utils import assert_all_finite, check_array, check_consistent_lengt
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from marginfit.matrix.dense import Dense
-from marginfit.matrix.sparse import Sparse
-from marginfit.matrix.storage import Storage
+from marginfit.matrix.base import Storage
+from marginfit.matrix.dense.matrix import Dense
+from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
 
 _FLOATS = (np.float64, np.float32)

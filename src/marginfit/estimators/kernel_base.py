@@ -18,14 +18,14 @@ from marginfit.estimators.kernel_scores import expansion, tiles_for
 from marginfit.estimators.kernel_task import KernelTask, Part
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
+from marginfit.matrix.gram.cache import Stored
+from marginfit.matrix.gram.tiles import Gram
 from marginfit.problem.certificate import combine
-from marginfit.problem.kernel_cache import Stored
-from marginfit.problem.kernel_problem import KernelSolution
-from marginfit.problem.kernel_tiles import Gram
+from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
 from marginfit.runtime.threads import using_cores
-from marginfit.solvers.effort import Effort
-from marginfit.solvers.kernel_choose import Guess
+from marginfit.solvers.budget import Effort
+from marginfit.solvers.kernel.solve import Guess
 
 # A default path runs from a C at which all rows together hardly bend the model, to one at which
 # a single row can move its own score by many margins.

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from marginfit.estimators import inputs, parameters
-from marginfit.matrix.sparse import canonical_copy
+from marginfit.matrix.sparse.matrix import canonical_copy
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.arrays import Array, Floats, to_dense
 

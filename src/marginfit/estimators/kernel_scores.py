@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.problem.kernel_tiles import Gram, Tiles
+from marginfit.matrix.gram.tiles import Gram, Tiles
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.threads import side_by_side

@@ -12,16 +12,16 @@ import numpy as np
 from marginfit.estimators.inputs import store
 from marginfit.estimators.kernel_inputs import call_kernel, state_kernel
 from marginfit.estimators.parameters import check_positive
-from marginfit.problem.kernel_matrix import KernelMatrix
-from marginfit.problem.kernel_problem import KernelProblem, KernelSolution
+from marginfit.matrix.gram.matrix import KernelMatrix
+from marginfit.problem.kernel import KernelProblem, KernelSolution
 from marginfit.problem.kernels import Kernel
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.threads import cores, side_by_side
-from marginfit.solvers.choose import Start
-from marginfit.solvers.effort import Effort
-from marginfit.solvers.kernel_choose import Guess, solve_kernel
-from marginfit.solvers.linear_kernel import solve_linear_kernel
+from marginfit.solvers.budget import Effort
+from marginfit.solvers.kernel.explicit import solve_linear_kernel
+from marginfit.solvers.kernel.solve import Guess, solve_kernel
+from marginfit.solvers.linear.solve import Start
 
 Result = TypeVar("Result")
 

@@ -10,10 +10,10 @@ from marginfit.estimators import parameters
 from marginfit.estimators.base import LinearRegressor
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.estimators.state import copy_with
+from marginfit.problem.bounds import Solution
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.referee import Solution
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.tracing import suits_tracing, trace
+from marginfit.solvers.linear.path import suits_tracing, trace
 
 _ALPHA_CURE = "Use 0 for no penalty, and a larger alpha for a stronger one."
 

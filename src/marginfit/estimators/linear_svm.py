@@ -6,7 +6,7 @@ from marginfit.estimators import parameters
 from marginfit.estimators.base import LinearClassifier, LinearRegressor
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 
 

@@ -13,17 +13,17 @@ from marginfit.estimators import dask_inputs
 from marginfit.estimators.inputs import store
 from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.progress import Reporter
+from marginfit.matrix.dask.row_array import RowArray
 from marginfit.matrix.design import Design
-from marginfit.matrix.row_array import RowArray
+from marginfit.problem.bounds import Solution
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.penalty import Penalty
-from marginfit.problem.power_loss import PowerLoss
-from marginfit.problem.referee import Solution
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import Array, Floats, Mask
 from marginfit.runtime.threads import side_by_side
-from marginfit.solvers.choose import Start, solve
-from marginfit.solvers.effort import Effort
-from marginfit.solvers.workspace import Workspace
+from marginfit.solvers.budget import Effort
+from marginfit.solvers.linear.solve import Start, solve
+from marginfit.solvers.linear.workspace import Workspace
 
 # Below this many entries a solve is mostly Python, and threads would only queue for the GIL.
 _WORTH_THREADS = 200_000

@@ -11,8 +11,8 @@ from marginfit.estimators.base import LinearClassifier
 from marginfit.estimators.dask_outputs import over_blocks
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.logistic import LogisticLoss
-from marginfit.problem.multinomial import MultinomialLoss
+from marginfit.problem.losses.logistic import LogisticLoss
+from marginfit.problem.losses.multinomial import MultinomialLoss
 from marginfit.runtime.arrays import Floats
 
 

@@ -13,9 +13,9 @@ from marginfit.estimators.logistic import log_probabilities
 from marginfit.estimators.map_base import MAPModel
 from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.logistic import LogisticLoss
-from marginfit.problem.multinomial import MultinomialLoss
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.logistic import LogisticLoss
+from marginfit.problem.losses.multinomial import MultinomialLoss
+from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.prior import Prior
 from marginfit.runtime.arrays import Floats
 

@@ -14,7 +14,7 @@ from marginfit.estimators.base import LinearModel
 from marginfit.estimators.evidence import Evidence, best_softening
 from marginfit.estimators.linear_task import LinearTask
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.penalty import Penalty
+from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.problem.posterior import MOST_ENTRIES, Posterior, Precision
 from marginfit.problem.prior import Gaussian, Prior, prior_of
 from marginfit.runtime.arrays import Floats

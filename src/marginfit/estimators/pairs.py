@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from marginfit.estimators.kernel_task import Part
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats, Indices
 
 # Pairwise probabilities are kept this far from 0 and 1, as in LIBSVM.

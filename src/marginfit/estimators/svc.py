@@ -14,7 +14,7 @@ from marginfit.estimators.calibration import calibrate
 from marginfit.estimators.kernel_base import KernelModel
 from marginfit.estimators.kernel_inputs import check_kernel_name, check_rows, count_rows
 from marginfit.estimators.kernel_task import KernelTask, Part
-from marginfit.problem.kernel_problem import KernelSolution
+from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import Array, Floats
 
 

@@ -9,8 +9,8 @@ from marginfit.estimators import inputs, parameters
 from marginfit.estimators.kernel_base import KernelModel
 from marginfit.estimators.kernel_inputs import check_kernel_name, check_rows, count_rows
 from marginfit.estimators.kernel_task import KernelTask, Part
-from marginfit.problem.kernel_problem import KernelSolution
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 
 

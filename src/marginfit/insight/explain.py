@@ -18,7 +18,7 @@ from marginfit.insight.report import Report
 from marginfit.insight.shrinkage import BLOCK_ENTRIES, Spectrum, spectrum_of
 from marginfit.insight.subject import Subject
 from marginfit.insight.thresholds import threshold_table
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.prior import Prior
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.path import Path

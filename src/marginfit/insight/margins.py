@@ -6,7 +6,7 @@ import pandas as pd
 from marginfit.estimators.kernel_base import KernelModel
 from marginfit.insight.outputs import Output
 from marginfit.insight.subject import Subject
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.power.loss import PowerLoss
 
 
 class Margins:

@@ -4,7 +4,7 @@ from marginfit.estimators.kernel_base import KernelModel
 from marginfit.estimators.map_base import MAPModel
 from marginfit.insight.outputs import SETTLING_EXPONENT, Output, is_svm
 from marginfit.insight.shrinkage import Spectrum
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.power.loss import PowerLoss
 
 
 def notes_on(model: object, output: Output, spectrum: Spectrum | None) -> dict[str, str]:

@@ -17,13 +17,13 @@ from marginfit.estimators.state import copy_with
 from marginfit.insight.subject import Subject
 from marginfit.matrix.design import Design
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.loss import Loss
-from marginfit.problem.penalty import Penalty
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.base import Loss
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import Floats, Indices, to_dense
-from marginfit.solvers.choose import Start, solve
-from marginfit.solvers.effort import Effort
-from marginfit.solvers.linear_kernel import svm_problem
+from marginfit.solvers.budget import Effort
+from marginfit.solvers.kernel.explicit import svm_problem
+from marginfit.solvers.linear.solve import Start, solve
 
 # Under this exponent a slack near zero does not settle its multiplier, so the dual is solved for.
 SETTLING_EXPONENT = 1.5

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
-from marginfit.matrix.row_array import RowArray, apply, total
+from marginfit.matrix.dask.row_array import RowArray, apply, total
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Value = TypeVar("Value")

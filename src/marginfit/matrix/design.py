@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from marginfit.matrix.dense import Dense
-from marginfit.matrix.sparse import Sparse
-from marginfit.matrix.storage import LocalStorage, Storage
+from marginfit.matrix.base import LocalStorage, Storage
+from marginfit.matrix.dense.matrix import Dense
+from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Floats, Indices
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import pinvh
 
 from marginfit.matrix.design import Design
-from marginfit.problem.loss import Loss
+from marginfit.problem.losses.base import Loss
 from marginfit.runtime.arrays import EPSILON, Floats, Mask
 
 _PROJECTIONS = 6

@@ -11,11 +11,11 @@ import numpy as np
 
 from marginfit.matrix.design import Design
 from marginfit.problem.feasibility import balance, project, rounding_of_sums
-from marginfit.problem.logistic import LogisticLoss
-from marginfit.problem.loss import Loss
-from marginfit.problem.multinomial import MultinomialLoss
-from marginfit.problem.penalty import Penalty
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.base import Loss
+from marginfit.problem.losses.logistic import LogisticLoss
+from marginfit.problem.losses.multinomial import MultinomialLoss
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.runtime.compensated import product_terms, sum_in_two_parts
 

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
 from marginfit.matrix.design import Design
-from marginfit.problem.curvature import Curvature, RowCurvature
 from marginfit.problem.linear import LinearProblem
+from marginfit.problem.losses.curvature import Curvature, RowCurvature
 from marginfit.runtime.arrays import Floats, to_dense
 
 MOST_ENTRIES = 25_000_000

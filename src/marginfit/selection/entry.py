@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.penalty import Penalty
-from marginfit.problem.power_loss import PowerLoss
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.choose import Start, solve
-from marginfit.solvers.effort import Effort
-from marginfit.solvers.workspace import Workspace
+from marginfit.solvers.budget import Effort
+from marginfit.solvers.linear.solve import Start, solve
+from marginfit.solvers.linear.workspace import Workspace
 
 _NULL_TOL, _SEARCH_TOL, _MAX_ITER = 1e-12, 1e-8, 100
 # The first point keeps clear of the threshold by the error of the null model's pull, which is

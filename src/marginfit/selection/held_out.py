@@ -17,8 +17,8 @@ from marginfit.estimators.kernel_inputs import check_rows, count_rows
 from marginfit.estimators.kernel_scores import tiles_for
 from marginfit.estimators.kernel_task import KernelTask
 from marginfit.estimators.state import copy_with
-from marginfit.problem.kernel_cache import READING_WORK, Stored
-from marginfit.problem.kernel_tiles import Gram, Tiles, padded_to_packs
+from marginfit.matrix.gram.cache import READING_WORK, Stored
+from marginfit.matrix.gram.tiles import Gram, Tiles, padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices
 
 

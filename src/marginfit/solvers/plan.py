@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from marginfit.matrix.sparse import Sparse
+from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.problem.linear import LinearProblem
-from marginfit.problem.power_loss import PowerLoss
-from marginfit.solvers.steps.cholesky import CholeskyStepper
-from marginfit.solvers.steps.conjugate_gradient import ConjugateGradientStepper
-from marginfit.solvers.steps.hessian import gains_from_float32
-from marginfit.solvers.steps.model import MAX_FACTOR_SIDE, Stepper
-from marginfit.solvers.steps.svd import SvdStepper
-from marginfit.solvers.steps.woodbury import WoodburyStepper
-from marginfit.solvers.steps.working_set import WorkingSetStepper
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.solvers.linear.steps.cholesky import CholeskyStepper
+from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradientStepper
+from marginfit.solvers.linear.steps.hessian import gains_from_float32
+from marginfit.solvers.linear.steps.model import MAX_FACTOR_SIDE, Stepper
+from marginfit.solvers.linear.steps.svd import SvdStepper
+from marginfit.solvers.linear.steps.woodbury import WoodburyStepper
+from marginfit.solvers.linear.steps.working_set import WorkingSetStepper
 
 # Below this exponent, the curvature near a zero slack is too steep for Newton's method alone.
 _SMOOTH_EXPONENT = 1.4

@@ -9,15 +9,15 @@ import math
 
 import numpy as np
 
-from marginfit.matrix.row_array import Batch, rehearsal
-from marginfit.matrix.row_blocks import RowBlocks
-from marginfit.problem.curvature import RowCurvature
+from marginfit.matrix.dask.matrix import RowBlocks
+from marginfit.matrix.dask.row_array import Batch, rehearsal
+from marginfit.problem.bounds import Referee
 from marginfit.problem.feasibility import rounding_of_sums
-from marginfit.problem.loss import Expansion, Smooth
-from marginfit.problem.referee import Referee
+from marginfit.problem.losses.base import Expansion, Smooth
+from marginfit.problem.losses.curvature import RowCurvature
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.line_search import slope_and_bend
-from marginfit.solvers.steps.model import Model, Step
+from marginfit.solvers.linear.newton.line_search import slope_and_bend
+from marginfit.solvers.linear.steps.model import Model, Step
 
 # Up to this width a Hessian costs about as much as the reading, so one in vain does no harm.
 _NARROW = 200

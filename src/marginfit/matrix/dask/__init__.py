@@ -1,0 +1,1 @@
+"""X as blocks of rows on a Dask cluster."""

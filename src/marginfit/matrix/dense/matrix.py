@@ -1,0 +1,220 @@
+"""A dense X, in either order and either float width."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from marginfit.matrix.base import Segments
+from marginfit.matrix.dense.loops import (
+    add_up,
+    dot_each,
+    narrow_gram,
+    tile_from_columns,
+    tile_from_rows,
+)
+from marginfit.matrix.qr import triangle_of
+from marginfit.runtime.arrays import Array, Floats, Indices, read_only
+from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
+
+# Rows this short do not fill a vector register, so a small array is better stored by columns.
+_SHORT_ROW = 32
+_SMALL_ARRAY = 2**21
+_TILE_ENTRIES, _LARGE_TILE_ENTRIES = 2**15, 2**22
+_TILE_ROWS = 2048
+_NARROW_TILE_ROWS = 256
+# BLAS does about this many multiply-adds while a product reads one entry from memory.
+_BLAS_SPEEDUP = 12.0
+
+
+class Dense:
+    def __init__(self, values: Array, offsets: Floats) -> None:
+        self._by_rows = not values.flags.f_contiguous
+        self._lines = read_only(np.ascontiguousarray(values) if self._by_rows else values.T)
+        self._values = self._lines if self._by_rows else self._lines.T
+        self._along = offsets if self._by_rows else None
+        self._across = None if self._by_rows else offsets
+        self.offsets, self.skips_rows = offsets, self._by_rows
+        self.shape: tuple[int, int] = values.shape
+        self.n_entries = values.size
+        self.gram_work = self._gram_work(self.shape[1])
+
+    @classmethod
+    def of(cls, values: Array, *, centre: bool) -> Dense:
+        n_rows, n_columns = values.shape
+        if (
+            n_columns <= _SHORT_ROW
+            and values.size <= _SMALL_ARRAY
+            and not values.flags.f_contiguous
+        ):
+            given, values = values, np.empty_like(values, order="F")
+            for first in range(0, n_rows, _TILE_ROWS):  # in runs that stay in the cache
+                values[first : first + _TILE_ROWS] = given[first : first + _TILE_ROWS]
+        if not centre:
+            return cls(values, np.zeros(n_columns))
+        # Means are measured from the first row, so that a constant column becomes exactly zero.
+        moved = cls(values, values[0].astype(np.float64))
+        return cls(moved._values, moved.offsets + moved.rmatvec(np.ones(n_rows)) / n_rows)
+
+    @cached_property
+    def squares(self) -> Floats:
+        return self.gram_diagonal(np.ones(self.shape[0]))
+
+    def work_on(self, columns: Indices) -> tuple[float, float]:
+        return self.shape[0] * len(columns), self._gram_work(len(columns))
+
+    def matvec(self, weights: Floats) -> Floats:
+        if weights.ndim == 1:
+            return self._product(weights, each_line=self._by_rows)
+        scores = np.empty((self.shape[0], weights.shape[1]))
+
+        def stripe(start: int, stop: int) -> None:
+            for rows, tile in self._runs(start, stop):
+                np.matmul(tile, weights, out=scores[rows])
+
+        in_stripes(stripe, self.shape[0], self.n_entries)
+        return scores
+
+    def rmatvec(self, pull: Floats) -> Floats:
+        return self._column_sums(pull, squared=False)
+
+    def gram_diagonal(self, curvature: Floats) -> Floats:
+        return self._column_sums(curvature, squared=True)
+
+    def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
+        width, n_rows = self.shape[1] + ones, self.shape[0]
+        is_narrow = self.shape[1] <= _SHORT_ROW and not self._by_rows
+        if is_narrow and (n_rows <= _TILE_ROWS or 3 * np.count_nonzero(curvature > 0.0) > n_rows):
+            return self._narrow_gram(curvature, width)
+        rows = (curvature > 0.0).nonzero()[0]
+        roots = np.sqrt(curvature[rows])
+        # Each tile's product is added to the whole matrix, so wide tiles must also be tall.
+        tallest = max(_TILE_ROWS, _LARGE_TILE_ENTRIES // max(width, 1))
+        height = max(min(4 * width, tallest), _TILE_ENTRIES // max(width, 1))
+
+        def stripe(start: int, stop: int) -> Floats:
+            gram = np.zeros((width, width))
+            space = np.empty(min(height, stop - start) * width, np.float32 if rough else np.float64)
+            for first in range(start, stop, height):
+                checkpoint()
+                part = slice(first, min(first + height, stop))
+                tile = self._tile(rows[part], roots[part], space, width)
+                tile[:, self.shape[1] :] = roots[part, None]
+                gram += tile.T @ tile
+            return gram
+
+        work = self.gram_work * len(rows) / self.shape[0] - width**2
+        return sum_of_stripes(stripe, len(rows), work)
+
+    def row_gram(self, scale: Floats) -> Floats:
+        n_rows, roots = self.shape[0], np.sqrt(scale)
+
+        def stripe(start: int, stop: int) -> Floats:
+            gram = np.zeros((n_rows, n_rows))
+            for first in range(start, stop, _TILE_ROWS):
+                checkpoint()
+                part = slice(first, min(first + _TILE_ROWS, stop))
+                tile = self._values[:, part] - self.offsets[part]
+                tile *= roots[part]
+                gram += tile @ tile.T
+            return gram
+
+        return sum_of_stripes(stripe, self.shape[1], self.n_entries * n_rows / _BLAS_SPEEDUP)
+
+    def triangle(self, roots: Floats, *, ones: bool) -> Floats:
+        return triangle_of(self.dense_rows, roots, ones=ones)
+
+    def zeros(self, trailing: tuple[int, ...]) -> Floats:
+        return np.zeros((self.shape[0], *trailing))
+
+    def take_columns(self, columns: Indices) -> Dense:
+        lines = self._lines.take(columns, axis=int(self._by_rows))
+        return Dense(lines if self._by_rows else lines.T, self.offsets[columns])
+
+    def every_nth_row(self, n: int) -> Dense:
+        return Dense(self._values[::n].copy(order="K"), self.offsets)
+
+    def dense_rows(self, start: int, stop: int) -> Floats:
+        rows: Floats = self._values[start:stop] - self.offsets
+        return rows
+
+    def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
+        lines = self._values.T[columns].astype(np.float64, order="C", copy=False)
+        lines -= self.offsets[columns, None]
+        lines *= row_scale
+        return Segments(lines.ravel(), None, np.arange(len(columns) + 1) * self.shape[0])
+
+    def _gram_work(self, width: int) -> float:
+        return self.shape[0] * width * (1.0 + width / (2.0 * _BLAS_SPEEDUP))
+
+    def _narrow_gram(self, curvature: Floats, width: int) -> Floats:
+        padded = -(-width // 4) * 4
+
+        def stripe(start: int, stop: int) -> Floats:
+            tile, gram = np.zeros((padded, _NARROW_TILE_ROWS)), np.zeros((padded, padded))
+            tile[self.shape[1] : width] = 1.0
+            narrow_gram(self._lines, self.offsets, curvature, width, tile, gram, start, stop)
+            return gram
+
+        return sum_of_stripes(stripe, self.shape[0], self.gram_work)[:width, :width]
+
+    def _column_sums(self, factors: Floats, *, squared: bool) -> Floats:
+        if factors.ndim == 1:
+            return self._product(factors, each_line=not self._by_rows, squared=squared)
+        if not self._by_rows and self.shape[0] <= _TILE_ROWS < self.shape[1]:
+            return self._sums_of_short_columns(factors, squared=squared)
+
+        def stripe(start: int, stop: int) -> Floats:
+            sums = np.zeros((factors.shape[1], self.shape[1]))
+            for rows, tile in self._runs(start, stop):
+                sums += factors[rows].T @ (tile * tile if squared else tile)
+            return sums
+
+        return np.ascontiguousarray(sum_of_stripes(stripe, self.shape[0], self.n_entries).T)
+
+    def _sums_of_short_columns(self, factors: Floats, *, squared: bool) -> Floats:
+        """A few whole columns at a time, since even a few rows would not fit in the cache."""
+        sums, width = np.empty((self.shape[1], factors.shape[1])), _TILE_ENTRIES // self.shape[0]
+
+        def stripe(start: int, stop: int) -> None:
+            for first in range(start, stop, width):
+                part = slice(first, min(first + width, stop))
+                tile = self._lines[part] - self.offsets[part, None]
+                np.matmul(tile * tile if squared else tile, factors, out=sums[part])
+
+        in_stripes(stripe, self.shape[1], self.n_entries)
+        return sums
+
+    def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
+        count, length = self._lines.shape
+        operands = (self._lines, self._along, self._across, vector, squared)
+        if each_line:
+            out = np.empty(count)
+            in_stripes(lambda a, b: dot_each(*operands, out, a, b), count, self.n_entries)
+            return out
+
+        def stripe(start: int, stop: int) -> Floats:
+            total = np.zeros(length)
+            add_up(*operands, total, start, stop)
+            return total
+
+        return sum_of_stripes(stripe, count, np.count_nonzero(vector != 0.0) * length)
+
+    def _runs(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
+        """Consecutive rows, centred and in float64, a few at a time."""
+        height = max(64, _TILE_ENTRIES // max(self.shape[1], 1))
+        as_stored = self._values.dtype == np.float64 and not self.offsets.any()
+        for first in range(start, stop, height):
+            rows = slice(first, min(first + height, stop))
+            yield rows, self._values[rows] if as_stored else self.dense_rows(rows.start, rows.stop)
+
+    def _tile(self, rows: Indices, roots: Floats, space: Array, width: int) -> Array:
+        """The rows listed, centred and scaled, as the first columns of a tile in ``space``."""
+        used = space[: len(rows) * width]
+        if self._by_rows:
+            tile_from_rows(self._lines, self.offsets, rows, roots, used.reshape(len(rows), width))
+            return used.reshape(len(rows), width)
+        tile_from_columns(self._lines, self.offsets, rows, roots, used.reshape(width, len(rows)))
+        return used.reshape(width, len(rows)).T

@@ -1,0 +1,1 @@
+"""Gram matrices: kernel values computed in tiles, cached or stored."""

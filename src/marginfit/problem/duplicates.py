@@ -1,0 +1,45 @@
+"""Identical rows with the same target are one row with the sum of their costs.
+
+Data made of categories has many, and the work of a kernel fit grows as the square of the rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.runtime.arrays import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Merger:
+    """``kept`` lists one row of each group, and ``group`` gives each row's place in that list."""
+
+    whole: PowerLoss
+    kept: Indices
+    group: Indices
+
+    @classmethod
+    def of(cls, twins: Indices, loss: PowerLoss) -> Merger:
+        order = np.lexsort([twins, loss.upper, loss.lower])
+        is_new = np.zeros(len(order), bool)
+        is_new[0] = True
+        for key in (twins[order], loss.lower[order], loss.upper[order]):
+            is_new[1:] |= key[1:] != key[:-1]
+        first = np.empty(len(order), np.intp)
+        first[order] = order[is_new][np.cumsum(is_new) - 1]
+        return cls(loss, *np.unique(first, return_inverse=True))
+
+    @property
+    def loss(self) -> PowerLoss:
+        return replace(self.whole.take(self.kept), cost=self.gather(self.whole.cost))
+
+    def gather(self, values: Floats) -> Floats:
+        return np.bincount(self.group, values).astype(np.float64, copy=False)
+
+    def share_out(self, pull: Floats) -> Floats:
+        """A group's pull, split in proportion to cost. That changes neither bound."""
+        cost = self.whole.cost
+        return self.whole.clip((pull / self.gather(cost))[self.group] * cost)

@@ -1,0 +1,1 @@
+"""The power hinge and the power tube."""

@@ -1,0 +1,1 @@
+"""Sequential minimal optimisation on working sets of rows."""

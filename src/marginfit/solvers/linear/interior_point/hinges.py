@@ -1,0 +1,145 @@
+"""A block of hinges as an interior-point method sees them.
+
+Each is c ξᵖ with a slack ξ ≥ 0 (multiplier ν) and a surplus t = ξ + r ≥ 0 (multiplier α), where
+the margin r = sign · (value − end). A *hard* hinge is the bound r ≥ 0, with no slack. Newton's
+equations for ξ, t, α and ν are eliminated, which leaves a pull and a curvature on the value.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from marginfit.problem.losses.power.scalars import marginal
+from marginfit.runtime.arrays import Floats
+from marginfit.runtime.jit import kernel, loop_helper
+
+# The rows of a point, and of a move.
+_SURPLUS, _ALPHA, _SLACK, _NU = range(4)
+
+
+class Hinges:
+    def __init__(self, signs: Floats, cost: Floats, p: float, point: Floats) -> None:
+        self._signs, self._cost, self._p, self._point = signs, cost, p, point
+        self._move = np.zeros_like(point)
+        self._terms = np.empty((7, len(signs)))
+        self.n_pairs = point.size // 2
+
+    @classmethod
+    def soft(cls, signs: Floats, margins: Floats, cost: Floats, p: float, room: Floats) -> Hinges:
+        """Start with both the slack and the surplus at least ``room`` above zero."""
+        slack = np.maximum(-margins, 0.0) + room
+        surplus, rate = slack + margins, cost * p * slack ** (p - 1.0)
+        alpha = rate * slack / (slack + surplus)
+        return cls(signs, cost, p, np.array([surplus, alpha, slack, rate - alpha]))
+
+    @classmethod
+    def hard(cls, margins: Floats, product: float) -> Hinges:
+        ones = np.ones_like(margins)
+        return cls(ones, ones, 1.0, np.array([margins, product / margins]))
+
+    @property
+    def pull(self) -> Floats:
+        pull: Floats = self._signs * self._point[_ALPHA]
+        return pull
+
+    def complementarity(self, length: float = 0.0) -> float:
+        """Σ αt + νξ after a move of this length: the duality gap of a feasible point."""
+        return _complementarity(self._point, self._move, length)
+
+    def linearise(self, target: float) -> tuple[Floats, Floats]:
+        """The pull and curvature of a step that aims every product at ``target``.
+
+        The second-order terms of the last move are allowed for, until ``advance`` clears it.
+        """
+        pull, curvature = np.empty((2, len(self._signs)))
+        rows = self._signs, self._cost, self._point, self._move, self._terms, pull, curvature
+        _linearise(self._p, target, *rows)
+        return pull, curvature
+
+    def follow(self, change: Floats) -> float:
+        """Work out the move that goes with a change in the values; return its greatest length."""
+        return 1.0 / max(_follow(self._signs, change, self._point, self._terms, self._move), 1e-9)
+
+    def advance(self, length: float) -> None:
+        self._move *= length
+        self._point += self._move
+        self._move.fill(0.0)
+
+
+@kernel
+def _complementarity(point: Floats, move: Floats, length: float) -> float:
+    total = 0.0
+    for pair in range(len(point) // 2):
+        a, b, da, db = point[2 * pair], point[2 * pair + 1], move[2 * pair], move[2 * pair + 1]
+        for i in range(a.size):
+            total += (a[i] + length * da[i]) * (b[i] + length * db[i])
+    return total
+
+
+@loop_helper
+def _linearise_pair(target: float, point: Floats, move: Floats, terms: Floats, row: int) -> None:
+    """The multiplier after a move d of its variable will be aim − stiffness · d."""
+    value, multiplier, stiffness, aim = point[row], point[row + 1], terms[row], terms[row + 1]
+    value_move, multiplier_move = move[row], move[row + 1]
+    for i in range(value.size):
+        inverse = 1.0 / value[i]
+        stiffness[i] = multiplier[i] * inverse
+        aim[i] = (target - value_move[i] * multiplier_move[i]) * inverse
+
+
+@kernel
+def _linearise(
+    p: float,
+    target: float,
+    signs: Floats,
+    cost: Floats,
+    point: Floats,
+    move: Floats,
+    terms: Floats,
+    pull: Floats,
+    curvature: Floats,
+) -> None:
+    for pair in range(len(point) // 2):
+        _linearise_pair(target, point, move, terms, 2 * pair)
+    stiffness, aim, slack_stiffness, slack_aim = terms[0], terms[1], terms[2], terms[3]
+    if len(point) == 2:
+        for i in range(signs.size):
+            pull[i], curvature[i] = signs[i] * aim[i], stiffness[i]
+        return
+    # The slack's own term joins its multiplier: α = c p ξ^(p−1) − ν.
+    slack = point[_SLACK]
+    for i in range(signs.size):
+        pull[i], curvature[i] = cost[i], 0.0
+    if p > 1.0:
+        for i in range(signs.size):
+            pull[i] = cost[i] * p * marginal(slack[i], p)
+            curvature[i] = (p - 1.0) * pull[i] / slack[i]
+    for i in range(signs.size):
+        resistance, rate = slack_stiffness[i] + curvature[i], pull[i] - slack_aim[i]
+        inverse = 1.0 / (stiffness[i] + resistance)
+        pull[i] = signs[i] * (resistance * aim[i] + stiffness[i] * rate) * inverse
+        curvature[i] = stiffness[i] * resistance * inverse
+        terms[4, i], terms[5, i] = (aim[i] - rate) * inverse, stiffness[i] * inverse
+        terms[6, i] = resistance * inverse
+
+
+@kernel
+def _follow(signs: Floats, change: Floats, point: Floats, terms: Floats, move: Floats) -> float:
+    """Return the largest share of itself that any variable loses."""
+    if len(point) == 2:
+        for i in range(signs.size):
+            move[_SURPLUS, i] = signs[i] * change[i]
+    else:
+        for i in range(signs.size):
+            move[_SLACK, i] = terms[4, i] - terms[5, i] * signs[i] * change[i]
+            move[_SURPLUS, i] = terms[4, i] + terms[6, i] * signs[i] * change[i]
+    for pair in range(len(point) // 2):
+        row = 2 * pair
+        for i in range(signs.size):
+            move[row + 1, i] = terms[row + 1, i] - terms[row, i] * move[row, i] - point[row + 1, i]
+    worst = 0.0
+    for row in range(len(point)):
+        for i in range(signs.size):
+            if -move[row, i] > worst * point[row, i]:
+                worst = -move[row, i] / point[row, i]
+    return worst

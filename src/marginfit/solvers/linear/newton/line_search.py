@@ -1,0 +1,113 @@
+"""A search along a Newton step. It works on the stored scores, and never touches X."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from marginfit.matrix.blockwise import by_rows
+from marginfit.problem.losses.base import Expansion, Smooth
+from marginfit.problem.losses.curvature import RowCurvature
+from marginfit.runtime.arrays import EPSILON, Floats
+from marginfit.runtime.jit import kernel
+from marginfit.solvers.linear.steps.model import Model, Step
+
+_FLAT_ENOUGH = 0.1
+_MAX_TRIALS = 40
+
+
+class Move(NamedTuple):
+    length: float
+    scores: Floats
+    expansion: Expansion
+    decrement: float  # the fall in the objective that the slope at the start promises
+
+
+class _Trial(NamedTuple):
+    length: float
+    rise: float
+    slope: float
+
+
+def search_line(smooth: Smooth, scores: Floats, here: Expansion, model: Model, step: Step) -> Move:
+    """Safeguarded Newton on the slope. An L1 part is replaced by its chord, up to a full step."""
+    penalty = model.penalty
+    terms = model.weights, step.direction, penalty.l1, penalty.l2
+    penalty_slope, penalty_bend = _penalty_terms(*(term.ravel() for term in terms))
+    first_slope = penalty_slope - float(np.vdot(here.pull, step.change))
+    best = Move(0.0, scores, here, -first_slope)
+    noise = 64.0 * EPSILON * (here.value + abs(penalty_slope))
+    longest = math.inf if penalty.is_smooth else 1.0
+    low, high = _Trial(0.0, 0.0, first_slope), None
+    length, slow = 1.0, 0
+    for _ in range(_MAX_TRIALS):
+        moved = scores + (step.change if length == 1.0 else length * step.change)
+        there = smooth.expand(moved)
+        slope, bend = slope_and_bend(there, step.change)
+        rise = there.value - here.value + length * (penalty_slope + length * penalty_bend / 2.0)
+        trial = _Trial(length, rise, slope + penalty_slope + length * penalty_bend)
+        move = Move(length, moved, there, -first_slope)
+        if -first_slope <= noise:  # too near the minimum for the values to guide a search
+            return move if rise <= noise else best
+        if rise <= noise and abs(trial.slope) <= _FLAT_ENOUGH * -first_slope:
+            return move
+        if trial.slope < 0.0 and rise <= noise:
+            low, best = trial, move
+            if length == longest:
+                break
+        else:
+            slow = slow + 1 if high and not trial.slope < 0.25 * high.slope else 0
+            high = trial
+        guess = length - trial.slope / max(bend + penalty_bend, 1e-300)
+        if high is None:
+            length = min(guess, 10.0 * length, longest)
+        elif high.length - low.length <= 1e-3 * low.length:
+            break
+        else:
+            is_inside = low.length < guess < high.length and slow < 2
+            length = guess if is_inside else _between(low, high, slow)
+    return best
+
+
+def _between(low: _Trial, high: _Trial, slow: int) -> float:
+    """A length in the bracket, where Newton's method has failed to give one."""
+    if slow >= 2 or not math.isfinite(high.rise + high.slope) or high.slope <= low.slope:
+        return (
+            math.sqrt(low.length * high.length)
+            if low.length
+            else high.length / 10.0 ** max(slow, 1)
+        )
+    # Where the two tangents meet: the middle for a parabola, the very kink for two lines.
+    width = high.length - low.length
+    offset = (high.slope * width - (high.rise - low.rise)) / (high.slope - low.slope)
+    least = min(1e-2 * low.length, 0.1 * width) or 1e-6 * width
+    return low.length + min(max(offset, least), 0.9 * width)
+
+
+def slope_and_bend(there: Expansion, change: Floats) -> tuple[float, float]:
+    """The loss's first two derivatives along a change of the scores."""
+    if isinstance(there.curvature, RowCurvature):
+        return _row_terms(there.pull, there.curvature.diagonal, change)
+    bend = np.vdot(change, there.curvature.apply(change))
+    return -float(np.vdot(there.pull, change)), float(bend)
+
+
+@by_rows("sum", "sum")
+@kernel
+def _row_terms(pull: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
+    slope, bend = 0.0, 0.0
+    for i in range(change.size):
+        slope -= pull[i] * change[i]
+        bend += curvature[i] * change[i] * change[i]
+    return slope, bend
+
+
+@kernel
+def _penalty_terms(weights: Floats, step: Floats, l1: Floats, l2: Floats) -> tuple[float, float]:
+    slope, bend = 0.0, 0.0
+    for j in range(step.size):
+        w, moved = weights[j], weights[j] + step[j]
+        growth = math.copysign(1.0, w) * step[j] if w * moved > 0.0 else abs(moved) - abs(w)
+        slope += l1[j] * growth + l2[j] * w * step[j]
+        bend += l2[j] * step[j] * step[j]
+    return slope, bend

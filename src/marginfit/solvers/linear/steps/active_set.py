@@ -1,0 +1,235 @@
+"""The exact minimiser of a model with an L1 part or bounds, given its Hessian.
+
+Among many weights, coordinate descent guesses the support. An active-set method (Lawson and
+Hanson, 1974) then adds and drops one weight at a time, updating a Cholesky factor, so that
+correlated columns cost no more than independent ones.
+"""
+
+import math
+
+import numpy as np
+
+from marginfit.problem.penalties.elastic_net import pressure
+from marginfit.runtime.arrays import Floats, Indices, Mask
+from marginfit.runtime.jit import helper, kernel, loop_helper
+from marginfit.runtime.threads import checkpoint
+from marginfit.solvers.linear.steps.cholesky import JITTERS, upper_factor, with_diagonal
+from marginfit.solvers.linear.steps.model import Model
+
+_WORK_PER_CALL = 5e8
+_PIVOTS_PER_WEIGHT = 6
+_FEW_WEIGHTS = 120
+
+
+def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
+    """The step Δ. It is kept apart from w, whose rounding would swamp a small one."""
+    weights, l1 = model.weights.ravel(), model.penalty.l1.ravel()
+    positive, size = model.penalty.positive.ravel(), model.weights.size
+    free = (l1 == 0.0) & ~positive
+    for jitter in JITTERS:
+        matrix = with_diagonal(hessian, model.ridge().ravel(), jitter)
+        descent, step = model.descent().ravel(), np.zeros(size)
+        if size > _FEW_WEIGHTS:
+            sweeps = min(size // 8, 1 + int(_WORK_PER_CALL / size**2))
+            _guess_support(matrix, descent, weights, step, l1, positive, sweeps)
+        signs = np.where(free, 0.0, np.sign(weights + step))
+        active = np.flatnonzero(free | (signs != 0.0))
+        if (start := upper_factor(matrix.take(active, axis=0).take(active, axis=1))) is not None:
+            break
+    else:
+        return None
+    count, factor, order = len(active), np.empty((size, size)), np.empty(size, np.intp)
+    factor[:count, :count], order[:count] = start, active
+    space, newest = np.empty(size), -1
+    for _ in range(_PIVOTS_PER_WEIGHT * size + 20):
+        checkpoint()
+        count, newest = _pivot(
+            matrix, descent, weights, step, l1, positive, signs, factor, order, count, newest, space
+        )
+        if count < 0:
+            break
+    return step.reshape(model.weights.shape)
+
+
+@helper
+def coordinate_step(
+    weight: float, step: float, descent: float, bend: float, l1: float, positive: bool
+) -> float:
+    """The best step for one weight. It is exactly −weight where that is to become zero."""
+    target = (weight + step) * bend + descent
+    if pressure(target, positive) <= l1 and (l1 > 0.0 or positive):
+        return -weight
+    return step + (descent - math.copysign(l1, target)) / bend
+
+
+@kernel
+def _guess_support(
+    matrix: Floats,
+    descent: Floats,
+    weights: Floats,
+    step: Floats,
+    l1: Floats,
+    positive: Mask,
+    sweeps: int,
+) -> None:
+    for _ in range(sweeps):
+        switched = 0
+        for j in range(step.size):
+            new = coordinate_step(weights[j], step[j], descent[j], matrix[j, j], l1[j], positive[j])
+            if new != step[j]:
+                switched += (new == -weights[j]) | (step[j] == -weights[j])
+                move, step[j] = new - step[j], new
+                for k in range(step.size):
+                    descent[k] -= move * matrix[j, k]
+        if switched == 0:
+            break
+
+
+@loop_helper
+def _solve_transposed(factor: Floats, count: int, vector: Floats) -> None:
+    for a in range(count):
+        known = vector[a] = vector[a] / factor[a, a]
+        for b in range(np.uint64(a + 1), np.uint64(count)):
+            vector[b] -= known * factor[a, b]
+
+
+@kernel
+def _pivot(
+    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats, positive: Mask,
+    signs: Floats, factor: Floats, order: Indices, count: int, newest: int, space: Floats,
+) -> tuple[int, int]:  # fmt: skip
+    """Drop or add one weight. Return the number active, or −1 at the optimum, and the newest."""
+    place, length = _advance(matrix, descent, weights, step, l1, signs, factor, order, count, space)
+    if place < 0:
+        newest = _admit(matrix, descent, l1, positive, signs, factor, order, count, space)
+        return count + 1 if newest >= 0 else -1, newest
+    if order[place] == newest and length == 0.0:  # only rounding turns a newcomer back
+        return -1, newest
+    _drop(factor, order, count, place)
+    return count - 1, newest
+
+
+@loop_helper
+def _advance(
+    matrix: Floats,
+    descent: Floats,
+    weights: Floats,
+    step: Floats,
+    l1: Floats,
+    signs: Floats,
+    factor: Floats,
+    order: Indices,
+    count: int,
+    move: Floats,
+) -> tuple[int, float]:
+    """Move towards the minimum over the active weights, as far as their signs allow.
+
+    Return the place in ``order`` of the weight that reached zero, or −1, and the share travelled.
+    """
+    for a in range(count):
+        move[a] = descent[order[a]] - l1[order[a]] * signs[order[a]]
+    _solve_transposed(factor, count, move)
+    length, blocked = 1.0, -1
+    for a in range(count - 1, -1, -1):
+        known, j = 0.0, order[a]
+        for b in range(np.uint64(a + 1), np.uint64(count)):
+            known += factor[a, b] * move[b]
+        move[a] = (move[a] - known) / factor[a, a]
+        room, approach = max(signs[j] * (weights[j] + step[j]), 0.0), -signs[j] * move[a]
+        if length * approach > room:
+            length, blocked = room / approach, a
+    for a in range(count):
+        j, travel = order[a], length * move[a]
+        step[j] += travel
+        for k in range(step.size):
+            descent[k] -= travel * matrix[j, k]
+    if blocked >= 0:
+        j = order[blocked]
+        step[j], signs[j] = -weights[j], 0.0
+    return blocked, length
+
+
+@loop_helper
+def _drop(factor: Floats, order: Indices, count: int, place: int) -> None:
+    """Delete a column of the factor, and rotate its rows back into a triangle."""
+    one, last = np.uint64(1), np.uint64(count - 1)
+    for a in range(count):
+        for b in range(np.uint64(max(place, a - 1)), last):
+            factor[a, b] = factor[a, b + one]
+    for a in range(place, count - 1):
+        order[a] = order[a + 1]
+        length = math.sqrt(factor[a, a] ** 2 + factor[a + 1, a] ** 2)
+        cos, sin = factor[a, a] / length, factor[a + 1, a] / length
+        for b in range(np.uint64(a), last):
+            upper, lower = factor[a, b], factor[a + 1, b]
+            factor[a, b], factor[a + 1, b] = cos * upper + sin * lower, cos * lower - sin * upper
+
+
+@loop_helper
+def _admit(
+    matrix: Floats,
+    descent: Floats,
+    l1: Floats,
+    positive: Mask,
+    signs: Floats,
+    factor: Floats,
+    order: Indices,
+    count: int,
+    column: Floats,
+) -> int:
+    """Extend the factor by the resting weight with most to gain, and return it; or return −1."""
+    newest, largest_gain = -1, 0.0
+    for j in range(descent.size):
+        excess = pressure(descent[j], positive[j]) - l1[j] * (1.0 + 1e-14)
+        is_resting = (signs[j] == 0.0) & ((l1[j] > 0.0) | positive[j])
+        if is_resting & (excess > 0.0) & (excess * excess > largest_gain * matrix[j, j]):
+            newest, largest_gain = j, excess * excess / matrix[j, j]
+    if newest < 0:
+        return newest
+    signs[newest] = math.copysign(1.0, descent[newest])
+    _extend(matrix, factor, order, count, newest, column)
+    return newest
+
+
+@loop_helper
+def _extend(
+    matrix: Floats, factor: Floats, order: Indices, count: int, newest: int, column: Floats
+) -> None:
+    order[count] = newest
+    for a in range(count):
+        column[a] = matrix[newest, order[a]]
+    _solve_transposed(factor, count, column)
+    diagonal = rest = matrix[newest, newest]
+    for a in range(count):
+        factor[a, count] = column[a]
+        rest -= column[a] * column[a]
+    factor[count, count] = math.sqrt(max(rest, 1e-14 * diagonal))
+
+
+@loop_helper
+def pivot_to_optimum(
+    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats, positive: Mask,
+    signs: Floats, factor: Floats, order: Indices, count: int, space: Floats,
+) -> int:  # fmt: skip
+    """``minimise_with_hessian`` within a kernel, for sets too small to keep Ctrl-C waiting.
+
+    ``count`` is what the last call returned, if the matrix has only grown since; otherwise 0.
+    """
+    for a in range(count):
+        if weights[order[a]] == 0.0 and (l1[order[a]] > 0.0 or positive[order[a]]):
+            count = 0  # a weight came to rest without leaving the factor
+    is_new, newest = count == 0, -1
+    for j in range(step.size):
+        is_free = l1[j] == 0.0 and not positive[j]
+        signs[j] = 0.0 if is_free or weights[j] == 0.0 else math.copysign(1.0, weights[j])
+        if is_new and (is_free or weights[j] != 0.0):
+            _extend(matrix, factor, order, count, j, space)
+            count += 1
+    for _ in range(_PIVOTS_PER_WEIGHT * step.size + 20):
+        after, newest = _pivot(
+            matrix, descent, weights, step, l1, positive, signs, factor, order, count, newest, space
+        )
+        if after < 0:
+            break
+        count = after
+    return count

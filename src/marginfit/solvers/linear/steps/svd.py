@@ -1,0 +1,71 @@
+"""An exact step for nearly dependent columns, by a factorisation that never forms XᵀDX.
+
+Where columns are dependent to within rounding, the step is the one of least norm.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from marginfit.matrix.qr import upper_triangle
+from marginfit.runtime.arrays import EPSILON, Floats
+from marginfit.solvers.linear.steps.model import Model, Step
+
+
+class SvdStepper:
+    name = "SVD"
+    keeps_factor = True
+
+    def __init__(self) -> None:
+        self._known: tuple[Floats, Floats, Callable[[Floats], Floats]] | None = None
+
+    def step(self, model: Model) -> Step | None:
+        curvature, known = model.curvature.diagonal, self._known
+        ridge = model.penalty.l2 if curvature.all() else model.ridge()
+        if not (known and np.array_equal(known[0], curvature) and np.array_equal(known[1], ridge)):
+            triangle = _triangle(model, ridge)
+            if not np.isfinite(triangle).all():
+                return None
+            known = self._known = curvature, ridge, _inverse(triangle, model.design.intercept)
+        direction = known[2](model.descent())
+        return Step(direction, model.design.matvec(direction))
+
+
+def _triangle(model: Model, ridge: Floats) -> Floats:
+    """R with RᵀR = XᵀDX + diag(ridge), the intercept's column first."""
+    design = model.design
+    triangle = design.storage.triangle(np.sqrt(model.curvature.diagonal), ones=design.intercept)
+    if not ridge.any():
+        return triangle
+    below = np.diag(np.roll(np.sqrt(ridge), int(design.intercept)))
+    return upper_triangle([triangle, below])
+
+
+def _inverse(triangle: Floats, intercept: bool) -> Callable[[Floats], Floats]:
+    """The map from a gradient to a step, whose norm is least apart from the intercept."""
+    lead = int(intercept)
+    # Rank is judged on columns of unit length, so that it does not depend on their units.
+    scale = np.linalg.norm(triangle[:, lead:], axis=0)
+    divisor = np.where(scale > 0.0, scale, 1.0)
+    _, values, directions = np.linalg.svd(triangle[lead:, lead:] / divisor, full_matrices=False)
+    kept = values > 8.0 * EPSILON * np.sqrt(len(scale)) * values.max(initial=1.0)
+    values, directions = values[kept], directions[kept]
+    is_deficient = 0 < len(values) < len(scale)
+    if is_deficient:
+        basis, stretch = np.linalg.qr(directions.T * scale[:, None])
+    means = triangle[0, 1:] / triangle[0, 0] if intercept else np.empty(0)
+
+    def apply(descent: Floats) -> Floats:
+        centred = descent[:-1] - means * descent[-1] if intercept else descent
+        amounts = directions @ (centred / divisor) / values**2
+        step: Floats
+        if is_deficient:
+            step = basis @ solve_triangular(stretch, amounts, trans="T", check_finite=False)
+        else:
+            step = amounts @ directions / divisor
+        if intercept:
+            return np.append(step, descent[-1] / triangle[0, 0] ** 2 - means @ step)
+        return step
+
+    return apply
