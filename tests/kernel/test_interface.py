@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import marginfit
 from marginfit import SVC, SVR
-from marginfit.estimators.pairs import couple
+from marginfit.estimators.kernel.pairs import couple
 from marginfit.runtime.threads import using_cores
 
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
-from marginfit.estimators.kernel_task import KernelTask, Part
-from marginfit.estimators.logistic import log_probabilities
+from marginfit.estimators.kernel.task import KernelTask, Part
+from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.solvers.budget import Effort

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from marginfit.estimators.kernel_base import KernelModel
+from marginfit.estimators.kernel.base import KernelModel
 from marginfit.insight.outputs import Output
 from marginfit.insight.subject import Subject
 from marginfit.problem.losses.power.loss import PowerLoss

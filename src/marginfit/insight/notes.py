@@ -1,7 +1,7 @@
 """For each part of a report, whether it is exact for this model, and if not, why not."""
 
-from marginfit.estimators.kernel_base import KernelModel
-from marginfit.estimators.map_base import MAPModel
+from marginfit.estimators.bayes.base import MAPModel
+from marginfit.estimators.kernel.base import KernelModel
 from marginfit.insight.outputs import SETTLING_EXPONENT, Output, is_svm
 from marginfit.insight.shrinkage import Spectrum
 from marginfit.problem.losses.power.loss import PowerLoss

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators import inputs
-from marginfit.estimators.base import LinearModel
-from marginfit.estimators.kernel_base import KernelModel
-from marginfit.estimators.least_squares import LeastSquares
-from marginfit.estimators.map import MAPRegressor
+from marginfit.estimators.bayes.map import MAPRegressor
+from marginfit.estimators.kernel.base import KernelModel
+from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.linear.least_squares import LeastSquares
 from marginfit.estimators.state import copy_with
 from marginfit.insight.subject import Subject
 from marginfit.matrix.design import Design

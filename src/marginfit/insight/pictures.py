@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from marginfit.estimators.least_squares import Ridge
+from marginfit.estimators.linear.least_squares import Ridge
 from marginfit.insight.drawing import (
     BLUE,
     GREY,

@@ -11,9 +11,9 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from marginfit.estimators.base import LinearModel
 from marginfit.estimators.inputs import refuse_dask
-from marginfit.estimators.kernel_base import KernelModel
+from marginfit.estimators.kernel.base import KernelModel
+from marginfit.estimators.linear.base import LinearModel
 from marginfit.runtime.arrays import Array
 
 

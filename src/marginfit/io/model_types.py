@@ -5,14 +5,14 @@ from typing import Any
 
 from sklearn import kernel_approximation, model_selection, pipeline, preprocessing
 
-from marginfit.estimators.kernel_base import KernelModel
-from marginfit.estimators.least_squares import ElasticNet, Lasso, Ridge
-from marginfit.estimators.linear_svm import LinearSVC, LinearSVR
-from marginfit.estimators.logistic import LogisticRegression
-from marginfit.estimators.map import MAPClassifier, MAPRegressor
-from marginfit.estimators.map_base import MAPModel
-from marginfit.estimators.svc import SVC
-from marginfit.estimators.svr import SVR
+from marginfit.estimators.bayes.base import MAPModel
+from marginfit.estimators.bayes.map import MAPClassifier, MAPRegressor
+from marginfit.estimators.kernel.base import KernelModel
+from marginfit.estimators.kernel.svc import SVC
+from marginfit.estimators.kernel.svr import SVR
+from marginfit.estimators.linear.least_squares import ElasticNet, Lasso, Ridge
+from marginfit.estimators.linear.logistic import LogisticRegression
+from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
 from marginfit.io.encoder import Encoder, SparseEncoder
 from marginfit.io.schema import LibsvmSchema, TableSchema
 from marginfit.io.spelling import Spelling

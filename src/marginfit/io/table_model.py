@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from marginfit.estimators.logistic import log_probabilities
+from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.io.encoder import Encoder, Feature, SparseEncoder
 from marginfit.io.names import numbered_name
 from marginfit.io.rows import LIBSVM_LABEL, Rows

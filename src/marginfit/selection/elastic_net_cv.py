@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.least_squares import ElasticNet, Lasso
+from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.rows import Rows
 from marginfit.selection.search import Candidate, Search

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators import inputs
-from marginfit.estimators.kernel_inputs import check_rows, count_rows
-from marginfit.estimators.kernel_scores import tiles_for
-from marginfit.estimators.kernel_task import KernelTask
+from marginfit.estimators.kernel.inputs import check_rows, count_rows
+from marginfit.estimators.kernel.scores import tiles_for
+from marginfit.estimators.kernel.task import KernelTask
 from marginfit.estimators.state import copy_with
 from marginfit.matrix.gram.cache import READING_WORK, Stored
 from marginfit.matrix.gram.tiles import Gram, Tiles, padded_to_packs

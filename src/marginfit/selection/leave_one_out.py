@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import eigh, null_space, svd
 
-from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.runtime.threads import checkpoint
 

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import get_scorer
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.logistic import LogisticRegression
+from marginfit.estimators.linear.logistic import LogisticRegression
 from marginfit.estimators.parameters import check_flag
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.selection.curve import first_best

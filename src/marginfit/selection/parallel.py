@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
 
-from marginfit.estimators.base import LinearModel
+from marginfit.estimators.linear.base import LinearModel
 from marginfit.runtime.threads import side_by_side, using_cores
 
 Result = TypeVar("Result")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from marginfit.estimators.kernel_task import KernelTask
+from marginfit.estimators.kernel.task import KernelTask
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import progress
 from marginfit.estimators.state import copy_with

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from marginfit.estimators.base import LinearModel
+from marginfit.estimators.linear.base import LinearModel
 
 _SMALL_COPY = 2**23  # entries
 

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.least_squares import Ridge
-from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.linear.least_squares import Ridge
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.curve import ValidationCurve, best_position, warn_at_edge

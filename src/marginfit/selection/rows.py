@@ -11,7 +11,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from marginfit.estimators.inputs import check_sample_weight, refuse_dask
-from marginfit.estimators.kernel_inputs import count_rows
+from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.runtime.arrays import Array, Floats
 
 Split = tuple[Array, Array]

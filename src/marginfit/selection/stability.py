@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.base import LinearModel
+from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.progress import progress
 from marginfit.estimators.state import all_or_nothing
 from marginfit.runtime.arrays import Array, Indices, Mask

@@ -9,8 +9,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from marginfit.estimators.dask_blocks import as_floats, as_matrix
-from marginfit.estimators.dask_inputs import check_targets, line_up
+from marginfit.estimators.dask.blocks import as_floats, as_matrix
+from marginfit.estimators.dask.inputs import check_targets, line_up
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.state import copy_with
 from marginfit.matrix.dask.row_array import RowArray, apply, total

@@ -13,9 +13,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import parameters
-from marginfit.estimators.kernel_inputs import call_kernel, check_rows, count_rows
-from marginfit.estimators.kernel_scores import expansion, tiles_for
-from marginfit.estimators.kernel_task import KernelTask, Part
+from marginfit.estimators.kernel.inputs import call_kernel, check_rows, count_rows
+from marginfit.estimators.kernel.scores import expansion, tiles_for
+from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.matrix.gram.cache import Stored

@@ -3,8 +3,8 @@
 from typing import Any
 
 from marginfit.estimators import parameters
-from marginfit.estimators.base import LinearClassifier, LinearRegressor
-from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats

@@ -9,11 +9,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from marginfit.estimators import inputs, pairs, parameters
+from marginfit.estimators import inputs, parameters
 from marginfit.estimators.calibration import calibrate
-from marginfit.estimators.kernel_base import KernelModel
-from marginfit.estimators.kernel_inputs import check_kernel_name, check_rows, count_rows
-from marginfit.estimators.kernel_task import KernelTask, Part
+from marginfit.estimators.kernel import pairs
+from marginfit.estimators.kernel.base import KernelModel
+from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
+from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import Array, Floats
 

@@ -10,10 +10,12 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from marginfit.estimators import dask_inputs, dask_outputs, inputs
-from marginfit.estimators.dask_outputs import over_blocks
+from marginfit.estimators import inputs
+from marginfit.estimators.dask import inputs as dask_inputs
+from marginfit.estimators.dask import outputs as dask_outputs
+from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.inputs import is_dask
-from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing

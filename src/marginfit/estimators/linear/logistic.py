@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import log_expit, log_softmax
 
 from marginfit.estimators import parameters
-from marginfit.estimators.base import LinearClassifier
-from marginfit.estimators.dask_outputs import over_blocks
-from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.dask.outputs import over_blocks
+from marginfit.estimators.linear.base import LinearClassifier
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
 from marginfit.problem.losses.multinomial import MultinomialLoss

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.kernel_base import KernelModel
-from marginfit.estimators.kernel_inputs import check_kernel_name, check_rows, count_rows
-from marginfit.estimators.kernel_task import KernelTask, Part
+from marginfit.estimators.kernel.base import KernelModel
+from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
+from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel import KernelSolution
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats

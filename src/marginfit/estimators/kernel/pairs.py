@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit
 
-from marginfit.estimators.kernel_task import Part
+from marginfit.estimators.kernel.task import Part
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats, Indices
 

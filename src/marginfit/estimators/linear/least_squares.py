@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfit.estimators import parameters
-from marginfit.estimators.base import LinearRegressor
-from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.linear.base import LinearRegressor
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.state import copy_with
 from marginfit.problem.bounds import Solution
 from marginfit.problem.linear import LinearProblem

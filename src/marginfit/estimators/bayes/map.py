@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import chdtr, chdtrc
 
 from marginfit.estimators import parameters
-from marginfit.estimators.base import LinearClassifier, LinearRegressor
-from marginfit.estimators.dask_outputs import over_blocks
-from marginfit.estimators.linear_task import LinearTask
-from marginfit.estimators.logistic import log_probabilities
-from marginfit.estimators.map_base import MAPModel
+from marginfit.estimators.bayes.base import MAPModel
+from marginfit.estimators.dask.outputs import over_blocks
+from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
+from marginfit.estimators.linear.logistic import log_probabilities
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from marginfit.estimators.inputs import store
-from marginfit.estimators.kernel_inputs import call_kernel, state_kernel
+from marginfit.estimators.kernel.inputs import call_kernel, state_kernel
 from marginfit.estimators.parameters import check_positive
 from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.kernel import KernelProblem, KernelSolution

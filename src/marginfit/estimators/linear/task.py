@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from marginfit.estimators import dask_inputs
+from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.inputs import store
 from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.progress import Reporter

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfit.estimators import inputs
-from marginfit.estimators.dask_blocks import (
+from marginfit.estimators.dask.blocks import (
     MISALIGNED,
     as_column,
     as_floats,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import LinAlgError
 from scipy.optimize import minimize_scalar
 
-from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.losses.power.loss import PowerLoss

@@ -10,9 +10,9 @@ from scipy.linalg import LinAlgError
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.base import LinearModel
-from marginfit.estimators.evidence import Evidence, best_softening
-from marginfit.estimators.linear_task import LinearTask
+from marginfit.estimators.bayes.evidence import Evidence, best_softening
+from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.problem.posterior import MOST_ENTRIES, Posterior, Precision

@@ -1,0 +1,1 @@
+"""Linear estimators stated by their priors."""

@@ -1,0 +1,1 @@
+"""Dask collections as the input and output of estimators."""
