@@ -24,7 +24,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import marginfit as mf
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -72,18 +72,18 @@ def test_path_cv_spreads_its_folds_through_joblib(client):
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
 def test_a_worker_killed_in_mid_fit_leaves_a_true_certificate(client, monkeypatch):
-    allows_step, killed = Effort.allows_step, []
+    allows_step, killed = Budget.allows_step, []
 
-    def kill_at_the_third_step(effort):
-        if effort.iterations == 2 and not killed:
+    def kill_at_the_third_step(budget):
+        if budget.iterations == 2 and not killed:
             held = client.has_what()
             busiest = max(held, key=lambda address: len(held[address]))
             killed.append(client.run(os.getpid)[busiest])
             os.kill(killed[0], signal.SIGKILL)
-        return allows_step(effort)
+        return allows_step(budget)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Effort, "allows_step", kill_at_the_third_step)
+        patch.setattr(Budget, "allows_step", kill_at_the_third_step)
         model = mf.LogisticRegression().fit(dense(), dense(TWO))
     assert killed
     assert killed[0] not in client.run(os.getpid).values()

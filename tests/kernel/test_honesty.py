@@ -14,7 +14,7 @@ from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.kernel import KernelProblem
 from marginfit.problem.kernels import Kernel
 from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.solve import solve_kernel
 
 
@@ -36,10 +36,10 @@ def test_float32_tiles_that_are_too_coarse_leave_the_certificate_true(
     X += shift
     gram = rbf_kernel(X, gamma=0.3) if kernel.name == "rbf" else polynomial_kernel(X, X, 2, 1.0)
     problem, truth = in_float32(kernel, X, y, C, p), reference(gram, y, C, p)
-    solution = solve_kernel(problem, tol, Effort(1000), None)
-    truth.confirm(solution.pull, solution.intercept, solution.certificate, tol)
-    rough = problem.fast_scores(solution.pull)
-    blurred = solution.pull @ rough / 2.0 + problem.loss.value(rough + solution.intercept)
+    solution = solve_kernel(problem, tol, Budget(1000), None)
+    truth.confirm(solution.duals, solution.intercept, solution.certificate, tol)
+    rough = problem.fast_scores(solution.duals)
+    blurred = solution.duals @ rough / 2.0 + problem.loss.value(rough + solution.intercept)
     assert abs(blurred / solution.certificate.primal - 1.0) > tol
 
 
@@ -47,15 +47,15 @@ def test_float32_tiles_that_are_too_coarse_leave_the_certificate_true(
 def test_the_judge_is_not_misled_by_any_pull_or_hint(curved, reference, seed):
     X, _, y = curved(200, seed=seed)
     random = np.random.default_rng(seed)
-    pull = 3.0 * random.normal(size=200) * (random.random(200) < 0.3)
+    duals = 3.0 * random.normal(size=200) * (random.random(200) < 0.3)
     problem = in_float32(Kernel("rbf", 0.3), X, y, 2.0, 1.0)
-    solution = problem.judge(pull, 1e-4, "", hint=5.0 * random.normal())
+    solution = problem.judge(duals, 1e-4, "", hint=5.0 * random.normal())
     truth, certificate = reference(rbf_kernel(X, gamma=0.3), y, 2.0), solution.certificate
     assert not certificate.converged
     assert certificate.primal == pytest.approx(
-        truth.primal(solution.pull, solution.intercept), 1e-13
+        truth.primal(solution.duals, solution.intercept), 1e-13
     )
-    assert certificate.dual <= max(truth.dual(solution.pull), 0.0)
+    assert certificate.dual <= max(truth.dual(solution.duals), 0.0)
 
 
 @pytest.mark.parametrize("p", [1.0, 1.5])

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from marginfit import LinearSVC, Ridge
 from marginfit.runtime.threads import using_cores
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 
 # Only a guard against hanging.
 PATIENCE = 600
@@ -69,10 +69,10 @@ def ctrl_c_raises():
 @pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_stops_every_thread_of_a_fit(monkeypatch):
     X, y = classes(6000, 40, 4)
-    model, allows_step = LinearSVC(p=1, n_jobs=2), Effort.allows_step
+    model, allows_step = LinearSVC(p=1, n_jobs=2), Budget.allows_step
     working, interrupted, outcome = threading.Event(), threading.Event(), Future()
 
-    def step(effort):
+    def step(budget):
         """The signal arrives when both threads are in the middle of a class."""
         if threading.current_thread() is threading.main_thread():
             working.wait(PATIENCE)
@@ -80,12 +80,12 @@ def test_ctrl_c_stops_every_thread_of_a_fit(monkeypatch):
         working.set()
         interrupted.wait(PATIENCE)
         try:
-            outcome.set_result(allows_step(effort))
+            outcome.set_result(allows_step(budget))
         except CancelledError:
             outcome.set_result("stopped")
             raise
 
-    monkeypatch.setattr(Effort, "allows_step", step)
+    monkeypatch.setattr(Budget, "allows_step", step)
     with threadpool_limits(2, user_api="blas"):
         before = blas_threads()
         with pytest.raises(KeyboardInterrupt):

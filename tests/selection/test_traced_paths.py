@@ -10,7 +10,7 @@ from sklearn import linear_model
 from sklearn.base import clone
 
 from marginfit import ElasticNet, Lasso, fit_path
-from marginfit.problem.bounds import Referee
+from marginfit.problem.bounds import Bounds
 from marginfit.problem.path import judge_path
 from marginfit.problem.penalties.elastic_net import Penalty
 
@@ -84,10 +84,10 @@ def test_joint_judging_gives_the_referees_bounds_for_any_weights(model, error, m
     for t, weights, solution, confirmed in zip(strengths, path, lenient, strict, strict=True):
         unit = problem.penalty
         penalty = Penalty(t * unit.l1, t * unit.l2, unit.positive)
-        referee = Referee(replace(problem, penalty=penalty), 1e-6)
-        referee.offer_weights(weights)
-        referee.offer_pull(solution.pull, referee.weights)
-        assert solution.certificate.primal == pytest.approx(referee.primal, rel=1e-12)
-        assert solution.certificate.dual == pytest.approx(referee.dual, rel=1e-10)
-        assert (confirmed is not None) == referee.converged
+        bounds = Bounds(replace(problem, penalty=penalty), 1e-6)
+        bounds.offer_primal(weights)
+        bounds.offer_dual(solution.duals, bounds.weights)
+        assert solution.certificate.primal == pytest.approx(bounds.primal, rel=1e-12)
+        assert solution.certificate.dual == pytest.approx(bounds.dual, rel=1e-10)
+        assert (confirmed is not None) == bounds.converged
     assert all(strict) if error == 0.0 else not all(strict)

@@ -9,7 +9,7 @@ from sklearn.utils import assert_all_finite, check_array, check_consistent_lengt
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from marginfit.matrix.base import Storage
+from marginfit.matrix.base import Matrix
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
@@ -55,9 +55,9 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
     )
 
 
-def store(X: Any, *, centre: bool) -> Storage:
+def store(X: Any, *, centre: bool) -> Matrix:
     """Wrap checked features for the solvers. Their norms show any NaN, at no extra pass."""
-    storage: Storage = Sparse.of(X, centre=centre) if sp.issparse(X) else Dense.of(X, centre=centre)
+    storage: Matrix = Sparse.of(X, centre=centre) if sp.issparse(X) else Dense.of(X, centre=centre)
     if not np.isfinite(storage.squares.sum()):
         values = X.data if sp.issparse(X) else X
         column = int(np.argmin(np.isfinite(storage.squares)))

@@ -25,7 +25,7 @@ class Margins:
             place = np.where(np.isinf(loss.upper), output.scores, -output.scores)
         else:
             place = (loss.lower + loss.upper) / 2.0 - output.scores
-        values = np.array([place, loss.slack(output.scores), np.abs(output.pull), loss.cost])
+        values = np.array([place, loss.slack(output.scores), np.abs(output.duals), loss.cost])
         worse = place < self._values[0, output.rows]
         self._values[:, output.rows[worse]] = values[:, worse]
         self._problem[output.rows[worse]] = len(self._problems)

@@ -21,7 +21,7 @@ from marginfit.problem.losses.base import Loss
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import Floats, Indices, to_dense
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.explicit import svm_problem
 from marginfit.solvers.linear.solve import Start, solve
 
@@ -51,7 +51,7 @@ class Output:
     row_weights: Floats
     loss: Loss
     scores: Floats
-    pull: Floats
+    duals: Floats
     curvature: Floats | None
     objective: float
     weights: Weights | None
@@ -64,10 +64,10 @@ class Output:
         """Σᵢ dᵢ (xᵢⱼ − mⱼ)² for each column, where m is what an intercept would take up."""
         assert self.weights is not None
         design = self.weights.design
-        squares = design.storage.gram_diagonal(row_factors)
+        squares = design.matrix.gram_diagonal(row_factors)
         if not (design.intercept and row_factors.any()):
             return squares
-        centred = squares - design.storage.rmatvec(row_factors) ** 2 / row_factors.sum()
+        centred = squares - design.matrix.rmatvec(row_factors) ** 2 / row_factors.sum()
         return np.where(centred > 1e-12 * squares, centred, 0.0)
 
 
@@ -112,14 +112,14 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
     for name, problem, coef, intercept in zip(names, problems, coefs, intercepts, strict=True):
         loss, joined = problem.loss, problem.join(coef, intercept)
         scores = problem.design.matvec(joined)
-        _, pull, curvature = loss.expand(scores)
+        _, duals, curvature = loss.expand(scores)
         p = loss.p if isinstance(loss, PowerLoss) else np.inf
         if p < SETTLING_EXPONENT:
             start = Start(coef, np.asarray(intercept))
-            pull = solve(problem, model.tol, Effort(_DUAL_MAX_ITER), start).pull
+            duals = solve(problem, model.tol, Budget(_DUAL_MAX_ITER), start).duals
         bend, objective = curvature.diagonal if p > 1.0 else None, problem.objective(joined, scores)
         weights = Weights(problem.design, coef, problem.penalty)
-        yield Output(name, *common, loss, scores, pull, bend, objective, weights)
+        yield Output(name, *common, loss, scores, duals, bend, objective, weights)
 
 
 def _softmax_outputs(
@@ -137,9 +137,9 @@ def _softmax_outputs(
     shared = problem.penalty
     penalty = Penalty(shared.l1[:, 0], shared.l2[:, 0], shared.positive[:, 0])
     for k, name in enumerate(names):
-        own, pull, bend = (np.ascontiguousarray(each[:, k]) for each in (scores, pulls, bends))
+        own, duals, bend = (np.ascontiguousarray(each[:, k]) for each in (scores, pulls, bends))
         weights = Weights(problem.design, coefs[k], penalty)
-        yield Output(name, *common, problem.loss, own, pull, bend, share, weights)
+        yield Output(name, *common, problem.loss, own, duals, bend, share, weights)
 
 
 def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
@@ -153,10 +153,10 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
     pulls = model._fitted_pulls(task, parts)
     coefs = to_dense(model.coef_) if hasattr(model, "coef_") else None
     for k, name in enumerate(subject.output_names(len(parts))):
-        places, loss, pull = parts[k].rows, parts[k].loss, pulls[k]
+        places, loss, duals = parts[k].rows, parts[k].loss, pulls[k]
         rows = task.kept[places]
         scores = decisions[rows, k]
-        norm = pull @ (scores - model.intercept_[k]) if coefs is None else coefs[k] @ coefs[k]
+        norm = duals @ (scores - model.intercept_[k]) if coefs is None else coefs[k] @ coefs[k]
         scores = scores - parts[k].origin  # as the loss measures its targets
         value, _, curvature = loss.expand(scores)
         weights = None
@@ -165,4 +165,4 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
             weights = Weights(linear.design, coefs[k], linear.penalty)
         bend = curvature.diagonal if loss.p > 1.0 else None
         common = rows, task.row_weights[places]
-        yield Output(name, *common, loss, scores, pull, bend, float(norm) / 2.0 + value, weights)
+        yield Output(name, *common, loss, scores, duals, bend, float(norm) / 2.0 + value, weights)

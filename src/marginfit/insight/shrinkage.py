@@ -103,7 +103,7 @@ def spectrum_of(output: Output) -> Spectrum | None:
     after = (coef[columns] / hessian.scale) @ vectors
     vectors *= np.where(after < 0.0, -1.0, 1.0)
     after = np.abs(after)
-    descent = hessian.design.rmatvec(output.pull) - (penalty.l1 * np.sign(coef))[moving]
+    descent = hessian.design.rmatvec(output.duals) - (penalty.l1 * np.sign(coef))[moving]
     before = after + hessian.reduce(descent) @ vectors / eigenvalues
     freedom = float(np.sum(eigenvalues / (eigenvalues + hessian.strength)))
     if not is_complete:

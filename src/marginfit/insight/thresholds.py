@@ -13,7 +13,7 @@ def threshold_table(output: Output, names: pd.Index) -> pd.DataFrame | None:
     coef, penalty = output.weights.coef, output.weights.penalty
     l1, l2, positive = penalty.l1[: len(coef)], penalty.l2[: len(coef)], penalty.positive[0]
     design, bend = output.weights.design, output.curvature
-    descent = design.storage.rmatvec(output.pull)
+    descent = design.matrix.rmatvec(output.duals)
     curvature = np.full(len(coef), np.nan) if bend is None else output.column_squares(bend)
     push = np.maximum(descent, 0.0) if positive else np.abs(descent)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -27,7 +27,7 @@ class Segments(NamedTuple):
         return Segments(values, positions, np.r_[starts, end + len(segment)])
 
 
-class Storage(Protocol):
+class Matrix(Protocol):
     """X less its ``offsets``. Products are in float64, and the user's array is only read."""
 
     @property
@@ -59,7 +59,7 @@ class Storage(Protocol):
     def matvec(self, weights: Floats) -> Floats:
         """Xw, for a vector or a matrix w."""
 
-    def rmatvec(self, pull: Floats) -> Floats:
+    def rmatvec(self, duals: Floats) -> Floats:
         """Xᵀβ, for a vector or a matrix β."""
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
@@ -76,7 +76,7 @@ class Storage(Protocol):
     def take_columns(self, columns: Indices) -> Self: ...
 
 
-class LocalStorage(Storage, Protocol):
+class LocalMatrix(Matrix, Protocol):
     """A storage in this process, which also serves methods that visit rows or columns singly."""
 
     def row_gram(self, scale: Floats) -> Floats:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from marginfit.matrix.base import LocalStorage, Storage
+from marginfit.matrix.base import LocalMatrix, Matrix
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Floats, Indices
@@ -15,16 +15,16 @@ from marginfit.runtime.arrays import Floats, Indices
 
 @dataclass(frozen=True)
 class Design:
-    storage: Storage
+    matrix: Matrix
     intercept: bool
 
     @cached_property
     def n_rows(self) -> int:
-        return self.storage.shape[0]
+        return self.matrix.shape[0]
 
     @cached_property
     def n_features(self) -> int:
-        return self.storage.shape[1]
+        return self.matrix.shape[1]
 
     @cached_property
     def n_columns(self) -> int:
@@ -32,7 +32,7 @@ class Design:
 
     @cached_property
     def norms(self) -> Floats:
-        return np.sqrt(self._with_last(self.storage.squares, np.float64(self.n_rows)))
+        return np.sqrt(self._with_last(self.matrix.squares, np.float64(self.n_rows)))
 
     @cached_property
     def positive_squares(self) -> Floats:
@@ -41,35 +41,35 @@ class Design:
 
     @property
     def is_local(self) -> bool:
-        return isinstance(self.storage, Dense | Sparse)
+        return isinstance(self.matrix, Dense | Sparse)
 
     @property
-    def local(self) -> LocalStorage:
-        assert isinstance(self.storage, Dense | Sparse)
-        return self.storage
+    def local(self) -> LocalMatrix:
+        assert isinstance(self.matrix, Dense | Sparse)
+        return self.matrix
 
     def matvec(self, weights: Floats) -> Floats:
-        scores = self.storage.matvec(weights[: self.n_features])
+        scores = self.matrix.matvec(weights[: self.n_features])
         if self.intercept:
             scores += weights[-1]
         return scores
 
-    def rmatvec(self, pull: Floats) -> Floats:
-        sums = self.storage.rmatvec(pull)
-        return self._with_last(sums, pull.sum(axis=0)) if self.intercept else sums
+    def rmatvec(self, duals: Floats) -> Floats:
+        sums = self.matrix.rmatvec(duals)
+        return self._with_last(sums, duals.sum(axis=0)) if self.intercept else sums
 
     def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
-        return self.storage.gram(curvature, ones=self.intercept, rough=rough)
+        return self.matrix.gram(curvature, ones=self.intercept, rough=rough)
 
     def gram_diagonal(self, curvature: Floats) -> Floats:
-        return self._with_last(self.storage.gram_diagonal(curvature), curvature.sum(axis=0))
+        return self._with_last(self.matrix.gram_diagonal(curvature), curvature.sum(axis=0))
 
     def take_columns(self, columns: Indices) -> Design:
         """The columns listed, in rising order; the last may be the intercept's."""
         if len(columns) == self.n_columns:
             return self
         intercept = bool(len(columns) and columns[-1] == self.n_features)
-        return Design(self.storage.take_columns(columns[: len(columns) - intercept]), intercept)
+        return Design(self.matrix.take_columns(columns[: len(columns) - intercept]), intercept)
 
     def dense_rows(self, start: int, stop: int) -> Floats:
         rows = self.local.dense_rows(start, stop)

@@ -22,19 +22,19 @@ class Solution:
 
     coef: Floats
     intercept: Floats
-    pull: Floats
+    duals: Floats
     certificate: Certificate
     has_no_minimum: bool
     weights: Floats  # as the solvers see them
 
 
-class Referee:
+class Bounds:
     """Keeps the best primal and dual points that it has been offered."""
 
     def __init__(self, problem: LinearProblem, tol: float) -> None:
         self.problem, self.tol = problem, tol
         self.weights = problem.zero_weights()
-        self.scores = self.pull = problem.design.storage.zeros(problem.loss.score_shape)
+        self.scores = self.duals = problem.design.matrix.zeros(problem.loss.score_shape)
         self.primal, self.dual = math.inf, 0.0
 
     @property
@@ -45,7 +45,7 @@ class Referee:
     def has_no_minimum(self) -> bool:
         return self.problem.has_no_minimum(self.weights, self.scores)
 
-    def offer_weights(self, weights: Floats) -> Floats:
+    def offer_primal(self, weights: Floats) -> Floats:
         """Evaluate some weights, and return their scores."""
         weights = self.problem.penalty.clip(weights)
         scores = self.problem.design.matvec(weights)
@@ -54,11 +54,11 @@ class Referee:
             self.weights, self.scores, self.primal = weights.copy(), scores, primal
         return scores
 
-    def offer_pull(self, pull: Floats, weights: Floats) -> DualPoint | None:
+    def offer_dual(self, duals: Floats, weights: Floats) -> DualPoint | None:
         """Evaluate a pull, which need not be feasible, together with the weights that it suits."""
-        point = self.problem.dual_point(pull, weights)
+        point = self.problem.dual_point(duals, weights)
         if point is not None and self.dual < point.value < math.inf:
-            self.pull, self.dual = point.scale * point.pull, point.value
+            self.duals, self.dual = point.scale * point.duals, point.value
         return point
 
     def sweep_dust(self) -> None:
@@ -70,7 +70,7 @@ class Referee:
         if dust.any() and self.converged:
             before = self.weights, self.scores, self.primal
             self.primal = math.inf
-            self.offer_weights(np.where(dust, 0.0, self.weights))
+            self.offer_primal(np.where(dust, 0.0, self.weights))
             if not self.converged:
                 self.weights, self.scores, self.primal = before
 
@@ -78,7 +78,7 @@ class Referee:
         problem = self.problem
         if (canonical := problem.canonical(self.weights)) is not self.weights:
             self.primal = math.inf
-            self.offer_weights(canonical)
+            self.offer_primal(canonical)
         if problem.design.intercept and (shift := problem.loss.shift_to_middle(self.scores)):
             # Beside a very heavy row, a slope can be lost in rounding and pass for flat.
             middle = self._solution(np.append(self.weights[:-1], self.weights[-1] + shift), solver)
@@ -95,7 +95,7 @@ class Referee:
             primal = self._upper_bound(weights, scores)
         certificate = self._certify(weights, scores, primal, solver)
         unbounded = not certificate.converged and self.has_no_minimum
-        return Solution(coef, intercept, self.pull, certificate, unbounded, weights)
+        return Solution(coef, intercept, self.duals, certificate, unbounded, weights)
 
     def _upper_bound(self, weights: Floats, scores: Floats) -> float:
         """The objective, plus its rounding error where that is more than a trace of ``tol``."""

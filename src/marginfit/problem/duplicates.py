@@ -39,7 +39,7 @@ class Merger:
     def gather(self, values: Floats) -> Floats:
         return np.bincount(self.group, values).astype(np.float64, copy=False)
 
-    def share_out(self, pull: Floats) -> Floats:
+    def share_out(self, duals: Floats) -> Floats:
         """A group's pull, split in proportion to cost. That changes neither bound."""
         cost = self.whole.cost
-        return self.whole.clip((pull / self.gather(cost))[self.group] * cost)
+        return self.whole.clip((duals / self.gather(cost))[self.group] * cost)

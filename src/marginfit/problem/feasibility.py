@@ -13,51 +13,51 @@ _PROJECTIONS = 6
 _MAX_PROJECTED_WEIGHTS = 1500
 
 
-def rounding_of_sums(pull: Floats) -> float:
+def rounding_of_sums(duals: Floats) -> float:
     """How far rounding can move xⱼ·β, for a column of unit norm.
 
     Where its square overflows nothing is allowed, for infinity would excuse every constraint.
     """
-    norm = math.sqrt(np.vdot(pull, pull))
-    return (4.0 + math.sqrt(len(pull)) / 8.0) * EPSILON * norm if norm < math.inf else 0.0
+    norm = math.sqrt(np.vdot(duals, duals))
+    return (4.0 + math.sqrt(len(duals)) / 8.0) * EPSILON * norm if norm < math.inf else 0.0
 
 
-def balance(loss: Loss, pull: Floats) -> Floats:
+def balance(loss: Loss, duals: Floats) -> Floats:
     """A pull in the loss's domain with Σβ = 0, which a lone intercept asks for. Never fails."""
-    pull = loss.clip(pull)
-    excess = pull.sum()
-    if abs(excess) <= rounding_of_sums(pull) * math.sqrt(len(pull)):
-        return pull
-    room = loss.room(pull).diagonal
+    duals = loss.clip(duals)
+    excess = duals.sum()
+    if abs(excess) <= rounding_of_sums(duals) * math.sqrt(len(duals)):
+        return duals
+    room = loss.room(duals).diagonal
     if abs(excess) < (available := room.sum()):
         # Rows strictly inside the domain absorb the excess, at only a second-order cost.
-        return loss.clip(pull - excess / available * room)
-    up, down = np.maximum(pull, 0.0), np.minimum(pull, 0.0)
+        return loss.clip(duals - excess / available * room)
+    up, down = np.maximum(duals, 0.0), np.minimum(duals, 0.0)
     rise, fall = up.sum(), -down.sum()
     lighter = min(rise, fall)
-    balanced: Floats = up * (lighter / rise) + down * (lighter / fall) if lighter else 0.0 * pull
+    balanced: Floats = up * (lighter / rise) + down * (lighter / fall) if lighter else 0.0 * duals
     return balanced
 
 
-def project(loss: Loss, pull: Floats, free: Design, one_sided: Mask) -> Floats | None:
+def project(loss: Loss, duals: Floats, free: Design, one_sided: Mask) -> Floats | None:
     """A pull in the loss's domain with Xᵀβ = 0 on the unpenalised columns, if one is found.
 
     Weights marked ``one_sided`` rest on the bound of ``positive``, and need only Xᵀβ ≤ 0.
     """
-    pull = loss.clip(pull)
+    duals = loss.clip(duals)
     pinned = ~one_sided
     for attempt in range(_PROJECTIONS):
-        sums, rounding = free.rmatvec(pull), rounding_of_sums(pull)
+        sums, rounding = free.rmatvec(duals), rounding_of_sums(duals)
         if attempt:  # where many terms are equal, their rounding errors add up instead of cancel
-            rounding *= max(1.0, math.sqrt(len(pull)))
+            rounding *= max(1.0, math.sqrt(len(duals)))
         excess = np.where(one_sided, sums, np.abs(sums)).T - rounding * free.norms
         broken = excess.T > 0.0
         if not broken.any():
-            return pull
+            return duals
         if sums.size > _MAX_PROJECTED_WEIGHTS:
             break
         pinned |= broken
-        room, used = loss.room(pull), np.flatnonzero(pinned)
+        room, used = loss.room(duals), np.flatnonzero(pinned)
         system = room.hessian(free)[np.ix_(used, used)]
         scale = np.sqrt(np.diag(system))
         scale[scale == 0.0] = 1.0
@@ -65,5 +65,5 @@ def project(loss: Loss, pull: Floats, free: Design, one_sided: Mask) -> Floats |
             break
         move = np.zeros(sums.size)
         move[used] = pinvh(system / scale / scale[:, None]) @ (sums.ravel()[used] / scale) / scale
-        pull = loss.clip(pull - room.apply(free.matvec(move.reshape(sums.shape))))
+        duals = loss.clip(duals - room.apply(free.matvec(move.reshape(sums.shape))))
     return None

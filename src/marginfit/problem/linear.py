@@ -24,7 +24,7 @@ class DualPoint(NamedTuple):
     """``scale · pull`` is feasible and has this ``value``; ``sums`` is Xᵀ·pull."""
 
     value: float
-    pull: Floats
+    duals: Floats
     sums: Floats
     scale: float
 
@@ -99,14 +99,14 @@ class LinearProblem:
         if not self.may_hide(weights, objective, negligible):
             return 0.0
         blur = self.blur(weights)
-        value, pull, _ = self.loss.expand(scores)
+        value, duals, _ = self.loss.expand(scores)
         on_kinks = self.loss.value(scores + blur) + self.loss.value(scores - blur) - 2.0 * value
-        doubt = max(on_kinks, 0.0) + blur * float(np.sqrt(np.vdot(pull, pull)))
+        doubt = max(on_kinks, 0.0) + blur * float(np.sqrt(np.vdot(duals, duals)))
         return doubt if doubt > negligible + 8.0 * EPSILON * value else 0.0
 
-    def dual_point(self, pull: Floats, weights: Floats) -> DualPoint | None:
+    def dual_point(self, duals: Floats, weights: Floats) -> DualPoint | None:
         """Make a pull feasible and evaluate it. None if no feasible point was found near it."""
-        feasible = self._meet_equalities(pull, weights)
+        feasible = self._meet_equalities(duals, weights)
         if feasible is None:
             return None
         sums = self.design.rmatvec(feasible)
@@ -132,7 +132,7 @@ class LinearProblem:
         reach = sizes * self.design.norms / np.sqrt(self.design.n_rows)
         if np.delete(reach, self.penalty.free_columns).sum() > 64.0 * EPSILON * reach.sum():
             return False
-        origin = np.abs(self.design.storage.offsets) @ sizes[: self.design.n_features]
+        origin = np.abs(self.design.matrix.offsets) @ sizes[: self.design.n_features]
         return self.loss.fits_to_rounding(scores, self.target_offset, float(origin))
 
     @cached_property
@@ -148,18 +148,18 @@ class LinearProblem:
     def _free_design(self) -> Design:
         return self.design.take_columns(self.penalty.free_columns)
 
-    def _meet_equalities(self, pull: Floats, weights: Floats) -> Floats | None:
+    def _meet_equalities(self, duals: Floats, weights: Floats) -> Floats | None:
         free = self.penalty.free_columns
         if len(free) == 0:
-            return self.loss.clip(pull)
-        if pull.ndim == 1 and self.design.intercept and len(free) == 1:
-            return balance(self.loss, pull)
+            return self.loss.clip(duals)
+        if duals.ndim == 1 and self.design.intercept and len(free) == 1:
+            return balance(self.loss, duals)
         resting = self.penalty.positive[free] & (weights[free] == 0.0)
-        return project(self.loss, pull, self._free_design, resting)
+        return project(self.loss, duals, self._free_design, resting)
 
     def _with_origin(self, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
         """Add what centring took out of an intercept, in two parts: its terms can be huge."""
-        offsets = self.design.storage.offsets
+        offsets = self.design.matrix.offsets
         used = coef != 0.0 if coef.ndim == 1 else coef.any(axis=1)
         moved = (used & (offsets != 0.0)).nonzero()[0]
         ends = np.empty((2, *coef.shape[1:]))

@@ -1,7 +1,7 @@
 """The referee of many least-squares fits that differ only in the strength of their penalty.
 
-It computes the bounds that ``Referee`` would, with one product for all the fits. It only ever
-confirms a fit: whatever is in doubt is left to ``Referee``.
+It computes the bounds that ``Bounds`` would, with one product for all the fits. It only ever
+confirms a fit: whatever is in doubt is left to ``Bounds``.
 """
 
 from dataclasses import replace
@@ -62,7 +62,7 @@ def judge_path(
 def _conjugates(problem: LinearProblem, path: Floats, is_used: Mask, pulls: Floats) -> Floats:
     """An unused column under its threshold adds nothing."""
     n_features, counts = problem.design.n_features, is_used.copy()
-    sums = problem.design.storage.rmatvec(pulls.T)
+    sums = problem.design.matrix.rmatvec(pulls.T)
     sizes = np.abs(sums, out=sums)
     counts[:n_features] |= ~(sizes <= problem.penalty.l1[:n_features, None]).all(axis=1)
     part = _in_columns(problem, counts)

@@ -131,7 +131,7 @@ class Precision:
         plus -= self._gauge.T @ (self._gauge @ plus)
         shape = self._design.n_columns, side // self._design.n_columns
         added, taken = (each.reshape(*shape, each.shape[1]) for each in (plus, minus))
-        offsets = self._design.storage.offsets
+        offsets = self._design.matrix.offsets
         return Posterior(variances.reshape(shape), added, taken, offsets, log_evidence)
 
     def _variances(self) -> Floats:

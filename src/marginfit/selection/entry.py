@@ -13,7 +13,7 @@ from marginfit.problem.linear import LinearProblem
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
 from marginfit.solvers.linear.workspace import Workspace
 
@@ -30,7 +30,7 @@ class NullModel:
 
     start: Start
     loss: float
-    pull: Floats
+    duals: Floats
     pressure: Floats  # of the loss on each penalised weight, in the directions that it may go
 
     @classmethod
@@ -38,17 +38,17 @@ class NullModel:
         design, penalty, free = problem.design, problem.penalty, problem.penalty.free_columns
         coef, intercept = problem.split(problem.zero_weights())
         if len(free) == 0:
-            scores = design.storage.zeros(problem.loss.score_shape)
-            loss, pull, _ = problem.loss.expand(scores)
+            scores = design.matrix.zeros(problem.loss.score_shape)
+            loss, duals, _ = problem.loss.expand(scores)
         else:
             reduced = replace(problem, design=design.take_columns(free), penalty=penalty.on(free))
-            solution = solve(reduced, _NULL_TOL, Effort(_MAX_ITER))
-            loss, pull = solution.certificate.primal, solution.pull
+            solution = solve(reduced, _NULL_TOL, Budget(_MAX_ITER))
+            loss, duals = solution.certificate.primal, solution.duals
             coef[free[: len(solution.coef)]], intercept = solution.coef, solution.intercept
-        sums = design.rmatvec(pull)
+        sums = design.rmatvec(duals)
         pressure = np.where(penalty.positive, np.maximum(sums, 0.0), np.abs(sums))
         pressure[free] = 0.0
-        return cls(Start(coef, intercept), loss, pull, pressure)
+        return cls(Start(coef, intercept), loss, duals, pressure)
 
 
 def entry_strength(problem: LinearProblem, null: NullModel) -> float:
@@ -77,7 +77,7 @@ def _kinked_entry(problem: LinearProblem, null_loss: float, bound: float) -> flo
     strength, ratio = _FIRST_RETREAT * bound, 0.0
     for _ in range(_MAX_TRIALS):
         trial = replace(problem, penalty=Penalty.of(strength, 0.0, l1, positive))
-        solution = solve(trial, _SEARCH_TOL, Effort(_MAX_ITER), None, workspace)
+        solution = solve(trial, _SEARCH_TOL, Budget(_MAX_ITER), None, workspace)
         saving = null_loss - solution.certificate.primal
         size = float(l1[: len(solution.coef)] @ np.abs(solution.coef))
         if size > 0.0 and saving > _SEARCH_TOL * null_loss:

@@ -114,8 +114,8 @@ def _strength_range(problem: LinearProblem, null: NullModel, n_rows: float) -> t
 def _row_curvatures(problem: LinearProblem, null: NullModel) -> Floats:
     """Those of a parabola with the null model's loss and pull: a hinge has none of its own."""
     cost = problem.loss.cost
-    per_score = cost if null.pull.ndim == 1 else cost[:, None]
-    rows: Floats = (null.pull**2 / per_score).sum() / (2.0 * null.loss) * cost
+    per_score = cost if null.duals.ndim == 1 else cost[:, None]
+    rows: Floats = (null.duals**2 / per_score).sum() / (2.0 * null.loss) * cost
     return rows
 
 
@@ -133,7 +133,7 @@ def _curvature_of_first_move(problem: LinearProblem, null: NullModel, rows: Floa
     """Under a strong L2 penalty the weights point along the gradient; the curvature that way."""
     design, l2, moving = problem.design, problem.penalty.l2, null.pressure > 0.0
     move = np.zeros(l2.shape)
-    move[moving] = design.rmatvec(null.pull)[moving] / l2[moving]
+    move[moving] = design.rmatvec(null.duals)[moving] / l2[moving]
     scores = design.matvec(move)
     scores -= design.intercept * (rows @ scores) / rows.sum()
     return float((rows @ scores**2).sum() / np.vdot(move, l2 * move))

@@ -9,7 +9,7 @@ _ITERATIONS_PER_LENGTH = 5
 
 
 @dataclass(slots=True)
-class Effort:
+class Budget:
     """Counts one problem's outer iterations against ``max_iter``, across all its solvers.
 
     The first five iterations are one step each, the next five two steps, and so on. A small

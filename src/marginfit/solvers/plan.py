@@ -37,7 +37,7 @@ def is_kinked(problem: LinearProblem) -> bool:
 def suits_dual_descent(problem: LinearProblem) -> bool:
     l2 = problem.penalty.l2[: problem.design.n_features]
     return (
-        isinstance(problem.design.storage, Sparse)
+        isinstance(problem.design.matrix, Sparse)
         and isinstance(problem.loss, PowerLoss)
         and problem.penalty.is_smooth
         and not _factorising_pays(problem, _EPOCH_OVERHEAD)
@@ -88,7 +88,7 @@ def newton_steppers(problem: LinearProblem) -> list[partial[Any]]:
 def _column_work(problem: LinearProblem) -> float:
     side = problem.penalty.l2.size
     classes = side // problem.design.n_columns
-    grams = max(classes * (classes - 1) / 2.0, 1.0) * problem.design.storage.gram_work
+    grams = max(classes * (classes - 1) / 2.0, 1.0) * problem.design.matrix.gram_work
     return grams + side**3 / _FACTOR_SPEEDUP + side**2 if side <= MAX_FACTOR_SIDE else np.inf
 
 
@@ -102,5 +102,5 @@ def _row_work(problem: LinearProblem) -> float:
 
 def _factorising_pays(problem: LinearProblem, overhead: float) -> bool:
     products = _PRODUCTS_IF_KINKED if is_kinked(problem) else _PRODUCTS_IF_SMOOTH
-    budget = products * (problem.design.storage.n_entries + overhead)
+    budget = products * (problem.design.matrix.n_entries + overhead)
     return min(_column_work(problem), _row_work(problem)) <= budget

@@ -11,7 +11,7 @@ import numpy as np
 
 from marginfit.matrix.dask.matrix import RowBlocks
 from marginfit.matrix.dask.row_array import Batch, rehearsal
-from marginfit.problem.bounds import Referee
+from marginfit.problem.bounds import Bounds
 from marginfit.problem.feasibility import rounding_of_sums
 from marginfit.problem.losses.base import Expansion, Smooth
 from marginfit.problem.losses.curvature import RowCurvature
@@ -26,9 +26,9 @@ _NARROW = 200
 class Foresight:
     """Each method is told what comes next. On any other X it does nothing."""
 
-    def __init__(self, referee: Referee) -> None:
-        self._problem, self._tol = referee.problem, referee.tol
-        storage = self._problem.design.storage
+    def __init__(self, bounds: Bounds) -> None:
+        self._problem, self._tol = bounds.problem, bounds.tol
+        storage = self._problem.design.matrix
         self._is_reread = isinstance(storage, RowBlocks) and storage.is_reread
         self._batches: dict[str, Batch] = {}
 
@@ -53,29 +53,29 @@ class Foresight:
         is_last = np.vdot(step.direction, model.descent()) <= math.sqrt(self._tol) * objective
         with rehearsal() as self._batches["step"]:
             moved = scores + step.change
-            there, pull = loss.expand(moved), here.pull - model.curvature.apply(step.change)
+            there, duals = loss.expand(moved), here.duals - model.curvature.apply(step.change)
             if not model.is_exact:
-                np.vdot(here.pull, step.change), slope_and_bend(there, step.change)
-                np.vdot(loss.clip(pull), moved)
+                np.vdot(here.duals, step.change), slope_and_bend(there, step.change)
+                np.vdot(loss.clip(duals), moved)
             if is_last or model.is_exact:
-                self._ask_for_certificate(pull, model.weights + step.direction)
+                self._ask_for_certificate(duals, model.weights + step.direction)
             else:
-                loss.dual_value(loss.clip(pull))
+                loss.dual_value(loss.clip(duals))
                 self._ask_for_model(there)
 
-    def offer(self, pull: Floats, weights: Floats) -> None:
+    def offer(self, duals: Floats, weights: Floats) -> None:
         if self._is_reread:
             with rehearsal() as self._batches["offer"]:
-                self._ask_for_certificate(pull, weights)
+                self._ask_for_certificate(duals, weights)
 
     def _ask_for_model(self, here: Expansion) -> None:
         design = self._problem.design
-        design.rmatvec(here.pull), here.curvature.diagonal.sum()
+        design.rmatvec(here.duals), here.curvature.diagonal.sum()
         if isinstance(here.curvature, RowCurvature) and design.n_columns <= _NARROW:
             here.curvature.hessian(design)
 
-    def _ask_for_certificate(self, pull: Floats, weights: Floats) -> None:
+    def _ask_for_certificate(self, duals: Floats, weights: Floats) -> None:
         design, loss = self._problem.design, self._problem.loss
-        clipped = loss.clip(pull)
+        clipped = loss.clip(duals)
         design.rmatvec(clipped), rounding_of_sums(clipped), loss.dual_value(clipped)
         loss.value(design.matvec(weights)), loss.cost.sum()

@@ -100,7 +100,7 @@ def best_softening(problem: LinearProblem, log_evidence: Callable[[float], float
 def _positions(problem: LinearProblem) -> Floats:
     """Logarithms of factors, over which the data goes from saying nothing to saying all."""
     design, l2 = problem.design, problem.penalty.l2
-    start = problem.loss.expand(design.storage.zeros(problem.loss.score_shape))
+    start = problem.loss.expand(design.matrix.zeros(problem.loss.score_shape))
     diagonal = design.gram_diagonal(start.curvature.diagonal)
     told = (l2 > 0.0) & (diagonal > 0.0)
     ratios = diagonal[told] / l2[told] if told.any() else np.ones(1)

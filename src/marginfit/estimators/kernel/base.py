@@ -24,7 +24,7 @@ from marginfit.problem.certificate import combine
 from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
 from marginfit.runtime.threads import using_cores
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.solve import Guess
 
 # A default path runs from a C at which all rows together hardly bend the model, to one at which
@@ -130,8 +130,8 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         if parameters.check_flag("warm_start", self.warm_start) and guesses is None:
             guesses = self._warm_guesses(task, parts, C)
         with gap_bar(name, tol, len(parts), shown=bool(self.verbose)) as reporters:
-            efforts = [Effort(max_iter, reporter) for reporter in reporters]
-            solutions = task.solve_all(parts, tol, efforts, guesses)
+            budgets = [Budget(max_iter, reporter) for reporter in reporters]
+            solutions = task.solve_all(parts, tol, budgets, guesses)
         task.last = C, solutions
         self.certificate_ = combine([solution.certificate for solution in solutions])
         self.fit_status_ = int(not self.certificate_.converged)
@@ -139,9 +139,9 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         self.intercept_ = np.array([solution.intercept for solution in solutions])
         self._coef = np.array([each.coef for each in solutions]) if task.matrix is None else None
         self._kernel, self._fitted_C = task.kernel, C
-        self._store(task, parts, solutions, [effort.iterations for effort in efforts])
+        self._store(task, parts, solutions, [budget.iterations for budget in budgets])
         if not quiet:
-            warn_if_short(name, self.certificate_, tol, _advice(task, C, solutions, efforts, tol))
+            warn_if_short(name, self.certificate_, tol, _advice(task, C, solutions, budgets, tol))
         return self
 
     def _store_support(self, task: KernelTask, rows: Indices, dual_coef: Floats) -> None:
@@ -164,7 +164,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         coefs = [None] * len(parts) if self._coef is None else self._coef
         models = zip(pulls, self.intercept_, coefs, strict=True)
         return [
-            Guess(pull, intercept, coef, C / self._fitted_C) for pull, intercept, coef in models
+            Guess(duals, intercept, coef, C / self._fitted_C) for duals, intercept, coef in models
         ]
 
     def _fitted_pulls(self, task: KernelTask, parts: list[Part]) -> list[Floats]:
@@ -213,7 +213,7 @@ def _advice(
     task: KernelTask,
     C: float,
     solutions: Sequence[KernelSolution],
-    efforts: Sequence[Effort],
+    budgets: Sequence[Budget],
     tol: float,
 ) -> str:
     """The likely cause, should the fit have stopped short."""
@@ -224,8 +224,8 @@ def _advice(
             "The kernel is not positive semidefinite, so the problem is not convex and no fit "
             f"can be certified. {cure}"
         )
-    if any(effort.is_spent for effort in efforts):
-        return f"It used all of max_iter={efforts[0].max_iter}: raise that, or loosen tol."
+    if any(budget.is_spent for budget in budgets):
+        return f"It used all of max_iter={budgets[0].max_iter}: raise that, or loosen tol."
     scale = "Scale the columns, for example with StandardScaler, lower C or loosen tol."
     noise = max(solution.noise for solution in solutions)
     if matrix is not None and max(noise, EPSILON * C * matrix.diagonal.max()) > 0.1 * tol:

@@ -216,7 +216,7 @@ class SVC(ClassifierMixin, KernelModel):
         codes, n_classes = task.targets, len(self.classes_)
         table = np.zeros((n_classes - 1, len(codes)))
         for place, solution in zip(pairs.table_places(codes, parts), solutions, strict=True):
-            table[place] = solution.pull
+            table[place] = solution.duals
         support = np.flatnonzero(table.any(axis=0))
         support = support[np.argsort(codes[support], kind="stable")]
         self._store_support(task, support, np.ascontiguousarray(table[:, support]))

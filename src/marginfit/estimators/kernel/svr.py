@@ -96,9 +96,9 @@ class SVR(RegressorMixin, KernelModel):
         solutions: list[KernelSolution],
         n_iter: list[int],
     ) -> None:
-        pull = solutions[0].pull
-        support = np.flatnonzero(pull)
-        self._store_support(task, support, pull[None, support])
+        duals = solutions[0].duals
+        support = np.flatnonzero(duals)
+        self._store_support(task, support, duals[None, support])
         self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), n_iter[0]
 
     def _old_pulls(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:

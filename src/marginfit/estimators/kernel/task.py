@@ -18,7 +18,7 @@ from marginfit.problem.kernels import Kernel
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.threads import cores, side_by_side
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.explicit import solve_linear_kernel
 from marginfit.solvers.kernel.solve import Guess, solve_kernel
 from marginfit.solvers.linear.solve import Start
@@ -82,13 +82,13 @@ class KernelTask:
         if self.last is None:
             return None
         before, solutions = self.last
-        return [Guess(s.pull, s.intercept, s.coef, C / before, s.scores) for s in solutions]
+        return [Guess(s.duals, s.intercept, s.coef, C / before, s.scores) for s in solutions]
 
     def solve_all(
         self,
         parts: Sequence[Part],
         tol: float,
-        efforts: Sequence[Effort],
+        budgets: Sequence[Budget],
         guesses: Sequence[Guess] | None,
     ) -> list[KernelSolution]:
         """Several problems run side by side, on one store of kernel values if that fits."""
@@ -102,8 +102,8 @@ class KernelTask:
 
         def solve_one(share: KernelTask, index: int) -> KernelSolution:
             guess = guesses[index] if guesses else None
-            solution = share.solve(parts[index], tol, efforts[index], guess)
-            efforts[index].show(solution.certificate.relative_gap)
+            solution = share.solve(parts[index], tol, budgets[index], guess)
+            budgets[index].show(solution.certificate.relative_gap)
             return solution
 
         return self.for_each(parts, solve_one)
@@ -117,23 +117,23 @@ class KernelTask:
         share = replace(self, memory=self.memory / min(cores(), len(parts)))
         return side_by_side(partial(job, share), range(len(parts)))
 
-    def solve(self, part: Part, tol: float, effort: Effort, guess: Guess | None) -> KernelSolution:
+    def solve(self, part: Part, tol: float, budget: Budget, guess: Guess | None) -> KernelSolution:
         if self.matrix is None:
             start = None
             if guess is not None and guess.coef is not None:
-                start = Start(guess.coef, np.asarray(guess.intercept), guess.pull * guess.growth)
+                start = Start(guess.coef, np.asarray(guess.intercept), guess.duals * guess.growth)
             features = store(self._features(part.rows), centre=True)
-            return solve_linear_kernel(features, part.loss, part.origin, tol, effort, start)
+            return solve_linear_kernel(features, part.loss, part.origin, tol, budget, start)
         matrix = self.matrix.with_row_cache(part.rows, self.memory)
-        return solve_kernel(KernelProblem(matrix, *part), tol, effort, guess)
+        return solve_kernel(KernelProblem(matrix, *part), tol, budget, guess)
 
     def scores(self, solution: KernelSolution, fitted: Indices, rows: Indices) -> Floats:
         """The decision values on some rows, of a model that was fitted on others."""
         if self.matrix is None:
             scores: Floats = self._features(rows) @ solution.coef
         else:
-            support = np.flatnonzero(solution.pull)
-            scores = self.matrix.fast.apply(fitted[support], solution.pull[support], rows)
+            support = np.flatnonzero(solution.duals)
+            scores = self.matrix.fast.apply(fitted[support], solution.duals[support], rows)
         return scores + solution.intercept
 
     def feature_variance(self) -> float:

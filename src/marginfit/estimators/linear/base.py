@@ -90,16 +90,16 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
         ):
             task.starts = self._warm_starts(problems)
         with gap_bar(name, tol, len(problems), shown=bool(self.verbose)) as reporters:
-            solutions, efforts = task.solve(
+            solutions, budgets = task.solve(
                 problems, tol, max_iter, reporters, share_hessian=self._shares_hessian
             )
-        self._accept(task, solutions, [effort.iterations for effort in efforts])
+        self._accept(task, solutions, [budget.iterations for budget in budgets])
         if any(solution.has_no_minimum for solution in solutions):
             advice = (
                 "The classes are separable by unpenalised columns, so the loss has no minimum "
                 "and the size of the weights is arbitrary. Add a penalty, with a finite C."
             )
-        elif any(effort.is_spent for effort in efforts):
+        elif any(budget.is_spent for budget in budgets):
             advice = f"It used all of max_iter={max_iter}: raise that, or loosen tol."
         else:
             advice = (

@@ -21,7 +21,7 @@ from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import Array, Floats, Mask
 from marginfit.runtime.threads import side_by_side
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
 from marginfit.solvers.linear.workspace import Workspace
 
@@ -104,32 +104,32 @@ class LinearTask:
         reporters: Sequence[Reporter],
         *,
         share_hessian: bool,
-    ) -> tuple[list[Solution], list[Effort]]:
+    ) -> tuple[list[Solution], list[Budget]]:
         """Problems with the same Hessian take turns with it; others run side by side."""
-        efforts = [Effort(max_iter, reporter) for reporter in reporters]
+        budgets = [Budget(max_iter, reporter) for reporter in reporters]
 
         def solve_one(index: int) -> Solution:
             key = 0 if share_hessian else index
             if key not in self._workspaces:
                 self._workspaces[key] = Workspace(self.design)
             start = self.starts[index] if self.starts else None
-            solution = solve(problems[index], tol, efforts[index], start, self._workspaces[key])
-            efforts[index].show(solution.certificate.relative_gap)
+            solution = solve(problems[index], tol, budgets[index], start, self._workspaces[key])
+            budgets[index].show(solution.certificate.relative_gap)
             if len(problems) > 1 and not share_hessian:
                 del self._workspaces[key]  # a Hessian for every class would outgrow the data
             return solution
 
         # On a cluster one problem keeps every worker busy, and each more has its own rows' state.
-        is_small = self.design.storage.n_entries < _WORTH_THREADS
+        is_small = self.design.matrix.n_entries < _WORTH_THREADS
         if share_hessian or is_small or not self.design.is_local:
             solutions = [solve_one(index) for index in range(len(problems))]
         else:
             solutions = side_by_side(solve_one, range(len(problems)))
         self.start_from(solutions)
-        return solutions, efforts
+        return solutions, budgets
 
     def start_from(self, solutions: Sequence[Solution]) -> None:
-        self.starts = [Start(s.coef, s.intercept, s.pull, s.weights) for s in solutions]
+        self.starts = [Start(s.coef, s.intercept, s.duals, s.weights) for s in solutions]
 
 
 def _mean(values: Floats, weights: Floats) -> float:

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.base import Storage
+from marginfit.matrix.base import Matrix
 from marginfit.matrix.dask.cluster import memory_for_blocks
 from marginfit.matrix.dask.row_array import RowArray, apply, total
 from marginfit.matrix.dask.statistics import Survey, common_offsets, full_columns
@@ -84,8 +84,8 @@ class RowBlocks:
         scores = apply(_call, self._stored(), "matvec", {}, weights, trailing=weights.shape[1:])
         return cast(Floats, scores.keep_when_computed() if self.is_reread else scores.keep())
 
-    def rmatvec(self, pull: Floats) -> Floats:
-        return self._sum("rmatvec", pull, (self.shape[1], *pull.shape[1:]))
+    def rmatvec(self, duals: Floats) -> Floats:
+        return self._sum("rmatvec", duals, (self.shape[1], *duals.shape[1:]))
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         return self._sum("gram", curvature, (self.shape[1] + ones,) * 2, ones=ones, rough=rough)
@@ -113,7 +113,7 @@ class RowBlocks:
         return apply(_storage, self.blocks, self.offsets)
 
 
-def _storage(block: Any, offsets: Floats) -> Storage:
+def _storage(block: Any, offsets: Floats) -> Matrix:
     if not sp.issparse(block):
         return Dense(block, offsets)
     # Offsets that were taken from a dense first block may fall on this one's gaps.
@@ -122,7 +122,7 @@ def _storage(block: Any, offsets: Floats) -> Storage:
     return Sparse.less(Compressed(block), offsets)
 
 
-def _call(storage: Storage, method: str, options: dict[str, bool], vector: Floats) -> Any:
+def _call(storage: Matrix, method: str, options: dict[str, bool], vector: Floats) -> Any:
     return getattr(storage, method)(np.require(vector, requirements=["C", "W"]), **options)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.base import Storage
+from marginfit.matrix.base import Matrix
 from marginfit.matrix.sparse.matrix import is_distant
 from marginfit.runtime.arrays import Floats, Mask
 
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     mark: float  # tells whether the block is the same when it is made again
 
     @classmethod
-    def of(cls, block: Any, storage: Storage) -> Survey:
+    def of(cls, block: Any, storage: Matrix) -> Survey:
         n_rows, full = storage.shape[0], full_columns(block) if sp.issparse(block) else None
         sums = storage.rmatvec(np.ones(n_rows))
         work = storage.n_entries, storage.gram_work

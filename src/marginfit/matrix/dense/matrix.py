@@ -77,8 +77,8 @@ class Dense:
         in_stripes(stripe, self.shape[0], self.n_entries)
         return scores
 
-    def rmatvec(self, pull: Floats) -> Floats:
-        return self._column_sums(pull, squared=False)
+    def rmatvec(self, duals: Floats) -> Floats:
+        return self._column_sums(duals, squared=False)
 
     def gram_diagonal(self, curvature: Floats) -> Floats:
         return self._column_sums(curvature, squared=True)

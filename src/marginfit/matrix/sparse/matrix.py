@@ -83,10 +83,10 @@ class Sparse:
             return self.columns.add_up(weights)
         return self.rows.dot_each(weights)
 
-    def rmatvec(self, pull: Floats) -> Floats:
-        if pull.ndim == 2:
-            return np.ascontiguousarray(self._stored.matrix.T @ pull)
-        return self._column_sums(pull, squared=False)
+    def rmatvec(self, duals: Floats) -> Floats:
+        if duals.ndim == 2:
+            return np.ascontiguousarray(self._stored.matrix.T @ duals)
+        return self._column_sums(duals, squared=False)
 
     def gram_diagonal(self, curvature: Floats) -> Floats:
         if curvature.ndim == 2:

@@ -14,12 +14,12 @@ class Expansion(NamedTuple):
     """A loss to second order around some scores."""
 
     value: float
-    pull: Floats
+    duals: Floats
     curvature: Curvature
 
     @classmethod
-    def of_rows(cls, value: float, pull: Floats, curvature: Floats) -> "Expansion":
-        return cls(value, pull, RowCurvature(curvature))
+    def of_rows(cls, value: float, duals: Floats, curvature: Floats) -> "Expansion":
+        return cls(value, duals, RowCurvature(curvature))
 
 
 class Smooth(Protocol):
@@ -39,13 +39,13 @@ class Loss(Smooth, Protocol):
 
     def value(self, scores: Floats) -> float: ...
 
-    def dual_value(self, pull: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         """−f*(−β), for a pull that ``clip`` leaves alone."""
 
-    def clip(self, pull: Floats) -> Floats:
+    def clip(self, duals: Floats) -> Floats:
         """The pull, moved into the domain of the conjugate."""
 
-    def room(self, pull: Floats) -> Curvature:
+    def room(self, duals: Floats) -> Curvature:
         """How freely each pull may move: zero on the edge of the domain."""
 
     def shift_to_middle(self, scores: Floats) -> float:

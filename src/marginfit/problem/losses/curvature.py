@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from marginfit.matrix.base import Storage
+from marginfit.matrix.base import Matrix
 from marginfit.matrix.blockwise import by_rows
 from marginfit.matrix.dask.matrix import RowBlocks
 from marginfit.matrix.design import Design
@@ -47,8 +47,8 @@ class SoftmaxCurvature:
 
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
         """Rows and columns are in the order of ``weights.ravel()``: by column, then by class."""
-        if isinstance(design.storage, RowBlocks):  # all pairs of classes in one pass
-            return design.storage.total(_hessian_of_block, design.intercept, self)
+        if isinstance(design.matrix, RowBlocks):  # all pairs of classes in one pass
+            return design.matrix.total(_hessian_of_block, design.intercept, self)
         width, n_classes = design.n_columns, self.probabilities.shape[1]
         blocks = np.zeros((width, n_classes, width, n_classes))
         # Built from pairs of classes, so that no q(1 − q) cancels when q is near 1.
@@ -61,7 +61,7 @@ class SoftmaxCurvature:
         return blocks.reshape(width * n_classes, width * n_classes)
 
 
-def _hessian_of_block(storage: Storage, intercept: bool, curvature: SoftmaxCurvature) -> Floats:
+def _hessian_of_block(storage: Matrix, intercept: bool, curvature: SoftmaxCurvature) -> Floats:
     return curvature.hessian(Design(storage, intercept))
 
 

@@ -31,21 +31,21 @@ class LogisticLoss:
 
     @by_rows("sum", "rows", "rows")
     def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
-        pull, curvature = np.empty_like(scores), np.empty_like(scores)
-        value = _expand(scores, self.signs, self.cost, pull, curvature)
-        return value, pull, curvature
+        duals, curvature = np.empty_like(scores), np.empty_like(scores)
+        value = _expand(scores, self.signs, self.cost, duals, curvature)
+        return value, duals, curvature
 
     @by_rows("sum")
-    def dual_value(self, pull: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         """The entropy Σ cᵢ H(αᵢ/cᵢ)."""
-        return _entropy(pull, self.cost)
+        return _entropy(duals, self.cost)
 
-    def clip(self, pull: Floats) -> Floats:
-        clipped: Floats = self.signs * np.minimum(np.maximum(pull * self.signs, 0.0), self.cost)
+    def clip(self, duals: Floats) -> Floats:
+        clipped: Floats = self.signs * np.minimum(np.maximum(duals * self.signs, 0.0), self.cost)
         return clipped
 
-    def room(self, pull: Floats) -> RowCurvature:
-        size = np.abs(pull)
+    def room(self, duals: Floats) -> RowCurvature:
+        size = np.abs(duals)
         return RowCurvature(size * (1.0 - size / self.cost))
 
     def separates(self, scores: Floats) -> bool:
@@ -56,23 +56,23 @@ class LogisticLoss:
 
 
 @kernel
-def _expand(z: Floats, signs: Floats, cost: Floats, pull: Floats, bend: Floats) -> float:
+def _expand(z: Floats, signs: Floats, cost: Floats, duals: Floats, bend: Floats) -> float:
     total = 0.0
     for i in range(z.size):
         margin = signs[i] * z[i]
         odds = exp(-abs(margin))
         likelier = 1.0 / (1.0 + odds)
         total += cost[i] * (max(-margin, 0.0) + log1p(odds))
-        pull[i] = signs[i] * cost[i] * likelier * (odds if margin > 0.0 else 1.0)
+        duals[i] = signs[i] * cost[i] * likelier * (odds if margin > 0.0 else 1.0)
         bend[i] = cost[i] * odds * likelier * likelier
     return total
 
 
 @kernel
-def _entropy(pull: Floats, cost: Floats) -> float:
+def _entropy(duals: Floats, cost: Floats) -> float:
     total = 0.0
-    for i in range(pull.size):
-        share = abs(pull[i]) / cost[i]
+    for i in range(duals.size):
+        share = abs(duals[i]) / cost[i]
         rarer = max(min(share, 1.0 - share), 0.0)
         total -= cost[i] * (rarer * log(rarer) + (1.0 - rarer) * log1p(-rarer))
     return total

@@ -36,8 +36,8 @@ class MultinomialLoss:
         return self.expand(scores).value
 
     def expand(self, scores: Floats) -> Expansion:
-        value, pull, probabilities = self._terms(scores)
-        return Expansion(value, pull, SoftmaxCurvature(self.cost, probabilities))
+        value, duals, probabilities = self._terms(scores)
+        return Expansion(value, duals, SoftmaxCurvature(self.cost, probabilities))
 
     @by_rows("sum", "rows", "rows")
     def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
@@ -52,17 +52,17 @@ class MultinomialLoss:
         return value, self._pull_of(odds), odds
 
     @by_rows("sum")
-    def dual_value(self, pull: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         """The entropy Σ cᵢ H(qᵢ)."""
-        rivals, total = self._rivals(pull)
+        rivals, total = self._rivals(duals)
         return float(self.cost @ (entr(rivals).sum(axis=1) - xlog1py(1.0 - total, -total)))
 
     @by_rows("rows")
-    def clip(self, pull: Floats) -> Floats:
-        return self._pull_of(self._rivals(pull)[0])
+    def clip(self, duals: Floats) -> Floats:
+        return self._pull_of(self._rivals(duals)[0])
 
-    def room(self, pull: Floats) -> SoftmaxCurvature:
-        return SoftmaxCurvature(self.cost, self._probabilities(pull))
+    def room(self, duals: Floats) -> SoftmaxCurvature:
+        return SoftmaxCurvature(self.cost, self._probabilities(duals))
 
     def separates(self, scores: Floats) -> bool:
         return self._count_close_rivals(scores) == 0
@@ -71,8 +71,8 @@ class MultinomialLoss:
         return 0.0
 
     @by_rows("rows")
-    def _probabilities(self, pull: Floats) -> Floats:
-        probabilities, total = self._rivals(pull)
+    def _probabilities(self, duals: Floats) -> Floats:
+        probabilities, total = self._rivals(duals)
         probabilities[self._own] = 1.0 - total
         return probabilities
 
@@ -81,16 +81,16 @@ class MultinomialLoss:
         """How many scores of a wrong class are as high as that of the label."""
         return int(np.count_nonzero(scores >= scores[self._own][:, None])) - len(scores)
 
-    def _rivals(self, pull: Floats) -> tuple[Floats, Floats]:
+    def _rivals(self, duals: Floats) -> tuple[Floats, Floats]:
         """The probabilities of the wrong classes, made valid, and their sum in each row."""
-        rivals = np.maximum(pull / -self.cost[:, None], 0.0)
+        rivals = np.maximum(duals / -self.cost[:, None], 0.0)
         rivals[self._own] = 0.0
         total = np.einsum("ik->i", rivals)
         rivals /= np.maximum(total, 1.0)[:, None]
         return rivals, np.minimum(total, 1.0)
 
     def _pull_of(self, probabilities: Floats) -> Floats:
-        pull: Floats = probabilities * -self.cost[:, None]
-        pull[self._own] = 0.0
-        pull[self._own] = -np.einsum("ik->i", pull)
-        return pull
+        duals: Floats = probabilities * -self.cost[:, None]
+        duals[self._own] = 0.0
+        duals[self._own] = -np.einsum("ik->i", duals)
+        return duals

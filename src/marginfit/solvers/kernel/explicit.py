@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from marginfit.matrix.base import Storage
+from marginfit.matrix.base import Matrix
 from marginfit.matrix.design import Design
-from marginfit.problem.bounds import Referee, Solution
+from marginfit.problem.bounds import Bounds, Solution
 from marginfit.problem.kernel import KernelSolution
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.losses.power.intercept import best_intercept
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
 from marginfit.solvers.linear.workspace import Workspace
 
@@ -22,7 +22,7 @@ _TIGHTENINGS = (1.0, 1e-3, 1e-6)
 _TIGHTEST_TOL = 1e-13
 
 
-def svm_problem(features: Storage, loss: PowerLoss, origin: float = 0.0) -> LinearProblem:
+def svm_problem(features: Matrix, loss: PowerLoss, origin: float = 0.0) -> LinearProblem:
     """‖w‖²/2 + f(Xw + b)."""
     factor = np.append(np.ones(features.shape[1]), 0.0)
     penalty = Penalty.of(0.0, 1.0, factor, np.zeros(len(factor), bool))
@@ -30,25 +30,25 @@ def svm_problem(features: Storage, loss: PowerLoss, origin: float = 0.0) -> Line
 
 
 def ever_tighter(
-    problem: LinearProblem, tol: float, effort: Effort, start: Start | None = None
+    problem: LinearProblem, tol: float, budget: Budget, start: Start | None = None
 ) -> Iterator[Solution]:
     """A solution within ``tol``, then better ones for as long as the solver can give them."""
     workspace = Workspace(problem.design)
     for tightening in _TIGHTENINGS:
         goal = max(tol * tightening, min(tol, _TIGHTEST_TOL))
-        solution = solve(problem, goal, effort, start, workspace)
+        solution = solve(problem, goal, budget, start, workspace)
         yield solution
         if goal <= _TIGHTEST_TOL or not solution.certificate.converged:
             return
-        start = Start(solution.coef, solution.intercept, solution.pull)
+        start = Start(solution.coef, solution.intercept, solution.duals)
 
 
 def solve_linear_kernel(
-    features: Storage,
+    features: Matrix,
     loss: PowerLoss,
     origin: float,
     tol: float,
-    effort: Effort,
+    budget: Budget,
     start: Start | None,
 ) -> KernelSolution:
     """The weights are Xᵀβ, as scikit-learn's are, if those can be certified.
@@ -56,26 +56,26 @@ def solve_linear_kernel(
     With columns in raw units that sum loses too many digits, and the solver's own are kept.
     """
     problem, found = svm_problem(features, loss, origin), []
-    for solution in ever_tighter(problem, tol, effort, start):
+    for solution in ever_tighter(problem, tol, budget, start):
         found.append(solution)
-        tied = _certified(problem, _weights_of(problem, loss, solution.pull), solution, tol)
+        tied = _certified(problem, _weights_of(problem, loss, solution.duals), solution, tol)
         if tied.certificate.converged:
             return tied
     best = min(found, key=lambda each: each.certificate.relative_gap)
     return _certified(problem, problem.join(best.coef, best.intercept), best, tol)
 
 
-def _weights_of(problem: LinearProblem, loss: PowerLoss, pull: Floats) -> Floats:
-    features = problem.design.storage
-    coef = features.rmatvec(pull)
+def _weights_of(problem: LinearProblem, loss: PowerLoss, duals: Floats) -> Floats:
+    features = problem.design.matrix
+    coef = features.rmatvec(duals)
     return np.append(coef, best_intercept(loss, features.matvec(coef)))
 
 
 def _certified(
     problem: LinearProblem, weights: Floats, source: Solution, tol: float
 ) -> KernelSolution:
-    referee = Referee(problem, tol)
-    referee.offer_weights(weights)
-    referee.offer_pull(source.pull, weights)
-    final = referee.solution(source.certificate.solver)
-    return KernelSolution(final.pull, float(final.intercept), final.certificate, coef=final.coef)
+    bounds = Bounds(problem, tol)
+    bounds.offer_primal(weights)
+    bounds.offer_dual(source.duals, weights)
+    final = bounds.solution(source.certificate.solver)
+    return KernelSolution(final.duals, float(final.intercept), final.certificate, coef=final.coef)

@@ -11,7 +11,7 @@ from marginfit.problem.duplicates import Merger
 from marginfit.problem.feasibility import balance
 from marginfit.problem.kernel import KernelProblem, KernelSolution
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.explicit import ever_tighter, svm_problem
 from marginfit.solvers.kernel.factor import KernelFactor
 from marginfit.solvers.kernel.smo.method import WorkingRows
@@ -29,7 +29,7 @@ _NEWTON = "Newton on a Cholesky factor"
 class Guess(NamedTuple):
     """Where a problem starts: a model that was fitted when C was ``growth`` times smaller."""
 
-    pull: Floats
+    duals: Floats
     intercept: float
     coef: Floats | None
     growth: float
@@ -37,26 +37,26 @@ class Guess(NamedTuple):
 
 
 def solve_kernel(
-    problem: KernelProblem, tol: float, effort: Effort, guess: Guess | None
+    problem: KernelProblem, tol: float, budget: Budget, guess: Guess | None
 ) -> KernelSolution:
     if problem.matrix.twins is None:
-        return _solve(problem, tol, effort, guess)
+        return _solve(problem, tol, budget, guess)
     merger = Merger.of(problem.matrix.twins[problem.rows], problem.loss)
     merged = replace(problem, rows=problem.rows[merger.kept], loss=merger.loss)
     if guess is not None:
         scores = None if guess.scores is None else guess.scores[merger.kept]
-        guess = guess._replace(pull=merger.gather(guess.pull), scores=scores)
-    solution = _solve(merged, tol, effort, guess)
+        guess = guess._replace(duals=merger.gather(guess.duals), scores=scores)
+    solution = _solve(merged, tol, budget, guess)
     assert solution.scores is not None
     scores = solution.scores[merger.group]
-    return replace(solution, pull=merger.share_out(solution.pull), scores=scores)
+    return replace(solution, duals=merger.share_out(solution.duals), scores=scores)
 
 
 def _solve(
-    problem: KernelProblem, tol: float, effort: Effort, guess: Guess | None
+    problem: KernelProblem, tol: float, budget: Budget, guess: Guess | None
 ) -> KernelSolution:
     with np.errstate(all="ignore"):  # what overflows is not certified
-        smo = WorkingRows(problem, tol, effort, guess and _starting_point(problem, guess))
+        smo = WorkingRows(problem, tol, budget, guess and _starting_point(problem, guess))
         n_rows, last_gap = len(problem.rows), math.inf
         factor, by_newton = None, None
         review = _FIRST_REVIEW + _FIRST_REVIEW_PER_ROW * n_rows
@@ -66,14 +66,14 @@ def _solve(
             is_late = by_newton or review >= max(_LAST_CHANCE, _LAST_CHANCE_PER_ROW * n_rows)
             if solution is None and is_late and not smo.least_gap < _EXPECTED_FALL * last_gap:
                 solution = smo.judged()
-            is_final = solution is not None and (solution.certificate.converged or effort.is_spent)
+            is_final = solution is not None and (solution.certificate.converged or budget.is_spent)
             if problem.matrix.semidefinite and not (is_final or by_newton):
                 # Newton's method is tried once it would cost no more than SMO has so far.
                 affordable = int(math.sqrt(smo.tally.work / (_NEWTON_WORK * n_rows)))
                 factor = factor or KernelFactor(problem, _negligible(problem, tol))
                 features = factor.complete(min(most_columns, n_rows if solution else affordable))
                 if features is not None:
-                    by_newton = _solve_factored(problem, features, tol, effort)
+                    by_newton = _solve_factored(problem, features, tol, budget)
                     if by_newton.certificate.converged:
                         return by_newton
             if solution is not None:
@@ -91,19 +91,19 @@ def _starting_point(problem: KernelProblem, guess: Guess) -> tuple[Floats, Float
     Pulls on the box grow with C, while those of a hard margin stay as they are.
     """
     loss, growth = problem.loss, guess.growth
-    pull = balance(loss, guess.pull * growth)
-    if guess.scores is not None and np.allclose(pull, guess.pull * growth, rtol=1e-10, atol=0.0):
+    duals = balance(loss, guess.duals * growth)
+    if guess.scores is not None and np.allclose(duals, guess.duals * growth, rtol=1e-10, atol=0.0):
         scores = guess.scores * growth
     else:
-        scores = problem.fast_scores(pull)
-    half_norm = float(pull @ scores) / 2.0
+        scores = problem.fast_scores(duals)
+    half_norm = float(duals @ scores) / 2.0
 
     def dual(share: float) -> float:
-        return loss.dual_value(share * pull) - share**2 * half_norm
+        return loss.dual_value(share * duals) - share**2 * half_norm
 
     hard_margin = 1.0 / growth if loss.p > 1.0 else min(1.0 / growth, 1.0)
     share = max([0.0, *np.geomspace(hard_margin, 1.0, 2 if loss.p == 1.0 else 9)], key=dual)
-    return (share * pull, share * scores) if share else None
+    return (share * duals, share * scores) if share else None
 
 
 def _negligible(problem: KernelProblem, tol: float) -> float:
@@ -114,21 +114,21 @@ def _negligible(problem: KernelProblem, tol: float) -> float:
 
 
 def _solve_factored(
-    problem: KernelProblem, features: Floats, tol: float, effort: Effort
+    problem: KernelProblem, features: Floats, tol: float, budget: Budget
 ) -> KernelSolution:
     """Only the pull is taken from the linear problem. It is judged on K itself."""
     problem, found = replace(problem, matrix=problem.matrix.in_float64()), []
     linear = svm_problem(Dense.of(features, centre=True), problem.loss)
-    for solution in ever_tighter(linear, 0.01 * tol, effort):
-        found.append(problem.judge(solution.pull, tol, _NEWTON))
+    for solution in ever_tighter(linear, 0.01 * tol, budget):
+        found.append(problem.judge(solution.duals, tol, _NEWTON))
         if found[-1].certificate.converged:
             return found[-1]
     # What error is left lies in the stiffest directions, which SMO is quick to mend.
-    pull = _best(*found).pull
+    duals = _best(*found).duals
     smo = WorkingRows(
-        problem, tol, effort, (pull, problem.fast_scores(pull)), f"{_NEWTON}, then SMO"
+        problem, tol, budget, (duals, problem.fast_scores(duals)), f"{_NEWTON}, then SMO"
     )
-    return _best(*found, smo.advance(_FIRST_REVIEW + len(pull)) or smo.judged())
+    return _best(*found, smo.advance(_FIRST_REVIEW + len(duals)) or smo.judged())
 
 
 def _best(*solutions: KernelSolution) -> KernelSolution:

@@ -10,14 +10,14 @@ import numpy as np
 
 from marginfit.matrix.segments import add_sparse, dot_sparse
 from marginfit.matrix.sparse.matrix import Sparse
-from marginfit.problem.bounds import Referee
+from marginfit.problem.bounds import Bounds
 from marginfit.problem.losses.power.loss import PowerLoss, shortfall
 from marginfit.problem.losses.power.scalars import marginal, prox, slack_at
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import kernel
 from marginfit.runtime.prefetch import prefetch
 from marginfit.runtime.threads import checkpoint
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.watchdog import Watchdog
 
 _INTERCEPT_SHARE = 0.1
@@ -28,57 +28,57 @@ _EPOCHS_PER_STEP = 4
 _RUN = 4
 
 
-def descend_dual(referee: Referee, effort: Effort, start: Floats, pull: Floats) -> None:
-    problem = referee.problem
+def descend_dual(bounds: Bounds, budget: Budget, start: Floats, duals: Floats) -> None:
+    problem = bounds.problem
     intercept = float(start[-1]) * problem.design.intercept
-    design, loss, rows_of = problem.design, problem.loss, problem.design.storage
+    design, loss, rows_of = problem.design, problem.loss, problem.design.matrix
     assert isinstance(loss, PowerLoss)
     assert isinstance(rows_of, Sparse)
     rows, strength = rows_of.rows, float(problem.penalty.l2[0])
     sizes = rows.dot_each(np.ones(design.n_features), squared=True) / strength
     constant = _INTERCEPT_SHARE * float(sizes.mean()) * design.intercept
     sizes = np.maximum(sizes + constant, 1e-100)
-    pull, weights = loss.clip(pull), problem.zero_weights()
+    duals, weights = loss.clip(duals), problem.zero_weights()
     coef = weights[: design.n_features]
-    if pull.any():
-        coef += rows.add_up(pull) / strength
+    if duals.any():
+        coef += rows.add_up(duals) / strength
     terms = rows.values, rows.positions, rows.starts, loss.lower, loss.upper, loss.cost, sizes
     batch = max(1, int(design.n_rows * _ENTRIES_PER_CALL / max(rows.n_entries, 1)))
     everyone = active = np.arange(design.n_rows)
     shuffler, watchdog = np.random.default_rng(0), Watchdog(_PATIENCE)
     leeway, last_gap, mistrust = math.inf, math.inf, 1.0
     for epoch in range(2**62):
-        if epoch % _EPOCHS_PER_STEP == 0 and not effort.allows_step():
+        if epoch % _EPOCHS_PER_STEP == 0 and not budget.allows_step():
             break
         order = _shuffle_in_runs(active, shuffler)
         # The intercept, then this epoch's sums: the rows' gaps, and the largest move in a score.
-        tally = np.array([intercept + constant * pull.sum(), 0.0, 0.0])
+        tally = np.array([intercept + constant * duals.sum(), 0.0, 0.0])
         for first in range(0, len(active), batch):
             checkpoint()
             some = order[first : first + batch]
-            _visit(*terms, loss.p, 1.0 / strength, constant, leeway, some, pull, coef, tally)
+            _visit(*terms, loss.p, 1.0 / strength, constant, leeway, some, duals, coef, tally)
         intercept, gap, leeway = tally
         active = np.sort(order[order >= 0]) if order.min(initial=0) < 0 else active
         weights[design.n_features :] = intercept
-        dual = loss.dual_value(pull) - strength * float(coef @ coef) / 2.0
+        dual = loss.dual_value(duals) - strength * float(coef @ coef) / 2.0
         # The rows' gaps were met before their visits, so they lag by most of an epoch.
         expected = gap * min(gap / last_gap, 1.0) ** 0.75 if epoch and last_gap else gap
         last_gap = gap
         relative = expected / (dual + expected) if dual > 0.0 else 1.0
-        effort.show(relative)
+        budget.show(relative)
         watchdog.note(gap=relative)
-        if relative * mistrust <= referee.tol or len(active) == 0:
-            scores = referee.offer_weights(weights)
-            if referee.primal - dual <= referee.tol * referee.primal:
-                referee.offer_pull(pull, weights)
-            if referee.converged:
+        if relative * mistrust <= bounds.tol or len(active) == 0:
+            scores = bounds.offer_primal(weights)
+            if bounds.primal - dual <= bounds.tol * bounds.primal:
+                bounds.offer_dual(duals, weights)
+            if bounds.converged:
                 return
             mistrust = min(2.0 * mistrust, 4.0)
-            active = everyone[_may_move(loss, scores, pull, leeway)]
+            active = everyone[_may_move(loss, scores, duals, leeway)]
         if watchdog.has_stalled():
             break
-    referee.offer_weights(weights)
-    referee.offer_pull(pull, weights)
+    bounds.offer_primal(weights)
+    bounds.offer_dual(duals, weights)
 
 
 def _shuffle_in_runs(rows: Indices, shuffler: np.random.Generator) -> Indices:
@@ -90,9 +90,9 @@ def _shuffle_in_runs(rows: Indices, shuffler: np.random.Generator) -> Indices:
     return rows
 
 
-def _may_move(loss: PowerLoss, scores: Floats, pull: Floats, leeway: float) -> Array:
+def _may_move(loss: PowerLoss, scores: Floats, duals: Floats, leeway: float) -> Array:
     depth = np.minimum(scores - loss.lower, loss.upper - scores)
-    moving: Array = (pull != 0.0) | (depth < leeway)
+    moving: Array = (duals != 0.0) | (depth < leeway)
     return moving
 
 
@@ -110,7 +110,7 @@ def _visit(
     constant: float,
     leeway: float,
     rows: Indices,
-    pull: Floats,
+    duals: Floats,
     coef: Floats,
     tally: Floats,
 ) -> None:
@@ -119,7 +119,7 @@ def _visit(
     for t in range(rows.size):
         i, ahead = rows[t], rows[min(t + 1, rows.size - 1)]
         far = rows[min(t + 2 * _RUN, rows.size - 1)]
-        for per_row in (lower, upper, cost, sizes, pull):
+        for per_row in (lower, upper, cost, sizes, duals):
             prefetch(per_row, far)
         prefetch(values, starts[far])
         prefetch(positions, starts[far])
@@ -127,7 +127,7 @@ def _visit(
         for k in range(starts[ahead], starts[ahead + 1], np.uint64(8)):
             prefetch(values, k)
             prefetch(positions, k)
-        old, depth = pull[i], min(score - lower[i], upper[i] - score)
+        old, depth = duals[i], min(score - lower[i], upper[i] - score)
         if old == 0.0 and depth >= 0.0:
             rows[t] = -1 if depth > leeway else i
             continue
@@ -142,7 +142,7 @@ def _visit(
             reach = sizes[i] * cost[i] * p
             new = math.copysign(cost[i] * p * (prox(abs(step), reach, p)[1] / reach), step)
         if abs(new - old) > 1e-15 * abs(old):
-            pull[i] = new
+            duals[i] = new
             add_sparse(values, positions, starts[i], starts[i + 1], (new - old) * softness, coef)
             intercept += constant * (new - old)
             largest = max(largest, sizes[i] * abs(new - old))

@@ -36,7 +36,7 @@ _ROUNDING = 1e-12
 
 def suits_tracing(problem: LinearProblem) -> bool:
     design = problem.design
-    is_small = design.storage.n_entries + design.n_rows + design.n_columns <= _MOST_ENTRIES
+    is_small = design.matrix.n_entries + design.n_rows + design.n_columns <= _MOST_ENTRIES
     return design.is_local and is_small and bool(problem.penalty.l1.any()) and can_judge(problem)
 
 

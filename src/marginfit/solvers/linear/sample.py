@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from marginfit.matrix.base import Storage
+from marginfit.matrix.base import Matrix
 from marginfit.matrix.dask.matrix import RowBlocks
 from marginfit.matrix.dask.row_array import RowArray
 from marginfit.problem.linear import LinearProblem
@@ -24,27 +24,27 @@ def sample_of(problem: LinearProblem) -> LinearProblem | None:
     fewest = _LEAST_ROWS_PER_WEIGHT * penalty.l2.size
     if problem.is_least_squares or design.n_rows < _ONE_IN * fewest:
         return None
-    storage: Storage
+    matrix: Matrix
     parts = [getattr(problem.loss, field.name) for field in fields(cast(Any, problem.loss))]
-    if isinstance(design.storage, RowBlocks):
-        chosen = range(_ONE_IN // 2 - 1, len(design.storage.blocks.lengths), _ONE_IN)
-        if not (design.storage.is_reread and chosen):
+    if isinstance(design.matrix, RowBlocks):
+        chosen = range(_ONE_IN // 2 - 1, len(design.matrix.blocks.lengths), _ONE_IN)
+        if not (design.matrix.is_reread and chosen):
             return None
         stride = max(design.n_rows // (_ONE_IN * _AMPLE_ROWS_PER_WEIGHT * penalty.l2.size), 1)
-        storage = design.storage.sample(chosen, stride)
+        matrix = design.matrix.sample(chosen, stride)
         parts = [
             p.some_blocks(chosen).every_nth_row(stride).keep() if isinstance(p, RowArray) else p
             for p in parts
         ]
-    elif design.storage.gram_work >= _LEAST_GRAM_WORK:
-        storage = design.local.every_nth_row(_ONE_IN)
+    elif design.matrix.gram_work >= _LEAST_GRAM_WORK:
+        matrix = design.local.every_nth_row(_ONE_IN)
         parts = [p[::_ONE_IN].copy() if isinstance(p, np.ndarray) else p for p in parts]
     else:
         return None
-    share = storage.shape[0] / design.n_rows
+    share = matrix.shape[0] / design.n_rows
     return replace(
         problem,
-        design=replace(design, storage=storage),
+        design=replace(design, matrix=matrix),
         loss=type(problem.loss)(*parts),
         penalty=replace(penalty, l1=share * penalty.l1, l2=share * penalty.l2),
     )

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfit.problem.bounds import Referee, Solution
+from marginfit.problem.bounds import Bounds, Solution
 from marginfit.problem.linear import LinearProblem
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers import plan
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.dual_descent import descend_dual
 from marginfit.solvers.linear.interior_point.method import InteriorPoint
 from marginfit.solvers.linear.newton.method import Newton
@@ -34,24 +34,24 @@ class Start:
 
     coef: Floats
     intercept: Floats
-    pull: Floats | None = None
+    duals: Floats | None = None
     weights: Floats | None = None  # as a solve on the same data left them
 
 
 class Method(NamedTuple):
     name: str
-    run: Callable[[Referee, Effort, Floats, Floats], None]  # from some weights and a pull
+    run: Callable[[Bounds, Budget, Floats, Floats], None]  # from some weights and a pull
 
 
 def solve(
     problem: LinearProblem,
     tol: float,
-    effort: Effort,
+    budget: Budget,
     start: Start | None = None,
     workspace: Workspace | None = None,
 ) -> Solution:
     """Try methods from the fastest to the sturdiest, each going on from the best point so far."""
-    referee, name = Referee(problem, tol), "a constant"
+    bounds, name = Bounds(problem, tol), "a constant"
     start = start or _start_from_sample(problem)
     if start is None:
         weights = problem.zero_weights()
@@ -59,34 +59,34 @@ def solve(
         weights = (
             problem.join(start.coef, start.intercept) if start.weights is None else start.weights
         )
-    pull = start.pull if start and start.pull is not None else referee.pull
+    duals = start.duals if start and start.duals is not None else bounds.duals
     with np.errstate(all="ignore"):  # a trial step may overflow; it is then refused
-        if _fits_a_constant(referee):
-            return referee.solution(name)
+        if _fits_a_constant(bounds):
+            return bounds.solution(name)
         for method in _methods(problem, workspace or Workspace(problem.design)):
             name = method.name
-            method.run(referee, effort, problem.penalty.clip(weights), pull)
-            if referee.converged or effort.is_spent or referee.has_no_minimum:
+            method.run(bounds, budget, problem.penalty.clip(weights), duals)
+            if bounds.converged or budget.is_spent or bounds.has_no_minimum:
                 break
-            weights, pull = referee.weights, referee.pull
-        if referee.primal == np.inf:
-            referee.offer_weights(problem.zero_weights())
+            weights, duals = bounds.weights, bounds.duals
+        if bounds.primal == np.inf:
+            bounds.offer_primal(problem.zero_weights())
         if plan.is_kinked(problem) and not problem.penalty.is_smooth:
-            referee.sweep_dust()  # where many rows share a kink, weights only tend to zero
-        return referee.solution(name)
+            bounds.sweep_dust()  # where many rows share a kink, weights only tend to zero
+        return bounds.solution(name)
 
 
 def _start_from_sample(problem: LinearProblem) -> Start | None:
     """A sample that is hard to fit, as when it lacks a class, would make a poor start."""
     if plan.is_kinked(problem) or (sample := sample_of(problem)) is None:
         return None
-    fit = solve(sample, _SAMPLE_TOL, Effort(_SAMPLE_STEPS))
+    fit = solve(sample, _SAMPLE_TOL, Budget(_SAMPLE_STEPS))
     return Start(fit.coef, fit.intercept) if fit.certificate.converged else None
 
 
-def _fits_a_constant(referee: Referee) -> bool:
+def _fits_a_constant(bounds: Bounds) -> bool:
     """A tube may hold every target. No step reaches that optimum of exactly zero."""
-    problem, loss = referee.problem, referee.problem.loss
+    problem, loss = bounds.problem, bounds.problem.loss
     if not isinstance(loss, PowerLoss):
         return False
     low, high = loss.shared_interval
@@ -97,7 +97,7 @@ def _fits_a_constant(referee: Referee) -> bool:
         weights[-1] = min(max(0.0, low), high)
     elif not low <= 0.0 <= high:
         return False
-    referee.offer_weights(weights)
+    bounds.offer_primal(weights)
     return True
 
 
@@ -105,15 +105,15 @@ def _methods(problem: LinearProblem, workspace: Workspace) -> Iterator[Method]:
     def newton(recipe: partial[Any], smoothed: bool, patience: int) -> Method:
         stepper = workspace.stepper(recipe)
 
-        def run(referee: Referee, effort: Effort, weights: Floats, pull: Floats) -> None:
+        def run(bounds: Bounds, budget: Budget, weights: Floats, duals: Floats) -> None:
             multipliers = None
             if smoothed and isinstance(loss, PowerLoss):
                 # Under a huge C, a score that rounds to the wrong side of its kink spoils the gap.
-                margin = _SAFE_ROUNDINGS * problem.blur(weights) * (referee.primal < np.inf)
+                margin = _SAFE_ROUNDINGS * problem.blur(weights) * (bounds.primal < np.inf)
                 multipliers = Multipliers(
-                    loss.narrowed(margin) if margin else loss, loss.clip(pull)
+                    loss.narrowed(margin) if margin else loss, loss.clip(duals)
                 )
-            Newton(referee, workspace, stepper, weights, multipliers).run(effort, patience)
+            Newton(bounds, workspace, stepper, weights, multipliers).run(budget, patience)
 
         return Method(f"Newton{' with multipliers' * smoothed} ({stepper.name})", run)
 
@@ -127,7 +127,7 @@ def _methods(problem: LinearProblem, workspace: Workspace) -> Iterator[Method]:
     if interior is not None:
         yield Method(
             "interior point",
-            lambda referee, effort, *_: InteriorPoint(referee, interior, effort).run(),
+            lambda bounds, budget, *_: InteriorPoint(bounds, interior, budget).run(),
         )
     if isinstance(loss, PowerLoss) and not problem.is_least_squares:
         yield newton(recipes[-1], True, _LAST_PATIENCE)

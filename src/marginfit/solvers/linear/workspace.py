@@ -32,7 +32,7 @@ class Workspace:
             return self._known_scores[1]
         if weights.any():
             return self.design.matvec(weights)
-        return self.design.storage.zeros(weights.shape[1:])
+        return self.design.matrix.zeros(weights.shape[1:])
 
     def knows_scores(self, weights: Floats) -> bool:
         return self._known_scores is not None and np.array_equal(weights, self._known_scores[0])
@@ -40,28 +40,28 @@ class Workspace:
     def remember_scores(self, weights: Floats, scores: Floats) -> None:
         self._known_scores = weights, scores
 
-    def sums(self, pull: Floats) -> Floats:
+    def sums(self, duals: Floats) -> Floats:
         """Xᵀβ, reading only the rows whose pull has changed."""
         sums = None
         if self._known_sums is not None:
             before, known = self._known_sums
-            changed = np.count_nonzero(pull != before)
+            changed = np.count_nonzero(duals != before)
             if changed == 0:
                 return known
-            if self.design.storage.skips_rows and 2 * changed < np.count_nonzero(pull != 0.0):
-                sums = known + self.design.rmatvec(pull - before)
+            if self.design.matrix.skips_rows and 2 * changed < np.count_nonzero(duals != 0.0):
+                sums = known + self.design.rmatvec(duals - before)
         if sums is None:
-            sums = self.design.rmatvec(pull)
-        self.remember_sums(pull, sums)
+            sums = self.design.rmatvec(duals)
+        self.remember_sums(duals, sums)
         return sums
 
-    def familiar(self, pull: Floats) -> Floats:
+    def familiar(self, duals: Floats) -> Floats:
         """The last pull whose sums are known, if this one differs from it only by rounding."""
         if self._known_sums is not None:
-            difference = pull - (known := self._known_sums[0])
-            if np.vdot(difference, difference) <= 1e-20 * np.vdot(pull, pull):
+            difference = duals - (known := self._known_sums[0])
+            if np.vdot(difference, difference) <= 1e-20 * np.vdot(duals, duals):
                 return known
-        return pull
+        return duals
 
-    def remember_sums(self, pull: Floats, sums: Floats) -> None:
-        self._known_sums = pull, sums
+    def remember_sums(self, duals: Floats, sums: Floats) -> None:
+        self._known_sums = duals, sums

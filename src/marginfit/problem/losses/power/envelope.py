@@ -39,13 +39,13 @@ class Envelope:
 
     @by_rows("sum", "rows", "rows")
     def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
-        loss, pull, curvature = self.loss, np.empty_like(scores), np.empty_like(scores)
-        rows = scores, self.lean, loss.lower, loss.upper, loss.cost, pull, curvature
+        loss, duals, curvature = self.loss, np.empty_like(scores), np.empty_like(scores)
+        rows = scores, self.lean, loss.lower, loss.upper, loss.cost, duals, curvature
         if loss.p == 1.0:
             value = _expand_box(self.stiffness, *rows)
         else:
             value = _expand_power(loss.p, self.stiffness, *rows, *np.empty((3, _BATCH)))
-        return value, pull, curvature
+        return value, duals, curvature
 
 
 @kernel
@@ -56,7 +56,7 @@ def _expand_box(
     lower: Floats,
     upper: Floats,
     cost: Floats,
-    pull: Floats,
+    duals: Floats,
     bend: Floats,
 ) -> float:
     total = 0.0
@@ -64,7 +64,7 @@ def _expand_box(
         step = shortfall(z[i] - lean[i], lower[i], upper[i])
         share = min(stiffness * abs(step), 1.0)
         total += cost[i] * share * (abs(step) - share * (0.5 / stiffness))
-        pull[i] = math.copysign(cost[i] * share, step)
+        duals[i] = math.copysign(cost[i] * share, step)
         curved = (share < 1.0) & ((share > 0.0) | (lower[i] == upper[i]))
         bend[i] = stiffness * cost[i] if curved else 0.0
     return total
@@ -79,7 +79,7 @@ def _expand_power(
     lower: Floats,
     upper: Floats,
     cost: Floats,
-    pull: Floats,
+    duals: Floats,
     bend: Floats,
     step: Floats,
     log_v: Floats,
@@ -108,6 +108,6 @@ def _expand_power(
             rest = exp(log_k + (p - 1.0) * log_slack[t]) if step[t] != 0.0 else 0.0
             sigma, bent = stiffness * cost[i], (p - 1.0) * rest
             total += sigma * rest * (slack / p + 0.5 * rest)
-            pull[i] = math.copysign(sigma * rest, step[t])
+            duals[i] = math.copysign(sigma * rest, step[t])
             bend[i] = sigma * bent / (slack + bent) if bent > 0.0 else 0.0
     return total

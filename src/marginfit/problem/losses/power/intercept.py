@@ -19,7 +19,7 @@ def best_intercept(loss: PowerLoss, scores: Floats) -> float:
         return _weighted_quantile(loss, starts, ends)
 
     def total_pull(shift: float) -> float:
-        return float(loss.expand(scores + shift).pull.sum())
+        return float(loss.expand(scores + shift).duals.sum())
 
     # Rounding, or slacks whose power overflows, can spoil the signs at the ends.
     if not math.inf > total_pull(low) > 0.0 > total_pull(high) > -math.inf:

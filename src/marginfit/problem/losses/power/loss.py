@@ -98,28 +98,28 @@ class PowerLoss:
 
     @by_rows("sum", "rows", "rows")
     def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
-        pull, curvature = np.empty_like(scores), np.empty_like(scores)
+        duals, curvature = np.empty_like(scores), np.empty_like(scores)
         value = _expand(
-            self.p, unusual(self.p), scores, self.lower, self.upper, self.cost, pull, curvature
+            self.p, unusual(self.p), scores, self.lower, self.upper, self.cost, duals, curvature
         )
-        return value, pull, curvature
+        return value, duals, curvature
 
     @by_rows("sum")
-    def dual_value(self, pull: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         """Σ βᵢ·(the end of the interval that it pulls towards) − φᵢ(|βᵢ|)."""
-        return _dual_value(self.p, unusual(self.p), pull, self.lower, self.upper, self.cost)
+        return _dual_value(self.p, unusual(self.p), duals, self.lower, self.upper, self.cost)
 
     @by_rows("rows")
-    def clip(self, pull: Floats) -> Floats:
-        clipped = np.empty_like(pull)
-        _clip(self.p, pull, self.lower, self.upper, self.cost, clipped)
+    def clip(self, duals: Floats) -> Floats:
+        clipped = np.empty_like(duals)
+        _clip(self.p, duals, self.lower, self.upper, self.cost, clipped)
         return clipped
 
-    def room(self, pull: Floats) -> RowCurvature:
+    def room(self, duals: Floats) -> RowCurvature:
         if self.is_least_squares:
             return RowCurvature(self.cost)
         # Zero is an edge of the domain for a hinge, and a kink of the dual for a tube.
-        size = np.abs(pull)
+        size = np.abs(duals)
         return RowCurvature(np.minimum(size, self.cost - size) if self.p == 1.0 else size)
 
     def highest_perfect_level(self, target_offset: float) -> float:
@@ -200,7 +200,7 @@ def _expand(
     lower: Floats,
     upper: Floats,
     cost: Floats,
-    pull: Floats,
+    duals: Floats,
     bend: Floats,
 ) -> float:
     total = 0.0
@@ -209,7 +209,7 @@ def _expand(
         slack = abs(step)
         share = usual_marginal(slack, p) if unusual_p is None else power(slack, p - 1.0)
         total += cost[i] * share * slack
-        pull[i] = math.copysign(p * cost[i] * share, step)
+        duals[i] = math.copysign(p * cost[i] * share, step)
         # Least squares keeps its curvature where a residual is exactly zero.
         is_curved = (p > 1.0) & ((slack > 0.0) | ((p == 2.0) & (lower[i] == upper[i])))
         ratio = 1.0 if p == 2.0 else share / slack
@@ -219,23 +219,23 @@ def _expand(
 
 @kernel
 def _dual_value(
-    p: float, unusual_p: float | None, pull: Floats, lower: Floats, upper: Floats, cost: Floats
+    p: float, unusual_p: float | None, duals: Floats, lower: Floats, upper: Floats, cost: Floats
 ) -> float:
     total = 0.0
-    for i in range(pull.size):
-        low, high, size = lower[i], upper[i], abs(pull[i])
+    for i in range(duals.size):
+        low, high, size = lower[i], upper[i], abs(duals[i])
         share = size / (cost[i] * p)
         slack = usual_slack_at(share, p) if unusual_p is None else power(share, 1.0 / (p - 1.0))
-        total += pull[i] * (low if pull[i] > 0.0 else high if pull[i] < 0.0 else 0.0)
+        total += duals[i] * (low if duals[i] > 0.0 else high if duals[i] < 0.0 else 0.0)
         total -= (1.0 - 1.0 / p) * size * slack
     return total
 
 
 @kernel
-def _clip(p: float, pull: Floats, lower: Floats, upper: Floats, cost: Floats, out: Floats) -> None:
+def _clip(p: float, duals: Floats, lower: Floats, upper: Floats, cost: Floats, out: Floats) -> None:
     reach = 1.0 if p == 1.0 else math.inf
-    for i in range(pull.size):
+    for i in range(duals.size):
         box = reach * cost[i]
         least = -box if upper[i] < math.inf else 0.0
         most = box if lower[i] > -math.inf else 0.0
-        out[i] = min(max(pull[i], least), most)
+        out[i] = min(max(duals[i], least), most)

@@ -58,21 +58,21 @@ class ActiveRows:
     ``dual`` and ``intercept`` are running estimates, good enough to tell when to stop.
     """
 
-    def __init__(self, problem: KernelProblem, pull: Floats, tally: Tally) -> None:
+    def __init__(self, problem: KernelProblem, duals: Floats, tally: Tally) -> None:
         self.problem, self.tally = problem, tally
         self.dual = self.intercept = 0.0
-        self._whole_pull, self._marked_pull = pull.copy(), pull
+        self._whole_pull, self._marked_pull = duals.copy(), duals
         self._set_aside: list[_SetAside] = []
         self._last_block: tuple[Indices, Array] | None = None
         self._follow(np.empty(0, np.intp), np.empty(0))
 
     def whole_pull(self) -> Floats:
-        self._whole_pull[self.positions] = self.pull
+        self._whole_pull[self.positions] = self.duals
         return self._whole_pull.copy()
 
     def is_free(self, rows: Indices | slice) -> Mask:
         """Whether these rows' pulls can move either way without meeting a kink."""
-        size = np.abs(self.pull[rows])
+        size = np.abs(self.duals[rows])
         return (size > 0.0) & (size < self.loss.cost[rows]) if self.loss.p == 1.0 else size > 0.0
 
     def survey(self) -> Survey:
@@ -81,7 +81,7 @@ class ActiveRows:
         to_rise, to_fall = np.empty(len(shifted)), np.empty(len(shifted))
         dual_terms, violation, n_free = _survey(
             loss.lower, loss.upper, loss.cost, loss.p, self.diagonal,
-            self.pull, self.implied, shifted, wanted, to_rise, to_fall,
+            self.duals, self.implied, shifted, wanted, to_rise, to_fall,
         )  # fmt: skip
         return Survey(value - dual_terms, violation, n_free, to_rise, to_fall)
 
@@ -89,14 +89,14 @@ class ActiveRows:
         self, chosen: Indices, violation: float, reduction: float
     ) -> tuple[Indices, Floats]:
         """Run SMO on the chosen rows and update all active scores. Returns who moved, and how."""
-        block, loss, before = self._block(self.rows[chosen]), self.loss, self.pull[chosen]
+        block, loss, before = self._block(self.rows[chosen]), self.loss, self.duals[chosen]
         steps, gain, self.intercept = optimise_pairs(
             block, chosen, loss.lower, loss.upper, loss.cost, loss.p,
-            self.pull, self.implied, self.scores, self.intercept,
+            self.duals, self.implied, self.scores, self.intercept,
             violation, reduction, _MOST_STEPS_PER_ROW * len(block),
             float(np.finfo(block.dtype).eps), aligned(SCRATCH_LINES, len(block), block.dtype),
         )  # fmt: skip
-        changed, change = _non_zeros(self.pull[chosen] - before)
+        changed, change = _non_zeros(self.duals[chosen] - before)
         moved = chosen[changed]
         self.scores += self._apply(self.positions[moved], change, self.positions)
         self.dual += gain
@@ -111,15 +111,15 @@ class ActiveRows:
 
     def set_aside(self, settled: Mask) -> None:
         """Stop following some rows. LIBSVM calls this shrinking."""
-        pull, kept = self.whole_pull(), (~settled).nonzero()[0]
-        change, self._marked_pull = _non_zeros(pull - self._marked_pull), pull
+        duals, kept = self.whole_pull(), (~settled).nonzero()[0]
+        change, self._marked_pull = _non_zeros(duals - self._marked_pull), duals
         self._set_aside.append(_SetAside(self.positions[settled], self.scores[settled], *change))
         self._follow(self.positions[kept], self.scores[kept])
 
     def restore(self) -> None:
         """Follow every row again. Each needs only the changes made since it was set aside."""
-        pull = self.whole_pull()
-        scores, since = np.empty(len(pull)), pull - self._marked_pull
+        duals = self.whole_pull()
+        scores, since = np.empty(len(duals)), duals - self._marked_pull
         scores[self.positions] = self.scores
         while self._set_aside:
             rows, old_scores, changed, change = self._set_aside.pop()
@@ -130,17 +130,17 @@ class ActiveRows:
     def follow_all(self, scores: Floats) -> None:
         """Follow every row, given all their scores."""
         self._follow(np.arange(len(scores)), scores.copy())
-        self.dual = self.loss.dual_value(self.pull) - float(self.pull @ scores) / 2.0
+        self.dual = self.loss.dual_value(self.duals) - float(self.duals @ scores) / 2.0
 
     def _follow(self, positions: Indices, scores: Floats) -> None:
         problem = self.problem
         self.positions, self.scores, self.rows = positions, scores, problem.rows[positions]
-        self.pull, self.loss = self._whole_pull[positions], problem.loss.take(positions)
+        self.duals, self.loss = self._whole_pull[positions], problem.loss.take(positions)
         self.diagonal = np.abs(problem.matrix.diagonal[self.rows])
         if (p := self.loss.p) == 1.0:
             self.implied = np.zeros(len(scores))
         else:
-            self.implied = (np.abs(self.pull) / (self.loss.cost * p)) ** (1.0 / (p - 1.0))
+            self.implied = (np.abs(self.duals) / (self.loss.cost * p)) ** (1.0 / (p - 1.0))
 
     def _block(self, rows: Indices) -> Array:
         last, gram = self._last_block, self.problem.matrix.fast
@@ -163,13 +163,13 @@ def _non_zeros(values: Floats) -> tuple[Indices, Floats]:
 
 @kernel
 def _survey(
-    lower: Floats, upper: Floats, cost: Floats, p: float, diagonal: Floats, pull: Floats,
+    lower: Floats, upper: Floats, cost: Floats, p: float, diagonal: Floats, duals: Floats,
     implied: Floats, scores: Floats, wanted: Floats, to_rise: Floats, to_fall: Floats,
 ) -> tuple[float, float, int]:  # fmt: skip
     """Σ gᵢ(βᵢ) − βᵢzᵢ, which is the loss less the gap; the largest violation; the free rows."""
     total, most_rise, most_fall, n_free = 0.0, 0.0, 0.0, 0
-    for i in range(pull.size):
-        low, high, own = lower[i], upper[i], pull[i]
+    for i in range(duals.size):
+        low, high, own = lower[i], upper[i], duals[i]
         end = low if own > 0.0 else high if own < 0.0 else 0.0
         total += own * (end - scores[i]) - (1.0 - 1.0 / p) * abs(own) * implied[i]
         rise, fall = edges(own, implied[i], low, high, cost[i], p)

@@ -20,7 +20,7 @@ def open_up(active: ActiveRows) -> None:
     order, seen, batch = random.permutation(len(active.problem.rows)), 0, _FIRST_BATCH
     while seen < len(order):
         checkpoint()
-        core = len(active.pull)
+        core = len(active.duals)
         active.admit(order[seen : seen + batch])
         seen += batch
         survey = active.survey()

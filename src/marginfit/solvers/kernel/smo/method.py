@@ -17,7 +17,7 @@ from marginfit.matrix.gram.cache import Stored
 from marginfit.problem.kernel import KernelProblem, KernelSolution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import checkpoint
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.smo.active_rows import ActiveRows, Survey, Tally
 from marginfit.solvers.kernel.smo.initial_point import open_up
 from marginfit.solvers.kernel.smo.selection import most_urgent
@@ -49,12 +49,12 @@ class WorkingRows:
         self,
         problem: KernelProblem,
         tol: float,
-        effort: Effort,
+        budget: Budget,
         start: tuple[Floats, Floats] | None,
         name: str = "SMO",
     ) -> None:
         """``start`` is a feasible pull and its scores."""
-        self.problem, self.tol, self.effort, self.name = problem, tol, effort, name
+        self.problem, self.tol, self.budget, self.name = problem, tol, budget, name
         self.tally, self.least_gap = Tally(), math.inf
         self._goal, self._judged_gap = 0.9 * tol, math.inf
         self._rounds = self._rounds_left = self._failures = 0
@@ -74,7 +74,7 @@ class WorkingRows:
         while self.tally.steps < step_limit:
             survey = self._active.survey()
             gap = survey.gap / max(self._active.dual + survey.gap, 1e-300)
-            self.effort.show(gap)
+            self.budget.show(gap)
             self.least_gap = min(self.least_gap, gap)
             stretch = self._hard_margin_stretch(survey)
             arrived = gap <= self._goal or stretch > 1.0
@@ -87,21 +87,21 @@ class WorkingRows:
     def judged(self) -> KernelSolution:
         return self.problem.judge(self._active.whole_pull(), self.tol, self.name)
 
-    def _restart(self, pull: Floats, scores: Floats, intercept: float) -> None:
-        self._active = ActiveRows(self.problem, pull, self.tally)
+    def _restart(self, duals: Floats, scores: Floats, intercept: float) -> None:
+        self._active = ActiveRows(self.problem, duals, self.tally)
         self._active.follow_all(scores)
         self._active.intercept = intercept
         self._forget()
 
     def _forget(self) -> None:
-        self._anchors = np.zeros(len(self._active.pull), bool)
+        self._anchors = np.zeros(len(self._active.duals), bool)
         self._idle_rounds, self._last_violation = 0, math.inf
         self._marked_gap, self._marked_dual = math.inf, self._active.dual
 
     def _may_go_on(self) -> bool:
         """One step of the budget is as many rounds as it takes to visit every row."""
         checkpoint()
-        if self._rounds_left == 0 and self.effort.allows_step():
+        if self._rounds_left == 0 and self.budget.allows_step():
             self._rounds_left = 1 + len(self.problem.rows) // _SMALLEST_SET
         return self._rounds_left > 0
 
@@ -136,7 +136,7 @@ class WorkingRows:
             stretch * active.whole_pull(), self.tol, self.name, active.intercept
         )
         gap = solution.certificate.relative_gap
-        is_over = self._rounds_left == 0 and self.effort.is_spent
+        is_over = self._rounds_left == 0 and self.budget.is_spent
         if solution.certificate.converged or is_over or not matrix.semidefinite:
             return solution
         # The judge's scores are exact, so going on from them refines away float32's errors.
@@ -148,14 +148,14 @@ class WorkingRows:
         self._goal, self._judged_gap = 0.7 * self._goal, min(gap, self._judged_gap)
         self._failures += 1
         assert solution.scores is not None
-        self._restart(solution.pull, solution.scores, solution.intercept - self.problem.origin)
+        self._restart(solution.duals, solution.scores, solution.intercept - self.problem.origin)
         return None
 
     def _improve(self, survey: Survey, gap: float) -> None:
         active, plan = self._active, self._plan
         size = int(min(max(plan.set_per_free_row * survey.n_free, _SMALLEST_SET), _LARGEST_SET))
-        if len(active.pull) <= _WHOLE_SET * size:
-            chosen = np.arange(len(active.pull))
+        if len(active.duals) <= _WHOLE_SET * size:
+            chosen = np.arange(len(active.duals))
             reduction = min(max(0.3 * self._goal / gap, 1e-3), 0.3)
         else:
             chosen = most_urgent(survey.to_rise, survey.to_fall, self._anchors, size, self._rounds)
@@ -176,7 +176,7 @@ class WorkingRows:
         self._anchors[free] = True
 
     def _set_aside_settled(self, survey: Survey, chosen: Indices) -> None:
-        if len(chosen) == len(self._active.pull):
+        if len(chosen) == len(self._active.duals):
             return
         # Each time that the judge finds fault, rows must be further off to count as settled.
         reach = _SETTLED * 3.0**self._failures * max(survey.violation, self._last_violation)

@@ -26,35 +26,35 @@ SCRATCH_LINES = 4
 
 @helper
 def edges(
-    pull: float, implied: float, lower: float, upper: float, cost: float, p: float
+    duals: float, implied: float, lower: float, upper: float, cost: float, p: float
 ) -> tuple[float, float]:
     """g′ to the right and left: the score below which the pull rises, and above which it falls."""
     box = cost * _INSIDE_BOX if p == 1.0 else math.inf
-    rise = upper + implied if pull < 0.0 else lower - implied
-    fall = lower - implied if pull > 0.0 else upper + implied
-    return rise if pull < box else -math.inf, fall if pull > -box else math.inf
+    rise = upper + implied if duals < 0.0 else lower - implied
+    fall = lower - implied if duals > 0.0 else upper + implied
+    return rise if duals < box else -math.inf, fall if duals > -box else math.inf
 
 
 @helper
-def _stiffness(pull: float, implied: float, cost: float, p: float, violation: float) -> float:
+def _stiffness(duals: float, implied: float, cost: float, p: float, violation: float) -> float:
     """−g″. For p > 2 it is infinite at zero, so it is taken where a step would lead."""
     if p == 1.0:
         return 0.0
     if p == 2.0:
         return 0.5 / cost
     if p > 2.0 and implied < violation:
-        pull, implied = cost * p * marginal(violation, p), violation
-    return min(implied / ((p - 1.0) * abs(pull) + 1e-300), _BLOCKED)
+        duals, implied = cost * p * marginal(violation, p), violation
+    return min(implied / ((p - 1.0) * abs(duals) + 1e-300), _BLOCKED)
 
 
 @helper
-def _longest_step(pull: float, implied: float, cost: float, p: float, violation: float) -> float:
+def _longest_step(duals: float, implied: float, cost: float, p: float, violation: float) -> float:
     """How far a pull can rise before it meets a kink, or alone uses up the violation."""
     if p == 1.0:
-        return -pull if pull < 0.0 else cost - pull
-    if pull < 0.0:
-        return max(-pull - cost * p * marginal(max(implied - violation, 0.0), p), 0.0)
-    return max(cost * p * marginal(implied + violation, p) - pull, 0.0)
+        return -duals if duals < 0.0 else cost - duals
+    if duals < 0.0:
+        return max(-duals - cost * p * marginal(max(implied - violation, 0.0), p), 0.0)
+    return max(cost * p * marginal(implied + violation, p) - duals, 0.0)
 
 
 @kernel
@@ -114,7 +114,7 @@ def _pick_partner(block: Array, scratch: Array, i: int, top: float) -> tuple[int
 @kernel
 def optimise_pairs(
     block: Array, chosen: Indices, lower: Floats, upper: Floats, cost: Floats, p: float,
-    pull: Floats, implied: Floats, scores: Floats, intercept: float,
+    duals: Floats, implied: Floats, scores: Floats, intercept: float,
     unit: float, reduction: float, max_steps: int, epsilon: float, scratch: Array,
 ) -> tuple[int, float, float]:  # fmt: skip
     """Improve the ``chosen`` pulls until their violation has fallen by the factor ``reduction``.
@@ -133,10 +133,10 @@ def optimise_pairs(
         for stale in range(n_stale):
             k = stale if steps == 0 else i if stale == 0 else j
             row = chosen[k]
-            rise, fall = edges(pull[row], implied[row], lower[row], upper[row], cost[row], p)
+            rise, fall = edges(duals[row], implied[row], lower[row], upper[row], cost[row], p)
             scratch[1, k] = max((rise - scores[row] - intercept) / unit, -_BLOCKED)
             scratch[2, k] = min((fall - scores[row] - intercept) / unit, _BLOCKED)
-            stiffness = _stiffness(pull[row], implied[row], cost[row], p, 0.5 * unit)
+            stiffness = _stiffness(duals[row], implied[row], cost[row], p, 0.5 * unit)
             scratch[3, k] = block[k, k] * (1.0 + 4.0 * epsilon) + stiffness
         i = _move_and_pick(block, scratch, i, j, step / unit, level)
         top = float(scratch[1, i]) - float(scratch[0, i])
@@ -150,16 +150,16 @@ def optimise_pairs(
         up, down, violation = chosen[i], chosen[j], (top - level) * unit
         both = float(block[i, i]) + float(block[j, j])
         curvature = max(both - 2.0 * float(block[i, j]), 4.0 * epsilon * both, 1e-300)
-        room_up = _longest_step(pull[up], implied[up], cost[up], p, violation)
-        room_down = _longest_step(-pull[down], implied[down], cost[down], p, violation)
+        room_up = _longest_step(duals[up], implied[up], cost[up], p, violation)
+        room_down = _longest_step(-duals[down], implied[down], cost[down], p, violation)
         step = longest = min(room_up, room_down, violation / curvature)
         if p > 1.0:
             stiffness = max(float(scratch[3, i]) + float(scratch[3, j]) - both, 0.0)
             step, implied[up], implied[down] = _curved_step(
                 p, violation, curvature, min(violation / (curvature + stiffness), longest), longest,
-                pull[up], implied[up], cost[up], -pull[down], implied[down], cost[down],
+                duals[up], implied[up], cost[up], -duals[down], implied[down], cost[down],
             )  # fmt: skip
-        pull[up], pull[down] = pull[up] + step, pull[down] - step
+        duals[up], duals[down] = duals[up] + step, duals[down] - step
         gain += step * (violation - step * curvature / 2.0 if p == 1.0 else violation / 2.0)
         steps, n_stale = steps + 1, 2
     return steps, gain, intercept + middle * unit

@@ -38,9 +38,9 @@ class Hinges:
         return cls(ones, ones, 1.0, np.array([margins, product / margins]))
 
     @property
-    def pull(self) -> Floats:
-        pull: Floats = self._signs * self._point[_ALPHA]
-        return pull
+    def duals(self) -> Floats:
+        duals: Floats = self._signs * self._point[_ALPHA]
+        return duals
 
     def complementarity(self, length: float = 0.0) -> float:
         """Σ αt + νξ after a move of this length: the duality gap of a feasible point."""
@@ -51,10 +51,10 @@ class Hinges:
 
         The second-order terms of the last move are allowed for, until ``advance`` clears it.
         """
-        pull, curvature = np.empty((2, len(self._signs)))
-        rows = self._signs, self._cost, self._point, self._move, self._terms, pull, curvature
+        duals, curvature = np.empty((2, len(self._signs)))
+        rows = self._signs, self._cost, self._point, self._move, self._terms, duals, curvature
         _linearise(self._p, target, *rows)
-        return pull, curvature
+        return duals, curvature
 
     def follow(self, change: Floats) -> float:
         """Work out the move that goes with a change in the values; return its greatest length."""
@@ -96,7 +96,7 @@ def _linearise(
     point: Floats,
     move: Floats,
     terms: Floats,
-    pull: Floats,
+    duals: Floats,
     curvature: Floats,
 ) -> None:
     for pair in range(len(point) // 2):
@@ -104,20 +104,20 @@ def _linearise(
     stiffness, aim, slack_stiffness, slack_aim = terms[0], terms[1], terms[2], terms[3]
     if len(point) == 2:
         for i in range(signs.size):
-            pull[i], curvature[i] = signs[i] * aim[i], stiffness[i]
+            duals[i], curvature[i] = signs[i] * aim[i], stiffness[i]
         return
     # The slack's own term joins its multiplier: α = c p ξ^(p−1) − ν.
     slack = point[_SLACK]
     for i in range(signs.size):
-        pull[i], curvature[i] = cost[i], 0.0
+        duals[i], curvature[i] = cost[i], 0.0
     if p > 1.0:
         for i in range(signs.size):
-            pull[i] = cost[i] * p * marginal(slack[i], p)
-            curvature[i] = (p - 1.0) * pull[i] / slack[i]
+            duals[i] = cost[i] * p * marginal(slack[i], p)
+            curvature[i] = (p - 1.0) * duals[i] / slack[i]
     for i in range(signs.size):
-        resistance, rate = slack_stiffness[i] + curvature[i], pull[i] - slack_aim[i]
+        resistance, rate = slack_stiffness[i] + curvature[i], duals[i] - slack_aim[i]
         inverse = 1.0 / (stiffness[i] + resistance)
-        pull[i] = signs[i] * (resistance * aim[i] + stiffness[i] * rate) * inverse
+        duals[i] = signs[i] * (resistance * aim[i] + stiffness[i] * rate) * inverse
         curvature[i] = stiffness[i] * resistance * inverse
         terms[4, i], terms[5, i] = (aim[i] - rate) * inverse, stiffness[i] * inverse
         terms[6, i] = resistance * inverse

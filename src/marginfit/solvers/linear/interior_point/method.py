@@ -7,12 +7,12 @@ the conditioning. The loss is one block of hinges, or two for a tube; an L1 part
 
 import numpy as np
 
-from marginfit.problem.bounds import Referee
+from marginfit.problem.bounds import Bounds
 from marginfit.problem.losses.curvature import RowCurvature
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.interior_point.hinges import Hinges
 from marginfit.solvers.linear.steps.model import Model, Stepper
 from marginfit.solvers.watchdog import Watchdog
@@ -22,9 +22,9 @@ _PATIENCE = 20
 
 
 class InteriorPoint:
-    def __init__(self, referee: Referee, stepper: Stepper, effort: Effort) -> None:
-        self._referee, self._stepper, self._effort = referee, stepper, effort
-        self._problem = problem = referee.problem
+    def __init__(self, bounds: Bounds, stepper: Stepper, budget: Budget) -> None:
+        self._referee, self._stepper, self._effort = bounds, stepper, budget
+        self._problem = problem = bounds.problem
         loss, penalty, design = problem.loss, problem.penalty, problem.design
         assert isinstance(loss, PowerLoss)
         room = loss.typical_slack
@@ -48,7 +48,7 @@ class InteriorPoint:
         self._blocks = [*self._on_rows, *(block for _, block in self._on_columns)]
 
     def run(self) -> None:
-        referee, watchdog = self._referee, Watchdog(_PATIENCE)
+        bounds, watchdog = self._referee, Watchdog(_PATIENCE)
         n_pairs = sum(block.n_pairs for block in self._blocks)
         gap = self._complementarity(0.0)
         while self._effort.allows_step():
@@ -68,11 +68,11 @@ class InteriorPoint:
             if not (0.0 < gap < np.inf and objective > 0.0):
                 break
             self._effort.show(gap / objective)
-            if gap <= 3.0 * max(referee.tol, 1e-9) * objective:
+            if gap <= 3.0 * max(bounds.tol, 1e-9) * objective:
                 self._offer(objective)
-                if referee.converged:
+                if bounds.converged:
                     return
-                watchdog.note(certified=1.0 - np.divide(referee.dual, referee.primal))
+                watchdog.note(certified=1.0 - np.divide(bounds.dual, bounds.primal))
             watchdog.note(gap=max(gap, 1e-13 * objective))
             if watchdog.has_stalled(hopeless=gap <= 1e-13 * objective):
                 break
@@ -84,10 +84,10 @@ class InteriorPoint:
     def _direction(self, target: float) -> tuple[Floats, Floats, float] | None:
         """Newton's step in the weights and the scores, and the greatest length that it allows."""
         design, penalty = self._problem.design, self._problem.penalty
-        (pull, curvature), *other_side = (block.linearise(target) for block in self._on_rows)
+        (duals, curvature), *other_side = (block.linearise(target) for block in self._on_rows)
         for more_pull, more_curvature in other_side:
-            pull, curvature = pull + more_pull, curvature + more_curvature
-        descent = design.rmatvec(pull) - penalty.l2 * self._weights - penalty.l1 * penalty.positive
+            duals, curvature = duals + more_pull, curvature + more_curvature
+        descent = design.rmatvec(duals) - penalty.l2 * self._weights - penalty.l1 * penalty.positive
         ridge = penalty.l2.copy()
         for columns, block in self._on_columns:
             column_pull, column_curvature = block.linearise(target)
@@ -108,13 +108,13 @@ class InteriorPoint:
         penalty, weights = self._problem.penalty, self._weights.copy()
         held = np.zeros_like(weights)
         for columns, block in self._on_columns:
-            held[columns] += block.pull
+            held[columns] += block.duals
         # Each weight's distance from zero and its multiplier's from its bound have a product that
         # tends to 0. In units of the objective, the smaller of the two is the one that vanishes.
         norms = np.sqrt(self._problem.design.positive_squares)
-        pull = np.sum([block.pull for block in self._on_rows], axis=0)
-        force = np.where(penalty.l1 > 0.0, penalty.l1, norms * np.linalg.norm(pull))
+        duals = np.sum([block.duals for block in self._on_rows], axis=0)
+        force = np.where(penalty.l1 > 0.0, penalty.l1, norms * np.linalg.norm(duals))
         spare = np.where(penalty.positive, held, penalty.l1 - np.abs(held))
         weights[np.abs(weights) * force < objective * spare / force] = 0.0
-        self._referee.offer_weights(weights)
-        self._referee.offer_pull(pull, weights)
+        self._referee.offer_primal(weights)
+        self._referee.offer_dual(duals, weights)

@@ -34,7 +34,7 @@ def search_line(smooth: Smooth, scores: Floats, here: Expansion, model: Model, s
     penalty = model.penalty
     terms = model.weights, step.direction, penalty.l1, penalty.l2
     penalty_slope, penalty_bend = _penalty_terms(*(term.ravel() for term in terms))
-    first_slope = penalty_slope - float(np.vdot(here.pull, step.change))
+    first_slope = penalty_slope - float(np.vdot(here.duals, step.change))
     best = Move(0.0, scores, here, -first_slope)
     noise = 64.0 * EPSILON * (here.value + abs(penalty_slope))
     longest = math.inf if penalty.is_smooth else 1.0
@@ -87,17 +87,17 @@ def _between(low: _Trial, high: _Trial, slow: int) -> float:
 def slope_and_bend(there: Expansion, change: Floats) -> tuple[float, float]:
     """The loss's first two derivatives along a change of the scores."""
     if isinstance(there.curvature, RowCurvature):
-        return _row_terms(there.pull, there.curvature.diagonal, change)
+        return _row_terms(there.duals, there.curvature.diagonal, change)
     bend = np.vdot(change, there.curvature.apply(change))
-    return -float(np.vdot(there.pull, change)), float(bend)
+    return -float(np.vdot(there.duals, change)), float(bend)
 
 
 @by_rows("sum", "sum")
 @kernel
-def _row_terms(pull: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
+def _row_terms(duals: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
     slope, bend = 0.0, 0.0
     for i in range(change.size):
-        slope -= pull[i] * change[i]
+        slope -= duals[i] * change[i]
         bend += curvature[i] * change[i] * change[i]
     return slope, bend
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from marginfit.matrix.blockwise import kept
-from marginfit.problem.bounds import Referee
+from marginfit.problem.bounds import Bounds
 from marginfit.problem.losses.base import Expansion, Smooth
 from marginfit.runtime.arrays import EPSILON, Floats
-from marginfit.solvers.budget import Effort
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.newton.line_search import Move, search_line
 from marginfit.solvers.linear.newton.multipliers import Multipliers
 from marginfit.solvers.linear.steps.model import Model, Step, Stepper
@@ -30,42 +30,42 @@ _FAR = 30.0  # times tol
 class Newton:
     def __init__(
         self,
-        referee: Referee,
+        bounds: Bounds,
         workspace: Workspace,
         stepper: Stepper,
         weights: Floats,
         multipliers: Multipliers | None,
     ) -> None:
-        self._referee, self._workspace, self._stepper = referee, workspace, stepper
-        self._problem = problem = referee.problem
+        self._referee, self._workspace, self._stepper = bounds, workspace, stepper
+        self._problem = problem = bounds.problem
         self._is_quadratic = problem.is_least_squares
         self._weights, self._multipliers = weights, multipliers
-        self._scores, self._foresight = workspace.scores(weights), Foresight(referee)
+        self._scores, self._foresight = workspace.scores(weights), Foresight(bounds)
         if not workspace.knows_scores(weights):
             self._foresight.opening(self._smooth, self._scores)
-        value, pull, curvature = self._smooth.expand(self._scores)
-        self._here = Expansion(value, workspace.familiar(pull), curvature)
+        value, duals, curvature = self._smooth.expand(self._scores)
+        self._here = Expansion(value, workspace.familiar(duals), curvature)
 
-    def run(self, effort: Effort, patience: int) -> None:
+    def run(self, budget: Budget, patience: int) -> None:
         """Step until the referee is satisfied, the effort is spent or progress stops."""
-        referee, watchdog, unoffered = self._referee, Watchdog(patience), 0
-        while effort.allows_step():
+        bounds, watchdog, unoffered = self._referee, Watchdog(patience), 0
+        while budget.allows_step():
             model = self._model()
             if (step := self._stepper.step(model)) is None:
                 break
-            move, pull, objective, gap = self._take(model, step)
+            move, duals, objective, gap = self._take(model, step)
             if not 0.0 <= objective < math.inf:
                 break
             rounding = 64.0 * EPSILON * objective
             hopeless = move.decrement <= rounding or move.length == 0.0
             unoffered += 1
             gap += step.leftover
-            if gap <= referee.tol * objective or hopeless or unoffered >= _STEPS_BETWEEN_OFFERS:
-                if self._offer(model, pull, objective, hopeless=hopeless):
+            if gap <= bounds.tol * objective or hopeless or unoffered >= _STEPS_BETWEEN_OFFERS:
+                if self._offer(model, duals, objective, hopeless=hopeless):
                     return
-                unoffered, gap = 0, objective - referee.dual
+                unoffered, gap = 0, objective - bounds.dual
                 watchdog.note(gap=gap)
-            effort.show(gap / objective if max(gap, 0.0) < objective else 1.0)
+            budget.show(gap / objective if max(gap, 0.0) < objective else 1.0)
             if self._problem.has_no_minimum(self._weights, self._scores):
                 break
             if self._multipliers is not None:
@@ -75,21 +75,21 @@ class Newton:
             watchdog.note(objective=objective, decrement=max(move.decrement, rounding))
             if watchdog.has_stalled(hopeless=hopeless):
                 break
-        referee.offer_pull(self._here.pull, self._weights)
-        referee.offer_weights(self._weights)
+        bounds.offer_dual(self._here.duals, self._weights)
+        bounds.offer_primal(self._weights)
 
     @property
     def _smooth(self) -> Smooth:
         return self._problem.loss if self._multipliers is None else self._multipliers.envelope
 
     def _model(self) -> Model:
-        problem, (_, pull, curvature) = self._problem, self._here
+        problem, (_, duals, curvature) = self._problem, self._here
         if self._multipliers is not None:
             curvature = self._multipliers.braked(curvature)
         # A trace of damping keeps the step finite along directions with no curvature at all.
-        typical = curvature.diagonal.sum() or np.abs(pull).sum() or 1.0
+        typical = curvature.diagonal.sum() or np.abs(duals).sum() or 1.0
         self._foresight.model(self._here._replace(curvature=curvature))
-        terms = self._workspace.sums(pull), curvature, _DAMPING * typical / pull.size, _ACCURACY
+        terms = self._workspace.sums(duals), curvature, _DAMPING * typical / duals.size, _ACCURACY
         return Model(problem.design, problem.penalty, self._weights, *terms, self._is_quadratic)
 
     def _take(self, model: Model, step: Step) -> tuple[Move, Floats, float, float]:
@@ -101,35 +101,35 @@ class Newton:
         """
         if self._multipliers is None:
             self._foresight.step(self._here, self._scores, model, step)
-        penalty, pull = model.penalty, self._here.pull - model.curvature.apply(step.change)
-        exact = self._exact_move(model, step, pull) if self._is_quadratic else None
+        penalty, duals = model.penalty, self._here.duals - model.curvature.apply(step.change)
+        exact = self._exact_move(model, step, duals) if self._is_quadratic else None
         move = exact or search_line(self._smooth, self._scores, self._here, model, step)
         self._weights = model.weights + move.length * step.direction
         self._scores, self._here = kept(move.scores), move.expansion
         smoothed = self._here.value + penalty.value(self._weights)
         if exact:
-            return move, pull, smoothed, 0.0
+            return move, duals, smoothed, 0.0
         is_rough = self._multipliers is not None or move.length != 1.0
         reach = _FAR if self._multipliers else 1.0
         if is_rough and move.decrement > reach * self._referee.tol * smoothed:
-            return move, pull, smoothed, move.decrement  # too far off to be worth a closer look
-        return move, pull, *self._objective_and_gap(model, step, move, pull)
+            return move, duals, smoothed, move.decrement  # too far off to be worth a closer look
+        return move, duals, *self._objective_and_gap(model, step, move, duals)
 
-    def _exact_move(self, model: Model, step: Step, pull: Floats) -> Move | None:
+    def _exact_move(self, model: Model, step: Step, duals: Floats) -> Move | None:
         """The full step on a quadratic loss, unless rounding makes it a rise."""
         scores, penalty = self._scores + step.change, model.penalty
-        there = Expansion(self._problem.loss.value(scores), kept(pull), model.curvature)
+        there = Expansion(self._problem.loss.value(scores), kept(duals), model.curvature)
         before = self._here.value + penalty.value(model.weights)
         fall = before - (there.value + penalty.value(model.weights + step.direction))
         return Move(1.0, scores, there, 2.0 * fall) if fall >= 0.0 else None
 
     def _objective_and_gap(
-        self, model: Model, step: Step, move: Move, pull: Floats
+        self, model: Model, step: Step, move: Move, duals: Floats
     ) -> tuple[float, float]:
         """Fenchel's inequality at the model's minimiser bounds the pull's dual value."""
         loss, penalty = self._problem.loss, model.penalty
         value = loss.value(move.scores) if self._multipliers else move.expansion.value
-        clipped = loss.clip(pull)
+        clipped = loss.clip(duals)
         dual = loss.dual_value(clipped) - np.vdot(clipped, move.scores)
         dual += penalty.value(model.weights + step.direction)
         if move.length != 1.0:
@@ -137,22 +137,22 @@ class Newton:
         objective = value + penalty.value(self._weights)
         return objective, objective - max(self._referee.dual, float(dual))
 
-    def _offer(self, model: Model, pull: Floats, objective: float, *, hopeless: bool) -> bool:
-        referee = self._referee
-        goal = (1.0 - referee.tol) * objective
-        self._foresight.offer(pull, self._weights)
-        point = referee.offer_pull(pull, self._weights)
-        if point and referee.dual < goal and self._stepper.keeps_factor and not self._is_quadratic:
+    def _offer(self, model: Model, duals: Floats, objective: float, *, hopeless: bool) -> bool:
+        bounds = self._referee
+        goal = (1.0 - bounds.tol) * objective
+        self._foresight.offer(duals, self._weights)
+        point = bounds.offer_dual(duals, self._weights)
+        if point and bounds.dual < goal and self._stepper.keeps_factor and not self._is_quadratic:
             # Clipping has upset the optimality conditions, and the same factor restores them.
             upset = replace(model, weights=self._weights, sums=point.sums)
             if (step := self._stepper.step(upset)) is not None:
-                pull = point.pull - model.curvature.apply(step.change)
-                point = referee.offer_pull(pull, self._weights)
+                duals = point.duals - model.curvature.apply(step.change)
+                point = bounds.offer_dual(duals, self._weights)
         if point is not None:
-            self._workspace.remember_sums(point.pull, point.sums)
-        if hopeless or referee.dual >= goal or self._is_perfect(objective):
-            self._workspace.remember_scores(self._weights, referee.offer_weights(self._weights))
-        return referee.converged
+            self._workspace.remember_sums(point.duals, point.sums)
+        if hopeless or bounds.dual >= goal or self._is_perfect(objective):
+            self._workspace.remember_scores(self._weights, bounds.offer_primal(self._weights))
+        return bounds.converged
 
     def _is_perfect(self, objective: float) -> bool:
         return self._problem.is_perfect(self._weights, self._scores, objective)

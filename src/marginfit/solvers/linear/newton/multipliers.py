@@ -59,23 +59,23 @@ class Multipliers:
             rows = move.scores, change, envelope.lean, loss.lower, loss.upper, loss.cost
             band = self._rate / envelope.stiffness
             self._brakes = kept(_brake(1.0 - move.length, band, _BRAKE * self._rate, *rows, before))
-        pull = move.expansion.pull
-        shift = _shift(envelope.stiffness, pull, envelope.lean, loss.cost)
+        duals = move.expansion.duals
+        shift = _shift(envelope.stiffness, duals, envelope.lean, loss.cost)
         if move.decrement > max(_INNER_SHARE * shift, rounding):
             return False
         stiffness = envelope.stiffness * (1.0 if self.is_stiffest else _STIFFENING)
-        self.envelope = Envelope.around(loss, pull, stiffness)
+        self.envelope = Envelope.around(loss, duals, stiffness)
         return True
 
 
 @by_rows("sum")
 @kernel
-def _shift(stiffness: float, pull: Floats, lean: Floats, cost: Floats) -> float:
+def _shift(stiffness: float, duals: Floats, lean: Floats, cost: Floats) -> float:
     """Σ (β − multiplier)² / σ."""
     total = 0.0
-    for i in range(pull.size):
+    for i in range(duals.size):
         sigma = stiffness * cost[i]
-        total += (pull[i] - sigma * lean[i]) ** 2 / sigma
+        total += (duals[i] - sigma * lean[i]) ** 2 / sigma
     return total
 
 

@@ -13,7 +13,7 @@ _WORTH_FLOAT32 = 3e7
 
 
 def gains_from_float32(design: Design) -> bool:
-    return isinstance(design.storage, Dense) and design.storage.gram_work > _WORTH_FLOAT32
+    return isinstance(design.matrix, Dense) and design.matrix.gram_work > _WORTH_FLOAT32
 
 
 class Hessian:
@@ -39,7 +39,7 @@ class Hessian:
         changed = 0 if diagonal is before else np.count_nonzero(diagonal != before)
         if changed == 0:
             return matrix
-        is_cheap = self.design.storage.gram_work < _WORTH_UPDATING * len(diagonal)
+        is_cheap = self.design.matrix.gram_work < _WORTH_UPDATING * len(diagonal)
         # On Dask an update would take two passes, and the whole matrix takes one.
         is_cheap |= not self.design.is_local
         if is_cheap or 3 * changed > np.count_nonzero(diagonal > 0.0):

@@ -35,7 +35,7 @@ class SvdStepper:
 def _triangle(model: Model, ridge: Floats) -> Floats:
     """R with RᵀR = XᵀDX + diag(ridge), the intercept's column first."""
     design = model.design
-    triangle = design.storage.triangle(np.sqrt(model.curvature.diagonal), ones=design.intercept)
+    triangle = design.matrix.triangle(np.sqrt(model.curvature.diagonal), ones=design.intercept)
     if not ridge.any():
         return triangle
     below = np.diag(np.roll(np.sqrt(ridge), int(design.intercept)))

@@ -71,7 +71,7 @@ class WorkingSetStepper:
     def _choose(self, model: Model, classes: int) -> tuple[Indices, float]:
         """The working set, and infinity if it leaves out most of the columns that want to enter."""
         design, penalty, width = self._design, model.penalty, self._design.n_columns
-        whole = _hessian_work(design.storage.gram_work, width, classes)
+        whole = _hessian_work(design.matrix.gram_work, width, classes)
         if self._columns is self._all or whole < _TRIVIAL_WORK:
             return self._all, 0.0
         urge, l1, positive = np.empty(model.sums.size), penalty.l1.ravel(), penalty.positive.ravel()
@@ -117,7 +117,7 @@ class WorkingSetStepper:
         if self._exact:
             return 0.0
         design = self._design
-        entries, gram_work = design.storage.work_on(columns[: len(columns) - design.intercept])
+        entries, gram_work = design.matrix.work_on(columns[: len(columns) - design.intercept])
         work = _hessian_work(gram_work, len(columns), classes)
         return work / (2.0 * classes * (entries + design.n_rows) + _SWEEP_OVERHEAD)
 
