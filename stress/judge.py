@@ -1,25 +1,91 @@
-"""An independent verdict on a fit: its objective in extended precision, and a rival's.
+"""An independent verdict on a fit: its objective in 256-bit arithmetic, and a rival's.
 
 Whatever the conic solver returns is a feasible point, however badly it has solved the problem.
 Its objective, recomputed here, is an upper bound on the optimum that no dual value may exceed.
 """
 
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import cvxpy as cp
+import mpmath
 import numpy as np
 
-LONG = np.longdouble
+MP = mpmath.mp.clone()
+MP.prec = 256
+extended = np.frompyfunc(MP.convert, 1, 1)
+exp, log = np.frompyfunc(MP.exp, 1, 1), np.frompyfunc(MP.log, 1, 1)
+
+# A slack is rounding if it is within this share of the terms that are summed to make it.
+ROUNDING = 64 * np.finfo(float).eps
+# Clarabel loses its way if a row costs more than this many times the objective. With such costs
+# cut, it leaves traces of slack on those rows, which a hinge loses if the model is stretched.
+HEAVIEST = 1e5
+STRETCHES = 1e-9, 1e-7, 1e-5
 
 
-def objectives(problem, model):
-    """The model's objective, the rival's, and the size below which either is rounding."""
-    parts = list((_kernel_parts if problem.is_kernel else _linear_parts)(problem, model))
-    ours, rivals = zip(*parts, strict=True)
-    size = 1.0 if problem.is_classifier else np.abs(problem.y).max()
-    rounding = _costs(problem).sum() * (1e-11 * size) ** _exponent(problem)
-    return float(sum(ours)), float(sum(map(min, ours, rivals))), rounding
+class Finding(NamedTuple):
+    objective: float
+    best_known: float
+    is_perfect: bool
+
+
+@dataclass
+class Part:
+    """One separate problem of a fit. Its scores are ``design @ coef + intercept``."""
+
+    design: np.ndarray
+    y: np.ndarray
+    costs: np.ndarray
+    coef: np.ndarray
+    intercept: np.ndarray | float
+    penalty: Callable
+    rival: Callable  # from costs and the size of the objective, to (coef, intercept) or None
+
+
+def judge(problem, model):
+    """A finding for each class or pair of classes that is a separate problem, or else just one."""
+    parts = (_kernel_parts if problem.is_kernel else _linear_parts)(problem, model)
+    return [_finding(problem, part) for part in parts]
+
+
+def _finding(problem, part):
+    design = part.design if problem.is_large_kernel else extended(part.design)
+
+    def value(coef, intercept, stretches=()):
+        coef = coef.astype(float) if problem.is_large_kernel else extended(coef)
+        products = design @ coef
+        return min(
+            float(
+                part.penalty(stretch * coef, stretch * products)
+                + part.costs @ _losses(problem, part.y, stretch * (extended(products) + intercept))
+            )
+            for stretch in 1 + np.array([0.0, *stretches])
+        )
+
+    best = ours = value(part.coef, part.intercept)
+    if 0 < best < np.inf and (point := part.rival(part.costs, best)):
+        best = min(best, value(*point))
+    is_stiff = 0 < HEAVIEST * best < part.costs.max()
+    if is_stiff and (point := part.rival(np.minimum(part.costs, HEAVIEST * best), best)):
+        best = min(best, value(*point, STRETCHES))
+    return Finding(ours, best, _is_perfect(problem, part, design))
+
+
+def _is_perfect(problem, part, design):
+    """Each row's slack is its own rounding, and the penalty is as small for the lightest row."""
+    if problem.model == "LogisticRegression":
+        return False
+    products, counts = design @ part.coef, part.costs > 0
+    terms = np.abs(design).astype(float) @ np.abs(part.coef) + abs(part.intercept) + np.abs(part.y)
+    allowed = (ROUNDING * terms) ** _exponent(problem)
+    losses = _losses(problem, part.y, products + part.intercept)
+    is_slight = part.penalty(part.coef, products) <= part.costs[counts].min() * allowed.sum()
+    return bool(is_slight and (losses <= allowed)[counts].all())
 
 
 def _exponent(problem):
@@ -29,19 +95,20 @@ def _exponent(problem):
 def _costs(problem):
     if problem.model == "ElasticNet":
         return problem.weights / (2.0 * problem.weights.sum())
-    return problem.params.get("C", 1.0) * problem.weights
+    of_class = problem.params.get("class_weight", {})
+    class_weights = np.array([of_class.get(label, 1.0) for label in problem.y])
+    return problem.params.get("C", 1.0) * class_weights * problem.weights
 
 
-def _loss(problem, costs, y, scores):
+def _losses(problem, y, scores):
     if scores.ndim == 2:
-        behind = scores - scores[np.arange(len(y)), y][:, None]
-        return costs @ np.logaddexp.reduce(behind, axis=1)
+        return log(exp(scores - scores[np.arange(len(y)), y][:, None]).sum(axis=1))
     if problem.model == "LogisticRegression":
-        return costs @ np.logaddexp(0, -y * scores)
+        return log(1 + exp(-y * scores))
     if problem.is_classifier:
-        return costs @ np.maximum(1 - y * scores, 0) ** _exponent(problem)
+        return np.maximum(1 - y * scores, 0) ** _exponent(problem)
     excess = np.abs(y - scores) - problem.params.get("epsilon", 0.0)
-    return costs @ np.maximum(excess, 0) ** _exponent(problem)
+    return np.maximum(excess, 0) ** _exponent(problem)
 
 
 def _conic_loss(problem, costs, y, scores):
@@ -57,10 +124,11 @@ def _conic_loss(problem, costs, y, scores):
     return costs @ (slack if _exponent(problem) == 1 else cp.power(slack, _exponent(problem)))
 
 
-def _conic_point(problem, X, y, costs, l1, l2, scale):
+def _conic_point(problem, X, y, l1, l2, costs, scale):
     """Weights and an intercept from Clarabel, for an objective of about ``scale``."""
     has_intercept = problem.params.get("fit_intercept", True)
     centre = X.mean(axis=0) * has_intercept
+    origin = np.median(y) if has_intercept and not problem.is_classifier else 0
     units = np.maximum(
         np.sqrt(((X - centre) ** 2).mean(axis=0)), 1e-3 * np.sqrt(l2.T / scale).T.max(initial=0)
     )
@@ -74,16 +142,16 @@ def _conic_point(problem, X, y, costs, l1, l2, scale):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            goal = cp.Minimize(_conic_loss(problem, costs / scale, y, scores) + penalty)
+            goal = cp.Minimize(_conic_loss(problem, costs / scale, y - origin, scores) + penalty)
             cp.Problem(goal).solve(
                 cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, accept_unknown=True
             )
     except (cp.SolverError, ValueError):
         return None
-    if v.value is None:
+    if v.value is None or not np.isfinite(v.value).all():
         return None
     w = (np.maximum(v.value, 0) if v.is_nonneg() else v.value) / per_weight
-    return w, (b.value[0] - centre.astype(LONG) @ w) * has_intercept
+    return w, (b.value[0] - extended(centre) @ w + origin) * has_intercept
 
 
 def _linear_parts(problem, model):
@@ -100,28 +168,31 @@ def _linear_parts(problem, model):
         fits = [(y, coef[0], intercept[0])]
     l1, l2 = params.get("l1_ratio", 0.0) * factor, (1 - params.get("l1_ratio", 0.0)) * factor
 
-    def value(target, w, b):
+    def penalty(w, _):
         if params.get("positive") and w.min() < 0:
             return np.inf
-        loss = _loss(problem, costs, target, X.astype(LONG) @ w + b)
-        return loss + (l1 * np.abs(w) + l2 * w**2 / 2).sum()
+        return (l1 * np.abs(w) + l2 * w**2 / 2).sum()
 
     for target, w, b in fits:
-        ours = value(target, w, b)
-        point = _conic_point(problem, X, target, costs, l1, l2, float(ours)) if ours > 0 else None
-        yield ours, value(target, *point) if point else np.inf
+        yield Part(
+            X, target, costs, w, b, penalty, partial(_conic_point, problem, X, target, l1, l2)
+        )
 
 
 def _gram(problem):
-    X, params = problem.X.astype(LONG), problem.params
+    params = problem.params
     if params["kernel"] == "precomputed":
-        return problem.stored().astype(LONG)
-    if params["kernel"] == "linear":
-        return X @ X.T
-    if params["kernel"] == "poly":
-        return (params["gamma"] * (X @ X.T) + params["coef0"]) ** params["degree"]
-    distances = np.abs(X[:, None] - X) ** (2 if params["kernel"] == "rbf" else 1)
-    return np.exp(-params["gamma"] * distances.sum(axis=2))
+        return problem.stored().astype(float)
+    X, power = (problem.X, np.exp) if problem.is_large_kernel else (extended(problem.X), exp)
+    K = np.empty((len(X), len(X)), X.dtype)
+    for i, row in enumerate(X):
+        if params["kernel"] == "poly":
+            K[i, i:] = (params["gamma"] * (X[i:] @ row) + params["coef0"]) ** params["degree"]
+        else:
+            apart = np.abs(X[i:] - row) if params["kernel"] == "laplacian" else (X[i:] - row) ** 2
+            K[i, i:] = power(-params["gamma"] * apart.sum(axis=1))
+        K[i:, i] = K[i, i:]
+    return K
 
 
 def _expansions(problem, model):
@@ -143,27 +214,24 @@ def _expansions(problem, model):
 
 
 def _kernel_parts(problem, model):
-    whole = _gram(problem)
+    whole = None if problem.params["kernel"] == "linear" else _gram(problem)
     for index, (rows, y, beta, b) in enumerate(_expansions(problem, model)):
-        K, costs = whole[np.ix_(rows, rows)], _costs(problem)[rows]
-        is_linear = problem.params["kernel"] == "linear"
-        if is_linear:
-            features, w = problem.X[rows], model.coef_[[index]]
+        costs = _costs(problem)[rows]
+        if whole is None:
+            X, w = problem.X[rows], model.coef_[[index]]
             w = np.ravel(w.toarray() if hasattr(w, "toarray") else w)
-            ours = w @ w / 2 + _loss(problem, costs, y, features.astype(LONG) @ w + b)
+            rival = partial(_conic_point, problem, X, y, np.zeros(len(w)), np.ones(len(w)))
+            yield Part(X, y, costs, w, b, lambda w, _: w @ w / 2, rival)
         else:
-            values, vectors = np.linalg.eigh(K.astype(float))
-            kept = values > 1e-13 * values.max(initial=1e-300)
-            features = vectors[:, kept] * np.sqrt(values[kept])
-            ours = beta @ K @ beta / 2 + _loss(problem, costs, y, K @ beta + b)
-        ones = np.ones(features.shape[1])
-        has_rival = ours > 0 and len(ones) > 0
-        point = has_rival and _conic_point(problem, features, y, costs, 0 * ones, ones, float(ours))
-        if not point:
-            yield ours, np.inf
-        elif is_linear:
-            w, b = point
-            yield ours, w @ w / 2 + _loss(problem, costs, y, features.astype(LONG) @ w + b)
-        else:
-            beta = (features / values[kept]).astype(LONG) @ point[0]
-            yield ours, beta @ K @ beta / 2 + _loss(problem, costs, y, K @ beta + point[1])
+            K = whole[np.ix_(rows, rows)]
+            rival = partial(_conic_expansion, problem, K, y)
+            yield Part(K, y, costs, beta, b, lambda beta, products: beta @ products / 2, rival)
+
+
+def _conic_expansion(problem, K, y, costs, scale):
+    """A rival along K's positive eigenvectors only: an indefinite K has no minimum over all."""
+    values, vectors = np.linalg.eigh(K.astype(float))
+    kept = values > 1e-13 * values.max(initial=1e-300)
+    features, ones = vectors[:, kept] * np.sqrt(values[kept]), np.ones(kept.sum())
+    point = kept.any() and _conic_point(problem, features, y, 0 * ones, ones, costs, scale)
+    return point and (extended(features / values[kept]) @ point[0], point[1])

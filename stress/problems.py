@@ -36,6 +36,7 @@ class Problem:
     weights: np.ndarray
     params: dict = field(default_factory=dict)
     traits: list = field(default_factory=list)
+    gram: np.ndarray | None = None
 
     @property
     def is_kernel(self):
@@ -45,8 +46,15 @@ class Problem:
     def is_classifier(self):
         return self.model in ("LinearSVC", "LogisticRegression", "SVC")
 
+    @property
+    def is_large_kernel(self):
+        """Whether the kernel has too many entries for the judge's extended arithmetic."""
+        return "large" in self.traits and self.params.get("kernel", "linear") != "linear"
+
     def stored(self):
         """X as the estimator is to receive it."""
+        if self.gram is not None:
+            return self.gram
         if self.params.get("kernel") == "precomputed":
             return rbf_kernel(self.X - self.X.mean(axis=0), gamma=self.params["gamma"])
         if self.storage in BLOCKS:
@@ -63,7 +71,7 @@ class Problem:
         return f"{self.model}({settings}) {self.storage} {self.X.shape} {' '.join(self.traits)}"
 
 
-def draw(seed):
+def draw(seed, may_be_large=True):
     rng, route = np.random.default_rng(seed), np.random.default_rng([seed, 1])
     traits = []
 
@@ -75,7 +83,7 @@ def draw(seed):
     n, d = int(rng.integers(6, 120)), int(rng.integers(1, 16))
     if has("wide", 0.15):
         n, d = int(rng.integers(6, 30)), int(rng.integers(100, 400))
-    if route.random() < 0.02:  # large enough for float32 kernel values, or for sampled rows
+    if route.random() < 0.02 * may_be_large:  # enough for float32 kernel values, or sampled rows
         traits.append("large")
         n, d = int(route.integers(520, 700) * (1 if model in ("SVC", "SVR") else 6)), d % 20 + 32
     X = _columns(rng, has, n, d)

@@ -8,10 +8,12 @@ from collections import Counter
 from unittest import mock
 
 import dask
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 import marginfit
-from stress.judge import objectives
+from stress.extremes import draw_extreme
+from stress.judge import judge
 from stress.problems import draw
 
 HANG_SECONDS = 120
@@ -22,10 +24,10 @@ def fit(problem):
     """The model fitted alone, or as the end of a path that comes from stronger penalties."""
     model = getattr(marginfit, problem.model)(**problem.params)
     X, y, weights = problem.stored(), problem.y, problem.weights
-    memory = 0 if problem.storage == "dask-reread" else 2**30
+    memory = 1 if problem.storage == "dask-reread" else 2**30
     with (
         dask.config.set(scheduler="synchronous"),
-        mock.patch("marginfit.estimators.dask_inputs.memory_for_blocks", return_value=memory),
+        mock.patch("distributed.system.MEMORY_LIMIT", memory),
     ):
         if "path" not in problem.traits:
             fitted = model.fit(X, y, sample_weight=weights)
@@ -34,6 +36,20 @@ def fit(problem):
         grid = [step * problem.params[name] for step in steps]
         path = marginfit.fit_path(model, X, y, grid=grid, sample_weight=weights)
     return path.estimator(-1), all(each.converged for each in path.certificates)
+
+
+def falsehood(certificate, finding, tol):
+    """Which claim of the certificate is untrue, if any."""
+    ours = finding.objective
+    if certificate.converged and certificate.dual == 0.0:
+        return None if finding.is_perfect else "the fit is not perfect"
+    if certificate.dual > max(finding.best_known * (1 + 1e-8), 0.0):
+        return "the dual value is above an objective"
+    if not certificate.primal >= ours * (1 - 0.1 * tol * np.sign(ours)):
+        return "the primal value is below the objective"
+    if certificate.converged and not ours - certificate.dual <= 1.1 * tol * ours:
+        return "the gap is above tol"
+    return None
 
 
 def verdict(problem):
@@ -45,12 +61,11 @@ def verdict(problem):
         except Exception as error:
             return "CRASH", repr(error)
     certificate, kinds = model.certificate_, {warning.category for warning in caught}
-    ours, best, rounding = objectives(problem, model)
-    evidence = f"{certificate}, recomputed {ours:.12g}, best known {best:.12g}"
-    is_perfect = ours <= rounding and certificate.dual == 0.0
-    is_within_tol = ours - certificate.dual <= 1.1 * model.tol * ours or is_perfect
-    if certificate.dual > best * (1 + 1e-8) or (certificate.converged and not is_within_tol):
-        return "FALSE CERTIFICATE", evidence
+    parts = certificate.parts or [certificate]
+    for part, finding in zip(parts, judge(problem, model), strict=True):
+        if fault := falsehood(part, finding, model.tol):
+            return "FALSE CERTIFICATE", f"{fault}: {part}, {finding}"
+    evidence = str(certificate)
     if kinds != (set() if converged else {ConvergenceWarning}):
         return "WRONG WARNINGS", f"{[str(warning.message) for warning in caught]} {evidence}"
     return "converged" if converged else "warned", evidence
@@ -60,10 +75,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("first", type=int, nargs="?", default=0)
     parser.add_argument("count", type=int, nargs="?", default=5000)
+    parser.add_argument("--extreme", action="store_true", help="at the limits of float64")
     arguments, tally = parser.parse_args(), Counter()
     for seed in range(arguments.first, arguments.first + arguments.count):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-        problem = draw(seed)
+        problem = (draw_extreme if arguments.extreme else draw)(seed)
         outcome, evidence = verdict(problem)
         tally[outcome] += 1
         if outcome != "converged":
@@ -71,7 +87,8 @@ def main():
     faulthandler.cancel_dump_traceback_later()
     print(", ".join(f"{count} {outcome}" for outcome, count in tally.most_common()))
     has_faults = bool(set(tally) - {"converged", "warned"})
-    return int(has_faults or tally["converged"] < LEAST_CONVERGED * arguments.count)
+    least = 0 if arguments.extreme else LEAST_CONVERGED * arguments.count
+    return int(has_faults or tally["converged"] < least)
 
 
 if __name__ == "__main__":
