@@ -9,6 +9,7 @@ from sklearn.utils import assert_all_finite, check_array, check_consistent_lengt
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.matrix.base import Matrix
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.matrix import Sparse
@@ -35,6 +36,9 @@ def refuse_dask(name: str, X: Any, cure: str = _FIT_ON_BLOCKS) -> None:
 
 def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Any:
     """X as a float array or a CSR or CSC matrix, with its column names recorded or compared."""
+    check_sparse(X)
+    if sp.issparse(X) and hasattr(X, "indptr") and len(X.data) > X.indptr[-1]:
+        X = X.copy()  # which drops the unused end that SciPy allows
     if type(X) in _PLAIN and X.ndim == 2 and X.dtype in _FLOATS and min(X.shape) > 0:
         # The usual case needs none of the conversions, which take longer than a small fit.
         validate_data(estimator, X, reset=reset, skip_check_array=True)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
 
 
@@ -41,6 +42,7 @@ class Subject:
         class_names: Sequence[Any] | None,
     ) -> Subject:
         refuse_dask("explain", X, "What is said of the penalty holds only for all the rows.")
+        check_sparse(X)
         indexed = [each for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)]
         rows = indexed[0].index.to_flat_index() if indexed else pd.RangeIndex(len(y))
         names, search = _own_names(X), None

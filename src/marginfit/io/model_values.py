@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.io.model_types import NAMES, TYPES, check_sizes, internal_state, parameters_of
 from marginfit.runtime.arrays import Array
 
@@ -59,6 +60,7 @@ class Packer:
         return self._pack_sparse(value) if sp.issparse(value) else self._pack_object(value, where)
 
     def _pack_sparse(self, value: Any) -> Any:
+        check_sparse(value, "A value to save")
         rows = value.tocsr()
         parts = {name: self.pack(getattr(rows, name)) for name in ("data", "indices", "indptr")}
         kind = "csr_array" if isinstance(rows, sp.sparray) else "csr_matrix"
@@ -116,7 +118,7 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
         case kind if kind in _SPARSE:
             parts = part("data"), part("indices"), part("indptr")
             matrix = _SPARSE[kind](parts, shape=tuple(node["shape"]))
-            matrix.check_format(full_check=True)  # compiled loops trust the indices
+            check_sparse(matrix, "An array")
             return matrix
         case kind if kind not in TYPES:
             raise UnknownTypeError(kind)

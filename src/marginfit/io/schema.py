@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.io.messages import warn
 from marginfit.io.rows import Rows, rows_of_frame, rows_of_matrix
 from marginfit.io.spelling import Spelling
@@ -95,6 +96,7 @@ class LibsvmSchema:
         return ((),) * len(self.indices)
 
     def rows_of(self, data: Any) -> Rows:
+        check_sparse(data)
         X = sp.csr_matrix(data, dtype=np.float64)
         shape = (X.shape[0], X.shape[1] + self.first_index)
         return rows_of_matrix(

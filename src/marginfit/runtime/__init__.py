@@ -1,1 +1,1 @@
-"""What every layer runs on: compiled kernels, threads and array types."""
+"""What every layer runs on: compiled code, threads and array types."""

@@ -15,7 +15,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 def read_only(array: Array) -> Array:
-    """A view that no kernel can write to, so memory maps need no compilation of their own."""
+    """A view that nothing can write to, so memory maps need no compilation of their own."""
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view

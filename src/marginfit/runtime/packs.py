@@ -1,4 +1,4 @@
-"""Packs: 256 bytes of floats that a kernel handles as one value, in vector registers.
+"""Packs: 256 bytes of floats that compiled code handles as one value, in vector registers.
 
 Numba's vectoriser neither keeps a block of sums in registers nor finds an arg-max, and the
 kernel machines spend their time on both. A pack is an LLVM vector, which LLVM splits into the

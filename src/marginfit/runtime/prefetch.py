@@ -1,4 +1,4 @@
-"""A hint to the processor, for kernels that jump between rows in an order it cannot guess."""
+"""A hint to the processor, for loops that jump between rows in an order it cannot guess."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from marginfit.runtime.arrays import Array
 
 
 def prefetch(array: Array, index: Any) -> None:
-    """Start loading ``array[index]`` into the cache. Outside a kernel it does nothing."""
+    """Start loading ``array[index]`` into the cache. Outside compiled code it does nothing."""
 
 
 @intrinsic  # type: ignore[untyped-decorator]

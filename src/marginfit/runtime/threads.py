@@ -114,19 +114,19 @@ def cores() -> int:
 
 
 def checkpoint() -> None:
-    """Stop a worker whose caller has been interrupted. Long loops call this between kernels."""
+    """Stop a worker whose caller has been interrupted. Long loops call this between steps."""
     if _this_thread.cancelled is not None and _this_thread.cancelled.is_set():
         raise CancelledError
 
 
 def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """``[task(item) for item in items]``, with the caller's cores shared out among the tasks."""
-    lanes = min(cores(), len(items))
-    if lanes <= 1:
+    threads = min(cores(), len(items))
+    if threads <= 1:
         return [task(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
-    share, cancelled = cores() // lanes, _this_thread.cancelled or threading.Event()
+    share, cancelled = cores() // threads, _this_thread.cancelled or threading.Event()
 
     def work() -> None:
         before = _this_thread.cores, _this_thread.cancelled
@@ -143,10 +143,10 @@ def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
 
     others = []
     with suppress(RuntimeError):  # no thread can start once the main one has ended
-        for _ in range(lanes - 1):
+        for _ in range(threads - 1):
             others.append(_pool().submit(work))
     try:
-        with suppress(CancelledError):  # another lane has failed, and its error is the one to show
+        with suppress(CancelledError):  # another thread has failed, and its error is shown
             work()
         for other in others:
             with suppress(CancelledError):

@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators.parameters import check_choice, check_flag
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
 from marginfit.selection.curve import RULES
 from marginfit.selection.grid import Grid, check_grid
@@ -127,25 +128,30 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         """The predictions of ``best_estimator_``."""
+        check_sparse(X)
         return self._best().predict(X)
 
     @available_if(_best_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
         """The decision values of ``best_estimator_``."""
+        check_sparse(X)
         return self._best().decision_function(X)
 
     @available_if(_best_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         """The probabilities of ``best_estimator_``."""
+        check_sparse(X)
         return self._best().predict_proba(X)
 
     @available_if(_best_has("predict_log_proba"))  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Any:
         """The log-probabilities of ``best_estimator_``."""
+        check_sparse(X)
         return self._best().predict_log_proba(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The score of ``best_estimator_``, by ``scoring``."""
+        check_sparse(X)
         best = self._best()
         return call_scorer(check_scoring(best, self.scoring), best, Rows(X, y, sample_weight))
 

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.sparse_inputs import check_sparse
 
 _SMALL_COPY = 2**23  # entries
 
@@ -48,6 +49,7 @@ def _fit_preprocessing(estimator: Any, X: Any, y: Any) -> Any:
     if not isinstance(estimator, Pipeline):
         return X
     if len(estimator) > 1:
+        check_sparse(X)
         head = estimator[:-1]
         X = head.fit_transform(X, y)
         estimator.steps[:-1] = head.steps  # a pipeline with a cache fits clones

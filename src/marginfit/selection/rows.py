@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing, indexable
 
 from marginfit.estimators.inputs import check_sample_weight, refuse_dask
 from marginfit.estimators.kernel.inputs import count_rows
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array, Floats
 
 Split = tuple[Array, Array]
@@ -33,6 +34,8 @@ class Rows:
                 "Call fit(X, y)."
             )
         refuse_dask(type(estimator).__name__, X)
+        check_sparse(X)
+        check_sparse(y, "y")
         X, y = indexable(X, y)
         if sample_weight is None:
             return cls(X, y, None)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.progress import progress
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.state import all_or_nothing
 from marginfit.runtime.arrays import Array, Indices, Mask
 from marginfit.runtime.threads import using_cores
@@ -126,6 +127,16 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         tags.input_tags.sparse, tags.target_tags.required = True, True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns of X."""
+        check_sparse(X)
+        return super().transform(X)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """X with columns of zeros in place of those that were not selected."""
+        check_sparse(X)
+        return super().inverse_transform(X)
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self, "frequencies_")

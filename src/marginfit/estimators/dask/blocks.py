@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from marginfit.estimators.inputs import is_dask
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.matrix.dask.cluster import active_client, hold_delayed
 from marginfit.matrix.dask.row_array import RowArray, apply
 from marginfit.runtime.arrays import Indices
@@ -95,6 +96,7 @@ def blocks_of(X: Any, lengths: tuple[int, ...], used: Indices) -> RowArray:
 
 
 def as_floats(block: Any) -> Any:
+    check_sparse(block, "A block of X")
     block = sp.csr_array(block.tocsr()) if hasattr(block, "tocsr") else block
     return check_array(
         block, "csr", dtype=(np.float64, np.float32), ensure_all_finite=False, ensure_min_samples=0

@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from marginfit.estimators import inputs, parameters
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.matrix.sparse.matrix import canonical_copy
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.arrays import Array, Floats, to_dense
@@ -35,6 +36,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X as a dense array or a tidy CSR matrix. A callable kernel gets whatever the user gave."""
     inputs.refuse_dask(type(estimator).__name__, X, _KERNELS_ON_DASK)
     if callable(estimator.kernel):
+        check_sparse(X)
         return validate_data(estimator, X, reset=reset, skip_check_array=True)
     X = inputs.check_features(estimator, X, reset=reset)
     if estimator.kernel == "precomputed":
@@ -56,6 +58,7 @@ def count_rows(X: Any) -> int:
 
 def call_kernel(kernel: Any, X: Any, Z: Any) -> Array:
     values = kernel(X, Z)
+    check_sparse(values, "kernel(X, Z)")
     matrix: Array = check_array(
         to_dense(values),
         dtype=(np.float64, np.float32),

@@ -1,0 +1,103 @@
+"""Compiled code on disk. Whatever is stale, damaged or cannot be written is compiled again."""
+
+import hashlib
+import pickle
+import re
+import sys
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+_PACKAGE = Path(__file__).parent.parent
+_IMPORT = re.compile(r"^ *(?:from|import) (marginfit[\w.]*)(?: import (\([^)]*\)|.*))?", re.M)
+_DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+class DiskCache(FunctionCache):  # type: ignore[misc]
+    """Numba chooses the folder and serialises the code.
+
+    Its own files will not do: they follow edits to the function's own module only, and they
+    carry no checksum, so that damaged machine code would be run.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        source = Path(function.__code__.co_filename)
+        stem = f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
+        self._cache_file = _Files(Path(self.cache_path, stem), _fingerprint(source))
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # the disk is full, or the folder is no longer writable
+            super().save_overload(sig, data)
+
+
+class _Files:
+    """One file for each signature, headed by a digest of its contents and of their sources."""
+
+    def __init__(self, stem: Path, fingerprint: bytes) -> None:
+        self._stem, self._fingerprint = stem, fingerprint
+
+    def load(self, key: Any) -> Any:
+        try:
+            stored = self._path(key).read_bytes()
+        except OSError:
+            return None
+        if stored[:_DIGEST_SIZE] != self._digest(contents := stored[_DIGEST_SIZE:]):
+            return None
+        stored_key, code = pickle.loads(contents)
+        return code if stored_key == key else None
+
+    def save(self, key: Any, code: Any) -> None:
+        contents, path = dumps((key, code)), self._path(key)
+        scratch = path.with_name(uuid.uuid4().hex)
+        try:
+            scratch.write_bytes(self._digest(contents) + contents)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+    def _path(self, key: Any) -> Path:
+        return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}.nbc")
+
+    def _digest(self, contents: bytes) -> bytes:
+        return hashlib.sha256(self._fingerprint + contents).digest()
+
+
+@cache
+def _fingerprint(source: Path) -> bytes:
+    """Of Numba's version, a module, and all of marginfit that it imports, directly or not.
+
+    Compiled code holds copies of the helpers, constants and tuple layouts that it uses.
+    """
+    sources, digest = [source], hashlib.sha256(numba.__version__.encode())
+    for each in sources:
+        checksum, imported = _read(each)
+        digest.update(checksum)
+        sources += [path for path in imported if path not in sources]
+    return digest.digest()
+
+
+@cache
+def _read(source: Path) -> tuple[bytes, list[Path]]:
+    """A file's checksum, and the files that it imports."""
+    contents, names = source.read_bytes(), []
+    for module, members in _IMPORT.findall(contents.decode()):
+        names += [module, *(f"{module}.{member}" for member in re.findall(r"\w+", members))]
+    imported = filter(None, map(_modules().get, dict.fromkeys(names)))
+    return hashlib.sha256(contents).digest(), list(imported)
+
+
+@cache
+def _modules() -> dict[str, Path]:
+    def name(path: Path) -> str:
+        parts = path.parts[len(_PACKAGE.parts) - 1 :]
+        return ".".join(parts).removesuffix(".py").removesuffix(".__init__")
+
+    return {name(path): path for path in _PACKAGE.rglob("*.py")}
