@@ -84,6 +84,35 @@ def test_twins_that_split_their_votes_are_kept_together(storage):
     assert_array_equal(selector.get_support(indices=True), [0, 1, 7])
 
 
+def test_the_bound_on_false_picks_holds_on_noise():
+    rng, model = np.random.default_rng(0), Lasso(penalty_factor=np.arange(41) > 0)
+    selector, false = StabilitySelection(model, n_picks=4, n_subsamples=10, grid=8), []
+    for _ in range(5):
+        selector.fit(rng.normal(size=(60, 41)), rng.normal(size=60))
+        assert selector.false_picks_bound_ == pytest.approx(4**2 / (0.2 * 40))
+        false.append(selector.get_support()[1:].sum())
+    assert np.mean(false) <= selector.false_picks_bound_
+    assert selector.set_params(threshold=0.5).false_picks_bound_ == np.inf
+
+
+def test_a_row_of_no_weight_is_no_row(make_data):
+    X, y = make_data("classes")
+    selector = StabilitySelection(LogisticRegression(l1_ratio=1.0), n_subsamples=4, grid=5)
+    expected = selector.fit(X[10:], y[10:]).frequencies_
+    assert_array_equal(selector.fit(X, y, sample_weight=np.arange(60) >= 10).frequencies_, expected)
+
+
+def test_halves_keep_groups_whole_and_may_lack_a_weighted_class(make_data):
+    (X, y), groups = make_data("binary"), np.arange(60) // 6
+    y[[0, 1, 2, 7]] = ["odd", "few", "few", "odd"]
+    y[[12, 13]] = "odd"
+    model = LinearSVC(penalty="l1", class_weight={"few": 2.0, "odd": 3.0})
+    selector = StabilitySelection(model, n_subsamples=4, grid=5, n_picks=2)
+    assert selector.fit(X, y, groups=groups).frequencies_.sum() == 2.0
+    for half in selector._halves(Rows(X, y), groups):
+        assert sorted(np.bincount(groups[half], minlength=10)) == [0] * 5 + [6] * 5
+
+
 def test_a_chain_of_neighbours_is_not_one_group():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=(500, 40)).cumsum(axis=1), np.ones(500)])

@@ -7,7 +7,10 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from marginfit import (
     SVC,
@@ -40,6 +43,26 @@ def test_each_weight_is_a_line_under_its_own_name(ax, make_data):
     for column, name in enumerate(names):
         assert_array_equal(lines[name].get_xdata(), [0.001, 0.1, 1.0])
         assert_array_equal(lines[name].get_ydata(), path.coef[[3, 0, 2], column])
+
+
+def test_the_named_columns_enter_first_or_are_those_of_the_chosen_model(ax, make_data):
+    X, y = make_data("number", 40, 30)
+    X[:, 10:] *= 0.02  # noise that enters last, with the largest weights
+    search = LassoCV(alphas=np.geomspace(2.0, 1e-5, 30)).fit(X, y)
+    largest = np.argsort(-np.abs(search.coef_))[:3]
+    assert list(lines_by_label(plot_path(search, ax)))[:3] == [f"x{k}" for k in largest]
+    ax.clear()
+    assert {"x0", "x1", "x2"} < set(lines_by_label(plot_path(search.path_, ax)))
+
+
+def test_names_follow_the_columns_through_nested_pipelines(ax, make_data):
+    X, y = make_data("number")
+    turn = ColumnTransformer([("t", "passthrough", [5, 4, 3, 2, 1, 0])])
+    path = fit_path(make_pipeline(StandardScaler(), make_pipeline(turn, Lasso())), X, y, grid=[0.1])
+    assert lines_by_label(plot_path(path, ax))["t__x0"].get_ydata() == path.coef[0, 5]
+    ax.clear()
+    path = fit_path(make_pipeline(FunctionTransformer(np.fliplr), Lasso()), X, y, grid=[0.1])
+    assert "transformed 5" in lines_by_label(plot_path(path, ax))
 
 
 def test_a_kernel_path_shows_its_support_vectors(ax, make_data):

@@ -1,5 +1,7 @@
 """Leave-one-out against brute force, and RidgeCV against scikit-learn's."""
 
+from decimal import Decimal, localcontext
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -59,6 +61,38 @@ def test_raw_units_and_many_blocks_of_rows_cost_no_digits(make_data, monkeypatch
     model = RidgeCV(ALPHAS, scoring="r2", store_cv_results=True).fit(X, y)
     expected = left_out_predictions(X, y, np.ones(150), np.ones(6), True)
     assert_allclose(model.cv_results_, expected, atol=1e-7)
+
+
+def residuals_in_150_digits(X, y, weights, intercept, alpha):
+    """Gᵢ·y / Gᵢᵢ, with G the inverse covariance of y. A huge variance stands for a flat prior."""
+    with localcontext(prec=150):
+        X, y, weights, unit = map(np.vectorize(Decimal), (X, y, weights, np.eye(len(y))))
+        table = np.hstack([X @ X.T + intercept * 10**70 + np.diag(Decimal(alpha) / weights), unit])
+        for k in range(len(y)):
+            row = table[k] / table[k, k]
+            table -= np.outer(table[:, k], row)
+            table[k] = row
+        inverse = table[:, len(y) :]
+        return (inverse @ y / inverse.diagonal()[:, None]).astype(float)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("shape", [(28, 40), (40, 28)])
+@pytest.mark.parametrize("trouble", ["one column", "all columns", "lone entry", "gaps"])
+def test_raw_units_agree_with_exact_arithmetic(trouble, shape, intercept, make_data):
+    (X, y), rng = make_data("numbers", *shape), np.random.default_rng(0)
+    if trouble == "one column":
+        X[:, 5] *= 1e15
+    elif trouble == "lone entry":
+        X[:, 5] = 1e9 * (np.arange(len(y)) == 4)
+    else:
+        X *= 10.0 ** rng.uniform(-3, 9, shape[1]) * (rng.random(shape) < 0.15 + (trouble != "gaps"))
+    weights = rng.uniform(0.1, 10.0, len(y))
+    expected = np.dstack([residuals_in_150_digits(X, y, weights, intercept, a) for a in ALPHAS])
+    model = RidgeCV(ALPHAS, fit_intercept=intercept, store_cv_results=True)
+    for storage in (np.asarray, sp.csr_array):
+        errors = model.fit(storage(X), y, weights).cv_results_ / weights[:, None, None]
+        assert_allclose(np.sqrt(errors), np.abs(expected), rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize(

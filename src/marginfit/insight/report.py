@@ -33,9 +33,9 @@ class Report(Findings):
     degrees_of_freedom : float
         The sum of all shares.
     thresholds : DataFrame
-        By column: ``weight``; ``freed``, its value if it alone had no penalty; ``threshold``,
-        λ/Hⱼⱼ; the ``share`` that an L2 part then keeps; whether it was ``dropped``, and if so its
-        ``nearness`` to entering, from 0 to 1.
+        By column: ``weight``; ``freed``, its best value with no penalty while the other weights
+        keep their fitted values; ``threshold``, λ/Hⱼⱼ; the ``share`` that an L2 part then keeps;
+        whether it was ``dropped``, and if so its ``nearness`` to entering, from 0 to 1.
     margins : DataFrame
         By row of an SVM: ``label`` and ``margin``, or ``target`` and ``residual``; ``slack``;
         ``alpha``; and ``cost``, which is C times the row's weight. With several classes, these

@@ -8,20 +8,23 @@ from scipy.spatial.distance import squareform
 
 from marginfit.estimators.inputs import store
 from marginfit.matrix.design import Design
-from marginfit.runtime.arrays import EPSILON, Indices
+from marginfit.runtime.arrays import EPSILON, Floats, Indices
 
 _ROUNDING = 1024.0 * EPSILON
 
 
-def correlated_groups(X: Any, columns: Indices, least: float) -> list[Indices]:
+def correlated_groups(
+    X: Any, columns: Indices, least: float, weights: Floats | None = None
+) -> list[Indices]:
     """Sets of two or more of these columns, in which every pair has |correlation| ≥ ``least``.
 
     Every pair, since a chain of neighbours could join columns that have nothing in common.
     """
     if len(columns) < 2:
         return []
-    gram = Design(store(X[:, columns], centre=True), intercept=True).gram(np.ones(X.shape[0]))
-    covariance = gram[:-1, :-1] - np.outer(gram[-1, :-1], gram[-1, :-1] / X.shape[0])
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    gram = Design(store(X[:, columns], centre=True), intercept=True).gram(weights)
+    covariance = gram[:-1, :-1] - np.outer(gram[-1, :-1], gram[-1, :-1] / weights.sum())
     varies = covariance.diagonal() > _ROUNDING * gram.diagonal()[:-1]
     spread = np.sqrt(np.where(varies, covariance.diagonal(), np.inf))
     distance = np.maximum(1.0 - np.abs(covariance / spread / spread[:, None]), 0.0)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from marginfit.estimators import inputs, parameters
+from marginfit.estimators import parameters
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.selection.grid import check_grid, check_l1_ratios
+from marginfit.selection.routing import Params
 from marginfit.selection.rows import Rows
 from marginfit.selection.search import Candidate, Search
 from marginfit.selection.tuned import TunedLinearModel
@@ -16,16 +17,14 @@ _EPS_CURE = "It is the ratio of the last alpha to the first, such as 1e-3."
 
 
 class _SquaredErrorCV(RegressorMixin, TunedLinearModel):
-    def _tune(self, models: list[Any], X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    def _tune(self, models: list[Any], rows: Rows, split_params: Params) -> None:
         grid = check_grid(self.alphas, "alphas")
         grid = np.sort(grid)[::-1].copy() if isinstance(grid, np.ndarray) else grid
         depth = parameters.check_positive("eps", self.eps, _EPS_CURE)
-        rows = self._rows(X, y, sample_weight)
-        rows = Rows(rows.X, inputs.check_targets(self, rows.X, rows.y), rows.weights)
         candidates = [Candidate.of(model, grid, rows, self.n_jobs, depth) for model in models]
         name, scoring = type(self).__name__, "neg_mean_squared_error"
         search = Search(name, scoring, self.n_jobs, self.verbose)
-        outcome = search.run(candidates, rows, rows.splits(self.cv, self, groups))
+        outcome = search.run(candidates, rows, rows.splits(self.cv, self, split_params))
         best = outcome.winner
         self._adopt(best, outcome.path, outcome.curve)
         self.alpha_, self.dual_gap_, self.n_iter_ = best.alpha, best.dual_gap_, best.n_iter_
@@ -98,10 +97,10 @@ class ElasticNetCV(_SquaredErrorCV):
         self.selection = selection
         self.random_state = random_state
 
-    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    def _choose(self, rows: Rows, split_params: Params) -> None:
         ratios = check_l1_ratios(self.l1_ratio, "l1_ratio")
         models = [ElasticNet(l1_ratio=ratio, **self._shared_settings()) for ratio in ratios]
-        self._tune(models, X, y, sample_weight, groups)
+        self._tune(models, rows, split_params)
         self.l1_ratio_ = self.best_estimator_.l1_ratio
 
 
@@ -144,5 +143,5 @@ class LassoCV(_SquaredErrorCV):
         self.selection = selection
         self.random_state = random_state
 
-    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        self._tune([Lasso(**self._shared_settings())], X, y, sample_weight, groups)
+    def _choose(self, rows: Rows, split_params: Params) -> None:
+        self._tune([Lasso(**self._shared_settings())], rows, split_params)

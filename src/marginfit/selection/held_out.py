@@ -21,6 +21,9 @@ from marginfit.matrix.gram.cache import READING_WORK, Stored
 from marginfit.matrix.gram.tiles import Gram, Tiles, padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices
 
+# What each method gives a class that the model never saw. Scorers refuse an infinite score.
+_UNSEEN = {"predict_proba": 0.0, "predict_log_proba": -np.inf, "decision_function": -1e150}
+
 
 def stand_ins(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
     """A function from each model that is fitted on the task to its stand-in for the rows X."""
@@ -37,6 +40,26 @@ def stand_ins(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
     return lambda fit: copy_with(
         fit, _scores=lambda _: fit._scores_from(each.of(places[fit.support_]) for each in batches)
     )
+
+
+def with_classes(fit: Any, classes: Array) -> Any:
+    """A copy of a classifier that also has a column for each class that it never saw."""
+    if len(fit.classes_) == len(classes):
+        return fit
+    seen = np.searchsorted(classes, fit.classes_)
+
+    def widen(method: str, unseen: float) -> Callable[[Any], Floats]:
+        def widened(X: Any) -> Floats:
+            values = getattr(fit, method)(X)
+            table = np.full((len(values), len(classes)), unseen)
+            table[:, seen] = values[:, None] * [-0.5, 0.5] if values.ndim == 1 else values
+            return table
+
+        widened.__name__ = method  # scorers look at it
+        return widened
+
+    methods = {name: widen(name, unseen) for name, unseen in _UNSEEN.items() if hasattr(fit, name)}
+    return copy_with(fit, classes_=classes, predict=fit.predict, **methods)
 
 
 class _KnownValues:

@@ -8,22 +8,28 @@ their factors, and the unpenalised columns are projected out. What is left is a 
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import eigh, null_space, svd
+from scipy.linalg import eigh, null_space, qr, svd
+from scipy.linalg.lapack import dgejsv
 
 from marginfit.estimators.linear.task import LinearTask
-from marginfit.runtime.arrays import EPSILON, Floats
+from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.threads import checkpoint
 
-_BLOCK_ENTRIES = 2**18
-# A row whose leverage under the unpenalised columns is this near to 1 is fitted by them alone.
-_FULL_LEVERAGE = 1e-10
+_BLOCK_ENTRIES, _TINY = 2**18, 1e-300
+# Where 1 − Hᵢᵢ is under this share of its largest possible value, it is mostly rounding error.
+_FULL_LEVERAGE = 1e-9
+# An ordinary eigendecomposition or SVD keeps enough digits up to this condition number.
+_MOST_CONDITION = 1e7
 
 # Some rows, and their residuals in the shape (n_rows, n_targets, n_alphas).
 Block = tuple[slice, Floats]
 
 
 def left_out_residuals(task: LinearTask, alphas: Floats) -> Iterator[Block]:
-    """Each row's target, less its prediction by the model of all the other rows."""
+    """Each row's target, less its prediction by the model of all the other rows.
+
+    It is NaN where the row's leverage is so near to 1 that only a fit without it can tell.
+    """
     roots = np.sqrt(task.row_weights)
     targets = np.column_stack([column for column, _ in task.centred_targets]) * roots[:, None]
     method = _by_columns if task.design.n_columns < task.design.n_rows else _by_rows
@@ -50,39 +56,93 @@ def _by_columns(
     basis = np.eye(width)[:, free] @ _orthonormaliser(triangle[:, free])
     axes = np.eye(width)[:, ~free] / np.sqrt(task.factor[~free])
     axes -= basis @ ((triangle @ basis).T @ (triangle @ axes))
-    _, sizes, turn = svd(triangle @ axes, full_matrices=False)
-    axes = axes @ turn.T
-    inverse = 1.0 / (sizes[:, None] ** 2 + alphas)
+    values, vectors = _gram_spectrum(triangle @ axes, alphas.min())
+    axes = axes @ vectors
+    inverse = 1.0 / (values[:, None] + alphas)
     fixed_weights = (triangle @ basis).T @ projected
     shrunk_weights = _outer_rows((triangle @ axes).T @ projected, inverse)
 
     for rows in _blocks(design.n_rows, _BLOCK_ENTRIES // max(width, shrunk_weights.shape[1])):
         block = scaled(rows)
         fixed, components = block @ basis, block @ axes
-        room = _check_room(1.0 - (fixed**2).sum(axis=1))[:, None] - components**2 @ inverse
+        divisor = _check_leverage(1.0 - (fixed**2).sum(axis=1))[:, None] - components**2 @ inverse
+        divisor[divisor < _FULL_LEVERAGE] = np.nan
         fitted = (components @ shrunk_weights).reshape(len(block), -1, len(alphas))
-        yield rows, ((targets[rows] - fixed @ fixed_weights)[..., None] - fitted) / room[:, None]
+        residuals = (targets[rows] - fixed @ fixed_weights)[..., None] - fitted
+        yield rows, residuals / divisor[:, None]
 
 
 def _by_rows(task: LinearTask, roots: Floats, targets: Floats, alphas: Floats) -> Iterator[Block]:
     """I − H = alpha · U (Λ + alpha)⁻¹ Uᵀ, in which nothing cancels even if the fit is exact."""
-    design, free = task.design, task.factor == 0.0
-    scale = np.divide(1.0, task.factor, out=np.zeros(len(free)), where=~free)
-    gram = design.local.row_gram(scale[: design.n_features]) * roots * roots[:, None]
-    if free.any():
-        fixed = design.take_columns(np.flatnonzero(free)).dense_rows(0, design.n_rows)
-        fixed = fixed * roots[:, None]
-        rest = null_space((fixed @ _orthonormaliser(fixed)).T)
-        _check_room((rest**2).sum(axis=1))
-        values, vectors = eigh(rest.T @ gram @ rest)
-        vectors = rest @ vectors
-    else:
-        values, vectors = eigh(gram)
+    rows = _ProjectedRows(task, roots)
+    values, vectors = eigh(rows.gram(rows.scale))
+    if values[-1] > _MOST_CONDITION * (max(values[0], 0.0) + alphas.min()):
+        values, vectors = _gram_spectrum(rows.gram_root(alphas.min()), alphas.min())
+    vectors = vectors if rows.basis is None else rows.basis @ vectors
     inverse = 1.0 / (np.maximum(values, 0.0)[:, None] + alphas)
     weights = _outer_rows(vectors.T @ targets, inverse)
-    for rows in _blocks(design.n_rows, _BLOCK_ENTRIES // weights.shape[1]):
-        residuals = (vectors[rows] @ weights).reshape(-1, targets.shape[1], len(alphas))
-        yield rows, residuals / (vectors[rows] ** 2 @ inverse)[:, None]
+    # Each residual's rounding error is a share of the norm of them all.
+    norms = np.linalg.norm(weights, axis=0).reshape(-1, len(alphas))
+    largest = (norms / np.maximum(np.linalg.norm(targets, axis=0), _TINY)[:, None]).max(axis=0)
+    for block in _blocks(len(roots), _BLOCK_ENTRIES // weights.shape[1]):
+        residuals = (vectors[block] @ weights).reshape(-1, targets.shape[1], len(alphas))
+        divisor = vectors[block] ** 2 @ inverse
+        divisor[divisor < _FULL_LEVERAGE * largest] = np.nan
+        yield block, residuals / divisor[:, None]
+
+
+class _ProjectedRows:
+    """The scaled penalised columns A, in an orthonormal basis of what the others cannot fit."""
+
+    def __init__(self, task: LinearTask, roots: Floats) -> None:
+        self._design, self._roots, free = task.design, roots, task.factor == 0.0
+        self.scale = np.divide(1.0, task.factor, out=np.zeros(len(free)), where=~free)
+        self.basis: Floats | None = None
+        if free.any():
+            fixed = self._columns(np.flatnonzero(free))
+            self.basis = null_space((fixed @ _orthonormaliser(fixed)).T)
+            _check_leverage((self.basis**2).sum(axis=1))
+
+    def gram(self, scale: Floats) -> Floats:
+        """AAᵀ, if ``scale`` is the whole of ``self.scale``."""
+        gram = self._design.local.row_gram(scale[: self._design.n_features])
+        gram *= self._roots * self._roots[:, None]
+        return gram if self.basis is None else self.basis.T @ gram @ self.basis
+
+    def gram_root(self, least_alpha: float) -> Floats:
+        """R with RᵀR = AAᵀ, in which large columns of A have not swamped small ones.
+
+        Columns that are small beside alpha may share a Gram matrix. The others join by QR with
+        sorted rows and pivoted columns, which is stable row by row (Cox and Higham, 1998).
+        """
+        squares = self._design.gram_diagonal(self._roots**2) * self.scale
+        rising = np.argsort(squares)
+        large = np.sort(rising[squares[rising].cumsum() > _MOST_CONDITION * least_alpha])
+        small = self.scale.copy()
+        small[large] = 0.0
+        values, vectors = eigh(self.gram(small))
+        root: Floats = (vectors * np.sqrt(np.maximum(values, 0.0))).T
+        for block in _blocks(len(large), max(4 * len(root), _BLOCK_ENTRIES // len(root))):
+            new = (self._columns(large[block]) * np.sqrt(self.scale[large[block]])).T
+            stacked = np.vstack([root, new if self.basis is None else new @ self.basis])
+            falling = np.argsort(-np.abs(stacked).max(axis=1))
+            triangle, pivots = qr(stacked[falling], mode="r", pivoting=True)
+            root[:, pivots] = triangle[: len(root)]
+        return root
+
+    def _columns(self, columns: Indices) -> Floats:
+        design = self._design.take_columns(columns)
+        return design.dense_rows(0, design.n_rows) * self._roots[:, None]
+
+
+def _gram_spectrum(root: Floats, least_alpha: float) -> tuple[Floats, Floats]:
+    """The eigenvalues and eigenvectors of RᵀR, for an R that is at least as tall as wide."""
+    _, sizes, turn = svd(root, full_matrices=False)
+    if not sizes.size or sizes[0] <= _MOST_CONDITION * np.sqrt(sizes[-1] ** 2 + least_alpha):
+        return sizes**2, turn.T
+    # Jacobi's method is slower, but accurate however the rows and columns are scaled (joba=2).
+    sizes, _, vectors, scaling, _, _ = dgejsv(root, joba=2, jobp=0)
+    return (sizes * (scaling[0] / scaling[1])) ** 2, vectors
 
 
 def _blocks(n_rows: int, height: int) -> Iterator[slice]:
@@ -108,11 +168,12 @@ def _orthonormaliser(columns: Floats) -> Floats:
     return transform
 
 
-def _check_room(room: Floats) -> Floats:
-    if room.min() < _FULL_LEVERAGE:
+def _check_leverage(complement: Floats) -> Floats:
+    """``complement`` is 1 less each row's leverage under the unpenalised columns."""
+    if complement.min() < _FULL_LEVERAGE / 10.0:
         raise ValueError(
             "The intercept and the unpenalised columns fit some row exactly whatever its target, "
             "so the other rows cannot predict it. Use more than 1 sample, penalise rare columns, "
             "or give cv a number of folds."
         )
-    return room
+    return complement

@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import get_scorer
 
-from marginfit.estimators import inputs, parameters
+from marginfit.estimators import parameters
 from marginfit.estimators.linear.logistic import LogisticRegression
 from marginfit.estimators.parameters import check_flag
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.selection.curve import first_best
 from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.path import Path
+from marginfit.selection.routing import Params
 from marginfit.selection.rows import Rows
-from marginfit.selection.scoring import call_scorer
+from marginfit.selection.scoring import score_of
 from marginfit.selection.search import Candidate, Outcome, Search
 from marginfit.selection.tuned import TunedLinearModel
 
@@ -121,8 +121,8 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The chosen model's score, by ``scoring``."""
-        scorer = get_scorer(self._scoring() or "accuracy")
-        return call_scorer(scorer, self._best(), Rows(X, y, sample_weight))
+        given = {"sample_weight": sample_weight}
+        return score_of(self._best(), self._scoring(), X, y, given)
 
     def sparsify(self) -> Self:
         """Keep ``coef_`` as a sparse matrix, which saves memory when most weights are zero."""
@@ -134,18 +134,15 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self.coef_ = self._best().densify().coef_
         return self
 
-    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    def _choose(self, rows: Rows, split_params: Params) -> None:
         refit, ratios = parameters.check_flag("refit", self.refit), self._l1_ratios()
         grid = check_grid(self.Cs, "Cs")
         if not isinstance(grid, np.ndarray):
             grid = np.geomspace(_LEAST_C, _MOST_C, grid or 10)
-        rows = self._rows(X, y, sample_weight)
-        classes, codes = inputs.encode_labels(self, rows.X, rows.y)
-        rows = Rows(rows.X, classes[codes], rows.weights)
         candidates = [Candidate(self._model(ratio), grid) for ratio in ratios]
         name = type(self).__name__
         search = Search(name, self._scoring(), self.n_jobs, self.verbose, keep_paths=True)
-        outcome = search.run(candidates, rows, rows.splits(self.cv, self, groups))
+        outcome = search.run(candidates, rows, rows.splits(self.cv, self, split_params))
         best = outcome.winner
         self.classes_, self.Cs_, self.l1_ratios_ = best.classes_, grid, np.array(ratios)
         self._store_folds(outcome)

@@ -18,6 +18,7 @@ from marginfit.runtime.arrays import Floats, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.grid import check_grid, derive_grid, strongest_first
 from marginfit.selection.pipelines import final_model, prepare, with_model
+from marginfit.selection.routing import route
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +66,7 @@ class Path:
 
 
 def fit_path(
-    estimator: Any, X: Any, y: Any, *, grid: Any = None, sample_weight: Any = None
+    estimator: Any, X: Any, y: Any, *, grid: Any = None, sample_weight: Any = None, **params: Any
 ) -> Path:
     """Fit an estimator at many values of its C or alpha, each fit starting from the last.
 
@@ -80,15 +81,20 @@ def fit_path(
         The values, which are kept in the order given, or how many to derive from the data:
         by default 30, or 10 for a kernel model. A derived grid runs from the strongest penalty
         to the weakest, and under L1 starts where the first weight is about to enter.
+    **params
+        For the steps of a pipeline: ``step__name``, or what they request by metadata routing.
 
     Returns
     -------
     Path
     """
     grid, estimator = check_grid(grid), clone(estimator)
-    model = final_model(estimator)
+    model, given = final_model(estimator), {"sample_weight": sample_weight, **params}
+    routed = route("fit_path", estimator, given)
+    if routed.splitter.keys() - routed.preprocessing.keys():
+        raise TypeError("fit_path draws no folds, and no step takes groups. Leave them out.")
     with using_cores(check_n_jobs(model.n_jobs)):
-        task = prepare(estimator, X, y, sample_weight)
+        task = prepare(estimator, X, y, routed.weights, routed.preprocessing)
         values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
         with progress(type(model).__name__, len(values), "fit", shown=model.verbose) as advance:
             fits = {}

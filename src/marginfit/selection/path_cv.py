@@ -8,8 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.metrics import check_scoring
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
@@ -21,8 +20,9 @@ from marginfit.runtime.arrays import Array
 from marginfit.selection.curve import RULES
 from marginfit.selection.grid import Grid, check_grid
 from marginfit.selection.pipelines import final_model, path_parameter
+from marginfit.selection.routing import route, router
 from marginfit.selection.rows import Rows
-from marginfit.selection.scoring import call_scorer
+from marginfit.selection.scoring import score_of
 from marginfit.selection.search import Candidate, Run, Search
 
 
@@ -98,17 +98,26 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Run the search. Weights go to the model and the scorer, ``groups`` to the splitter."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
+    ) -> Self:
+        """Run the search. Weights go to the model and the scorer, ``groups`` to the splitter.
+
+        ``params`` are for the steps of a pipeline, as ``step__name``, or for whatever requests
+        them by metadata routing.
+        """
         check_choice("rule", self.rule, RULES)
         refit = check_flag("refit", self.refit)
         n_jobs = final_model(self.estimator).n_jobs if self.n_jobs is None else self.n_jobs
-        rows, settings, candidates = Rows.of(self, X, y, sample_weight), [], []
+        given = {"sample_weight": sample_weight, "groups": groups, **params}
+        routed = route(type(self).__name__, self.estimator, given, self.cv, self.scoring)
+        rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
+        settings, candidates = [], []
         for setting, grid in self._settings():
             estimator = clone(self.estimator).set_params(**clone(setting, safe=False))
             settings.append(setting)
             candidates.append(Candidate.of(estimator, grid, rows, n_jobs))
-        splits = rows.splits(self.cv, self.estimator, groups)
+        splits = rows.splits(self.cv, self.estimator, routed.splitter)
         search = Search(type(self).__name__, self.scoring, n_jobs, self.verbose, self.rule, refit)
         outcome = search.run(candidates, rows, splits)
 
@@ -149,11 +158,16 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
         check_sparse(X)
         return self._best().predict_log_proba(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """The score of ``best_estimator_``, by ``scoring``."""
         check_sparse(X)
-        best = self._best()
-        return call_scorer(check_scoring(best, self.scoring), best, Rows(X, y, sample_weight))
+        return score_of(
+            self._best(), self.scoring, X, y, {"sample_weight": sample_weight, **params}
+        )
+
+    def get_metadata_routing(self) -> Any:
+        """The requests of this search, and of its estimator, splitter and scorer."""
+        return router(self, super().get_metadata_routing(), self.estimator, self.scoring)
 
     @property
     def classes_(self) -> Any:

@@ -1,9 +1,12 @@
 """An estimator as a path sees it: preprocessing, if any, and then one of our models."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.sparse_inputs import check_sparse
@@ -31,38 +34,70 @@ def final_model(estimator: Any) -> Any:
 
 def path_parameter(estimator: Any) -> str:
     """The name under which ``set_params`` knows the path's parameter, such as "svc__C"."""
+    return model_prefix(estimator) + str(final_model(estimator)._path_parameter)
+
+
+def model_prefix(estimator: Any) -> str:
+    if not isinstance(estimator, Pipeline):
+        return ""
+    return f"{estimator.steps[-1][0]}__{model_prefix(estimator[-1])}"
+
+
+def is_routing() -> bool:
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def preprocessing_params(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Those that some step before the model takes."""
+    names: set[str] = set()
+    for prefix, head in _heads(estimator):
+        names |= _head_params(prefix, head[:-1], params).keys()
+    return {name: params[name] for name in names}
+
+
+def transformers(estimator: Any) -> list[Any]:
+    """The steps before the model, in their order."""
+    steps = [step for _, pipeline in _heads(estimator) for _, step in pipeline.steps[:-1]]
+    return [step for step in steps if step is not None and step != "passthrough"]
+
+
+def _heads(estimator: Any, prefix: str = "") -> Iterator[tuple[str, Pipeline]]:
+    """The pipeline and each one that ends it, if it has steps before its last, by its prefix."""
     if isinstance(estimator, Pipeline):
-        return f"{estimator.steps[-1][0]}__{path_parameter(estimator[-1])}"
-    return str(final_model(estimator)._path_parameter)
+        if len(estimator) > 1:
+            yield prefix, estimator
+        yield from _heads(estimator[-1], f"{prefix}{estimator.steps[-1][0]}__")
 
 
-def prepare(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+def _head_params(prefix: str, head: Pipeline, params: dict[str, Any]) -> dict[str, str]:
+    """The names that these steps take, each with the name that ``head`` knows it by."""
+    if params and is_routing():
+        taken = get_routing_for_object(head).consumes("fit_transform", params)
+        return {name: name for name in taken}
+    starts = tuple(f"{prefix}{name}__" for name, _ in head.steps)
+    return {name: name.removeprefix(prefix) for name in params if name.startswith(starts)}
+
+
+def prepare(estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> Any:
     """Fit the preprocessing, in place, and return the model's task."""
-    model, X = final_model(estimator), _fit_preprocessing(estimator, X, y)
+    model = final_model(estimator)
+    for prefix, pipeline in _heads(estimator):
+        check_sparse(X)
+        head = pipeline[:-1]
+        own = {inner: params[name] for name, inner in _head_params(prefix, head, params).items()}
+        X = head.fit_transform(X, y, **own)
+        pipeline.steps[:-1] = head.steps  # a pipeline with a cache fits clones
     is_wide = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] > X.shape[0]
     if is_wide and X.size <= _SMALL_COPY and isinstance(model, LinearModel):
         X = np.asfortranarray(X)  # a path reads a few columns many times
     return model._prepare(X, y, sample_weight)
 
 
-def _fit_preprocessing(estimator: Any, X: Any, y: Any) -> Any:
-    if not isinstance(estimator, Pipeline):
-        return X
-    if len(estimator) > 1:
-        check_sparse(X)
-        head = estimator[:-1]
-        X = head.fit_transform(X, y)
-        estimator.steps[:-1] = head.steps  # a pipeline with a cache fits clones
-    return _fit_preprocessing(estimator[-1], X, y)
-
-
 def preprocess(estimator: Any, X: Any) -> Any:
     """New rows as the model sees them."""
-    if not isinstance(estimator, Pipeline):
-        return X
-    for _, step in estimator.steps[:-1]:
-        X = X if step is None or step == "passthrough" else step.transform(X)
-    return preprocess(estimator[-1], X)
+    for step in transformers(estimator):
+        X = step.transform(X)
+    return X
 
 
 def with_model(estimator: Any, model: Any) -> Any:

@@ -7,12 +7,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import make_pipeline
 
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.selection.curve import ValidationCurve
+from marginfit.selection.grid import strongest_first
 from marginfit.selection.path import Path
-from marginfit.selection.pipelines import final_model
+from marginfit.selection.pipelines import final_model, transformers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,8 +27,9 @@ def plot_path(
 ) -> Axes:
     """Draw each weight against C or alpha; for a kernel model, the number of support vectors.
 
-    The columns whose weights are largest on average are named. With several classes or targets,
-    a column's line is the norm of its weights. A cross marks any fit that did not converge.
+    Eight columns are named: for a search the largest of the chosen model, and otherwise the first
+    to enter. With several classes or targets, a column's line is the norm of its weights. A cross
+    marks any fit that did not converge.
 
     Parameters
     ----------
@@ -46,7 +48,7 @@ def plot_path(
     path = _found(path, Path, "path_", "the result of fit_path, or a search that was refitted")
     ax, shown = _log_axes(ax, path.parameter, path.grid)
     if hasattr(final_model(path.estimator(0)), "coef_"):
-        _draw_weights(ax, path, shown, feature_names)
+        _draw_weights(ax, path, shown, feature_names, None if curve is None else curve.chosen)
     else:
         counts = [len(final_model(path.estimator(index)).support_) for index in shown]
         ax.plot(path.grid[shown], counts, marker="o", markersize=3)
@@ -109,18 +111,20 @@ def _log_axes(ax: Axes | None, parameter: str, grid: Floats) -> tuple[Axes, Indi
     return ax, order[(grid[order] > 0.0) & (grid[order] < np.inf)]
 
 
-def _draw_weights(ax: Axes, path: Path, shown: Indices, names: Sequence[str] | None) -> None:
+def _draw_weights(
+    ax: Axes, path: Path, shown: Indices, names: Sequence[str] | None, chosen: int | None
+) -> None:
     coef = path.coef
     coef = coef.reshape(len(path), -1, coef.shape[-1])
-    weights = coef[shown, 0] if coef.shape[1] == 1 else np.linalg.norm(coef, axis=1)[shown]
+    sizes = np.linalg.norm(coef, axis=1)
+    weights = coef[shown, 0] if coef.shape[1] == 1 else sizes[shown]
     labels = _column_names(path.estimator(0), weights.shape[1]) if names is None else list(names)
     if len(labels) != weights.shape[1]:
         raise ValueError(
             f"feature_names has {len(labels)} names, but the model has {weights.shape[1]} columns. "
             "Give one name per column."
         )
-    sizes = np.abs(weights).sum(axis=0)
-    ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    ranked = _ranked(path, sizes, shown, chosen)
     named, others = ranked[:_NAMED_COLUMNS], ranked[_NAMED_COLUMNS:]
     for column in named:
         label = str(labels[column])
@@ -136,15 +140,30 @@ def _draw_weights(ax: Axes, path: Path, shown: Indices, names: Sequence[str] | N
     ax.set_ylabel("weight" if coef.shape[1] == 1 else "norm of the column's weights")
 
 
+def _ranked(path: Path, sizes: Floats, shown: Indices, chosen: int | None) -> Indices:
+    """The columns that are ever drawn away from zero, from the most worth naming.
+
+    Size alone would favour noise, whose weights are largest where the penalty is too weak.
+    """
+    drawn = sizes[shown[strongest_first(path.parameter, path.grid[shown])]]
+    totals = drawn.sum(axis=1, keepdims=True)
+    shares = (drawn / np.where(totals > 0.0, totals, 1.0)).sum(axis=0)
+    entries = (drawn.cumsum(axis=0) == 0.0).sum(axis=0)
+    order = np.lexsort([-shares, entries, *([] if chosen is None else [-sizes[chosen]])])
+    ranked: Indices = order[shares[order] > 0.0]
+    return ranked
+
+
 def _column_names(estimator: Any, width: int) -> list[str]:
     model = final_model(estimator)
     if hasattr(model, "feature_names_in_"):
         return list(model.feature_names_in_)
-    if isinstance(estimator, Pipeline) and len(estimator) > 1:
-        with suppress(AttributeError):  # some step does not name its output
-            if len(names := estimator[:-1].get_feature_names_out()) == width:
-                return list(names)
-    return [f"x{column}" for column in range(width)]
+    if not (steps := transformers(estimator)):
+        return [f"x{column}" for column in range(width)]
+    with suppress(AttributeError):  # some step does not name its output
+        if len(names := make_pipeline(*steps).get_feature_names_out()) == width:
+            return list(names)
+    return [f"transformed {column}" for column in range(width)]  # x3 would be a column of X
 
 
 def _mark_choice(ax: Axes, curve: ValidationCurve) -> None:

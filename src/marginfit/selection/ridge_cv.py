@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,21 @@ from sklearn.metrics import get_scorer
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.linear.least_squares import Ridge
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.state import copy_with
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.curve import ValidationCurve, best_position, warn_at_edge
 from marginfit.selection.grid import Grid, check_grid, derive_grid
-from marginfit.selection.leave_one_out import left_out_residuals
+from marginfit.selection.leave_one_out import Block, left_out_residuals
 from marginfit.selection.path import as_path, walk
+from marginfit.selection.routing import Params
 from marginfit.selection.rows import Rows
 from marginfit.selection.scoring import call_scorer, name_scoring
 from marginfit.selection.search import Candidate, Search
 from marginfit.selection.tuned import TunedLinearModel
+
+# Predictions have about half the digits of the gap.
+_REFIT_TOL = 1e-12
 
 
 class _Echo(RegressorMixin, BaseEstimator):
@@ -93,11 +99,10 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         self.verbose = verbose
         self.gcv_mode = gcv_mode
 
-    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    def _choose(self, rows: Rows, split_params: Params) -> None:
         grid = None if self.alphas is None else check_grid(np.ravel(self.alphas), "alphas")
-        self._check_options(grid, groups)
-        rows, model = self._rows(X, y, sample_weight), Ridge(**self._shared_settings())
-        rows = Rows(rows.X, inputs.check_targets(self, rows.X, rows.y, several=True), rows.weights)
+        self._check_options(grid, split_params.get("groups"))
+        model = Ridge(**self._shared_settings())
         self.__dict__.pop("cv_results_", None)
         if self.cv is None:
             with using_cores(parameters.check_n_jobs(self.n_jobs)):
@@ -105,7 +110,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         else:
             search = Search(type(self).__name__, self.scoring, self.n_jobs, self.verbose)
             candidate = Candidate.of(model, grid, rows, self.n_jobs)
-            outcome = search.run([candidate], rows, rows.splits(self.cv, self, groups))
+            outcome = search.run([candidate], rows, rows.splits(self.cv, self, split_params))
             self._adopt(outcome.winner, outcome.path, outcome.curve)
             self.best_score_: Any = float(outcome.curve.mean[outcome.curve.chosen])
         self.alpha_, self.n_iter_ = self.best_estimator_.alpha, self.best_estimator_.n_iter_
@@ -132,7 +137,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         per_target = self.alpha_per_target and len(task.centred_targets) > 1
         if self.scoring is None:
             label = "neg_mean_squared_error"
-            scores, error = self._squared_errors(task, alphas, rows)
+            scores, error = self._squared_errors(model, task, alphas, rows)
         else:
             label = name_scoring(model, self.scoring)
             scores = self._scores(self._predictions(model, task, alphas, rows), rows, per_target)
@@ -151,14 +156,14 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         self._adopt(path.estimator(chosen) if path else model._solve(task), path, curve)
 
     def _squared_errors(
-        self, task: LinearTask, alphas: Floats, rows: Rows
+        self, model: Ridge, task: LinearTask, alphas: Floats, rows: Rows
     ) -> tuple[Floats, Floats]:
         """Minus each target's mean of weight · error², and the standard error over the rows."""
         n_rows, kept = len(rows.y), _weighted_rows(rows)
         totals, squares = np.zeros((len(task.centred_targets), len(alphas))), np.zeros(len(alphas))
         if self.store_cv_results:
             self.cv_results_ = np.zeros((*rows.y.shape, len(alphas)))
-        for block, residuals in left_out_residuals(task, alphas):
+        for block, residuals in _residuals(model, task, alphas, rows):
             errors = task.row_weights[block, None, None] * residuals**2
             totals += errors.sum(axis=0)
             squares += (errors.mean(axis=1) ** 2).sum(axis=0)
@@ -171,7 +176,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         """Of each row when left out, in the shape (n_samples, n_targets, n_alphas)."""
         kept, targets = _weighted_rows(rows), rows.y.reshape(len(rows.y), -1)
         predictions = np.empty((*targets.shape, len(alphas)))
-        for block, residuals in left_out_residuals(task, alphas):
+        for block, residuals in _residuals(model, task, alphas, rows):
             predictions[kept[block]] = targets[kept[block], :, None] - residuals
         if (idle := np.setdiff1d(np.arange(len(targets)), kept)).size:  # no fit ever saw these
             for index, fitted in walk(model, task, alphas):
@@ -185,12 +190,28 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         scorer, by_alpha = get_scorer(self.scoring), np.moveaxis(predictions, -1, 0)
 
         def score(predicted: Floats, y: Floats) -> float:
-            return call_scorer(scorer, _Echo(), Rows(predicted.reshape(y.shape), y, rows.weights))
+            predicted = predicted.reshape(y.shape)
+            return float(call_scorer(scorer, _Echo(), predicted, y, rows.score_params))
 
         if not per_target:
             return np.array([[score(each, rows.y) for each in by_alpha]])
         targets = enumerate(rows.y.T)
         return np.array([[score(each[:, k], y) for each in by_alpha] for k, y in targets])
+
+
+def _residuals(model: Ridge, task: LinearTask, alphas: Floats, rows: Rows) -> Iterator[Block]:
+    """Those of leave-one-out. Where the formula has no digits left, the row is really left out."""
+    kept, exact = _weighted_rows(rows), copy_with(model, tol=_REFIT_TOL)
+    for block, residuals in left_out_residuals(task, alphas):
+        unknown = np.isnan(residuals[:, 0])
+        for place in np.flatnonzero(unknown.any(axis=1)):
+            row, wanted = kept[block][place], np.flatnonzero(unknown[place])
+            weights = inputs.check_sample_weight(rows.weights, len(rows.y))
+            weights[row] = 0.0
+            others = exact._prepare(rows.X, rows.y, weights)
+            for index, fitted in walk(exact, others, alphas[wanted]):
+                residuals[place, :, wanted[index]] = rows.y[row] - fitted.predict(rows.X[[row]])[0]
+        yield block, residuals
 
 
 def _weighted_rows(rows: Rows) -> Any:

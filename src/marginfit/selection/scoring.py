@@ -5,18 +5,21 @@ So the commonest scores are computed here.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import is_classifier
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer
 
 from marginfit.estimators import inputs
 from marginfit.estimators.progress import warn_caller
 from marginfit.runtime.arrays import EPSILON, Array, Floats
-from marginfit.selection.held_out import stand_ins
+from marginfit.selection.held_out import stand_ins, with_classes
 from marginfit.selection.pipelines import final_model, preprocess, with_model
+from marginfit.selection.routing import Params, scorer_params
 from marginfit.selection.rows import Rows
 
 Scorer = Callable[[Any], float]
@@ -37,36 +40,83 @@ def name_scoring(estimator: Any, scoring: Any) -> str:
     return scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
 
 
-def call_scorer(scorer: Any, estimator: Any, rows: Rows) -> float:
+def call_scorer(scorer: Any, estimator: Any, X: Any, y: Any, params: Params) -> Any:
     """With the rows' weights, if there are any and the scorer takes them."""
-    if rows.weights is not None:
-        try:
-            return float(scorer(estimator, rows.X, rows.y, sample_weight=rows.weights))
-        except TypeError as error:
-            if "sample_weight" not in str(error):
-                raise
-        warn_caller(
-            "The scorer takes no sample_weight, so held-out rows count equally although the fits "
-            "are weighted. Give it a sample_weight parameter."
-        )
-    return float(scorer(estimator, rows.X, rows.y))
+    try:
+        return scorer(estimator, X, y, **params)
+    except TypeError as error:
+        if "sample_weight" not in params or "sample_weight" not in str(error):
+            raise
+    warn_caller(
+        "The scorer takes no sample_weight, so held-out rows count equally although the fits "
+        "are weighted. Give it a sample_weight parameter."
+    )
+    others = {name: value for name, value in params.items() if name != "sample_weight"}
+    return scorer(estimator, X, y, **others)
+
+
+def score_of(estimator: Any, scoring: Any, X: Any, y: Any, given: Params) -> float:
+    """What a search's ``score`` returns."""
+    scorer = scoring if callable(scoring) else get_scorer(name_scoring(estimator, scoring))
+    return float(call_scorer(scorer, estimator, X, y, scorer_params(estimator, scoring, given)))
 
 
 def held_out_scorer(estimator: Any, task: Any, scoring: Any, test: Rows) -> Scorer:
     """A function of each model that is fitted on the task, behind the fitted preprocessing."""
     if callable(scoring):  # it may look into the pipeline, or at the raw columns
-        return lambda fitted: call_scorer(scoring, with_model(estimator, fitted), test)
+        return partial(_score_fold, scoring, estimator, test)
     model, name = final_model(estimator), name_scoring(estimator, scoring)
-    test = Rows(preprocess(estimator, test.X), test.y, test.weights)
+    test = replace(test, X=preprocess(estimator, test.X))
     stand_in = stand_ins(model, task, test.X)
     if (measure := _quick_scorer(model, name, test)) is None:
-        measure = partial(call_scorer, check_scoring(model, name), rows=test)
+        measure = partial(_score_fold, get_scorer(name), model, test)
     return lambda fitted: measure(stand_in(fitted))
+
+
+def _score_fold(scorer: Any, estimator: Any, test: Rows, fitted: Any) -> float:
+    """A scorer takes the classes from the model and from y, and either may lack one here."""
+
+    def score(model: Any, **options: Any) -> float:
+        params = test.score_params | options
+        value = call_scorer(scorer, with_model(estimator, model), test.X, test.y, params)
+        defined = np.asarray(value)[~np.isnan(value)]
+        return float(defined.mean()) if defined.size else np.nan
+
+    classes, absent = test.classes, test.absent_classes
+    if classes is None or (len(fitted.classes_) == len(classes) and not absent):
+        return score(fitted)
+    whole = with_classes(fitted, classes)
+    if not absent:
+        return score(whole)
+
+    def with_labels(**options: Any) -> float:
+        with config_context(enable_metadata_routing=True):  # or a scorer takes no arguments
+            return score(whole, labels=classes, **options)
+
+    # ``labels`` would change scores such as macro F1, so only those that need it get it. A mean
+    # over classes, such as one-against-rest AUC, is taken over those that have a score.
+    attempts = [partial(score, whole), partial(with_labels), partial(with_labels, average=None)]
+    if set(classes.tolist()) <= {*absent, *fitted.classes_.tolist()}:
+        attempts.append(partial(score, fitted))
+    errors = []
+    for attempt in attempts:
+        try:
+            if not np.isnan(value := attempt()):
+                return value
+        except (TypeError, ValueError) as error:
+            errors.append(error)
+    if len(errors) < len(attempts):
+        return np.nan
+    errors[0].add_note(
+        f"A fold's held-out rows lack the classes {absent}. Use stratified folds, or a scorer "
+        "that takes labels."
+    )
+    raise errors[0]
 
 
 def _quick_scorer(model: Any, name: str, test: Rows) -> Scorer | None:
     X, y = test.X, np.asarray(test.y)
-    weights = np.ones(len(y)) if test.weights is None else test.weights
+    weights = np.ones(len(y)) if test.score_weights is None else test.score_weights
     shares = weights / weights.sum()
     if not is_classifier(model):
         if name not in _ERROR_SCORES:

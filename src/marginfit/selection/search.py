@@ -41,7 +41,7 @@ class Candidate:
             return cls(estimator, grid)
         probe = clone(estimator)
         with using_cores(check_n_jobs(n_jobs)):
-            task = _prepare(probe, rows)
+            task = prepare_fold(probe, rows)
             return cls(estimator, derive_grid(final_model(probe), task, grid, depth))
 
 
@@ -109,11 +109,11 @@ class Search:
         clock, estimator, grid = time.perf_counter(), clone(candidate.estimator), candidate.grid
         model, score = final_model(estimator), None
         if split is None:
-            task = _prepare(estimator, rows)
+            task = prepare_fold(estimator, rows)
         else:
             model.n_jobs = cores()  # for its predictions
             columns = split[0] if get_tags(estimator).input_tags.pairwise else None
-            task = _prepare(estimator, rows.take(split[0], columns))
+            task = prepare_fold(estimator, rows.take(split[0], columns))
             score = held_out_scorer(estimator, task, self.scoring, rows.take(split[1], columns))
         scores, gaps, fit_seconds, score_seconds = np.zeros((4, len(grid)))
         fits, n_short, keeps = {}, 0, self.keep_paths or split is None
@@ -144,8 +144,12 @@ class Search:
         return best, curve_of(model._path_parameter, grid, tables[best], label, self.rule)
 
 
-def _prepare(estimator: Any, rows: Rows) -> Any:
-    return prepare(estimator, rows.X, rows.y, rows.weights)
+def prepare_fold(estimator: Any, rows: Rows) -> Any:
+    """The task of an estimator that is ours to change."""
+    if rows.absent_classes:
+        model = final_model(estimator)
+        model.class_weight = rows.class_weight(model.class_weight)
+    return prepare(estimator, rows.X, rows.y, rows.weights, rows.step_params)
 
 
 def _warn_if_short(name: str, runs: Sequence[Run]) -> None:

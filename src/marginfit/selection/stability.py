@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import WARN
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
@@ -23,8 +24,10 @@ from marginfit.selection.correlated import correlated_groups
 from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
 from marginfit.selection.parallel import run_all, should_overlap
 from marginfit.selection.path import walk
-from marginfit.selection.pipelines import final_model, prepare
+from marginfit.selection.pipelines import final_model
+from marginfit.selection.routing import Routed, route, router
 from marginfit.selection.rows import Rows
+from marginfit.selection.search import prepare_fold
 
 # Meinshausen and Bühlmann pick √(0.8 p) of p columns: at a threshold of 0.9, at most one false
 # column is then expected.
@@ -70,7 +73,12 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         The column numbers of each group, among the columns that had any vote.
     group_frequencies_ : ndarray of shape (n_groups,)
         The share of the halves that picked any member of each group.
+    false_picks_bound_ : float
+        A bound on the expected number of irrelevant columns that reach ``threshold``.
     """
+
+    # A pipeline that weighs only its other steps must go on working.
+    __metadata_request__fit: ClassVar = {"sample_weight": WARN, "groups": WARN}
 
     def __init__(
         self,
@@ -95,22 +103,46 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Count the votes of all the halves."""
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        """Count the votes of all the halves.
+
+        ``params`` may hold ``sample_weight``, which goes to the model with its rows, and
+        ``groups``, labels of rows that must stay in the same half.
+        """
+        self._check_parameters()
         with all_or_nothing(self):
-            self._count_votes(X, y)
+            self._count_votes(X, y, route(type(self).__name__, self.estimator, params))
         return self
 
-    def _count_votes(self, X: Any, y: Any) -> None:
-        self._check_parameters()
+    @property
+    def false_picks_bound_(self) -> float:
+        """q² / ((2 threshold - 1) p), where a half picks q of the p penalised columns on average.
+
+        This is the bound of Meinshausen and Bühlmann (2010). It assumes that irrelevant columns
+        are all equally likely to be picked, and that the model picks no worse than chance. It
+        does not cover columns that are kept only through their group, and is infinite unless
+        ``threshold`` is above 0.5.
+        """
+        check_is_fitted(self, "frequencies_")
+        factor, shares = self.estimator.penalty_factor, self.frequencies_
+        shares = shares if factor is None else shares[np.asarray(factor) > 0.0]
+        margin = 2.0 * _check_share("threshold", self.threshold) - 1.0
+        return float(shares.sum() ** 2 / (margin * len(shares))) if margin > 0.0 else math.inf
+
+    def get_metadata_routing(self) -> Any:
+        """The requests of this selector, and of its model."""
+        return router(self, super().get_metadata_routing(), self.estimator, scoring="none")
+
+    def _count_votes(self, X: Any, y: Any, routed: Routed) -> None:
         grid, X = check_grid(self.grid), inputs.check_features(self, X, reset=True)
-        rows, n_picks = Rows.of(self, X, y, None), self.n_picks
+        rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
+        halves, n_picks = self._halves(rows, routed.splitter.get("groups")), self.n_picks
         if n_picks is None:
             few = math.ceil(math.sqrt(_PICKED_SQUARED_PER_COLUMN * X.shape[1]))
             n_picks = X.shape[1] if isinstance(grid, np.ndarray) else few
         n_jobs = self.estimator.n_jobs if self.n_jobs is None else self.n_jobs
         n_jobs = parameters.check_n_jobs(n_jobs)
-        jobs = [(self.estimator, rows, half, grid, n_picks) for half in self._halves(rows)]
+        jobs = [(self.estimator, rows, half, grid, n_picks) for half in halves]
         with progress(type(self).__name__, len(jobs), "half", shown=self.verbose) as advance:
             overlap = should_overlap(self.estimator, X)
             votes = np.array(run_all(_vote, jobs, overlap, n_jobs, advance))
@@ -119,7 +151,7 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         if self.min_correlation is not None:
             with using_cores(n_jobs):
                 voted = np.flatnonzero(self.frequencies_)
-                self.groups_ = correlated_groups(X, voted, self.min_correlation)
+                self.groups_ = correlated_groups(X, voted, self.min_correlation, rows.weights)
         self.group_frequencies_ = np.array([votes[:, each].any(1).mean() for each in self.groups_])
 
     def __sklearn_tags__(self) -> Any:
@@ -160,11 +192,18 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         if self.n_picks is not None:
             _check_count("n_picks", self.n_picks)
 
-    def _halves(self, rows: Rows) -> list[Indices]:
-        strata: Array = np.zeros(rows.X.shape[0], np.intp)
-        if is_classifier(self.estimator):
-            strata = inputs.encode_labels(self, rows.X, rows.y)[1]
-        # The only row of a class goes to both halves, so that neither lacks the class.
+    def _halves(self, rows: Rows, groups: Any = None) -> list[Indices]:
+        """Each deals out whole units: the ``groups``, or else single rows."""
+        n_rows = rows.X.shape[0]
+        kept = np.arange(n_rows) if rows.weights is None else np.flatnonzero(rows.weights)
+        labels = kept if groups is None else _check_groups(groups, n_rows)[kept]
+        units = np.unique(labels, return_inverse=True)[1]
+        strata = np.zeros(units.max() + 1, np.intp)
+        if rows.codes is not None:  # a unit counts as the rarest class that it holds
+            codes = rows.codes[kept]
+            by_rarity = np.lexsort([codes, np.bincount(codes)[codes]])
+            strata = codes[by_rarity][np.unique(units[by_rarity], return_index=True)[1]]
+        # The only unit of a class goes to both halves, so that neither lacks the class.
         is_lone = np.bincount(strata)[strata] == 1
         random = check_random_state(0 if self.random_state is None else self.random_state)
         halves: list[Indices] = []
@@ -172,14 +211,24 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
             order = random.permutation(len(strata))
             is_first = np.zeros(len(strata), bool)
             is_first[order[np.argsort(strata[order], kind="stable")][::2]] = True
-            halves += [np.flatnonzero(is_first | is_lone), np.flatnonzero(~is_first | is_lone)]
+            halves += [kept[(side | is_lone)[units]] for side in (is_first, ~is_first)]
         return halves[: self.n_subsamples]
+
+
+def _check_groups(groups: Any, n_rows: int) -> Array:
+    labels = np.asarray(groups)
+    if labels.shape != (n_rows,) or len(np.unique(labels)) < 2:
+        raise ValueError(
+            f"groups has shape {labels.shape}, and X has {n_rows} rows. Give one label for each "
+            "row, with at least two different labels."
+        )
+    return labels
 
 
 def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -> Mask:
     """The unpenalised columns, and the first ``n_picks`` others to enter the path."""
     model, rows = clone(estimator), rows.take(half)
-    task = prepare(model, rows.X, rows.y, None)
+    task = prepare_fold(model, rows)
     if not problems_at(model, task, 1.0)[0].penalty.l1.any():
         raise ValueError(
             f"This {type(model).__name__} has no L1 penalty, so it drops no column. Use Lasso, "

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs
 from marginfit.estimators.state import all_or_nothing
 from marginfit.selection.curve import ValidationCurve
 from marginfit.selection.path import Path
+from marginfit.selection.routing import Params, route, router
 from marginfit.selection.rows import Rows
 
 _PASSED_ON = ("fit_intercept", "penalty_factor", "positive", "tol", "max_iter", "n_jobs")
@@ -41,11 +43,27 @@ class TunedLinearModel(BaseEstimator, metaclass=ABCMeta):
         text = (cls.__doc__ or "").replace("{shared_parameters}", _SHARED_PARAMETERS)
         cls.__doc__ = text.replace("{shared_attributes}", _SHARED_ATTRIBUTES)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
+    ) -> Self:
+        """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter.
+
+        ``params`` are for a splitter or a scorer that requests them by metadata routing.
+        """
+        given = {"sample_weight": sample_weight, "groups": groups, **params}
+        routed = route(type(self).__name__, None, given, self.cv, getattr(self, "scoring", None))
         with all_or_nothing(self):
-            self._choose(X, y, sample_weight, groups)
+            X = inputs.check_features(self, X, reset=True)  # once, and not in each fold
+            rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self))
+            if not is_classifier(self):
+                y = inputs.check_targets(self, rows.X, rows.y, several=self._takes_several_targets)
+                rows = replace(rows, y=y)
+            self._choose(rows, routed.splitter)
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """The requests of this estimator, and of its splitter and scorer."""
+        return router(self, super().get_metadata_routing(), None, getattr(self, "scoring", None))
 
     def predict(self, X: Any) -> Any:
         """The predictions of the chosen model."""
@@ -61,7 +79,7 @@ class TunedLinearModel(BaseEstimator, metaclass=ABCMeta):
         return tags
 
     @abstractmethod
-    def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    def _choose(self, rows: Rows, split_params: Params) -> None:
         """Run the search, and set the fitted attributes."""
 
     def _best(self) -> Any:
@@ -70,10 +88,6 @@ class TunedLinearModel(BaseEstimator, metaclass=ABCMeta):
 
     def _shared_settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _PASSED_ON}
-
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        """X is converted here once, and not in each fold."""
-        return Rows.of(self, inputs.check_features(self, X, reset=True), y, sample_weight)
 
     def _adopt(self, best: Any, path: Path | None, curve: ValidationCurve) -> None:
         if hasattr(self, "feature_names_in_"):

@@ -1,0 +1,123 @@
+"""Where a search sends ``sample_weight``, ``groups`` and other metadata.
+
+Weights go to the model and the scorer, and groups to the splitter. ``step__name`` goes to one step
+of a pipeline. Under scikit-learn's metadata routing, requests take the place of that prefix, and
+may rename or decline the weights and groups.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.utils.metadata_routing import (
+    UNUSED,
+    WARN,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+)
+
+from marginfit.selection.pipelines import (
+    final_model,
+    is_routing,
+    model_prefix,
+    preprocessing_params,
+)
+
+Params = dict[str, Any]
+
+_WEIGHTS, _GROUPS = "sample_weight", "groups"
+
+
+@dataclass(frozen=True, slots=True)
+class Routed:
+    """The metadata of one call of ``fit``, by its consumer."""
+
+    weights: Any  # the model's
+    preprocessing: Params
+    scorer: Params
+    splitter: Params
+
+
+def route(name: str, estimator: Any, given: Params, cv: Any = None, scoring: Any = None) -> Routed:
+    """Share out what the function ``name`` was given. Anything left over is an error."""
+    given, model = _not_none(given), None if estimator is None else final_model(estimator)
+    to_model, to_scorer = _sources(model, "fit", _WEIGHTS), _scorer_sources(estimator, scoring)
+    to_splitter = _sources(cv, "split", _GROUPS)
+    if not is_routing() and (prefixed := model_prefix(estimator) + _WEIGHTS) in given:
+        to_model = {_WEIGHTS: prefixed}
+    to_steps = preprocessing_params(estimator, given)
+    used = {_WEIGHTS, *to_steps, *to_model.values(), *to_scorer.values(), *to_splitter.values()}
+    if unused := sorted(given.keys() - used):
+        cure = (
+            "Request it, for example with set_fit_request on a step."
+            if is_routing()
+            else "Give sample_weight, or step__parameter for a step of a Pipeline."
+        )
+        raise TypeError(f"{name} got {unused[0]!r}, which nothing in it takes. {cure}")
+    weights = _take(given, to_model).get(_WEIGHTS)
+    return Routed(weights, to_steps, _take(given, to_scorer), _take(given, to_splitter))
+
+
+def scorer_params(estimator: Any, scoring: Any, given: Params) -> Params:
+    return _take(_not_none(given), _scorer_sources(estimator, scoring))
+
+
+def router(search: Any, own: Any, estimator: Any = None, scoring: Any = None) -> MetadataRouter:
+    """What a search asks of the code around it: its ``own`` requests, and those of its parts.
+
+    A part that has made a request speaks for the search, which then need not repeat it.
+    """
+    parts, weighs_itself = MetadataRouter(owner=search), _has_spoken(own.fit, _WEIGHTS)
+    if hasattr(cv := getattr(search, "cv", None), "split"):
+        parts.add(splitter=cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+    if own.fit.requests.get(_GROUPS, False) is None:
+        own.fit.add_request(param=_GROUPS, alias=UNUSED)
+    if estimator is not None:
+        model_weighs = _has_spoken(get_routing_for_object(final_model(estimator)).fit, _WEIGHTS)
+        if model_weighs and not weighs_itself:
+            own.fit.add_request(param=_WEIGHTS, alias=UNUSED)
+        if model_weighs or own.fit.requests.get(_WEIGHTS) is None:
+            mapping = MethodMapping().add(caller="fit", callee="fit")
+            parts.add(estimator=estimator, method_mapping=mapping)
+    scorer = _scorer(estimator, scoring)
+    asked = get_routing_for_object(scorer).score
+    if any(_has_spoken(asked, name) for name in asked.requests):
+        mapping = MethodMapping().add(caller="fit", callee="score")
+        if estimator is not None and _WEIGHTS in own.score.requests:
+            mapping.add(caller="score", callee="score")
+            if _has_spoken(asked, _WEIGHTS) and not _has_spoken(own.score, _WEIGHTS):
+                own.score.add_request(param=_WEIGHTS, alias=UNUSED)
+        parts.add(scorer=scorer, method_mapping=mapping)
+    return parts.add_self_request(own)
+
+
+def _has_spoken(request: Any, name: str) -> bool:
+    return request.requests.get(name) not in (None, WARN)
+
+
+def _scorer(estimator: Any, scoring: Any) -> Any:
+    """What holds the requests for scoring: a scorer, or the model if its ``score`` is used."""
+    if scoring is None:
+        return None if estimator is None else final_model(estimator)
+    return scoring
+
+
+def _scorer_sources(estimator: Any, scoring: Any) -> dict[str, str]:
+    return _sources(_scorer(estimator, scoring), "score", _WEIGHTS)
+
+
+def _sources(consumer: Any, method: str, default: str) -> dict[str, str]:
+    """For each parameter of a consumer's method, the name under which the search gets it."""
+    requests = getattr(get_routing_for_object(consumer), method).requests if is_routing() else {}
+    asked = {default: True} | {name: alias for name, alias in requests.items() if alias is not None}
+    return {name: name if alias is True else alias for name, alias in asked.items() if alias}
+
+
+def _take(given: Params, sources: dict[str, str]) -> Params:
+    return {name: given[source] for name, source in sources.items() if source in given}
+
+
+def _not_none(given: Params) -> Params:
+    return {name: value for name, value in given.items() if value is not None}
