@@ -1,5 +1,8 @@
 """Names and values that later releases must keep, and values that they must go on refusing."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from sklearn import svm
@@ -50,3 +53,10 @@ def test_an_unknown_index_base_is_refused(tmp_path):
 def test_a_search_has_its_winners_intercept():
     search = mf.PathCV(mf.Ridge(), grid=[1.0, 2.0]).fit(X, Y)
     assert np.allclose(X @ search.coef_ + search.intercept_, search.predict(X))
+
+
+def test_the_version_is_the_commands_and_loads_nothing_heavy():
+    program = "import sys, marginfit; print(marginfit.__version__, 'numpy' in sys.modules)"
+    version, is_heavy = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    printed = subprocess.check_output([sys.executable, "-m", "marginfit", "--version"], text=True)
+    assert (printed.split(), is_heavy) == (["marginfit", version], "False")

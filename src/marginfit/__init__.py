@@ -7,6 +7,19 @@ import lazy_loader
 from marginfit import _moved
 
 # The public names are listed in __init__.pyi and imported on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_public, _names, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        from importlib.metadata import version  # which is slow to import
+
+        return version(__name__)
+    return _public(name)
+
+
+def __dir__() -> list[str]:
+    return [*_names(), "__version__"]
+
 
 sys.meta_path.insert(0, _moved.Finder())

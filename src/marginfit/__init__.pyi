@@ -25,3 +25,5 @@ from .selection.plots import plot_path as plot_path
 from .selection.plots import plot_validation_curve as plot_validation_curve
 from .selection.ridge_cv import RidgeCV as RidgeCV
 from .selection.stability import StabilitySelection as StabilitySelection
+
+__version__: str

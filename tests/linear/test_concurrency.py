@@ -53,7 +53,7 @@ def test_blas_is_restored_by_the_last_fit_to_end_even_on_another_thread():
     with ThreadPoolExecutor(1) as other:
         with first:
             other.submit(second.__enter__).result()
-        assert set(blas_threads()) <= {1}
+        assert set(other.submit(blas_threads).result()) <= {1}
         other.submit(second.__exit__, None, None, None).result()
     assert blas_threads() == before
 

@@ -1,6 +1,7 @@
 """marginfit's own threads. Work is divided in a fixed way, so timing never changes a result."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -9,9 +10,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
+from joblib.parallel import get_active_backend
 
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.blas import limit_this_thread, serial_blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,54 +23,17 @@ _WORK_PER_THREAD = 200_000
 
 
 class _ThisThread(threading.local):
-    cores = 1
+    cores: int | None = None  # outside a fit
     cancelled: threading.Event | None = None
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any fit runs: its idle threads spin and starve ours."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._before: list[int] = []
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._holders == 0:
-                self._before = [library.num_threads for library in _blas()]
-                _set_blas_threads([1] * len(self._before))
-            self._holders += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                _set_blas_threads(self._before)
-
-
 _this_thread = _ThisThread()
-_serial_blas = _SerialBlas()
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _set_blas_threads(counts: list[int]) -> None:
-    for library, count in zip(_blas(), counts, strict=True):
-        library.set_num_threads(count)
-        # Newer threadpoolctl ignores every thread but the one that set a limit, until it lets go.
-        # The last fit to end, which restores the limit, need not be on the first one's thread.
-        if hasattr(library, "clear_controlling_thread"):
-            library.clear_controlling_thread()
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
     # Threads start on demand. The ceiling is high so that nested work never waits for one.
-    return ThreadPoolExecutor(max_workers=4096, thread_name_prefix="marginfit")
+    return ThreadPoolExecutor(4096, thread_name_prefix="marginfit", initializer=limit_this_thread)
 
 
 @cache
@@ -77,8 +42,7 @@ def _usable_cores() -> int:
 
 
 def _forget_threads() -> None:
-    global _serial_blas
-    _serial_blas = _SerialBlas()
+    _this_thread.cores = None
     _pool.cache_clear()
 
 
@@ -87,14 +51,35 @@ if hasattr(os, "register_at_fork"):
 
 
 def count_cores(n_jobs: int | None) -> int:
-    """The cores that ``n_jobs`` asks for; by default all, or a joblib worker's share of them."""
-    if n_jobs is not None:
-        return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
-    if _this_thread.cancelled is not None:
-        return _this_thread.cores
-    # joblib tells each worker its share through this variable.
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(int(share), _usable_cores())) if share.isdigit() else _usable_cores()
+    """The cores that ``n_jobs`` asks for. Within a fit or a worker, "all" means its share."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    share = _this_thread.cores or _worker_share()
+    if n_jobs is None:
+        return share or _stated_limit() or _usable_cores()
+    return max(1, (share or _usable_cores()) + 1 + n_jobs)
+
+
+def _worker_share() -> int | None:
+    """None outside a worker of joblib or Dask. Only loky's are told their share; others get 1."""
+    depth = get_active_backend()[0].nesting_level or _is_dask_worker()
+    if not depth:
+        return None
+    return (_stated_limit() or 1) if depth == 1 else 1
+
+
+def _is_dask_worker() -> bool:
+    # A program that has not imported distributed is not one of its workers.
+    if get_worker := getattr(sys.modules.get("distributed"), "get_worker", None):
+        with suppress(ValueError):
+            return get_worker() is not None
+    return False
+
+
+def _stated_limit() -> int | None:
+    """loky passes ``inner_max_num_threads``, or an equal share of the cores, in this variable."""
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(int(limit), _usable_cores())) if limit.isdecimal() else None
 
 
 @contextmanager
@@ -102,7 +87,7 @@ def using_cores(n_jobs: int | None) -> Iterator[None]:
     """Let the calling thread spread work over the cores that ``n_jobs`` asks for."""
     before, _this_thread.cores = _this_thread.cores, count_cores(n_jobs)
     try:
-        with _serial_blas:
+        with serial_blas():
             yield
     finally:
         _this_thread.cores = before
@@ -110,7 +95,7 @@ def using_cores(n_jobs: int | None) -> Iterator[None]:
 
 def cores() -> int:
     """The cores at the calling thread's disposal."""
-    return _this_thread.cores
+    return _this_thread.cores or 1
 
 
 def checkpoint() -> None:

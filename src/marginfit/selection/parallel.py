@@ -54,8 +54,9 @@ def run_all(
     if not getattr(backend, "uses_threads", False):
         form = "generator" if backend.supports_return_generator else "list"
         workers = Parallel(n_jobs=n_jobs or configured or -1, return_as=form)
-        results = workers(delayed(_in_worker)(config, job, *each) for each in arguments)
-        return [counted(result) for result in results]
+        with using_cores(n_jobs):  # given one job, joblib runs it in this thread
+            results = workers(delayed(_in_worker)(config, job, *each) for each in arguments)
+            return [counted(result) for result in results]
 
     def run(each: tuple[Any, ...]) -> Result:
         with config_context(**config):  # scikit-learn keeps its settings per thread
