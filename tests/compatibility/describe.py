@@ -35,6 +35,7 @@ def attributes():
     return {
         name: {key: _kind(value) for key, value in _members(case.value).items()}
         for name, case in cases().items()
+        if _is_ours(type(case.value))
     }
 
 

@@ -80,6 +80,8 @@ def router(search: Any, own: Any, estimator: Any = None, scoring: Any = None) ->
             own.fit.add_request(param=_WEIGHTS, alias=UNUSED)
         if model_weighs or own.fit.requests.get(_WEIGHTS) is None:
             mapping = MethodMapping().add(caller="fit", callee="fit")
+            if hasattr(search, "fit_transform"):  # which is what a pipeline calls
+                mapping.add(caller="fit_transform", callee="fit")
             parts.add(estimator=estimator, method_mapping=mapping)
     scorer = _scorer(estimator, scoring)
     asked = get_routing_for_object(scorer).score
