@@ -57,8 +57,8 @@ def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None
     ``depth`` sets the ratio of the last strength to the first. A linear task is left to start from
     the model with no penalised weight, so that the zeros of the first point are exact.
     """
-    if hasattr(model, "_default_grid"):
-        return np.asarray(model._default_grid(task, n_points or _KERNEL_POINTS))
+    if (own := model._default_grid(task, n_points or _KERNEL_POINTS)) is not None:
+        return np.asarray(own)
     problems = problems_at(model, task, 1.0)
     if not (problems[0].penalty.l1.any() or problems[0].penalty.l2.any()):
         raise ValueError(

@@ -16,6 +16,7 @@ from marginfit.estimators import inputs
 from marginfit.estimators.kernel.inputs import check_rows, count_rows
 from marginfit.estimators.kernel.scores import tiles_for
 from marginfit.estimators.kernel.task import KernelTask
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.state import copy_with
 from marginfit.matrix.gram.cache import READING_WORK, Stored
 from marginfit.matrix.gram.tiles import Gram, Tiles, padded_to_packs
@@ -27,11 +28,14 @@ _UNSEEN = {"predict_proba": 0.0, "predict_log_proba": -np.inf, "decision_functio
 
 def stand_ins(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
     """A function from each model that is fitted on the task to its stand-in for the rows X."""
-    if not isinstance(task, KernelTask):
+    if isinstance(task, LinearTask):
         rows = inputs.check_features(model, X, reset=False).astype(np.float64, copy=False)
         return lambda fit: copy_with(fit, _scores=lambda _: rows @ fit.coef_.T + fit.intercept_)
-    is_computed = task.kernel.name not in ("linear", "precomputed", "callable")
-    if not is_computed or 8 * count_rows(task.X) * count_rows(X) > task.memory:
+    if (
+        not isinstance(task, KernelTask)
+        or task.kernel.name in ("linear", "precomputed", "callable")
+        or 8 * count_rows(task.X) * count_rows(X) > task.memory
+    ):
         return lambda fit: fit
     tiles = tiles_for(task.kernel, task.X[task.kept], check_rows(model, X, reset=False))
     batches = [_KnownValues(gram, len(task.kept), length) for gram, length in tiles]

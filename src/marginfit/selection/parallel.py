@@ -13,6 +13,7 @@ from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
 
 from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.linear.least_squares import ElasticNet
 from marginfit.runtime.threads import side_by_side, using_cores
 
 Result = TypeVar("Result")
@@ -32,7 +33,7 @@ def should_overlap(model: Any, X: Any) -> bool:
         return True
     entries = X.nnz if sp.issparse(X) else shape[0] * shape[1]
     per_row = _WORK_PER_ROW if isinstance(model, LinearModel) else shape[0]
-    least = _WORTH_THREADS_IF_TRACED if hasattr(model, "_trace") else _WORTH_THREADS
+    least = _WORTH_THREADS_IF_TRACED if isinstance(model, ElasticNet) else _WORTH_THREADS
     return bool(entries + per_row * shape[0] >= least and entries < _LARGE)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from marginfit.estimators.kernel.task import KernelTask
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import progress
 from marginfit.estimators.state import copy_with
@@ -106,19 +105,11 @@ def fit_path(
 
 def walk(model: Any, task: Any, grid: Floats, *, quiet: bool = False) -> Iterator[tuple[int, Any]]:
     """Each position in the grid and its fitted model, from the strongest penalty on."""
-    parameter, values = model._path_parameter, grid.tolist()
-    if isinstance(task, KernelTask):
-        task.is_for_path = len(grid) > 1
-    order = strongest_first(parameter, grid)
-    traced = model._trace(task, grid[order]) if hasattr(model, "_trace") else iter(())
-    for index in order.tolist():
-        point = copy_with(model, verbose=0, **{parameter: values[index]})
-        if (solution := next(traced, None)) is None:
-            point._solve(task, quiet=quiet)
-        else:
-            point._accept(task, [solution], [1])
-        point.verbose = model.verbose
-        yield index, point
+    order = strongest_first(model._path_parameter, grid)
+    fits = copy_with(model, verbose=0)._solve_path(task, grid[order], quiet=quiet)
+    for index, fitted in zip(order.tolist(), fits, strict=True):
+        fitted.verbose = model.verbose
+        yield index, fitted
 
 
 def as_path(estimator: Any, grid: Floats, fits: dict[int, Any]) -> Path:

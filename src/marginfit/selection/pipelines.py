@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.sparse_inputs import check_sparse
+from marginfit.selection.protocol import PathModel
 
 _SMALL_COPY = 2**23  # entries
 
@@ -18,16 +19,11 @@ def final_model(estimator: Any) -> Any:
     """The model whose penalty a path varies."""
     if isinstance(estimator, Pipeline):
         return final_model(estimator[-1])
-    if getattr(estimator, "_path_parameter", None) is None:
+    if not isinstance(estimator, PathModel):
         raise TypeError(
             f"{type(estimator).__name__} from {type(estimator).__module__} has no path in C or "
             "alpha. Use an estimator such as marginfit.SVC or marginfit.Lasso, alone or as the "
             "last step of a Pipeline."
-        )
-    if getattr(estimator, "tune", None) in ("scale", "both"):
-        raise ValueError(
-            f"tune={estimator.tune!r} chooses the prior's scale by the evidence, so every point of "
-            "a path would be the same model. Use tune=None, or fit the estimator alone."
         )
     return estimator
 

@@ -24,7 +24,6 @@ from marginfit.selection.correlated import correlated_groups
 from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
 from marginfit.selection.parallel import run_all, should_overlap
 from marginfit.selection.path import walk
-from marginfit.selection.pipelines import final_model
 from marginfit.selection.routing import Routed, route, router
 from marginfit.selection.rows import Rows
 from marginfit.selection.search import prepare_fold
@@ -184,7 +183,6 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
                 f"{type(self.estimator).__name__} is not a linear model of marginfit. Use one such "
                 "as marginfit.Lasso(), and put any preprocessing before the selector."
             )
-        final_model(self.estimator)
         _check_share("threshold", self.threshold)
         if self.min_correlation is not None:
             _check_share("min_correlation", self.min_correlation)

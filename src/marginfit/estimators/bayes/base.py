@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -61,6 +62,14 @@ class MAPModel(LinearModel):
         cure = "Use 1 for the prior as given, and less for a narrower one."
         factor = parameters.check_positive("scale_factor", self.scale_factor, cure)
         return factor, self._given_noise()
+
+    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
+        if self.tune in ("scale", "both"):
+            raise ValueError(
+                f"tune={self.tune!r} chooses the prior's scale by the evidence, so every point of "
+                "a path would be the same model. Use tune=None, or fit the estimator alone."
+            )
+        return super()._solve_path(task, values, quiet=quiet)
 
     def _solve(self, task: LinearTask, *, quiet: bool = False) -> Self:
         parameters.check_choice("tune", self.tune, self._tunable)

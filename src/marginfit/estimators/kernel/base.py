@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from marginfit.estimators.kernel.inputs import call_kernel, check_rows, count_ro
 from marginfit.estimators.kernel.scores import expansion, tiles_for
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.progress import gap_bar, warn_if_short
-from marginfit.estimators.state import all_or_nothing
+from marginfit.estimators.state import all_or_nothing, copy_with
 from marginfit.matrix.gram.cache import Stored
 from marginfit.matrix.gram.tiles import Gram
 from marginfit.problem.certificate import combine
@@ -111,6 +111,11 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
     def _score_size(self, task: KernelTask) -> float:
         """The size of the scores that the targets ask for."""
         return 1.0
+
+    def _solve_path(self, task: KernelTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
+        task.is_for_path = len(values) > 1
+        for C in values.tolist():
+            yield copy_with(self, C=C)._solve(task, quiet=quiet)
 
     def _default_grid(self, task: KernelTask, n_points: int) -> Floats:
         """Rising values of C, from a nearly constant model to a nearly hard margin."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
-from marginfit.estimators.state import all_or_nothing
+from marginfit.estimators.state import all_or_nothing, copy_with
 from marginfit.problem.bounds import Solution
 from marginfit.problem.certificate import combine
 from marginfit.problem.linear import LinearProblem
@@ -116,6 +117,14 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
         coef = rows[0] if len(rows) == 1 else np.concatenate(rows)
         intercept = np.concatenate([solution.intercept.ravel() for solution in solutions])
         self._store(task, coef, intercept, n_iter)
+
+    def _default_grid(self, task: LinearTask, n_points: int) -> Floats | None:
+        """None, since a path derives its grid from ``_problems``."""
+        return None
+
+    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
+        for value in values.tolist():
+            yield copy_with(self, **{self._path_parameter: value})._solve(task, quiet=quiet)
 
     def _warm_starts(self, problems: list[LinearProblem]) -> list[Start] | None:
         """The fitted weights, unless the data has changed shape since."""

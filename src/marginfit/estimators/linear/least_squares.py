@@ -100,6 +100,16 @@ class ElasticNet(LeastSquares):
         losses = task.squared_errors(0.5 / task.row_weights.sum())
         return [LinearProblem(task.design, loss, penalty, offset) for loss, offset in losses]
 
+    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
+        traced = self._trace(task, values)
+        for alpha in values.tolist():
+            point = copy_with(self, alpha=alpha)
+            if (solution := next(traced, None)) is None:
+                point._solve(task, quiet=quiet)
+            else:
+                point._accept(task, [solution], [1])
+            yield point
+
     def _trace(self, task: LinearTask, alphas: Floats) -> Iterator[Solution | None]:
         """Solutions for the first of some falling alphas, where those are quicker found at once."""
         problems, tol = copy_with(self, alpha=1.0)._problems(task), parameters.check_tol(self.tol)
