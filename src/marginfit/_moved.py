@@ -46,16 +46,18 @@ MOVED: dict[str, str | None] = {
     "problem.prior.Gaussian": None,
     "problem.prior.GaussianLaplace": None,
     "problem.prior.Laplace": None,
-    "selection.curve.ValidationCurve": None,
-    "selection.elastic_net_cv.ElasticNetCV": None,
-    "selection.elastic_net_cv.LassoCV": None,
-    "selection.logistic_cv.LogisticRegressionCV": None,
+    "selection.curve.ValidationCurve": "selection.search.curve.ValidationCurve",
+    "selection.elastic_net_cv.ElasticNetCV": "selection.linear_cv.elastic_net.ElasticNetCV",
+    "selection.elastic_net_cv.LassoCV": "selection.linear_cv.elastic_net.LassoCV",
+    "selection.logistic_cv.LogisticRegressionCV": (
+        "selection.linear_cv.logistic.LogisticRegressionCV"
+    ),
     "selection.path.Path": None,
     "selection.path.fit_path": None,
     "selection.path_cv.PathCV": None,
     "selection.plots.plot_path": None,
     "selection.plots.plot_validation_curve": None,
-    "selection.ridge_cv.RidgeCV": None,
+    "selection.ridge_cv.RidgeCV": "selection.linear_cv.ridge.RidgeCV",
     "selection.stability.StabilitySelection": None,
 }
 

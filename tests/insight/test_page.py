@@ -67,7 +67,7 @@ def test_users_text_stays_text_in_a_page_that_needs_nothing_else(tmp_path):
         (mf.Ridge(), X[:, :2], X[:, 2:], "for the target “target 0”"),
         (mf.Lasso(0.01, positive=True, penalty_factor=[0, 1, 2, 3]), X, Y, "1 column left free"),
         (mf.LinearSVC("l1", p=1, C=0.02), X, Y, "no curvature"),
-        (mf.SVR(epsilon=9.0), X, Y, "0 of 150 rows pull"),
+        (mf.SVR(epsilon=9.0), X, Y, "0 of 150 rows are support vectors"),
         (mf.SVR(epsilon=0.0, kernel="poly", p=1.5), X / 8.0, Y, "Gaussian process"),
         (mf.SVC(kernel="linear", p=2), X, Y, "for the pair “0 vs 1”"),
     ],
@@ -104,9 +104,9 @@ def test_weighted_rows_share_one_curve_and_many_are_thinned():
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(5000, 2)), rng.random(5000) < 0.5, rng.uniform(1, 3, 5000)
     report = explain(mf.LinearSVC(p=3, C=0.2).fit(X, y, weights), X, y, weights)
-    slack, pull = drawn(report, "multipliers").lines[1].get_xydata().T
+    slack, alpha = drawn(report, "multipliers").lines[1].get_xydata().T
     assert (len(slack), slack.max()) == (400, report.margins["slack"].max())
-    assert_allclose(pull, 0.2 * 3 * slack**2)
+    assert_allclose(alpha, 0.2 * 3 * slack**2)
 
 
 def test_the_priors_picture_is_its_density():

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from marginfit.runtime import blas, threads
 from marginfit.runtime.threads import count_cores, side_by_side, using_cores
-from marginfit.selection.parallel import run_all
+from marginfit.selection.search.parallel import run_all
 
 # Only a guard against hanging.
 PATIENCE = 600

@@ -86,12 +86,14 @@ def fit_temperature(scores: Floats, codes: Indices, weights: Floats | None) -> f
     One divisor cannot change which class leads, so probabilities agree with predictions.
     """
     # As in Platt's method, labels are softened, or separable classes would give certainty.
-    doubt = 1.0 / (len(codes) + 2.0)
+    smoothing = 1.0 / (len(codes) + 2.0)
     spread = float(np.abs(scores).mean()) or 1.0
 
     def loss(log_temperature: float) -> float:
         logs = log_probabilities(scores / (spread * np.exp(log_temperature)))
-        likelihood = (1.0 - doubt) * logs[np.arange(len(codes)), codes] + doubt * logs.mean(axis=1)
+        likelihood = (1.0 - smoothing) * logs[np.arange(len(codes)), codes] + smoothing * logs.mean(
+            axis=1
+        )
         return -float(np.average(likelihood, weights=weights))
 
     return spread * float(np.exp(minimize_scalar(loss, bounds=_LOG_TEMPERATURES).x))

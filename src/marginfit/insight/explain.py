@@ -10,14 +10,14 @@ import pandas as pd
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import warn_caller
 from marginfit.insight.findings import Findings, Setting
-from marginfit.insight.implied_prior import implied_prior, noise_of
-from marginfit.insight.margins import Margins
 from marginfit.insight.notes import notes_on
 from marginfit.insight.outputs import Output, is_svm, outputs_of
 from marginfit.insight.report import Report
-from marginfit.insight.shrinkage import BLOCK_ENTRIES, Spectrum, spectrum_of
 from marginfit.insight.subject import Subject
-from marginfit.insight.thresholds import threshold_table
+from marginfit.insight.tables.margins import Margins
+from marginfit.insight.tables.prior import implied_prior, noise_of
+from marginfit.insight.tables.shrinkage import BLOCK_ENTRIES, Spectrum, spectrum_of
+from marginfit.insight.tables.thresholds import threshold_table
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.prior import Prior
 from marginfit.runtime.threads import using_cores
@@ -78,13 +78,13 @@ def _findings(subject: Subject, tuning: Any) -> Findings:
     priors: dict[str, Prior | None] = {}
     notes: dict[str, str] = {}
     coefficients, thresholds, noises = {}, {}, {}
-    objective, room = 0.0, _MOST_DIRECTION_ENTRIES
+    objective, entries_left = 0.0, _MOST_DIRECTION_ENTRIES
     for output in outputs_of(subject):
         spectrum = None
-        if room > 0 and len(spectra) < _MOST_SPECTRA:
+        if entries_left > 0 and len(spectra) < _MOST_SPECTRA:
             spectrum = spectra[output.name] = spectrum_of(output)
             if spectrum is not None:  # a truncated one takes longer than most fits
-                room -= spectrum.directions.size if spectrum.is_complete else room
+                entries_left -= spectrum.directions.size if spectrum.is_complete else entries_left
         if not notes or (spectrum is not None and notes["shrinkage"].startswith("Not")):
             notes = notes_on(model, output, spectrum)
         coefficients[output.name] = _coefficient_table(output, spectrum, names)
@@ -119,7 +119,7 @@ def _findings(subject: Subject, tuning: Any) -> Findings:
 
 
 def _is_certified(objective: float, primal: float, output: Output) -> bool:
-    # A perfect fit is all rounding, so it is judged against a model that does nothing.
+    # A perfect fit is all rounding, so it is compared with a model that does nothing.
     idle = output.loss.value(np.zeros((len(output.rows), *output.loss.score_shape)))
     return math.isclose(objective, primal, rel_tol=1e-5, abs_tol=1e-9 * idle)
 

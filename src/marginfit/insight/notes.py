@@ -3,7 +3,7 @@
 from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.insight.outputs import SETTLING_EXPONENT, Output, is_svm
-from marginfit.insight.shrinkage import Spectrum
+from marginfit.insight.tables.shrinkage import Spectrum
 from marginfit.problem.losses.power.loss import PowerLoss
 
 
@@ -80,10 +80,10 @@ def _thresholds(output: Output) -> str:
 
 def _margins(model: object, output: Output) -> str:
     if isinstance(model, KernelModel):
-        return "Exact: each pull α is the model's own, as accurate as its certificate."
+        return "Exact: each multiplier α is the model's own, as accurate as its certificate."
     if isinstance(output.loss, PowerLoss) and output.loss.p < SETTLING_EXPONENT:
-        return "Exact: each pull α is from the dual solution, found again from the weights."
-    return "Exact: each pull α is computed from its row's slack ξ, by the formula drawn."
+        return "Exact: each multiplier α is from the dual solution, found again from the weights."
+    return "Exact: each multiplier α is computed from its row's slack ξ, by the formula drawn."
 
 
 def _prior(model: object, output: Output) -> str:

@@ -154,8 +154,8 @@ def nearness(found: Findings, ax: Axes) -> str:
     ax.set(xlim=(0.0, 1.05), xlabel="nearness to entering", xticks=[0.0, 0.5, 1.0])
     ax.xaxis.set_major_formatter(PercentFormatter(1.0))
     return (
-        "A dropped column enters when the data's pull on it reaches 100% of the penalty. One "
-        "near the line might be kept with other rows or a slightly weaker penalty."
+        "A dropped column enters when the loss's gradient in its weight reaches 100% of the "
+        "penalty. One near the line might be kept with other rows or a slightly weaker penalty."
     )
 
 
@@ -200,23 +200,27 @@ def multipliers(found: Findings, ax: Axes) -> str:
     table, p, C = found.margins, found._setting.p, found._setting.model.C
     assert table is not None
     assert p is not None
-    points = table.assign(pull=table["alpha"] / table["cost"] * C)
-    points = points[points["pull"] > 0.0]
-    shown = thinned(points, points["slack"] + points["pull"])
+    points = table.assign(multiplier=table["alpha"] / table["cost"] * C)
+    points = points[points["multiplier"] > 0.0]
+    shown = thinned(points, points["slack"] + points["multiplier"])
     slacks = np.linspace(0.0, 1.0, 200) ** 2 * (1.05 * table["slack"].max() or 1.0)
     if p == 1.0:
         ax.plot([0.0, 0.0, slacks[-1]], [0.0, C, C], color=GREY, label=f"box α ≤ C = {number(C)}")
-        sentence = "At p = 1 no row pulls harder than C, however far off it is."
+        sentence = "At p = 1 no multiplier exceeds C, however far off its row is."
     else:
         curve = C * p * slacks ** (p - 1.0)
         ax.plot(slacks, curve, color=GREY, label=r"$C\,p\,\xi^{\,p-1}$")
-        sentence = f"At p = {p:g} the pull grows with the slack, so one bad row can count for much."
-    ax.plot(shown["slack"], shown["pull"], "o", color=BLUE, markersize=4, alpha=0.5, label="rows")
+        sentence = (
+            f"At p = {p:g} the multiplier grows with the slack, so one bad row can count for much."
+        )
+    ax.plot(
+        shown["slack"], shown["multiplier"], "o", color=BLUE, markersize=4, alpha=0.5, label="rows"
+    )
     weighted = table["cost"].min() < table["cost"].max() or table["cost"].iloc[0] != C
-    ax.set(xlabel="slack ξ", ylabel="pull α" + when(weighted, " ÷ row weight"))
+    ax.set(xlabel="slack ξ", ylabel="multiplier α" + when(weighted, " ÷ row weight"))
     legend(ax)
     sample = when(len(shown) < len(points), f" {len(shown):,} of {len(points):,} are drawn.")
-    return f"Each dot is a row that pulls on the model. {sentence}{sample}"
+    return f"Each dot is a support vector, whose weight in the model is α. {sentence}{sample}"
 
 
 def prior(found: Findings, ax: Axes) -> str:

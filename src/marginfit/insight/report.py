@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from marginfit.insight.findings import Findings
 from marginfit.insight.gallery import gallery
-from marginfit.insight.page import render
+from marginfit.insight.page.render import render
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

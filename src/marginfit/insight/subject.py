@@ -16,6 +16,7 @@ from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
+from marginfit.selection.pipelines import last_step, transformers
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Subject:
                 )
             if isinstance(model, Pipeline):
                 X, names = _transform(model, X, names)
-                model = model[-1]
+                model = last_step(model)
             else:
                 model, search = model.best_estimator_, model
         check_is_fitted(model)
@@ -91,9 +92,7 @@ def _own_names(table: Any) -> list[Any] | None:
 
 
 def _transform(pipeline: Pipeline, X: Any, names: Any) -> tuple[Any, Any]:
-    for _, step in pipeline.steps[:-1]:
-        if step is None or step == "passthrough":
-            continue
+    for step in transformers(pipeline):
         X = step.transform(X)
         if hasattr(step, "get_feature_names_out"):
             # A step that was fitted on a table knows its own inputs.

@@ -22,12 +22,12 @@ from marginfit.problem.certificate import Certificate
 from marginfit.problem.kernels import Kernel
 from marginfit.problem.posterior import Posterior
 from marginfit.problem.prior import Gaussian, GaussianLaplace, Laplace
-from marginfit.selection.curve import ValidationCurve
-from marginfit.selection.elastic_net_cv import ElasticNetCV, LassoCV
-from marginfit.selection.logistic_cv import LogisticRegressionCV
+from marginfit.selection.linear_cv.elastic_net import ElasticNetCV, LassoCV
+from marginfit.selection.linear_cv.logistic import LogisticRegressionCV
+from marginfit.selection.linear_cv.ridge import RidgeCV
 from marginfit.selection.path import Path
 from marginfit.selection.path_cv import PathCV
-from marginfit.selection.ridge_cv import RidgeCV
+from marginfit.selection.search.curve import ValidationCurve
 from marginfit.selection.stability import StabilitySelection
 
 TYPES: dict[str, Any] = {

@@ -97,13 +97,15 @@ def fit_path(
         values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
         with progress(type(model).__name__, len(values), "fit", shown=model.verbose) as advance:
             fits = {}
-            for index, fitted in walk(model, task, values):
+            for index, fitted in fits_along(model, task, values):
                 fits[index] = fitted
                 advance()
     return as_path(estimator, values, fits)
 
 
-def walk(model: Any, task: Any, grid: Floats, *, quiet: bool = False) -> Iterator[tuple[int, Any]]:
+def fits_along(
+    model: Any, task: Any, grid: Floats, *, quiet: bool = False
+) -> Iterator[tuple[int, Any]]:
     """Each position in the grid and its fitted model, from the strongest penalty on."""
     order = strongest_first(model._path_parameter, grid)
     fits = copy_with(model, verbose=0)._solve_path(task, grid[order], quiet=quiet)
@@ -113,6 +115,6 @@ def walk(model: Any, task: Any, grid: Floats, *, quiet: bool = False) -> Iterato
 
 
 def as_path(estimator: Any, grid: Floats, fits: dict[int, Any]) -> Path:
-    """The models of a walk, each behind the estimator's fitted preprocessing."""
+    """The models along a grid, each behind the estimator's fitted preprocessing."""
     estimators = tuple(with_model(estimator, fits[index]) for index in range(len(grid)))
     return Path(final_model(estimator)._path_parameter, grid, estimators)

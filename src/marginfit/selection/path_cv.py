@@ -17,13 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
-from marginfit.selection.curve import RULES
 from marginfit.selection.grid import Grid, check_grid
 from marginfit.selection.pipelines import final_model, path_parameter
 from marginfit.selection.routing import route, router
-from marginfit.selection.rows import Rows
-from marginfit.selection.scoring import score_of
-from marginfit.selection.search import Candidate, Run, Search
+from marginfit.selection.search.curve import RULES
+from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.run import Candidate, Run, Search
+from marginfit.selection.search.scoring import score_of
 
 
 def _best_has(name: str) -> Callable[[PathCV], bool]:

@@ -15,11 +15,13 @@ from marginfit.selection.protocol import PathModel
 _SMALL_COPY = 2**23  # entries
 
 
+def last_step(estimator: Any) -> Any:
+    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
 def final_model(estimator: Any) -> Any:
     """The model whose penalty a path varies."""
-    if isinstance(estimator, Pipeline):
-        return final_model(estimator[-1])
-    if not isinstance(estimator, PathModel):
+    if not isinstance(estimator := last_step(estimator), PathModel):
         raise TypeError(
             f"{type(estimator).__name__} from {type(estimator).__module__} has no path in C or "
             "alpha. Use an estimator such as marginfit.SVC or marginfit.Lasso, alone or as the "
@@ -46,23 +48,23 @@ def is_routing() -> bool:
 def preprocessing_params(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
     """Those that some step before the model takes."""
     names: set[str] = set()
-    for prefix, head in _heads(estimator):
+    for prefix, head in _pipelines(estimator):
         names |= _head_params(prefix, head[:-1], params).keys()
     return {name: params[name] for name in names}
 
 
 def transformers(estimator: Any) -> list[Any]:
     """The steps before the model, in their order."""
-    steps = [step for _, pipeline in _heads(estimator) for _, step in pipeline.steps[:-1]]
+    steps = [step for _, pipeline in _pipelines(estimator) for _, step in pipeline.steps[:-1]]
     return [step for step in steps if step is not None and step != "passthrough"]
 
 
-def _heads(estimator: Any, prefix: str = "") -> Iterator[tuple[str, Pipeline]]:
+def _pipelines(estimator: Any, prefix: str = "") -> Iterator[tuple[str, Pipeline]]:
     """The pipeline and each one that ends it, if it has steps before its last, by its prefix."""
     if isinstance(estimator, Pipeline):
         if len(estimator) > 1:
             yield prefix, estimator
-        yield from _heads(estimator[-1], f"{prefix}{estimator.steps[-1][0]}__")
+        yield from _pipelines(estimator[-1], f"{prefix}{estimator.steps[-1][0]}__")
 
 
 def _head_params(prefix: str, head: Pipeline, params: dict[str, Any]) -> dict[str, str]:
@@ -77,7 +79,7 @@ def _head_params(prefix: str, head: Pipeline, params: dict[str, Any]) -> dict[st
 def prepare(estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> Any:
     """Fit the preprocessing, in place, and return the model's task."""
     model = final_model(estimator)
-    for prefix, pipeline in _heads(estimator):
+    for prefix, pipeline in _pipelines(estimator):
         check_sparse(X)
         head = pipeline[:-1]
         own = {inner: params[name] for name, inner in _head_params(prefix, head, params).items()}

@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.selection.curve import ValidationCurve
 from marginfit.selection.grid import strongest_first
 from marginfit.selection.path import Path
 from marginfit.selection.pipelines import final_model, transformers
+from marginfit.selection.search.curve import ValidationCurve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

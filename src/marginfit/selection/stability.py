@@ -22,11 +22,11 @@ from marginfit.runtime.arrays import Array, Indices, Mask
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.correlated import correlated_groups
 from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
-from marginfit.selection.parallel import run_all, should_overlap
-from marginfit.selection.path import walk
+from marginfit.selection.path import fits_along
 from marginfit.selection.routing import Routed, route, router
-from marginfit.selection.rows import Rows
-from marginfit.selection.search import prepare_fold
+from marginfit.selection.search.parallel import run_all, should_overlap
+from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.run import prepare_fold
 
 # Meinshausen and Bühlmann pick √(0.8 p) of p columns: at a threshold of 0.9, at most one false
 # column is then expected.
@@ -235,7 +235,7 @@ def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -
     width = task.design.n_features
     picked: Mask = task.factor[:width] == 0.0
     values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
-    for _, fitted in walk(model, task, values):
+    for _, fitted in fits_along(model, task, values):
         weights = np.abs(fitted.coef_).reshape(-1, width).max(axis=0)
         new = np.flatnonzero((weights > 0.0) & ~picked)
         # Of the columns that enter within one step, those that have gone furthest came first.

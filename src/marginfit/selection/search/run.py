@@ -1,4 +1,4 @@
-"""Cross-validation of whole paths: the machinery of PathCV and of the CV estimators."""
+"""The search behind PathCV and the CV estimators: a path for each candidate and fold."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import progress, warn_caller
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import cores, using_cores
-from marginfit.selection.curve import ValidationCurve, curve_of, first_best, warn_at_edge
 from marginfit.selection.grid import Grid, derive_grid
-from marginfit.selection.parallel import run_all, should_overlap
-from marginfit.selection.path import Path, as_path, walk
+from marginfit.selection.path import Path, as_path, fits_along
 from marginfit.selection.pipelines import final_model, prepare
-from marginfit.selection.rows import Rows, Split
-from marginfit.selection.scoring import held_out_scorer, name_scoring
+from marginfit.selection.search.curve import ValidationCurve, curve_of, first_best, warn_at_edge
+from marginfit.selection.search.parallel import run_all, should_overlap
+from marginfit.selection.search.rows import Rows, Split
+from marginfit.selection.search.scoring import held_out_scorer, name_scoring
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +117,7 @@ class Search:
             score = held_out_scorer(estimator, task, self.scoring, rows.take(split[1], columns))
         scores, gaps, fit_seconds, score_seconds = np.zeros((4, len(grid)))
         fits, n_short, keeps = {}, 0, self.keep_paths or split is None
-        for index, fitted in walk(model, task, grid, quiet=True):
+        for index, fitted in fits_along(model, task, grid, quiet=True):
             fitted_at = time.perf_counter()
             scores[index] = score(fitted) if score else np.nan
             gaps[index] = fitted.certificate_.relative_gap

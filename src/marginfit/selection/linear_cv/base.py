@@ -11,10 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs
 from marginfit.estimators.state import all_or_nothing
-from marginfit.selection.curve import ValidationCurve
 from marginfit.selection.path import Path
 from marginfit.selection.routing import Params, route, router
-from marginfit.selection.rows import Rows
+from marginfit.selection.search.curve import ValidationCurve
+from marginfit.selection.search.rows import Rows
 
 _PASSED_ON = ("fit_intercept", "penalty_factor", "positive", "tol", "max_iter", "n_jobs")
 _SHARED_ATTRIBUTES = """best_estimator_ : estimator
@@ -34,7 +34,7 @@ _SHARED_PARAMETERS = """fit_intercept, penalty_factor, positive, tol, max_iter
 
 
 class TunedLinearModel(BaseEstimator, metaclass=ABCMeta):
-    """A linear model that chooses its own penalty, and then stands in for the winner."""
+    """A linear model that chooses its own penalty, and then predicts with the chosen model."""
 
     _takes_several_targets: ClassVar[bool] = False
 

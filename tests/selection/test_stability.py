@@ -22,7 +22,7 @@ from marginfit import (
     StabilitySelection,
 )
 from marginfit.selection.correlated import correlated_groups
-from marginfit.selection.rows import Rows
+from marginfit.selection.search.rows import Rows
 
 
 @pytest.mark.filterwarnings("ignore:The best score is at")
@@ -70,7 +70,7 @@ def test_votes_go_to_the_first_columns_of_the_exact_lasso_path(make_data):
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
-def test_twins_that_split_their_votes_are_kept_together(storage):
+def test_near_copies_that_split_their_votes_are_kept_together(storage):
     rng = np.random.default_rng(5)
     X = rng.normal(size=(200, 30))
     y = X[:, 0] + X[:, 1] + rng.normal(size=200)

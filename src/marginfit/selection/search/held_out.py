@@ -1,7 +1,7 @@
 """The same held-out rows, predicted by one model of a path after another.
 
-Each model gets a *stand-in*: a copy that predicts just as it does, but only for those rows, and
-without repeating the work that all the models share.
+Each is scored through a copy that predicts just as it does, but only for those rows, and without
+repeating the checks and kernel values that all the models share.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 _UNSEEN = {"predict_proba": 0.0, "predict_log_proba": -np.inf, "decision_function": -1e150}
 
 
-def stand_ins(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
-    """A function from each model that is fitted on the task to its stand-in for the rows X."""
+def bind_to_rows(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
+    """A function from each model that is fitted on the task to its copy for the rows X."""
     if isinstance(task, LinearTask):
         rows = inputs.check_features(model, X, reset=False).astype(np.float64, copy=False)
         return lambda fit: copy_with(fit, _scores=lambda _: rows @ fit.coef_.T + fit.intercept_)

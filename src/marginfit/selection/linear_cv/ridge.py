@@ -15,22 +15,22 @@ from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.state import copy_with
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import using_cores
-from marginfit.selection.curve import ValidationCurve, best_position, warn_at_edge
 from marginfit.selection.grid import Grid, check_grid, derive_grid
-from marginfit.selection.leave_one_out import Block, left_out_residuals
-from marginfit.selection.path import as_path, walk
+from marginfit.selection.linear_cv.base import TunedLinearModel
+from marginfit.selection.linear_cv.leave_one_out import Block, left_out_residuals
+from marginfit.selection.path import as_path, fits_along
 from marginfit.selection.routing import Params
-from marginfit.selection.rows import Rows
-from marginfit.selection.scoring import call_scorer, name_scoring
-from marginfit.selection.search import Candidate, Search
-from marginfit.selection.tuned import TunedLinearModel
+from marginfit.selection.search.curve import ValidationCurve, best_position, warn_at_edge
+from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.run import Candidate, Search
+from marginfit.selection.search.scoring import call_scorer, name_scoring
 
 # Predictions have about half the digits of the gap.
 _REFIT_TOL = 1e-12
 
 
-class _Echo(RegressorMixin, BaseEstimator):
-    """Lets a scorer judge predictions that are already made, by passing them as X."""
+class _Identity(RegressorMixin, BaseEstimator):
+    """Lets a scorer score predictions that are already made, by passing them as X."""
 
     def predict(self, X: Any) -> Any:
         return X
@@ -146,7 +146,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         chosen = best_position("alpha", alphas, mean)
         curve, path = ValidationCurve("alpha", alphas, mean, error, chosen, label), None
         if len(task.centred_targets) == 1:
-            path = as_path(model, alphas, dict(walk(model, task, alphas)))
+            path = as_path(model, alphas, dict(fits_along(model, task, alphas)))
         if per_target:
             own = [best_position("alpha", alphas, row) for row in scores]
             model.alpha, self.best_score_ = alphas[own], scores[np.arange(len(own)), own]
@@ -179,7 +179,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         for block, residuals in _residuals(model, task, alphas, rows):
             predictions[kept[block]] = targets[kept[block], :, None] - residuals
         if (idle := np.setdiff1d(np.arange(len(targets)), kept)).size:  # no fit ever saw these
-            for index, fitted in walk(model, task, alphas):
+            for index, fitted in fits_along(model, task, alphas):
                 predictions[idle, :, index] = fitted.predict(rows.X[idle]).reshape(len(idle), -1)
         if self.store_cv_results:
             self.cv_results_ = predictions.reshape(*rows.y.shape, len(alphas))
@@ -191,7 +191,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
 
         def score(predicted: Floats, y: Floats) -> float:
             predicted = predicted.reshape(y.shape)
-            return float(call_scorer(scorer, _Echo(), predicted, y, rows.score_params))
+            return float(call_scorer(scorer, _Identity(), predicted, y, rows.score_params))
 
         if not per_target:
             return np.array([[score(each, rows.y) for each in by_alpha]])
@@ -209,7 +209,7 @@ def _residuals(model: Ridge, task: LinearTask, alphas: Floats, rows: Rows) -> It
             weights = inputs.check_sample_weight(rows.weights, len(rows.y))
             weights[row] = 0.0
             others = exact._prepare(rows.X, rows.y, weights)
-            for index, fitted in walk(exact, others, alphas[wanted]):
+            for index, fitted in fits_along(exact, others, alphas[wanted]):
                 residuals[place, :, wanted[index]] = rows.y[row] - fitted.predict(rows.X[[row]])[0]
         yield block, residuals
 

@@ -48,10 +48,10 @@ def test_a_gaussian_classifier_is_logistic_regression_with_c_the_variance(y):
 def test_a_laplace_classifier_balances_each_column_against_its_own_scale():
     scales, y = np.append(np.geomspace(0.02, 2.0, 12), np.inf), CULTIVAR == 1
     model = MAPClassifier(Laplace(scales), tol=1e-13).fit(WINE, y)
-    pull, used = WINE.T @ (y - model.predict_proba(WINE)[:, 1]), model.coef_[0] != 0.0
+    descent, used = WINE.T @ (y - model.predict_proba(WINE)[:, 1]), model.coef_[0] != 0.0
     assert 2 < used.sum() < 13
-    assert_allclose(pull[used], np.sign(model.coef_[0, used]) / scales[used], atol=1e-5)
-    assert (np.abs(pull[~used]) <= 1.0 / scales[~used]).all()
+    assert_allclose(descent[used], np.sign(model.coef_[0, used]) / scales[used], atol=1e-5)
+    assert (np.abs(descent[~used]) <= 1.0 / scales[~used]).all()
 
 
 def test_the_prior_used_counts_the_scale_factor_and_the_penalty_factor():

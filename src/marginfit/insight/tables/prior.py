@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.insight.outputs import Output
-from marginfit.insight.shrinkage import Spectrum
+from marginfit.insight.tables.shrinkage import Spectrum
 from marginfit.problem.prior import Gaussian, Prior, prior_of
 
 

@@ -1,9 +1,5 @@
 """Many fits side by side: on our threads, or on the user's joblib backend."""
 
-import math
-import threading
-import time
-from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -67,32 +63,7 @@ def run_all(
     with using_cores(n_jobs):
         if not overlap:
             return [run(each) for each in arguments]
-        return _longest_first(run, arguments)
-
-
-def _longest_first(
-    run: Callable[[tuple[Any, ...]], Result], arguments: Sequence[tuple[Any, ...]]
-) -> list[Result]:
-    """Side by side, so that no core is left waiting for one long job at the end.
-
-    Jobs that share their first argument are expected to take equally long.
-    """
-    waiting: defaultdict[int, deque[int]] = defaultdict(deque)
-    for index, each in enumerate(arguments):
-        waiting[id(each[0])].append(index)
-    seconds, lock = dict.fromkeys(waiting, math.inf), threading.Lock()
-
-    def run_next(_: int) -> tuple[int, Result]:
-        with lock:
-            kind = max((kind for kind in waiting if waiting[kind]), key=seconds.__getitem__)
-            index, started = waiting[kind].popleft(), time.perf_counter()
-            seconds[kind] = seconds[kind] if seconds[kind] < math.inf else 0.0
-        result = run(arguments[index])
-        seconds[kind] = time.perf_counter() - started
-        return index, result
-
-    results = dict(side_by_side(run_next, range(len(arguments))))
-    return [results[index] for index in range(len(arguments))]
+        return side_by_side(run, arguments)
 
 
 def _in_worker(config: dict[str, Any], job: Callable[..., Result], *arguments: Any) -> Result:

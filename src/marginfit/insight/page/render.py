@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from marginfit.insight.drawing import as_data_url
 from marginfit.insight.findings import Findings
 from marginfit.insight.gallery import gallery
+from marginfit.insight.page.sections import sections
 from marginfit.insight.pictures import Picture
-from marginfit.insight.sections import sections
 from marginfit.insight.words import count, name, number
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("marginfit.insight"),
+    loader=PackageLoader("marginfit.insight.page"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

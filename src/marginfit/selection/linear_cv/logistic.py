@@ -11,14 +11,14 @@ from marginfit.estimators import parameters
 from marginfit.estimators.linear.logistic import LogisticRegression
 from marginfit.estimators.parameters import check_flag
 from marginfit.runtime.arrays import Array, Floats
-from marginfit.selection.curve import first_best
 from marginfit.selection.grid import check_grid, check_l1_ratios
+from marginfit.selection.linear_cv.base import TunedLinearModel
 from marginfit.selection.path import Path
 from marginfit.selection.routing import Params
-from marginfit.selection.rows import Rows
-from marginfit.selection.scoring import score_of
-from marginfit.selection.search import Candidate, Outcome, Search
-from marginfit.selection.tuned import TunedLinearModel
+from marginfit.selection.search.curve import first_best
+from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.run import Candidate, Outcome, Search
+from marginfit.selection.search.scoring import score_of
 
 # scikit-learn's grid, which its scripts rely on for the shape and meaning of ``scores_``.
 _LEAST_C, _MOST_C = 1e-4, 1e4

@@ -14,7 +14,7 @@ from marginfit.insight.words import count, describe_prior, name, number, quoted,
 _MOST_ROWS = 10
 _COLUMNS_TITLE = "Which columns matter"
 _HEADINGS = {
-    "alpha": "pull α",
+    "alpha": "multiplier α",
     "slack": "slack ξ",
     "freed": "if freed",
     "leading_column": "led by",
@@ -112,15 +112,15 @@ def _thresholds(found: Findings, table: pd.DataFrame) -> Section:
 
 
 def _margins(found: Findings, table: pd.DataFrame) -> Section:
-    lead = f"{(table['alpha'] > 0.0).sum():,} of {count(len(table), 'row')} pull on the model"
+    lead = f"{(table['alpha'] > 0.0).sum():,} of {count(len(table), 'row')} are support vectors"
     if "problem" in table:
         lead += ". It is several two-class problems, and each row is shown in its hardest one."
     else:
-        lead += ": its support vectors."
+        lead += ": the model depends on those alone."
     top = strongest(table, table["slack"], _MOST_ROWS).drop(columns="cost")
     what = "labels" if "label" in table else "targets"
     caption = (
-        "The rows with the most slack, which pull hardest for their weight. "
+        "The rows with the most slack, whose multipliers are largest for their weight. "
         f"Check their {what} first.{when(found._setting.counts_rows, ' Rows count from 0.')}"
     )
     shown = _table(found, top, caption)

@@ -55,7 +55,7 @@ def test_leave_one_out_equals_brute_force(shape, plain, intercept, storage, make
 
 
 def test_raw_units_and_many_blocks_of_rows_cost_no_digits(make_data, monkeypatch):
-    monkeypatch.setattr("marginfit.selection.leave_one_out._BLOCK_ENTRIES", 1)
+    monkeypatch.setattr("marginfit.selection.linear_cv.leave_one_out._BLOCK_ENTRIES", 1)
     X, y = make_data("number", 150)
     X = X * [1e-2, 1.0, 1e7, 1e3, 1e-4, 1e5]
     model = RidgeCV(ALPHAS, scoring="r2", store_cv_results=True).fit(X, y)

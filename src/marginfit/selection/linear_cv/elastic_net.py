@@ -8,10 +8,10 @@ from sklearn.base import RegressorMixin
 from marginfit.estimators import parameters
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.selection.grid import check_grid, check_l1_ratios
+from marginfit.selection.linear_cv.base import TunedLinearModel
 from marginfit.selection.routing import Params
-from marginfit.selection.rows import Rows
-from marginfit.selection.search import Candidate, Search
-from marginfit.selection.tuned import TunedLinearModel
+from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.run import Candidate, Search
 
 _EPS_CURE = "It is the ratio of the last alpha to the first, such as 1e-3."
 

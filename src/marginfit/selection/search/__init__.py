@@ -1,0 +1,1 @@
+"""Cross-validation of whole paths: the folds, their scores, and the choice."""
