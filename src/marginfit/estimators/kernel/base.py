@@ -30,6 +30,7 @@ from marginfit.solvers.kernel.solve import Guess
 # A default path runs from a C at which all rows together hardly bend the model, to one at which
 # a single row can move its own score by many margins.
 _LEAST_TOTAL_PULL, _MOST_SINGLE_PULL = 10.0, 300.0
+_LARGE_FACTOR = 100.0
 _SHARED_PARAMETERS = """C : float
         The weight of the loss; a smaller C gives a smoother model.
     p : float
@@ -145,9 +146,45 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         self._coef = np.array([each.coef for each in solutions]) if task.matrix is None else None
         self._kernel, self._fitted_C = task.kernel, C
         self._store(task, parts, solutions, [budget.iterations for budget in budgets])
-        if not quiet:
-            warn_if_short(name, self.certificate_, tol, _advice(task, C, solutions, budgets, tol))
+        if not (quiet or self.certificate_.converged):
+            warn_if_short(
+                name, self.certificate_, tol, self._advice(task, C, solutions, budgets, tol)
+            )
         return self
+
+    def _advice(
+        self,
+        task: KernelTask,
+        C: float,
+        solutions: Sequence[KernelSolution],
+        budgets: Sequence[Budget],
+        tol: float,
+    ) -> str:
+        """The likely cause, should the fit have stopped short."""
+        matrix = task.matrix
+        if matrix is not None and not matrix.semidefinite:
+            cure = "Use coef0 >= 0." if task.kernel.name == "poly" else "Check how it is computed."
+            return (
+                "The kernel is not positive semidefinite, so the problem is not convex and no fit "
+                f"can be certified. {cure}"
+            )
+        if any(budget.is_spent for budget in budgets):
+            return f"It used all of max_iter={budgets[0].max_iter}: raise that, or loosen tol."
+        size, p = self._score_size(task), float(self.p)
+        if (factor := np.float64(size) ** (p - 2.0)) > _LARGE_FACTOR:
+            return (
+                f"The target's standard deviation is {size:.2g}, which at p={p:g} acts as a C "
+                f"that is {factor:.1g} times larger. Standardise the target, for example with "
+                "TransformedTargetRegressor, and give epsilon in the new units."
+            )
+        scale = "Scale the columns, for example with StandardScaler, lower C or loosen tol."
+        noise = max(solution.noise for solution in solutions)
+        if matrix is not None and max(noise, EPSILON * C * matrix.diagonal.max()) > 0.1 * tol:
+            return (
+                f"Kernel values reach {matrix.diagonal.max():.1g}, and at this C their rounding in "
+                f"float64 is more than tol allows. {scale}"
+            )
+        return f"The gap stopped falling: C is too large for so badly conditioned a kernel. {scale}"
 
     def _store_support(self, task: KernelTask, rows: Indices, dual_coef: Floats) -> None:
         support = task.kept[rows]
@@ -212,30 +249,3 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
 def _like(vectors: Any, values: Floats) -> Any:
     """Coefficients are sparse if the training rows were, as in scikit-learn."""
     return type(vectors)(values) if sp.issparse(vectors) else values
-
-
-def _advice(
-    task: KernelTask,
-    C: float,
-    solutions: Sequence[KernelSolution],
-    budgets: Sequence[Budget],
-    tol: float,
-) -> str:
-    """The likely cause, should the fit have stopped short."""
-    matrix = task.matrix
-    if matrix is not None and not matrix.semidefinite:
-        cure = "Use coef0 >= 0." if task.kernel.name == "poly" else "Check how it is computed."
-        return (
-            "The kernel is not positive semidefinite, so the problem is not convex and no fit "
-            f"can be certified. {cure}"
-        )
-    if any(budget.is_spent for budget in budgets):
-        return f"It used all of max_iter={budgets[0].max_iter}: raise that, or loosen tol."
-    scale = "Scale the columns, for example with StandardScaler, lower C or loosen tol."
-    noise = max(solution.noise for solution in solutions)
-    if matrix is not None and max(noise, EPSILON * C * matrix.diagonal.max()) > 0.1 * tol:
-        return (
-            f"Kernel values reach {matrix.diagonal.max():.1g}, and at this C their rounding in "
-            f"float64 is more than tol allows. {scale}"
-        )
-    return f"The gap stopped falling: C is too large for so badly conditioned a kernel. {scale}"

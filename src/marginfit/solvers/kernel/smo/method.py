@@ -59,6 +59,8 @@ class WorkingRows:
         self._goal, self._judged_gap = 0.9 * tol, math.inf
         self._rounds = self._rounds_left = self._failures = 0
         zeros = np.zeros(len(problem.rows))
+        # No true dual value is above this. Rounding makes K indefinite, and a huge C exploits that.
+        self._ceiling = 2.0 * problem.loss.value(zeros)
         is_stored = isinstance(problem.matrix.fast, Stored)
         self._plan = _IF_STORED if is_stored else _IF_COMPUTED
         pays_to_open = len(zeros) >= _MANY_ROWS and not is_stored
@@ -75,7 +77,7 @@ class WorkingRows:
             survey = self._active.survey()
             gap = survey.gap / max(self._active.dual + survey.gap, 1e-300)
             self.budget.show(gap)
-            self.least_gap = min(self.least_gap, gap)
+            self.least_gap = min(self.least_gap, max(gap, 1e-300))
             stretch = self._hard_margin_stretch(survey)
             arrived = gap <= self._goal or stretch > 1.0
             if not (arrived or self._is_stuck(survey)) and self._may_go_on():
@@ -83,6 +85,10 @@ class WorkingRows:
             elif (solution := self._ask_judge(stretch, stuck=not arrived)) is not None:
                 return solution
         return None
+
+    @property
+    def n_free(self) -> int:
+        return self._active.survey().n_free
 
     def judged(self) -> KernelSolution:
         return self.problem.judge(self._active.whole_pull(), self.tol, self.name)
@@ -108,6 +114,8 @@ class WorkingRows:
     def _is_stuck(self, survey: Survey) -> bool:
         """Whether neither the gap nor the dual has moved for many rounds."""
         dual = self._active.dual
+        if not dual < self._ceiling:
+            return True
         if survey.gap < 0.99 * self._marked_gap or dual - self._marked_dual > 1e-10 * abs(dual):
             self._marked_gap, self._marked_dual = min(survey.gap, self._marked_gap), dual
             self._idle_rounds = 0
@@ -137,7 +145,8 @@ class WorkingRows:
         )
         gap = solution.certificate.relative_gap
         is_over = self._rounds_left == 0 and self.budget.is_spent
-        if solution.certificate.converged or is_over or not matrix.semidefinite:
+        has_diverged = not active.dual < self._ceiling
+        if solution.certificate.converged or is_over or has_diverged or not matrix.semidefinite:
             return solution
         # The judge's scores are exact, so going on from them refines away float32's errors.
         if stuck or not gap < 0.5 * self._judged_gap:

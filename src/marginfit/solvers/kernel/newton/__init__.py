@@ -1,0 +1,1 @@
+"""Newton's method in the coefficients, for problems on which SMO is slow."""

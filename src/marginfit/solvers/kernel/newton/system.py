@@ -1,0 +1,166 @@
+"""Newton's equations in the coefficients. Only the rows S with curvature D enter the matrix:
+
+    (K_SS + D⁻¹) d_S + δ = D⁻¹(u − β)_S − K_SN d_N,      Σ(β + d) = 0,
+
+where u = −f′(z), d_N = (u − β)_N on the other rows, and δ is the intercept's step. They are solved
+as (I + sKs)x + δs = r, with s = √D and d_S = sx. Half the squared residual is then the duality gap
+of the quadratic model.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from marginfit.matrix.gram.cholesky import PivotedCholesky
+from marginfit.problem.kernel import KernelProblem
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.threads import checkpoint, sum_of_stripes
+
+Operator = Callable[[Floats], Floats]
+
+# The dense matrix and the low-rank factor may each hold this many numbers.
+MOST_ENTRIES = 40_000_000
+_FIRST_RANK, _ROWS_AT_ONCE = 64, 1024
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 10, 100
+_RESIDUAL_REDUCTION = 1e-4  # of its square
+
+
+class Step(NamedTuple):
+    weights: Floats
+    intercept: float
+    scores: Floats  # K·weights
+    is_solved: bool
+
+
+class NewtonSystem:
+    """Solves by Cholesky, or by conjugate gradients with a low-rank factor as preconditioner.
+
+    The factor grows whenever the iterations cost more than it does.
+    """
+
+    def __init__(self, problem: KernelProblem) -> None:
+        self._rows, self._gram = problem.rows, problem.matrix.exact
+        diagonal, most_rank = problem.matrix.diagonal[self._rows], MOST_ENTRIES // len(self._rows)
+        self._factor = PivotedCholesky(self._gram, self._rows, diagonal, max(most_rank, 1))
+        self._factor.grow(_FIRST_RANK)
+
+    def step(self, weights: Floats, duals: Floats, curvature: Floats, gap: float) -> Step:
+        """A model whose ``gap`` is this small counts as solved."""
+        curved, step = np.flatnonzero(curvature), duals - weights
+        intercept, is_solved = 0.0, True
+        if len(curved):
+            root = np.sqrt(curvature[curved])
+            right, step[curved] = step[curved] / root, 0.0
+            right -= root * self._times(step, curved)
+            total = -float(weights.sum() + step.sum())
+            x, intercept, is_solved = self._solve(curved, root, right, total, 2.0 * gap)
+            step[curved] = root * x
+        return Step(step, intercept, self._times(step, np.arange(len(step))), is_solved)
+
+    def _times(self, weights: Floats, targets: Indices) -> Floats:
+        if self._factor.is_exact:
+            columns = self._factor.transposed
+            scores: Floats = ((columns @ weights) @ columns)[targets]
+            return scores
+        support, rows = np.flatnonzero(weights), self._rows[targets]
+        sources = rows if np.array_equal(support, targets) else self._rows[support]
+        return self._gram.apply(sources, weights[support], rows)
+
+    def _solve(
+        self, curved: Indices, root: Floats, right: Floats, total: float, small: float
+    ) -> tuple[Floats, float, bool]:
+        factor, size, spread = self._factor, len(curved), np.zeros(len(self._rows))
+
+        def times(x: Floats) -> Floats:
+            spread[curved] = root * x
+            return x + root * self._times(spread, curved)
+
+        goal, product = (
+            max(_RESIDUAL_REDUCTION * float(right @ right), small),
+            size**2 * self._gram.work,
+        )
+        while True:
+            low_rank = len(self._rows) * factor.rank**2 + _FEWEST_ITERATIONS * product
+            is_cheaper = size <= factor.rank if factor.is_exact else size**3 / 6.0 <= low_rank
+            is_stuck = not (factor.can_grow or factor.is_exact)
+            if size**2 <= MOST_ENTRIES and (is_cheaper or is_stuck):
+                inverse = self._inverse(curved, root)
+                on_right, on_root = inverse(right), inverse(root)
+                intercept = float(root @ on_right - total) / float(root @ on_root)
+                return on_right - intercept * on_root, intercept, True
+            most = _MOST_ITERATIONS
+            if factor.can_grow:
+                most = max(_FEWEST_ITERATIONS, int(size * factor.rank**2 / product))
+            inverse = self._low_rank_inverse(curved, root)
+            found = _conjugate_gradients(times, inverse, right, root, total, goal, most)
+            if found[2] or not factor.can_grow:
+                return found
+            factor.grow(2 * factor.rank)
+
+    def _inverse(self, curved: Indices, root: Floats) -> Operator:
+        rows = self._rows[curved]
+        matrix = np.ascontiguousarray(self._gram.block(rows, rows))
+        matrix *= root
+        matrix *= root[:, None]
+        return _inverse_beyond_identity(matrix)
+
+    def _low_rank_inverse(self, curved: Indices, root: Floats) -> Operator:
+        """Of I + sLLᵀs, by Woodbury's identity."""
+        columns, spread = self._factor.transposed, np.zeros(len(self._rows))
+
+        def gram(start: int, stop: int) -> Floats:
+            total = np.zeros((len(columns), len(columns)))
+            for first in range(start, stop, _ROWS_AT_ONCE):
+                checkpoint()
+                part = slice(first, min(first + _ROWS_AT_ONCE, stop))
+                scaled = columns.take(curved[part], axis=1) * root[part]
+                total += scaled @ scaled.T
+            return total
+
+        work = len(curved) * len(columns) ** 2 / 2.0
+        inner = _inverse_beyond_identity(sum_of_stripes(gram, len(curved), work))
+
+        def inverse(x: Floats) -> Floats:
+            spread[curved] = root * x
+            result: Floats = x - root * (inner(columns @ spread) @ columns)[curved]
+            return result
+
+        return inverse
+
+
+def _inverse_beyond_identity(matrix: Floats) -> Operator:
+    """x ↦ (I + matrix)⁻¹x. The matrix is overwritten."""
+    matrix.flat[:: len(matrix) + 1] += 1.0
+    factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return lambda x: cho_solve(factor, x, check_finite=False)
+
+
+def _conjugate_gradients(
+    times: Operator, inverse: Operator, right: Floats, normal: Floats, total: float,
+    goal: float, most_iterations: int,
+) -> tuple[Floats, float, bool]:  # fmt: skip
+    """Ax + δ·normal = right with normal·x = total: x, δ and whether ‖residual‖² reached ``goal``.
+
+    Each residual is projected, so that every iterate meets the constraint (Gould, Hribar and
+    Nocedal, 2001).
+    """
+    along = inverse(normal)
+    along /= normal @ along
+    x = total * along
+    residual, direction, multiplier, last = right - times(x), np.zeros(len(x)), 0.0, 1.0
+    for _ in range(most_iterations):
+        checkpoint()
+        multiplier += (shift := float(along @ residual))
+        residual -= shift * normal
+        if residual @ residual <= goal:
+            return x, multiplier, True
+        preconditioned = inverse(residual)
+        preconditioned -= (normal @ preconditioned) * along
+        size = float(residual @ preconditioned)
+        direction, last = preconditioned + size / last * direction, size
+        image = times(direction)
+        length = size / (direction @ image)
+        x, residual = x + length * direction, residual - length * image
+    return x, multiplier + float(along @ residual), False
