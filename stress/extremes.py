@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stress.problems import draw
+from stress.problems import BLOCKS, draw
 
 # Today's timestamps in seconds, milliseconds, microseconds and nanoseconds.
 OFFSETS = [1.7e9, 1.7e12, 1.7e12, 1.7e15, 1.7e18]
@@ -11,6 +11,8 @@ OFFSETS = [1.7e9, 1.7e12, 1.7e12, 1.7e15, 1.7e18]
 def draw_extreme(seed):
     """The problem of ``draw`` with one extreme, or now and then two."""
     problem, rng = draw(seed, may_be_large=False), np.random.default_rng([seed, 2])
+    if np.random.default_rng([seed, 3]).random() < 0.25:
+        _keep_few_rows(problem, 2 + seed % 4)
     kinds = [_sample_weights, _class_weights if problem.is_classifier else _target_offset]
     if problem.params.get("kernel") != "poly":  # it has no meaning on timestamps
         kinds.append(_column_offsets)
@@ -20,6 +22,17 @@ def draw_extreme(seed):
     for kind in rng.permutation(kinds)[: 1 + (rng.random() < 0.2)]:
         kind(rng, problem)
     return problem
+
+
+def _keep_few_rows(problem, count):
+    """Among few rows, no others hide the rounding error of one. Every class keeps a row."""
+    problem.traits.append("few-rows")
+    rows = np.flatnonzero(problem.weights)
+    firsts = np.unique(problem.y[rows], return_index=True)[1] if problem.is_classifier else [0]
+    rows = np.union1d(rows[firsts], rows[: count - 1])
+    problem.X, problem.y, problem.weights = problem.X[rows], problem.y[rows], problem.weights[rows]
+    if problem.storage in BLOCKS:
+        problem.storage = "rows"
 
 
 def _factor(rng):

@@ -61,6 +61,8 @@ def verdict(problem):
         except Exception as error:
             return "CRASH", repr(error)
     certificate, kinds = model.certificate_, {warning.category for warning in caught}
+    if np.isnan(certificate.primal):
+        return "NOT A NUMBER", str(certificate)
     parts = certificate.parts or [certificate]
     for part, finding in zip(parts, judge(problem, model), strict=True):
         if fault := falsehood(part, finding, model.tol):
