@@ -147,6 +147,9 @@ def test_stability_selection_takes_weights_and_groups_on_request(make_data):
 def test_metadata_that_nothing_takes_is_refused(name, make_data):
     with pytest.raises(TypeError, match=f"got '{name}', which nothing"):
         mf.PathCV(scaled_ridge()).fit(*make_data("number"), **{name: WEIGHTS})
+    search = mf.PathCV(scaled_ridge(), grid=1).fit(*make_data("number"))
+    with pytest.raises(TypeError, match=f"got '{name}', which nothing"):
+        search.score(*make_data("number"), **{name: WEIGHTS})
 
 
 @pytest.mark.parametrize(

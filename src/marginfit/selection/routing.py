@@ -48,34 +48,31 @@ def route(name: str, estimator: Any, given: Params, cv: Any = None, scoring: Any
     if not is_routing() and (prefixed := model_prefix(estimator) + _WEIGHTS) in given:
         to_model = {_WEIGHTS: prefixed}
     to_steps = preprocessing_params(estimator, given)
-    used = {_WEIGHTS, *to_steps, *to_model.values(), *to_scorer.values(), *to_splitter.values()}
-    if unused := sorted(given.keys() - used):
-        cure = (
-            "Request it, for example with set_fit_request on a step."
-            if is_routing()
-            else "Give sample_weight, or step__parameter for a step of a Pipeline."
-        )
-        raise TypeError(f"{name} got {unused[0]!r}, which nothing in it takes. {cure}")
+    _check_used(
+        name, given, *to_steps, *to_model.values(), *to_scorer.values(), *to_splitter.values()
+    )
     weights = _take(given, to_model).get(_WEIGHTS)
     return Routed(weights, to_steps, _take(given, to_scorer), _take(given, to_splitter))
 
 
 def scorer_params(estimator: Any, scoring: Any, given: Params) -> Params:
-    return _take(_not_none(given), _scorer_sources(estimator, scoring))
+    given, sources = _not_none(given), _scorer_sources(estimator, scoring)
+    _check_used("score", given, *sources.values())
+    return _take(given, sources)
 
 
 def router(search: Any, own: Any, estimator: Any = None, scoring: Any = None) -> MetadataRouter:
     """What a search asks of the code around it: its ``own`` requests, and those of its parts.
 
-    A part that has made a request speaks for the search, which then need not repeat it.
+    Where a part has set a request, the search need not repeat it.
     """
-    parts, weighs_itself = MetadataRouter(owner=search), _has_spoken(own.fit, _WEIGHTS)
+    parts, weighs_itself = MetadataRouter(owner=search), _is_set(own.fit, _WEIGHTS)
     if hasattr(cv := getattr(search, "cv", None), "split"):
         parts.add(splitter=cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
     if own.fit.requests.get(_GROUPS, False) is None:
         own.fit.add_request(param=_GROUPS, alias=UNUSED)
     if estimator is not None:
-        model_weighs = _has_spoken(get_routing_for_object(final_model(estimator)).fit, _WEIGHTS)
+        model_weighs = _is_set(get_routing_for_object(final_model(estimator)).fit, _WEIGHTS)
         if model_weighs and not weighs_itself:
             own.fit.add_request(param=_WEIGHTS, alias=UNUSED)
         if model_weighs or own.fit.requests.get(_WEIGHTS) is None:
@@ -85,17 +82,27 @@ def router(search: Any, own: Any, estimator: Any = None, scoring: Any = None) ->
             parts.add(estimator=estimator, method_mapping=mapping)
     scorer = _scorer(estimator, scoring)
     asked = get_routing_for_object(scorer).score
-    if any(_has_spoken(asked, name) for name in asked.requests):
+    if any(_is_set(asked, name) for name in asked.requests):
         mapping = MethodMapping().add(caller="fit", callee="score")
         if estimator is not None and _WEIGHTS in own.score.requests:
             mapping.add(caller="score", callee="score")
-            if _has_spoken(asked, _WEIGHTS) and not _has_spoken(own.score, _WEIGHTS):
+            if _is_set(asked, _WEIGHTS) and not _is_set(own.score, _WEIGHTS):
                 own.score.add_request(param=_WEIGHTS, alias=UNUSED)
         parts.add(scorer=scorer, method_mapping=mapping)
     return parts.add_self_request(own)
 
 
-def _has_spoken(request: Any, name: str) -> bool:
+def _check_used(name: str, given: Params, *used: str) -> None:
+    if unused := sorted(given.keys() - {_WEIGHTS, *used}):
+        cure = (
+            "Request it, for example with set_fit_request on a step."
+            if is_routing()
+            else "Give sample_weight, or to fit a step of a Pipeline, step__parameter."
+        )
+        raise TypeError(f"{name} got {unused[0]!r}, which nothing in it takes. {cure}")
+
+
+def _is_set(request: Any, name: str) -> bool:
     return request.requests.get(name) not in (None, WARN)
 
 
