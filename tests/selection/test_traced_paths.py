@@ -1,4 +1,4 @@
-"""Small least-squares paths are traced in one piece, and judged together."""
+"""Small least-squares paths are traced in one piece, and certified together."""
 
 from dataclasses import replace
 
@@ -11,8 +11,7 @@ from sklearn.base import clone
 
 from marginfit import ElasticNet, Lasso, fit_path
 from marginfit.problem.bounds import Bounds
-from marginfit.problem.path import judge_path
-from marginfit.problem.penalties.elastic_net import Penalty
+from marginfit.problem.linear.path import certify_path
 
 TRACED = "active sets along the path"
 
@@ -72,22 +71,20 @@ def test_a_grid_may_repeat_a_value_and_end_without_a_penalty(make_data):
 
 @pytest.mark.parametrize("error", [0.0, 1e-4, 1e-2, 0.3])
 @pytest.mark.parametrize("model", [Lasso(), ElasticNet(positive=True)], ids=repr)
-def test_joint_judging_gives_the_referees_bounds_for_any_weights(model, error, make_data):
+def test_a_batch_gets_the_bounds_of_single_fits_for_any_weights(model, error, make_data):
     X, y = make_data("number", 30, 50)
     strengths, rng = np.array([1.0, 0.2, 0.05]), np.random.default_rng(1)
     (problem,) = model._problems(model._prepare(X, y, rng.uniform(0.5, 2.0, len(y))))
     fits = [clone(model).set_params(alpha=t).fit(X, y, problem.loss.cost) for t in strengths]
     path = np.array([problem.join(fit.coef_, fit.intercept_) for fit in fits])
     path += error * rng.normal(size=path.shape) * (path != 0.0)
-    lenient = judge_path(problem, strengths, path, 1.0, "")
-    strict = judge_path(problem, strengths, path, 1e-6, "")
-    for t, weights, solution, confirmed in zip(strengths, path, lenient, strict, strict=True):
-        unit = problem.penalty
-        penalty = Penalty(t * unit.l1, t * unit.l2, unit.positive)
-        bounds = Bounds(replace(problem, penalty=penalty), 1e-6)
-        bounds.offer_primal(weights)
-        bounds.offer_dual(solution.duals, bounds.weights)
-        assert solution.certificate.primal == pytest.approx(bounds.primal, rel=1e-12)
-        assert solution.certificate.dual == pytest.approx(bounds.dual, rel=1e-10)
-        assert (confirmed is not None) == bounds.converged
+    duals = np.array([problem.loss.expand(problem.design.matvec(w)).duals for w in path])
+    lenient = certify_path(problem, strengths, path, duals, 1.0, "")
+    strict = certify_path(problem, strengths, path, duals, 1e-6, "")
+    for k, t in enumerate(strengths):
+        bounds = Bounds(replace(problem, penalty=problem.penalty.scaled(t)), 1e-6)
+        bounds.offer_dual(duals[k], bounds.offer_primal(path[k]).weights)
+        assert lenient[k].certificate.primal == pytest.approx(bounds.primal.value, rel=1e-12)
+        assert lenient[k].certificate.dual == pytest.approx(bounds.dual.value, rel=1e-10)
+        assert (strict[k] is not None) == bounds.converged
     assert all(strict) if error == 0.0 else not all(strict)

@@ -16,13 +16,11 @@ from marginfit.estimators.linear.least_squares import LeastSquares
 from marginfit.estimators.state import copy_with
 from marginfit.insight.subject import Subject
 from marginfit.matrix.design import Design
-from marginfit.problem.linear import LinearProblem
+from marginfit.problem.linear.problem import LinearProblem, svm_problem
 from marginfit.problem.losses.base import Loss
-from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.problem.penalties.elastic_net import Penalty
+from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import Floats, Indices, to_dense
 from marginfit.solvers.budget import Budget
-from marginfit.solvers.kernel.explicit import svm_problem
 from marginfit.solvers.linear.solve import Start, solve
 
 # Under this exponent a slack near zero does not settle its multiplier, so the dual is solved for.
@@ -36,7 +34,7 @@ class Weights:
 
     design: Design
     coef: Floats
-    penalty: Penalty
+    penalty: ElasticNetPenalty
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class Output:
 
     @property
     def is_least_squares(self) -> bool:
-        return isinstance(self.loss, PowerLoss) and self.loss.is_least_squares
+        return self.loss.is_quadratic
 
     def column_squares(self, row_factors: Floats) -> Floats:
         """Σᵢ dᵢ (xᵢⱼ − mⱼ)² for each column, where m is what an intercept would take up."""
@@ -72,7 +70,7 @@ class Output:
 
 
 def is_svm(model: Any, output: Output) -> bool:
-    return isinstance(output.loss, PowerLoss) and not isinstance(model, LeastSquares | MAPRegressor)
+    return output.loss.slacks is not None and not isinstance(model, LeastSquares | MAPRegressor)
 
 
 def outputs_of(subject: Subject) -> Iterator[Output]:
@@ -113,13 +111,18 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
         loss, joined = problem.loss, problem.join(coef, intercept)
         scores = problem.design.matvec(joined)
         _, duals, curvature = loss.expand(scores)
-        p = loss.p if isinstance(loss, PowerLoss) else np.inf
+        p = loss.slacks.p if loss.slacks else np.inf
         if p < SETTLING_EXPONENT:
             start = Start(coef, np.asarray(intercept))
             duals = solve(problem, model.tol, Budget(_DUAL_MAX_ITER), start).duals
         bend, objective = curvature.diagonal if p > 1.0 else None, problem.objective(joined, scores)
-        weights = Weights(problem.design, coef, problem.penalty)
+        weights = Weights(problem.design, coef, _elastic_net(problem))
         yield Output(name, *common, loss, scores, duals, bend, objective, weights)
+
+
+def _elastic_net(problem: LinearProblem) -> ElasticNetPenalty:
+    assert isinstance(problem.penalty, ElasticNetPenalty)
+    return problem.penalty
 
 
 def _softmax_outputs(
@@ -134,8 +137,9 @@ def _softmax_outputs(
     scores = problem.design.matvec(joined)
     _, pulls, curvature = problem.loss.expand(scores)
     share, bends = problem.objective(joined, scores) / len(names), curvature.diagonal
-    shared = problem.penalty
-    penalty = Penalty(shared.l1[:, 0], shared.l2[:, 0], shared.positive[:, 0])
+    shared = _elastic_net(problem)
+    bounds = None if shared.bounds is None else shared.bounds[..., 0]
+    penalty = ElasticNetPenalty(shared.l1[:, 0], shared.l2[:, 0], bounds)
     for k, name in enumerate(names):
         own, duals, bend = (np.ascontiguousarray(each[:, k]) for each in (scores, pulls, bends))
         weights = Weights(problem.design, coefs[k], penalty)
@@ -162,7 +166,7 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
         weights = None
         if coefs is not None:
             linear = svm_problem(inputs.store(task._features(places), centre=True), loss)
-            weights = Weights(linear.design, coefs[k], linear.penalty)
+            weights = Weights(linear.design, coefs[k], _elastic_net(linear))
         bend = curvature.diagonal if loss.p > 1.0 else None
         common = rows, task.row_weights[places]
         yield Output(name, *common, loss, scores, duals, bend, float(norm) / 2.0 + value, weights)

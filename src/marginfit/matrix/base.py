@@ -1,10 +1,18 @@
 """What every way of storing X provides."""
 
-from typing import NamedTuple, Protocol, Self
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from marginfit.matrix.qr import triangle_of
 from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.cached import cached_property
+
+_ROWS_AT_ONCE = 1024
 
 
 class Segments(NamedTuple):
@@ -17,7 +25,7 @@ class Segments(NamedTuple):
     positions: Array | None
     starts: Array
 
-    def with_full(self, segment: Floats) -> "Segments":
+    def with_full(self, segment: Floats) -> Segments:
         """With one more at the end, which has no gaps."""
         values, positions, starts = self
         end = starts[-1]
@@ -27,65 +35,148 @@ class Segments(NamedTuple):
         return Segments(values, positions, np.r_[starts, end + len(segment)])
 
 
+class RowSample(NamedTuple):
+    """Some rows of a matrix, and the function that takes the same rows of any other array."""
+
+    matrix: Matrix
+    take: Callable[[Any], Any]
+
+
 class Matrix(Protocol):
-    """X less its ``offsets``. Products are in float64, and the user's array is only read."""
+    """X less its ``offsets``. Products are in float64, and the user's array is only read.
 
-    @property
-    def shape(self) -> tuple[int, int]: ...
+    Work is counted in entries read by a product.
+    """
 
-    @property
-    def offsets(self) -> Floats:
-        """What was taken off each column, so that a distant origin costs no accuracy."""
+    shape: tuple[int, int]
+    offsets: Floats  # what was taken off each column, so that a distant origin costs no accuracy
+    n_entries: int
+    skips_rows: bool = False  # whether ``rmatvec`` is quicker for each zero that it is given
+    has_float32_gram: bool = False  # whether ``gram`` is quicker when it may be ``rough``
 
-    @property
-    def squares(self) -> Floats:
-        """The squared norm of each column."""
-
-    @property
-    def n_entries(self) -> int:
-        """How many numbers a product reads."""
-
-    @property
-    def gram_work(self) -> float:
-        """The time that ``gram`` takes, in units of one entry of a product."""
-
-    @property
-    def skips_rows(self) -> bool:
-        """Whether ``rmatvec`` is quicker for each row whose pull is zero."""
-
-    def work_on(self, columns: Indices) -> tuple[float, float]:
-        """``n_entries`` and ``gram_work`` for some of the columns."""
-
+    @abstractmethod
     def matvec(self, weights: Floats) -> Floats:
-        """Xw, for a vector or a matrix w."""
+        """Xw as a new array, for a vector or a matrix w."""
 
+    @abstractmethod
     def rmatvec(self, duals: Floats) -> Floats:
-        """Xᵀβ, for a vector or a matrix β."""
+        """Xᵀβ as a new array, for a vector or a matrix β."""
 
+    @abstractmethod
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         """XᵀDX for D ≥ 0, with a last column of ``ones`` if asked. ``rough`` allows float32."""
 
-    def gram_diagonal(self, curvature: Floats) -> Floats: ...
+    @abstractmethod
+    def gram_diagonal(self, curvature: Floats) -> Floats:
+        """The diagonal of XᵀDX, for a vector D or for each column of a matrix."""
 
+    @abstractmethod
     def triangle(self, roots: Floats, *, ones: bool) -> Floats:
         """The R in a QR of diag(roots)·X, after a first column of ``ones`` if asked."""
 
+    @abstractmethod
+    def take_columns(self, columns: Indices) -> Matrix: ...
+
+    @abstractmethod
     def zeros(self, trailing: tuple[int, ...]) -> Floats:
         """Zeros with one entry of this shape for each row, stored as the rows are."""
 
-    def take_columns(self, columns: Indices) -> Self: ...
+    @abstractmethod
+    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
+        """The sum of ``function(block, *arguments)`` over blocks of rows, in one pass."""
+
+    @cached_property
+    def squares(self) -> Floats:
+        """The squared norm of each column."""
+        return self.gram_diagonal(self.zeros(()) + 1.0)
+
+    @cached_property
+    def gram_work(self) -> float:
+        return self.n_entries**2 / self.shape[0]
+
+    def work_on(self, columns: Indices) -> tuple[float, float]:
+        """``n_entries`` and ``gram_work`` for some of the columns."""
+        share = len(columns) / max(self.shape[1], 1)
+        return self.n_entries * share, self.gram_work * share**2
+
+    @property
+    def local(self) -> LocalMatrix | None:
+        """Itself, if single rows and columns can be read at little cost."""
+        return None
+
+    def sample(self, one_in: int, ample_rows: int) -> RowSample | None:
+        """An evenly spread share of the rows, or None if a pass over all is not much dearer."""
+        return None
+
+    def keep(self, rows: Floats) -> Floats:
+        """An array with an entry for each row, which will be read many times."""
+        return rows
+
+    def prefetch(self, ask: Callable[[], object]) -> object:
+        """A hint that the sums over rows which ``ask`` takes will soon be wanted.
+
+        They may then share one pass, for as long as the value returned is referred to.
+        """
+        return None
 
 
-class LocalMatrix(Matrix, Protocol):
-    """A storage in this process, which also serves methods that visit rows or columns singly."""
+class LocalMatrix(Matrix):
+    """A matrix in this process.
 
-    def row_gram(self, scale: Floats) -> Floats:
-        """X diag(scale) Xᵀ, for scale ≥ 0."""
+    A subclass needs only its two products, ``take_columns`` and ``dense_rows``. The rest is derived
+    from those, and can be replaced for speed.
+    """
 
-    def every_nth_row(self, n: int) -> Self: ...
-
+    @abstractmethod
     def dense_rows(self, start: int, stop: int) -> Floats:
         """A short run of rows, as a new dense array."""
 
+    @abstractmethod
+    def take_columns(self, columns: Indices) -> LocalMatrix: ...
+
+    @property
+    def local(self) -> LocalMatrix:
+        return self
+
+    @property
+    def is_sparse(self) -> bool:
+        return False
+
+    def sparse_rows(self) -> Segments:
+        """The rows of a matrix that ``is_sparse``."""
+        raise NotImplementedError
+
+    def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
+        gram = np.zeros((self.shape[1] + ones,) * 2)
+        for rows, run in self._runs(0, self.shape[0]):
+            run = np.column_stack([run, np.ones(len(run))]) if ones else run
+            gram += run.T @ (curvature[rows, None] * run)
+        return gram
+
+    def gram_diagonal(self, curvature: Floats) -> Floats:
+        parts = [(run**2).T @ curvature[rows] for rows, run in self._runs(0, self.shape[0])]
+        return np.asarray(np.sum(parts, axis=0))
+
+    def row_gram(self, scale: Floats) -> Floats:
+        """X diag(scale) Xᵀ, for scale ≥ 0."""
+        runs = self._runs(0, self.shape[0])
+        return np.hstack([self.matvec(np.ascontiguousarray((run * scale).T)) for _, run in runs])
+
     def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
         """A copy of some columns, with each row multiplied by its scale."""
+        lines = self.take_columns(columns).dense_rows(0, self.shape[0]).T * row_scale
+        return Segments(lines.ravel(), None, np.arange(len(columns) + 1) * self.shape[0])
+
+    def triangle(self, roots: Floats, *, ones: bool) -> Floats:
+        return triangle_of(self.dense_rows, roots, ones=ones)
+
+    def zeros(self, trailing: tuple[int, ...]) -> Floats:
+        return np.zeros((self.shape[0], *trailing))
+
+    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
+        return function(self, *arguments)
+
+    def _runs(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
+        for first in range(start, stop, _ROWS_AT_ONCE):
+            rows = slice(first, min(first + _ROWS_AT_ONCE, stop))
+            yield rows, self.dense_rows(rows.start, rows.stop)

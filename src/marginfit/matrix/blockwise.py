@@ -20,11 +20,6 @@ def each_block(function: Callable[..., Value], *arguments: Any) -> list[Value]:
     return [function(*arguments)]
 
 
-def kept(array: Value) -> Value:
-    """The same rows, stored instead of recomputed."""
-    return cast(Value, array.keep()) if isinstance(array, RowArray) else array
-
-
 def by_rows(*results: Literal["rows", "sum"]) -> Callable[[Function], Function]:
     """Let a function of ordinary arrays run block by block when its last argument is a row array.
 
@@ -49,7 +44,7 @@ def by_rows(*results: Literal["rows", "sum"]) -> Callable[[Function], Function]:
                 for part, kind in zip(parts, results, strict=True)
             )
 
-        if hasattr(function, "py_func"):  # workers find a kernel by its name, without a checksum
+        if hasattr(function, "py_func"):  # workers find it by its name, without a checksum
             blockwise.__qualname__ = function.__name__
         return cast(Function, blockwise)
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from marginfit.matrix.base import LocalMatrix, Matrix
-from marginfit.matrix.dense.matrix import Dense
-from marginfit.matrix.sparse.matrix import Sparse
+from marginfit.matrix.base import LocalMatrix, Matrix, Segments
 from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.cached import cached_property
 
 
 @dataclass(frozen=True)
@@ -41,12 +39,12 @@ class Design:
 
     @property
     def is_local(self) -> bool:
-        return isinstance(self.matrix, Dense | Sparse)
+        return self.matrix.local is not None
 
     @property
     def local(self) -> LocalMatrix:
-        assert isinstance(self.matrix, Dense | Sparse)
-        return self.matrix
+        assert self.matrix.local is not None
+        return self.matrix.local
 
     def matvec(self, weights: Floats) -> Floats:
         scores = self.matrix.matvec(weights[: self.n_features])
@@ -55,8 +53,8 @@ class Design:
         return scores
 
     def rmatvec(self, duals: Floats) -> Floats:
-        sums = self.matrix.rmatvec(duals)
-        return self._with_last(sums, duals.sum(axis=0)) if self.intercept else sums
+        features = self.matrix.rmatvec(duals)
+        return self._with_last(features, duals.sum(axis=0)) if self.intercept else features
 
     def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
         return self.matrix.gram(curvature, ones=self.intercept, rough=rough)
@@ -74,6 +72,12 @@ class Design:
     def dense_rows(self, start: int, stop: int) -> Floats:
         rows = self.local.dense_rows(start, stop)
         return np.column_stack([rows, np.ones(len(rows))]) if self.intercept else rows
+
+    def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
+        """A copy of some columns, with each row multiplied by its scale."""
+        has_intercept = bool(len(columns) and columns[-1] == self.n_features)
+        features = self.local.scaled_columns(columns[: len(columns) - has_intercept], row_scale)
+        return features.with_full(row_scale) if has_intercept else features
 
     def _with_last(self, features: Floats, last: Floats | np.float64) -> Floats:
         return np.concatenate([features, np.asarray(last)[None]]) if self.intercept else features

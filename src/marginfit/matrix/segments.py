@@ -1,4 +1,4 @@
-"""Products with one row or column of ``Segments``, for use inside kernels.
+"""Products with one row or column of ``Segments``, for use inside compiled loops.
 
 Sparse loops are unrolled by hand: the compiler leaves them waiting on one running sum.
 """

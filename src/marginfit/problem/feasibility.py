@@ -1,16 +1,21 @@
-"""Turn a solver's pull into a point that meets the dual's equality constraints."""
+"""Turn a solver's dual variables into a point that meets the dual's equality constraints."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import pinvh
 
 from marginfit.matrix.design import Design
 from marginfit.problem.losses.base import Loss
+from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import EPSILON, Floats, Mask
 
 _PROJECTIONS = 6
 _MAX_PROJECTED_WEIGHTS = 1500
+
+# A weight on its lower bound needs only xᵀβ ≤ 0, and one on its upper bound xᵀβ ≥ 0.
+AtBounds: TypeAlias = tuple[Mask, Mask] | None
 
 
 def rounding_of_sums(duals: Floats) -> float:
@@ -23,15 +28,15 @@ def rounding_of_sums(duals: Floats) -> float:
 
 
 def balance(loss: Loss, duals: Floats) -> Floats:
-    """A pull in the loss's domain with Σβ = 0, which a lone intercept asks for. Never fails."""
+    """A point in the loss's domain with Σβ = 0, which a lone intercept asks for. Never fails."""
     duals = loss.clip(duals)
     excess = duals.sum()
     if abs(excess) <= rounding_of_sums(duals) * math.sqrt(len(duals)):
         return duals
-    room = loss.room(duals).diagonal
-    if abs(excess) < (available := room.sum()):
+    distance = loss.distance_to_bound(duals).diagonal
+    if abs(excess) < (available := distance.sum()):
         # Rows strictly inside the domain absorb the excess, at only a second-order cost.
-        return loss.clip(duals - excess / available * room)
+        return loss.clip(duals - excess / available * distance)
     up, down = np.maximum(duals, 0.0), np.minimum(duals, 0.0)
     rise, fall = up.sum(), -down.sum()
     lighter = min(rise, fall)
@@ -39,31 +44,60 @@ def balance(loss: Loss, duals: Floats) -> Floats:
     return balanced
 
 
-def project(loss: Loss, duals: Floats, free: Design, one_sided: Mask) -> Floats | None:
-    """A pull in the loss's domain with Xᵀβ = 0 on the unpenalised columns, if one is found.
-
-    Weights marked ``one_sided`` rest on the bound of ``positive``, and need only Xᵀβ ≤ 0.
-    """
-    duals = loss.clip(duals)
-    pinned = ~one_sided
-    for attempt in range(_PROJECTIONS):
-        sums, rounding = free.rmatvec(duals), rounding_of_sums(duals)
-        if attempt:  # where many terms are equal, their rounding errors add up instead of cancel
-            rounding *= max(1.0, math.sqrt(len(duals)))
-        excess = np.where(one_sided, sums, np.abs(sums)).T - rounding * free.norms
-        broken = excess.T > 0.0
-        if not broken.any():
+def project(loss: Loss, duals: Floats, free: Design, at_bounds: AtBounds) -> Floats | None:
+    """A point in the loss's domain with Xᵀβ = 0 on the unpenalised columns, if one is found."""
+    duals, equalities = loss.clip(duals), _Equalities(free, at_bounds)
+    for _ in range(_PROJECTIONS):
+        if equalities.are_met(duals):
             return duals
-        if sums.size > _MAX_PROJECTED_WEIGHTS:
+        metric = loss.distance_to_bound(duals)
+        if (change := equalities.newton_step(metric)) is None:
             break
-        pinned |= broken
-        room, used = loss.room(duals), np.flatnonzero(pinned)
-        system = room.hessian(free)[np.ix_(used, used)]
-        scale = np.sqrt(np.diag(system))
-        scale[scale == 0.0] = 1.0
-        if not np.isfinite(system).all():
-            break
-        move = np.zeros(sums.size)
-        move[used] = pinvh(system / scale / scale[:, None]) @ (sums.ravel()[used] / scale) / scale
-        duals = loss.clip(duals - room.apply(free.matvec(move.reshape(sums.shape))))
+        duals = loss.clip(duals - metric.apply(change))
     return None
+
+
+def tangent(
+    loss: Loss, scores: Floats, free: Design, at_bounds: AtBounds
+) -> tuple[Floats | None, float | None]:
+    """β = −f′(z) at nearby scores where it meets the equalities, and −f*(−β) = f(z) + β·z."""
+    equalities = _Equalities(free, at_bounds)
+    for _ in range(_PROJECTIONS):
+        value, duals, curvature = loss.expand(scores)
+        if free.n_columns == 0 or equalities.are_met(duals):
+            return duals, value + float(np.vdot(duals, scores))
+        if (change := equalities.newton_step(curvature)) is None:
+            break
+        scores = scores + change
+    return None, None
+
+
+class _Equalities:
+    def __init__(self, free: Design, at_bounds: AtBounds) -> None:
+        self._free, self._has_stepped = free, False
+        self._at_lower, self._at_upper = at_bounds or (np.array(False), np.array(False))
+        self._is_enforced = ~(self._at_lower | self._at_upper)
+
+    def are_met(self, duals: Floats) -> bool:
+        self._correlations = correlations = self._free.rmatvec(duals)
+        rounding = rounding_of_sums(duals)
+        if self._has_stepped:  # where many terms are equal, their rounding errors add up
+            rounding *= math.sqrt(len(duals))
+        is_excused = np.where(correlations > 0.0, self._at_upper, self._at_lower)
+        is_broken = ~((rounding * self._free.norms >= np.abs(correlations).T).T | is_excused)
+        self._is_enforced = self._is_enforced | is_broken
+        return not is_broken.any()
+
+    def newton_step(self, metric: Curvature) -> Floats | None:
+        """The change XΔ of the scores for which XᵀDXΔ is the last correlations."""
+        right, used = self._correlations.ravel(), np.flatnonzero(self._is_enforced)
+        if right.size > _MAX_PROJECTED_WEIGHTS:
+            return None
+        system = metric.hessian(self._free)[np.ix_(used, used)]
+        if not (np.isfinite(system).all() and np.isfinite(right).all()):
+            return None
+        scale, step = np.sqrt(np.abs(np.diag(system))), np.zeros(right.size)
+        scale[scale == 0.0] = 1.0
+        step[used] = pinvh(system / scale / scale[:, None]) @ (right[used] / scale) / scale
+        self._has_stepped = True
+        return self._free.matvec(step.reshape(self._correlations.shape))

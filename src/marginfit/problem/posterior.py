@@ -14,8 +14,9 @@ import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
 from marginfit.matrix.design import Design
-from marginfit.problem.linear import LinearProblem
-from marginfit.problem.losses.curvature import Curvature, RowCurvature
+from marginfit.matrix.woodbury import Woodbury
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.curvature import Curvature, SoftmaxCurvature
 from marginfit.runtime.arrays import Floats, to_dense
 
 MOST_ENTRIES = 25_000_000
@@ -82,16 +83,14 @@ class Precision:
         curvature = problem.loss.expand(scores).curvature
         if problem.design.n_rows >= problem.design.n_columns or not problem.design.is_local:
             matrix = curvature.hessian(problem.design) + self._gauge.T @ self._gauge
-            matrix[np.diag_indices_from(matrix)] += self._l2
             self._flat_block = matrix[np.ix_(self._flat, self._flat)]
-            self._rows, self._factors = None, [_factorise(matrix)]
+            self._rows, self._factors = None, [_factorise(matrix, self._l2)]
             return
-        # Woodbury's identity on the penalised columns, then the Schur complement of the flat ones.
         rows = self._rows = np.vstack([_root(curvature, problem.design), self._gauge])
         self._flat_block = rows[:, self._flat].T @ rows[:, self._flat]
-        kernel = _factorise(np.eye(len(rows)) + (rows * self._variances()) @ rows.T)
-        flat = solve_triangular(kernel, rows[:, self._flat], lower=True)
-        self._factors = [kernel, _factorise(flat.T @ flat)]
+        gram = (rows * self._variances()) @ rows.T
+        self._woodbury = Woodbury(gram, rows[:, self._flat], self._l2[self._flat], _factorise)
+        self._factors = [self._woodbury.factor, self._woodbury.schur_factor]
 
     @staticmethod
     def fits(problem: LinearProblem) -> bool:
@@ -120,14 +119,14 @@ class Precision:
         side = len(self._l2)
         if self._rows is None:
             variances, minus = np.zeros(side), np.empty((side, 0))
-            plus = solve_triangular(self._factors[0], np.eye(side), lower=True).T
+            plus = solve_triangular(self._factors[0], np.eye(side))
         else:
-            whitened = solve_triangular(self._factors[0], self._rows, lower=True)
+            whitened = self._woodbury.whiten(self._rows)
             variances = self._variances()
             minus = (whitened * variances).T
             moves = -minus @ whitened[:, self._flat]
             moves[self._flat] = np.eye(moves.shape[1])
-            plus = solve_triangular(self._factors[1], moves.T, lower=True).T
+            plus = solve_triangular(self._factors[1], moves.T, trans="T").T
         plus -= self._gauge.T @ (self._gauge @ plus)
         shape = self._design.n_columns, side // self._design.n_columns
         added, taken = (each.reshape(*shape, each.shape[1]) for each in (plus, minus))
@@ -139,8 +138,9 @@ class Precision:
         return variances
 
 
-def _factorise(matrix: Floats) -> Floats:
-    factor: Floats = cholesky(matrix, lower=True)
+def _factorise(matrix: Floats, ridge: Floats | float) -> Floats:
+    matrix[np.diag_indices_from(matrix)] += ridge
+    factor: Floats = cholesky(matrix)
     if (factor.diagonal() < _LEAST_PIVOT * np.sqrt(matrix.diagonal())).any():
         raise LinAlgError("The posterior precision is singular to within rounding.")
     return factor
@@ -160,7 +160,7 @@ def _gauge(problem: LinearProblem) -> Floats:
 def _root(curvature: Curvature, design: Design) -> Floats:
     """R with RᵀR = XᵀDX."""
     rows = design.dense_rows(0, design.n_rows)
-    if isinstance(curvature, RowCurvature):
+    if not isinstance(curvature, SoftmaxCurvature):
         root: Floats = rows * np.sqrt(curvature.diagonal)[:, None]
         return root
     shares = curvature.probabilities

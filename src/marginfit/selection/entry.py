@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from marginfit.problem.linear import LinearProblem
-from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.problem.penalties.elastic_net import Penalty
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.penalties.base import Separable
+from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
 from marginfit.solvers.linear.workspace import Workspace
 
 _NULL_TOL, _SEARCH_TOL, _MAX_ITER = 1e-12, 1e-8, 100
-# The first point keeps clear of the threshold by the error of the null model's pull, which is
-# rounding for least squares. At p = 1 a whole segment of models is optimal at the threshold.
+# The first point keeps clear of the threshold by the error of the null model's gradient, which
+# is rounding for least squares. At p = 1 a whole segment of models is optimal at the threshold.
 _QUADRATIC_CLEARANCE, _CLEARANCE, _KINKED_CLEARANCE = 1e-9, 1e-5, 1e-3
 _MAX_TRIALS, _FIRST_RETREAT = 16, 0.7
 
@@ -31,52 +31,55 @@ class NullModel:
     start: Start
     loss: float
     duals: Floats
-    pressure: Floats  # of the loss on each penalised weight, in the directions that it may go
+    correlations: Floats  # of the penalised columns, where their weights may move that way
 
     @classmethod
     def of(cls, problem: LinearProblem) -> NullModel:
         design, penalty, free = problem.design, problem.penalty, problem.penalty.free_columns
-        coef, intercept = problem.split(problem.zero_weights())
+        weights = problem.zero_weights()
         if len(free) == 0:
-            scores = design.matrix.zeros(problem.loss.score_shape)
-            loss, duals, _ = problem.loss.expand(scores)
+            loss, duals, _ = problem.loss.expand(problem.zero_scores())
         else:
-            reduced = replace(problem, design=design.take_columns(free), penalty=penalty.on(free))
+            zero = np.zeros(weights[free].shape)
+            bounds = penalty.separable and penalty.separable.bounds
+            bounds = None if bounds is None else bounds.reshape(2, *weights.shape)[:, free].copy()
+            unpenalised = ElasticNetPenalty(zero, zero, bounds)
+            reduced = replace(problem, design=design.take_columns(free), penalty=unpenalised)
             solution = solve(reduced, _NULL_TOL, Budget(_MAX_ITER))
-            loss, duals = solution.certificate.primal, solution.duals
-            coef[free[: len(solution.coef)]], intercept = solution.coef, solution.intercept
-        sums = design.rmatvec(duals)
-        pressure = np.where(penalty.positive, np.maximum(sums, 0.0), np.abs(sums))
-        pressure[free] = 0.0
-        return cls(Start(coef, intercept), loss, duals, pressure)
+            loss, duals, weights[free] = (
+                solution.certificate.primal,
+                solution.duals,
+                solution.weights,
+            )
+        correlations = design.rmatvec(duals)
+        if (at_bounds := penalty.at_bounds(weights)) is not None:
+            correlations[np.where(correlations > 0.0, at_bounds[1], at_bounds[0])] = 0.0
+        correlations[free] = 0.0
+        return cls(Start(*problem.split(weights)[:2]), loss, duals, correlations)
 
 
 def entry_strength(problem: LinearProblem, null: NullModel) -> float:
     """The least strength that keeps all L1 weights at zero; 0 if the loss moves none of them."""
-    l1 = problem.penalty.l1
-    bound = float((null.pressure[l1 > 0.0] / l1[l1 > 0.0]).max())
-    if isinstance(problem.loss, PowerLoss):
-        if problem.loss.is_least_squares:
-            return bound * (1.0 + _QUADRATIC_CLEARANCE)
-        if problem.loss.p == 1.0 and bound > 0.0:
-            return _kinked_entry(problem, null.loss, bound) * (1.0 + _KINKED_CLEARANCE)
+    bound, slacks = problem.penalty.dual_norm(null.correlations), problem.loss.slacks
+    if problem.loss.is_quadratic:
+        return bound * (1.0 + _QUADRATIC_CLEARANCE)
+    if slacks and slacks.p == 1.0 and bound > 0.0 and (separable := problem.penalty.separable):
+        return _kinked_entry(problem, separable, null.loss, bound) * (1.0 + _KINKED_CLEARANCE)
     return bound * (1.0 + _CLEARANCE)
 
 
-def _kinked_entry(problem: LinearProblem, null_loss: float, bound: float) -> float:
-    """Rows on a kink may pull in many ways, so that one pull gives only an upper ``bound``.
+def _kinked_entry(
+    problem: LinearProblem, separable: Separable, null_loss: float, bound: float
+) -> float:
+    """Rows on a kink have many subgradients, so that any one gives only an upper ``bound``.
 
     The threshold is the most loss that any model saves per unit of its L1 penalty. Solving at
     one model's ratio gives a model with a better one, until none is left (Dinkelbach, 1967).
     """
-    l1, positive, workspace = (
-        problem.penalty.l1,
-        problem.penalty.positive,
-        Workspace(problem.design),
-    )
+    (l1, bounds), workspace = separable, Workspace(problem.design)
     strength, ratio = _FIRST_RETREAT * bound, 0.0
     for _ in range(_MAX_TRIALS):
-        trial = replace(problem, penalty=Penalty.of(strength, 0.0, l1, positive))
+        trial = replace(problem, penalty=ElasticNetPenalty(strength * l1, 0.0 * l1, bounds))
         solution = solve(trial, _SEARCH_TOL, Budget(_MAX_ITER), None, workspace)
         saving = null_loss - solution.certificate.primal
         size = float(l1[: len(solution.coef)] @ np.abs(solution.coef))

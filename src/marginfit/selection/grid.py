@@ -7,7 +7,7 @@ import numpy as np
 
 from marginfit.estimators.parameters import check_l1_ratio
 from marginfit.estimators.state import copy_with
-from marginfit.problem.linear import LinearProblem
+from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.selection.entry import NullModel, entry_strength
 
@@ -60,7 +60,7 @@ def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None
     if (own := model._default_grid(task, n_points or _KERNEL_POINTS)) is not None:
         return np.asarray(own)
     problems = problems_at(model, task, 1.0)
-    if not (problems[0].penalty.l1.any() or problems[0].penalty.l2.any()):
+    if len(problems[0].penalty.free_columns) == task.design.n_columns:
         raise ValueError(
             f"This {type(model).__name__} penalises no column, so {model._path_parameter} has no "
             "effect and there is no path. Give it a penalty, and a penalty_factor above 0."
@@ -87,15 +87,16 @@ def problems_at(model: Any, task: Any, value: float) -> list[LinearProblem]:
 
 def _weight(problem: LinearProblem) -> float:
     """Of the penalty, beside that of the loss."""
-    return float((problem.penalty.l1.max() + problem.penalty.l2.max()) / problem.loss.cost[0])
+    ones = np.ones(problem.penalty.l2.shape)
+    return float(problem.penalty.value(ones) / problem.loss.cost[0])
 
 
 def _strength_range(problem: LinearProblem, null: NullModel, n_rows: float) -> tuple[float, float]:
     """The multiples of the penalty between which the model changes; zeros if it never does."""
-    if not (null.loss > 0.0 and null.pressure.any()):
+    if not (null.loss > 0.0 and null.correlations.any()):
         return 0.0, 0.0
     penalty, is_wide = problem.penalty, problem.design.n_features >= n_rows
-    if penalty.l1.any():
+    if penalty.dual_norm(null.correlations) > 0.0:
         strongest = entry_strength(problem, null)
         weakest = strongest * (_WIDE_L1_DEPTH if is_wide else _L1_DEPTH)
         if penalty.l2.any():
@@ -112,7 +113,7 @@ def _strength_range(problem: LinearProblem, null: NullModel, n_rows: float) -> t
 
 
 def _row_curvatures(problem: LinearProblem, null: NullModel) -> Floats:
-    """Those of a parabola with the null model's loss and pull: a hinge has none of its own."""
+    """Those of a parabola with the null model's loss and gradient: a hinge has none of its own."""
     cost = problem.loss.cost
     per_score = cost if null.duals.ndim == 1 else cost[:, None]
     rows: Floats = (null.duals**2 / per_score).sum() / (2.0 * null.loss) * cost
@@ -131,9 +132,9 @@ def _column_curvatures(problem: LinearProblem, rows: Floats) -> Floats:
 
 def _curvature_of_first_move(problem: LinearProblem, null: NullModel, rows: Floats) -> float:
     """Under a strong L2 penalty the weights point along the gradient; the curvature that way."""
-    design, l2, moving = problem.design, problem.penalty.l2, null.pressure > 0.0
+    design, l2, moving = problem.design, problem.penalty.l2, null.correlations != 0.0
     move = np.zeros(l2.shape)
-    move[moving] = design.rmatvec(null.duals)[moving] / l2[moving]
+    move[moving] = null.correlations[moving] / l2[moving]
     scores = design.matvec(move)
     scores -= design.intercept * (rows @ scores) / rows.sum()
     return float((rows @ scores**2).sum() / np.vdot(move, l2 * move))

@@ -227,7 +227,8 @@ def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -
     """The unpenalised columns, and the first ``n_picks`` others to enter the path."""
     model, rows = clone(estimator), rows.take(half)
     task = prepare_fold(model, rows)
-    if not problems_at(model, task, 1.0)[0].penalty.l1.any():
+    penalty = problems_at(model, task, 1.0)[0].penalty
+    if not penalty.dual_norm(np.ones(penalty.l2.shape)) > 0.0:
         raise ValueError(
             f"This {type(model).__name__} has no L1 penalty, so it drops no column. Use Lasso, "
             "penalty='l1', an l1_ratio above 0 or a Laplace prior."

@@ -14,8 +14,8 @@ from marginfit.estimators import inputs, parameters
 from marginfit.estimators.bayes.evidence import Evidence, best_softening
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
-from marginfit.problem.linear import LinearProblem
-from marginfit.problem.penalties.elastic_net import Penalty
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.problem.posterior import MOST_ENTRIES, Posterior, Precision
 from marginfit.problem.prior import Gaussian, Prior, prior_of
 from marginfit.runtime.arrays import Floats
@@ -80,12 +80,15 @@ class MAPModel(LinearModel):
         super()._solve(task, quiet=quiet)
         (problem,) = self._problems(task)
         penalty, width = problem.penalty, task.design.n_features
+        assert isinstance(penalty, ElasticNetPenalty)
         l1, l2 = (rates[:width].reshape(width, -1)[:, 0] for rates in (penalty.l1, penalty.l2))
         self.prior_ = prior_of(l1, l2)
         self._posterior = self._posterior_or_obstacle(task, problem)
         return self
 
-    def _penalty(self, task: LinearTask, factor: float, score_shape: tuple[int, ...]) -> Penalty:
+    def _penalty(
+        self, task: LinearTask, factor: float, score_shape: tuple[int, ...]
+    ) -> ElasticNetPenalty:
         prior, width = Gaussian() if self.prior is None else self.prior, task.design.n_features
         if not isinstance(prior, Prior):
             raise ValueError(
@@ -102,7 +105,7 @@ class MAPModel(LinearModel):
             row[:width] = given
         unit = task.penalty(1.0, 1.0, *score_shape)
         l1, l2 = (np.ascontiguousarray((unit.l1.T * row).T) for row in rates)
-        return Penalty(l1, l2, unit.positive)
+        return ElasticNetPenalty(l1, l2, unit.bounds)
 
     def _maximise_evidence(self, task: LinearTask) -> tuple[float, float | None]:
         factor, noise = self._given()

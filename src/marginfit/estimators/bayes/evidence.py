@@ -10,8 +10,7 @@ from scipy.optimize import minimize_scalar
 
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.progress import warn_caller
-from marginfit.problem.linear import LinearProblem
-from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.posterior import Precision
 from marginfit.runtime.arrays import Floats
 
@@ -39,7 +38,7 @@ class Evidence(NamedTuple):
         scores = problem.design.matvec(weights)
         precision = Precision(problem, scores)
         # On separable classes, an integral over a flat intercept grows without end with the scale.
-        volume = precision.log_volume(profile_flat=not isinstance(problem.loss, PowerLoss))
+        volume = precision.log_volume(profile_flat=not problem.loss.is_quadratic)
         return cls(problem.objective(weights, scores), volume, precision.n_flat), precision
 
     @classmethod
@@ -100,7 +99,7 @@ def best_softening(problem: LinearProblem, log_evidence: Callable[[float], float
 def _positions(problem: LinearProblem) -> Floats:
     """Logarithms of factors, over which the data goes from saying nothing to saying all."""
     design, l2 = problem.design, problem.penalty.l2
-    start = problem.loss.expand(design.matrix.zeros(problem.loss.score_shape))
+    start = problem.loss.expand(problem.zero_scores())
     diagonal = design.gram_diagonal(start.curvature.diagonal)
     told = (l2 > 0.0) & (diagonal > 0.0)
     ratios = diagonal[told] / l2[told] if told.any() else np.ones(1)

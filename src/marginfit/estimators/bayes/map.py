@@ -12,7 +12,7 @@ from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
 from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.progress import warn_caller
-from marginfit.problem.linear import LinearProblem
+from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
 from marginfit.problem.losses.multinomial import MultinomialLoss
 from marginfit.problem.losses.power.loss import PowerLoss

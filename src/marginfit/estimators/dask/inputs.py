@@ -19,7 +19,7 @@ from marginfit.estimators.dask.blocks import (
 from marginfit.matrix.dask.cluster import memory_for_blocks
 from marginfit.matrix.dask.matrix import RowBlocks
 from marginfit.matrix.dask.row_array import RowArray, apply
-from marginfit.matrix.dask.statistics import Survey
+from marginfit.matrix.dask.statistics import BlockStatistics
 from marginfit.matrix.sparse.matrix import canonical_copy
 from marginfit.runtime.arrays import Array, Floats, Indices
 
@@ -83,14 +83,14 @@ def drop_unweighted(X: RowArray, targets: Any, weights: Any) -> tuple[RowArray, 
 
 def store(X: RowArray, *, centre: bool) -> RowBlocks:
     """The blocks are kept in memory only if they fit. Each is checked when it is first read."""
-    known = apply(_survey, X.some_blocks([0]), centre).collect()
+    known = apply(_measure, X.some_blocks([0]), centre).collect()
     if known[0].n_bytes / known[0].n_rows * len(X) <= memory_for_blocks():
         X.keep()
-    surveys = apply(_survey, X, centre).keep_when_computed()
+    statistics = apply(_measure, X, centre).keep_when_computed()
     # Any origin near the data will do for dense columns, so files need no pass just for that.
     if X.is_kept or known[0].is_full is not None:
-        known = surveys.collect()
-    return RowBlocks.of(X, surveys, known, centre=centre)
+        known = statistics.collect()
+    return RowBlocks.of(X, statistics, known, centre=centre)
 
 
 def _checked_block(block: Any, targets: Array) -> Any:
@@ -128,5 +128,5 @@ def _weighted_rows(rows: Any, weights: Floats) -> Any:
     return rows if weights.all() else rows[np.flatnonzero(weights)]
 
 
-def _survey(block: Any, centre: bool) -> Survey:
-    return Survey.of(block, inputs.store(block, centre=centre))
+def _measure(block: Any, centre: bool) -> BlockStatistics:
+    return BlockStatistics.of(block, inputs.store(block, centre=centre))

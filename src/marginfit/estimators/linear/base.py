@@ -20,9 +20,9 @@ from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing, copy_with
-from marginfit.problem.bounds import Solution
 from marginfit.problem.certificate import combine
-from marginfit.problem.linear import LinearProblem
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.linear.solve import Start

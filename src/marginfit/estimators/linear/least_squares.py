@@ -10,10 +10,10 @@ from marginfit.estimators import parameters
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.state import copy_with
-from marginfit.problem.bounds import Solution
-from marginfit.problem.linear import LinearProblem
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.linear.path import suits_tracing, trace
+from marginfit.solvers.linear.solve import solve_path
 
 _ALPHA_CURE = "Use 0 for no penalty, and a larger alpha for a stronger one."
 
@@ -114,8 +114,8 @@ class ElasticNet(LeastSquares):
         """Solutions for the first of some falling alphas, where those are quicker found at once."""
         problems, tol = copy_with(self, alpha=1.0)._problems(task), parameters.check_tol(self.tol)
         may_step = parameters.check_max_iter(self.max_iter) > 0
-        if may_step and len(problems) == 1 and suits_tracing(problems[0]) and alphas[0] < np.inf:
-            for solution in trace(problems[0], alphas[alphas > 0.0], tol):
+        if may_step and len(problems) == 1 and alphas[0] < np.inf:
+            for solution in solve_path(problems[0], alphas[alphas > 0.0], tol):
                 if solution is not None:
                     task.start_from([solution])
                 yield solution

@@ -5,7 +5,7 @@ from typing import Any
 from marginfit.estimators import parameters
 from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
 from marginfit.estimators.linear.task import LinearTask
-from marginfit.problem.linear import LinearProblem
+from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,18 +14,17 @@ from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.progress import Reporter
 from marginfit.matrix.dask.row_array import RowArray
 from marginfit.matrix.design import Design
-from marginfit.problem.bounds import Solution
-from marginfit.problem.linear import LinearProblem
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.solution import Solution
 from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.problem.penalties.elastic_net import Penalty
-from marginfit.runtime.arrays import Array, Floats, Mask
+from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
+from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import side_by_side
+from marginfit.solvers import tuning
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
 from marginfit.solvers.linear.workspace import Workspace
-
-# Below this many entries a solve is mostly Python, and threads would only queue for the GIL.
-_WORTH_THREADS = 200_000
 
 
 @dataclass
@@ -37,7 +35,7 @@ class LinearTask:
     targets: Array
     row_weights: Floats
     factor: Floats  # of the penalty, for each column of the design
-    positive: Mask
+    bounds: Floats | None  # likewise, the least weights and the greatest
     starts: list[Start] | None = None
     _workspaces: dict[int, Workspace] = field(default_factory=dict)
     _squared_errors: dict[float, list[tuple[PowerLoss, float]]] = field(default_factory=dict)
@@ -45,12 +43,15 @@ class LinearTask:
     @classmethod
     def of(cls, estimator: Any, X: Any, targets: Array, row_weights: Floats) -> LinearTask:
         intercept = check_flag("fit_intercept", estimator.fit_intercept)
-        positive = np.full(X.shape[1] + intercept, check_flag("positive", estimator.positive))
+        bounds = None
+        if check_flag("positive", estimator.positive):
+            bounds = np.full((2, X.shape[1] + intercept), [[-np.inf], [np.inf]])
+            bounds[0, : X.shape[1]] = 0.0
         factor = np.ones(X.shape[1] + intercept)
         if estimator.penalty_factor is not None:
             factor[: X.shape[1]] = _check_penalty_factor(estimator.penalty_factor, X.shape[1])
         if intercept:
-            factor[-1], positive[-1] = 0.0, False
+            factor[-1] = 0.0
         has_unweighted = not row_weights.min() > 0.0
         if isinstance(X, RowArray):
             if has_unweighted:
@@ -62,7 +63,7 @@ class LinearTask:
                 kept = np.flatnonzero(row_weights)
                 X, targets, row_weights = X[kept], targets[kept], row_weights[kept]
             design = Design(store(X, centre=intercept), intercept)
-        return cls(design, targets, row_weights, factor, positive)
+        return cls(design, targets, row_weights, factor, bounds)
 
     @cached_property
     def centred_targets(self) -> list[tuple[Floats, float]]:
@@ -89,12 +90,13 @@ class LinearTask:
             ]
         return self._squared_errors[scale]
 
-    def penalty(self, strength: float, l1_ratio: float, n_scores: int = 1) -> Penalty:
-        factor, positive = self.factor, self.positive
+    def penalty(self, strength: float, l1_ratio: float, n_scores: int = 1) -> ElasticNetPenalty:
+        factor, bounds = self.factor, self.bounds
         if n_scores > 1:
             factor = np.repeat(factor[:, None], n_scores, axis=1)
-            positive = np.repeat(positive[:, None], n_scores, axis=1)
-        return Penalty.of(strength * l1_ratio, strength * (1.0 - l1_ratio), factor, positive)
+            bounds = None if bounds is None else np.repeat(bounds[:, :, None], n_scores, axis=2)
+        l1, l2 = strength * l1_ratio, strength * (1.0 - l1_ratio)
+        return ElasticNetPenalty(l1 * factor, l2 * factor, bounds)
 
     def solve(
         self,
@@ -120,7 +122,7 @@ class LinearTask:
             return solution
 
         # On a cluster one problem keeps every worker busy, and each more has its own rows' state.
-        is_small = self.design.matrix.n_entries < _WORTH_THREADS
+        is_small = self.design.matrix.n_entries < tuning.WORTH_THREADS
         if share_hessian or is_small or not self.design.is_local:
             solutions = [solve_one(index) for index in range(len(problems))]
         else:

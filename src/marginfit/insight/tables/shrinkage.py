@@ -92,7 +92,7 @@ def spectrum_of(output: Output) -> Spectrum | None:
         return None
     penalty, coef = weights.penalty, np.resize(weights.coef, weights.design.n_columns)
     # A weight that an L1 part or a sign constraint holds at zero stays there.
-    moving = np.flatnonzero((coef != 0.0) | ~((penalty.l1 > 0.0) | penalty.positive))
+    moving = np.flatnonzero(penalty.violations(coef, 0.0 * coef) == np.inf)
     if not penalty.l2[moving].any():
         return None
     hessian = _Hessian(weights, moving, curvature)

@@ -11,7 +11,7 @@ def threshold_table(output: Output, names: pd.Index) -> pd.DataFrame | None:
     if output.weights is None or not output.weights.penalty.l1.any():
         return None
     coef, penalty = output.weights.coef, output.weights.penalty
-    l1, l2, positive = penalty.l1[: len(coef)], penalty.l2[: len(coef)], penalty.positive[0]
+    l1, l2, positive = penalty.l1[: len(coef)], penalty.l2[: len(coef)], penalty.bounds is not None
     design, bend = output.weights.design, output.curvature
     descent = design.matrix.rmatvec(output.duals)
     curvature = np.full(len(coef), np.nan) if bend is None else output.column_squares(bend)

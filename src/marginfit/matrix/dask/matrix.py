@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.base import Matrix
+from marginfit.matrix.base import Matrix, RowSample
 from marginfit.matrix.dask.cluster import memory_for_blocks
-from marginfit.matrix.dask.row_array import RowArray, apply, total
-from marginfit.matrix.dask.statistics import Survey, common_offsets, full_columns
+from marginfit.matrix.dask.row_array import RowArray, apply, deferred_sums, total
+from marginfit.matrix.dask.statistics import BlockStatistics, common_offsets, full_columns
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.qr import upper_triangle
 from marginfit.matrix.sparse.compressed import Compressed
 from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.cached import cached_property
 
 _BYTES_PER_ENTRY = 12  # in a sparse block; a dense one takes less
 
 
-class RowBlocks:
-    """Row arrays stand where the other storages take and return arrays with an entry per row."""
-
-    skips_rows = False
+class RowBlocks(Matrix):
+    """Row arrays stand where the other matrices take and return arrays with an entry per row."""
 
     def __init__(
         self,
@@ -33,55 +31,71 @@ class RowBlocks:
         offsets: Floats,
         n_entries: float,
         gram_work: float,
-        surveys: RowArray | None = None,
+        statistics: RowArray | None = None,
     ) -> None:
         """``blocks`` holds float arrays or canonical CSR matrices, none empty."""
-        self.blocks, self.offsets, self._surveys = blocks, offsets, surveys
+        self.blocks, self.offsets, self._statistics = blocks, offsets, statistics
         self.n_entries, self.gram_work = int(n_entries), gram_work
         self.shape = len(blocks), len(offsets)
         self.is_reread = not blocks.is_kept  # whether each pass makes the blocks again
 
     @classmethod
     def of(
-        cls, blocks: RowArray, surveys: RowArray, known: Sequence[Survey], *, centre: bool
+        cls,
+        blocks: RowArray,
+        statistics: RowArray,
+        known: Sequence[BlockStatistics],
+        *,
+        centre: bool,
     ) -> RowBlocks:
-        """The surveys that are already ``known`` settle the offsets, and speak for the others."""
+        """The statistics already ``known`` settle the offsets, and speak for the others."""
         offsets = common_offsets(known) if centre else np.zeros_like(known[0].offsets)
         growth = len(blocks) / sum(each.n_rows for each in known)
         n_entries = growth * sum(each.n_entries for each in known)
         gram_work = growth * sum(each.gram_work for each in known)
         if not blocks.is_kept:
-            blocks = apply(Survey.confirm, surveys, blocks)
-        return cls(blocks, offsets, n_entries, gram_work, surveys)
+            blocks = apply(BlockStatistics.confirm, statistics, blocks)
+        return cls(blocks, offsets, n_entries, gram_work, statistics)
 
     @cached_property
     def squares(self) -> Floats:
-        if self._surveys is None:
-            return self.gram_diagonal(self.zeros(()) + 1.0)
-        return cast(Floats, total(Survey.squares_about, self._surveys, self.offsets))
+        if self._statistics is None:
+            return super().squares
+        return cast(Floats, total(BlockStatistics.squares_about, self._statistics, self.offsets))
 
-    def sample(self, chosen: Sequence[int], stride: int) -> RowBlocks:
+    def sample(self, one_in: int, ample_rows: int) -> RowSample | None:
         """Some rows of some blocks. They are held in memory if they fit."""
+        chosen = range(one_in // 2 - 1, len(self.blocks.lengths), one_in)
+        if not (self.is_reread and chosen):
+            return None
+        stride = max(self.shape[0] // (one_in * ample_rows), 1)
         blocks = self.blocks.some_blocks(chosen).every_nth_row(stride)
         share = len(blocks) / len(self.blocks)
         if _BYTES_PER_ENTRY * share * self.n_entries <= memory_for_blocks():
             blocks.keep()
-        return RowBlocks(blocks, self.offsets, share * self.n_entries, share * self.gram_work)
+        matrix = RowBlocks(blocks, self.offsets, share * self.n_entries, share * self.gram_work)
+        return RowSample(matrix, lambda rows: rows.some_blocks(chosen).every_nth_row(stride).keep())
+
+    def keep(self, rows: Floats) -> Floats:
+        return cast(Floats, cast(RowArray, rows).keep())
+
+    def prefetch(self, ask: Callable[[], object]) -> object:
+        if not self.is_reread:
+            return None
+        with deferred_sums() as batch:
+            ask()
+        return batch
 
     def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
-        """The sum of ``function(storage, *arguments)`` over the blocks, in one pass."""
-        return cast(Floats, total(function, self._stored(), *arguments))
+        """The sum of ``function(block, *arguments)`` over the blocks, in one pass."""
+        return cast(Floats, total(function, self._matrices(), *arguments))
 
     def zeros(self, trailing: tuple[int, ...]) -> Floats:
         lengths = RowArray(self.blocks.lengths, (), blocks=self.blocks.lengths)
         return cast(Floats, apply(_zeros, lengths, trailing, trailing=trailing))
 
-    def work_on(self, columns: Indices) -> tuple[float, float]:
-        share = len(columns) / max(self.shape[1], 1)
-        return self.n_entries * share, self.gram_work * share**2
-
     def matvec(self, weights: Floats) -> Floats:
-        scores = apply(_call, self._stored(), "matvec", {}, weights, trailing=weights.shape[1:])
+        scores = apply(_call, self._matrices(), "matvec", {}, weights, trailing=weights.shape[1:])
         return cast(Floats, scores.keep_when_computed() if self.is_reread else scores.keep())
 
     def rmatvec(self, duals: Floats) -> Floats:
@@ -94,7 +108,7 @@ class RowBlocks:
         return self._sum("gram_diagonal", curvature, (self.shape[1], *curvature.shape[1:]))
 
     def triangle(self, roots: Floats, *, ones: bool) -> Floats:
-        triangles = apply(_call, self._stored(), "triangle", {"ones": ones}, roots)
+        triangles = apply(_call, self._matrices(), "triangle", {"ones": ones}, roots)
         return upper_triangle(triangles.collect())
 
     def take_columns(self, columns: Indices) -> RowBlocks:
@@ -106,14 +120,14 @@ class RowBlocks:
         return part
 
     def _sum(self, method: str, operand: Any, shape: tuple[int, ...], **options: bool) -> Floats:
-        """It has its shape even in a rehearsal."""
+        """It has its shape even while it is deferred."""
         return np.full(shape, self.total(_call, method, options, operand))
 
-    def _stored(self) -> RowArray:
-        return apply(_storage, self.blocks, self.offsets)
+    def _matrices(self) -> RowArray:
+        return apply(_local, self.blocks, self.offsets)
 
 
-def _storage(block: Any, offsets: Floats) -> Matrix:
+def _local(block: Any, offsets: Floats) -> Matrix:
     if not sp.issparse(block):
         return Dense(block, offsets)
     # Offsets that were taken from a dense first block may fall on this one's gaps.
@@ -122,8 +136,8 @@ def _storage(block: Any, offsets: Floats) -> Matrix:
     return Sparse.less(Compressed(block), offsets)
 
 
-def _call(storage: Matrix, method: str, options: dict[str, bool], vector: Floats) -> Any:
-    return getattr(storage, method)(np.require(vector, requirements=["C", "W"]), **options)
+def _call(matrix: Matrix, method: str, options: dict[str, bool], vector: Floats) -> Any:
+    return getattr(matrix, method)(np.require(vector, requirements=["C", "W"]), **options)
 
 
 def _zeros(length: int, trailing: tuple[int, ...]) -> Floats:

@@ -1,6 +1,6 @@
 """An array with one entry per row of X, whose blocks stay on the workers of a cluster.
 
-It answers the few NumPy operations that solvers use, so they run on it unchanged. Operations on
+It answers the few NumPy operations that losses use, so they run on it unchanged. Operations on
 rows only build an expression. A sum over rows evaluates it, in one task per block.
 
 An expression is named by a digest of its function and operands. So whatever is known of one, such
@@ -31,7 +31,7 @@ _MAX_DEPTH = 24
 
 _expressions: WeakValueDictionary[bytes, RowArray] = WeakValueDictionary()
 _batch_of_sum: WeakValueDictionary[bytes, Batch] = WeakValueDictionary()
-_rehearsed: ContextVar[Batch | None] = ContextVar("rehearsed", default=None)
+_deferred: ContextVar[Batch | None] = ContextVar("rehearsed", default=None)
 
 
 class RowArray(NDArrayOperatorsMixin):
@@ -54,7 +54,7 @@ class RowArray(NDArrayOperatorsMixin):
 
     def keep(self) -> RowArray:
         """Have the workers compute the blocks and hold on to them."""
-        if _rehearsed.get() is not None:
+        if _deferred.get() is not None:
             return self.keep_when_computed()
         if self._blocks is None:
             self._keep_wanted_parts()
@@ -217,16 +217,16 @@ class Batch:
 
 
 @contextmanager
-def rehearsal() -> Iterator[Batch]:
+def deferred_sums() -> Iterator[Batch]:
     """Note the sums that some code asks for, and give it NaN for each.
 
     For as long as the batch is referred to, the same sums share one round trip.
     """
-    token = _rehearsed.set(batch := Batch())
+    token = _deferred.set(batch := Batch())
     try:
         yield batch
     finally:
-        _rehearsed.reset(token)
+        _deferred.reset(token)
 
 
 def apply(
@@ -248,7 +248,7 @@ def apply(
 def total(function: Callable[..., Any], *arguments: Any) -> Any:
     """The sum of ``function`` over the blocks, in their order."""
     terms = apply(function, *arguments)
-    if (batch := _rehearsed.get()) is not None:
+    if (batch := _deferred.get()) is not None:
         batch.add(terms)
         return np.float64(np.nan)
     batch = _batch_of_sum.get(terms.name)

@@ -12,12 +12,12 @@ from marginfit.matrix.base import Matrix
 from marginfit.matrix.sparse.matrix import is_distant
 from marginfit.runtime.arrays import Floats, Mask
 
-_MARKED_ROWS = 8
+_CHECKED_ROWS = 8
 # A block may be made by arithmetic whose last digits differ between workers.
-_SAME_MARK = 1e-5
+_SAME_CHECKSUM = 1e-5
 
 
-class Survey(NamedTuple):
+class BlockStatistics(NamedTuple):
     """One block's columns, measured from its own offsets."""
 
     n_rows: int
@@ -28,15 +28,17 @@ class Survey(NamedTuple):
     squares: Floats
     is_full: Mask | None  # for a sparse block, the columns with no gaps
     n_bytes: int
-    mark: float  # tells whether the block is the same when it is made again
+    checksum: float  # tells whether the block is the same when it is made again
 
     @classmethod
-    def of(cls, block: Any, storage: Matrix) -> Survey:
-        n_rows, full = storage.shape[0], full_columns(block) if sp.issparse(block) else None
-        sums = storage.rmatvec(np.ones(n_rows))
-        work = storage.n_entries, storage.gram_work
+    def of(cls, block: Any, matrix: Matrix) -> BlockStatistics:
+        n_rows, full = matrix.shape[0], full_columns(block) if sp.issparse(block) else None
+        sums = matrix.rmatvec(np.ones(n_rows))
+        work = matrix.n_entries, matrix.gram_work
         size = block.data.nbytes + block.indices.nbytes if sp.issparse(block) else block.nbytes
-        return cls(n_rows, *work, storage.offsets, sums, storage.squares, full, size, _mark(block))
+        return cls(
+            n_rows, *work, matrix.offsets, sums, matrix.squares, full, size, _checksum(block)
+        )
 
     def squares_about(self, origin: Floats) -> Floats:
         shift = self.offsets - origin
@@ -44,7 +46,7 @@ class Survey(NamedTuple):
 
     def confirm(self, block: Any) -> Any:
         """The block, if it is still the one that was measured."""
-        if not abs(_mark(block) - self.mark) <= _SAME_MARK * self.mark:
+        if not abs(_checksum(block) - self.checksum) <= _SAME_CHECKSUM * self.checksum:
             raise ValueError(
                 "A block of X changed between two passes: its files are being written, or it is "
                 "made with unseeded randomness. Write X to files that stay as they are, or "
@@ -59,18 +61,18 @@ def full_columns(block: Any) -> Mask:
     return is_full
 
 
-def common_offsets(surveys: Sequence[Survey]) -> Floats:
+def common_offsets(statistics: Sequence[BlockStatistics]) -> Floats:
     """The columns' means; but zero for a sparse column, unless it is full and far from zero."""
-    first, n_rows = surveys[0].offsets, sum(each.n_rows for each in surveys)
-    moved = sum(each.sums + each.n_rows * (each.offsets - first) for each in surveys)
+    first, n_rows = statistics[0].offsets, sum(each.n_rows for each in statistics)
+    moved = sum(each.sums + each.n_rows * (each.offsets - first) for each in statistics)
     offsets: Floats = first + moved / n_rows
-    if fullness := [each.is_full for each in surveys if each.is_full is not None]:
-        spread = np.sqrt(sum(each.squares_about(offsets) for each in surveys) / n_rows)
+    if fullness := [each.is_full for each in statistics if each.is_full is not None]:
+        spread = np.sqrt(sum(each.squares_about(offsets) for each in statistics) / n_rows)
         offsets *= np.all(fullness, axis=0) & is_distant(offsets, spread)
     return offsets
 
 
-def _mark(block: Any) -> float:
+def _checksum(block: Any) -> float:
     """A checksum of a few rows, which depends on their order."""
-    rows = block[np.linspace(0, block.shape[0] - 1, _MARKED_ROWS).astype(np.intp)]
-    return float(np.arange(1.0, _MARKED_ROWS + 1) @ (abs(rows) @ np.ones(block.shape[1])))
+    rows = block[np.linspace(0, block.shape[0] - 1, _CHECKED_ROWS).astype(np.intp)]
+    return float(np.arange(1.0, _CHECKED_ROWS + 1) @ (abs(rows) @ np.ones(block.shape[1])))

@@ -5,7 +5,7 @@
 """
 
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import helper, kernel
+from marginfit.runtime.jit import compiled, helper
 
 
 @helper
@@ -18,7 +18,7 @@ def _entry(lines: Array, along: Floats | None, across: Floats | None, s: int, k:
     return value
 
 
-@kernel
+@compiled
 def dot_each(
     lines: Array,
     along: Floats | None,
@@ -41,7 +41,7 @@ def dot_each(
         out[s] = total
 
 
-@kernel
+@compiled
 def add_up(
     lines: Array,
     along: Floats | None,
@@ -65,7 +65,7 @@ def add_up(
                 out[k] += _entry(lines, along, across, s, k) * factor
 
 
-@kernel
+@compiled
 def tile_from_rows(X: Array, offsets: Floats, rows: Indices, roots: Floats, tile: Array) -> None:
     for t in range(rows.size):
         row, root = X[rows[t]], roots[t]
@@ -73,7 +73,7 @@ def tile_from_rows(X: Array, offsets: Floats, rows: Indices, roots: Floats, tile
             tile[t, j] = (row[j] - offsets[j]) * root
 
 
-@kernel
+@compiled
 def tile_from_columns(
     Xt: Array, offsets: Floats, rows: Indices, roots: Floats, tile: Array
 ) -> None:
@@ -89,7 +89,7 @@ def tile_from_columns(
                 tile[j, t] = (Xt[j, max(rows[t], 0)] - offset) * roots[t]
 
 
-@kernel
+@compiled
 def narrow_gram(
     Xt: Array,
     offsets: Floats,

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
-from marginfit.matrix.base import Segments
+from marginfit.matrix.base import LocalMatrix, RowSample, Segments
 from marginfit.matrix.dense.loops import (
     add_up,
     dot_each,
@@ -15,7 +14,6 @@ from marginfit.matrix.dense.loops import (
     tile_from_columns,
     tile_from_rows,
 )
-from marginfit.matrix.qr import triangle_of
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 
@@ -29,7 +27,9 @@ _NARROW_TILE_ROWS = 256
 _BLAS_SPEEDUP = 12.0
 
 
-class Dense:
+class Dense(LocalMatrix):
+    has_float32_gram = True
+
     def __init__(self, values: Array, offsets: Floats) -> None:
         self._by_rows = not values.flags.f_contiguous
         self._lines = read_only(np.ascontiguousarray(values) if self._by_rows else values.T)
@@ -57,10 +57,6 @@ class Dense:
         # Means are measured from the first row, so that a constant column becomes exactly zero.
         moved = cls(values, values[0].astype(np.float64))
         return cls(moved._values, moved.offsets + moved.rmatvec(np.ones(n_rows)) / n_rows)
-
-    @cached_property
-    def squares(self) -> Floats:
-        return self.gram_diagonal(np.ones(self.shape[0]))
 
     def work_on(self, columns: Indices) -> tuple[float, float]:
         return self.shape[0] * len(columns), self._gram_work(len(columns))
@@ -123,18 +119,13 @@ class Dense:
 
         return sum_of_stripes(stripe, self.shape[1], self.n_entries * n_rows / _BLAS_SPEEDUP)
 
-    def triangle(self, roots: Floats, *, ones: bool) -> Floats:
-        return triangle_of(self.dense_rows, roots, ones=ones)
-
-    def zeros(self, trailing: tuple[int, ...]) -> Floats:
-        return np.zeros((self.shape[0], *trailing))
-
     def take_columns(self, columns: Indices) -> Dense:
         lines = self._lines.take(columns, axis=int(self._by_rows))
         return Dense(lines if self._by_rows else lines.T, self.offsets[columns])
 
-    def every_nth_row(self, n: int) -> Dense:
-        return Dense(self._values[::n].copy(order="K"), self.offsets)
+    def sample(self, one_in: int, ample_rows: int) -> RowSample:
+        rows = Dense(self._values[::one_in].copy(order="K"), self.offsets)
+        return RowSample(rows, lambda array: array[::one_in].copy())
 
     def dense_rows(self, start: int, stop: int) -> Floats:
         rows: Floats = self._values[start:stop] - self.offsets

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from marginfit.matrix.base import Segments
 from marginfit.matrix.sparse import loops
 from marginfit.runtime.arrays import Floats, Indices, read_only
+from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 
 # Outer products are added this many entries at a time, so that Ctrl-C is not kept waiting.

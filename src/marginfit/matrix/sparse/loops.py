@@ -4,10 +4,10 @@ import numpy as np
 
 from marginfit.matrix.segments import add_sparse, dot_sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import kernel
+from marginfit.runtime.jit import compiled
 
 
-@kernel
+@compiled
 def count_disorder(positions: Array, starts: Array, limit: int, start: int, stop: int) -> int:
     """How many entries fail to rise within their segment, or −1 if one lies out of bounds."""
     disorder = 0
@@ -23,7 +23,7 @@ def count_disorder(positions: Array, starts: Array, limit: int, start: int, stop
     return disorder
 
 
-@kernel
+@compiled
 def dot_each(
     values: Array,
     positions: Array,
@@ -45,7 +45,7 @@ def dot_each(
         out[s] = total
 
 
-@kernel
+@compiled
 def add_up(
     values: Array,
     positions: Array,
@@ -68,7 +68,7 @@ def add_up(
             add_sparse(values, positions, starts[s], starts[s + 1], factor, out)
 
 
-@kernel
+@compiled
 def add_outer_products(
     values: Array,
     positions: Array,
@@ -98,7 +98,7 @@ def add_outer_products(
             lower[positions[a + one]] += lower_factor * values[a + one]
 
 
-@kernel
+@compiled
 def copy_scaled(
     values: Array,
     positions: Array,
@@ -119,7 +119,7 @@ def copy_scaled(
         new_starts[t + 1] = filled
 
 
-@kernel
+@compiled
 def count_positions(positions: Array, counts: Indices) -> None:
     """``np.bincount``, without its copy of the positions."""
     for position in positions:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import threading
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.base import Segments
-from marginfit.matrix.qr import triangle_of
+from marginfit.matrix.base import LocalMatrix, RowSample, Segments
 from marginfit.matrix.sparse.compressed import Compressed
 from marginfit.runtime.arrays import Floats, Indices, Mask
+from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import side_by_side
 
 _DISTANT_ORIGIN = 4.0
@@ -20,14 +19,14 @@ _ROWS_INSPECTED = 8
 _COPYING_WORK = 8.0
 
 
-class Sparse:
+class Sparse(LocalMatrix):
     def __init__(self, stored: Compressed, offsets: Floats) -> None:
         self._stored = stored
         self._forms = {stored.matrix.format: stored}
         self._transposing = threading.Lock()
         self.offsets = offsets
         self.shape: tuple[int, int] = stored.matrix.shape
-        self.n_entries = stored.n_entries
+        self.n_entries, self.skips_rows = stored.n_entries, "csr" in self._forms
 
     @classmethod
     def of(cls, matrix: Any, *, centre: bool) -> Sparse:
@@ -58,12 +57,11 @@ class Sparse:
         return self._form("csc")
 
     @property
-    def skips_rows(self) -> bool:
-        return "csr" in self._forms
+    def is_sparse(self) -> bool:
+        return True
 
-    @cached_property
-    def squares(self) -> Floats:
-        return self.gram_diagonal(np.ones(self.shape[0]))
+    def sparse_rows(self) -> Segments:
+        return Segments(self.rows.values, self.rows.positions, self.rows.starts)
 
     @cached_property
     def gram_work(self) -> float:
@@ -106,18 +104,13 @@ class Sparse:
     def row_gram(self, scale: Floats) -> Floats:
         return self.columns.outer_products(scale)
 
-    def triangle(self, roots: Floats, *, ones: bool) -> Floats:
-        return triangle_of(self.dense_rows, roots, ones=ones)
-
-    def zeros(self, trailing: tuple[int, ...]) -> Floats:
-        return np.zeros((self.shape[0], *trailing))
-
     def take_columns(self, columns: Indices) -> Sparse:
         part = self._forms.get("csc", self._stored).matrix[:, columns]
         return Sparse(Compressed(part), self.offsets[columns])
 
-    def every_nth_row(self, n: int) -> Sparse:
-        return Sparse(Compressed(self.rows.matrix[np.arange(0, self.shape[0], n)]), self.offsets)
+    def sample(self, one_in: int, ample_rows: int) -> RowSample:
+        rows = Compressed(self.rows.matrix[np.arange(0, self.shape[0], one_in)])
+        return RowSample(Sparse(rows, self.offsets), lambda array: array[::one_in].copy())
 
     def dense_rows(self, start: int, stop: int) -> Floats:
         return np.asarray(self.rows.matrix[start:stop].toarray(), dtype=np.float64)
@@ -144,6 +137,7 @@ class Sparse:
         with self._transposing:
             if name not in self._forms:
                 self._forms[name] = Compressed(self._stored.matrix.asformat(name))
+                self.skips_rows = True
         return self._forms[name]
 
     def _with_full_columns_centred(self) -> Sparse:

@@ -1,13 +1,23 @@
 """What a solver and the certificate need of a loss.
 
-A loss is f(z) = Σᵢ cᵢ ℓ(yᵢ, zᵢ), a function of the scores z. Its dual variable is the *pull*
-β = −f′(z) that each row exerts on its score; for a classifier βᵢ = αᵢyᵢ.
+A loss f(z) ≥ 0 is a convex function of the scores z. Its dual variables are β = −f′(z), one for
+each score; for a classifier βᵢ = αᵢyᵢ.
 """
 
-from typing import NamedTuple, Protocol
+from __future__ import annotations
 
-from marginfit.problem.losses.curvature import Curvature, RowCurvature
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any, NamedTuple, Protocol, Self, cast
+
+import numpy as np
+
+from marginfit.matrix.blockwise import by_rows
+from marginfit.problem.losses.curvature import Curvature, DiagonalCurvature
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.cached import cached_property
 
 
 class Expansion(NamedTuple):
@@ -17,10 +27,6 @@ class Expansion(NamedTuple):
     duals: Floats
     curvature: Curvature
 
-    @classmethod
-    def of_rows(cls, value: float, duals: Floats, curvature: Floats) -> "Expansion":
-        return cls(value, duals, RowCurvature(curvature))
-
 
 class Smooth(Protocol):
     """A function of the scores that Newton's method can minimise."""
@@ -29,24 +35,176 @@ class Smooth(Protocol):
 
 
 class Loss(Smooth, Protocol):
-    @property
-    def cost(self) -> Floats:
-        """cᵢ > 0: C times the row's sample and class weights."""
+    """A subclass needs only ``cost`` and ``expand``. All else makes it faster or more general."""
+
+    cost: Floats  # cᵢ > 0: C times the row's sample and class weights
 
     @property
     def score_shape(self) -> tuple[int, ...]:
         """The shape of one row's score: () for a number, (K,) for one number per class."""
+        return ()
 
-    def value(self, scores: Floats) -> float: ...
+    @property
+    def is_quadratic(self) -> bool:
+        return False
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether Newton's method can do without an envelope. If not, it must have ``slacks``."""
+        return True
+
+    @property
+    def has_diagonal_curvature(self) -> bool:
+        return False
+
+    @property
+    def ignores_common_shift(self) -> bool:
+        """Whether adding one number to all of a row's scores changes nothing."""
+        return False
+
+    @property
+    def slacks(self) -> SlackLoss | None:
+        """Itself, if it is a sum of powers of slacks."""
+        return None
+
+    @property
+    def has_conjugate(self) -> bool:
+        """Whether it has the next three methods. If not, a tangent gives the dual bound."""
+        return False
 
     def dual_value(self, duals: Floats) -> float:
-        """−f*(−β), for a pull that ``clip`` leaves alone."""
+        """−f*(−β), for dual variables that ``clip`` leaves alone."""
+        raise NotImplementedError
 
     def clip(self, duals: Floats) -> Floats:
-        """The pull, moved into the domain of the conjugate."""
+        """Move dual variables into the domain of the conjugate."""
+        raise NotImplementedError
 
-    def room(self, duals: Floats) -> Curvature:
-        """How freely each pull may move: zero on the edge of the domain."""
+    def distance_to_bound(self, duals: Floats) -> Curvature:
+        """How freely each dual variable may move: zero on the edge of the domain."""
+        raise NotImplementedError
+
+    def value(self, scores: Floats) -> float:
+        return self.expand(scores).value
+
+    def lipschitz(self, value: float) -> float:
+        """A bound on Σ|βᵢ| wherever the loss is at most ``value``."""
+        return math.inf
+
+    def take_rows(self, take: Callable[[Any], Any]) -> Self | None:
+        """The loss on some of the rows, if it is a sum over rows."""
+        return None
+
+    def separates(self, scores: Floats) -> bool:
+        """Whether ever larger multiples of these scores take the loss to 0 without reaching it."""
+        return False
 
     def shift_to_middle(self, scores: Floats) -> float:
         """The shift to the middle of an interval of best intercepts, or 0 if there is none."""
+        return 0.0
+
+
+class RowLoss(Loss):
+    """f(z) = Σ cᵢ ℓ(yᵢ, zᵢ), as a dataclass whose arrays have one entry for each row.
+
+    The three methods that a subclass writes are given ordinary arrays, a block of rows at a time.
+    """
+
+    @abstractmethod
+    def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
+        """f(z), −f′(z) and f″(z)."""
+
+    @abstractmethod
+    def dual_sum(self, duals: Floats) -> float:
+        """−f*(−β)."""
+
+    def dual_domain(self) -> tuple[Floats | float, Floats | float]:
+        """The least and the greatest β for which that is finite."""
+        return -math.inf, math.inf
+
+    @property
+    def has_conjugate(self) -> bool:
+        return True
+
+    @property
+    def has_diagonal_curvature(self) -> bool:
+        return not self.score_shape
+
+    @cached_property
+    def total_cost(self) -> float:
+        return float(self.cost.sum())
+
+    def expand(self, scores: Floats) -> Expansion:
+        value, duals, curvature = _derivatives(self, scores)
+        return Expansion(value, duals, DiagonalCurvature(curvature))
+
+    def dual_value(self, duals: Floats) -> float:
+        return _dual_sum(self, duals)
+
+    @by_rows("rows")
+    def clip(self, duals: Floats) -> Floats:
+        least, most = self.dual_domain()
+        return np.minimum(np.maximum(duals, least), most)
+
+    def distance_to_bound(self, duals: Floats) -> Curvature:
+        return DiagonalCurvature(_distance_to_bound(self, duals))
+
+    def take_rows(self, take: Callable[[Any], Any]) -> Self:
+        parts = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
+        rows = {name: take(part) for name, part in parts.items() if getattr(part, "ndim", 0)}
+        return cast(Self, replace(cast(Any, self), **rows))
+
+
+class SlackLoss(Loss, Protocol):
+    """Σ cᵢ ξᵢᵖ, where the slack ξᵢ is the distance from zᵢ to [lowerᵢ, upperᵢ].
+
+    The two sides of an interval may differ in cost. ``cost`` is then their scale.
+    """
+
+    lower: Floats
+    upper: Floats
+    p: float
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether both sides have the cost ``cost``."""
+
+    @property
+    def typical_slack(self) -> float:
+        """The mean slack at scores of zero, which sets the scale of the problem."""
+
+    @property
+    def shared_interval(self) -> tuple[float, float]:
+        """The ends of the scores that leave no row a slack; they are crossed if there is none."""
+
+    def hinges(self) -> list[tuple[Floats, Floats, Floats]]:
+        """The loss as a sum of (signs, ends, costs), with slacks max(0, sign · (end − z))."""
+
+    def narrowed(self, margin: float) -> SlackLoss:
+        """With both ends of each interval moved inwards, where it is wide enough."""
+
+    def envelope(self, sigma: float, shift: Floats) -> Smooth:
+        """Moreau's envelope: min over u of f(u) + Σ σcᵢ (uᵢ − zᵢ + shiftᵢ)² / 2."""
+
+    def highest_perfect_level(self, target_offset: float) -> float:
+        """No fit with a higher value passes ``fits_to_rounding``."""
+
+    def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
+        """Whether each row's slack is within the rounding of its own score, whatever it costs."""
+
+
+@by_rows("sum", "rows", "rows")
+def _derivatives(loss: RowLoss, scores: Floats) -> tuple[float, Floats, Floats]:
+    return loss.derivatives(scores)
+
+
+@by_rows("sum")
+def _dual_sum(loss: RowLoss, duals: Floats) -> float:
+    return loss.dual_sum(duals)
+
+
+@by_rows("rows")
+def _distance_to_bound(loss: RowLoss, duals: Floats) -> Floats:
+    least, most = loss.dual_domain()
+    distance = np.minimum(duals - least, most - duals)
+    return np.where(distance < math.inf, distance, (np.ones_like(duals).T * loss.cost).T)

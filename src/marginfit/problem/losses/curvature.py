@@ -2,22 +2,47 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from marginfit.matrix.base import Matrix
 from marginfit.matrix.blockwise import by_rows
-from marginfit.matrix.dask.matrix import RowBlocks
 from marginfit.matrix.design import Design
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.jit import compiled
+
+
+class Curvature(Protocol):
+    if TYPE_CHECKING:  # a subclass may make it a field
+
+        @property
+        def diagonal(self) -> Floats: ...
+
+    @property
+    def is_diagonal(self) -> bool:
+        return False
+
+    def apply(self, change: Floats) -> Floats:
+        """D times a change of the scores."""
+
+    def hessian(self, design: Design, *, rough: bool = False) -> Floats:
+        """Rows and columns are in the order of ``weights.ravel()``."""
+
+    def along(self, duals: Floats, change: Floats) -> tuple[float, float]:
+        """The loss's first two derivatives along a change of the scores."""
+        return -float(np.vdot(duals, change)), float(np.vdot(change, self.apply(change)))
 
 
 @dataclass(frozen=True, slots=True)
-class RowCurvature:
+class DiagonalCurvature(Curvature):
     """One number per row."""
 
     diagonal: Floats
+
+    @property
+    def is_diagonal(self) -> bool:
+        return True
 
     def apply(self, change: Floats) -> Floats:
         return self.diagonal * change
@@ -25,9 +50,12 @@ class RowCurvature:
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
         return design.gram(self.diagonal, rough=rough)
 
+    def along(self, duals: Floats, change: Floats) -> tuple[float, float]:
+        return _along(duals, self.diagonal, change)
+
 
 @dataclass(frozen=True, slots=True)
-class SoftmaxCurvature:
+class SoftmaxCurvature(Curvature):
     """c (diag q − qqᵀ) for each row, where q holds its class probabilities."""
 
     cost: Floats
@@ -46,23 +74,30 @@ class SoftmaxCurvature:
         return result
 
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
-        """Rows and columns are in the order of ``weights.ravel()``: by column, then by class."""
-        if isinstance(design.matrix, RowBlocks):  # all pairs of classes in one pass
-            return design.matrix.total(_hessian_of_block, design.intercept, self)
-        width, n_classes = design.n_columns, self.probabilities.shape[1]
-        blocks = np.zeros((width, n_classes, width, n_classes))
-        # Built from pairs of classes, so that no q(1 − q) cancels when q is near 1.
-        for first, second in combinations(range(n_classes), 2):
-            shared = self.cost * self.probabilities[:, first] * self.probabilities[:, second]
-            gram = design.gram(shared, rough=rough)
-            blocks[:, first, :, second] = blocks[:, second, :, first] = -gram
-            blocks[:, first, :, first] += gram
-            blocks[:, second, :, second] += gram
-        return blocks.reshape(width * n_classes, width * n_classes)
+        return design.matrix.total(_softmax_hessian, design.intercept, rough, self)
 
 
-def _hessian_of_block(storage: Matrix, intercept: bool, curvature: SoftmaxCurvature) -> Floats:
-    return curvature.hessian(Design(storage, intercept))
+def _softmax_hessian(
+    matrix: Matrix, ones: bool, rough: bool, curvature: SoftmaxCurvature
+) -> Floats:
+    """Built from pairs of classes, so that no q(1 − q) cancels when q is near 1."""
+    shares = curvature.probabilities
+    width, n_classes = matrix.shape[1] + ones, shares.shape[1]
+    blocks = np.zeros((width, n_classes, width, n_classes))
+    for first, second in combinations(range(n_classes), 2):
+        shared = curvature.cost * shares[:, first] * shares[:, second]
+        gram = matrix.gram(shared, ones=ones, rough=rough)
+        blocks[:, first, :, second] = blocks[:, second, :, first] = -gram
+        blocks[:, first, :, first] += gram
+        blocks[:, second, :, second] += gram
+    return blocks.reshape(width * n_classes, width * n_classes)
 
 
-Curvature: TypeAlias = RowCurvature | SoftmaxCurvature
+@by_rows("sum", "sum")
+@compiled
+def _along(duals: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
+    slope, second = 0.0, 0.0
+    for i in range(change.size):
+        slope -= duals[i] * change[i]
+        second += curvature[i] * change[i] * change[i]
+    return slope, second

@@ -4,59 +4,50 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows
-from marginfit.problem.losses.base import Expansion
-from marginfit.problem.losses.curvature import RowCurvature
+from marginfit.problem.losses.base import RowLoss
+from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.cached import cached_property
 from marginfit.runtime.elementary import exp, log, log1p
-from marginfit.runtime.jit import kernel
+from marginfit.runtime.jit import compiled
 
 
-@dataclass(frozen=True, slots=True)
-class LogisticLoss:
+@dataclass(frozen=True)
+class LogisticLoss(RowLoss):
     """f(z) = Σ cᵢ log(1 + exp(−yᵢzᵢ)) for labels y = ±1."""
 
     signs: Floats
     cost: Floats
 
-    @property
-    def score_shape(self) -> tuple[int, ...]:
-        return ()
-
-    def value(self, scores: Floats) -> float:
-        return self.expand(scores).value
-
-    def expand(self, scores: Floats) -> Expansion:
-        return Expansion.of_rows(*self._terms(scores))
-
-    @by_rows("sum", "rows", "rows")
-    def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
+    def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
         duals, curvature = np.empty_like(scores), np.empty_like(scores)
-        value = _expand(scores, self.signs, self.cost, duals, curvature)
-        return value, duals, curvature
+        return _expand(scores, self.signs, self.cost, duals, curvature), duals, curvature
 
-    @by_rows("sum")
-    def dual_value(self, duals: Floats) -> float:
+    def dual_sum(self, duals: Floats) -> float:
         """The entropy Σ cᵢ H(αᵢ/cᵢ)."""
         return _entropy(duals, self.cost)
 
-    def clip(self, duals: Floats) -> Floats:
-        clipped: Floats = self.signs * np.minimum(np.maximum(duals * self.signs, 0.0), self.cost)
-        return clipped
+    def dual_domain(self) -> tuple[Floats, Floats]:
+        return self._domain
 
-    def room(self, duals: Floats) -> RowCurvature:
+    def distance_to_bound(self, duals: Floats) -> DiagonalCurvature:
         size = np.abs(duals)
-        return RowCurvature(size * (1.0 - size / self.cost))
+        return DiagonalCurvature(size * (1.0 - size / self.cost))
+
+    def lipschitz(self, value: float) -> float:
+        return self.total_cost
 
     def separates(self, scores: Floats) -> bool:
         return bool((self.signs * scores).min() > 0.0)
 
-    def shift_to_middle(self, scores: Floats) -> float:
-        return 0.0
+    @cached_property
+    def _domain(self) -> tuple[Floats, Floats]:
+        end = self.signs * self.cost
+        return np.minimum(end, 0.0), np.maximum(end, 0.0)
 
 
-@kernel
-def _expand(z: Floats, signs: Floats, cost: Floats, duals: Floats, bend: Floats) -> float:
+@compiled
+def _expand(z: Floats, signs: Floats, cost: Floats, duals: Floats, curvature: Floats) -> float:
     total = 0.0
     for i in range(z.size):
         margin = signs[i] * z[i]
@@ -64,11 +55,11 @@ def _expand(z: Floats, signs: Floats, cost: Floats, duals: Floats, bend: Floats)
         likelier = 1.0 / (1.0 + odds)
         total += cost[i] * (max(-margin, 0.0) + log1p(odds))
         duals[i] = signs[i] * cost[i] * likelier * (odds if margin > 0.0 else 1.0)
-        bend[i] = cost[i] * odds * likelier * likelier
+        curvature[i] = cost[i] * odds * likelier * likelier
     return total
 
 
-@kernel
+@compiled
 def _entropy(duals: Floats, cost: Floats) -> float:
     total = 0.0
     for i in range(duals.size):

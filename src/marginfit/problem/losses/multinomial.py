@@ -1,20 +1,20 @@
 """The cross-entropy of a softmax, for three classes or more."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import entr, xlog1py
 
 from marginfit.matrix.blockwise import by_rows
-from marginfit.problem.losses.base import Expansion
+from marginfit.problem.losses.base import Expansion, RowLoss
 from marginfit.problem.losses.curvature import SoftmaxCurvature
 from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.cached import cached_property
 
 
 @dataclass(frozen=True)
-class MultinomialLoss:
-    """f(Z) = Σ cᵢ (log Σₖ exp Zᵢₖ − Z at the label). The pull is c (Y − Q), with Q ≥ 0.
+class MultinomialLoss(RowLoss):
+    """f(Z) = Σ cᵢ (log Σₖ exp Zᵢₖ − Z at the label). Its dual variables are c (Y − Q).
 
     The label's probability is always handled as 1 less the others, which keeps the digits of a
     row that is nearly certain.
@@ -32,15 +32,16 @@ class MultinomialLoss:
     def _own(self) -> tuple[Indices, Indices]:
         return np.arange(len(self.labels)), self.labels
 
-    def value(self, scores: Floats) -> float:
-        return self.expand(scores).value
+    @property
+    def ignores_common_shift(self) -> bool:
+        return True
 
     def expand(self, scores: Floats) -> Expansion:
-        value, duals, probabilities = self._terms(scores)
-        return Expansion(value, duals, SoftmaxCurvature(self.cost, probabilities))
+        value, duals, probabilities = super().expand(scores)
+        return Expansion(value, duals, SoftmaxCurvature(self.cost, probabilities.diagonal))
 
-    @by_rows("sum", "rows", "rows")
-    def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
+    def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
+        """The probabilities stand for the second derivative."""
         top = self._own[0], scores.argmax(axis=1)
         behind = scores - scores[top][:, None]
         odds = np.exp(behind)
@@ -49,26 +50,25 @@ class MultinomialLoss:
         value = float(self.cost @ (np.log1p(rest) - behind[self._own]))
         odds[top] = 1.0
         odds /= (1.0 + rest)[:, None]
-        return value, self._pull_of(odds), odds
+        return value, self._duals_of(odds), odds
 
-    @by_rows("sum")
-    def dual_value(self, duals: Floats) -> float:
+    def dual_sum(self, duals: Floats) -> float:
         """The entropy Σ cᵢ H(qᵢ)."""
         rivals, total = self._rivals(duals)
         return float(self.cost @ (entr(rivals).sum(axis=1) - xlog1py(1.0 - total, -total)))
 
     @by_rows("rows")
     def clip(self, duals: Floats) -> Floats:
-        return self._pull_of(self._rivals(duals)[0])
+        return self._duals_of(self._rivals(duals)[0])
 
-    def room(self, duals: Floats) -> SoftmaxCurvature:
+    def distance_to_bound(self, duals: Floats) -> SoftmaxCurvature:
         return SoftmaxCurvature(self.cost, self._probabilities(duals))
 
     def separates(self, scores: Floats) -> bool:
         return self._count_close_rivals(scores) == 0
 
-    def shift_to_middle(self, scores: Floats) -> float:
-        return 0.0
+    def lipschitz(self, value: float) -> float:
+        return self.total_cost
 
     @by_rows("rows")
     def _probabilities(self, duals: Floats) -> Floats:
@@ -89,7 +89,7 @@ class MultinomialLoss:
         rivals /= np.maximum(total, 1.0)[:, None]
         return rivals, np.minimum(total, 1.0)
 
-    def _pull_of(self, probabilities: Floats) -> Floats:
+    def _duals_of(self, probabilities: Floats) -> Floats:
         duals: Floats = probabilities * -self.cost[:, None]
         duals[self._own] = 0.0
         duals[self._own] = -np.einsum("ik->i", duals)

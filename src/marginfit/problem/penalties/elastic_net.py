@@ -1,85 +1,95 @@
-"""The elastic-net penalty, of which L1, L2 and no penalty at all are special cases."""
+"""The elastic net within bounds, of which L1, L2 and no penalty at all are special cases."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from marginfit.runtime.arrays import Floats, Indices, Mask
-from marginfit.runtime.jit import helper, kernel
+from marginfit.problem.penalties.base import Penalty, Separable, free_correlation, interval
+from marginfit.runtime.arrays import EPSILON, Floats, Indices, Mask
+from marginfit.runtime.cached import cached_property
+from marginfit.runtime.jit import compiled
 
 
 @dataclass(frozen=True)
-class Penalty:
-    """g(w) = Σ l1ⱼ|wⱼ| + l2ⱼwⱼ²/2, and infinite where a ``positive`` weight is below zero.
-
-    Each array has the shape of the weights, which end with the intercept if there is one.
-    """
+class ElasticNetPenalty(Penalty):
+    """g(w) = Σ l1ⱼ|wⱼ| + l2ⱼwⱼ²/2 for bounds[0] ≤ w ≤ bounds[1], all in the weights' shape."""
 
     l1: Floats
     l2: Floats
-    positive: Mask
-
-    @classmethod
-    def of(cls, l1: float, l2: float, factor: Floats, positive: Mask) -> Penalty:
-        return cls(l1 * factor, l2 * factor, positive)
+    bounds: Floats | None = None
 
     @cached_property
     def is_smooth(self) -> bool:
-        return not (self.l1.max() > 0.0 or self.is_bounded)
+        return self.bounds is None and not self.l1.max() > 0.0
 
     @cached_property
-    def is_bounded(self) -> bool:
-        return bool(self.positive.any())
+    def separable(self) -> Separable:
+        bounds = None if self.bounds is None else self.bounds.reshape(2, -1)
+        return Separable(self.l1.ravel(), bounds)
 
     @cached_property
     def free_columns(self) -> Indices:
-        """The columns with no penalty, each of which is an equality constraint of the dual."""
-        free = (self.l1 == 0.0) & (self.l2 == 0.0)
-        return np.flatnonzero(free if free.ndim == 1 else free[:, 0])
+        l1, l2 = (each if each.ndim == 1 else each[:, 0] for each in (self.l1, self.l2))
+        return np.flatnonzero((l1 == 0.0) & (l2 == 0.0))
 
-    def on(self, columns: Indices) -> Penalty:
-        return Penalty(self.l1[columns], self.l2[columns], self.positive[columns])
+    @property
+    def blocks(self) -> Indices:
+        return np.arange(len(self.l2))
+
+    def scaled(self, factor: float) -> ElasticNetPenalty:
+        return ElasticNetPenalty(factor * self.l1, factor * self.l2, self.bounds)
+
+    def take(self, columns: Indices) -> ElasticNetPenalty:
+        bounds = None if self.bounds is None else self.bounds.take(columns, axis=1)
+        return ElasticNetPenalty(self.l1[columns], self.l2[columns], bounds)
 
     def clip(self, weights: Floats) -> Floats:
-        """The nearest weights that respect ``positive``."""
-        if not self.is_bounded:
+        """A step to a bound may end a rounding error short of it, and is completed."""
+        if self.bounds is None:
             return weights
-        return np.where(self.positive & (weights < 0.0), 0.0, weights)
+        (lower, upper), rounding = self.bounds, 4.0 * EPSILON * np.abs(weights)
+        weights = np.where(weights - rounding <= lower, lower, weights)
+        return np.where(weights + rounding >= upper, upper, weights)
+
+    def at_bounds(self, weights: Floats) -> tuple[Mask, Mask] | None:
+        if self.bounds is None:
+            return None
+        return weights <= self.bounds[0], weights >= self.bounds[1]
 
     def value(self, weights: Floats) -> float:
         return _value(weights.ravel(), self.l1.ravel(), self.l2.ravel())
 
+    def prox(self, weights: Floats, steps: Floats) -> Floats:
+        return self.clip(np.sign(weights) * np.maximum(np.abs(weights) - steps * self.l1, 0.0))
+
     def conjugate(
-        self, sums: Floats, weights: Floats, norms: Floats, rounding: float
+        self, correlations: Floats, weights: Floats, norms: Floats, rounding: float
     ) -> tuple[float, float]:
-        """The largest s ≤ 1 that puts s·u in the domain of g*, and g*(s·u), for u = ``sums``.
+        """Within its rounding each uⱼ is taken to be the value that suits ``weights`` best, and
+        the difference is charged at wⱼ per unit."""
+        norms = norms if weights.ndim == 1 else np.repeat(norms, weights.shape[1])
+        given = correlations.ravel(), weights.ravel(), norms, self.l2.ravel()
+        return _conjugate(rounding, *given, *self.separable)
 
-        Each uⱼ is known only to within ``rounding`` times its column's norm. Within that it is
-        taken to be the value that suits ``weights`` best, and the difference is charged at wⱼ
-        per unit. Unpenalised columns must already meet their constraints.
-        """
-        norms = norms if sums.ndim == 1 else np.repeat(norms, sums.shape[1])
-        own = self.l1.ravel(), self.l2.ravel(), self.positive.ravel()
-        return _conjugate(rounding, sums.ravel(), weights.ravel(), norms, *own)
+    def dual_norm(self, correlations: Floats) -> float:
+        (l1, bounds), u = self.separable, correlations.ravel()
+        if bounds is not None:
+            u = np.where(np.where(u > 0.0, bounds[1] > 0.0, bounds[0] < 0.0), u, 0.0)
+        return float((np.abs(u[l1 > 0.0]) / l1[l1 > 0.0]).max(initial=0.0))
 
-    def conjugates(self, sums: Floats, path: Floats, norms: Floats, rounding: Floats) -> Floats:
-        """``conjugate`` for each row of a path, as a row of scales and a row of values."""
-        found, own = np.empty((2, len(path))), (self.l1, self.l2, self.positive)
-        _conjugates(rounding, sums.copy(), path.copy(), norms, *own, found)
-        return found
+    def violations(self, weights: Floats, correlations: Floats) -> Floats:
+        found = np.empty(weights.size)
+        _violations(weights.ravel(), correlations.ravel(), *self.separable, found)
+        return found if weights.ndim == 1 else found.reshape(weights.shape).max(axis=1)
 
-
-@helper
-def pressure(sum_: float, positive: bool) -> float:
-    """How hard the loss pushes a weight away from zero, in the directions that it may go."""
-    return sum_ if positive else abs(sum_)
+    def along(self, weights: Floats, direction: Floats) -> tuple[float, float]:
+        return _along(weights.ravel(), direction.ravel(), self.l1.ravel(), self.l2.ravel())
 
 
-@kernel
+@compiled
 def _value(weights: Floats, l1: Floats, l2: Floats) -> float:
     total = 0.0
     for j in range(weights.size):
@@ -87,37 +97,53 @@ def _value(weights: Floats, l1: Floats, l2: Floats) -> float:
     return total
 
 
-@kernel
+@compiled
 def _conjugate(
-    rounding: float,
-    sums: Floats,
-    weights: Floats,
-    norms: Floats,
-    l1: Floats,
-    l2: Floats,
-    positive: Mask,
-) -> tuple[float, float]:
+    rounding: float, correlations: Floats, weights: Floats, norms: Floats,
+    l2: Floats, l1: Floats, bounds: Floats | None,
+) -> tuple[float, float]:  # fmt: skip
     scale = 1.0
-    for j in range(sums.size):
-        push, bound = pressure(sums[j], positive[j]), l1[j] + rounding * norms[j]
-        if (push * scale > bound) & (l2[j] == 0.0) & (l1[j] > 0.0):
-            scale = bound / push
+    for j in range(weights.size):
+        lower, upper = interval(bounds, j)
+        size, limit = abs(correlations[j]), l1[j] + rounding * norms[j]
+        is_open = (upper if correlations[j] > 0.0 else -lower) == math.inf
+        if (size * scale > limit) & (l2[j] == 0.0) & (l1[j] > 0.0) & is_open:
+            scale = limit / size
     total = 0.0
-    for j in range(sums.size):
-        w, u = weights[j], scale * sums[j]
+    for j in range(weights.size):
+        lower, upper = interval(bounds, j)
+        w, u = weights[j], scale * correlations[j]
         suits = l2[j] * w + (math.copysign(l1[j], w) if w != 0.0 else 0.0)
         taken = min(max(suits, u - rounding * norms[j]), u + rounding * norms[j])
         taken = 0.0 if (l1[j] == 0.0) & (l2[j] == 0.0) else taken
-        excess = max(pressure(taken, positive[j]) - l1[j], 0.0)
-        total += (u - taken) * w + (0.5 * excess * excess / l2[j] if l2[j] > 0.0 else 0.0)
+        excess = math.copysign(max(abs(taken) - l1[j], 0.0), taken)
+        if bounds is None:
+            own = 0.5 * excess * excess / l2[j] if l2[j] > 0.0 else 0.0
+        else:
+            best = min(max(excess / l2[j] if excess != 0.0 else 0.0, lower), upper)
+            best = best if abs(best) < math.inf or l2[j] > 0.0 else min(max(0.0, lower), upper)
+            own = best * (taken - 0.5 * l2[j] * best) - l1[j] * abs(best)
+        total += (u - taken) * w + own
     return scale, total
 
 
-@kernel
-def _conjugates(
-    rounding: Floats, sums: Floats, path: Floats, norms: Floats,
-    l1: Floats, l2: Floats, positive: Mask, found: Floats,
-) -> None:  # fmt: skip
-    for k in range(len(path)):
-        scale, value = _conjugate(rounding[k], sums[k], path[k], norms, l1, l2, positive)
-        found[0, k], found[1, k] = scale, value
+@compiled
+def _violations(
+    weights: Floats, correlations: Floats, l1: Floats, bounds: Floats | None, found: Floats
+) -> None:
+    for j in range(found.size):
+        lower, upper = interval(bounds, j)
+        is_used = (weights[j] != 0.0) | ((l1[j] == 0.0) & (lower < 0.0) & (upper > 0.0))
+        excess = free_correlation(correlations[j], bounds, j) - l1[j]
+        found[j] = np.inf if is_used else excess if excess > 0.0 else excess / (l1[j] + 1e-300)
+
+
+@compiled
+def _along(weights: Floats, step: Floats, l1: Floats, l2: Floats) -> tuple[float, float]:
+    slope, curvature = 0.0, 0.0
+    for j in range(step.size):
+        w, moved = weights[j], weights[j] + step[j]
+        growth = math.copysign(1.0, w) * step[j] if w * moved > 0.0 else abs(moved) - abs(w)
+        slope += l1[j] * growth + l2[j] * w * step[j]
+        curvature += l2[j] * step[j] * step[j]
+    return slope, curvature

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from marginfit.matrix.base import Matrix
-from marginfit.matrix.design import Design
-from marginfit.problem.bounds import Bounds, Solution
+from marginfit.problem.bounds import Bounds
 from marginfit.problem.kernel import KernelSolution
-from marginfit.problem.linear import LinearProblem
+from marginfit.problem.linear.problem import LinearProblem, svm_problem
+from marginfit.problem.linear.solution import Solution, solution_of
 from marginfit.problem.losses.power.intercept import best_intercept
 from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.problem.penalties.elastic_net import Penalty
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
@@ -20,13 +19,6 @@ from marginfit.solvers.linear.workspace import Workspace
 # The model Xᵀβ is further from the optimum than β itself, so β is asked for ever more digits.
 _TIGHTENINGS = (1.0, 1e-3, 1e-6)
 _TIGHTEST_TOL = 1e-13
-
-
-def svm_problem(features: Matrix, loss: PowerLoss, origin: float = 0.0) -> LinearProblem:
-    """‖w‖²/2 + f(Xw + b)."""
-    factor = np.append(np.ones(features.shape[1]), 0.0)
-    penalty = Penalty.of(0.0, 1.0, factor, np.zeros(len(factor), bool))
-    return LinearProblem(Design(features, True), loss, penalty, origin)
 
 
 def ever_tighter(
@@ -77,5 +69,5 @@ def _certified(
     bounds = Bounds(problem, tol)
     bounds.offer_primal(weights)
     bounds.offer_dual(source.duals, weights)
-    final = bounds.solution(source.certificate.solver)
+    final = solution_of(problem, bounds, source.certificate.solver)
     return KernelSolution(final.duals, float(final.intercept), final.certificate, coef=final.coef)

@@ -1,6 +1,6 @@
-"""Dual coordinate descent, for a power loss under an L2 penalty on wide, sparse rows.
+"""Dual coordinate descent, for a power of slacks under an L2 penalty on wide, sparse rows.
 
-Each visit maximises the dual over one row's pull (Hsieh et al., 2008). The intercept is a
+Each visit maximises the dual over one row's variable (Hsieh et al., 2008). The intercept is a
 proximal variable: a constant column during an epoch, re-centred after it, so it is not penalised.
 """
 
@@ -9,117 +9,146 @@ import math
 import numpy as np
 
 from marginfit.matrix.segments import add_sparse, dot_sparse
-from marginfit.matrix.sparse.matrix import Sparse
-from marginfit.problem.bounds import Bounds
-from marginfit.problem.losses.power.loss import PowerLoss, shortfall
-from marginfit.problem.losses.power.scalars import marginal, prox, slack_at
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.power.scalars import marginal, prox, shortfall, slack_at
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import kernel
+from marginfit.runtime.jit import compiled
 from marginfit.runtime.prefetch import prefetch
 from marginfit.runtime.threads import checkpoint
-from marginfit.solvers.budget import Budget
+from marginfit.solvers import tuning
+from marginfit.solvers.base import Attempt, Robustness, Solver
+from marginfit.solvers.linear import costs
 from marginfit.solvers.watchdog import Watchdog
 
 _INTERCEPT_SHARE = 0.1
 _ENTRIES_PER_CALL = 3e7
 # The epochs after which the gap should have fallen by a fifth; else Newton's method takes over.
-_PATIENCE = 25
+_PATIENCE, _LAST_PATIENCE = 25, 1000
 _EPOCHS_PER_STEP = 4
 _RUN = 4
 
 
-def descend_dual(bounds: Bounds, budget: Budget, start: Floats, duals: Floats) -> None:
-    problem = bounds.problem
-    intercept = float(start[-1]) * problem.design.intercept
-    design, loss, rows_of = problem.design, problem.loss, problem.design.matrix
-    assert isinstance(loss, PowerLoss)
-    assert isinstance(rows_of, Sparse)
-    rows, strength = rows_of.rows, float(problem.penalty.l2[0])
-    sizes = rows.dot_each(np.ones(design.n_features), squared=True) / strength
-    constant = _INTERCEPT_SHARE * float(sizes.mean()) * design.intercept
-    sizes = np.maximum(sizes + constant, 1e-100)
-    duals, weights = loss.clip(duals), problem.zero_weights()
-    coef = weights[: design.n_features]
-    if duals.any():
-        coef += rows.add_up(duals) / strength
-    terms = rows.values, rows.positions, rows.starts, loss.lower, loss.upper, loss.cost, sizes
-    batch = max(1, int(design.n_rows * _ENTRIES_PER_CALL / max(rows.n_entries, 1)))
-    everyone = active = np.arange(design.n_rows)
-    shuffler, watchdog = np.random.default_rng(0), Watchdog(_PATIENCE)
-    leeway, last_gap, mistrust = math.inf, math.inf, 1.0
-    for epoch in range(2**62):
-        if epoch % _EPOCHS_PER_STEP == 0 and not budget.allows_step():
-            break
-        order = _shuffle_in_runs(active, shuffler)
+class DualDescent(Solver[LinearProblem]):
+    problem_type = LinearProblem
+    name = "dual coordinate descent"
+    robustness = Robustness.FIRST_ORDER
+
+    def accepts(self, problem: LinearProblem) -> bool:
+        matrix, slacks = problem.design.matrix.local, problem.loss.slacks
+        if not (matrix and matrix.is_sparse and slacks and slacks.is_symmetric):
+            return False
+        l2 = problem.penalty.l2[: problem.design.n_features]
+        return problem.penalty.is_smooth and l2.size > 0 and 0.0 < l2.min() == l2.max()
+
+    def cost(self, problem: LinearProblem) -> float:
+        return costs.iterations(problem, tuning.EPOCH_OVERHEAD)
+
+    def run(self, attempt: Attempt[LinearProblem]) -> None:
+        bounds, budget, descent = attempt.bounds, attempt.budget, _Descent(attempt)
+        watchdog, caution = Watchdog(_LAST_PATIENCE if attempt.is_last else _PATIENCE), 1.0
+        while descent.epochs % _EPOCHS_PER_STEP or budget.allows_step():
+            dual, gap = descent.epoch()
+            budget.show(gap)
+            watchdog.note(gap=gap)
+            if gap * caution <= bounds.tol or descent.is_idle:
+                primal = bounds.offer_primal(descent.weights)
+                if bounds.primal.value - dual <= bounds.tol * bounds.primal.value:
+                    bounds.offer_dual(descent.duals, descent.weights)
+                if bounds.converged:
+                    return
+                caution = min(2.0 * caution, 4.0)
+                descent.unshrink(primal.scores)
+            if watchdog.has_stalled():
+                break
+        bounds.offer_primal(descent.weights)
+        bounds.offer_dual(descent.duals, descent.weights)
+
+
+class _Descent:
+    """Keeps w = Xᵀβ/l2. Shrinking drops the rows that are more than ``margin`` from moving."""
+
+    def __init__(self, attempt: Attempt[LinearProblem]) -> None:
+        problem, design = attempt.problem, attempt.problem.design
+        assert problem.loss.slacks is not None
+        self._loss, self._l2 = problem.loss.slacks, float(problem.penalty.l2[0])
+        self._rows = design.local.sparse_rows()
+        squares = _squares(self._rows.values, self._rows.starts, np.empty(design.n_rows)) / self._l2
+        self._constant = _INTERCEPT_SHARE * float(squares.mean()) * design.intercept
+        self._diagonal = np.maximum(squares + self._constant, 1e-100)
+        self.duals, self.weights = self._loss.clip(attempt.duals), problem.zero_weights()
+        self._coef, self._intercept = np.split(self.weights, [design.n_features])
+        self._intercept[:] = attempt.weights[design.n_features :]
+        if self.duals.any():
+            self._coef += design.matrix.rmatvec(self.duals) / self._l2
+        share = _ENTRIES_PER_CALL / max(design.matrix.n_entries, 1)
+        self._batch, self._active = max(1, int(design.n_rows * share)), np.arange(design.n_rows)
+        self._random, self._margin, self._last_gap = np.random.default_rng(0), math.inf, 0.0
+        self.epochs = 0
+
+    @property
+    def is_idle(self) -> bool:
+        return len(self._active) == 0
+
+    def epoch(self) -> tuple[float, float]:
+        """Visit each active row. Return the dual value, and an estimate of the relative gap."""
+        loss, order = self._loss, _shuffle_in_runs(self._active, self._random)
         # The intercept, then this epoch's sums: the rows' gaps, and the largest move in a score.
-        tally = np.array([intercept + constant * duals.sum(), 0.0, 0.0])
-        for first in range(0, len(active), batch):
+        totals = np.array([self._intercept.sum() + self._constant * self.duals.sum(), 0.0, 0.0])
+        values, positions, starts = self._rows
+        assert positions is not None
+        for first in range(0, len(order), self._batch):
             checkpoint()
-            some = order[first : first + batch]
-            _visit(*terms, loss.p, 1.0 / strength, constant, leeway, some, duals, coef, tally)
-        intercept, gap, leeway = tally
-        active = np.sort(order[order >= 0]) if order.min(initial=0) < 0 else active
-        weights[design.n_features :] = intercept
-        dual = loss.dual_value(duals) - strength * float(coef @ coef) / 2.0
+            _visit(
+                values, positions, starts, loss.lower, loss.upper, loss.cost, self._diagonal,
+                loss.p, 1.0 / self._l2, self._constant, self._margin,
+                order[first : first + self._batch], self.duals, self._coef, totals,
+            )  # fmt: skip
+        self._intercept[:], gap, self._margin = totals
+        if order.min(initial=0) < 0:
+            self._active = np.sort(order[order >= 0])
+        dual = loss.dual_value(self.duals) - self._l2 * float(self._coef @ self._coef) / 2.0
         # The rows' gaps were met before their visits, so they lag by most of an epoch.
-        expected = gap * min(gap / last_gap, 1.0) ** 0.75 if epoch and last_gap else gap
-        last_gap = gap
-        relative = expected / (dual + expected) if dual > 0.0 else 1.0
-        budget.show(relative)
-        watchdog.note(gap=relative)
-        if relative * mistrust <= bounds.tol or len(active) == 0:
-            scores = bounds.offer_primal(weights)
-            if bounds.primal - dual <= bounds.tol * bounds.primal:
-                bounds.offer_dual(duals, weights)
-            if bounds.converged:
-                return
-            mistrust = min(2.0 * mistrust, 4.0)
-            active = everyone[_may_move(loss, scores, duals, leeway)]
-        if watchdog.has_stalled():
-            break
-    bounds.offer_primal(weights)
-    bounds.offer_dual(duals, weights)
+        expected = gap * min(gap / self._last_gap, 1.0) ** 0.75 if self._last_gap else gap
+        self._last_gap, self.epochs = gap, self.epochs + 1
+        return dual, expected / (dual + expected) if dual > 0.0 else 1.0
+
+    def unshrink(self, scores: Floats) -> None:
+        depth = np.minimum(scores - self._loss.lower, self._loss.upper - scores)
+        self._active = np.flatnonzero((self.duals != 0.0) | (depth < self._margin))
 
 
-def _shuffle_in_runs(rows: Indices, shuffler: np.random.Generator) -> Indices:
+def _shuffle_in_runs(rows: Indices, random: np.random.Generator) -> Indices:
     """A random order that keeps a few neighbours together, as each jump in memory is slow."""
-    rows = np.roll(rows, shuffler.integers(_RUN))
+    rows = np.roll(rows, random.integers(_RUN))
     whole = len(rows) - len(rows) % _RUN
     runs = rows[:whole].reshape(-1, _RUN)
-    runs[:] = runs[shuffler.permutation(len(runs))]
+    runs[:] = runs[random.permutation(len(runs))]
     return rows
 
 
-def _may_move(loss: PowerLoss, scores: Floats, duals: Floats, leeway: float) -> Array:
-    depth = np.minimum(scores - loss.lower, loss.upper - scores)
-    moving: Array = (duals != 0.0) | (depth < leeway)
-    return moving
+@compiled
+def _squares(values: Array, starts: Array, out: Floats) -> Floats:
+    for i in range(out.size):
+        total = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total += np.float64(values[k]) ** 2
+        out[i] = total
+    return out
 
 
-@kernel
+@compiled
 def _visit(
-    values: Array,
-    positions: Array,
-    starts: Array,
-    lower: Floats,
-    upper: Floats,
-    cost: Floats,
-    sizes: Floats,
-    p: float,
-    softness: float,
-    constant: float,
-    leeway: float,
-    rows: Indices,
-    duals: Floats,
-    coef: Floats,
-    tally: Floats,
-) -> None:
-    """Visit some rows. One that rests more than ``leeway`` from moving is replaced by −1."""
-    intercept, gap, largest = tally[0], tally[1], tally[2]
+    values: Array, positions: Array, starts: Array,
+    lower: Floats, upper: Floats, cost: Floats, diagonal: Floats,
+    p: float, inverse_l2: float, constant: float, margin: float,
+    rows: Indices, duals: Floats, coef: Floats, totals: Floats,
+) -> None:  # fmt: skip
+    """Visit some rows. One that rests more than ``margin`` from moving is replaced by −1."""
+    intercept, gap, largest = totals[0], totals[1], totals[2]
     for t in range(rows.size):
         i, ahead = rows[t], rows[min(t + 1, rows.size - 1)]
         far = rows[min(t + 2 * _RUN, rows.size - 1)]
-        for per_row in (lower, upper, cost, sizes, duals):
+        for per_row in (lower, upper, cost, diagonal, duals):
             prefetch(per_row, far)
         prefetch(values, starts[far])
         prefetch(positions, starts[far])
@@ -129,7 +158,7 @@ def _visit(
             prefetch(positions, k)
         old, depth = duals[i], min(score - lower[i], upper[i] - score)
         if old == 0.0 and depth >= 0.0:
-            rows[t] = -1 if depth > leeway else i
+            rows[t] = -1 if depth > margin else i
             continue
         slack = max(-depth, 0.0)
         gap += cost[i] * slack * marginal(slack, p)
@@ -137,15 +166,15 @@ def _visit(
             gap -= old * ((lower[i] if old > 0.0 else upper[i]) - score)
             if p > 1.0:
                 gap += (1.0 - 1.0 / p) * abs(old) * slack_at(abs(old) / (cost[i] * p), p)
-        step, new = shortfall(score - sizes[i] * old, lower[i], upper[i]), 0.0
+        step, new = shortfall(score - diagonal[i] * old, lower[i], upper[i]), 0.0
         if step != 0.0:
-            reach = sizes[i] * cost[i] * p
+            reach = diagonal[i] * cost[i] * p
             new = math.copysign(cost[i] * p * (prox(abs(step), reach, p)[1] / reach), step)
         if abs(new - old) > 1e-15 * abs(old):
             duals[i] = new
-            add_sparse(values, positions, starts[i], starts[i + 1], (new - old) * softness, coef)
+            add_sparse(values, positions, starts[i], starts[i + 1], (new - old) * inverse_l2, coef)
             intercept += constant * (new - old)
-            largest = max(largest, sizes[i] * abs(new - old))
-        elif p == 1.0 and slack > leeway:
+            largest = max(largest, diagonal[i] * abs(new - old))
+        elif p == 1.0 and slack > margin:
             rows[t] = -1
-    tally[0], tally[1], tally[2] = intercept, gap, largest
+    totals[0], totals[1], totals[2] = intercept, gap, largest

@@ -1,14 +1,14 @@
 """What solvers remember about one X, between steps and between related problems."""
 
-from collections.abc import Hashable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from marginfit.matrix.design import Design
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.linear.steps.model import Stepper
+
+State = TypeVar("State")
 
 
 class Workspace:
@@ -16,15 +16,15 @@ class Workspace:
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self._steppers: dict[Hashable, Stepper] = {}
-        self._known_sums: tuple[Floats, Floats] | None = None
+        self._states: dict[Hashable, Any] = {}
+        self._known_correlations: tuple[Floats, Floats] | None = None
         self._known_scores: tuple[Floats, Floats] | None = None
 
-    def stepper(self, recipe: partial[Any]) -> Stepper:
-        key = recipe.func, *recipe.keywords.items()
-        if key not in self._steppers:
-            self._steppers[key] = recipe()
-        return self._steppers[key]
+    def state(self, key: Hashable, make: Callable[[], State]) -> State:
+        """A solver's own, such as its factors. It is made on first use."""
+        if key not in self._states:
+            self._states[key] = make()
+        return cast(State, self._states[key])
 
     def scores(self, weights: Floats) -> Floats:
         """Xw, which the last solve has left behind if this one starts where it ended."""
@@ -40,28 +40,28 @@ class Workspace:
     def remember_scores(self, weights: Floats, scores: Floats) -> None:
         self._known_scores = weights, scores
 
-    def sums(self, duals: Floats) -> Floats:
-        """Xᵀβ, reading only the rows whose pull has changed."""
-        sums = None
-        if self._known_sums is not None:
-            before, known = self._known_sums
+    def correlations(self, duals: Floats) -> Floats:
+        """Xᵀβ, reading only the rows whose β has changed."""
+        found = None
+        if self._known_correlations is not None:
+            before, known = self._known_correlations
             changed = np.count_nonzero(duals != before)
             if changed == 0:
                 return known
             if self.design.matrix.skips_rows and 2 * changed < np.count_nonzero(duals != 0.0):
-                sums = known + self.design.rmatvec(duals - before)
-        if sums is None:
-            sums = self.design.rmatvec(duals)
-        self.remember_sums(duals, sums)
-        return sums
+                found = known + self.design.rmatvec(duals - before)
+        if found is None:
+            found = self.design.rmatvec(duals)
+        self.remember_correlations(duals, found)
+        return found
 
-    def familiar(self, duals: Floats) -> Floats:
-        """The last pull whose sums are known, if this one differs from it only by rounding."""
-        if self._known_sums is not None:
-            difference = duals - (known := self._known_sums[0])
+    def known_duals_near(self, duals: Floats) -> Floats:
+        """The last β whose correlations are known, if this one differs only by rounding."""
+        if self._known_correlations is not None:
+            difference = duals - (known := self._known_correlations[0])
             if np.vdot(difference, difference) <= 1e-20 * np.vdot(duals, duals):
                 return known
         return duals
 
-    def remember_sums(self, duals: Floats, sums: Floats) -> None:
-        self._known_sums = duals, sums
+    def remember_correlations(self, duals: Floats, correlations: Floats) -> None:
+        self._known_correlations = duals, correlations

@@ -1,19 +1,17 @@
 """The Moreau envelope of a power loss: the smooth function of the method of multipliers."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows, kept
+from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.base import Expansion
-from marginfit.problem.losses.power.loss import PowerLoss, shortfall
-from marginfit.problem.losses.power.scalars import log_prox_start, log_prox_step
+from marginfit.problem.losses.curvature import DiagonalCurvature
+from marginfit.problem.losses.power.scalars import log_prox_start, log_prox_step, shortfall
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.elementary import exp, log
-from marginfit.runtime.jit import kernel
+from marginfit.runtime.jit import compiled
 
 _BATCH = 256
 _MAX_NEWTON_STEPS = 60
@@ -21,77 +19,77 @@ _MAX_NEWTON_STEPS = 60
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
-    """min over u of f(u) + Σ σᵢ (uᵢ − zᵢ + βᵢ/σᵢ)² / 2, with σᵢ = stiffness · cᵢ.
+    """min over u of f(u) + Σ σcᵢ (uᵢ − zᵢ + shiftᵢ)² / 2.
 
-    At the optimal multipliers β it has the loss's own minimiser, whatever the stiffness.
+    With a shift of βᵢ/(σcᵢ) for the optimal multipliers β, it has the loss's own minimiser.
     """
 
-    loss: PowerLoss
-    stiffness: float
-    lean: Floats  # β/σ
-
-    @classmethod
-    def around(cls, loss: PowerLoss, multipliers: Floats, stiffness: float) -> Envelope:
-        return cls(loss, stiffness, kept(multipliers / (stiffness * loss.cost)))
+    lower: Floats
+    upper: Floats
+    cost: Floats
+    p: float
+    sigma: float
+    shift: Floats
 
     def expand(self, scores: Floats) -> Expansion:
-        return Expansion.of_rows(*self._terms(scores))
+        value, duals, curvature = self.derivatives(scores)
+        return Expansion(value, duals, DiagonalCurvature(curvature))
 
     @by_rows("sum", "rows", "rows")
-    def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
-        loss, duals, curvature = self.loss, np.empty_like(scores), np.empty_like(scores)
-        rows = scores, self.lean, loss.lower, loss.upper, loss.cost, duals, curvature
-        if loss.p == 1.0:
-            value = _expand_box(self.stiffness, *rows)
+    def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
+        duals, curvature = np.empty_like(scores), np.empty_like(scores)
+        rows = scores, self.shift, self.lower, self.upper, self.cost, duals, curvature
+        if self.p == 1.0:
+            value = _expand_box(self.sigma, *rows)
         else:
-            value = _expand_power(loss.p, self.stiffness, *rows, *np.empty((3, _BATCH)))
+            value = _expand_power(self.p, self.sigma, *rows, *np.empty((3, _BATCH)))
         return value, duals, curvature
 
 
-@kernel
+@compiled
 def _expand_box(
-    stiffness: float,
+    sigma: float,
     z: Floats,
-    lean: Floats,
+    shift: Floats,
     lower: Floats,
     upper: Floats,
     cost: Floats,
     duals: Floats,
-    bend: Floats,
+    curvature: Floats,
 ) -> float:
     total = 0.0
     for i in range(z.size):
-        step = shortfall(z[i] - lean[i], lower[i], upper[i])
-        share = min(stiffness * abs(step), 1.0)
-        total += cost[i] * share * (abs(step) - share * (0.5 / stiffness))
+        step = shortfall(z[i] - shift[i], lower[i], upper[i])
+        share = min(sigma * abs(step), 1.0)
+        total += cost[i] * share * (abs(step) - share * (0.5 / sigma))
         duals[i] = math.copysign(cost[i] * share, step)
         curved = (share < 1.0) & ((share > 0.0) | (lower[i] == upper[i]))
-        bend[i] = stiffness * cost[i] if curved else 0.0
+        curvature[i] = sigma * cost[i] if curved else 0.0
     return total
 
 
-@kernel
+@compiled
 def _expand_power(
     p: float,
-    stiffness: float,
+    sigma: float,
     z: Floats,
-    lean: Floats,
+    shift: Floats,
     lower: Floats,
     upper: Floats,
     cost: Floats,
     duals: Floats,
-    bend: Floats,
+    curvature: Floats,
     step: Floats,
     log_v: Floats,
     log_slack: Floats,
 ) -> float:
-    total, log_k = 0.0, math.log(p / stiffness)
+    total, log_k = 0.0, math.log(p / sigma)
     for batch in range((z.size + _BATCH - 1) // _BATCH):
         first = batch * _BATCH
         count = min(_BATCH, z.size - first)
         for t in range(count):
             i = np.uint64(first + t)
-            step[t] = shortfall(z[i] - lean[i], lower[i], upper[i])
+            step[t] = shortfall(z[i] - shift[i], lower[i], upper[i])
             log_v[t] = log(abs(step[t]) if step[t] != 0.0 else 1.0)
             log_slack[t] = log_prox_start(log_v[t], log_k, p)
         for _ in range(_MAX_NEWTON_STEPS):  # a whole batch steps together, which vectorises
@@ -106,8 +104,8 @@ def _expand_power(
             i = np.uint64(first + t)
             slack = exp(log_slack[t])
             rest = exp(log_k + (p - 1.0) * log_slack[t]) if step[t] != 0.0 else 0.0
-            sigma, bent = stiffness * cost[i], (p - 1.0) * rest
-            total += sigma * rest * (slack / p + 0.5 * rest)
-            duals[i] = math.copysign(sigma * rest, step[t])
-            bend[i] = sigma * bent / (slack + bent) if bent > 0.0 else 0.0
+            own, rate = sigma * cost[i], (p - 1.0) * rest
+            total += own * rest * (slack / p + 0.5 * rest)
+            duals[i] = math.copysign(own * rest, step[t])
+            curvature[i] = own * rate / (slack + rate) if rate > 0.0 else 0.0
     return total

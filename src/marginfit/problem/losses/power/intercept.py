@@ -5,37 +5,66 @@ import math
 import numpy as np
 from scipy.optimize import brentq
 
-from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.matrix.blockwise import each_block
+from marginfit.problem.losses.base import SlackLoss
 from marginfit.runtime.arrays import EPSILON, Floats
 
+# A flat stretch of intercepts is looked for among this many of the nearest kinks.
+_NEARBY_KINKS = 128
 
-def best_intercept(loss: PowerLoss, scores: Floats) -> float:
+
+def best_intercept(loss: SlackLoss, scores: Floats) -> float:
     """The b that minimises the loss of ``scores + b``; the middle one, if an interval does."""
     starts, ends = loss.lower - scores, loss.upper - scores
     low, high = float(ends.min()), float(starts.max())
     if not low < high:  # every row can be satisfied at once
         return (low + high) / 2.0
     if loss.p == 1.0:
-        return _weighted_quantile(loss, starts, ends)
+        return _weighted_quantile(loss, scores)
 
-    def total_pull(shift: float) -> float:
+    def descent(shift: float) -> float:
         return float(loss.expand(scores + shift).duals.sum())
 
     # Rounding, or slacks whose power overflows, can spoil the signs at the ends.
-    if not math.inf > total_pull(low) > 0.0 > total_pull(high) > -math.inf:
+    if not math.inf > descent(low) > 0.0 > descent(high) > -math.inf:
         return (low + high) / 2.0
     precision = EPSILON * (high - low)
-    return float(brentq(total_pull, low, high, xtol=max(precision, 1e-300), disp=False))
+    return float(brentq(descent, low, high, xtol=max(precision, 1e-300), disp=False))
 
 
-def _weighted_quantile(loss: PowerLoss, starts: Floats, ends: Floats) -> float:
-    """At p = 1 each end of a row's interval is a kink that adds cᵢ to the slope."""
-    if loss.is_hinge:
-        kinks, costs = np.where(np.isinf(starts), ends, starts), loss.cost
-        is_start = np.isfinite(starts)
-    else:
-        kinks, costs = np.concatenate([starts, ends]), np.tile(loss.cost, 2)
-        is_start = np.arange(len(kinks)) < len(starts)
+def shift_to_middle(loss: SlackLoss, scores: Floats) -> float:
+    """As ``best_intercept``, for scores that are nearly best already. It sorts only a few rows."""
+    if (low := (loss.lower - scores).max()) <= (high := (loss.upper - scores).min()):
+        return float(low + high) / 2.0 if math.isfinite(low + high) else 0.0
+    if loss.p > 1.0:
+        return 0.0
+    hinges = [(signs, ends - scores, cost) for signs, ends, cost in loss.hinges()]
+    parts = [part for _, kinks, cost in hinges for part in each_block(_nearest, cost, kinks)]
+    reach = min(part[0] for part in parts)
+    kinks, rises = (np.concatenate([part[k] for part in parts]) for k in (1, 2))
+    near = np.flatnonzero(np.abs(kinks) <= reach)
+    near = near[np.argsort(kinks[near])]
+    rising = sum(cost @ ((at < -reach) & (signs < 0.0)) for signs, at, cost in hinges)
+    falling = sum(cost @ ((at >= -reach) & (signs > 0.0)) for signs, at, cost in hinges)
+    slopes = rising - falling + np.cumsum(rises[near])[:-1]
+    flat = np.flatnonzero(np.abs(slopes) <= 32.0 * EPSILON * falling)
+    return float(kinks[near[flat[0]]] + kinks[near[flat[-1] + 1]]) / 2.0 if flat.size else 0.0
+
+
+def _nearest(cost: Floats, kinks: Floats) -> tuple[float, Floats, Floats]:
+    """A distance from zero, every distinct kink within it, and the total cost of each."""
+    distance, reach = np.abs(kinks), math.inf
+    if len(kinks) > _NEARBY_KINKS:
+        reach = np.partition(distance, _NEARBY_KINKS)[_NEARBY_KINKS]
+    near = np.flatnonzero(distance <= reach)
+    distinct, which = np.unique(kinks[near], return_inverse=True)
+    return reach, distinct, np.bincount(which, cost[near]).astype(np.float64)
+
+
+def _weighted_quantile(loss: SlackLoss, scores: Floats) -> float:
+    """At p = 1 each end of a row's interval is a kink that adds its cost to the slope."""
+    hinges = [(signs > 0.0, ends - scores, cost) for signs, ends, cost in loss.hinges()]
+    is_start, kinks, costs = map(np.concatenate, zip(*hinges, strict=True))
     order = np.argsort(kinks)
     costs, is_start = costs[order], is_start[order]
     # The two signs of the slope after each kink are summed apart, so that a very heavy row does

@@ -4,27 +4,34 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from marginfit.matrix.blockwise import by_rows, each_block
-from marginfit.problem.losses.base import Expansion
-from marginfit.problem.losses.curvature import RowCurvature
-from marginfit.problem.losses.power.scalars import unusual, usual_marginal, usual_slack_at
+from marginfit.problem.losses.base import RowLoss, SlackLoss
+from marginfit.problem.losses.curvature import DiagonalCurvature
+from marginfit.problem.losses.power.envelope import Envelope
+from marginfit.problem.losses.power.intercept import shift_to_middle
+from marginfit.problem.losses.power.scalars import (
+    shortfall,
+    unusual,
+    usual_marginal,
+    usual_slack_at,
+)
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
+from marginfit.runtime.cached import cached_property
 from marginfit.runtime.elementary import power
-from marginfit.runtime.jit import helper, kernel
+from marginfit.runtime.jit import compiled
 
-# A flat stretch of intercepts is looked for among this many of the nearest kinks.
-_NEARBY_KINKS = 128
+# Below this exponent, the curvature near a zero slack is too steep for Newton's method alone.
+_SMOOTH_EXPONENT = 1.4
 # A perfect fit may miss by this many roundings of a score. In usual targets, a score counts as at
 # most the first of these, and its columns' origins as at most the second.
 _ROUNDINGS, _WIDEST_SPREAD, _FARTHEST_ORIGIN = 64.0, 100.0, 1e4
 
 
 @dataclass(frozen=True)
-class PowerLoss:
+class PowerLoss(RowLoss, SlackLoss):
     """f(z) = Σ cᵢ ξᵢᵖ, where the slack ξᵢ is the distance from zᵢ to [lowerᵢ, upperᵢ]."""
 
     lower: Floats
@@ -44,11 +51,19 @@ class PowerLoss:
         return cls(targets - epsilon, targets + epsilon, cost, float(p))
 
     @property
-    def score_shape(self) -> tuple[int, ...]:
-        return ()
+    def slacks(self) -> PowerLoss:
+        return self
+
+    @property
+    def is_symmetric(self) -> bool:
+        return True
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.p >= _SMOOTH_EXPONENT
 
     @cached_property
-    def is_least_squares(self) -> bool:
+    def is_quadratic(self) -> bool:
         return self.p == 2.0 and np.array_equal(self.lower, self.upper)
 
     @cached_property
@@ -57,7 +72,6 @@ class PowerLoss:
 
     @cached_property
     def shared_interval(self) -> tuple[float, float]:
-        """The ends of the scores that suit every row; they are crossed if there is none."""
         return float(self.lower.max()), float(self.upper.min())
 
     @cached_property
@@ -67,19 +81,23 @@ class PowerLoss:
 
     @cached_property
     def typical_slack(self) -> float:
-        """The mean slack at scores of zero, which sets the scale of the problem."""
         return 1.0 if self.is_hinge else float(self.slack(0.0 * self.cost).mean()) or 1.0
 
-    def sides(self) -> list[tuple[Floats, Floats]]:
-        """The loss as a sum of hinges: (signs, ends), with slacks max(0, sign · (end − z))."""
+    def hinges(self) -> list[tuple[Floats, Floats, Floats]]:
         if self.is_hinge:
             is_floor = np.isfinite(self.lower)
-            return [(2.0 * is_floor - 1.0, np.where(is_floor, self.lower, self.upper))]
+            return [(2.0 * is_floor - 1.0, np.where(is_floor, self.lower, self.upper), self.cost)]
         ones = np.ones_like(self.cost)
-        return [(ones, self.lower), (-ones, self.upper)]
+        return [(ones, self.lower, self.cost), (-ones, self.upper, self.cost)]
+
+    def envelope(self, sigma: float, shift: Floats) -> Envelope:
+        return Envelope(self.lower, self.upper, self.cost, self.p, sigma, shift)
+
+    def lipschitz(self, value: float) -> float:
+        """By Hölder's inequality."""
+        return float(self.p * self.total_cost ** (1.0 / self.p) * value ** (1.0 - 1.0 / self.p))
 
     def narrowed(self, margin: float) -> PowerLoss:
-        """With both ends of each interval moved inwards, where it is wide enough."""
         inset = np.where(self.upper - self.lower > 4.0 * margin, margin, 0.0)
         return PowerLoss(self.lower + inset, self.upper - inset, self.cost, self.p)
 
@@ -90,23 +108,15 @@ class PowerLoss:
         slack: Floats = np.maximum(np.maximum(self.lower - scores, scores - self.upper), 0.0)
         return slack
 
-    def value(self, scores: Floats) -> float:
-        return self.expand(scores).value
-
-    def expand(self, scores: Floats) -> Expansion:
-        return Expansion.of_rows(*self._terms(scores))
-
-    @by_rows("sum", "rows", "rows")
-    def _terms(self, scores: Floats) -> tuple[float, Floats, Floats]:
+    def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
         duals, curvature = np.empty_like(scores), np.empty_like(scores)
         value = _expand(
             self.p, unusual(self.p), scores, self.lower, self.upper, self.cost, duals, curvature
         )
         return value, duals, curvature
 
-    @by_rows("sum")
-    def dual_value(self, duals: Floats) -> float:
-        """Σ βᵢ·(the end of the interval that it pulls towards) − φᵢ(|βᵢ|)."""
+    def dual_sum(self, duals: Floats) -> float:
+        """Σ βᵢ·(the end of the interval on its side) − φᵢ(|βᵢ|)."""
         return _dual_value(self.p, unusual(self.p), duals, self.lower, self.upper, self.cost)
 
     @by_rows("rows")
@@ -115,22 +125,20 @@ class PowerLoss:
         _clip(self.p, duals, self.lower, self.upper, self.cost, clipped)
         return clipped
 
-    def room(self, duals: Floats) -> RowCurvature:
-        if self.is_least_squares:
-            return RowCurvature(self.cost)
+    def distance_to_bound(self, duals: Floats) -> DiagonalCurvature:
+        if self.is_quadratic:
+            return DiagonalCurvature(self.cost)
         # Zero is an edge of the domain for a hinge, and a kink of the dual for a tube.
         size = np.abs(duals)
-        return RowCurvature(np.minimum(size, self.cost - size) if self.p == 1.0 else size)
+        return DiagonalCurvature(np.minimum(size, self.cost - size) if self.p == 1.0 else size)
 
     def highest_perfect_level(self, target_offset: float) -> float:
-        """No fit with a higher value passes ``fits_to_rounding``."""
         size = 4.0 * abs(target_offset) + 2.0 * _FARTHEST_ORIGIN * self.extent
-        return float(self.cost.sum() * np.float64(EPSILON * size) ** self.p)
+        return float(self.total_cost * np.float64(EPSILON * size) ** self.p)
 
     def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
-        """Whether each row's slack is within the rounding of its own score, whatever it costs.
+        """A score is as large as its target, or as the usual one: an outlier excuses no other row.
 
-        A score is as large as its target, or as the usual one; an outlier excuses no other row.
         ``origin`` is the size of the terms that centring the columns took out of it.
         """
         middle, usual = 0.0, 1.0
@@ -150,25 +158,9 @@ class PowerLoss:
         return len(scores) - int(np.count_nonzero(np.abs(scores - nearest) <= allowed))
 
     def shift_to_middle(self, scores: Floats) -> float:
-        if self.is_least_squares:
+        if self.is_quadratic:
             return 0.0
-        starts, ends = self.lower - scores, self.upper - scores
-        if (low := starts.max()) <= (high := ends.min()):
-            return float(low + high) / 2.0 if math.isfinite(low + high) else 0.0
-        if self.p > 1.0:
-            return 0.0
-        # At p = 1 the loss is piecewise linear in the shift, and each kink adds cᵢ to its slope.
-        sides = [(signs, ends - scores) for signs, ends in self.sides()]
-        parts = [part for _, kinks in sides for part in each_block(_nearest, self.cost, kinks)]
-        reach = min(part[0] for part in parts)
-        kinks, rises = (np.concatenate([part[k] for part in parts]) for k in (1, 2))
-        near = np.flatnonzero(np.abs(kinks) <= reach)
-        near = near[np.argsort(kinks[near])]
-        rising = sum(self.cost @ ((at < -reach) & (signs < 0.0)) for signs, at in sides)
-        falling = sum(self.cost @ ((at >= -reach) & (signs > 0.0)) for signs, at in sides)
-        slopes = rising - falling + np.cumsum(rises[near])[:-1]
-        flat = np.flatnonzero(np.abs(slopes) <= 32.0 * EPSILON * falling)
-        return float(kinks[near[flat[0]]] + kinks[near[flat[-1] + 1]]) / 2.0 if flat.size else 0.0
+        return shift_to_middle(self, scores)
 
 
 def _some_targets(lower: Floats, upper: Floats) -> Floats:
@@ -176,23 +168,7 @@ def _some_targets(lower: Floats, upper: Floats) -> Floats:
     return (lower[::stride] + upper[::stride]) / 2.0
 
 
-def _nearest(cost: Floats, kinks: Floats) -> tuple[float, Floats, Floats]:
-    """A distance from zero, every distinct kink within it, and the total cost of each."""
-    distance, reach = np.abs(kinks), math.inf
-    if len(kinks) > _NEARBY_KINKS:
-        reach = np.partition(distance, _NEARBY_KINKS)[_NEARBY_KINKS]
-    near = np.flatnonzero(distance <= reach)
-    distinct, which = np.unique(kinks[near], return_inverse=True)
-    return reach, distinct, np.bincount(which, cost[near]).astype(np.float64)
-
-
-@helper
-def shortfall(score: float, lower: float, upper: float) -> float:
-    """The signed step from a score to its interval."""
-    return min(max(score, lower), upper) - score
-
-
-@kernel
+@compiled
 def _expand(
     p: float,
     unusual_p: float | None,
@@ -201,7 +177,7 @@ def _expand(
     upper: Floats,
     cost: Floats,
     duals: Floats,
-    bend: Floats,
+    curvature: Floats,
 ) -> float:
     total = 0.0
     for i in range(z.size):
@@ -213,11 +189,11 @@ def _expand(
         # Least squares keeps its curvature where a residual is exactly zero.
         is_curved = (p > 1.0) & ((slack > 0.0) | ((p == 2.0) & (lower[i] == upper[i])))
         ratio = 1.0 if p == 2.0 else share / slack
-        bend[i] = p * (p - 1.0) * cost[i] * ratio if is_curved else 0.0
+        curvature[i] = p * (p - 1.0) * cost[i] * ratio if is_curved else 0.0
     return total
 
 
-@kernel
+@compiled
 def _dual_value(
     p: float, unusual_p: float | None, duals: Floats, lower: Floats, upper: Floats, cost: Floats
 ) -> float:
@@ -231,7 +207,7 @@ def _dual_value(
     return total
 
 
-@kernel
+@compiled
 def _clip(p: float, duals: Floats, lower: Floats, upper: Floats, cost: Floats, out: Floats) -> None:
     reach = 1.0 if p == 1.0 else math.inf
     for i in range(duals.size):

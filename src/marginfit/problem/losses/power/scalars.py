@@ -11,10 +11,16 @@ _MAX_NEWTON_STEPS = 60
 def unusual(p: float) -> float | None:
     """p, or None if its powers need only products and square roots.
 
-    Kernels take this beside p. Numba drops the branch that an argument of None rules out, so the
-    usual exponents neither run nor compile a logarithm.
+    Compiled loops take this beside p. Numba drops the branch that an argument of None rules out,
+    so the usual exponents neither run nor compile a logarithm.
     """
     return None if p in (1.0, 1.5, 2.0, 3.0) else p
+
+
+@helper
+def shortfall(score: float, lower: float, upper: float) -> float:
+    """The signed step from a score to its interval."""
+    return min(max(score, lower), upper) - score
 
 
 @helper

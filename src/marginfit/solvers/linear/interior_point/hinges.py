@@ -2,7 +2,7 @@
 
 Each is c ξᵖ with a slack ξ ≥ 0 (multiplier ν) and a surplus t = ξ + r ≥ 0 (multiplier α), where
 the margin r = sign · (value − end). A *hard* hinge is the bound r ≥ 0, with no slack. Newton's
-equations for ξ, t, α and ν are eliminated, which leaves a pull and a curvature on the value.
+equations for ξ, t, α and ν are eliminated, which leaves a dual variable and a curvature.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import numpy as np
 
 from marginfit.problem.losses.power.scalars import marginal
 from marginfit.runtime.arrays import Floats
-from marginfit.runtime.jit import kernel, loop_helper
+from marginfit.runtime.jit import compiled, loop_helper
 
 # The rows of a point, and of a move.
 _SURPLUS, _ALPHA, _SLACK, _NU = range(4)
@@ -25,17 +25,21 @@ class Hinges:
         self.n_pairs = point.size // 2
 
     @classmethod
-    def soft(cls, signs: Floats, margins: Floats, cost: Floats, p: float, room: Floats) -> Hinges:
-        """Start with both the slack and the surplus at least ``room`` above zero."""
-        slack = np.maximum(-margins, 0.0) + room
+    def soft(cls, signs: Floats, margins: Floats, cost: Floats, p: float, inset: Floats) -> Hinges:
+        """Start with both the slack and the surplus at least ``inset`` above zero."""
+        slack = np.maximum(-margins, 0.0) + inset
         surplus, rate = slack + margins, cost * p * slack ** (p - 1.0)
         alpha = rate * slack / (slack + surplus)
         return cls(signs, cost, p, np.array([surplus, alpha, slack, rate - alpha]))
 
     @classmethod
-    def hard(cls, margins: Floats, product: float) -> Hinges:
-        ones = np.ones_like(margins)
-        return cls(ones, ones, 1.0, np.array([margins, product / margins]))
+    def hard(cls, signs: Floats, margins: Floats, product: float) -> Hinges:
+        return cls(signs, np.ones_like(margins), 1.0, np.array([margins, product / margins]))
+
+    @property
+    def surplus(self) -> Floats:
+        surplus: Floats = self._point[_SURPLUS]
+        return surplus
 
     @property
     def duals(self) -> Floats:
@@ -47,7 +51,7 @@ class Hinges:
         return _complementarity(self._point, self._move, length)
 
     def linearise(self, target: float) -> tuple[Floats, Floats]:
-        """The pull and curvature of a step that aims every product at ``target``.
+        """The dual variables and curvature of a step that aims every product at ``target``.
 
         The second-order terms of the last move are allowed for, until ``advance`` clears it.
         """
@@ -66,7 +70,7 @@ class Hinges:
         self._move.fill(0.0)
 
 
-@kernel
+@compiled
 def _complementarity(point: Floats, move: Floats, length: float) -> float:
     total = 0.0
     for pair in range(len(point) // 2):
@@ -78,16 +82,16 @@ def _complementarity(point: Floats, move: Floats, length: float) -> float:
 
 @loop_helper
 def _linearise_pair(target: float, point: Floats, move: Floats, terms: Floats, row: int) -> None:
-    """The multiplier after a move d of its variable will be aim − stiffness · d."""
-    value, multiplier, stiffness, aim = point[row], point[row + 1], terms[row], terms[row + 1]
+    """The multiplier after a move d of its variable will be aim − ratio · d."""
+    value, multiplier, ratio, aim = point[row], point[row + 1], terms[row], terms[row + 1]
     value_move, multiplier_move = move[row], move[row + 1]
     for i in range(value.size):
         inverse = 1.0 / value[i]
-        stiffness[i] = multiplier[i] * inverse
+        ratio[i] = multiplier[i] * inverse
         aim[i] = (target - value_move[i] * multiplier_move[i]) * inverse
 
 
-@kernel
+@compiled
 def _linearise(
     p: float,
     target: float,
@@ -101,10 +105,10 @@ def _linearise(
 ) -> None:
     for pair in range(len(point) // 2):
         _linearise_pair(target, point, move, terms, 2 * pair)
-    stiffness, aim, slack_stiffness, slack_aim = terms[0], terms[1], terms[2], terms[3]
+    ratio, aim, slack_ratio, slack_aim = terms[0], terms[1], terms[2], terms[3]
     if len(point) == 2:
         for i in range(signs.size):
-            duals[i], curvature[i] = signs[i] * aim[i], stiffness[i]
+            duals[i], curvature[i] = signs[i] * aim[i], ratio[i]
         return
     # The slack's own term joins its multiplier: α = c p ξ^(p−1) − ν.
     slack = point[_SLACK]
@@ -115,15 +119,15 @@ def _linearise(
             duals[i] = cost[i] * p * marginal(slack[i], p)
             curvature[i] = (p - 1.0) * duals[i] / slack[i]
     for i in range(signs.size):
-        resistance, rate = slack_stiffness[i] + curvature[i], duals[i] - slack_aim[i]
-        inverse = 1.0 / (stiffness[i] + resistance)
-        duals[i] = signs[i] * (resistance * aim[i] + stiffness[i] * rate) * inverse
-        curvature[i] = stiffness[i] * resistance * inverse
-        terms[4, i], terms[5, i] = (aim[i] - rate) * inverse, stiffness[i] * inverse
-        terms[6, i] = resistance * inverse
+        coupling, rate = slack_ratio[i] + curvature[i], duals[i] - slack_aim[i]
+        inverse = 1.0 / (ratio[i] + coupling)
+        duals[i] = signs[i] * (coupling * aim[i] + ratio[i] * rate) * inverse
+        curvature[i] = ratio[i] * coupling * inverse
+        terms[4, i], terms[5, i] = (aim[i] - rate) * inverse, ratio[i] * inverse
+        terms[6, i] = coupling * inverse
 
 
-@kernel
+@compiled
 def _follow(signs: Floats, change: Floats, point: Floats, terms: Floats, move: Floats) -> float:
     """Return the largest share of itself that any variable loses."""
     if len(point) == 2:

@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.base import Expansion, Smooth
-from marginfit.problem.losses.curvature import RowCurvature
 from marginfit.runtime.arrays import EPSILON, Floats
-from marginfit.runtime.jit import kernel
 from marginfit.solvers.linear.steps.model import Model, Step
 
 _FLAT_ENOUGH = 0.1
@@ -21,6 +18,7 @@ class Move(NamedTuple):
     scores: Floats
     expansion: Expansion
     decrement: float  # the fall in the objective that the slope at the start promises
+    is_exact: bool = False  # it minimises the objective itself, not only a model
 
 
 class _Trial(NamedTuple):
@@ -30,10 +28,9 @@ class _Trial(NamedTuple):
 
 
 def search_line(smooth: Smooth, scores: Floats, here: Expansion, model: Model, step: Step) -> Move:
-    """Safeguarded Newton on the slope. An L1 part is replaced by its chord, up to a full step."""
+    """Safeguarded Newton on the slope. A penalty with kinks is replaced by its chord."""
     penalty = model.penalty
-    terms = model.weights, step.direction, penalty.l1, penalty.l2
-    penalty_slope, penalty_bend = _penalty_terms(*(term.ravel() for term in terms))
+    penalty_slope, penalty_curvature = penalty.along(model.weights, step.direction)
     first_slope = penalty_slope - float(np.vdot(here.duals, step.change))
     best = Move(0.0, scores, here, -first_slope)
     noise = 64.0 * EPSILON * (here.value + abs(penalty_slope))
@@ -43,9 +40,11 @@ def search_line(smooth: Smooth, scores: Floats, here: Expansion, model: Model, s
     for _ in range(_MAX_TRIALS):
         moved = scores + (step.change if length == 1.0 else length * step.change)
         there = smooth.expand(moved)
-        slope, bend = slope_and_bend(there, step.change)
-        rise = there.value - here.value + length * (penalty_slope + length * penalty_bend / 2.0)
-        trial = _Trial(length, rise, slope + penalty_slope + length * penalty_bend)
+        slope, curvature = there.curvature.along(there.duals, step.change)
+        rise = (
+            there.value - here.value + length * (penalty_slope + length * penalty_curvature / 2.0)
+        )
+        trial = _Trial(length, rise, slope + penalty_slope + length * penalty_curvature)
         move = Move(length, moved, there, -first_slope)
         if -first_slope <= noise:  # too near the minimum for the values to guide a search
             return move if rise <= noise else best
@@ -58,7 +57,7 @@ def search_line(smooth: Smooth, scores: Floats, here: Expansion, model: Model, s
         else:
             slow = slow + 1 if high and not trial.slope < 0.25 * high.slope else 0
             high = trial
-        guess = length - trial.slope / max(bend + penalty_bend, 1e-300)
+        guess = length - trial.slope / max(curvature + penalty_curvature, 1e-300)
         if high is None:
             length = min(guess, 10.0 * length, longest)
         elif high.length - low.length <= 1e-3 * low.length:
@@ -82,32 +81,3 @@ def _between(low: _Trial, high: _Trial, slow: int) -> float:
     offset = (high.slope * width - (high.rise - low.rise)) / (high.slope - low.slope)
     least = min(1e-2 * low.length, 0.1 * width) or 1e-6 * width
     return low.length + min(max(offset, least), 0.9 * width)
-
-
-def slope_and_bend(there: Expansion, change: Floats) -> tuple[float, float]:
-    """The loss's first two derivatives along a change of the scores."""
-    if isinstance(there.curvature, RowCurvature):
-        return _row_terms(there.duals, there.curvature.diagonal, change)
-    bend = np.vdot(change, there.curvature.apply(change))
-    return -float(np.vdot(there.duals, change)), float(bend)
-
-
-@by_rows("sum", "sum")
-@kernel
-def _row_terms(duals: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
-    slope, bend = 0.0, 0.0
-    for i in range(change.size):
-        slope -= duals[i] * change[i]
-        bend += curvature[i] * change[i] * change[i]
-    return slope, bend
-
-
-@kernel
-def _penalty_terms(weights: Floats, step: Floats, l1: Floats, l2: Floats) -> tuple[float, float]:
-    slope, bend = 0.0, 0.0
-    for j in range(step.size):
-        w, moved = weights[j], weights[j] + step[j]
-        growth = math.copysign(1.0, w) * step[j] if w * moved > 0.0 else abs(moved) - abs(w)
-        slope += l1[j] * growth + l2[j] * w * step[j]
-        bend += l2[j] * step[j] * step[j]
-    return slope, bend

@@ -3,15 +3,18 @@
 Among many weights, coordinate descent guesses the support. An active-set method (Lawson and
 Hanson, 1974) then adds and drops one weight at a time, updating a Cholesky factor, so that
 correlated columns cost no more than independent ones.
+
+A weight is *active* while it is free to move, and then has a sign of ±1. Otherwise it rests at
+zero or on a bound, and has a sign of 0.
 """
 
 import math
 
 import numpy as np
 
-from marginfit.problem.penalties.elastic_net import pressure
-from marginfit.runtime.arrays import Floats, Indices, Mask
-from marginfit.runtime.jit import helper, kernel, loop_helper
+from marginfit.problem.penalties.base import interval
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.jit import compiled, helper, loop_helper
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.steps.cholesky import JITTERS, upper_factor, with_diagonal
 from marginfit.solvers.linear.steps.model import Model
@@ -23,17 +26,16 @@ _FEW_WEIGHTS = 120
 
 def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
     """The step Δ. It is kept apart from w, whose rounding would swamp a small one."""
-    weights, l1 = model.weights.ravel(), model.penalty.l1.ravel()
-    positive, size = model.penalty.positive.ravel(), model.weights.size
-    free = (l1 == 0.0) & ~positive
+    assert model.penalty.separable is not None
+    weights, size, (l1, bounds) = model.weights.ravel(), model.weights.size, model.penalty.separable
     for jitter in JITTERS:
         matrix = with_diagonal(hessian, model.ridge().ravel(), jitter)
         descent, step = model.descent().ravel(), np.zeros(size)
         if size > _FEW_WEIGHTS:
             sweeps = min(size // 8, 1 + int(_WORK_PER_CALL / size**2))
-            _guess_support(matrix, descent, weights, step, l1, positive, sweeps)
-        signs = np.where(free, 0.0, np.sign(weights + step))
-        active = np.flatnonzero(free | (signs != 0.0))
+            _guess_support(matrix, descent, weights, step, l1, bounds, sweeps)
+        _set_signs(weights, step, l1, bounds, signs := np.empty(size))
+        active = np.flatnonzero(signs)
         if (start := upper_factor(matrix.take(active, axis=0).take(active, axis=1))) is not None:
             break
     else:
@@ -44,7 +46,7 @@ def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
     for _ in range(_PIVOTS_PER_WEIGHT * size + 20):
         checkpoint()
         count, newest = _pivot(
-            matrix, descent, weights, step, l1, positive, signs, factor, order, count, newest, space
+            matrix, descent, weights, step, l1, bounds, signs, factor, order, count, newest, space
         )
         if count < 0:
             break
@@ -53,29 +55,42 @@ def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
 
 @helper
 def coordinate_step(
-    weight: float, step: float, descent: float, bend: float, l1: float, positive: bool
-) -> float:
-    """The best step for one weight. It is exactly −weight where that is to become zero."""
-    target = (weight + step) * bend + descent
-    if pressure(target, positive) <= l1 and (l1 > 0.0 or positive):
-        return -weight
-    return step + (descent - math.copysign(l1, target)) / bend
+    weight: float, step: float, descent: float, curvature: float,
+    l1: float, bounds: Floats | None, j: int,
+) -> float:  # fmt: skip
+    """The best step for weight j. It is exactly −weight where that is to become zero."""
+    target = (weight + step) * curvature + descent
+    is_cut = abs(target) <= l1 and l1 > 0.0
+    new = -weight if is_cut else step + (descent - math.copysign(l1, target)) / curvature
+    if bounds is None:
+        return new
+    return float(min(max(new, bounds[0, j] - weight), bounds[1, j] - weight))
 
 
-@kernel
+@compiled
+def _set_signs(
+    weights: Floats, step: Floats, l1: Floats, bounds: Floats | None, signs: Floats
+) -> None:
+    for j in range(step.size):
+        lower, upper = interval(bounds, j)
+        moved, is_inside = weights[j] + step[j], lower - weights[j] < step[j] < upper - weights[j]
+        signs[j] = math.copysign(1.0, moved) * (is_inside and (moved != 0.0 or l1[j] == 0.0))
+
+
+@compiled
 def _guess_support(
     matrix: Floats,
     descent: Floats,
     weights: Floats,
     step: Floats,
     l1: Floats,
-    positive: Mask,
+    bounds: Floats | None,
     sweeps: int,
 ) -> None:
     for _ in range(sweeps):
         switched = 0
         for j in range(step.size):
-            new = coordinate_step(weights[j], step[j], descent[j], matrix[j, j], l1[j], positive[j])
+            new = coordinate_step(weights[j], step[j], descent[j], matrix[j, j], l1[j], bounds, j)
             if new != step[j]:
                 switched += (new == -weights[j]) | (step[j] == -weights[j])
                 move, step[j] = new - step[j], new
@@ -93,16 +108,22 @@ def _solve_transposed(factor: Floats, count: int, vector: Floats) -> None:
             vector[b] -= known * factor[a, b]
 
 
-@kernel
+@compiled
 def _pivot(
-    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats, positive: Mask,
-    signs: Floats, factor: Floats, order: Indices, count: int, newest: int, space: Floats,
+    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats,
+    bounds: Floats | None, signs: Floats, factor: Floats, order: Indices,
+    count: int, newest: int, space: Floats,
 ) -> tuple[int, int]:  # fmt: skip
     """Drop or add one weight. Return the number active, or −1 at the optimum, and the newest."""
-    place, length = _advance(matrix, descent, weights, step, l1, signs, factor, order, count, space)
+    place, length = _advance(
+        matrix, descent, weights, step, l1, bounds, signs, factor, order, count, space
+    )
     if place < 0:
-        newest = _admit(matrix, descent, l1, positive, signs, factor, order, count, space)
-        return count + 1 if newest >= 0 else -1, newest
+        newest = _activate_best(matrix, descent, weights, step, l1, bounds, signs)
+        if newest < 0:
+            return -1, newest
+        _extend(matrix, factor, order, count, newest, space)
+        return count + 1, newest
     if order[place] == newest and length == 0.0:  # only rounding turns a newcomer back
         return -1, newest
     _drop(factor, order, count, place)
@@ -111,33 +132,29 @@ def _pivot(
 
 @loop_helper
 def _advance(
-    matrix: Floats,
-    descent: Floats,
-    weights: Floats,
-    step: Floats,
-    l1: Floats,
-    signs: Floats,
-    factor: Floats,
-    order: Indices,
-    count: int,
-    move: Floats,
-) -> tuple[int, float]:
-    """Move towards the minimum over the active weights, as far as their signs allow.
+    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats,
+    bounds: Floats | None, signs: Floats, factor: Floats, order: Indices, count: int, move: Floats,
+) -> tuple[int, float]:  # fmt: skip
+    """Move towards the minimum over the active weights, as far as their signs and bounds allow.
 
-    Return the place in ``order`` of the weight that reached zero, or −1, and the share travelled.
+    Return the place in ``order`` of the weight that came to rest, or −1, and the share travelled.
     """
     for a in range(count):
         move[a] = descent[order[a]] - l1[order[a]] * signs[order[a]]
     _solve_transposed(factor, count, move)
-    length, blocked = 1.0, -1
+    length, blocked, rest = 1.0, -1, 0.0
     for a in range(count - 1, -1, -1):
         known, j = 0.0, order[a]
         for b in range(np.uint64(a + 1), np.uint64(count)):
             known += factor[a, b] * move[b]
         move[a] = (move[a] - known) / factor[a, a]
-        room, approach = max(signs[j] * (weights[j] + step[j]), 0.0), -signs[j] * move[a]
-        if length * approach > room:
-            length, blocked = room / approach, a
+        lower, upper = interval(bounds, j)
+        end = upper if move[a] > 0.0 else lower
+        if l1[j] > 0.0 and signs[j] * move[a] < 0.0 and signs[j] * end < 0.0:
+            end = 0.0
+        distance = max(math.copysign(1.0, move[a]) * (end - weights[j] - step[j]), 0.0)
+        if move[a] != 0.0 and length * abs(move[a]) > distance:
+            length, blocked, rest = distance / abs(move[a]), a, end
     for a in range(count):
         j, travel = order[a], length * move[a]
         step[j] += travel
@@ -145,7 +162,7 @@ def _advance(
             descent[k] -= travel * matrix[j, k]
     if blocked >= 0:
         j = order[blocked]
-        step[j], signs[j] = -weights[j], 0.0
+        step[j], signs[j] = rest - weights[j], 0.0
     return blocked, length
 
 
@@ -166,28 +183,26 @@ def _drop(factor: Floats, order: Indices, count: int, place: int) -> None:
 
 
 @loop_helper
-def _admit(
-    matrix: Floats,
-    descent: Floats,
-    l1: Floats,
-    positive: Mask,
-    signs: Floats,
-    factor: Floats,
-    order: Indices,
-    count: int,
-    column: Floats,
-) -> int:
-    """Extend the factor by the resting weight with most to gain, and return it; or return −1."""
-    newest, largest_gain = -1, 0.0
+def _activate_best(
+    matrix: Floats, descent: Floats, weights: Floats, step: Floats,
+    l1: Floats, bounds: Floats | None, signs: Floats,
+) -> int:  # fmt: skip
+    """Give a sign to the resting weight with most to gain, and return it; or return −1."""
+    newest, largest_gain, newest_sign = -1, 0.0, 0.0
     for j in range(descent.size):
-        excess = pressure(descent[j], positive[j]) - l1[j] * (1.0 + 1e-14)
-        is_resting = (signs[j] == 0.0) & ((l1[j] > 0.0) | positive[j])
-        if is_resting & (excess > 0.0) & (excess * excess > largest_gain * matrix[j, j]):
-            newest, largest_gain = j, excess * excess / matrix[j, j]
-    if newest < 0:
-        return newest
-    signs[newest] = math.copysign(1.0, descent[newest])
-    _extend(matrix, factor, order, count, newest, column)
+        sign = heading = math.copysign(1.0, descent[j])
+        excess = abs(descent[j]) - l1[j] * (1.0 + 1e-14)
+        if bounds is not None:
+            lower, upper = bounds[0, j] - weights[j], bounds[1, j] - weights[j]
+            if step[j] != -weights[j]:  # on a bound away from zero, the L1 part has one slope
+                sign = math.copysign(1.0, weights[j] + step[j])
+                heading = math.copysign(1.0, descent[j] - sign * l1[j])
+                excess = abs(descent[j] - sign * l1[j]) - 1e-14 * l1[j]
+            excess *= step[j] < upper if heading > 0.0 else step[j] > lower
+        if (signs[j] == 0.0) & (excess > 0.0) & (excess * excess > largest_gain * matrix[j, j]):
+            newest, largest_gain, newest_sign = j, excess * excess / matrix[j, j], sign
+    if newest >= 0:
+        signs[newest] = newest_sign
     return newest
 
 
@@ -208,26 +223,25 @@ def _extend(
 
 @loop_helper
 def pivot_to_optimum(
-    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats, positive: Mask,
-    signs: Floats, factor: Floats, order: Indices, count: int, space: Floats,
+    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats,
+    bounds: Floats | None, signs: Floats, factor: Floats, order: Indices, count: int, space: Floats,
 ) -> int:  # fmt: skip
-    """``minimise_with_hessian`` within a kernel, for sets too small to keep Ctrl-C waiting.
+    """``minimise_with_hessian`` in compiled code, for sets too small to keep Ctrl-C waiting.
 
     ``count`` is what the last call returned, if the matrix has only grown since; otherwise 0.
     """
+    _set_signs(weights, step, l1, bounds, signs)
     for a in range(count):
-        if weights[order[a]] == 0.0 and (l1[order[a]] > 0.0 or positive[order[a]]):
+        if signs[order[a]] == 0.0:
             count = 0  # a weight came to rest without leaving the factor
     is_new, newest = count == 0, -1
     for j in range(step.size):
-        is_free = l1[j] == 0.0 and not positive[j]
-        signs[j] = 0.0 if is_free or weights[j] == 0.0 else math.copysign(1.0, weights[j])
-        if is_new and (is_free or weights[j] != 0.0):
+        if is_new and signs[j] != 0.0:
             _extend(matrix, factor, order, count, j, space)
             count += 1
     for _ in range(_PIVOTS_PER_WEIGHT * step.size + 20):
         after, newest = _pivot(
-            matrix, descent, weights, step, l1, positive, signs, factor, order, count, newest, space
+            matrix, descent, weights, step, l1, bounds, signs, factor, order, count, newest, space
         )
         if after < 0:
             break

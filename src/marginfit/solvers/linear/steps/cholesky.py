@@ -4,9 +4,14 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from marginfit.matrix.design import Design
+from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.linear.steps.hessian import Hessian
-from marginfit.solvers.linear.steps.model import Model, Step
+from marginfit.solvers import tuning
+from marginfit.solvers.base import Robustness
+from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.newton.method import NewtonSolver
+from marginfit.solvers.linear.steps.hessian import Hessian, gains_from_float32
+from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 
 # Shares of the diagonal to add, until rounding no longer hides that the matrix is positive.
 JITTERS = (1e-14, 1e-12, 1e-10, 1e-7, 1e-4, 1e-1)
@@ -32,11 +37,11 @@ def upper_factor(matrix: Floats) -> Floats | None:
         return None
 
 
-def factorise(matrix: Floats, ridge: Floats | float) -> Floats | None:
+def factorise(matrix: Floats, ridge: Floats | float) -> Floats:
     for jitter in JITTERS:
         if (factor := upper_factor(with_diagonal(matrix, ridge, jitter))) is not None:
             return factor
-    return None
+    raise np.linalg.LinAlgError
 
 
 def solve_with(factor: Floats, right: Floats) -> Floats:
@@ -44,24 +49,46 @@ def solve_with(factor: Floats, right: Floats) -> Floats:
     return solution
 
 
-class CholeskyStepper:
-    name = "Cholesky"
+class Cholesky(NewtonSolver):
+    def __init__(self, *, rough: bool = False) -> None:
+        """A ``rough`` Hessian is in float32, which can slow convergence but touches no bound."""
+        self._rough, self.name = rough, "Cholesky in float32" if rough else "Cholesky"
+        self.robustness = Robustness.APPROXIMATE_FACTOR if rough else Robustness.FACTOR
+
+    def accepts(self, problem: LinearProblem) -> bool:
+        design, penalty = problem.design, problem.penalty
+        if not (penalty.is_smooth and penalty.l2.size <= tuning.MAX_FACTOR_SIDE):
+            return False
+        if costs.wants_least_norm(problem):
+            return design.n_rows >= design.n_columns and not self._rough
+        return not self._rough or (problem.loss.is_smooth and gains_from_float32(design))
+
+    def cost(self, problem: LinearProblem) -> float:
+        return costs.factor_by_columns(problem) * (tuning.FLOAT32_SHARE if self._rough else 1.0)
+
+    def step_rule(self, problem: LinearProblem) -> StepRule:
+        return CholeskyStep(problem.design, rough=self._rough)
+
+
+class CholeskyStep(StepRule):
     keeps_factor = True
 
-    def __init__(self, design: Design, *, rough: bool = False, full_rank: bool = False) -> None:
-        """With ``full_rank`` it declines a nearly singular Hessian instead of damping it."""
+    def __init__(self, design: Design, *, rough: bool = False) -> None:
         self._hessian = Hessian(design, rough=rough)
-        self._full_rank = full_rank
-        self._known: tuple[Floats, Floats, Floats | None] | None = None
+        self._known: tuple[Floats, Floats, Floats] | None = None
 
     def step(self, model: Model) -> Step | None:
         hessian, ridge = self._hessian.at(model.curvature), model.ridge().ravel()
         known = self._known
         if known is None or known[0] is not hessian or not np.array_equal(known[1], ridge):
-            known = self._known = hessian, ridge, factorise(hessian, ridge)
-        if (factor := known[2]) is None:
-            return None
-        if self._full_rank and (factor.diagonal() ** 2 < _CLEAR_PIVOT * hessian.diagonal()).any():
-            return None
+            try:
+                known = self._known = hessian, ridge, factorise(hessian, ridge)
+            except np.linalg.LinAlgError:
+                return None
+        factor = known[2]
+        if model.is_exact and costs.affords_svd(model.design) and not model.l2.any():
+            is_singular = (factor.diagonal() ** 2 < _CLEAR_PIVOT * hessian.diagonal()).any()
+            if is_singular:  # damping would settle dependent columns, but not at the least norm
+                return None
         direction = solve_with(factor, model.descent().ravel()).reshape(model.weights.shape)
         return Step(direction, model.design.matvec(direction))

@@ -1,12 +1,18 @@
 """An inexact step under a smooth penalty, for a problem that is large both ways."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from marginfit.matrix.blockwise import kept
+from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import checkpoint
+from marginfit.solvers import tuning
+from marginfit.solvers.base import Robustness
+from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.newton.method import NewtonSolver
 from marginfit.solvers.linear.steps.cholesky import factorise, solve_with
-from marginfit.solvers.linear.steps.model import Model, Step
+from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 
 # On text, the Hessian's full diagonal is a worse preconditioner than none (Hsia, Chiang and Lin,
 # 2018). A small share of it still evens out columns in raw units.
@@ -14,20 +20,28 @@ _DIAGONAL_SHARE = 0.01
 _MAX_PRODUCTS = 500
 
 
-class ConjugateGradientStepper:
+class ConjugateGradients(NewtonSolver):
     name = "conjugate gradients"
-    keeps_factor = False
+    robustness = Robustness.ITERATIVE
 
-    def __init__(self, *, shared_gram: bool = False) -> None:
-        """With ``shared_gram``, one Gram matrix preconditions every class of a multinomial."""
-        self._shared_gram = shared_gram
+    def accepts(self, problem: LinearProblem) -> bool:
+        return problem.penalty.is_smooth and not costs.wants_least_norm(problem)
 
+    def cost(self, problem: LinearProblem) -> float:
+        return costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
+
+    def step_rule(self, problem: LinearProblem) -> StepRule:
+        return ConjugateGradientStep()
+
+
+class ConjugateGradientStep(StepRule):
     def step(self, model: Model) -> Step | None:
         design, curvature, ridge = model.design, model.curvature, model.ridge()
         factor, diagonal = None, ridge
-        if self._shared_gram:
-            gram = design.gram(_mean_of_classes(curvature.diagonal), rough=True)
-            factor = factorise(gram, ridge[:, 0])
+        if ridge.ndim == 2 and design.n_columns <= tuning.NARROW:
+            with suppress(np.linalg.LinAlgError):  # one Gram matrix preconditions every class
+                gram = design.gram(_mean_of_classes(curvature.diagonal), rough=True)
+                factor = factorise(gram, ridge[:, 0])
         if factor is None:
             diagonal = ridge + _DIAGONAL_SHARE * design.gram_diagonal(curvature.diagonal)
 
@@ -48,12 +62,12 @@ class ConjugateGradientStepper:
             moved = design.matvec(search)
             product = design.rmatvec(curvature.apply(moved))
             product += ridge * search
-            if not (bend := float(np.vdot(search, product))) > 0.0:
+            if not (along := float(np.vdot(search, product))) > 0.0:
                 break
-            length = size / bend
+            length = size / along
             decrease += length * size / 2.0
             direction += length * search
-            change = kept(change + length * moved)
+            change = design.matrix.keep(change + length * moved)
             residual -= length * product
             scaled = precondition(residual)
             size, before = float(np.vdot(residual, scaled)), size

@@ -11,15 +11,16 @@ import numpy as np
 from marginfit.matrix.base import Segments
 from marginfit.matrix.segments import add_segment, dot_segment, position
 from marginfit.problem.losses.curvature import SoftmaxCurvature
-from marginfit.runtime.arrays import Array, Floats, Indices, Mask
-from marginfit.runtime.jit import kernel
+from marginfit.problem.penalties.base import Separable
+from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.steps.active_set import coordinate_step
 from marginfit.solvers.linear.steps.model import Model
 
 _SWEEPS_PER_FULL_SWEEP = 4
 _VISIT_OVERHEAD = 16  # in entries
-_RESTLESS = 3.0  # times the mean gain per entry
+_UNSETTLED = 3.0  # times the mean gain per entry
 _EXTRA_WORK = 0.3  # of a sweep
 _MAX_EXTRA_VISITS = 30
 
@@ -38,20 +39,22 @@ class _RowSweeps:
         self._features = columns[: len(columns) - design.intercept]
         self.segments = design.local.scaled_columns(self._features, roots)
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
-        self._l1, self._positive = model.penalty.l1[columns], model.penalty.positive[columns]
+        self._l1, self._bounds = _separable(model, columns)
         self._weights = model.weights[columns]
-        self._inertia = roots @ roots + self._ridge[-1] if design.intercept else np.inf
-        self._means, self._bends = np.zeros(len(columns)), self._ridge.copy()
-        _measure(*self.segments, roots, self._inertia, self._means, self._bends)
+        self._intercept_diagonal = roots @ roots + self._ridge[-1] if design.intercept else np.inf
+        self._means, self._diagonal = np.zeros(len(columns)), self._ridge.copy()
+        _measure(*self.segments, roots, self._intercept_diagonal, self._means, self._diagonal)
         self.step, self._image = np.zeros(len(columns)), np.zeros(design.n_rows)
         if design.intercept:
-            self.step[-1] = self._descent[-1] / self._inertia
+            self.step[-1] = self._descent[-1] / self._intercept_diagonal
         self.n_coordinates = len(self._features)
 
     def sweep(self, order: Indices, gains: Floats) -> float:
-        terms = self._weights, self._descent, self._ridge, self._bends, self._l1, self._positive
+        terms = self._weights, self._descent, self._ridge, self._diagonal, self._l1, self._bounds
         state = gains, self.step, self._image
-        return _sweep_rows(self.segments, *terms, self._means, self._inertia, order, *state)
+        return _sweep_rows(
+            self.segments, *terms, self._means, self._intercept_diagonal, order, *state
+        )
 
 
 class _SoftmaxSweeps:
@@ -59,17 +62,16 @@ class _SoftmaxSweeps:
 
     def __init__(self, model: Model, columns: Indices, curvature: SoftmaxCurvature) -> None:
         design, roots = model.design, np.sqrt(curvature.cost)
-        segments = design.local.scaled_columns(columns[: len(columns) - design.intercept], roots)
-        self.segments = segments.with_full(roots) if design.intercept else segments
+        self.segments = design.scaled_columns(columns, roots)
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
-        self._l1, self._positive = model.penalty.l1[columns], model.penalty.positive[columns]
+        self._l1, self._bounds = _separable(model, columns)
         self._weights, self._shares = model.weights[columns], curvature.probabilities.T.copy()
-        self._bends = self._ridge + design.gram_diagonal(curvature.diagonal)[columns]
+        self._diagonal = self._ridge + design.gram_diagonal(curvature.diagonal)[columns]
         self.step, self._image = np.zeros_like(self._weights), np.zeros_like(self._shares)
         self._mean, self.n_coordinates = np.zeros(design.n_rows), self.step.size
 
     def sweep(self, order: Indices, gains: Floats) -> float:
-        terms = self._weights, self._descent, self._ridge, self._bends, self._l1, self._positive
+        terms = self._weights, self._descent, self._ridge, self._diagonal, self._l1, self._bounds
         state = gains, self.step, self._image, self._mean
         return _sweep_softmax(self.segments, *terms, self._shares, order, *state)
 
@@ -98,73 +100,79 @@ def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> 
         count += 1
         if not gain > goal or count >= max_sweeps:
             return Descent(sweeps.step, violation, count)
-        # Short columns that still move, such as near twins, earn many more visits at little cost.
-        restless = (gains * work > _RESTLESS * gain * lengths).nonzero()[0]
-        visits = min(int(_EXTRA_WORK * work / max(lengths[restless].sum(), 1)), _MAX_EXTRA_VISITS)
-        sweeps.sweep(np.tile(shuffler.permutation(restless), visits), gains)
+        # Short columns that still move, such as near duplicates, get many cheap extra visits.
+        unsettled = (gains * work > _UNSETTLED * gain * lengths).nonzero()[0]
+        visits = min(int(_EXTRA_WORK * work / max(lengths[unsettled].sum(), 1)), _MAX_EXTRA_VISITS)
+        sweeps.sweep(np.tile(shuffler.permutation(unsettled), visits), gains)
 
 
-@kernel
+def _separable(model: Model, columns: Indices) -> Separable:
+    separable = model.penalty.take(columns).separable
+    assert separable is not None
+    return separable
+
+
+@compiled
 def _measure(
     values: Floats,
     positions: Array | None,
     starts: Indices,
     roots: Floats,
-    inertia: float,
+    intercept_diagonal: float,
     means: Floats,
-    bends: Floats,
+    diagonal: Floats,
 ) -> None:
     for j in range(starts.size - 1):
         square = 0.0
         for k in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
             square += values[k] * values[k]
-        if inertia < np.inf:
+        if intercept_diagonal < np.inf:
             means[j] = dot_segment(values, positions, starts[j], starts[j + 1], roots)
-        bends[j] += max(square - means[j] * means[j] / inertia, 1e-13 * square)
+        diagonal[j] += max(square - means[j] * means[j] / intercept_diagonal, 1e-13 * square)
 
 
-@kernel
+@compiled
 def _sweep_rows(
     segments: Segments,
     weights: Floats,
     descent: Floats,
     ridge: Floats,
-    bends: Floats,
+    diagonal: Floats,
     l1: Floats,
-    positive: Mask,
+    bounds: Floats | None,
     means: Floats,
-    inertia: float,
+    intercept_diagonal: float,
     order: Indices,
     gains: Floats,
     step: Floats,
     image: Floats,
 ) -> float:
-    """Keep ``image`` = √D·X·step. Return the largest bend · |move| / l1."""
+    """Keep ``image`` = √D·X·step. Return the largest curvature · |move| / l1."""
     values, positions, starts = segments
     violation = 0.0
     for j in order:
-        resistance = dot_segment(values, positions, starts[j], starts[j + 1], image)
-        left = descent[j] - ridge[j] * step[j] - resistance - means[j] * step[-1]
-        new = coordinate_step(weights[j], step[j], left, bends[j], l1[j], positive[j])
+        coupling = dot_segment(values, positions, starts[j], starts[j + 1], image)
+        left = descent[j] - ridge[j] * step[j] - coupling - means[j] * step[-1]
+        new = coordinate_step(weights[j], step[j], left, diagonal[j], l1[j], bounds, j)
         move = new - step[j]
         if move != 0.0:
             add_segment(values, positions, starts[j], starts[j + 1], move, image)
             step[j] = new
-            step[-1] -= move * means[j] / inertia
-            gains[j] = bends[j] * move * move
-            violation = max(violation, bends[j] * abs(move) / l1[j] if l1[j] > 0.0 else 0.0)
+            step[-1] -= move * means[j] / intercept_diagonal
+            gains[j] = diagonal[j] * move * move
+            violation = max(violation, diagonal[j] * abs(move) / l1[j] if l1[j] > 0.0 else 0.0)
     return violation
 
 
-@kernel
+@compiled
 def _sweep_softmax(
     segments: Segments,
     weights: Floats,
     descent: Floats,
     ridge: Floats,
-    bends: Floats,
+    diagonal: Floats,
     l1: Floats,
-    positive: Mask,
+    bounds: Floats | None,
     shares: Floats,
     order: Indices,
     gains: Floats,
@@ -178,11 +186,15 @@ def _sweep_softmax(
     for coordinate in order:
         j, c = divmod(coordinate, len(shares))
         first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
-        left, bend, cut = descent[j, c] - ridge[j, c] * step[j, c], bends[j, c], l1[j, c]
+        left, curvature, cut = (
+            descent[j, c] - ridge[j, c] * step[j, c],
+            diagonal[j, c],
+            l1[coordinate],
+        )
         for k in range(first, end):
             i = position(positions, first, k)
             left -= values[k] * shares[c, i] * (image[c, i] - mean[i])
-        new = coordinate_step(weights[j, c], step[j, c], left, bend, cut, positive[j, c])
+        new = coordinate_step(weights[j, c], step[j, c], left, curvature, cut, bounds, coordinate)
         move = new - step[j, c]
         if move != 0.0:
             for k in range(first, end):
@@ -190,6 +202,6 @@ def _sweep_softmax(
                 image[c, i] += move * values[k]
                 mean[i] += move * values[k] * shares[c, i]
             step[j, c] = new
-            gains[coordinate] = bend * move * move
-            violation = max(violation, bend * abs(move) / cut if cut > 0.0 else 0.0)
+            gains[coordinate] = curvature * move * move
+            violation = max(violation, curvature * abs(move) / cut if cut > 0.0 else 0.0)
     return violation

@@ -2,18 +2,14 @@
 
 import numpy as np
 
-from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.design import Design
-from marginfit.problem.losses.curvature import Curvature, RowCurvature
+from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
-
-# Comparing curvatures pays only if building the matrix takes this many operations per row.
-_WORTH_UPDATING = 30.0
-_WORTH_FLOAT32 = 3e7
+from marginfit.solvers import tuning
 
 
 def gains_from_float32(design: Design) -> bool:
-    return isinstance(design.matrix, Dense) and design.matrix.gram_work > _WORTH_FLOAT32
+    return design.matrix.has_float32_gram and design.matrix.gram_work > tuning.WORTH_FLOAT32
 
 
 class Hessian:
@@ -23,7 +19,7 @@ class Hessian:
 
     def at(self, curvature: Curvature) -> Floats:
         """The very same array is returned for as long as the curvature is unchanged."""
-        if not isinstance(curvature, RowCurvature):
+        if not curvature.is_diagonal:
             return curvature.hessian(self.design, rough=self.rough)
         matrix = self._updated(curvature.diagonal)
         if matrix is None:
@@ -39,8 +35,8 @@ class Hessian:
         changed = 0 if diagonal is before else np.count_nonzero(diagonal != before)
         if changed == 0:
             return matrix
-        is_cheap = self.design.matrix.gram_work < _WORTH_UPDATING * len(diagonal)
-        # On Dask an update would take two passes, and the whole matrix takes one.
+        is_cheap = self.design.matrix.gram_work < tuning.WORTH_UPDATING * len(diagonal)
+        # An update takes two passes over the rows, and the whole matrix one.
         is_cheap |= not self.design.is_local
         if is_cheap or 3 * changed > np.count_nonzero(diagonal > 0.0):
             return None

@@ -9,12 +9,33 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from marginfit.matrix.qr import upper_triangle
+from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import EPSILON, Floats
-from marginfit.solvers.linear.steps.model import Model, Step
+from marginfit.solvers import tuning
+from marginfit.solvers.base import Robustness
+from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.newton.method import NewtonSolver
+from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 
 
-class SvdStepper:
+class Svd(NewtonSolver):
     name = "SVD"
+    robustness = Robustness.ORTHOGONAL_FACTOR
+
+    def accepts(self, problem: LinearProblem) -> bool:
+        loss = problem.loss
+        if not (problem.penalty.is_smooth and loss.is_smooth and loss.has_diagonal_curvature):
+            return False
+        return problem.design.n_columns <= tuning.NARROW or costs.wants_least_norm(problem)
+
+    def cost(self, problem: LinearProblem) -> float:
+        return tuning.SVD_FACTORS * costs.factor_by_columns(problem)
+
+    def step_rule(self, problem: LinearProblem) -> StepRule:
+        return SvdStep()
+
+
+class SvdStep(StepRule):
     keeps_factor = True
 
     def __init__(self) -> None:
@@ -22,7 +43,7 @@ class SvdStepper:
 
     def step(self, model: Model) -> Step | None:
         curvature, known = model.curvature.diagonal, self._known
-        ridge = model.penalty.l2 if curvature.all() else model.ridge()
+        ridge = model.l2 if curvature.all() else model.ridge()
         if not (known and np.array_equal(known[0], curvature) and np.array_equal(known[1], ridge)):
             triangle = _triangle(model, ridge)
             if not np.isfinite(triangle).all():

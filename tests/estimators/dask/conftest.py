@@ -23,7 +23,7 @@ def memory_for(monkeypatch):
     """Sets the bytes of X that a fit may hold, so that small data takes the route of large."""
 
     def limit(n_bytes):
-        for module in ("estimators.dask_inputs", "matrix.row_blocks"):
+        for module in ("estimators.dask.inputs", "matrix.dask.matrix"):
             monkeypatch.setattr(f"marginfit.{module}.memory_for_blocks", lambda: n_bytes)
 
     return limit

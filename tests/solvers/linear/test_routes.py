@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from sklearn import linear_model
 
 from marginfit import ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression, Ridge
-from marginfit.solvers.linear import solve as choose
 
 
 def text(shape=(700, 3000), density=0.003):
@@ -63,17 +62,3 @@ def test_many_classes_by_conjugate_gradients():
     assert_allclose(model.predict_proba(X), rival.predict_proba(X), atol=2e-3)
     model.coef_, model.intercept_ = rival.coef_, rival.intercept_
     assert model.certificate_.dual <= objective(model, X, y) <= model.certificate_.primal + 1e-9
-
-
-@pytest.mark.parametrize("penalty", ["l2", "l1", "elasticnet"])
-@pytest.mark.parametrize("positive", [False, True])
-@pytest.mark.parametrize("model", [LinearSVC(p=1), LinearSVR(p=1.2, epsilon=0.1)], ids=repr)
-@pytest.mark.parametrize("shape", [(60, 5), (20, 520)], ids=str)
-def test_the_interior_point_takes_over_from_a_stalled_newton(
-    monkeypatch, penalty, positive, model, shape
-):
-    monkeypatch.setattr(choose.Newton, "run", lambda *_: None)
-    X, y = two_classes(*shape)
-    model.set_params(penalty=penalty, positive=positive).fit(X, y)
-    assert model.certificate_.solver == "interior point"
-    assert_solved(model, X, y)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from marginfit.matrix.dask.row_array import RowArray, apply, rehearsal
+from marginfit.matrix.dask.row_array import RowArray, apply, deferred_sums
 
 pytest.importorskip("dask")
 
@@ -23,7 +23,7 @@ def rows():
 
 
 def test_rehearsed_sums_share_one_reading(rows):
-    with rehearsal() as batch:
+    with deferred_sums() as batch:
         assert np.isnan([rows.sum(), np.vdot(rows, 2.0 * rows)]).all()
     assert not _CALLS
     assert (np.vdot(rows, 2.0 * rows), rows.sum()) == (2.0 * VALUES @ VALUES, VALUES.sum())
@@ -35,7 +35,7 @@ def test_rehearsed_sums_share_one_reading(rows):
 
 def test_an_operand_that_differs_in_its_last_digit_is_summed_afresh(rows):
     factor = np.array(1.0)
-    with rehearsal() as _batch:
+    with deferred_sums() as _batch:
         (rows * factor).sum()
     assert (rows * factor).sum() == VALUES.sum()
     factor[()] = np.nextafter(1.0, 0.0) ** 8
@@ -44,7 +44,7 @@ def test_an_operand_that_differs_in_its_last_digit_is_summed_afresh(rows):
 
 def test_the_same_call_on_other_rows_is_summed_afresh(rows):
     others = apply(counted, RowArray((3, 4), (), blocks=[-VALUES[:3], -VALUES[3:]]))
-    with rehearsal() as _batch:
+    with deferred_sums() as _batch:
         rows.sum()
     assert (rows.sum(), others.sum()) == (VALUES.sum(), -VALUES.sum())
 

@@ -1,0 +1,1 @@
+"""Linear problems: their bounds, and the solutions that those certify."""

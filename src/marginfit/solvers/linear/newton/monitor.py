@@ -1,0 +1,96 @@
+"""Follows Newton's method: when a certificate is worth its cost, and when to give up."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.runtime.arrays import EPSILON
+from marginfit.solvers.base import Attempt
+from marginfit.solvers.linear.newton.line_search import Move
+from marginfit.solvers.linear.newton.objective import Objective
+from marginfit.solvers.linear.steps.model import Model, Step, StepRule
+from marginfit.solvers.watchdog import Watchdog
+
+# The steps without progress that a solver is allowed, and the last one, which has no successor.
+_PATIENCE, _LAST_PATIENCE = 25, 80
+_STEPS_BETWEEN_OFFERS = 12
+_FAR = 30.0  # times tol
+
+
+class Monitor:
+    def __init__(self, attempt: Attempt[LinearProblem], objective: Objective, rule: StepRule):
+        self._problem, self._bounds, self._budget = attempt.problem, attempt.bounds, attempt.budget
+        self._objective, self._rule = objective, rule
+        self._watchdog = Watchdog(_LAST_PATIENCE if attempt.is_last else _PATIENCE)
+        self._steps_since_offer, self._is_over = 0, False
+
+    def wants_more(self) -> bool:
+        return not self._is_over and self._budget.allows_step()
+
+    def accepts(self, model: Model, step: Step, move: Move) -> bool:
+        """Take note of a step, and say whether the bounds have converged."""
+        value, gap = self._value_and_gap(model, step, move)
+        if not 0.0 <= value < math.inf:
+            self._is_over = True
+            return False
+        objective, rounding = self._objective, 64.0 * EPSILON * value
+        is_stuck = move.decrement <= rounding or move.length == 0.0
+        self._steps_since_offer += 1
+        is_due = self._steps_since_offer >= _STEPS_BETWEEN_OFFERS
+        if (gap := gap + step.leftover) <= self._bounds.tol * value or is_stuck or is_due:
+            if self._offer(model, value, is_stuck=is_stuck):
+                return True
+            self._steps_since_offer, gap = 0, value - self._bounds.dual.value
+            self._watchdog.note(gap=gap)
+        self._budget.show(gap / value if max(gap, 0.0) < value else 1.0)
+        self._watchdog.note(objective=value, decrement=max(move.decrement, rounding))
+        self._is_over = self._watchdog.has_stalled(hopeless=is_stuck and objective.is_final)
+        self._is_over |= self._problem.has_no_minimum(objective.weights, objective.scores)
+        return False
+
+    def offer_last_point(self) -> None:
+        self._bounds.offer_dual(self._objective.here.duals, self._objective.weights)
+        self._bounds.offer_primal(self._objective.weights)
+
+    def _value_and_gap(self, model: Model, step: Step, move: Move) -> tuple[float, float]:
+        """The objective, and the least gap that the predicted dual variables could leave."""
+        objective, loss, penalty = self._objective, self._problem.loss, model.penalty
+        charge = penalty.value(objective.weights)
+        value = move.expansion.value + charge
+        if move.is_exact:
+            return value, 0.0
+        if not loss.has_conjugate:  # a tangent is as far from the optimum as the next step is long
+            return value, move.decrement * (move.decrement / value if penalty.is_smooth else 1.0)
+        reach = _FAR if objective.is_smoothed else 1.0
+        is_far = move.decrement > reach * self._bounds.tol * value
+        if is_far and (objective.is_smoothed or move.length != 1.0):
+            return value, move.decrement
+        if objective.is_smoothed:
+            value = loss.value(move.scores) + charge
+        # Fenchel's inequality at the model's minimiser bounds the dual value.
+        duals = loss.clip(objective.predicted_duals)
+        dual = loss.dual_value(duals) - np.vdot(duals, move.scores)
+        dual += penalty.value(model.weights + step.direction)
+        if move.length != 1.0:
+            dual -= (1.0 - move.length) * np.vdot(duals, step.change)
+        return value, value - max(self._bounds.dual.value, float(dual))
+
+    def _offer(self, model: Model, value: float, *, is_stuck: bool) -> bool:
+        bounds, objective = self._bounds, self._objective
+        weights, goal = objective.weights, (1.0 - bounds.tol) * value
+        objective.prefetcher.certificate(objective.predicted_duals, weights)
+        point = bounds.offer_dual(objective.predicted_duals, weights)
+        may_refine = self._rule.keeps_factor and self._problem.loss.has_conjugate
+        if point and bounds.dual.value < goal and may_refine and not model.is_exact:
+            # Clipping has upset the optimality conditions, and the same factor restores them.
+            upset = replace(model, weights=weights, correlations=point.correlations)
+            if (step := self._rule.step(upset)) is not None:
+                point = bounds.offer_dual(point.duals - model.curvature.apply(step.change), weights)
+        if point is not None:
+            objective.workspace.remember_correlations(point.duals, point.correlations)
+        is_close = is_stuck or bounds.dual.value >= goal
+        if is_close or self._problem.is_perfect(weights, objective.scores, value):
+            objective.workspace.remember_scores(weights, bounds.offer_primal(weights).scores)
+        return bounds.converged

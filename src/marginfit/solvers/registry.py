@@ -1,0 +1,49 @@
+"""Every solver, and the one rule that chooses among them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from marginfit.problem.base import Problem
+from marginfit.solvers.base import Solver
+from marginfit.solvers.linear.dual_descent import DualDescent
+from marginfit.solvers.linear.interior_point.method import InteriorPoint
+from marginfit.solvers.linear.newton.method import WithMultipliers
+from marginfit.solvers.linear.path import ActiveSetPath, PathSolver
+from marginfit.solvers.linear.steps.cholesky import Cholesky
+from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradients
+from marginfit.solvers.linear.steps.proximal_gradient import ProximalGradient
+from marginfit.solvers.linear.steps.svd import Svd
+from marginfit.solvers.linear.steps.woodbury import CholeskyOnRows
+from marginfit.solvers.linear.steps.working_set import WorkingSets
+
+_NEWTON = [
+    Cholesky(rough=True),
+    Cholesky(),
+    CholeskyOnRows(),
+    ConjugateGradients(),
+    Svd(),
+    WorkingSets(),
+    WorkingSets(exact=True),
+    ProximalGradient(),
+]
+SOLVERS: list[Solver[Any]] = [*_NEWTON, DualDescent(), InteriorPoint(), WithMultipliers(_NEWTON)]
+PATH_SOLVERS: list[PathSolver] = [ActiveSetPath()]
+
+
+def candidates(problem: Problem) -> Iterator[Solver[Any]]:
+    return (s for s in SOLVERS if isinstance(problem, s.problem_type) and s.accepts(problem))
+
+
+def ranked(problem: Problem, only: str | None = None) -> list[Solver[Any]]:
+    """The cheapest solver, then each next cheapest that is more robust than all before it.
+
+    A test can ask for ``only`` one, by name.
+    """
+    chosen: list[Solver[Any]] = []
+    for solver in sorted(candidates(problem), key=lambda each: each.cost(problem)):
+        is_wanted = only is None or solver.name == only
+        if is_wanted and not (chosen and solver.robustness <= chosen[-1].robustness):
+            chosen.append(solver)
+    if not chosen:
+        raise ValueError(f"No solver{f' named {only!r}' if only else ''} accepts this problem.")
+    return chosen

@@ -1,0 +1,44 @@
+"""The measured constants that choose between methods, each with the problem that set it.
+
+Work is counted in entries read by a product with X. Problems are named as in docs/speed.md.
+"""
+
+# No matrix with a longer side is factorised: it would keep Ctrl-C waiting.
+MAX_FACTOR_SIDE = 4000
+# A Cholesky factor of side n is n³ over this much work (ridge on Fashion-MNIST).
+FACTOR_SPEEDUP = 60.0
+# An SVD against a Cholesky factor, and a float32 Hessian against a float64 one (the same).
+SVD_FACTORS, FLOAT32_SHARE = 10.0, 0.9
+# A float32 Hessian pays from this much work on (logistic regression on USPS).
+WORTH_FLOAT32 = 3e7
+
+# The products that an iterative method takes, if the loss is smooth and if it is not (the squared
+# and the plain hinge on a9a and 20 Newsgroups).
+PRODUCTS_IF_SMOOTH, PRODUCTS_IF_KINKED = 100.0, 400.0
+# The Python around one product, and around one epoch of compiled code (the hinge on heart).
+PRODUCT_OVERHEAD, EPOCH_OVERHEAD = 1e5, 1e4
+
+# Up to this many columns, a Gram matrix is cheap beside the fit (multinomial on Fashion-MNIST).
+NARROW = 1000
+# Up to this many entries, so is an SVD (least squares on riboflavin).
+SVD_ENTRIES = 4e6
+# The same, where each pass reads X again (20,000,000 x 50 on Dask).
+NARROW_IF_REREAD = 200
+
+# A Hessian this cheap needs no working set (the lasso on diabetes).
+TRIVIAL_HESSIAN = 2e5
+# The sweeps that coordinate descent takes, and the Python around one (the lasso on 20 Newsgroups).
+USUAL_SWEEPS, SWEEP_OVERHEAD = 25, 1.5e5
+# A Hessian is updated, not rebuilt, from this much work per row on (the squared hinge on a9a).
+WORTH_UPDATING = 30.0
+
+# A tall problem starts from one row in this many, if that leaves so many for each weight and a
+# Hessian takes so much work (logistic regression on a9a).
+SAMPLE_ONE_IN, SAMPLE_ROWS_PER_WEIGHT, WORTH_SAMPLING = 10, 20, 2e6
+# From a sample this large, one Newton step on all rows meets the default tol (20,000,000 x 50).
+AMPLE_ROWS_PER_WEIGHT = 5000
+
+# With more entries, a path's products outweigh its Python (the lasso path on riboflavin).
+COMPILED_PATH_ENTRIES = 1_000_000
+# With fewer, problems side by side would only queue for the GIL (one against rest on glass).
+WORTH_THREADS = 200_000

@@ -1,0 +1,110 @@
+"""Every solver, alone, reaches the optimum of every problem that it accepts."""
+
+from functools import cache
+from itertools import product
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from fixtures.conic import minimum
+from fixtures.linear import signal
+
+from marginfit.estimators.inputs import store
+from marginfit.matrix.design import Design
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.logistic import LogisticLoss
+from marginfit.problem.losses.multinomial import MultinomialLoss
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
+from marginfit.solvers import registry, tuning
+from marginfit.solvers.budget import Budget
+from marginfit.solvers.linear.solve import solve
+
+SHAPES = {"tall": (40, 5), "wide": (12, 20)}
+LOSSES = ["hinge", "hinge^1.2", "hinge^3", "tube", "squares", "logistic", "softmax"]
+# l1, l2 and bounds
+PENALTIES = {
+    "l2": (0.0, 1.0, None),
+    "l1": (1.0, 0.0, None),
+    "positive net": (0.5, 0.5, (0.0, np.inf)),
+    "l1 in a box": (0.3, 0.0, (-0.1, 0.4)),
+    "net away from zero": (0.5, 0.5, (0.05, 0.3)),
+}
+TOL = 1e-5
+
+
+def state_loss(name, y):
+    """A loss, and the same as a function of a CVXPY expression."""
+    cost, signs = np.linspace(0.5, 1.5, len(y)), np.sign(y - np.median(y))
+    if name.startswith("hinge"):
+        p = float(name[6:] or 1)
+        return PowerLoss.hinge(
+            signs, cost, p
+        ), lambda z: cost @ cp.pos(1 - cp.multiply(signs, z)) ** p
+    if name == "tube":
+        return PowerLoss.tube(y, 0.1, cost, 1), lambda z: cost @ cp.pos(cp.abs(y - z) - 0.1)
+    if name == "squares":
+        return PowerLoss.tube(y, 0.0, cost, 2), lambda z: cost @ (y - z) ** 2
+    if name == "logistic":
+        return LogisticLoss(signs, cost), lambda z: cost @ cp.logistic(-cp.multiply(signs, z))
+    labels = y.argsort().argsort() * 3 // len(y)
+    own = np.eye(3)[labels]
+    return MultinomialLoss(
+        labels, 3, cost
+    ), lambda Z: cost @ (cp.log_sum_exp(Z, axis=1) - cp.sum(cp.multiply(own, Z), axis=1))
+
+
+def state(shape, loss, penalty, storage):
+    X, y = signal(*SHAPES[shape])
+    loss, (l1, l2, interval) = state_loss(loss, y)[0], PENALTIES[penalty]
+    factor = np.ones((X.shape[1] + 1, *loss.score_shape))
+    factor[-1], bounds = 0.0, None
+    if interval:
+        bounds = np.array([end * np.ones_like(factor) for end in interval])
+        bounds[0, -1], bounds[1, -1] = -np.inf, np.inf
+    design = Design(store(storage(X), centre=True), True)
+    return LinearProblem(design, loss, ElasticNetPenalty(l1 * factor, l2 * factor, bounds))
+
+
+@cache
+def optimum(shape, loss, penalty):
+    X, y = signal(*SHAPES[shape])
+    (loss, of_scores), (l1, l2, interval) = state_loss(loss, y), PENALTIES[penalty]
+    w, b = cp.Variable((X.shape[1], *loss.score_shape)), cp.Variable((1, *loss.score_shape))
+    goal = of_scores(X @ w + np.ones((len(y), 1)) @ b)
+    goal += l1 * cp.sum(cp.abs(w)) + l2 * cp.sum_squares(w) / 2
+    return minimum(goal, [w >= interval[0], w <= min(interval[1], 1e3)] if interval else [])
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
+@pytest.mark.parametrize("case", list(product(SHAPES, LOSSES, PENALTIES)), ids="-".join)
+def test_each_linear_solver_solves_what_it_accepts(monkeypatch, case, storage):
+    monkeypatch.setattr(tuning, "WORTH_FLOAT32", 0.0)
+    problem, best = state(*case, storage), optimum(*case)
+    for solver in registry.candidates(problem):
+        certificate = solve(problem, TOL, Budget(1000), only=solver.name).certificate
+        assert certificate.converged, solver.name
+        assert certificate.dual <= best * (1 + 1e-8), solver.name
+        assert certificate.primal >= best * (1 - 1e-7), solver.name
+
+
+def test_those_problems_reach_every_linear_solver(monkeypatch):
+    monkeypatch.setattr(tuning, "WORTH_FLOAT32", 0.0)
+    cases = product(SHAPES, LOSSES, PENALTIES, [np.asarray, sp.csr_array])
+    reached = {solver.name for case in cases for solver in registry.candidates(state(*case))}
+    assert reached == {each.name for each in registry.SOLVERS if each.problem_type is LinearProblem}
+
+
+def test_a_stalled_solver_hands_over_to_a_more_robust_one(monkeypatch):
+    problem = state("tall", "hinge", "l1", np.asarray)
+    first, second, *_ = registry.ranked(problem)
+    monkeypatch.setattr(first, "run", lambda attempt: None)
+    certificate = solve(problem, TOL, Budget(1000)).certificate
+    assert certificate.converged
+    assert certificate.solver == second.name == "interior point"
+
+
+def test_asking_for_a_solver_that_does_not_apply_is_an_error():
+    with pytest.raises(ValueError, match="No solver named 'SVD' accepts"):
+        registry.ranked(state("tall", "hinge", "l1", np.asarray), only="SVD")
