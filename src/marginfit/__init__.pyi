@@ -19,11 +19,11 @@ from .problem.prior import Laplace as Laplace
 from .selection.linear_cv.elastic_net import ElasticNetCV as ElasticNetCV
 from .selection.linear_cv.elastic_net import LassoCV as LassoCV
 from .selection.linear_cv.logistic import LogisticRegressionCV as LogisticRegressionCV
+from .selection.linear_cv.ridge import RidgeCV as RidgeCV
 from .selection.path import fit_path as fit_path
 from .selection.path_cv import PathCV as PathCV
 from .selection.plots import plot_path as plot_path
 from .selection.plots import plot_validation_curve as plot_validation_curve
-from .selection.linear_cv.ridge import RidgeCV as RidgeCV
 from .selection.stability import StabilitySelection as StabilitySelection
 
 __version__: str

@@ -40,7 +40,7 @@ class MaxNorm(Penalty):
 
     def conjugate(self, correlations, weights, norms, rounding):
         scale = 1.0 / max(self.dual_norm(correlations), 1.0)
-        return scale, scale * correlations[-1] * weights[-1]
+        return scale, scale * abs(correlations[-1] * weights[-1])
 
     def scaled(self, factor):
         return replace(self, strength=factor * self.strength)

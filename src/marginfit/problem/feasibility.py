@@ -75,7 +75,8 @@ def tangent(
 class _Equalities:
     def __init__(self, free: Design, at_bounds: AtBounds) -> None:
         self._free, self._has_stepped = free, False
-        self._at_lower, self._at_upper = at_bounds or (np.array(False), np.array(False))
+        nowhere: Mask = np.zeros((), bool)
+        self._at_lower, self._at_upper = at_bounds or (nowhere, nowhere)
         self._is_enforced = ~(self._at_lower | self._at_upper)
 
     def are_met(self, duals: Floats) -> bool:

@@ -31,8 +31,8 @@ def test_the_penalty_and_its_conjugate_meet_at_the_subgradient_that_a_prox_gives
     target, steps = 3.0 * rng.normal(size=N), rng.uniform(0.1, 2.0, N)
     w = penalty.prox(target, steps)
     u = (target - w) / steps + penalty.l2 * w
-    scale, conjugate = penalty.conjugate(u, w, np.ones(N), 1e-14)
-    assert scale == 1.0
+    scale, conjugate = penalty.conjugate(u, w, np.ones(N), 0.0)
+    assert_allclose(scale, 1.0, rtol=1e-13)
     assert_allclose(penalty.value(w), factor @ (l1 * abs(w) + l2 * w**2 / 2), rtol=1e-13)
     assert_allclose(penalty.value(w) + conjugate, u @ w, rtol=1e-12, atol=1e-12)
 

@@ -69,7 +69,7 @@ class ElasticNetPenalty(Penalty):
         self, correlations: Floats, weights: Floats, norms: Floats, rounding: float
     ) -> tuple[float, float]:
         """Within its rounding each uⱼ is taken to be the value that suits ``weights`` best, and
-        the difference is charged at wⱼ per unit."""
+        the difference is charged at |wⱼ| per unit."""
         norms = norms if weights.ndim == 1 else np.repeat(norms, weights.shape[1])
         given = correlations.ravel(), weights.ravel(), norms, self.l2.ravel()
         return _conjugate(rounding, *given, *self.separable)
@@ -115,7 +115,8 @@ def _conjugate(
         w, u = weights[j], scale * correlations[j]
         suits = l2[j] * w + (math.copysign(l1[j], w) if w != 0.0 else 0.0)
         taken = min(max(suits, u - rounding * norms[j]), u + rounding * norms[j])
-        taken = 0.0 if (l1[j] == 0.0) & (l2[j] == 0.0) else taken
+        if (l1[j] == 0.0) & (l2[j] == 0.0):
+            taken = u if w == (upper if u > 0.0 else lower) else 0.0
         excess = math.copysign(max(abs(taken) - l1[j], 0.0), taken)
         if bounds is None:
             own = 0.5 * excess * excess / l2[j] if l2[j] > 0.0 else 0.0
@@ -123,7 +124,7 @@ def _conjugate(
             best = min(max(excess / l2[j] if excess != 0.0 else 0.0, lower), upper)
             best = best if abs(best) < math.inf or l2[j] > 0.0 else min(max(0.0, lower), upper)
             own = best * (taken - 0.5 * l2[j] * best) - l1[j] * abs(best)
-        total += (u - taken) * w + own
+        total += abs((u - taken) * w) + own
     return scale, total
 
 
