@@ -16,7 +16,6 @@ from scipy.optimize import brentq
 
 from marginfit.problem.kernel import KernelProblem, KernelSolution
 from marginfit.problem.losses.base import Smooth
-from marginfit.problem.losses.power.envelope import Envelope
 from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.newton.system import MOST_ENTRIES, NewtonSystem, Step
@@ -69,7 +68,8 @@ def _candidates(
     most_penalty = 0.1 / (EPSILON * largest * math.sqrt(len(weights)))
     least_gap, least_primal, idle = math.inf, math.inf, 0
     while idle < _PATIENCE:
-        envelope = Envelope.around(loss, multipliers, penalty := min(penalty, most_penalty))
+        penalty = min(penalty, most_penalty)
+        envelope = loss.envelope(penalty, multipliers / (penalty * loss.cost))
         n_steps = 0
         while n_steps < _MOST_INNER_STEPS:
             if not budget.allows_step():
