@@ -7,9 +7,9 @@ from typing import Any
 
 def copy_with(model: Any, **attributes: Any) -> Any:
     """A shallow copy. ``copy.copy`` would go through scikit-learn's slower pickling hooks."""
-    twin = object.__new__(type(model))
-    vars(twin).update(vars(model), **attributes)
-    return twin
+    copy = object.__new__(type(model))
+    vars(copy).update(vars(model), **attributes)
+    return copy
 
 
 @contextmanager

@@ -81,9 +81,9 @@ def outputs_of(subject: Subject) -> Iterator[Output]:
 
 
 def _prepared(subject: Subject, X: Any) -> Any:
-    twin = copy_with(subject.model)  # preparing records the columns and classes
-    task = twin._prepare(X, subject.y, subject.sample_weight)
-    if subject.classes is not None and not np.array_equal(twin.classes_, subject.model.classes_):
+    copy = copy_with(subject.model)  # preparing records the columns and classes
+    task = copy._prepare(X, subject.y, subject.sample_weight)
+    if subject.classes is not None and not np.array_equal(copy.classes_, subject.model.classes_):
         raise ValueError(
             f"y has the classes {twin.classes_.tolist()}, but the model was fitted on "
             f"{subject.model.classes_.tolist()}. Give explain the data that fit was given."
@@ -115,9 +115,12 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
         if p < SETTLING_EXPONENT:
             start = Start(coef, np.asarray(intercept))
             duals = solve(problem, model.tol, Budget(_DUAL_MAX_ITER), start).duals
-        bend, objective = curvature.diagonal if p > 1.0 else None, problem.objective(joined, scores)
+        diagonal, objective = (
+            curvature.diagonal if p > 1.0 else None,
+            problem.objective(joined, scores),
+        )
         weights = Weights(problem.design, coef, _elastic_net(problem))
-        yield Output(name, *common, loss, scores, duals, bend, objective, weights)
+        yield Output(name, *common, loss, scores, duals, diagonal, objective, weights)
 
 
 def _elastic_net(problem: LinearProblem) -> ElasticNetPenalty:
@@ -135,15 +138,17 @@ def _softmax_outputs(
     """Each class with the weights of the others held still."""
     joined = problem.join(coefs.T, intercepts)
     scores = problem.design.matvec(joined)
-    _, pulls, curvature = problem.loss.expand(scores)
-    share, bends = problem.objective(joined, scores) / len(names), curvature.diagonal
+    _, all_duals, curvature = problem.loss.expand(scores)
+    share, diagonals = problem.objective(joined, scores) / len(names), curvature.diagonal
     shared = _elastic_net(problem)
     bounds = None if shared.bounds is None else shared.bounds[..., 0]
     penalty = ElasticNetPenalty(shared.l1[:, 0], shared.l2[:, 0], bounds)
     for k, name in enumerate(names):
-        own, duals, bend = (np.ascontiguousarray(each[:, k]) for each in (scores, pulls, bends))
+        own, duals, diagonal = (
+            np.ascontiguousarray(each[:, k]) for each in (scores, all_duals, diagonals)
+        )
         weights = Weights(problem.design, coefs[k], penalty)
-        yield Output(name, *common, problem.loss, own, duals, bend, share, weights)
+        yield Output(name, *common, problem.loss, own, duals, diagonal, share, weights)
 
 
 def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
@@ -154,10 +159,10 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
         )
     decisions, task = model._scores(subject.X), _prepared(subject, subject.X)
     parts = model._parts(task, model.C * task.row_weights, float(model.p))
-    pulls = model._fitted_pulls(task, parts)
+    all_duals = model._fitted_pulls(task, parts)
     coefs = to_dense(model.coef_) if hasattr(model, "coef_") else None
     for k, name in enumerate(subject.output_names(len(parts))):
-        places, loss, duals = parts[k].rows, parts[k].loss, pulls[k]
+        places, loss, duals = parts[k].rows, parts[k].loss, all_duals[k]
         rows = task.kept[places]
         scores = decisions[rows, k]
         norm = duals @ (scores - model.intercept_[k]) if coefs is None else coefs[k] @ coefs[k]
@@ -167,6 +172,8 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
         if coefs is not None:
             linear = svm_problem(inputs.store(task._features(places), centre=True), loss)
             weights = Weights(linear.design, coefs[k], _elastic_net(linear))
-        bend = curvature.diagonal if loss.p > 1.0 else None
+        diagonal = curvature.diagonal if loss.p > 1.0 else None
         common = rows, task.row_weights[places]
-        yield Output(name, *common, loss, scores, duals, bend, float(norm) / 2.0 + value, weights)
+        yield Output(
+            name, *common, loss, scores, duals, diagonal, float(norm) / 2.0 + value, weights
+        )

@@ -79,9 +79,9 @@ def _call(method: Any, arguments: tuple[Any, ...], options: dict[str, Any], bloc
 
 def _unnamed(estimator: Any) -> Any:
     """A copy for blocks, which have no column names. Those of the whole have been checked."""
-    twin = copy_with(estimator)
-    vars(twin).pop("feature_names_in_", None)
-    return twin
+    copy = copy_with(estimator)
+    vars(copy).pop("feature_names_in_", None)
+    return copy
 
 
 def _predicted(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[RowArray, Any, Any]:

@@ -12,9 +12,9 @@ def threshold_table(output: Output, names: pd.Index) -> pd.DataFrame | None:
         return None
     coef, penalty = output.weights.coef, output.weights.penalty
     l1, l2, positive = penalty.l1[: len(coef)], penalty.l2[: len(coef)], penalty.bounds is not None
-    design, bend = output.weights.design, output.curvature
+    design, diagonal = output.weights.design, output.curvature
     descent = design.matrix.rmatvec(output.duals)
-    curvature = np.full(len(coef), np.nan) if bend is None else output.column_squares(bend)
+    curvature = np.full(len(coef), np.nan) if diagonal is None else output.column_squares(diagonal)
     push = np.maximum(descent, 0.0) if positive else np.abs(descent)
     with np.errstate(divide="ignore", invalid="ignore"):
         columns = {

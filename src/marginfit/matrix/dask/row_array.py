@@ -31,7 +31,7 @@ _MAX_DEPTH = 24
 
 _expressions: WeakValueDictionary[bytes, RowArray] = WeakValueDictionary()
 _batch_of_sum: WeakValueDictionary[bytes, Batch] = WeakValueDictionary()
-_deferred: ContextVar[Batch | None] = ContextVar("rehearsed", default=None)
+_deferred: ContextVar[Batch | None] = ContextVar("deferred", default=None)
 
 
 class RowArray(NDArrayOperatorsMixin):
