@@ -15,12 +15,15 @@ from fixtures.models import examples, outputs
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal, assert_equal
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import marginfit
 from marginfit.io import limits
+from marginfit.io.model_types import TYPES, parameters_of
 
 seeded = settings(
     derandomize=True,
@@ -60,9 +63,7 @@ def state(value):
     if is_dataclass(value):
         return type(value).__name__, [state(getattr(value, each.name)) for each in fields(value)]
     if hasattr(value, "__dict__"):
-        ours = type(value).__module__.startswith("marginfit")
-        held = {key: item for key, item in vars(value).items() if ours or key[0] != "_"}
-        return type(value).__name__, state(held)
+        return type(value).__name__, state(vars(value))
     return value
 
 
@@ -94,6 +95,33 @@ def test_every_example_comes_back_whole(fitted, path):
         assert_equal(outputs(loaded, X), outputs(model, X), name)
         marginfit.save(clone(model), path)
         assert repr(marginfit.load(path)) == repr(model)
+
+
+@pytest.mark.parametrize("name", [name for name in TYPES if name.startswith("sklearn.")])
+def test_every_class_of_scikit_learn_comes_back_whole(name, path):
+    needed = {"steps": [("scale", StandardScaler())], "test_fold": [0, 1, -1], "n_components": 3}
+    value = TYPES[name](**{key: needed[key] for key in needed.keys() & parameters_of(TYPES[name])})
+    X = np.random.default_rng(0).normal(size=(9, 2))
+    if hasattr(value, "fit"):
+        value.set_output(transform="pandas").fit(X)
+    marginfit.save(value, path)
+    loaded = marginfit.load(path)
+    assert_equal(state(loaded), state(value))
+    if hasattr(value, "fit"):
+        assert loaded.transform(X).equals(value.transform(X))
+
+
+def test_requests_for_metadata_are_kept(path):
+    X, weights = np.arange(12.0).reshape(6, 2) ** 2, np.arange(1.0, 7.0)
+    with config_context(enable_metadata_routing=True):
+        scaler = StandardScaler().set_fit_request(sample_weight=False)
+        model = make_pipeline(scaler, marginfit.Ridge().set_fit_request(sample_weight="w"))
+    marginfit.save(model, path)
+    loaded = marginfit.load(path)
+    with config_context(enable_metadata_routing=True):
+        for each in (model, loaded):
+            each.fit(X, X[:, 0] % 5, w=weights)
+    assert_array_equal(loaded[-1].coef_, model[-1].coef_)
 
 
 def test_the_file_names_no_module_and_no_private_attribute(fitted, path):
@@ -184,12 +212,16 @@ def swap_arrays(document):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda doc: doc.update(version=2, written_by="9.1"), "version 2.*Upgrade.*9.1"),
+        (lambda doc: doc.update(version=99, written_by="9.1"), "version 99.*Upgrade.*9.1"),
         (lambda doc: doc["model"].update(type="os.system"), "'os.system', which is unknown"),
         (lambda doc: doc["model"]["parameters"].update(nu=1), "'SVR.nu', which is unknown"),
         (lambda doc: doc["model"]["fitted"].update(predict=1), "damaged"),
         (lambda doc: doc["model"]["fitted"].update(__class__=1), "damaged"),
         (lambda doc: doc["model"]["fitted"]["support_vectors_"].update(shape=[3, 1]), "damaged"),
+        (
+            lambda doc: doc["model"].update(settings={"type": "dict", "items": [["fit", 1]]}),
+            "damaged",
+        ),
         (swap_arrays, "damaged"),
     ],
 )

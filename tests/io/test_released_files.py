@@ -46,5 +46,5 @@ def test_the_estimators(stem):
 @every_version
 def test_an_old_estimator_lacks_nothing_that_a_new_one_has(stem):
     stored, fresh = marginfit.load(f"{stem}-estimators.mfit"), examples()
-    for name in (stored.keys() & fresh.keys()) - {"Pipeline"}:
+    for name in stored.keys() & fresh.keys():
         assert vars(fresh[name][0]).keys() <= vars(stored[name][0]).keys(), name

@@ -1,18 +1,23 @@
 """However a table is saved, it is read as the same numbers, or refused with the cause."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import re
 import unicodedata
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from fixtures.orchard import orchard, read
 from numpy.testing import assert_allclose, assert_array_equal
 
-from marginfit.io import delimited, limits
+from marginfit.io import delimited, limits, source
 from marginfit.io.data_file import ReadOptions, open_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::marginfit.io.messages.DataWarning")
@@ -46,6 +51,39 @@ def with_line(number, line):
 def swap_marks(number):
     return f"{number:,}".translate(str.maketrans(",.", ".,"))
 
+
+def binary(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def accounts(number, sign="US$"):
+    return f" {sign}{number:,.2f} " if number >= 0 else f" {sign}({-number:,.2f})"
+
+
+def aligned(line, number):
+    """Runs of tabs and spaces that differ from line to line."""
+    gaps = iter(np.resize(np.roll(["\t", "   ", " \t", "\t\t", " "], number), 6))
+    return re.sub("[|]", lambda _: next(gaps), line)
+
+
+VIEWS = pa.table(TREES).cast(
+    pa.schema(
+        (name, pa.float64() if k in (0, 2, 3) else pa.string_view()) for k, name in enumerate(TREES)
+    )
+)
+QUOTED = text(sep="|", na_rep="NA").replace("Müller, plot ", "Müller").splitlines()
+ARFF = """% A survey
+@RELATION the orchard
+@attribute tree integer
+@attribute 'owner'  string
+@ATTRIBUTE\tgirth\tINTEGER
+@attribute frost real
+@attribute soil { clay, 'limón', sand }
+@attribute fenced{true,false}
+@attribute bears {yes,no}
+@data
+""" + text(header=False, na_rep="?", quotechar="'")
 
 SAME = {
     "tabs": text(sep="\t"),
@@ -92,6 +130,28 @@ SAME = {
     "header that starts like a bitmap": CSV.replace("tree", "BMI", 1),
     "labels in other case": CSV.replace(",yes", ", YES ", 9).replace(",clay", ",Clay", 5),
     "gzip": gzip.compress(CSV.encode()),
+    "bz2": bz2.compress(CSV.encode()),
+    "xz": lzma.compress(CSV.encode()),
+    "zstd": pa.compress(CSV.encode(), "zstd", asbytes=True),
+    "header that starts like Parquet": CSV.replace("tree", "PAR1", 1),
+    "accounts": text(written("frost", accounts)),
+    "currency after the number": text(
+        written("girth", lambda x: f"{swap_marks(x)} EUR"), sep=";", decimal=","
+    ),
+    "one percentage": text(written("frost", lambda x: f"{100 * x:.0f}%" if x > 6 else x)),
+    "aligned with tabs and spaces": "\n".join(map(aligned, QUOTED, range(len(QUOTED)))),
+    "aligned with spaces, and one tab": "\n".join(
+        "\t".join(line.rsplit("|", 1)).replace("|", "   ") for line in QUOTED
+    ),
+    "ARFF": ARFF,
+    "Feather": binary(TREES.to_feather),
+    "Feather from polars": binary(pl.from_pandas(TREES).write_ipc),
+    "Arrow stream": binary(pl.from_pandas(TREES).write_ipc_stream),
+    "Parquet with string views": binary(lambda file: pq.write_table(VIEWS, file)),
+    "Parquet with an index": TREES.set_axis(np.arange(120) % 7).to_parquet(),
+    "Parquet with a named index": TREES.assign(k=np.arange(120) % 7)
+    .set_index(["k", "tree"])
+    .to_parquet(),
     "xlsx": workbook(TREES),
     "xlsx, offset, after notes": workbook(TREES[["soil"]][:2], TREES, startrow=2, startcol=1),
     "xlsx with numbers as text": workbook(written("girth", str)),
@@ -214,11 +274,20 @@ REFUSED = {
         "line 122, holds the totals",
     ),
     "stray word in a sheet": (workbook(TREES.replace({TREES.girth[5]: "x"}), startrow=2), "row 9"),
-    "thousands or decimal point": (THOUSANDS, r"'1.100' may mark decimals or thousands"),
+    "thousands or decimal point": (THOUSANDS, r"'1.100' .* may mark decimals or thousands"),
     "thousands or decimal comma": (THOUSANDS.replace(".", ","), r"'1,100' .* may mark decimals"),
     "empty": ("", "holds no rows"),
     "header only": (HEADER, "holds no rows"),
-    "cut gzip": (gzip.compress(CSV.encode())[:-40], "truncated gzip"),
+    "cut gzip": (gzip.compress(CSV.encode())[:-40], "truncated compressed"),
+    "cut xz": (lzma.compress(CSV.encode())[:-40], "truncated compressed"),
+    "scrambled bz2": (bz2.compress(CSV.encode())[:60] + bytes(900), "truncated compressed"),
+    "cut Feather": (binary(TREES.to_feather)[:-40], "truncated Feather"),
+    "short ARFF row": (ARFF + "1,2\n", "line 131, is not valid ARFF"),
+    "undeclared ARFF value": (ARFF.replace(",clay,", ",peat,"), "bad nominal value"),
+    "dollars and euros": (
+        text(written("girth", "${}".format)).replace("$", "€", 1),
+        "'€.*' in column 'girth', line 2",
+    ),
     "cut Parquet": (TREES.to_parquet()[:-40], "truncated Parquet"),
     "cut xlsx": (workbook(TREES)[:-400], "damaged"),
     "binary": (bytes(range(256)) * 9, "--encoding"),
@@ -255,6 +324,104 @@ def test_rows_and_lines_are_counted_across_blocks(save, monkeypatch):
         assert len(batches) > 5
         assert_array_equal(np.concatenate([rows.positions for rows in batches]), range(320))
         assert batches[-1].locate(319) == "line 323"
+
+
+def test_a_character_at_the_end_of_the_sample_does_not_change_the_encoding(save, monkeypatch):
+    monkeypatch.setattr(source, "_HEAD_BYTES", CSV.encode().index("ó".encode()) + 1)
+    assert_is_the_orchard(read(save(CSV)))
+
+
+@pytest.mark.parametrize("content", ["a,é\n1,2\n", "p,q\n€5,£6\n", "±§¶°,²³\n1,2\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le"])
+def test_a_tiny_file_is_decoded(save, content, encoding):
+    with (
+        source.open_source(save(content.encode(encoding))) as file,
+        file.with_encoding(None).text() as decoded,
+    ):
+        assert decoded.read() == content
+
+
+def test_a_name_does_not_make_a_file_compressed(save):
+    assert_is_the_orchard(read(save(CSV, "trees.csv.gz")))
+
+
+def test_spaces_within_the_cells_of_a_tab_separated_file_stay(save):
+    rows = "".join(f"New York\t{k + 1} {100 + k}\t{k % 2}\n" for k in range(30))
+    data = read(save("home town\tnet pay\tleft\n" + rows), numeric=["net pay"])
+    assert_array_equal(data.X[:2, 0], [1100, 2101])
+
+
+def stray_quotes(delimiter, column, end="\n", cells=lambda k: [str(k * k), str(k % 2)]):
+    records = [[*cells(k)[:column], "fine", *cells(k)[column:]] for k in range(30)]
+    records[4][column], records[19][column] = '"new', 'dent2"'
+    return end.join(map(delimiter.join, [["a", "b", "c"], *records]))
+
+
+@pytest.mark.parametrize("delimiter", ",;\t ")
+@pytest.mark.parametrize(("column", "end"), [(0, "\n"), (1, "\r\n"), (2, "\r")])
+def test_a_stray_quote_loses_no_row(save, delimiter, column, end):
+    path = save(stray_quotes(delimiter, column, end))
+    with pytest.raises(ValueError, match=r"line 6: a quotation mark joins.*\n.*--no-quotes"):
+        read(path)
+    for quotes, rows in [(False, 30), (True, 15)]:
+        with open_data(path, ReadOptions(quotes=quotes)) as file:
+            assert sum(map(len, file.batches())) == rows
+
+
+def test_a_stray_quote_among_words_only_is_announced(save):
+    with pytest.warns(UserWarning, match="--no-quotes"):
+        read(save(stray_quotes(",", 0, cells=lambda k: ["xyz"[k % 3], "uv"[k % 2]])))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cell_with_lines_and_commas_is_no_stray_quote(save):
+    frame = pd.DataFrame({"x": np.arange(30) ** 2, "review": ["Good\nfast, cheap", "Bad"] * 15})
+    assert len(read(save(text(frame)))) == 30
+
+
+def test_sparse_arff_with_dates_and_numbered_classes(save):
+    head = "@relation r\n@attribute x numeric\n@attribute day date 'yyyy-MM-dd'\n"
+    rows = "".join(f"{{0 {k / 2}, 1 2020-01-{k:02}, 2 {3 + k % 3}}}\n" for k in range(1, 29))
+    data = read(save(f"{head}@attribute grade {{3,4,5}}\n@data\n{rows}{{1 2020-02-01}}\n"))
+    assert_array_equal(data.X[:, 0], [*np.arange(1, 29) / 2, 0])
+    assert (data.target.labels, data.y[-1]) == (("3", "4", "5"), 0)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TREES.T.to_csv(header=False),
+        TREES.T.to_csv(header=False, sep="\t").encode("utf-16"),
+        "#1.2\n7\t120\n" + TREES.set_index("owner").T.to_csv(sep="\t"),
+        TREES.set_index("owner").T.to_csv(index_label=False),
+        workbook(TREES.T.reset_index(), header=False),
+        TREES.set_index("owner").astype("string").T.to_parquet(),
+    ],
+    ids=["CSV", "TSV", "title", "R's header", "xlsx", "Parquet"],
+)
+def test_samples_in_columns(save, content):
+    assert_is_the_orchard(read(save(content), ReadOptions(transpose=True)))
+
+
+def test_samples_in_columns_under_their_classes(save):
+    frame = TREES[["bears", "girth", "frost", "soil", "fenced"]].T
+    assert_is_the_orchard(
+        read(save(frame.to_csv(header=False)), ReadOptions(transpose=True), target="first")
+    )
+    frame.iloc[1, 4] = "tall"
+    with pytest.raises(ValueError, match="'tall' in column 'girth', column 6 of the file"):
+        read(save(frame.to_csv(header=False)), ReadOptions(transpose=True), target="first")
+
+
+def test_numbers_of_a_workbook_are_not_read_as_text(save):
+    lengths = 1.001 + np.arange(30) / 4
+    mixed = [*lengths[:-2].round(3), "2,5", "1,234"]
+    frame = pd.DataFrame(
+        {"typed": lengths.round(3), "mixed": mixed, "y": [f"{k},5" for k in range(30)]}
+    )
+    for layout in (ReadOptions(), ReadOptions(decimal=",")):
+        data = read(save(workbook(frame)), layout)
+        assert_allclose(data.X, np.column_stack([lengths, [*lengths[:-2], 2.5, 1.234]]))
 
 
 def test_too_many_columns_are_refused(save):

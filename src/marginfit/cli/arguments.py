@@ -11,9 +11,9 @@ from marginfit.cli import console
 
 _USAGE_ERROR = 2
 _EXAMPLE = """example:
-  marginfit fit titanic.csv --target Survived -o model.mfit --report report.html
+  marginfit fit customers.csv --target churned -o model.mfit --report report.html
   marginfit predict model.mfit new.csv -o predictions.csv"""
-_DATA_FILE = "CSV, TSV, xlsx, Parquet or LIBSVM, gzipped or not; - for standard input"
+_DATA_FILE = "CSV, TSV, xlsx, Parquet, Feather, ARFF or LIBSVM, compressed or not; - for a pipe"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,11 +71,11 @@ def build_parser() -> argparse.ArgumentParser:
     add("--probabilities", action="store_true", help="add each class's probability")
     add("--scores", action="store_true", help="add the decision function")
     add("--keep", **_COLUMNS, help="copy these columns, such as an identifier")
-    _add_layout(predict)
+    _add_layout(predict, for_model=True)
 
     evaluate = command("evaluate", "score a model on a file with known answers", "MODEL FILE")
     evaluate.add_argument("-t", "--target", metavar="COLUMN", help="if not named as in training")
-    _add_layout(evaluate)
+    _add_layout(evaluate, for_model=True)
 
     command("inspect", "describe a saved model", "MODEL")
     _add_fitting(command("demo", "fit scikit-learn's breast cancer data, as 'fit' would", ""))
@@ -145,7 +145,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--jobs", metavar="N", type=_whole(1), help="cores to use (default: all)")
 
 
-def _add_layout(parser: argparse.ArgumentParser) -> None:
+def _add_layout(parser: argparse.ArgumentParser, for_model: bool = False) -> None:
     add = parser.add_argument_group("file layout", "Each is guessed unless given.").add_argument
     add("--format", choices=["table", "libsvm"], help="of a text file")
     add("--encoding", metavar="NAME", type=_encoding, help="such as cp1251 or shift_jis")
@@ -154,6 +154,10 @@ def _add_layout(parser: argparse.ArgumentParser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--skip", metavar="N", type=_whole(0), help="lines above the table")
     add("--sheet", metavar="NAME", help="of a workbook (default: the largest)")
+    add("--quotes", action=argparse.BooleanOptionalAction, help='whether " encloses cells')
+    add("--transpose", action="store_true", help="the samples are in columns (never guessed)")
+    if for_model:
+        add("--first-index", type=int, choices=[0, 1], help="of a LIBSVM file")
     add(
         "--missing",
         metavar="WORD",

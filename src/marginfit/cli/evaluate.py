@@ -34,6 +34,8 @@ def _judge(model: TableModel, rows: Rows, typed: str | None) -> Floats:
     name = rows.names.choose(typed) if typed else model._target.name
     if not name:
         raise ValueError("This model does not know its target's name. Give it with --target.")
+    if known_format := rows.formats.get(model._target.name):
+        rows = replace(rows, formats={**rows.formats, name: known_format})
     y = replace(model._target, name=name).read(rows)
     known = ~np.isnan(y)
     if not known.all():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from marginfit.cli import console
 from marginfit.io.data_file import DataFile, ReadOptions, open_data
+from marginfit.io.libsvm import find_first_index
 from marginfit.io.model_file import load
 from marginfit.io.rows import Rows
 from marginfit.io.schema import TableSchema
@@ -25,6 +26,8 @@ def read_options(options: Namespace) -> ReadOptions:
         header=options.header,
         skip=options.skip,
         sheet=options.sheet,
+        quotes=options.quotes,
+        transpose=options.transpose,
     )
 
 
@@ -57,14 +60,24 @@ def model_and_rows(options: Namespace) -> Iterator[tuple[TableModel, Iterator[Ro
         expected = tuple(getattr(saved, "feature_names_in_", ()))
     with open_data(options.file, read_options(options), expected) as data:
         model = saved if isinstance(saved, TableModel) else around(saved, data.is_libsvm)
-        model = _with_missing(model, options.missing)
+        first = options.first_index
+        if first is None and data.is_libsvm and model is not saved:
+            first = find_first_index(data.batches(), saved.n_features_in_)
+        model = _as_told(model, options, first)
         yield model, map(model._schema.align, counted(data))
 
 
-def _with_missing(model: TableModel, words: list[str]) -> TableModel:
+def _as_told(model: TableModel, options: Namespace, first_index: int | None) -> TableModel:
+    """Flags that describe the file overrule what the model stores."""
+    words = options.missing
     target = replace(model._target, spelling=model._target.spelling.with_missing(words))
     if isinstance(schema := model._schema, TableSchema):
         schema = replace(schema, spelling=schema.spelling.with_missing(words))
+        if options.decimal and schema.formats:
+            formats = {name: replace(each, decimal=None) for name, each in schema.formats.items()}
+            schema = replace(schema, formats=formats)
+    elif first_index is not None:
+        schema = schema.counting_from(first_index)
     return replace(model, _schema=schema, _target=target)
 
 

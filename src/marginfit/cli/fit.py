@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
     started = time.perf_counter()
     check_outputs([options.output, options.report], [options.file])
     choices, spelling = _choices(options), Spelling(tuple(options.missing), options.exact_text)
-    if options.scheduler or Path(options.file).is_dir():
+    if options.scheduler or (Path(options.file).is_dir() and not options.transpose):
         from marginfit.cli.folder import read_folder
 
         with read_folder(options, choices, spelling) as (data, origin, whole):

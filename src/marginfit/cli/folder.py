@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from marginfit.cli import cluster
+from marginfit.cli.files import read_options
 from marginfit.cli.recipe import has_kernel
 from marginfit.io.dataset import Choices, Dataset, prepare
 from marginfit.io.folder import Folder
 from marginfit.io.folder_blocks import FolderBlocks
 from marginfit.io.folder_sample import draw_sample
-from marginfit.io.names import Names, distinct_names
 from marginfit.io.spelling import Spelling
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 250_000, 25_000_000
@@ -31,9 +31,9 @@ def read_folder(
             f"--scheduler is for a folder of Parquet files, and {options.file} is not a folder. "
             "Leave it out."
         )
-    folder = Folder(options.file)
+    folder = Folder(options.file, read_options(options).decimal)
     origin = {"file": Path(options.file).resolve().name, "layout": folder.layout}
-    target = Names(distinct_names(folder.schema.names), folder.name).choose(choices.target)
+    target = folder.names.choose(choices.target)
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(folder.schema))
     size = _SAMPLE_PER_TUNED_ROW * options.tune_rows if options.tune_rows else size
     draw = partial(draw_sample, folder, target, size, options.seed)

@@ -1,26 +1,19 @@
 """One way in for every kind of data file, told apart by content and never by name."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+import os
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from marginfit.io import libsvm, workbook
-from marginfit.io.delimited import SEPARATORS, open_delimited
+from marginfit.io import arff, arrow, libsvm, workbook
+from marginfit.io.delimited import SEPARATORS, DelimitedFile, open_delimited
 from marginfit.io.messages import count
-from marginfit.io.names import distinct_names
-from marginfit.io.rows import LIBSVM_LABEL, Rows, count_from_one
+from marginfit.io.rows import Rows
 from marginfit.io.source import PathLike, Source, open_source
+from marginfit.io.transposed import transpose
 
 _LIBSVM = "LIBSVM"
-_PARQUET_MAGIC = b"PAR1"
-_CELLS_PER_BATCH = 2**20
-_LIBSVM_LINE = re.compile(r"\s*([+-]?[\w.,]+([eE][+-]\d+)?\s+)?((qid|\d+):[^\s:,;]+(\s+|$))+")
-_CHARACTERS_EXAMINED = 2**16
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +27,8 @@ class ReadOptions:
     header: bool | None = None
     skip: int | None = None
     sheet: str | None = None
+    quotes: bool | None = None
+    transpose: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +36,7 @@ class DataFile:
     name: str
     layout: str  # in words
     read: Callable[[], Iterable[Rows]]
+    first_line: Sequence[str] = ()  # of a text table or a sheet, as written
 
     @property
     def is_libsvm(self) -> bool:
@@ -61,66 +57,59 @@ def open_data(
     path: PathLike, options: ReadOptions, expected: Collection[str] = ()
 ) -> Iterator[DataFile]:
     """Open a data file. Column names that are ``expected`` help to find its header."""
+    if os.path.isdir(path):
+        yield _folder(os.fspath(path), options)
+        return
     with open_source(path) as source:
-        magic = source.head(len(_PARQUET_MAGIC)) if options.format is None else b""
-        if magic == _PARQUET_MAGIC:
-            yield DataFile(source.name, "Parquet", lambda: _parquet_rows(source, options))
-        elif magic in workbook.MAGIC:
-            sheet = workbook.sheet_as_text(source, options.sheet)
-            yield _text_table(sheet, replace(options, delimiter=","), expected, is_sheet=True)
-        else:
-            text = source.with_encoding(options.encoding)
-            if options.format == "libsvm" or (options.format is None and _is_libsvm(text)):
-                yield DataFile(text.name, _LIBSVM, lambda: _libsvm_rows(text))
-            else:
-                yield _text_table(text, options, expected)
+        yield (
+            _transposed(source, options) if options.transpose else _open(source, options, expected)
+        )
 
 
-def _text_table(
-    source: Source, options: ReadOptions, expected: Collection[str], is_sheet: bool = False
-) -> DataFile:
-    table = open_delimited(
-        source, expected, options.delimiter, options.header, options.skip, options.decimal
-    )
-    table = replace(table, unit="row") if is_sheet else table
+def _open(source: Source, options: ReadOptions, expected: Collection[str]) -> DataFile:
+    head = source.head() if options.format is None else b""
+    if arrow.is_parquet(head):
+        return DataFile(source.name, "Parquet", lambda: arrow.read_parquet(source, options.decimal))
+    if arrow.is_feather(head):
+        return DataFile(source.name, "Feather", lambda: arrow.read_feather(source, options.decimal))
+    layout = options.header, options.skip, options.decimal
+    if head.startswith(workbook.MAGIC):
+        sheet = workbook.open_sheet(source, expected, options.sheet, *layout)
+        return _table(source.name, sheet, "workbook", "row")
+    text = source.with_encoding(options.encoding)
+    if options.format is None and arff.is_arff(text):
+        return DataFile(text.name, "ARFF", lambda: arff.read_arff(text))
+    if options.format == "libsvm" or (options.format is None and libsvm.is_libsvm(text)):
+        return DataFile(text.name, _LIBSVM, lambda: libsvm.read_rows(text))
+    table = open_delimited(text, expected, options.delimiter, options.quotes, *layout)
     separator = SEPARATORS.get(table.delimiter, repr(table.delimiter))
-    layout = ["workbook" if is_sheet else f"separated by {separator}"]
+    return _table(text.name, table, f"separated by {separator}", "line")
+
+
+def _table(name: str, table: DelimitedFile | workbook.Sheet, kind: str, unit: str) -> DataFile:
+    layout = [kind]
     layout += ["decimal commas"] * (table.decimal == ",")
     layout += ["no header"] * (not table.heading.has_header)
     if skipped := table.heading.skipped:
-        layout.append(f"{count(skipped, table.unit)} above the table skipped")
-    return DataFile(source.name, ", ".join(layout), table.batches)
+        layout.append(f"{count(skipped, unit)} above the table skipped")
+    return DataFile(name, ", ".join(layout), table.batches, table.heading.written)
 
 
-def _is_libsvm(source: Source) -> bool:
-    """Whether most lines that are more than a label are LIBSVM's, with no header above them."""
-    with source.text() as file:
-        lines = [line.partition("#")[0] for line in file.readlines(_CHARACTERS_EXAMINED)]
-    lines = [line for line in lines if re.search(r"\S[\s,;]+\S|:", line)]
-    matches = sum(1 for line in lines if _LIBSVM_LINE.fullmatch(line))
-    return 2 * matches > len(lines) and ":" in lines[0]
+def _transposed(source: Source, options: ReadOptions) -> DataFile:
+    with warnings.catch_warnings():  # the first line may well be the classes
+        warnings.filterwarnings("ignore", "Several columns are named")
+        file = _open(source, replace(options, header=True), ())
+    if file.is_libsvm:
+        raise ValueError(f"{file.name} is a LIBSVM file, not a table. Leave out --transpose.")
+    batches = list(file.batches())
+    rows = transpose(batches, file.first_line or batches[0].cells.column_names, options.header)
+    return DataFile(file.name, f"{file.layout}, transposed", lambda: [rows])
 
 
-def _libsvm_rows(source: Source) -> Iterator[Rows]:
-    start = 0
-    for X, y in libsvm.read_batches(source):
-        positions = np.arange(start, start + len(y))
-        yield Rows(pa.table({LIBSVM_LABEL: y}), source.name, positions, count_from_one, matrix=X)
-        start += len(y)
+def _folder(name: str, options: ReadOptions) -> DataFile:
+    from marginfit.io.folder import Folder  # Arrow's datasets are slow to import
 
-
-def _parquet_rows(source: Source, options: ReadOptions) -> Iterator[Rows]:
-    start = 0
-    try:
-        with source.path.open("rb") as stream:
-            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**16)
-            names = distinct_names(file.schema_arrow.names)
-            for batch in file.iter_batches(max(_CELLS_PER_BATCH // max(len(names), 1), 2**10)):
-                cells = pa.Table.from_batches([batch]).rename_columns(names)
-                positions = np.arange(start, start + len(cells))
-                yield Rows(cells, source.name, positions, count_from_one, decimal=options.decimal)
-                start += len(cells)
-    except (pa.ArrowException, OSError):
-        raise ValueError(
-            f"{source.name} is a damaged or truncated Parquet file. Copy or write it again."
-        ) from None
+    if options.transpose:
+        raise ValueError(f"{name} is a folder, and only a file can be read with --transpose.")
+    folder = Folder(name, options.decimal)
+    return DataFile(name, folder.layout, lambda: (piece.read() for piece in folder.pieces))

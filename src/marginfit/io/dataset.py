@@ -9,6 +9,7 @@ import numpy as np
 from marginfit.io import limits
 from marginfit.io.encoder import DENSE_SHARE, Encoder, SparseEncoder
 from marginfit.io.messages import count, quote, warn
+from marginfit.io.numbers import NumberFormat
 from marginfit.io.roles import Kind, Role, decide_role
 from marginfit.io.rows import Rows
 from marginfit.io.schema import LibsvmSchema, TableSchema
@@ -62,6 +63,8 @@ def prepare(rows: Rows, choices: Choices, spelling: Spelling) -> Dataset:
     weight = choices.weight and rows.names.choose(choices.weight)
     if weight == target.name:
         raise ValueError(f"{quote(weight)} is the target. Name another column as --weight.")
+    answers = [name for name in (target.name, weight) if name]
+    formats = {name: spelling.numbers(rows, name).format for name in answers}
     y: Array = target.read(rows)
     unlabelled = np.isnan(y) | ((y == UNKNOWN_CLASS) & bool(target.labels))
     if unlabelled.any():
@@ -79,9 +82,9 @@ def prepare(rows: Rows, choices: Choices, spelling: Spelling) -> Dataset:
     _check_target(rows, target, y)
     schema: TableSchema | LibsvmSchema
     if rows.matrix is None:
-        answers = [name for name in (target.name, weight) if name]
         roles = _decide_roles(rows, answers, choices, spelling)
-        schema = _table_schema(rows, roles, target.name, spelling)
+        schema = _table_schema(rows, roles, target.name, spelling, formats)
+        rows = rows.with_formats(schema.formats or {})
     else:
         roles, schema = (), _libsvm_schema(rows, choices)
     X = schema.read(rows)
@@ -142,7 +145,11 @@ def _decide_roles(
 
 
 def _table_schema(
-    rows: Rows, roles: Sequence[Role], target: str, spelling: Spelling
+    rows: Rows,
+    roles: Sequence[Role],
+    target: str,
+    spelling: Spelling,
+    formats: dict[str, NumberFormat],
 ) -> TableSchema:
     used = [role for role in roles if role.kind != "aside"]
     if not used:
@@ -162,6 +169,7 @@ def _table_schema(
         levels=tuple(role.levels for role in used),
         spelling=spelling,
         layouts=() if rows.has_header else layouts,
+        formats=formats | {role.name: role.format for role in used if role.format},
     )
 
 

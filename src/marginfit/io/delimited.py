@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,20 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from marginfit.io import limits
-from marginfit.io.heading import Heading, Record, find_heading
+from marginfit.io.heading import SAMPLE_RECORDS, Heading, Record, find_heading, sample_records
 from marginfit.io.messages import count, quote, warn
-from marginfit.io.numbers import count_marks
+from marginfit.io.numbers import EITHER_MARK, decimal_mark, numbers_and_words
 from marginfit.io.rows import Rows
 from marginfit.io.source import Source
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_SAMPLE_RECORDS = 100
-_SAMPLE_CELLS = 50_000
 _SNIFFED_CHARACTERS = 20_000
 _SNIFFED_PER_LINE = 2_000
 _BLOCK_BYTES = 2**22
 _BLOCK_BYTES_PER_COLUMN = 2**10
+_QUOTE_CURE = 'Double any " inside a quoted cell or, if no cell is quoted, pass --no-quotes.'
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,13 @@ class DelimitedFile:
     delimiter: str
     heading: Heading
     decimal: str | None
-    unit: str = "line"  # what the user counts to find a row
+    quotes: bool | None  # whether they enclose cells; if None they do, but are checked
 
     def batches(self) -> Iterator[Rows]:
         """The rows in order. Empty lines are no rows, nor are bare separators below the table."""
-        start, held = 0, list[pa.Table]()
+        start, held, doubted = 0, list[pa.Table](), self.quotes is None
         for block in self._blocks():
+            doubted = doubted and not self._tell_of_stray_quote(block, start + sum(map(len, held)))
             end = _last_filled_row(block) + 1
             if end:
                 cells, held = pa.concat_tables([*held, block.slice(0, end)]), []
@@ -55,10 +55,10 @@ class DelimitedFile:
 
     def locate(self, position: int) -> str:
         line, _ = next(itertools.islice(self._rows(), position, None))
-        return f"{self.unit} {line}"
+        return f"line {line}"
 
     def _rows(self, strict: bool = False) -> Iterator[tuple[int, Record]]:
-        records = _records(self.source, self.delimiter, strict)
+        records = _records(self.source, self.delimiter, self.quotes, strict)
         body = itertools.islice(records, self.heading.first_row, None)
         width = len(self.heading.names)
         return ((line, row) for line, row in body if len(row) == width or "".join(row).strip())
@@ -78,6 +78,7 @@ class DelimitedFile:
             ),
             "parse_options": pyarrow.csv.ParseOptions(
                 delimiter=self.delimiter,
+                quote_char=self.quotes is not False and '"',
                 newlines_in_values=True,
                 invalid_row_handler=self._skip_if_blank,
             ),
@@ -99,6 +100,28 @@ class DelimitedFile:
         if last and "\n" in last:  # Arrow lets a quote that is never closed swallow the rest
             self._refuse_faulty_row()
 
+    def _tell_of_stray_quote(self, block: pa.Table, start: int) -> bool:
+        """A quotation mark that opens a cell by accident joins all lines up to the next one."""
+        for column, row in _cells_with_line_breaks(block):
+            cell = block.column(column)[row].as_py()
+            if (hidden := _hidden_fields(cell, column, block.num_columns, self.delimiter)) is None:
+                continue
+            record = [cells[row].as_py() or "" for cells in block.columns]
+            del record[column]
+            is_number, is_word = numbers_and_words(record)
+            hides_number, hides_word = numbers_and_words(hidden)
+            if (is_number & hides_word | is_word & hides_number).any():
+                continue
+            cause = (
+                f"{self.source.name}, {self.locate(start + row)}: a quotation mark joins lines "
+                "that look like rows into one cell"
+            )
+            if (is_number & hides_number).any():
+                raise ValueError(f"{cause}.\nPass --no-quotes if they are rows, else --quotes.")
+            warn(f"{cause}. Pass --no-quotes if they are rows.")
+            return True
+        return False
+
     def _skip_if_blank(self, row: Any) -> str:
         return "error" if row.text.replace(self.delimiter, "").strip() else "skip"
 
@@ -107,9 +130,9 @@ class DelimitedFile:
         for line, row in self._rows(strict=True):
             if len(row) != width:
                 raise ValueError(
-                    f"{self.source.name}, {self.unit} {line}: {quote(self.delimiter.join(row))} "
+                    f"{self.source.name}, line {line}: {quote(self.delimiter.join(row))} "
                     f"has {len(row):,} of the table's {width:,} fields.\nCorrect or delete it, "
-                    "or describe the file with --delimiter and --skip."
+                    "or describe the file with --delimiter, --skip and --no-quotes."
                 )
 
 
@@ -117,6 +140,7 @@ def open_delimited(
     source: Source,
     expected: Collection[str],
     delimiter: str | None,
+    quotes: bool | None,
     header: bool | None,
     skip: int | None,
     decimal: str | None,
@@ -124,34 +148,40 @@ def open_delimited(
     """Find the layout of a text table. What is not None is the user's word on it."""
     delimiter = delimiter or _sniff(source, skip or 0, expected)
     if _is_padded(source, delimiter):
-        source = rewrite(source, (record for _, record in _records(source, delimiter)), delimiter)
-    sample = _sample(source, delimiter, skip or 0)
-    if not any(cell.strip() for record in sample[skip:] for cell in record):
-        raise ValueError(f"{source.name} holds no rows. Check that it is the file you meant.")
-    if (width := max(map(len, sample))) > limits.ENCODED_COLUMNS + 1:
-        raise ValueError(
-            f"{source.name} has {width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,}. "
-            "Wider data can be given in LIBSVM format."
+        source = _rewrite(
+            source, (row for _, row in _records(source, delimiter, quotes)), delimiter
         )
+        quotes = quotes if quotes is None else True
+    records = (record for _, record in _records(source, delimiter, quotes))
+    sample = sample_records(records, skip or 0, source.name)
     heading = find_heading(sample, expected, header, skip)
-    decimal = decimal or _decimal_mark(sample[heading.first_row :], delimiter, source.name)
-    return DelimitedFile(source, delimiter, heading, decimal)
+    cells = [cell for record in sample[heading.first_row :] for cell in record]
+    # Semicolons are the separator of the countries where a point marks thousands.
+    decimal = decimal or decimal_mark(cells) or (EITHER_MARK if delimiter == ";" else None)
+    return DelimitedFile(source, delimiter, heading, decimal, quotes)
 
 
-def rewrite(source: Source, records: Iterable[Iterable[str]], delimiter: str) -> Source:
+def _rewrite(source: Source, records: Iterable[Iterable[str]], delimiter: str) -> Source:
     """Put records in a scratch file that Arrow can read."""
-    path = source.scratch / f"{len(list(source.scratch.iterdir()))}.csv"
+    path = source.scratch / "rewritten"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows(records)
     return replace(source, path=path, encoding="utf-8")
 
 
-def _records(source: Source, delimiter: str, strict: bool = False) -> Iterator[tuple[int, Record]]:
+def _records(
+    source: Source, delimiter: str, quotes: bool | None, strict: bool = False
+) -> Iterator[tuple[int, Record]]:
     """Each record and the line it starts on. Slow, and so used on samples and to find faults."""
     csv.field_size_limit(_BLOCK_BYTES)
     with source.text() as file:
-        lines = (line.strip(" \n") + "\n" for line in file) if delimiter == " " else file
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        reader = csv.reader(
+            map(_with_spaces, file) if delimiter == " " else file,
+            delimiter=delimiter,
+            quoting=csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=strict,
+        )
         line = 1
         try:
             for record in reader:
@@ -160,26 +190,17 @@ def _records(source: Source, delimiter: str, strict: bool = False) -> Iterator[t
         except csv.Error:
             raise ValueError(
                 f"{source.name}, line {line}: a quotation mark is not closed at the end of its "
-                'cell. Close it, and double any " inside a quoted cell.'
+                f"cell.\n{_QUOTE_CURE}"
             ) from None
 
 
-def _sample(source: Source, delimiter: str, skip: int) -> list[Record]:
-    """The first records: fewer if they are long, and more if some are blank."""
-    sample: list[Record] = []
-    filled = cells = 0
-    for _, record in _records(source, delimiter):
-        sample.append(record)
-        if len(sample) > skip and any(record):
-            filled, cells = filled + 1, cells + len(record)
-        if filled == _SAMPLE_RECORDS or (filled > _SAMPLE_RECORDS // 10 and cells > _SAMPLE_CELLS):
-            break
-    return sample
+def _with_spaces(line: str) -> str:
+    return line.replace("\t", " ").strip(" \n") + "\n"
 
 
 def _first_lines(source: Source, skip: int = 0) -> list[str]:
     with source.text() as file:
-        return list(itertools.islice(file, skip, skip + _SAMPLE_RECORDS))
+        return list(itertools.islice(file, skip, skip + SAMPLE_RECORDS))
 
 
 def _sniff(source: Source, skip: int, expected: Collection[str]) -> str:
@@ -188,6 +209,8 @@ def _sniff(source: Source, skip: int, expected: Collection[str]) -> str:
         return "\t"  # the one column that is needed, so any comma or space lies within a cell
     sample = "\n".join(lines).replace("\0", "")[:_SNIFFED_CHARACTERS]
     dialect = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
+    if not (dialect and dialect.delimiter in (",", ";", "|")) and _is_aligned(lines):
+        return " "
     if dialect is None:
         raise ValueError(
             f"The separator of {source.name} is not clear. Name it, as in --delimiter ';'."
@@ -195,22 +218,43 @@ def _sniff(source: Source, skip: int, expected: Collection[str]) -> str:
     return str(dialect.delimiter or ",")
 
 
+def _is_aligned(lines: list[str]) -> bool:
+    """Whether runs of tabs and spaces separate the fields, where single tabs do not."""
+    lines = [line for line in lines if line.strip()]
+    if not lines or max(map(len, lines)) == _SNIFFED_PER_LINE:
+        return False
+    widths = [len(re.findall(r'"[^"]*"|\S+', line)) for line in lines]
+    first = widths.index(widths[-1])  # of the table, below any title
+    rows = lines[first + 1 :]
+    if len(set(widths[first:])) > 1 or len(rows) < first or not any("\t" in row for row in lines):
+        return False
+    uneven_tabs = len({row.count("\t") for row in rows}) > 1
+    # One space may stand between thousands, or between a date and its time.
+    return uneven_tabs or any(re.search(r"[\d.] ( +[-+.\d]|-?\d+\.\d+ -?\d)", row) for row in rows)
+
+
 def _is_padded(source: Source, delimiter: str) -> bool:
     """Whether spaces align the fields or stand before quotes, which Arrow cannot read."""
     return delimiter == " " or any(f'{delimiter} "' in line for line in _first_lines(source))
 
 
-def _decimal_mark(sample: list[Record], delimiter: str, name: str) -> str | None:
-    cells = pa.chunked_array([[cell for record in sample for cell in record]], pa.string())
-    votes = count_marks(cells)
-    if votes["."] != votes[","]:
-        return max(votes, key=votes.__getitem__)
-    unclear = cells.filter(pc.match_substring_regex(cells, r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"))
-    if delimiter == ";" and len(unclear):
-        raise ValueError(
-            f"{name}: the point of {quote(unclear[0].as_py())} may mark decimals or thousands.\n"
-            "Say which with --decimal point or --decimal comma."
-        )
+def _cells_with_line_breaks(block: pa.Table) -> Iterator[tuple[int, int]]:
+    for number, column in enumerate(block.columns):
+        text = (np.frombuffer(part.buffers()[2] or b"", np.uint8) for part in column.chunks)
+        if any(part.min(initial=255) <= ord("\r") for part in text):  # far faster than a search
+            found = pc.match_substring_regex(column, "[\r\n]").fill_null(False)
+            yield from ((number, int(row)) for row in np.flatnonzero(found))
+
+
+def _hidden_fields(cell: str, column: int, width: int, delimiter: str) -> Record | None:
+    """If the lines of a cell complete whole rows: one field of theirs for each other column."""
+    first, *middle, last = (
+        re.split(r"[ \t]+" if delimiter == " " else re.escape(delimiter), line)
+        for line in re.split(r"\r\n?|\n", cell)
+    )
+    are_rows = all(len(fields) == width or not any(fields) for fields in middle)
+    if are_rows and (len(first), len(last)) == (width - column, column + 1):
+        return last[:-1] + first[1:]
     return None
 
 

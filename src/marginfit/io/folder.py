@@ -5,18 +5,20 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
+from marginfit.io.arrow import naming_damage
 from marginfit.io.messages import count, quote
-from marginfit.io.names import distinct_names
-from marginfit.io.rows import Rows
+from marginfit.io.names import Names, distinct_names
+from marginfit.io.rows import Rows, index_columns, plain_schema
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _CELLS_PER_PIECE = 2**23
@@ -33,15 +35,17 @@ class Piece:
     schema: pa.Schema
     start: int  # of its first row, among the rows of the file
     n_rows: int
+    decimal: str | None
 
     def read(self, columns: Sequence[str] | None = None) -> Rows:
         """All of the columns, or some. Rows are counted within the file."""
         stored = dict(zip(distinct_names(self.schema.names), self.schema.names, strict=True))
         names = list(stored if columns is None else columns)
-        with _naming_damage(self.name):
+        with naming_damage(self.name):
             cells = self.fragment.to_table(self.schema, columns=[stored[name] for name in names])
         positions = np.arange(self.start, self.start + self.n_rows)
-        return Rows(cells.rename_columns(names), self.name, positions, self.locate)
+        cells, index = cells.rename_columns(names), index_columns(self.schema)
+        return Rows(cells, self.name, positions, self.locate, decimal=self.decimal, index=index)
 
     def locate(self, position: int) -> str:
         return f"row {position + 1} of {Path(self.name).name}"
@@ -50,23 +54,28 @@ class Piece:
 class Folder:
     """Subfolders count too, and one named ``key=value`` gives its rows that column."""
 
-    def __init__(self, name: str) -> None:
-        self.name, root = name, Path(name).resolve()
+    def __init__(self, name: str, decimal: str | None = None) -> None:
+        self.name, self.decimal, root = name, decimal, Path(name).resolve()
         paths = sorted(str(path) for path in root.rglob("*") if _is_data(path, root))
         if not paths:
             raise ValueError(
                 f"{name} holds no file that ends in .parquet. Name a file, or another."
             )
         self.n_files = len(paths)
-        with _naming_damage(paths[0]):
-            found = ds.dataset(paths, partitioning="hive", partition_base_dir=str(root))
+        with naming_damage(paths[0]):
+            keys = _partitioning(Path(paths[0]), root)
+            found = ds.dataset(paths, partitioning=keys, partition_base_dir=str(root))
         files = list(found.get_fragments())
         self.schema = _common_schema(found.schema, files)
-        self.pieces = [piece for file in files for piece in _pieces(file, self.schema)]
+        self.pieces = [piece for file in files for piece in _pieces(file, self.schema, decimal)]
         self.starts = np.cumsum([0, *(piece.n_rows for piece in self.pieces)]).tolist()
         self.n_rows: int = self.starts[-1]
         if not self.n_rows:
             raise ValueError(f"{name} holds no rows. Check that it is the folder you meant.")
+
+    @property
+    def names(self) -> Names:
+        return Names(distinct_names(self.schema.names), self.name, index_columns(self.schema))
 
     @property
     def layout(self) -> str:
@@ -85,11 +94,19 @@ def _is_data(path: Path, root: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and path.is_file() and not is_hidden
 
 
+def _partitioning(first: Path, root: Path) -> Any:
+    """The keys that only the subfolders' names hold, as text. polars stores them in the files."""
+    stored = pq.read_schema(first).names
+    keys = [part.partition("=")[0] for part in first.parent.relative_to(root).parts if "=" in part]
+    fields = [(key, pa.string()) for key in map(unquote, keys) if key not in stored]
+    return ds.HivePartitioning(pa.schema(fields))
+
+
 def _common_schema(first: pa.Schema, files: list[Any]) -> pa.Schema:
     """Arrow alone would pass over a column that only some of the files have."""
     schemas, expected = [_without_index(first)], None
     for file in files:
-        with _naming_damage(file.path):
+        with naming_damage(file.path):
             schemas.append(_without_index(file.physical_schema))
         names = set(schemas[-1].names)
         if odd := sorted(names ^ (expected := expected or names)):
@@ -106,29 +123,18 @@ def _common_schema(first: pa.Schema, files: list[Any]) -> pa.Schema:
 
 
 def _without_index(schema: pa.Schema) -> pa.Schema:
-    return pa.schema(field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name))
+    fields = [field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name)]
+    return plain_schema(pa.schema(fields, schema.metadata))
 
 
-def _pieces(file: Any, schema: pa.Schema) -> Iterator[Piece]:
+def _pieces(file: Any, schema: pa.Schema, decimal: str | None) -> Iterator[Piece]:
     groups = [group for group in file.row_groups if group.num_rows]
     start, n_rows, joined = 0, 0, []
     for group in groups:
         joined.append(group.id)
         n_rows += group.num_rows
         if n_rows * len(schema) >= _CELLS_PER_PIECE or group is groups[-1]:
-            yield Piece(file.path, file.subset(row_group_ids=joined), schema, start, n_rows)
+            yield Piece(
+                file.path, file.subset(row_group_ids=joined), schema, start, n_rows, decimal
+            )
             start, n_rows, joined = start + n_rows, 0, []
-
-
-@contextmanager
-def _naming_damage(name: str) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise ValueError(
-            f"{name} is gone, or a worker cannot see it. Every worker needs it at this path."
-        ) from None
-    except (pa.ArrowException, OSError):
-        raise ValueError(
-            f"{name} is a damaged or truncated Parquet file. Copy or write it again."
-        ) from None

@@ -57,6 +57,7 @@ class _Reader:
         # The tally is told once, by the client. A worker would repeat itself at every pass.
         warnings.filterwarnings("ignore", category=DataWarning)
         rows = piece.read([*columns, self.target.name, *filter(None, [self.weight])])
+        rows = self.schema.align(rows)
         y = self.target.read(rows)
         labelled = ~np.isnan(y) & ((y != UNKNOWN_CLASS) | (not self.target.labels))
         rows, y = rows.only(labelled), y[labelled]

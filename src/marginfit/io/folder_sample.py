@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from marginfit.io import limits
 from marginfit.io.folder import Folder, Piece
-from marginfit.io.rows import Rows
+from marginfit.io.rows import Rows, index_columns
 from marginfit.runtime.arrays import Indices, Mask
 
 # Runs jobs that take no argument, here or on a cluster, and returns their results in order.
@@ -43,7 +43,8 @@ def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunA
         if codes.max() < limits.CLASSES:
             kept = kept | _making_up(codes, kept)
         cells, positions = cells.filter(kept), positions[kept]
-    return Rows(cells, folder.name, positions, folder.locate)
+    index = index_columns(folder.schema)
+    return Rows(cells, folder.name, positions, folder.locate, decimal=folder.decimal, index=index)
 
 
 def _draw(piece: Piece, target: str, share: float, seed: list[int]) -> _Drawn:

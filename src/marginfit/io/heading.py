@@ -1,18 +1,19 @@
 """Where a table starts among the first records of a file, and what its columns are called."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
+from marginfit.io import limits
 from marginfit.io.names import distinct_names, name_key
-from marginfit.io.numbers import read_numbers
-from marginfit.runtime.arrays import Mask
+from marginfit.io.numbers import numbers_and_words
 
 Record = list[str]
 
+SAMPLE_RECORDS = 100
+_SAMPLE_CELLS = 50_000
 _COLUMNS_EXAMINED = 300
 
 
@@ -21,10 +22,31 @@ class Heading:
     names: list[str]
     has_header: bool
     skipped: int  # records above the table
+    written: Sequence[str] = ()  # the header, before its names were made distinct
 
     @property
     def first_row(self) -> int:
         return self.skipped + self.has_header
+
+
+def sample_records(records: Iterable[Record], skip: int, owner: str) -> list[Record]:
+    """The first records: fewer if they are long, and more if some are blank."""
+    sample: list[Record] = []
+    filled = cells = 0
+    for record in records:
+        sample.append(record)
+        if len(sample) > skip and any(record):
+            filled, cells = filled + 1, cells + len(record)
+        if filled == SAMPLE_RECORDS or (filled > SAMPLE_RECORDS // 10 and cells > _SAMPLE_CELLS):
+            break
+    if not any(map(_filled, sample[skip:])):
+        raise ValueError(f"{owner} holds no rows. Check that it is the file you meant.")
+    if (width := max(map(len, sample))) > limits.ENCODED_COLUMNS + 1:
+        raise ValueError(
+            f"{owner} has {width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,}. "
+            "Wider data can be given in LIBSVM format."
+        )
+    return sample
 
 
 def find_heading(
@@ -47,7 +69,7 @@ def find_heading(
     if header is None:
         header = _matches(first, keys) > 0 or _looks_like_header(first, body)
     if header:
-        return Heading(distinct_names(first), True, start)
+        return Heading(distinct_names(first), True, start, first)
     # With no header to go under, a thinly filled record of full width is a row, not a title.
     while skip is None and start and len(above := records[start - 1]) == width:
         if not (_filled(above[1:]) or _is_row(above)):
@@ -73,7 +95,8 @@ def _looks_like_header(first: Record, body: Sequence[Record]) -> bool:
     if len(first) > 2 and first[:-1] == [str(number) for number in range(len(first) - 1)]:
         return True  # pandas' names for the columns of an array
     grid = np.array([record[:_COLUMNS_EXAMINED] for record in (first, *body)], dtype=object)
-    is_number, is_word = (mask.reshape(grid.shape) for mask in _kinds(grid.ravel().tolist()))
+    kinds = numbers_and_words(grid.ravel().tolist())
+    is_number, is_word = (mask.reshape(grid.shape) for mask in kinds)
     numeric = is_number[1:].sum(axis=0) > is_word[1:].sum(axis=0)
     words, numbers = is_word[0, numeric].sum(), is_number[0, numeric].sum()
     if words or numbers:
@@ -82,15 +105,8 @@ def _looks_like_header(first: Record, body: Sequence[Record]) -> bool:
     return bool((grid[0] == grid[1:]).any(axis=0).mean() < 0.5)
 
 
-def _kinds(cells: list[str]) -> tuple[Mask, Mask]:
-    """Which cells are numbers, under either decimal mark, and which are words."""
-    text = pa.chunked_array([[cell.replace(",", ".").strip("$€£¥% ") for cell in cells]])
-    numbers = read_numbers(text, ".")
-    return numbers.present, numbers.stray
-
-
 def _is_row(record: Record) -> bool:
-    is_number, is_word = _kinds(record)
+    is_number, is_word = numbers_and_words(record)
     return bool(is_number.any() and is_number.sum() >= is_word.sum())
 
 

@@ -3,19 +3,24 @@
 import bisect
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
 from marginfit.io import limits
-from marginfit.io.messages import quote
+from marginfit.io.messages import quote, warn
+from marginfit.io.rows import LIBSVM_LABEL, Rows, count_from_one
+from marginfit.io.schema import GUESSED_FIRST_INDEX
 from marginfit.io.source import PathLike, Source, open_source
 from marginfit.runtime.arrays import Floats
 
 _BATCH_CHARACTERS = 2**22
+_CHARACTERS_EXAMINED = 2**16
+_LINE = re.compile(r"\s*([+-]?[\w.,]+([eE][+-]\d+)?\s+)?((qid|\d+):[^\s:,;]+(\s+|$))+")
 _WORD = re.compile(r"\S+", re.ASCII)
 _INDEX_TOO_HIGH = f"has an index above the limit of {limits.LIBSVM_INDEX:,}"
 
@@ -23,7 +28,7 @@ _INDEX_TOO_HIGH = f"has an index above the limit of {limits.LIBSVM_INDEX:,}"
 def read_libsvm(
     path: PathLike, n_features: int | None = None, zero_based: bool | Literal["auto"] = "auto"
 ) -> tuple[Any, Floats]:
-    """Read a LIBSVM (SVMlight) file, gzipped or not.
+    """Read a LIBSVM (SVMlight) file, plain or compressed with gzip, bz2, xz or zstd.
 
     Comments, query ids and empty lines are skipped. A line that cannot be read raises a
     ``ValueError`` that gives its number.
@@ -46,7 +51,7 @@ def read_libsvm(
     if zero_based not in (True, False, "auto"):
         raise ValueError(f"zero_based={zero_based!r} is unknown. Use True, False or 'auto'.")
     with open_source(path) as source:
-        batches = list(read_batches(source.with_encoding(None)))
+        batches = list(_batches(source.with_encoding(None)))
     if not batches:
         raise ValueError(f"{source.name} holds no rows. Check that it is the file you meant.")
     blocks, labels = zip(*batches, strict=True)
@@ -62,10 +67,43 @@ def read_libsvm(
             "Raise n_features or leave it out."
         )
     shape = (len(y), needed if n_features is None else n_features)
-    return sp.csr_matrix((X.data, X.indices - first, X.indptr), shape=shape), y
+    X = sp.csr_matrix((X.data, X.indices - first, X.indptr), shape=shape)
+    if first and zero_based == "auto":
+        setattr(X, GUESSED_FIRST_INDEX, True)
+    return X, y
 
 
-def read_batches(source: Source) -> Iterator[tuple[Any, Floats]]:
+def is_libsvm(source: Source) -> bool:
+    """Whether most lines that are more than a label are LIBSVM's, with no header above them."""
+    with source.text() as file:
+        lines = [line.partition("#")[0] for line in file.readlines(_CHARACTERS_EXAMINED)]
+    lines = [line for line in lines if re.search(r"\S[\s,;]+\S|:", line)]
+    matches = sum(1 for line in lines if _LINE.fullmatch(line))
+    return 2 * matches > len(lines) and ":" in lines[0]
+
+
+def read_rows(source: Source) -> Iterator[Rows]:
+    start = 0
+    for X, y in _batches(source):
+        positions = np.arange(start, start + len(y))
+        yield Rows(pa.table({LIBSVM_LABEL: y}), source.name, positions, count_from_one, matrix=X)
+        start += len(y)
+
+
+def find_first_index(batches: Iterable[Rows], width: int) -> int:
+    """Where the indices start, in a file for an estimator that knows only its ``width``."""
+    for rows in batches:
+        for first, index in enumerate((0, width)):
+            if (rows.matrix.indices == index).any():
+                return first
+    warn(
+        f"{rows.owner} has neither index 0 nor index {width:,}, so its indices may count from 0 "
+        "or from 1. They were read as from 1; to be sure, pass --first-index."
+    )
+    return 1
+
+
+def _batches(source: Source) -> Iterator[tuple[Any, Floats]]:
     """Rows and labels, a few megabytes at a time. Column j holds what the file calls index j."""
     first_line = 1
     with source.text() as file:

@@ -18,7 +18,7 @@ from marginfit.io.source import PathLike
 from marginfit.runtime.arrays import Array
 
 FORMAT = "marginfit model"
-VERSION = 1
+VERSION = 2
 _MANIFEST = "model.json"
 _FOREIGN = "is not a marginfit model file. Make one with 'marginfit fit -o' or marginfit.save."
 # What zipfile, json, NumPy and a class's constructor raise when given nonsense.

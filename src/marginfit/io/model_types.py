@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from sklearn import kernel_approximation, model_selection, pipeline, preprocessing
+from sklearn import config_context, kernel_approximation, model_selection, pipeline, preprocessing
 
 from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.bayes.map import MAPClassifier, MAPRegressor
@@ -14,6 +14,7 @@ from marginfit.estimators.linear.least_squares import ElasticNet, Lasso, Ridge
 from marginfit.estimators.linear.logistic import LogisticRegression
 from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
 from marginfit.io.encoder import Encoder, SparseEncoder
+from marginfit.io.numbers import NumberFormat
 from marginfit.io.schema import LibsvmSchema, TableSchema
 from marginfit.io.spelling import Spelling
 from marginfit.io.table_model import TableModel
@@ -59,12 +60,13 @@ TYPES: dict[str, Any] = {
     # The command line's preprocessing.
     "Encoder": Encoder,
     "LibsvmSchema": LibsvmSchema,
+    "NumberFormat": NumberFormat,
     "SparseEncoder": SparseEncoder,
     "Spelling": Spelling,
     "TableModel": TableModel,
     "TableSchema": TableSchema,
     "Target": Target,
-    # Those of scikit-learn whose parameters and public attributes are their whole state.
+    # Those of scikit-learn whose parameters, public attributes and settings are their whole state.
     "sklearn.MaxAbsScaler": preprocessing.MaxAbsScaler,
     "sklearn.MinMaxScaler": preprocessing.MinMaxScaler,
     "sklearn.Nystroem": kernel_approximation.Nystroem,
@@ -95,6 +97,10 @@ _INTERNAL: dict[type, dict[str, str]] = {
     },
     MAPModel: {"posterior": "_posterior", "contradicting_std": "_contradicting_std"},
 }
+_ROUTED_METHODS = (
+    *("fit", "partial_fit", "predict", "predict_proba", "predict_log_proba", "decision_function"),
+    *("score", "split", "transform", "inverse_transform"),
+)
 
 
 def parameters_of(kind: type) -> dict[str, str]:
@@ -104,6 +110,32 @@ def parameters_of(kind: type) -> dict[str, str]:
 
 def internal_state(value: object) -> dict[str, str]:
     return next((names for kind, names in _INTERNAL.items() if isinstance(value, kind)), {})
+
+
+def settings_of(value: Any) -> dict[str, Any]:
+    """What scikit-learn's ``set_output`` and ``set_fit_request`` and its kin were told."""
+    # scikit-learn has setters for these, but no getters.
+    state, settings = getattr(value, "__dict__", {}), {}
+    if output := state.get("_sklearn_output_config"):
+        settings["set_output"] = dict(output)
+    for method in _ROUTED_METHODS if "_metadata_request" in state else ():
+        if hasattr(value, setter := f"set_{method}_request"):
+            told = getattr(state["_metadata_request"], method).requests
+            known = inspect.signature(getattr(value, setter)).parameters
+            settings[setter] = {name: told[name] for name in told if name in known}
+    return settings
+
+
+def restore(value: Any, settings: dict[str, Any]) -> None:
+    """Give a loaded object the state that its parameters and public attributes do not hold."""
+    for setter, arguments in settings.items():
+        if setter != "set_output" and setter not in map("set_{}_request".format, _ROUTED_METHODS):
+            raise ValueError(f"{setter!r} is not a setting")
+        with config_context(enable_metadata_routing=True):
+            getattr(value, setter)(**arguments)
+    if isinstance(value, kernel_approximation.Nystroem) and hasattr(value, "components_"):
+        # The attribute that ClassNamePrefixFeaturesOutMixin documents as its requirement.
+        value._n_features_out = value.components_.shape[0]
 
 
 def check_sizes(value: Any) -> None:

@@ -11,7 +11,15 @@ import pandas as pd
 import scipy.sparse as sp
 
 from marginfit.estimators.sparse_inputs import check_sparse
-from marginfit.io.model_types import NAMES, TYPES, check_sizes, internal_state, parameters_of
+from marginfit.io.model_types import (
+    NAMES,
+    TYPES,
+    check_sizes,
+    internal_state,
+    parameters_of,
+    restore,
+    settings_of,
+)
 from marginfit.runtime.arrays import Array
 
 _SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
@@ -81,13 +89,19 @@ class Packer:
             "fitted": {key: key for key in state if _FITTED_NAME.fullmatch(key)},
             "internal": {key: held for key, held in internal_state(value).items() if held in state},
         }
-        return {"type": name} | {
-            section: {
-                key: self.pack(getattr(value, held), f"{name}.{key}") for key, held in keys.items()
+        settings = {"settings": self.pack(told)} if (told := settings_of(value)) else {}
+        return (
+            {"type": name}
+            | settings
+            | {
+                section: {
+                    key: self.pack(getattr(value, held), f"{name}.{key}")
+                    for key, held in keys.items()
+                }
+                for section, keys in sections.items()
+                if keys
             }
-            for section, keys in sections.items()
-            if keys
-        }
+        )
 
 
 def unpack(node: Any, array: Callable[[int], Array]) -> Any:
@@ -138,5 +152,6 @@ def _unpack_object(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
         setattr(value, key, unpack(item, array))
     for key, item in node.get("internal", {}).items():
         setattr(value, internal_state(value)[key], unpack(item, array))
+    restore(value, unpack(node.get("settings"), array) or {})
     check_sizes(value)
     return value

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from marginfit.io.messages import quote, warn
 
@@ -37,10 +37,11 @@ def distinct_names(header: Iterable[str]) -> list[str]:
 
 
 class Names:
-    """The columns of one table."""
+    """The columns of one table. Those of an ``index`` have a name but no number."""
 
-    def __init__(self, names: Sequence[str], owner: str) -> None:
+    def __init__(self, names: Sequence[str], owner: str, index: Collection[str] = ()) -> None:
         self._names, self._owner = names, owner
+        self._counted = [name for name in names if name not in index]
         self._exact = {name: position for position, name in enumerate(names)}
         self._alike = defaultdict(list)
         for position, name in enumerate(names):
@@ -59,11 +60,11 @@ class Names:
         number = {"first": "1", "last": "-1"}.get(typed, typed)
         if typed in self or not re.fullmatch(r"-?\d+", number):
             return self._names[self.position(typed)]
-        if not 1 <= abs(int(number)) <= len(self._names):
+        if not 1 <= abs(int(number)) <= len(self._counted):
             raise ValueError(
-                f"{self._owner} has no column {typed}. They count from 1 to {len(self._names)}."
+                f"{self._owner} has no column {typed}. They count from 1 to {len(self._counted)}."
             )
-        return self._names[int(number) - (int(number) > 0)]
+        return self._counted[int(number) - (int(number) > 0)]
 
     def choose_all(self, typed: Iterable[str]) -> list[str]:
         """As `choose`, where each item may also be a list with commas."""

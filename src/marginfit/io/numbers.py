@@ -1,35 +1,61 @@
-"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, −3, (3), $5 and 12%."""
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, −3, (3), US$5 and 12%."""
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfit.runtime.arrays import Floats, Mask
+from marginfit.runtime.arrays import Array, Floats, Mask
+
+# In place of a decimal mark: the file's layout suggests that a point may mark thousands.
+EITHER_MARK = "?"
+SECONDS = "seconds"
 
 # Beyond this a square overflows.
 _LARGEST = 1e150
-_NO_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-", "--", "–", "—")
+_DASHES = ("-", "--", "–", "—")
+_NO_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", *_DASHES)
 _USUAL_GAPS = pa.array(["NA", "N/A", "NULL", "?"])
-_UNITS = {"%": 0.01, "$": 1.0, "€": 1.0, "£": 1.0, "¥": 1.0}
+_TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _GROUP_MARKS = {".": ", '’", ",": ". '’"}
+# Currency codes are listed, since any three capitals would also match the prefix of a ticket.
+_UNIT = (
+    r"%|[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|JPY|CHF|CNY|CAD|AUD|NZD|HKD|SGD|INR|BRL|MXN|ZAR|SEK|NOK|DKK"
+    r"|PLN|CZK|HUF|kr\.?|zł|Kč"
+)
+_AROUND_UNIT = (
+    rf"^(?P<sign>[-+(]?) *(?P<before>{_UNIT})? *(?P<digits>.*?) *(?P<after>{_UNIT})? *"
+    r"(?P<end>[)-]?)$"
+)
+_CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
+# A bare 12:30:00 may be a time of day, so it counts only in a column known to hold durations.
+_DURATION = rf"^-?\d+ days?,? \+?{_CLOCK}$"
+_LOOSE_DURATION = rf"{_DURATION}|^{_CLOCK}$|^-?\d+ days?$"
 
 
-def _pattern(decimal: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}([{_GROUP_MARKS[decimal]}]\d{{3}})+"
-    return rf"^[+-]?((\d+|{grouped})([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?$"
+@dataclass(frozen=True)
+class NumberFormat:
+    """How a column wrote its numbers in training. The defaults say that nothing is known."""
+
+    decimal: str | None = None
+    thousands: bool = False  # whether the other mark was seen, between groups of digits
+    unit: str | None = None  # "%", a currency, `SECONDS`, or "" for plain numbers
+    dash_is_zero: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Numbers:
     """A column read as numbers. ``values`` is NaN where a cell is missing or is not a number."""
 
     values: Floats
     stray: Mask  # neither a number nor missing
     ambiguous: Mask  # like 1,234, with nothing to say which mark is the decimal one
+    format: NumberFormat
+    notes: dict[str, Mask] = field(default_factory=dict)  # what to tell the user, of which cells
 
     @property
     def present(self) -> Mask:
@@ -43,17 +69,28 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array([cells], pa.string())
 
 
+def as_seconds(durations: pa.ChunkedArray) -> pa.ChunkedArray:
+    ticks = durations.cast(pa.int64()).cast(pa.float64(), safe=False)
+    return pc.divide(ticks, _TICKS_PER_SECOND[durations.type.unit])
+
+
 def read_numbers(
-    column: pa.ChunkedArray, decimal: str | None = None, missing: Collection[str] = ()
+    column: pa.ChunkedArray,
+    decimal: str | None = None,
+    missing: Collection[str] = (),
+    known: NumberFormat | None = None,
+    typed: Floats | None = None,
 ) -> Numbers:
-    """Read a column. ``decimal`` settles cells like 1,234 if the column's other cells do not."""
-    nowhere = np.zeros(len(column), dtype=bool)
-    values = _plain_numbers(column, decimal)
-    numbers = (
-        _written_numbers(column, decimal, missing)
-        if values is None
-        else Numbers(values, nowhere, nowhere)
-    )
+    """Read a column as ``known`` from training or, in training, as its cells show.
+
+    ``decimal`` is the mark of the file. Where ``typed`` is not NaN, the file holds that number
+    itself, and the cell's text does not count.
+    """
+    if typed is None:
+        numbers = _read(column, decimal, missing, known)
+    else:
+        numbers = _read(pc.if_else(np.isnan(typed), column, None), decimal, missing, known)
+        numbers = replace(numbers, values=np.where(np.isnan(typed), numbers.values, typed))
     values, too_large = numbers.values, np.abs(numbers.values) > _LARGEST
     if missing:
         codes = read_numbers(pa.chunked_array([list(missing)], pa.string()), decimal).values
@@ -61,86 +98,222 @@ def read_numbers(
         values, too_large = np.where(declared, np.nan, values), too_large & ~declared
     if too_large.any():
         values = np.where(too_large, np.nan, values)
-    return Numbers(values, numbers.stray | too_large, numbers.ambiguous)
+    notes = {note: cells & ~np.isnan(values) for note, cells in numbers.notes.items()}
+    return replace(numbers, values=values, stray=numbers.stray | too_large, notes=notes)
 
 
-def count_marks(column: pa.ChunkedArray) -> dict[str, int]:
-    """For each decimal mark, the cells that are numbers under it alone."""
-    return _votes(_readable(_tidy(column)[0]))
+def decimal_mark(cells: list[str]) -> str | None:
+    """The mark under which more of the cells are numbers."""
+    return _Cells(pa.chunked_array([cells], pa.string())).decimal_mark()
 
 
-def _plain_numbers(column: pa.ChunkedArray, decimal: str | None) -> Floats | None:
+def numbers_and_words(cells: list[str]) -> tuple[Mask, Mask]:
+    """Which cells are numbers, under either decimal mark, and which are words."""
+    parsed = _Cells(pa.chunked_array([cells], pa.string()))
+    is_number = parsed.readable["."] | parsed.readable[","]
+    return is_number, ~is_number & ~parsed.among(_NO_NUMBER)
+
+
+def _read(
+    column: pa.ChunkedArray,
+    decimal: str | None,
+    missing: Collection[str],
+    known: NumberFormat | None,
+) -> Numbers:
+    unit, stored, kind = "", known.decimal if known else None, column.type
+    if pa.types.is_duration(kind) and not (known and known.unit is None):
+        values, mark, unit = _to_floats(as_seconds(column)), None, SECONDS
+    elif pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        values, mark = _to_floats(column), None
+    elif pa.types.is_decimal(kind) or pa.types.is_duration(kind):  # an old model counts ticks
+        values, mark = _to_floats(as_text(column)), None
+    elif plain := _plain_numbers(as_text(column), decimal, stored):
+        values, mark = plain
+    else:
+        return _written_numbers(column, decimal, missing, known)
+    nowhere = np.zeros(len(column), dtype=bool)
+    notes = _unit_notes(known.unit, {unit: ~nowhere}, values) if known else {}
+    return Numbers(values, nowhere, nowhere, known or NumberFormat(mark, unit=unit), notes)
+
+
+def _plain_numbers(
+    text: pa.ChunkedArray, decimal: str | None, stored: str | None
+) -> tuple[Floats, str | None] | None:
     """The usual case, at ten times the speed: bare digits, and gaps marked as programs do."""
-    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-        return _to_floats(column)
-    text = as_text(column)
-    if decimal == ",":
-        if _occurs(".", text):
-            return None
+    mark = stored or decimal or "."
+    if decimal not in (None, EITHER_MARK, mark):
+        return None
+    has_point = any(pc.any(pc.match_substring(part, ".")).as_py() for part in text.chunks)
+    if mark != "." and has_point:
+        return None
+    if mark == ",":
         text = pc.replace_substring(text, ",", ".")
+    shown = mark if has_point or mark == "," else None
     with suppress(pa.ArrowInvalid):
-        return _to_floats(text)
+        return _to_floats(text), shown
     with suppress(pa.ArrowInvalid):
-        return _to_floats(pc.if_else(pc.is_in(text, _USUAL_GAPS), None, text))
+        return _to_floats(pc.if_else(pc.is_in(text, _USUAL_GAPS), None, text)), shown
     return None
 
 
 def _written_numbers(
-    column: pa.ChunkedArray, decimal: str | None, missing: Collection[str]
+    column: pa.ChunkedArray,
+    decimal: str | None,
+    missing: Collection[str],
+    known: NumberFormat | None,
 ) -> Numbers:
-    text, unit = _tidy(column)
-    absent = _is_word(column, (*_NO_NUMBER, *missing))
-    readable = _readable(text)
-    votes = _votes(readable)
-    if votes["."] != votes[","]:
-        decimal = max(votes, key=votes.__getitem__)
-    mark = decimal or "."
-    ambiguous = np.zeros_like(absent)
-    if decimal is None:
-        ambiguous = readable["."] & _to_mask(pc.match_substring(text, ","))
-    text = pc.if_else(pa.array(readable[mark] & ~ambiguous), text, None)
-    for group_mark in _GROUP_MARKS[mark]:
-        text = pc.replace_substring(text, group_mark, "")
-    values = _to_floats(pc.replace_substring(text, mark, "."))
-    return Numbers(values * unit, ~readable[mark] & ~absent, ambiguous)
+    cells = _Cells(column)
+    mark, ambiguous, notes = _settle_mark(cells, decimal, known or NumberFormat())
+    values, readable = np.where(ambiguous, np.nan, cells.values(mark)), cells.readable[mark]
+    is_dash = cells.is_dash()
+    units = cells.units(readable | is_dash)
+    if known is None or known.unit == SECONDS:
+        seconds = cells.seconds(_LOOSE_DURATION if known else _DURATION)
+        units[SECONDS] = ~np.isnan(seconds)
+        values, readable = np.where(units[SECONDS], seconds, values), readable | units[SECONDS]
+    form = known or _find_format(cells, mark, units)
+    unit = form.unit or _commonest_unit(units)
+    zero = is_dash & (~units[""] | form.dash_is_zero)
+    if known is None:
+        notes["was read as 0, as accounts write it. If it is a gap, see --missing"] = (
+            zero & units[""]
+        )
+    values, readable = np.where(zero, 0.0, values), readable | zero
+    for sign, where in units.items():
+        if not (sign.endswith(unit) or unit.endswith(sign)):  # dollars beside euros
+            readable = readable & ~where
+    values = np.where(readable, values / np.where(units.get("%", False), 100.0, 1.0), np.nan)
+    stray = ~readable & ~cells.among((*_NO_NUMBER, *missing))
+    return Numbers(values, stray, ambiguous, form, notes | _unit_notes(form.unit, units, values))
 
 
-def _tidy(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, float]:
-    """Text without what surrounds the digits, and the factor that the unit removed stands for."""
-    text = as_text(column).fill_null("")
-    if not pc.all(pc.string_is_ascii(text)).as_py():
-        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
-    # One unit at most: dollars beside euros are not one column of numbers.
-    unit = next((sign for sign in _UNITS if _occurs(sign, text)), None)
-    if unit is not None:
-        text = pc.replace_substring(text, unit, "", max_replacements=1)
-    text = pc.ascii_lower(pc.utf8_trim_whitespace(text))
-    if any(pc.any(pc.ends_with(text, end)).as_py() for end in ")-"):  # an accountant's negatives
-        text = pc.replace_substring_regex(text, r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2")
-    return text, _UNITS.get(unit or "", 1.0)
+def _settle_mark(
+    cells: "_Cells", decimal: str | None, known: NumberFormat
+) -> tuple[str, Mask, dict[str, Mask]]:
+    """The decimal mark, the cells like 1,234 that it leaves in doubt, and a note on the others."""
+    both = cells.readable["."] & cells.readable[","]
+    two_ways = {mark: both & cells.holding(mark) for mark in ".,"}
+    nowhere = np.zeros_like(both)
+    shown = cells.decimal_mark() or decimal
+    if shown not in (".", ","):
+        if known.decimal:
+            return known.decimal, nowhere, {}
+        return ".", two_ways[","] | (two_ways["."] & (shown == EITHER_MARK)), {}
+    if known.decimal in (None, shown):
+        return shown, nowhere, {}
+    # This file has the other mark than training had. Cells that training would have read
+    # differently are not guessed at.
+    if known.thousands:
+        return shown, two_ways["."] | two_ways[","], {}
+    note = f"was read with {shown!r} as its decimal mark, like its file but unlike training"
+    return shown, two_ways[str(known.decimal)], {note: two_ways[shown]}
 
 
-def _occurs(sign: str, text: pa.ChunkedArray) -> bool:
-    return bool(pc.any(pc.match_substring(text, sign)).as_py())
+def _find_format(cells: "_Cells", mark: str, units: dict[str, Mask]) -> NumberFormat:
+    readable, unit = cells.readable[mark], _commonest_unit(units)
+    thousands = bool((readable & cells.holding(_GROUP_MARKS[mark][0])).any())
+    is_shown = mark == "," or thousands or (readable & cells.holding(mark)).any()
+    if unit == "%" and units[unit].sum() < (units[""] & readable).sum():
+        unit = ""
+    # A spreadsheet's accounting format has a currency, or keeps room for a closing bracket.
+    is_accounting = unit not in ("", "%", SECONDS) or (thousands and cells.end_in_space())
+    return NumberFormat(mark if is_shown else None, thousands, unit, is_accounting)
 
 
-def _readable(text: pa.ChunkedArray) -> dict[str, Mask]:
-    return {mark: _to_mask(pc.match_substring_regex(text, _pattern(mark))) for mark in ".,"}
+def _commonest_unit(units: dict[str, Mask]) -> str:
+    used = [unit for unit, where in units.items() if unit and where.any()]
+    return max(used, key=lambda unit: units[unit].sum(), default="")
 
 
-def _votes(readable: dict[str, Mask]) -> dict[str, int]:
-    both = readable["."] & readable[","]
-    return {mark: int((mask & ~both).sum()) for mark, mask in readable.items()}
+def _unit_notes(usual: str | None, units: dict[str, Mask], values: Floats) -> dict[str, Mask]:
+    """A unit belongs to its own cell, which the user may not expect where other cells differ."""
+    notes = {
+        ("%", ""): "has no % sign, unlike the rest of its column, so 1 stands for 100%",
+        ("", "%"): "has a % sign, unlike the rest of its column, and was divided by 100",
+        (SECONDS, ""): "has no unit, in a column of durations, and was read as seconds",
+    }
+    return {
+        notes[usual, unit]: where & (values != 0.0)
+        for unit, where in units.items()
+        if usual is not None and (usual, unit) in notes
+    }
 
 
-def _is_word(column: pa.ChunkedArray, words: Collection[str]) -> Mask:
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(column).fill_null("")))
-    return _to_mask(pc.is_in(text, pa.array([word.strip().lower() for word in words])))
+class _Cells:
+    """A column's text, split into digits and units. Each distinct cell is parsed once."""
+
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        text = as_text(column).fill_null("")
+        self._written = pc.unique(text)
+        self._codes = pc.index_in(text, self._written).to_numpy()
+        text = self._written
+        if not pc.all(pc.string_is_ascii(text)).as_py():
+            text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+        self._trimmed = text = pc.utf8_trim_whitespace(text)
+        self._units = pa.repeat("", len(text))
+        if pc.any(has_unit := pc.match_substring_regex(text, _UNIT)).as_py():
+            parts = pc.extract_regex(pc.if_else(has_unit, text, None), _AROUND_UNIT).flatten()
+            sign, before, digits, after, end = parts
+            text = pc.coalesce(pc.binary_join_element_wise(sign, digits, end, ""), text)
+            self._units = pc.binary_join_element_wise(before, after, "").fill_null("")
+        negative = r"^\( *([\d.,].*?) *\)$|^(\d.*)-$"  # as accountants write it
+        self._digits = pc.replace_substring_regex(pc.ascii_lower(text), negative, r"-\1\2")
+        self._is_number = {
+            mark: pc.match_substring_regex(self._digits, _pattern(mark)) for mark in ".,"
+        }
+        self.readable = {mark: self._each(found) for mark, found in self._is_number.items()}
+
+    def decimal_mark(self) -> str | None:
+        lead = int(self.readable["."].sum()) - int(self.readable[","].sum())
+        return "." if lead > 0 else "," if lead < 0 else None
+
+    def values(self, mark: str) -> Floats:
+        text = pc.if_else(self._is_number[mark], self._digits, None)
+        for group_mark in _GROUP_MARKS[mark]:
+            text = pc.replace_substring(text, group_mark, "")
+        return self._each(pc.replace_substring(text, mark, ".").cast(pa.float64()))
+
+    def seconds(self, pattern: str) -> Floats:
+        matches = pc.match_substring_regex(self._trimmed, pattern)
+        seconds = np.full(len(matches), np.nan)
+        durations = pd.to_timedelta(self._trimmed.filter(matches).to_pylist(), errors="coerce")
+        seconds[np.asarray(matches)] = durations.total_seconds()
+        return self._each(seconds)
+
+    def units(self, counted: Mask) -> dict[str, Mask]:
+        """For each unit, and for none, the ``counted`` cells that have it."""
+        encoded = pc.dictionary_encode(self._units)
+        names, codes = encoded.dictionary.to_pylist(), self._each(encoded.indices)
+        found = {names[code]: counted & (codes == code) for code in np.unique(codes[counted])}
+        return {"": np.zeros_like(counted)} | found
+
+    def holding(self, mark: str) -> Mask:
+        return self._each(pc.match_substring(self._digits, mark))
+
+    def is_dash(self) -> Mask:
+        return self._each(pc.is_in(self._digits, pa.array(_DASHES)))
+
+    def among(self, words: Collection[str]) -> Mask:
+        return self._each(_is_word(self._written, words))
+
+    def end_in_space(self) -> bool:
+        return bool(pc.any(pc.match_substring_regex(self._written, r"\d $")).as_py())
+
+    def _each(self, of_distinct: pa.Array | Array) -> Array:
+        return np.asarray(np.asarray(of_distinct)[self._codes])
+
+
+def _pattern(decimal: str) -> str:
+    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" * (decimal == ".")
+    grouped = rf"[1-9]\d{{0,2}}([{_GROUP_MARKS[decimal]}]\d{{3}})+{lakhs}"
+    plain = rf"(\d+([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
+    return rf"^[+-]?({plain}|({grouped})([{decimal}]\d*)?)$"
+
+
+def _is_word(text: pa.ChunkedArray, words: Collection[str]) -> Mask:
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
+    return np.asarray(pc.is_in(text, pa.array([word.strip().lower() for word in words])))
 
 
 def _to_floats(column: pa.ChunkedArray) -> Floats:
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(), dtype=np.float64)
-
-
-def _to_mask(column: pa.ChunkedArray) -> Mask:
-    return np.asarray(column.to_numpy(), dtype=bool)

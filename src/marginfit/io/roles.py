@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from marginfit.io.messages import quote, warn
 from marginfit.io.names import numbered_name
-from marginfit.io.numbers import Numbers
+from marginfit.io.numbers import NumberFormat, Numbers
 from marginfit.io.rows import Rows
 from marginfit.io.spelling import Categories, Spelling, require_numbers
 from marginfit.runtime.arrays import Floats
@@ -41,6 +43,7 @@ class Role:
     kind: Kind
     levels: tuple[str, ...] = ()  # of a categorical column
     reason: str = ""  # for setting it aside
+    format: NumberFormat | None = None  # of a numeric column
 
 
 def decide_role(rows: Rows, name: str, spelling: Spelling, forced: Kind | None) -> Role:
@@ -49,25 +52,49 @@ def decide_role(rows: Rows, name: str, spelling: Spelling, forced: Kind | None) 
         return Role(name, "aside", reason="by request")
     if forced == "categorical":
         return _categorical(name, spelling.categories(rows, name))
+    if name in rows.index and not forced:
+        return Role(name, "aside", reason="the data frame's index")
     numbers = spelling.numbers(rows, name)
-    if forced == "numeric" or not numbers.stray.any():
+    coded = not forced and are_codes(rows, name, spelling, numbers)
+    if forced == "numeric" or not (coded or numbers.stray.any()):
         values = require_numbers(numbers, rows, name, _CURE)
         reason = "" if forced else _why_not_numbers(name, values[numbers.present], rows.has_header)
         # In a sample, a count of the rows has the gaps of their positions.
         counts = len(rows) >= _FEW and np.ptp(values - rows.positions) == 0.0
         if counts and values[0].is_integer() and not (forced or reason):
             reason = "row number"
-        return Role(name, "aside" if reason else "numeric", reason=reason)
+        return Role(name, "aside" if reason else "numeric", reason=reason, format=numbers.format)
     categories = spelling.categories(rows, name)
-    if are_numbers_with_strays(numbers, categories):
+    if not coded and are_numbers_with_strays(numbers, categories):
         require_numbers(numbers, rows, name, _CURE)
     reason = _why_not_categories(rows, name, categories)
-    if 4 * numbers.present.sum() >= numbers.stray.sum():
+    if not coded and 4 * numbers.present.sum() >= numbers.stray.sum():
         mixture = f"numbers mixed with text, such as {rows.point_at(name, numbers.stray)}"
         if reason:
             return Role(name, "aside", reason=mixture)
         warn(f"Taken as categories: {mixture}. See --numeric and --missing.")
     return Role(name, "aside", reason=reason) if reason else _categorical(name, categories)
+
+
+def are_codes(rows: Rows, name: str, spelling: Spelling, numbers: Numbers) -> bool:
+    """Whether cells that pass for numbers are categories: declared so, or like 1, 01 and 001."""
+    if numbers.stray.any():
+        return False
+    column, values = rows.column(name), numbers.values[numbers.present]
+    if pa.types.is_dictionary(column.type):
+        return bool(len(values)) and not pa.types.is_floating(column.type.value_type)
+    if column.type not in (pa.string(), pa.large_string()) or (values != np.round(values)).any():
+        return False
+    if not pc.any(pc.match_substring_regex(column, r"^\s*0\d+\s*$")).as_py():
+        return False
+    codes = spelling.categories(rows, name).codes[numbers.present]
+    if len(np.unique(codes)) == len(np.unique(values)):
+        return False
+    warn(
+        f"Column {quote(name)} has cells that differ only in leading zeros, so they were taken "
+        "as codes. If they are numbers, see --numeric or, for the target, --task."
+    )
+    return True
 
 
 def are_numbers_with_strays(numbers: Numbers, categories: Categories) -> bool:

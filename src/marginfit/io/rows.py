@@ -1,7 +1,7 @@
 """Some rows of a user's data, with what it takes to point at one cell in a message."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,8 @@ import scipy.sparse as sp
 
 from marginfit.io.messages import quote
 from marginfit.io.names import Names, distinct_names, numbered_name
-from marginfit.runtime.arrays import Indices, Mask
+from marginfit.io.numbers import NumberFormat
+from marginfit.runtime.arrays import Floats, Indices, Mask
 
 LIBSVM_LABEL = "label"
 
@@ -29,17 +30,34 @@ class Rows:
     decimal: str | None = None  # the mark that settles "1,234", if anything does
     matrix: Any = None  # LIBSVM's features, by index; ``cells`` then holds the label only
     chosen: Indices | None = None  # of the rows of ``cells``, which are too large to copy
+    typed: Floats | None = None  # for each cell of a sheet, the number that it holds, or NaN
+    index: tuple[str, ...] = ()  # the columns in which pandas stored a frame's index
+    formats: Mapping[str, NumberFormat] = field(default_factory=dict)  # as found in training
 
     def __len__(self) -> int:
         return len(self.positions)
 
     @cached_property
     def names(self) -> Names:
-        return Names(self.cells.column_names, self.owner)
+        return Names(self.cells.column_names, self.owner, self.index)
 
     def column(self, name: str) -> pa.ChunkedArray:
         column = self.cells.column(self.names.position(name))
         return column if self.chosen is None else column.take(self.chosen)
+
+    def typed_numbers(self, name: str) -> Floats | None:
+        """The cells that the file holds as numbers, and NaN for the others."""
+        if self.typed is None:
+            kind = (column := self.column(name)).type
+            is_numeric = pa.types.is_floating(kind) or pa.types.is_integer(kind)
+            return np.asarray(column, dtype=np.float64) if is_numeric else None
+        numbers = self.typed[:, self.names.position(name)]
+        return numbers if self.chosen is None else numbers[self.chosen]
+
+    def with_formats(self, formats: Mapping[str, NumberFormat]) -> "Rows":
+        marks = {each.decimal for each in formats.values()}
+        # If the columns differed in their decimal marks, the file's says nothing of any one.
+        return replace(self, formats=formats, decimal=None if {".", ","} <= marks else self.decimal)
 
     def point_at(self, name: str, where: Mask) -> str:
         """The first cell of column ``name`` for which ``where`` holds, for a message."""
@@ -86,18 +104,58 @@ def count_from_one(position: int) -> str:
 def rows_of_frame(data: Any) -> Rows:
     """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of."""
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
-        cells, has_header = pa.table(data), True
+        cells, has_header, typed = without_views(pa.table(data)), True, None
     else:
         frame = pd.DataFrame(data)
         has_header = not pd.api.types.is_integer_dtype(frame.columns)
         columns = [_arrow_column(column) for _, column in frame.items()]
         cells = pa.table(columns, names=[str(name) for name in frame.columns])
+        typed = _numbers_among_text(frame)
     cells = cells.rename_columns(distinct_names(cells.column_names))
-    return Rows(cells, "The data frame", np.arange(len(cells)), count_from_one, has_header)
+    positions = np.arange(len(cells))
+    return Rows(cells, "The data frame", positions, count_from_one, has_header, typed=typed)
 
 
 def rows_of_matrix(matrix: Any) -> Rows:
     return Rows(pa.table({}), "X", np.arange(matrix.shape[0]), count_from_one, matrix=matrix)
+
+
+def index_columns(schema: pa.Schema) -> tuple[str, ...]:
+    stored = (schema.pandas_metadata or {}).get("index_columns", ())
+    return tuple(" ".join(name.split()) for name in stored if isinstance(name, str))
+
+
+def plain_schema(schema: pa.Schema) -> pa.Schema:
+    """With plain strings for string views, which most of Arrow's functions do not take."""
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(kind):
+            return pa.dictionary(kind.index_type, plain(kind.value_type), kind.ordered)
+        return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
+            kind, kind
+        )
+
+    return pa.schema([each.with_type(plain(each.type)) for each in schema], schema.metadata)
+
+
+def without_views(table: pa.Table) -> pa.Table:
+    schema = plain_schema(table.schema)
+    return table if schema == table.schema else table.cast(schema)
+
+
+def number_or_nan(cell: object) -> float:
+    is_number = isinstance(cell, float | int | np.floating) and not isinstance(cell, bool)
+    return float(cell) if is_number else np.nan  # type: ignore[arg-type]
+
+
+def _numbers_among_text(frame: pd.DataFrame) -> Floats | None:
+    """A column of objects is read as text, but the numbers in it need no decimal mark."""
+    typed = None
+    for position, (_, column) in enumerate(frame.items()):
+        if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+            typed = np.full(frame.shape, np.nan) if typed is None else typed
+            typed[:, position] = list(map(number_or_nan, column))
+    return typed
 
 
 def _arrow_column(column: pd.Series) -> pa.Array:

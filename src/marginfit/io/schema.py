@@ -9,10 +9,13 @@ import scipy.sparse as sp
 
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.io.messages import warn
+from marginfit.io.numbers import NumberFormat
 from marginfit.io.rows import Rows, rows_of_frame, rows_of_matrix
 from marginfit.io.spelling import Spelling
 from marginfit.runtime.arrays import Floats, Indices
 
+# Set on a matrix whose columns were counted from index 1 only because index 0 did not occur.
+GUESSED_FIRST_INDEX = "_marginfit_guessed_first_index"
 _FEW_ROWS = 10
 
 
@@ -25,12 +28,22 @@ class TableSchema:
     spelling: Spelling
     # Where training had no header: the names given to all columns, and to all but the answers.
     layouts: tuple[tuple[str, ...], ...] = ()
+    # Of the numeric columns, the target and the weights. Format version 1 did not record them.
+    formats: dict[str, NumberFormat] | None = None
 
     def rows_of(self, data: Any) -> Rows:
         return self.align(rows_of_frame(data))
 
     def align(self, rows: Rows) -> Rows:
-        """Check that ``rows`` are of this kind, and name their columns if only order counts."""
+        """Check that ``rows`` are of this kind, and say how training wrote their numbers."""
+        rows = self._named(rows)
+        if self.formats is None:
+            names = (*self.columns, *rows.cells.column_names)
+            return rows.with_formats(dict.fromkeys(names, NumberFormat()))
+        return rows.with_formats(self.formats)
+
+    def _named(self, rows: Rows) -> Rows:
+        """With the model's names for the columns, if only their order counts."""
         if rows.matrix is not None:
             raise ValueError(
                 f"{rows.owner} is in LIBSVM format, but the model was fitted on a table. "
@@ -43,6 +56,8 @@ class TableSchema:
                     f"{self.columns[0]!r}. Add one."
                 )
             return rows
+        if rows.index:
+            rows = replace(rows, cells=rows.cells.drop_columns(list(rows.index)), index=())
         width = rows.cells.num_columns
         # In a few rows, an empty last column may be a feature with gaps and no stray separator.
         readings = [rows.without_trailing_separator(), rows]
@@ -98,10 +113,17 @@ class LibsvmSchema:
     def rows_of(self, data: Any) -> Rows:
         check_sparse(data)
         X = sp.csr_matrix(data, dtype=np.float64)
-        shape = (X.shape[0], X.shape[1] + self.first_index)
-        return rows_of_matrix(
-            sp.csr_matrix((X.data, X.indices + self.first_index, X.indptr), shape)
-        )
+        first = 1 if hasattr(data, GUESSED_FIRST_INDEX) else self.first_index
+        if not first and X.shape[1] <= self.indices[-1]:
+            warn(
+                "X has fewer columns than the training file, whose indices count from 0. If it "
+                "comes from read_libsvm, pass zero_based=True there."
+            )
+        shape = (X.shape[0], X.shape[1] + first)
+        return rows_of_matrix(sp.csr_matrix((X.data, X.indices + first, X.indptr), shape))
+
+    def counting_from(self, first: int) -> "LibsvmSchema":
+        return replace(self, indices=self.indices - self.first_index + first, first_index=first)
 
     def align(self, rows: Rows) -> Rows:
         if rows.matrix is None:
@@ -112,7 +134,13 @@ class LibsvmSchema:
         if self.first_index and (rows.matrix.indices == 0).any():
             raise ValueError(
                 f"{rows.owner} uses index 0, but the model's indices count from 1. "
-                "Write both files with the same first index."
+                "If this file's count from 0, pass --first-index 0."
+            )
+        used = rows.matrix.indices
+        if not self.first_index and (used == self.indices[-1] + 1).any() and used.min() > 0:
+            warn(
+                f"{rows.owner} seems to count its indices from 1, and was read as counting from "
+                "0, like the model. If it does, pass --first-index 1."
             )
         return rows
 

@@ -4,13 +4,14 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context, Decimal
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from marginfit.io.messages import quote, warn
-from marginfit.io.numbers import Numbers, as_text, read_numbers
+from marginfit.io.numbers import SECONDS, Numbers, as_seconds, as_text, read_numbers
 from marginfit.io.rows import Rows
 from marginfit.runtime.arrays import Floats, Indices, Mask
 
@@ -18,6 +19,8 @@ MISSING = ""
 # Fewer than for numbers: "none" and "-" are real categories.
 _NO_CATEGORY = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "null", "?"])
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_LEADING_ZEROS = re.compile(r"^0+(?=\d+$)", re.ASCII)
+_WHOLE = re.compile(r"[+-]?\d+([.,]0*)?")
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")
 _TYPOGRAPHY = str.maketrans("‘’“”–—−\0\u200b\ufeff", "''\"\"---   ")
 
@@ -42,12 +45,21 @@ class Categories:
         return np.array([key != MISSING for key in self.keys], dtype=bool)[self.codes]
 
     def codes_among(self, known: dict[str, int]) -> Floats:
-        """Each row's code by the ``known`` keys, or NaN if its key is not among them."""
-        return np.array([known.get(key, np.nan) for key in self.keys], dtype=np.float64)[self.codes]
+        """Each row's code by the ``known`` keys, or NaN if its key is not among them.
+
+        Spreadsheets and pandas drop leading zeros, so 7 finds 007 if no other code could be meant.
+        """
+        bare: dict[str, float] = {}
+        if not known.keys() >= set(self.keys):
+            for key, code in known.items():
+                digits = _LEADING_ZEROS.sub("", key)
+                bare[digits] = np.nan if digits in bare else code
+        codes = [known.get(key, bare.get(_LEADING_ZEROS.sub("", key), np.nan)) for key in self.keys]
+        return np.array(codes, dtype=np.float64)[self.codes]
 
     def warn_of_merges(self, name: str) -> None:
         for key, spellings in zip(self.keys, self.spellings, strict=True):
-            if key and len(spellings) > 1 and not _NUMBER.fullmatch(key):
+            if key and len(spellings) > 1 and not all(map(_WHOLE.fullmatch, spellings)):
                 warn(
                     f"In column {quote(name)}, {quote(spellings[1])} was taken to mean "
                     f"{quote(spellings[0])}. Pass --exact-text to keep such spellings apart."
@@ -69,21 +81,24 @@ class Spelling:
         return Spelling((*self.missing, *words), self.exact_text)
 
     def key(self, cell: str) -> str:
-        """Equal for cells that mean the same: 1 and 1.0, or Male and " male"."""
+        """Equal for cells that mean the same: 1 and 1.0, or Male and " male", but not 01."""
         text = cell.strip()
         if self.exact_text:
             return text
         text = " ".join(unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).split())
         number = _DECIMAL_COMMA.sub(".", text)
-        if _NUMBER.fullmatch(number):
-            return f"{Decimal(number).normalize() + 0:f}"
+        if _NUMBER.fullmatch(number) and not text.isdigit():
+            return f"{Decimal(number).normalize(Context(len(number))) or Decimal(0):f}"
         return text.casefold().rstrip(".") or text
 
     def code_by_key(self, labels: Sequence[str]) -> dict[str, int]:
         return {self.key(label): code for code, label in enumerate(labels)}
 
     def categories(self, rows: Rows, name: str) -> Categories:
-        text = as_text(rows.column(name)).fill_null("")
+        column, known = rows.column(name), rows.formats.get(name)
+        if pa.types.is_duration(column.type) and not (known and known.unit is None):
+            column = as_seconds(column)
+        text = as_text(column).fill_null("")
         tally = pc.value_counts(text)
         cells = tally.field("values")
         absent = {self.key(word) for word in self.missing}
@@ -100,7 +115,14 @@ class Spelling:
         return Categories(list(code_of), [list(ways) for ways in spellings], of_rows)
 
     def numbers(self, rows: Rows, name: str) -> Numbers:
-        return read_numbers(rows.column(name), rows.decimal, self.missing)
+        column, known = rows.column(name), rows.formats.get(name)
+        if pa.types.is_duration(column.type) and known and known.unit != SECONDS:
+            cause = f"{rows.owner} has durations in column {quote(name)}"
+            if known.unit is not None:
+                raise ValueError(f"{cause}, and training had numbers. Give numbers in that unit.")
+            warn(f"{cause}. The model knows no unit for them, and reads {column.type.unit}.")
+        typed = None if rows.typed is None else rows.typed_numbers(name)
+        return read_numbers(column, rows.decimal, self.missing, known, typed)
 
     def strict_numbers(self, rows: Rows, name: str) -> Floats:
         return require_numbers(self.numbers(rows, name), rows, name)
@@ -117,7 +139,10 @@ def require_numbers(numbers: Numbers, rows: Rows, name: str, other_cure: str = "
         )
     if numbers.ambiguous.any():
         raise ValueError(
-            f"{rows.owner}: the comma of {rows.point_at(name, numbers.ambiguous)}, may mark "
+            f"{rows.owner}: the separator in {rows.point_at(name, numbers.ambiguous)}, may mark "
             "decimals or thousands.\nSay which with --decimal comma or --decimal point."
         )
+    for note, cells in numbers.notes.items():
+        if cells.any():
+            warn(f"{rows.point_at(name, cells)}, {note}.", topic=f"{name} {note}")
     return numbers.values

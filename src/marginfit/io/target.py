@@ -7,7 +7,7 @@ import numpy as np
 
 from marginfit.io import limits
 from marginfit.io.messages import quote
-from marginfit.io.roles import are_numbers_with_strays
+from marginfit.io.roles import are_codes, are_numbers_with_strays
 from marginfit.io.rows import Rows
 from marginfit.io.spelling import Spelling, require_numbers
 from marginfit.runtime.arrays import Array, Floats
@@ -37,9 +37,11 @@ class Target:
             return np.array([key == "true" for key in keys])
         for kind in (np.int64, np.float64):
             try:
-                return np.array(keys).astype(kind)
+                numbers: Array = np.array(keys).astype(kind)
             except (ValueError, OverflowError):
                 continue
+            if len(np.unique(numbers)) == len(keys):  # 01 and 1 stay text
+                return numbers
         return np.array(self.labels, dtype=object)
 
     def read(self, rows: Rows) -> Floats:
@@ -57,7 +59,7 @@ def decide_target(rows: Rows, name: str, spelling: Spelling, task: Task | None) 
     cure = ", or pass --task classification"
     if task == "regression":
         return Target(name, (), spelling)
-    if task is None and not numbers.stray.any():
+    if task is None and not numbers.stray.any() and not are_codes(rows, name, spelling, numbers):
         values = require_numbers(numbers, rows, name, cure)[numbers.present]
         if not _are_class_codes(values):
             return Target(name, (), spelling)
@@ -74,7 +76,7 @@ def decide_target(rows: Rows, name: str, spelling: Spelling, task: Task | None) 
             "Choose another --target or, if these are quantities, pass --task regression."
         )
     if not numbers.stray.any():
-        codes = codes[np.argsort(numbers.values[labelled][first_rows])]
+        codes = codes[np.argsort(numbers.values[labelled][first_rows], kind="stable")]
     categories.warn_of_merges(name)
     labels = categories.labels
     return Target(name, tuple(labels[code] for code in codes), spelling)

@@ -1,21 +1,72 @@
-"""A spreadsheet, read by Calamine and passed on as the text that its cells show."""
+"""A spreadsheet, read by Calamine. Cells that hold numbers are taken as they are."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
-from marginfit.io.delimited import rewrite
+from marginfit.io.heading import Heading, Record, find_heading, sample_records
 from marginfit.io.messages import quote, warn
+from marginfit.io.numbers import decimal_mark
+from marginfit.io.rows import Rows, number_or_nan
 from marginfit.io.source import Source
 
 # xlsx and ods are zip archives; xls is a compound document.
 MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def sheet_as_text(source: Source, name: str | None) -> Source:
-    """The sheet of that name, or else the largest, as a file with commas."""
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    grid: list[list[Any]]
+    heading: Heading
+    decimal: str | None
+
+    def batches(self) -> Iterator[Rows]:
+        """One batch, since Calamine holds the whole sheet. Empty rows are no rows."""
+        lines = range(self.heading.first_row, len(self.grid))
+        filled = [line for line in lines if any(cell != "" for cell in self.grid[line])]
+        if not filled:
+            return
+        body = [self.grid[line] for line in filled]
+        columns = [
+            pa.array([_shown(cell) or None for cell in column], pa.string())
+            for column in zip(*body, strict=True)
+        ]
+        yield Rows(
+            pa.table(columns, names=self.heading.names),
+            self.name,
+            np.arange(len(body)),
+            lambda position: f"row {filled[position] + 1}",
+            self.heading.has_header,
+            self.decimal,
+            typed=np.array([np.fromiter(map(number_or_nan, row), float) for row in body]),
+        )
+
+
+def open_sheet(
+    source: Source,
+    expected: Collection[str],
+    name: str | None,
+    header: bool | None,
+    skip: int | None,
+    decimal: str | None,
+) -> Sheet:
+    """The sheet of that name, or else the largest."""
+    grid = _grid(source, name)
+    sample = sample_records(map(_record, grid), skip or 0, source.name)
+    heading = find_heading(sample, expected, header, skip)
+    body = grid[heading.first_row : len(sample)]
+    decimal = decimal or decimal_mark([cell for row in body for cell in row if type(cell) is str])
+    return Sheet(source.name, grid, heading, decimal)
+
+
+def _grid(source: Source, name: str | None) -> list[list[Any]]:
     try:
         with source.path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
@@ -33,13 +84,12 @@ def sheet_as_text(source: Source, name: str | None) -> Source:
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     if sum(1 for other in sheets if other.height) > 1:
         warn(f"Of {source.name}, the largest sheet was read: {quote(sheet.name)}. See --sheet.")
-    return rewrite(source, _records(sheet.to_python(skip_empty_area=False)), ",")
+    return sheet.to_python(skip_empty_area=False)
 
 
-def _records(rows: list[list[Any]]) -> Iterator[list[str]]:
-    for row in rows:
-        record = [_shown(cell) for cell in row]
-        yield record if any(record) else []
+def _record(row: list[Any]) -> Record:
+    record = [_shown(cell) for cell in row]
+    return record if any(record) else []
 
 
 def _shown(cell: object) -> str:
@@ -47,5 +97,6 @@ def _shown(cell: object) -> str:
         return repr(cell).removesuffix(".0")
     if isinstance(cell, datetime.date):
         return cell.isoformat()
-    # A line break would put the rows below out of step with the lines that messages count.
+    if isinstance(cell, datetime.timedelta):
+        return str(pd.Timedelta(cell))
     return " ".join(str(cell).splitlines())

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from fixtures.blocks import assert_same_optimum
 from fixtures.orchard import orchard, run
@@ -87,6 +88,22 @@ def test_a_small_folder_needs_no_dask_and_a_large_one_names_the_extra(trees, tmp
     )
     assert parts.json()["certificate"] == one.json()["certificate"]
     assert "marginfit[dask]" in run("fit", folder, *QUICK).refusal()
+
+
+@pytest.mark.parametrize("keys", [["soil"], ["shed", "fenced"]])
+def test_a_folder_from_polars_is_fitted_and_predicted(trees, tmp_path, keys):
+    trees = trees[:600].assign(shed=np.arange(600) % 2)[["shed", *trees]].sort_values(keys)
+    pl.from_pandas(trees).write_parquet(folder := tmp_path / "trees", partition_by=keys)
+    found = run("fit", folder, "-p", 2, "-C", 1, "-o", tmp_path / "m", "--json").json()
+    assert (found["data"]["rows"], found["data"]["target"]) == (600, "bears")
+    written = run("predict", tmp_path / "m", folder, "--keep", "tree").frame().set_index("tree")
+    assert (written.prediction[trees.tree] == mf.load(tmp_path / "m").predict(trees)).all()
+
+
+def test_a_named_index_is_not_the_target(trees, tmp_path):
+    folder = write(trees[:600].set_index("soil"), tmp_path / "trees")
+    found = run("fit", folder, "-p", 2, "-C", 1, "--json").json()["data"]
+    assert (found["target"], "soil" in found["set_aside"]) == ("bears", True)
 
 
 def test_what_cannot_be_fitted_is_refused_at_the_start(trees, tmp_path):
