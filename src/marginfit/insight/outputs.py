@@ -85,7 +85,7 @@ def _prepared(subject: Subject, X: Any) -> Any:
     task = copy._prepare(X, subject.y, subject.sample_weight)
     if subject.classes is not None and not np.array_equal(copy.classes_, subject.model.classes_):
         raise ValueError(
-            f"y has the classes {twin.classes_.tolist()}, but the model was fitted on "
+            f"y has the classes {copy.classes_.tolist()}, but the model was fitted on "
             f"{subject.model.classes_.tolist()}. Give explain the data that fit was given."
         )
     return task
