@@ -17,6 +17,7 @@ from marginfit.problem.losses.logistic import LogisticLoss
 from marginfit.problem.losses.multinomial import MultinomialLoss
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
+from marginfit.problem.penalties.group import GroupPenalty
 from marginfit.solvers import registry, tuning
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import solve
@@ -30,6 +31,7 @@ PENALTIES = {
     "positive net": (0.5, 0.5, (0.0, np.inf)),
     "l1 in a box": (0.3, 0.0, (-0.1, 0.4)),
     "net away from zero": (0.5, 0.5, (0.05, 0.3)),
+    "groups": (1.0, 0.0, None),
 }
 TOL = 1e-5
 
@@ -55,6 +57,10 @@ def state_loss(name, y):
     ), lambda Z: cost @ (cp.log_sum_exp(Z, axis=1) - cp.sum(cp.multiply(own, Z), axis=1))
 
 
+def group_labels(X):
+    return np.arange(X.shape[1]) % (X.shape[1] // 3 + 2)
+
+
 def state(shape, loss, penalty, storage):
     X, y = signal(*SHAPES[shape])
     loss, (l1, l2, interval) = state_loss(loss, y)[0], PENALTIES[penalty]
@@ -64,6 +70,10 @@ def state(shape, loss, penalty, storage):
         bounds = np.array([end * np.ones_like(factor) for end in interval])
         bounds[0, -1], bounds[1, -1] = -np.inf, np.inf
     design = Design(store(storage(X), centre=True), True)
+    if penalty == "groups":
+        labels = np.append(group_labels(X), group_labels(X).max() + 1)
+        thresholds = np.append(np.full(labels[-1], l1), 0.0)
+        return LinearProblem(design, loss, GroupPenalty(labels, thresholds, l2 * factor))
     return LinearProblem(design, loss, ElasticNetPenalty(l1 * factor, l2 * factor, bounds))
 
 
@@ -73,7 +83,10 @@ def optimum(shape, loss, penalty):
     (loss, of_scores), (l1, l2, interval) = state_loss(loss, y), PENALTIES[penalty]
     w, b = cp.Variable((X.shape[1], *loss.score_shape)), cp.Variable((1, *loss.score_shape))
     goal = of_scores(X @ w + np.ones((len(y), 1)) @ b)
-    goal += l1 * cp.sum(cp.abs(w)) + l2 * cp.sum_squares(w) / 2
+    size, labels = cp.sum(cp.abs(w)), group_labels(X)
+    if penalty == "groups":
+        size = sum(cp.norm(cp.vec(w[labels == label], order="C")) for label in set(labels))
+    goal += l1 * size + l2 * cp.sum_squares(w) / 2
     return minimum(goal, [w >= interval[0], w <= min(interval[1], 1e3)] if interval else [])
 
 

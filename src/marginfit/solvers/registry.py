@@ -9,6 +9,7 @@ from marginfit.solvers.linear.dual_descent import DualDescent
 from marginfit.solvers.linear.interior_point.method import InteriorPoint
 from marginfit.solvers.linear.newton.method import WithMultipliers
 from marginfit.solvers.linear.path import ActiveSetPath, PathSolver
+from marginfit.solvers.linear.steps.blocks.working_set import BlockWorkingSets
 from marginfit.solvers.linear.steps.cholesky import Cholesky
 from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradients
 from marginfit.solvers.linear.steps.proximal_gradient import ProximalGradient
@@ -24,6 +25,8 @@ _NEWTON = [
     Svd(),
     WorkingSets(),
     WorkingSets(exact=True),
+    BlockWorkingSets(),
+    BlockWorkingSets(exact=True),
     ProximalGradient(),
 ]
 SOLVERS: list[Solver[Any]] = [*_NEWTON, DualDescent(), InteriorPoint(), WithMultipliers(_NEWTON)]

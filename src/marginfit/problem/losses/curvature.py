@@ -23,6 +23,11 @@ class Curvature(Protocol):
     def is_diagonal(self) -> bool:
         return False
 
+    @property
+    def shared(self) -> "Curvature | None":
+        """That of one score, if each of a row's scores has the same and none is tied to another."""
+        return None
+
     def apply(self, change: Floats) -> Floats:
         """D times a change of the scores."""
 

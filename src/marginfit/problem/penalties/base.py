@@ -25,6 +25,27 @@ class Separable(NamedTuple):
     bounds: Floats | None
 
 
+class BlockNorms(NamedTuple):
+    """h(w) = Σ l1[g]·‖w_g‖₂, where w_g is every weight of the columns labelled g."""
+
+    labels: Indices
+    l1: Floats
+
+    def of(self, values: Floats) -> Floats:
+        """The Euclidean norm of each block."""
+        return np.sqrt(self.sums(values * values))
+
+    def sums(self, values: Floats) -> Floats:
+        by_column = values if values.ndim == 1 else np.einsum("jk->j", values)
+        return np.asarray(np.bincount(self.labels, by_column, len(self.l1)), np.float64)
+
+    def growth(self, weights: Floats, step: Floats) -> Floats:
+        """Of each block's norm, without the cancellation that would hide a short step."""
+        moved = weights + step
+        both = self.of(weights) + self.of(moved)
+        return self.sums(step * (weights + moved)) / np.where(both > 0.0, both, 1.0)
+
+
 class Penalty(Protocol):
     """A subclass needs only ``l2`` and the abstract methods. The others make it faster."""
 
@@ -67,6 +88,11 @@ class Penalty(Protocol):
     @property
     def separable(self) -> Separable | None:
         """h, if it is an L1 norm within bounds."""
+        return None
+
+    @property
+    def block_norms(self) -> BlockNorms | None:
+        """h, if it is a sum of Euclidean norms."""
         return None
 
     @property

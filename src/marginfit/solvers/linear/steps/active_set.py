@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from marginfit.problem.penalties.base import interval
+from marginfit.problem.penalties.base import Separable, interval
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.jit import compiled, helper, loop_helper
 from marginfit.runtime.threads import checkpoint
@@ -27,10 +27,19 @@ _FEW_WEIGHTS = 120
 def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
     """The step Δ. It is kept apart from w, whose rounding would swamp a small one."""
     assert model.penalty.separable is not None
-    weights, size, (l1, bounds) = model.weights.ravel(), model.weights.size, model.penalty.separable
+    terms = model.ridge().ravel(), model.descent().ravel(), model.weights.ravel()
+    step = minimise_quadratic(hessian, *terms, model.penalty.separable)
+    return None if step is None else step.reshape(model.weights.shape)
+
+
+def minimise_quadratic(
+    hessian: Floats, ridge: Floats | float, slopes: Floats, weights: Floats, separable: Separable
+) -> Floats | None:
+    """The Δ that minimises −slopes·Δ + Δᵀ(hessian + diag(ridge))Δ/2 + h(w + Δ)."""
+    size, (l1, bounds) = weights.size, separable
     for jitter in JITTERS:
-        matrix = with_diagonal(hessian, model.ridge().ravel(), jitter)
-        descent, step = model.descent().ravel(), np.zeros(size)
+        matrix = with_diagonal(hessian, ridge, jitter)
+        descent, step = slopes.copy(), np.zeros(size)
         if size > _FEW_WEIGHTS:
             sweeps = min(size // 8, 1 + int(_WORK_PER_CALL / size**2))
             _guess_support(matrix, descent, weights, step, l1, bounds, sweeps)
@@ -50,7 +59,7 @@ def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
         )
         if count < 0:
             break
-    return step.reshape(model.weights.shape)
+    return step
 
 
 @helper

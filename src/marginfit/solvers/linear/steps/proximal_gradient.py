@@ -34,10 +34,10 @@ class ProximalGradient(NewtonSolver):
 
     def step_rule(self, problem: LinearProblem) -> StepRule:
         is_narrow = problem.penalty.l2.size <= tuning.NARROW
-        return _Fista(Hessian(problem.design) if is_narrow else None)
+        return Fista(Hessian(problem.design) if is_narrow else None)
 
 
-class _Fista(StepRule):
+class Fista(StepRule):
     def __init__(self, hessian: Hessian | None) -> None:
         self._hessian = hessian
 

@@ -1,0 +1,122 @@
+"""The group lasso (Yuan and Lin, 2006), with an L2 part."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from marginfit.problem.penalties.base import BlockNorms, Penalty
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.cached import cached_property
+from marginfit.runtime.jit import compiled
+
+
+@dataclass(frozen=True)
+class GroupPenalty(Penalty):
+    """g(w) = Σ l1[g]·‖w_g‖₂ + Σ l2ⱼwⱼ²/2, where w_g is every weight of the columns labelled g.
+
+    Labels run from 0 with no gap, and ``l2`` is the same throughout a group.
+    """
+
+    labels: Indices
+    l1: Floats
+    l2: Floats
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        return not self.l1.max() > 0.0
+
+    @cached_property
+    def block_norms(self) -> BlockNorms:
+        return BlockNorms(self.labels, self.l1)
+
+    @property
+    def blocks(self) -> Indices:
+        return self.labels
+
+    @cached_property
+    def free_columns(self) -> Indices:
+        return np.flatnonzero(((self.l1 == 0.0) & (self._group_l2 == 0.0))[self.labels])
+
+    def scaled(self, factor: float) -> GroupPenalty:
+        return GroupPenalty(self.labels, factor * self.l1, factor * self.l2)
+
+    def take(self, columns: Indices) -> GroupPenalty:
+        kept, labels = np.unique(self.labels[columns], return_inverse=True)
+        return GroupPenalty(labels, self.l1[kept], self.l2[columns])
+
+    def value(self, weights: Floats) -> float:
+        sizes = self.block_norms.of(weights)
+        return float(sizes @ (self.l1 + 0.5 * self._group_l2 * sizes))
+
+    def prox(self, weights: Floats, steps: Floats) -> Floats:
+        sizes = self._spread(self.block_norms.of(weights))
+        kept = np.maximum(sizes - steps * self._spread(self.l1), 0.0)
+        return weights * (kept / np.where(sizes > 0.0, sizes, 1.0))
+
+    def conjugate(
+        self, correlations: Floats, weights: Floats, norms: Floats, rounding: float
+    ) -> tuple[float, float]:
+        """A group over its threshold may give up the rounding of each uⱼ, at |wⱼ| per unit."""
+        u, w = (each.reshape(len(each), -1) for each in (correlations, weights))
+        sums = np.zeros((len(self.l1), 5))
+        return _conjugate(u, w, norms, rounding, self.labels, self.l1, self._group_l2, sums)
+
+    def dual_norm(self, correlations: Floats) -> float:
+        sizes, is_penalised = self.block_norms.of(correlations), self.l1 > 0.0
+        return float((sizes[is_penalised] / self.l1[is_penalised]).max(initial=0.0))
+
+    def violations(self, weights: Floats, correlations: Floats) -> Floats:
+        excess = self.block_norms.of(correlations) - self.l1
+        np.divide(excess, self.l1, out=excess, where=excess < 0.0)
+        excess[self.l1 == 0.0] = np.inf
+        excess[self.labels[weights.nonzero()[0]]] = np.inf
+        return excess[self.labels]
+
+    def along(self, weights: Floats, direction: Floats) -> tuple[float, float]:
+        slope = self.l1 @ self.block_norms.growth(weights, direction)
+        ridge = self.l2 * direction
+        return float(slope + np.vdot(weights, ridge)), float(np.vdot(direction, ridge))
+
+    @cached_property
+    def _group_l2(self) -> Floats:
+        l2 = np.empty(len(self.l1))
+        l2[self.labels] = self.l2 if self.l2.ndim == 1 else self.l2[:, 0]
+        return l2
+
+    def _spread(self, by_group: Floats) -> Floats:
+        return by_group[self.labels].reshape(-1, *[1] * (self.l2.ndim - 1))
+
+
+@compiled
+def _conjugate(
+    correlations: Floats, weights: Floats, norms: Floats, rounding: float,
+    labels: Indices, l1: Floats, l2: Floats, sums: Floats,
+) -> tuple[float, float]:  # fmt: skip
+    for j in range(labels.size):
+        g = labels[j]
+        for k in range(weights.shape[1]):
+            u, w = abs(correlations[j, k]), abs(weights[j, k])
+            error = min(u, rounding * norms[j])
+            sums[g, 0] += u * u
+            sums[g, 1] += (u - error) * (u - error)
+            sums[g, 2] += w * w
+            sums[g, 3] += error * w
+            sums[g, 4] += u * w
+    scale = 1.0
+    for g in range(l1.size):
+        least = math.sqrt(sums[g, 1])
+        if (scale * least > l1[g]) & (l2[g] == 0.0) & (l1[g] > 0.0):
+            scale = l1[g] / least
+    total = 0.0
+    for g in range(l1.size):
+        size, least = scale * math.sqrt(sums[g, 0]), scale * math.sqrt(sums[g, 1])
+        if (l1[g] == 0.0) & (l2[g] == 0.0):
+            total += scale * sums[g, 4]
+        elif not size <= l1[g]:
+            taken = min(max(l1[g] + l2[g] * math.sqrt(sums[g, 2]), least), size)
+            total += scale * sums[g, 3] * ((size - taken) / (size - least) if taken < size else 0.0)
+            total += 0.5 * (taken - l1[g]) ** 2 / l2[g] if l2[g] > 0.0 else 0.0 * size
+    return scale, total

@@ -1,0 +1,1 @@
+"""Newton steps under a sum of Euclidean norms."""
