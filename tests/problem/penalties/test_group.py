@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from marginfit.problem.penalties.group import GroupPenalty
 
-LABELS, L1 = np.array([2, 0, 1, 0, 2, 2]), np.array([1.5, 0.4, 6.0])
+LABELS, L1 = np.array([2, 0, 1, 0, 2, 2]), np.array([1.5, 0.4, 9.0])
 RANDOM = np.random.default_rng(0)
 U, W = 2.0 * RANDOM.normal(size=(2, 6, 2))
 
