@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris
 
 import marginfit as mf
 from marginfit.insight import pictures, tuning_pictures
-from marginfit.io.table_model import TableModel
+from marginfit.tables.model import TableModel
 
 X, Y = load_iris(return_X_y=True)
 

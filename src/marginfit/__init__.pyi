@@ -10,8 +10,8 @@ from .estimators.linear.logistic import LogisticRegression as LogisticRegression
 from .estimators.linear.svm import LinearSVC as LinearSVC
 from .estimators.linear.svm import LinearSVR as LinearSVR
 from .insight.explain import explain as explain
-from .io.model_file import load as load
-from .io.model_file import save as save
+from .io.model.file import load as load
+from .io.model.file import save as save
 from .problem.certificate import Certificate as Certificate
 from .problem.prior import Gaussian as Gaussian
 from .problem.prior import GaussianLaplace as GaussianLaplace

@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import dump_svmlight_file, make_circles
 
 import marginfit
-from marginfit.cli import kernel_cost
-from marginfit.io import limits, read_libsvm
-from marginfit.io.encoder import Encoder
+from marginfit.io import read_libsvm
+from marginfit.tables import limits
+from marginfit.tables.columns.encoder import Encoder
+from marginfit.tables.recipe import kernel_cost
 
 FIXED = ("-p", 2, "-C", 1)
 

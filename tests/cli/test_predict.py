@@ -12,7 +12,7 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import balanced_accuracy_score
 
 import marginfit
-from marginfit.io import delimited
+from marginfit.io.tables import delimited
 
 NEW = orchard(300, seed=1)
 FIXED = ("-p", 2, "-C", 1)
@@ -54,7 +54,7 @@ def test_one_row_out_for_each_row_in_across_blocks(model, write, monkeypatch):
     pd.testing.assert_frame_equal(written[["tree", "owner"]], frame[["tree", "owner"]])
     with pytest.warns(UserWarning, match="'peat'"):
         assert_allclose(written.score, marginfit.load(model).decision_function(frame), atol=1e-12)
-    assert outcome.err.count("warning") == 1
+    assert outcome.err.count("not seen in training") == 1
     assert "'peat' in column 'soil', line 2" in outcome.err
 
 
@@ -105,6 +105,18 @@ def test_a_late_fault_leaves_the_old_output(model, write, tmp_path):
     )
     assert output.read_text() == "old"
     assert len(run("predict", model, path, "--missing", "thin").frame()) == 300
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_a_row_of_totals_and_an_empty_column_are_announced(model, write, monkeypatch, command):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES_PER_COLUMN", 1)
+    assert run(command, model, write(NEW)).err == ""
+    totals = pd.concat([NEW, NEW[["girth", "frost"]].sum().to_frame().T])
+    assert "line 302, holds the totals" in run(command, model, write(totals)).err
+    for name in ("frost", "soil"):
+        warning = run(command, model, write(NEW.assign(**{name: None}))).err
+        assert f"no value that the model can use in column {name!r}" in warning
 
 
 def test_refusals(model, trees, write, tmp_path):

@@ -6,7 +6,7 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,12 +22,11 @@ def never_fail_on_a_character() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def show(text: str) -> None:
-    print(_printable(text))
-
-
-def show_json(document: dict[str, Any]) -> None:
-    print(json.dumps(_finite(document), indent=2, allow_nan=False))
+def show(result: dict[str, Any], describe: Callable[[dict[str, Any]], str], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(_finite(result), indent=2, allow_nan=False))
+    else:
+        print(_printable(describe(result)))
 
 
 def tell(kind: str, message: str) -> None:
@@ -63,13 +62,15 @@ def on_terminal() -> bool:
     return sys.stderr.isatty()
 
 
-def progress(description: str, unit: str) -> Any:
+@contextmanager
+def progress(description: str, unit: str) -> Iterator[Callable[[int], object]]:
     """A counter that shows on a terminal only, and leaves no trace."""
     from tqdm import tqdm
 
-    return tqdm(
+    with tqdm(
         desc=description, unit=f" {unit}", unit_scale=True, leave=False, disable=not on_terminal()
-    )
+    ) as bar:
+        yield bar.update
 
 
 def _printable(text: str) -> str:

@@ -2,16 +2,13 @@
 
 from argparse import Namespace
 
-from marginfit.cli import console, wording
-from marginfit.cli.summary import describe_estimator
-from marginfit.io.model_file import load
-from marginfit.io.table_model import TableModel
+from marginfit.cli import console, text
+from marginfit.io.model.file import load
+from marginfit.tables.model import TableModel
+from marginfit.tables.results.summary import describe_estimator
 
 
 def run(options: Namespace) -> None:
     model = load(options.model)
     summary = model.summary if isinstance(model, TableModel) else describe_estimator(model)
-    if options.json:
-        console.show_json(summary)
-    else:
-        console.show(wording.describe_fit(summary))
+    console.show(summary, text.describe_fit, options.json)

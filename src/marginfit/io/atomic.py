@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
-from marginfit.io.source import PathLike
+PathLike: TypeAlias = str | os.PathLike[str]
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def test_weights_missing_targets_and_partition_columns(trees, tmp_path, joined):
     used, model = trees.dropna(subset="girth").query("weight > 0"), mf.load(tmp_path / "m.mfit")
     assert summary["data"]["rows"] == len(used)
     assert summary["data"]["categorical"]["soil"] == 3
-    assert summary["warnings"] == ["Left out for want of a target: 30 rows."]
+    assert summary["warnings"] == ["Left out because the target is missing: 30 rows."]
     assert_same_optimum(model.estimator, model.transform(used), used["girth"], used["weight"])
 
 
@@ -121,7 +121,7 @@ def test_what_cannot_be_fitted_is_refused_at_the_start(trees, tmp_path):
 
 
 def test_a_scheduler_that_does_not_answer(trees, tmp_path, monkeypatch):
-    monkeypatch.setattr("marginfit.cli.cluster._PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("marginfit.io.tables.folder.cluster._PATIENCE_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"

@@ -1,0 +1,155 @@
+"""A summary in words and columns, for a person."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from marginfit.tables.messages import count
+
+Summary = dict[str, Any]
+
+_MARGIN = 13
+_WIDTH = 100
+_LISTED = 12
+_NAME_WIDTH = 40
+_SCORES = {
+    "accuracy": ("accuracy", ".1%"),
+    "balanced_accuracy": ("balanced accuracy", ".1%"),
+    "rmse": ("root mean squared error", ".4g"),
+    "mae": ("mean absolute error", ".4g"),
+    "r2": ("R squared", ".3f"),
+}
+
+
+def describe_fit(summary: Summary) -> str:
+    blocks = [
+        _data(summary["data"]) if "data" in summary else (),
+        _model(summary),
+        _scores(summary["held_out"], "Held out") if "held_out" in summary else (),
+        _features(summary) if summary.get("features") else (),
+        _ending(summary),
+    ]
+    return "\n\n".join(filter(None, ("\n".join(block) for block in blocks)))
+
+
+def describe_evaluation(result: Summary) -> str:
+    return "\n".join(_scores(result | {"method": count(result["rows"], "row")}, "Scored"))
+
+
+def _data(data: Summary) -> Iterator[str]:
+    yield _line("Data", f"{data['file']}: {count(data['rows'], 'row')}; {data['layout']}")
+    classes = data["classes"] or {}
+    sizes = _listing(f"{label} ({count(size, 'row')})" for label, size in classes.items())
+    yield _line("Target", f"{data['target']}: {data['task']}" + f" into {sizes}" * bool(classes))
+    if data["weight"]:
+        yield _line("Weights", data["weight"])
+    scaling = "; scaled" if data["scaled"] else "; not scaled"
+    if data["numeric"]:
+        yield _line("Numbers", _listing(data["numeric"]) + scaling)
+    elif not data["categorical"]:
+        yield _line("Numbers", count(data["columns"], "feature") + scaling)
+    if data["filled"]:
+        gaps = _listing(f"{name} ({count(size, 'row')})" for name, size in data["filled"].items())
+        yield _line("Filled", f"{gaps}, with the median")
+    if data["categorical"]:
+        levels = (f"{name} ({size:,})" for name, size in data["categorical"].items())
+        yield _line("Categories", _listing(levels))
+    for number, (name, reason) in enumerate(list(data["set_aside"].items())[:_LISTED]):
+        yield _line("" if number else "Set aside", f"{name}: {reason}")
+    if len(data["set_aside"]) > _LISTED:
+        yield _line("", f"and {len(data['set_aside']) - _LISTED:,} more, which --json lists")
+
+
+def _model(summary: Summary) -> Iterator[str]:
+    model = summary["model"]
+    settings = ", ".join(f"{key}={_value(value)}" for key, value in model["parameters"].items())
+    yield _line("Model", f"{model['estimator']}({settings})")
+    if tuning := summary.get("tuning"):
+        yield _line(
+            "Tuned",
+            f"{', '.join(tuning['tuned'])}: the best {tuning['metric']} of {tuning['trials']:,} "
+            f"settings, over {tuning['folds']} folds of {tuning['rows']:,} rows",
+        )
+    if "weights" in model:
+        yield _line("Kept", f"{model['weights_kept']:,} of {count(model['weights'], 'weight')}")
+    if "support_vectors" in model:
+        yield _line("Kept", count(model["support_vectors"], "support vector"))
+
+
+def _scores(result: Summary, title: str) -> Iterator[str]:
+    yield _line(
+        title, f"{result['method']}; the baseline always says {_value(result['baseline_guess'])}"
+    )
+    table = [["", "model", "baseline"]]
+    for key, score in result["scores"].items():
+        name, style = _SCORES[key]
+        table.append([name, format(score, style), format(result["baseline"][key], style)])
+    yield from _table(table)
+
+
+def _features(summary: Summary) -> Iterator[str]:
+    features, classes = summary["features"], summary.get("data", {}).get("classes") or ()
+    if "weight" not in features[0]:
+        yield _line("Strongest", "by how far the score moves when the feature is shuffled")
+        yield from _table([[_short(each["name"]), f"{each['effect']:.3g}"] for each in features])
+        return
+    what = "the prediction" if "data" in summary and not classes else "the score"
+    of_class = f" of {list(classes)[1]}" if len(classes) == 2 else ""
+    yield _line("Strongest", f"what each adds to {what}{of_class}")
+    headings = {"weight": "per unit", "effect": "per std. dev.", "class": "of class"}
+    keys = [key for key in headings if key in features[0]]
+    table = [["", *(headings[key] for key in keys)]]
+    for each in features:
+        cells = (_short(each[key]) if key == "class" else f"{each[key]:+.3g}" for key in keys)
+        table.append([_short(each["name"]), *cells])
+    yield from _table(table)
+
+
+def _ending(summary: Summary) -> Iterator[str]:
+    if proof := summary.get("certificate"):
+        yield _line(
+            "Certificate",
+            f"{'converged' if proof['converged'] else 'NOT converged'}: {proof['dual']:.8g} <= "
+            f"optimum <= {proof['primal']:.8g}, relative gap {proof['relative_gap']:.1e}",
+        )
+    if seconds := summary.get("seconds"):
+        steps = {step.replace("_", " "): time for step, time in seconds.items() if step != "total"}
+        parts = ", ".join(f"{step} {time:.2g}" for step, time in steps.items())
+        yield _line("Time", f"{seconds['total']:.1f} s ({parts})")
+    if saved := summary.get("saved"):
+        yield _line("Saved", ", ".join(saved))
+
+
+def _line(title: str, text: str) -> str:
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=title.ljust(_MARGIN),
+        subsequent_indent=" " * _MARGIN,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def _table(rows: list[list[str]]) -> Iterator[str]:
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        aligned = (cell.rjust(width + 3) for cell, width in zip(cells, others, strict=True))
+        yield " " * _MARGIN + name.ljust(first) + "".join(aligned)
+
+
+def _listing(items: Iterable[str]) -> str:
+    items = list(items)
+    return ", ".join(items[:_LISTED]) + f" and {len(items) - _LISTED:,} more" * (
+        len(items) > _LISTED
+    )
+
+
+def _short(name: str) -> str:
+    return textwrap.shorten(name[: _NAME_WIDTH - 3], _NAME_WIDTH) + "..." * (
+        len(name) > _NAME_WIDTH - 3
+    )
+
+
+def _value(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,152 @@
+"""The only classes that a model file can hold, under names that never change."""
+
+import inspect
+from typing import Any
+
+from sklearn import config_context, kernel_approximation, model_selection, pipeline, preprocessing
+
+from marginfit.estimators.bayes.base import MAPModel
+from marginfit.estimators.bayes.map import MAPClassifier, MAPRegressor
+from marginfit.estimators.kernel.base import KernelModel
+from marginfit.estimators.kernel.svc import SVC
+from marginfit.estimators.kernel.svr import SVR
+from marginfit.estimators.linear.least_squares import ElasticNet, Lasso, Ridge
+from marginfit.estimators.linear.logistic import LogisticRegression
+from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
+from marginfit.problem.certificate import Certificate
+from marginfit.problem.kernels import Kernel
+from marginfit.problem.posterior import Posterior
+from marginfit.problem.prior import Gaussian, GaussianLaplace, Laplace
+from marginfit.selection.linear_cv.elastic_net import ElasticNetCV, LassoCV
+from marginfit.selection.linear_cv.logistic import LogisticRegressionCV
+from marginfit.selection.linear_cv.ridge import RidgeCV
+from marginfit.selection.path import Path
+from marginfit.selection.path_cv import PathCV
+from marginfit.selection.search.curve import ValidationCurve
+from marginfit.selection.stability import StabilitySelection
+from marginfit.tables.cells.numbers import NumberFormat
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.encoder import Encoder, SparseEncoder
+from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
+from marginfit.tables.columns.target import Target
+from marginfit.tables.model import TableModel
+
+TYPES: dict[str, Any] = {
+    "ElasticNet": ElasticNet,
+    "ElasticNetCV": ElasticNetCV,
+    "Lasso": Lasso,
+    "LassoCV": LassoCV,
+    "LinearSVC": LinearSVC,
+    "LinearSVR": LinearSVR,
+    "LogisticRegression": LogisticRegression,
+    "LogisticRegressionCV": LogisticRegressionCV,
+    "MAPClassifier": MAPClassifier,
+    "MAPRegressor": MAPRegressor,
+    "PathCV": PathCV,
+    "Ridge": Ridge,
+    "RidgeCV": RidgeCV,
+    "StabilitySelection": StabilitySelection,
+    "SVC": SVC,
+    "SVR": SVR,
+    # The values that estimators hold.
+    "Certificate": Certificate,
+    "Gaussian": Gaussian,
+    "GaussianLaplace": GaussianLaplace,
+    "Kernel": Kernel,
+    "Laplace": Laplace,
+    "Path": Path,
+    "Posterior": Posterior,
+    "ValidationCurve": ValidationCurve,
+    # The command line's preprocessing.
+    "Encoder": Encoder,
+    "LibsvmSchema": LibsvmSchema,
+    "NumberFormat": NumberFormat,
+    "SparseEncoder": SparseEncoder,
+    "Spelling": Spelling,
+    "TableModel": TableModel,
+    "TableSchema": TableSchema,
+    "Target": Target,
+    # Those of scikit-learn whose parameters, public attributes and settings are their whole state.
+    "sklearn.MaxAbsScaler": preprocessing.MaxAbsScaler,
+    "sklearn.MinMaxScaler": preprocessing.MinMaxScaler,
+    "sklearn.Nystroem": kernel_approximation.Nystroem,
+    "sklearn.Pipeline": pipeline.Pipeline,
+    "sklearn.RobustScaler": preprocessing.RobustScaler,
+    "sklearn.StandardScaler": preprocessing.StandardScaler,
+    "sklearn.GroupKFold": model_selection.GroupKFold,
+    "sklearn.GroupShuffleSplit": model_selection.GroupShuffleSplit,
+    "sklearn.KFold": model_selection.KFold,
+    "sklearn.LeaveOneGroupOut": model_selection.LeaveOneGroupOut,
+    "sklearn.LeaveOneOut": model_selection.LeaveOneOut,
+    "sklearn.PredefinedSplit": model_selection.PredefinedSplit,
+    "sklearn.ShuffleSplit": model_selection.ShuffleSplit,
+    "sklearn.StratifiedGroupKFold": model_selection.StratifiedGroupKFold,
+    "sklearn.StratifiedKFold": model_selection.StratifiedKFold,
+    "sklearn.StratifiedShuffleSplit": model_selection.StratifiedShuffleSplit,
+    "sklearn.TimeSeriesSplit": model_selection.TimeSeriesSplit,
+}
+NAMES = {kind: name for name, kind in TYPES.items()}
+
+# Fitted state that is not public: its name in the file, and the attribute that now holds it.
+_INTERNAL: dict[type, dict[str, str]] = {
+    KernelModel: {
+        "kernel": "_kernel",
+        "linear_coef": "_coef",
+        "fitted_C": "_fitted_C",
+        "decision_weights": "_decision_weights",
+    },
+    MAPModel: {"posterior": "_posterior", "contradicting_std": "_contradicting_std"},
+}
+_ROUTED_METHODS = (
+    *("fit", "partial_fit", "predict", "predict_proba", "predict_log_proba", "decision_function"),
+    *("score", "split", "transform", "inverse_transform"),
+)
+
+
+def parameters_of(kind: type) -> dict[str, str]:
+    """The constructor's parameters, by their names in the file."""
+    return {name.lstrip("_"): name for name in inspect.signature(kind).parameters}
+
+
+def internal_state(value: object) -> dict[str, str]:
+    return next((names for kind, names in _INTERNAL.items() if isinstance(value, kind)), {})
+
+
+def settings_of(value: Any) -> dict[str, Any]:
+    """What scikit-learn's ``set_output`` and ``set_fit_request`` and its kin were told."""
+    # scikit-learn has setters for these, but no getters.
+    state, settings = getattr(value, "__dict__", {}), {}
+    if output := state.get("_sklearn_output_config"):
+        settings["set_output"] = dict(output)
+    for method in _ROUTED_METHODS if "_metadata_request" in state else ():
+        if hasattr(value, setter := f"set_{method}_request"):
+            told = getattr(state["_metadata_request"], method).requests
+            known = inspect.signature(getattr(value, setter)).parameters
+            settings[setter] = {name: told[name] for name in told if name in known}
+    return settings
+
+
+def restore(value: Any, settings: dict[str, Any]) -> None:
+    """Give a loaded object the state that its parameters and public attributes do not hold."""
+    for setter, arguments in settings.items():
+        if setter != "set_output" and setter not in map("set_{}_request".format, _ROUTED_METHODS):
+            raise ValueError(f"{setter!r} is not a setting")
+        with config_context(enable_metadata_routing=True):
+            getattr(value, setter)(**arguments)
+    if isinstance(value, kernel_approximation.Nystroem) and hasattr(value, "components_"):
+        # The attribute that ClassNamePrefixFeaturesOutMixin documents as its requirement.
+        value._n_features_out = value.components_.shape[0]
+
+
+def check_sizes(value: Any) -> None:
+    """Compiled loops trust the sizes of what they are given, so a file's word is not enough."""
+    if isinstance(value, KernelModel) and hasattr(value, "dual_coef_"):
+        model: Any = value
+        counts, (rows, width) = model.n_support_, model.support_vectors_.shape
+        totals = {counts.sum(), model.dual_coef_.shape[1], len(model.support_)}
+        if model._kernel.name != "precomputed":
+            totals |= {rows} if width == model.n_features_in_ else {-1}
+        if len(totals) > 1 or counts.min() < 0:
+            raise ValueError("the support vectors and their coefficients differ in size")
+        if model.dual_coef_.shape[0] != max(len(counts) - 1, 1):
+            raise ValueError("the coefficients do not match the classes")

@@ -1,0 +1,157 @@
+"""Objects as JSON and arrays, and back. docs/model-file.md states the form."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from marginfit.estimators.sparse_inputs import check_sparse
+from marginfit.io.model.types import (
+    NAMES,
+    TYPES,
+    check_sizes,
+    internal_state,
+    parameters_of,
+    restore,
+    settings_of,
+)
+from marginfit.runtime.arrays import Array
+
+_SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
+_FITTED_NAME = re.compile(r"[a-zA-Z]\w*_", re.ASCII)
+
+
+class UnknownTypeError(Exception):
+    """A well-formed file names a class that this release does not have."""
+
+
+class Packer:
+    """Describes objects in JSON, and collects their arrays."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+        self._numbers: dict[int, int] = {}
+
+    def pack(self, value: Any, where: str = "the model") -> Any:
+        match value:
+            case np.generic() if value.dtype.kind in "biuf":
+                item = self.pack(float(value) if value.dtype.kind == "f" else value.item())
+                return {"type": "scalar", "dtype": value.dtype.name, "value": item}
+            case float() if not math.isfinite(value):
+                return {"type": "float", "value": str(value)}
+            case None | bool() | int() | float() | str():
+                return value
+            case list() | range():
+                return [self.pack(item, where) for item in value]
+            case tuple():
+                return {"type": "tuple", "items": self.pack(list(value), where)}
+            case dict():
+                return {"type": "dict", "items": self.pack(list(map(list, value.items())), where)}
+            case np.ma.MaskedArray():
+                data, mask = self.pack(value.data, where), self.pack(np.ma.getmaskarray(value))
+                return {"type": "masked", "data": data, "mask": mask}
+            case np.ndarray() if value.dtype.hasobject:
+                items = self.pack(value.ravel().tolist(), where)
+                return {"type": "objects", "shape": list(value.shape), "items": items}
+            case np.ndarray():
+                if id(value) not in self._numbers:
+                    self._numbers[id(value)] = len(self.arrays)
+                    self.arrays.append(value)
+                return {"type": "array", "number": self._numbers[id(value)]}
+            case pd.Series() | pd.Index():
+                return self.pack(value.to_numpy(), where)
+        return self._pack_sparse(value) if sp.issparse(value) else self._pack_object(value, where)
+
+    def _pack_sparse(self, value: Any) -> Any:
+        check_sparse(value, "A value to save")
+        rows = value.tocsr()
+        parts = {name: self.pack(getattr(rows, name)) for name in ("data", "indices", "indptr")}
+        kind = "csr_array" if isinstance(rows, sp.sparray) else "csr_matrix"
+        return {"type": kind, "shape": list(map(int, rows.shape)), **parts}
+
+    def _pack_object(self, value: Any, where: str) -> Any:
+        if type(value) not in NAMES:
+            kind = "function" if inspect.isroutine(value) else type(value).__qualname__
+            raise TypeError(
+                f"Cannot save {where}, a {kind} from {type(value).__module__}: a model file holds "
+                "data and no code. Replace it by a name, a number or a class that the file format "
+                "lists; for a search, save its best_estimator_."
+            )
+        name = NAMES[type(value)]
+        state = getattr(value, "__dict__", {})
+        sections = {
+            "parameters": parameters_of(type(value)),
+            "fitted": {key: key for key in state if _FITTED_NAME.fullmatch(key)},
+            "internal": {key: held for key, held in internal_state(value).items() if held in state},
+        }
+        settings = {"settings": self.pack(told)} if (told := settings_of(value)) else {}
+        return (
+            {"type": name}
+            | settings
+            | {
+                section: {
+                    key: self.pack(getattr(value, held), f"{name}.{key}")
+                    for key, held in keys.items()
+                }
+                for section, keys in sections.items()
+                if keys
+            }
+        )
+
+
+def unpack(node: Any, array: Callable[[int], Array]) -> Any:
+    """Rebuild what `Packer.pack` described. ``array`` fetches an array by its number."""
+    if isinstance(node, list):
+        return [unpack(item, array) for item in node]
+    if not isinstance(node, dict):
+        return node
+
+    def part(key: str) -> Any:
+        return unpack(node[key], array)
+
+    match node["type"]:
+        case "scalar" if np.dtype(node["dtype"]).kind in "biuf":
+            return np.dtype(node["dtype"]).type(part("value"))
+        case "float":
+            return float(node["value"])
+        case "tuple":
+            return tuple(part("items"))
+        case "dict":
+            return dict(part("items"))
+        case "masked":
+            return np.ma.MaskedArray(part("data"), part("mask"))
+        case "objects":
+            return np.fromiter(part("items"), dtype=object).reshape(node["shape"])
+        case "array":
+            return array(int(node["number"]))
+        case kind if kind in _SPARSE:
+            parts = part("data"), part("indices"), part("indptr")
+            matrix = _SPARSE[kind](parts, shape=tuple(node["shape"]))
+            check_sparse(matrix, "An array")
+            return matrix
+        case kind if kind not in TYPES:
+            raise UnknownTypeError(kind)
+    return _unpack_object(node, array)
+
+
+def _unpack_object(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
+    name, given = node["type"], node.get("parameters", {})
+    known = parameters_of(TYPES[name])
+    # scikit-learn retires parameters. One of ours that is unknown comes from a later release.
+    if (unknown := given.keys() - known.keys()) and not name.startswith("sklearn."):
+        raise UnknownTypeError(f"{name}.{min(unknown)}")
+    value = TYPES[name](**{known[key]: unpack(given[key], array) for key in given.keys() & known})
+    for key, item in node.get("fitted", {}).items():
+        if not _FITTED_NAME.fullmatch(key):
+            raise ValueError(f"{key!r} is not a fitted attribute")
+        setattr(value, key, unpack(item, array))
+    for key, item in node.get("internal", {}).items():
+        setattr(value, internal_state(value)[key], unpack(item, array))
+    restore(value, unpack(node.get("settings"), array) or {})
+    check_sizes(value)
+    return value

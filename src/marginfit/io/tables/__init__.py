@@ -1,0 +1,1 @@
+"""Data files, one module for each format. `reader` tells them apart."""

@@ -1,0 +1,1 @@
+"""A folder of Parquet files, which may hold more rows than memory."""

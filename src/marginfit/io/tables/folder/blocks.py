@@ -1,0 +1,123 @@
+"""All the rows of a folder as Dask arrays, read as a sample of them has decided."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marginfit.io.tables.folder.chunks import Chunk, Folder
+from marginfit.io.tables.folder.sample import RunAll
+from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.columns.dataset import Dataset, read_weights
+from marginfit.tables.columns.encoder import Encoder, SparseEncoder
+from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
+from marginfit.tables.columns.target import Target
+from marginfit.tables.messages import DataWarning, count, quote, warn
+
+
+class _Counts(NamedTuple):
+    n_rows: int
+    n_unlabelled: int
+    class_sizes: Indices
+    gaps: Indices  # of each column: missing numbers, or categories that the sample lacks
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """What a worker needs to turn a chunk into numbers."""
+
+    schema: TableSchema | LibsvmSchema
+    target: Target
+    weight: str | None
+
+    def count_rows(self, chunk: Chunk) -> _Counts:
+        rows, y, _, n_unlabelled = self._read(chunk, self.schema.columns)
+        classes = len(self.target.labels)
+        sizes = np.bincount(y if classes else np.zeros(0, np.intp), minlength=classes)
+        gaps = np.isnan(self.schema.read(rows)).sum(axis=0) if len(y) else 0
+        return _Counts(len(y), n_unlabelled, sizes, gaps + np.zeros(len(self.schema.columns), int))
+
+    def features(self, encoder: Encoder | SparseEncoder, chunk: Chunk) -> Any:
+        return encoder.transform(self.schema.read(self._read(chunk, self.schema.columns)[0]))
+
+    def answers(self, chunk: Chunk) -> Array:
+        return self._read(chunk, ())[1]
+
+    def weights(self, chunk: Chunk) -> Floats:
+        return self._read(chunk, ())[2]
+
+    def _read(self, chunk: Chunk, columns: tuple[str, ...]) -> tuple[Rows, Array, Floats, int]:
+        """The rows that have a target and a weight, both of those, and how many lack a target."""
+        # The client warns once, from the counts. A worker would repeat itself at every pass.
+        warnings.filterwarnings("ignore", category=DataWarning)
+        rows = chunk.read([*columns, self.target.name, *filter(None, [self.weight])])
+        rows = self.schema.align(rows)
+        y = self.target.read(rows)
+        labelled = self.target.is_known(y)
+        rows, y = rows.only(labelled), y[labelled]
+        weights = np.ones(len(y))
+        if self.weight and len(y):
+            weights = read_weights(rows, self.weight, self.target.spelling)
+        used = weights > 0.0
+        y = y[used].astype(np.intp) if self.target.labels else y[used]
+        return rows.only(used), y, weights[used], chunk.n_rows - int(labelled.sum())
+
+
+class FolderBlocks:
+    def __init__(self, folder: Folder, sample: Dataset, run_all: RunAll) -> None:
+        """Read every row once, so that a faulty cell is named before any tuning."""
+        self._reader, self._sample = _Reader(sample.schema, sample.target, sample.weight), sample
+        counts = run_all([partial(self._reader.count_rows, chunk) for chunk in folder.chunks])
+        pairs = zip(folder.chunks, counts, strict=True)
+        self._chunks = [(chunk, each.n_rows) for chunk, each in pairs if each.n_rows]
+        self._total = _Counts(*map(sum, zip(*counts, strict=True)))  # type: ignore[arg-type]
+        self.n_rows = self._total.n_rows
+        self._warn()
+
+    def description(self) -> dict[str, Any]:
+        """The counts of a summary, which would otherwise be those of the sample."""
+        sizes = self._total.class_sizes.tolist()
+        return {
+            "rows": self.n_rows,
+            "classes": dict(zip(self._sample.target.labels, sizes, strict=True)) or None,
+            "filled": self._gaps(categorical=False),
+        }
+
+    def arrays(self, encoder: Encoder | SparseEncoder) -> tuple[Any, Any, Any]:
+        """X, y and the weights, if there are any."""
+        width = encoder.transform(self._sample.X[:1]).shape[1]
+        X = self._array(partial(self._reader.features, encoder), np.float64, width)
+        y = self._array(self._reader.answers, self._sample.y.dtype)
+        return X, y, self._array(self._reader.weights, np.float64) if self._reader.weight else None
+
+    def _array(self, read: Callable[[Chunk], Any], dtype: Any, *trailing: int) -> Any:
+        import dask.array as da
+        from dask import delayed
+
+        blocks = [
+            da.from_delayed(delayed(partial(read, chunk))(), (n_rows, *trailing), dtype)
+            for chunk, n_rows in self._chunks
+        ]
+        return da.concatenate(blocks)
+
+    def _gaps(self, *, categorical: bool) -> dict[str, int]:
+        schema = self._sample.schema
+        columns = zip(schema.columns, schema.levels, self._total.gaps.tolist(), strict=True)
+        return {name: n for name, levels, n in columns if n and bool(levels) == categorical}
+
+    def _warn(self) -> None:
+        if self._total.n_unlabelled:
+            warn(
+                f"Left out because the target is missing: {count(self._total.n_unlabelled, 'row')}."
+            )
+        for name, n_rows in self._gaps(categorical=True).items():
+            warn(
+                f"In {count(n_rows, 'row')}, {quote(name)} has a category too rare to be in the "
+                "sample, which counts as none of the others. Raise --tune-rows to learn it."
+            )

@@ -1,0 +1,141 @@
+"""A folder of Parquet files as one table, in chunks that can be read anywhere and in any order."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from marginfit.io.tables.arrow import index_columns, naming_damage
+from marginfit.tables.cells.frames import plain_schema
+from marginfit.tables.cells.names import Names, distinct_names
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.messages import count, quote
+
+_SUFFIXES = (".parquet", ".parq", ".pq")
+_CELLS_PER_CHUNK = 2**23
+# What pandas and Dask call an index with no name, which they store as a column.
+_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive row groups of one file."""
+
+    name: str
+    fragment: Any
+    schema: pa.Schema
+    start: int  # of its first row, among the rows of the file
+    n_rows: int
+    decimal: str | None
+
+    def read(self, columns: Sequence[str] | None = None) -> Rows:
+        """All of the columns, or some. Rows are counted within the file."""
+        stored = dict(zip(distinct_names(self.schema.names), self.schema.names, strict=True))
+        names = list(stored if columns is None else columns)
+        with naming_damage(self.name):
+            cells = self.fragment.to_table(self.schema, columns=[stored[name] for name in names])
+        positions = np.arange(self.start, self.start + self.n_rows)
+        cells, index = cells.rename_columns(names), index_columns(self.schema)
+        return Rows(cells, self.name, positions, self.locate, decimal=self.decimal, index=index)
+
+    def locate(self, position: int) -> str:
+        return f"row {position + 1} of {Path(self.name).name}"
+
+
+class Folder:
+    """Subfolders count too, and one named ``key=value`` gives its rows that column."""
+
+    def __init__(self, name: str, decimal: str | None = None) -> None:
+        self.name, self.decimal, root = name, decimal, Path(name).resolve()
+        paths = sorted(str(path) for path in root.rglob("*") if _is_data(path, root))
+        if not paths:
+            raise ValueError(
+                f"{name} holds no file that ends in .parquet. Name a file, or another."
+            )
+        self.n_files = len(paths)
+        with naming_damage(paths[0]):
+            keys = _partitioning(Path(paths[0]), root)
+            found = ds.dataset(paths, partitioning=keys, partition_base_dir=str(root))
+        files = list(found.get_fragments())
+        self.schema = _common_schema(found.schema, files)
+        self.chunks = [chunk for file in files for chunk in _chunks(file, self.schema, decimal)]
+        self.starts = np.cumsum([0, *(chunk.n_rows for chunk in self.chunks)]).tolist()
+        self.n_rows: int = self.starts[-1]
+        if not self.n_rows:
+            raise ValueError(f"{name} holds no rows. Check that it is the folder you meant.")
+
+    @property
+    def names(self) -> Names:
+        return Names(distinct_names(self.schema.names), self.name, index_columns(self.schema))
+
+    @property
+    def layout(self) -> str:
+        return count(self.n_files, "Parquet file")
+
+    def locate(self, position: int) -> str:
+        """From a position among the rows of all files."""
+        index = bisect_right(self.starts, position) - 1
+        chunk = self.chunks[index]
+        return chunk.locate(chunk.start + position - self.starts[index])
+
+
+def _is_data(path: Path, root: Path) -> bool:
+    """Writers hide their notes and unfinished files behind a dot or an underscore."""
+    is_hidden = any(part.startswith((".", "_")) for part in path.relative_to(root).parts)
+    return path.suffix.lower() in _SUFFIXES and path.is_file() and not is_hidden
+
+
+def _partitioning(first: Path, root: Path) -> Any:
+    """The keys that only the subfolders' names hold, as text. polars stores them in the files."""
+    stored = pq.read_schema(first).names
+    keys = [part.partition("=")[0] for part in first.parent.relative_to(root).parts if "=" in part]
+    fields = [(key, pa.string()) for key in map(unquote, keys) if key not in stored]
+    return ds.HivePartitioning(pa.schema(fields))
+
+
+def _common_schema(first: pa.Schema, files: list[Any]) -> pa.Schema:
+    """Arrow alone would pass over a column that only some of the files have."""
+    schemas, expected = [_without_index(first)], None
+    for file in files:
+        with naming_damage(file.path):
+            schemas.append(_without_index(file.physical_schema))
+        names = set(schemas[-1].names)
+        if odd := sorted(names ^ (expected := expected or names)):
+            raise ValueError(
+                f"Only one of {files[0].path} and {file.path} has the column {quote(odd[0])}. "
+                "Give every file the same columns."
+            )
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise ValueError(
+            f"The files differ in a column's type. Make them agree.\n{error}"
+        ) from None
+
+
+def _without_index(schema: pa.Schema) -> pa.Schema:
+    fields = [field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name)]
+    return plain_schema(pa.schema(fields, schema.metadata))
+
+
+def _chunks(file: Any, schema: pa.Schema, decimal: str | None) -> Iterator[Chunk]:
+    groups = [group for group in file.row_groups if group.num_rows]
+    start, n_rows, joined = 0, 0, []
+    for group in groups:
+        joined.append(group.id)
+        n_rows += group.num_rows
+        if n_rows * len(schema) >= _CELLS_PER_CHUNK or group is groups[-1]:
+            yield Chunk(
+                file.path, file.subset(row_group_ids=joined), schema, start, n_rows, decimal
+            )
+            start, n_rows, joined = start + n_rows, 0, []

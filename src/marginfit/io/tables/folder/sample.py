@@ -1,0 +1,70 @@
+"""Rows drawn at random from every chunk of a folder, to decide the columns' roles and to tune."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from marginfit.io.tables.arrow import index_columns
+from marginfit.io.tables.folder.chunks import Chunk, Folder
+from marginfit.runtime.arrays import Indices, Mask
+from marginfit.tables import limits
+from marginfit.tables.cells.rows import Rows
+
+# Runs jobs that take no argument, here or on a cluster, and returns their results in order.
+RunAll: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
+
+# The rows of each class that a sample must hold for the class to be fitted and scored.
+_FEWEST_OF_A_CLASS = 2
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    cells: pa.Table
+    rows: Indices
+    is_reserve: Mask  # taken only in case the whole sample is short of its class
+
+
+def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunAll) -> Rows:
+    """About ``size`` rows, or all if there are no more. However rare a class, it is among them."""
+    share = size / folder.n_rows
+    parts = run_all(
+        [partial(_draw, chunk, target, share, [seed, k]) for k, chunk in enumerate(folder.chunks)]
+    )
+    cells = pa.concat_tables(part.cells for part in parts)
+    starts = zip(parts, folder.starts, strict=False)
+    positions = np.concatenate([part.rows + start for part, start in starts])
+    is_reserve = np.concatenate([part.is_reserve for part in parts])
+    if is_reserve.any():
+        codes, kept = _codes(cells.column(target)), ~is_reserve
+        if codes.max() < limits.CLASSES:
+            kept = kept | _top_up(codes, kept)
+        cells, positions = cells.filter(kept), positions[kept]
+    index = index_columns(folder.schema)
+    return Rows(cells, folder.name, positions, folder.locate, decimal=folder.decimal, index=index)
+
+
+def _draw(chunk: Chunk, target: str, share: float, seed: list[int]) -> _Drawn:
+    cells = chunk.read().cells
+    drawn = np.random.default_rng(seed).random(len(cells)) < share
+    codes = _codes(cells.column(target))
+    are_classes = codes.max() < limits.CLASSES
+    rows = np.flatnonzero(drawn | _top_up(codes, drawn) if are_classes else drawn)
+    return _Drawn(cells.take(rows), rows, ~drawn[rows])
+
+
+def _codes(column: pa.ChunkedArray) -> Indices:
+    codes: Indices = pd.factorize(column.to_pandas(), use_na_sentinel=False)[0]
+    return codes
+
+
+def _top_up(codes: Indices, drawn: Mask) -> Mask:
+    """The first rows that were not drawn, of each class of which too few were."""
+    short = _FEWEST_OF_A_CLASS - np.bincount(codes, drawn)[codes]
+    rank = pd.Series(~drawn).groupby(codes).cumsum().to_numpy()
+    needed: Mask = ~drawn & (rank <= short)
+    return needed

@@ -1,0 +1,54 @@
+"""A folder read for fitting: a sample comes into memory, and all the rows stay on a cluster."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from marginfit.io.tables.folder import cluster
+from marginfit.io.tables.folder.blocks import FolderBlocks
+from marginfit.io.tables.folder.chunks import Folder
+from marginfit.io.tables.folder.sample import draw_sample
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.dataset import ColumnOptions, Dataset, prepare
+from marginfit.tables.progress import Progress
+from marginfit.tables.recipe.settings import Settings
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 250_000, 25_000_000
+# Beside the rows to tune on, a sample has rows to score on.
+_SAMPLE_PER_TUNED_ROW = 2
+
+
+@contextmanager
+def read_folder(
+    folder: Folder,
+    choices: ColumnOptions,
+    spelling: Spelling,
+    settings: Settings,
+    scheduler: str | None,
+    progress: Progress,
+) -> Iterator[tuple[Dataset, dict[str, str], FolderBlocks | None]]:
+    """A sample, where it is from and, unless the sample is everything, all the rows."""
+    origin = {"file": Path(folder.name).resolve().name, "layout": folder.layout}
+    target = folder.names.choose(choices.target)
+    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(folder.schema))
+    size = _SAMPLE_PER_TUNED_ROW * settings.tune_rows if settings.tune_rows else size
+    draw = partial(draw_sample, folder, target, size, settings.seed)
+    if folder.n_rows <= size and not scheduler:
+        yield prepare(draw(lambda jobs: [job() for job in jobs]), choices, spelling), origin, None
+        return
+    if settings.has_kernel:
+        raise ValueError(
+            f"A kernel needs all {folder.n_rows:,} rows in one process. Leave out --kernel or, in "
+            "Python, fit LinearSVC or LinearSVR on the features of scikit-learn's Nystroem."
+        )
+    with cluster.connected(scheduler, settings.jobs) as client:
+        run_all = partial(cluster.run_all, client, progress)
+        rows = draw(run_all)
+        with warnings.catch_warnings():  # this warning is given for all the rows instead
+            warnings.filterwarnings("ignore", "Left out because the target is missing")
+            sample = prepare(rows, choices, spelling)
+        workers = len(client.nthreads())
+        origin["layout"] += f", fitted on {workers:,} Dask worker{'s' * (workers != 1)}"
+        yield sample, origin, FolderBlocks(folder, sample, run_all)

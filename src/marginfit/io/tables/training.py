@@ -1,0 +1,53 @@
+"""A data file or a folder, read for fitting."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from marginfit.io.tables.reader import ReadOptions, open_data
+from marginfit.tables.cells.rows import concatenate
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.dataset import ColumnOptions, Dataset, prepare
+from marginfit.tables.progress import Progress, silent
+from marginfit.tables.recipe.fit import AllRows
+from marginfit.tables.recipe.settings import Settings
+
+
+@contextmanager
+def open_training_rows(
+    path: str,
+    options: ReadOptions,
+    columns: ColumnOptions,
+    spelling: Spelling,
+    settings: Settings,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Iterator[tuple[Dataset, dict[str, str], AllRows | None]]:
+    """The rows in memory, where they are from and, if they are only a sample, all the rows."""
+    if Path(path).is_dir() and not options.transpose:
+        from marginfit.io.tables.folder.chunks import Folder  # Arrow's datasets are slow to import
+        from marginfit.io.tables.folder.training import read_folder
+
+        folder = Folder(path, options.decimal)
+        with read_folder(folder, columns, spelling, settings, scheduler, progress) as found:
+            yield found
+        return
+    if scheduler:
+        raise ValueError(
+            f"--scheduler is for a folder of Parquet files, and {path} is not a folder. "
+            "Leave it out."
+        )
+    data, origin = _read_file(path, options, columns, spelling, progress)
+    pa.default_memory_pool().release_unused()  # the file's text is larger than its numbers
+    yield data, origin, None
+
+
+def _read_file(
+    path: str, options: ReadOptions, columns: ColumnOptions, spelling: Spelling, progress: Progress
+) -> tuple[Dataset, dict[str, str]]:
+    by_place = columns.target in ("first", "last") or columns.target.lstrip("-").isdigit()
+    with open_data(path, options, [] if by_place else [columns.target]) as file:
+        data = prepare(concatenate(list(file.batches(progress))), columns, spelling)
+    return data, {"file": Path(file.name).name, "layout": file.layout}

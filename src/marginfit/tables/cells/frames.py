@@ -1,0 +1,64 @@
+"""Data frames and Arrow tables as rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from marginfit.runtime.arrays import Floats
+from marginfit.tables.cells.names import distinct_names
+from marginfit.tables.cells.rows import Rows, count_from_one
+
+
+def rows_of_frame(data: Any) -> Rows:
+    """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of."""
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
+        cells, has_header, typed = without_views(pa.table(data)), True, None
+    else:
+        frame = pd.DataFrame(data)
+        has_header = not pd.api.types.is_integer_dtype(frame.columns)
+        columns = [_arrow_column(column) for _, column in frame.items()]
+        cells = pa.table(columns, names=[str(name) for name in frame.columns])
+        typed = _numbers_among_text(frame)
+    cells = cells.rename_columns(distinct_names(cells.column_names))
+    positions = np.arange(len(cells))
+    return Rows(cells, "The data frame", positions, count_from_one, has_header, typed=typed)
+
+
+def plain_schema(schema: pa.Schema) -> pa.Schema:
+    """With plain strings for string views, which most of Arrow's functions do not take."""
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(kind):
+            return pa.dictionary(kind.index_type, plain(kind.value_type), kind.ordered)
+        return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
+            kind, kind
+        )
+
+    return pa.schema([each.with_type(plain(each.type)) for each in schema], schema.metadata)
+
+
+def without_views(table: pa.Table) -> pa.Table:
+    schema = plain_schema(table.schema)
+    return table if schema == table.schema else table.cast(schema)
+
+
+def number_or_nan(cell: object) -> float:
+    is_number = isinstance(cell, float | int | np.floating) and not isinstance(cell, bool)
+    return float(cell) if is_number else np.nan  # type: ignore[arg-type]
+
+
+def _numbers_among_text(frame: pd.DataFrame) -> Floats | None:
+    """A column of objects is read as text, but the numbers in it need no decimal mark."""
+    typed = None
+    for position, (_, column) in enumerate(frame.items()):
+        if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+            typed = np.full(frame.shape, np.nan) if typed is None else typed
+            typed[:, position] = list(map(number_or_nan, column))
+    return typed
+
+
+def _arrow_column(column: pd.Series) -> pa.Array:
+    mixes_types = column.dtype == object
+    return pa.array(column.astype("string") if mixes_types else column, from_pandas=True)

@@ -1,0 +1,44 @@
+"""Faults that show only in a whole table: a last row of totals, and a column with no value."""
+
+import numpy as np
+
+from marginfit.runtime.arrays import Floats
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.columns.schema import TableSchema
+from marginfit.tables.messages import quote, warn
+
+_FEWEST_ROWS = 9
+_FEWEST_TERMS = 3
+
+
+class ColumnCounts:
+    """Running sums over the batches of a table, as its schema reads them."""
+
+    def __init__(self, schema: TableSchema) -> None:
+        self._names = np.array(schema.columns, dtype=object)
+        self._is_numeric = np.array([not levels for levels in schema.levels])
+        self._sums, self._nonzero, self._present = np.zeros((3, len(self._names)))
+        self._n_rows = 0
+
+    def add(self, rows: Rows, X: Floats) -> None:
+        present = ~np.isnan(X)
+        self._sums += X.sum(axis=0, where=present)
+        self._present += present.sum(axis=0)
+        self._nonzero += (present & (X != 0.0)).sum(axis=0)
+        self._n_rows += len(X)
+        self._last, self._rows = np.nan_to_num(X[-1]), rows
+
+    def totals_row(self) -> str | None:
+        """Where the last row is, if it holds sums, which would pass for one extreme sample."""
+        telling = self._is_numeric & (self._last != 0.0) & (self._nonzero > _FEWEST_TERMS)
+        adds_up = np.isclose(self._last, self._sums - self._last, rtol=1e-3)[telling]
+        if self._n_rows < _FEWEST_ROWS or 2 * adds_up.sum() <= len(adds_up):
+            return None
+        return f"{self._rows.owner}, {self._rows.locate(int(self._rows.positions[-1]))}"
+
+    def warn_of_faults(self) -> None:
+        """For new rows, each of which gets its prediction in any case."""
+        if place := self.totals_row():
+            warn(f"{place}, holds the totals of the rows above it, and was taken for a sample.")
+        for name in self._names[(self._present == 0) & (self._n_rows >= _FEWEST_ROWS)]:
+            warn(f"{self._rows.owner} has no value that the model can use in column {quote(name)}.")

@@ -1,0 +1,150 @@
+"""What each column of a table is: numbers, categories, or something a model should not learn."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from marginfit.runtime.arrays import Floats
+from marginfit.tables.cells.names import numbered_name
+from marginfit.tables.cells.numbers import NumberFormat, Numbers
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.spelling import Categories, Spelling, require_numbers
+from marginfit.tables.messages import quote, warn
+
+Kind = Literal["numeric", "categorical", "ignored"]
+
+_FEW = 20
+_FEW_LEVELS = 10
+_FEW_WORDS = 3
+_NEARLY_ALL = 0.98
+_INVALID_SHARE = 0.1
+_WORDS_IN_PROSE = 6
+_CURE = ", or pass the column to --categorical or --ignore"
+# id, user_id, userId, ID_number, "Row", and what pandas and R call an index.
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|row.?names?|no\.?|#|unnamed: \d+"
+    r"|__index_level_\d+__)$)|[a-z](Id|ID)$"
+)
+_DATE = re.compile(
+    r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/.])\d\d?\3(\d\d){1,2}(\D|$)"
+    r"|(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?,)[ -](\d\d){1,2}(\D|$)"
+)
+_QUANTITY = re.compile(r"[(+-]?[\d.,]*\d ?([^\d]*)")
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()  # of a categorical column
+    reason: str = ""  # for setting it aside
+    format: NumberFormat | None = None  # of a numeric column
+
+
+def decide_role(rows: Rows, name: str, spelling: Spelling, forced: Kind | None) -> Role:
+    """The column's role: the one ``forced`` on it by the user, or else what its cells suggest."""
+    if forced == "ignored":
+        return Role(name, "ignored", reason="by request")
+    if forced == "categorical":
+        return _categorical(name, spelling.categories(rows, name))
+    if name in rows.index and not forced:
+        return Role(name, "ignored", reason="the data frame's index")
+    numbers = spelling.numbers(rows, name)
+    coded = not forced and are_codes(rows, name, spelling, numbers)
+    if forced == "numeric" or not (coded or numbers.invalid.any()):
+        values = require_numbers(numbers, rows, name, _CURE)
+        reason = "" if forced else _why_not_numbers(name, values[numbers.present], rows.has_header)
+        # In a sample, a count of the rows has the gaps of their positions.
+        counts = len(rows) >= _FEW and np.ptp(values - rows.positions) == 0.0
+        if counts and values[0].is_integer() and not (forced or reason):
+            reason = "row number"
+        return Role(name, "ignored" if reason else "numeric", reason=reason, format=numbers.format)
+    categories = spelling.categories(rows, name)
+    if not coded and are_numbers_with_errors(numbers, categories):
+        require_numbers(numbers, rows, name, _CURE)
+    reason = _why_not_categories(rows, name, categories)
+    if not coded and 4 * numbers.present.sum() >= numbers.invalid.sum():
+        mixture = f"numbers mixed with text, such as {rows.point_at(name, numbers.invalid)}"
+        if reason:
+            return Role(name, "ignored", reason=mixture)
+        warn(f"Taken as categories: {mixture}. See --numeric and --missing.")
+    return Role(name, "ignored", reason=reason) if reason else _categorical(name, categories)
+
+
+def are_codes(rows: Rows, name: str, spelling: Spelling, numbers: Numbers) -> bool:
+    """Whether cells that pass for numbers are categories: declared so, or like 1, 01 and 001."""
+    if numbers.invalid.any():
+        return False
+    column, values = rows.column(name), numbers.values[numbers.present]
+    if pa.types.is_dictionary(column.type):
+        return bool(len(values)) and not pa.types.is_floating(column.type.value_type)
+    if column.type not in (pa.string(), pa.large_string()) or (values != np.round(values)).any():
+        return False
+    if not pc.any(pc.match_substring_regex(column, r"^\s*0\d+\s*$")).as_py():
+        return False
+    codes = spelling.categories(rows, name).codes[numbers.present]
+    if len(np.unique(codes)) == len(np.unique(values)):
+        return False
+    warn(
+        f"Column {quote(name)} has cells that differ only in leading zeros, so they were taken "
+        "as codes. If they are numbers, see --numeric or, for the target, --task."
+    )
+    return True
+
+
+def are_numbers_with_errors(numbers: Numbers, categories: Categories) -> bool:
+    """Whether the words in a column are faults, unlike those of 0, 1, 2, 3+ or of ticket codes."""
+    invalid, present = numbers.invalid.sum(), numbers.present.sum()
+    if invalid <= _INVALID_SHARE * (present + invalid):
+        return True
+    words = len(np.unique(categories.codes[numbers.invalid]))
+    values = len(np.unique(categories.codes[numbers.present]))
+    return words <= _FEW_WORDS and values > min(_FEW_LEVELS, present / 2 + words)
+
+
+def _categorical(name: str, categories: Categories) -> Role:
+    categories.warn_of_merges(name)
+    return Role(name, "categorical", categories.labels)
+
+
+def _why_not_numbers(name: str, values: Floats, has_header: bool) -> str:
+    if not len(values):
+        return "empty"
+    if values.min() == values.max():
+        return "constant"
+    if (values != np.round(values)).any():
+        return ""
+    distinct = len(np.unique(values))
+    if distinct >= _NEARLY_ALL * len(values):
+        middle_half = np.ptp(np.quantile(values, [0.25, 0.75]))
+        nearly_gapless = distinct >= _FEW and middle_half < distinct
+        counting = distinct > _FEW_WORDS and values[0] in (0, 1) and (np.diff(values) == 1).all()
+        if nearly_gapless or counting or (has_header and name == numbered_name(0)):
+            return "row number"
+    return "identifier" if 2 * distinct > len(values) and _IDENTIFIER_NAME.search(name) else ""
+
+
+def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
+    keys = [key for key in categories.keys if key]
+    if len(categories.keys) == 1:
+        return "constant"
+    filled = categories.filled
+    if len(keys) <= _FEW:
+        return "identifier or free text" if len(keys) == filled.sum() > _FEW_WORDS else ""
+    sample = keys[:: 1 + len(keys) // 1_000]
+    if 2 * sum(1 for key in sample if _DATE.match(key)) > len(sample):
+        return "dates"
+    units = Counter(match[1] for key in sample if (match := _QUANTITY.fullmatch(key)))
+    if any(unit and count > 0.9 * len(sample) for unit, count in units.items()):
+        raise ValueError(
+            f"{rows.owner}: {rows.point_at(name, filled)}, and the cells below it are numbers with "
+            f"text attached.\nLeave the bare numbers, or pass {quote(name)} to --categorical or "
+            "--ignore."
+        )
+    is_prose = np.mean([len(key.split()) for key in sample]) >= _WORDS_IN_PROSE
+    return "identifier or free text" if is_prose or 2 * len(keys) > filled.sum() else ""

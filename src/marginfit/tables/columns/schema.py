@@ -1,0 +1,155 @@
+"""From cells to a matrix of numbers and category codes. Nothing here depends on the target."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfit.estimators.sparse_inputs import check_sparse
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.tables.cells.frames import rows_of_frame
+from marginfit.tables.cells.numbers import NumberFormat
+from marginfit.tables.cells.rows import Rows, rows_of_matrix
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.messages import warn
+
+# Set on a matrix whose columns were counted from index 1 only because index 0 did not occur.
+GUESSED_FIRST_INDEX = "_marginfit_guessed_first_index"
+_FEW_ROWS = 10
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    """The columns of a table that a model uses."""
+
+    columns: tuple[str, ...]
+    levels: tuple[tuple[str, ...], ...]  # of each column; none for a numeric one
+    spelling: Spelling
+    # Where training had no header: the names given to all columns, and to all but the answers.
+    layouts: tuple[tuple[str, ...], ...] = ()
+    # Of the numeric columns, the target and the weights. Format version 1 did not record them.
+    formats: dict[str, NumberFormat] | None = None
+
+    def rows_of(self, data: Any) -> Rows:
+        return self.align(rows_of_frame(data))
+
+    def align(self, rows: Rows) -> Rows:
+        """Check that ``rows`` are of this kind, and say how training wrote their numbers."""
+        rows = self._named(rows)
+        if self.formats is None:
+            names = (*self.columns, *rows.cells.column_names)
+            return rows.with_formats(dict.fromkeys(names, NumberFormat()))
+        return rows.with_formats(self.formats)
+
+    def _named(self, rows: Rows) -> Rows:
+        """With the model's names for the columns, if only their order counts."""
+        if rows.matrix is not None:
+            raise ValueError(
+                f"{rows.owner} is in LIBSVM format, but the model was fitted on a table. "
+                "Give it a table with the same columns."
+            )
+        if not self.layouts:
+            if not rows.has_header:
+                raise ValueError(
+                    f"{rows.owner} has no header that names the model's columns, such as "
+                    f"{self.columns[0]!r}. Add one."
+                )
+            return rows
+        if rows.index:
+            rows = replace(rows, cells=rows.cells.drop_columns(list(rows.index)), index=())
+        width = rows.cells.num_columns
+        # In a few rows, an empty last column may be a feature with gaps and no stray separator.
+        readings = [rows.without_trailing_separator(), rows]
+        for reading in readings if len(rows) > _FEW_ROWS else reversed(readings):
+            for names in self.layouts:
+                if len(names) == reading.cells.num_columns:
+                    return replace(rows, cells=reading.cells.rename_columns(names))
+        widths = " or ".join(f"{len(names):,}" for names in self.layouts)
+        raise ValueError(
+            f"{rows.owner} has {width:,} columns. The model knows its columns by their order, "
+            f"and needs {widths}, with the target or without."
+        )
+
+    def read(self, rows: Rows) -> Floats:
+        """Numbers and category codes, with NaN for a missing number and an unseen category."""
+        matrix = np.empty((len(rows), len(self.columns)))
+        for index, (name, known) in enumerate(zip(self.columns, self._codes, strict=True)):
+            if not known:
+                matrix[:, index] = self.spelling.strict_numbers(rows, name)
+                continue
+            categories = self.spelling.categories(rows, name)
+            matrix[:, index] = categories.codes_among(known)
+            unseen = np.isnan(matrix[:, index]) & categories.filled
+            if unseen.any():
+                warn(
+                    f"Categories not seen in training count as none of the known ones; the first "
+                    f"is {rows.point_at(name, unseen)}.",
+                    topic=name,
+                )
+        return matrix
+
+    @cached_property
+    def _codes(self) -> list[dict[str, int]]:
+        return [self.spelling.code_by_key(levels) for levels in self.levels]
+
+
+@dataclass(frozen=True)
+class LibsvmSchema:
+    """The indices of a LIBSVM file that a model uses."""
+
+    indices: Indices  # rising, as written in the file
+    first_index: int  # the one that column 0 of a matrix stands for
+    dense: bool
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(f"feature {index}" for index in self.indices)
+
+    @property
+    def levels(self) -> tuple[tuple[str, ...], ...]:
+        return ((),) * len(self.indices)
+
+    def rows_of(self, data: Any) -> Rows:
+        check_sparse(data)
+        X = sp.csr_matrix(data, dtype=np.float64)
+        first = 1 if hasattr(data, GUESSED_FIRST_INDEX) else self.first_index
+        if not first and X.shape[1] <= self.indices[-1]:
+            warn(
+                "X has fewer columns than the training file, whose indices count from 0. If it "
+                "comes from read_libsvm, pass zero_based=True there."
+            )
+        shape = (X.shape[0], X.shape[1] + first)
+        return rows_of_matrix(sp.csr_matrix((X.data, X.indices + first, X.indptr), shape))
+
+    def counting_from(self, first: int) -> "LibsvmSchema":
+        return replace(self, indices=self.indices - self.first_index + first, first_index=first)
+
+    def align(self, rows: Rows) -> Rows:
+        if rows.matrix is None:
+            raise ValueError(
+                f"{rows.owner} is a table, but the model was fitted on a LIBSVM file. "
+                "Give it a LIBSVM file; if this is one, pass --format libsvm."
+            )
+        if self.first_index and (rows.matrix.indices == 0).any():
+            raise ValueError(
+                f"{rows.owner} uses index 0, but the model's indices count from 1. "
+                "If this file's count from 0, pass --first-index 0."
+            )
+        used = rows.matrix.indices
+        if not self.first_index and (used == self.indices[-1] + 1).any() and used.min() > 0:
+            warn(
+                f"{rows.owner} seems to count its indices from 1, and was read as counting from "
+                "0, like the model. If it does, pass --first-index 1."
+            )
+        return rows
+
+    def read(self, rows: Rows) -> Any:
+        """The model's columns. Other indices never occurred in training, and have no weight."""
+        X = rows.matrix
+        columns = np.minimum(np.searchsorted(self.indices, X.indices), len(self.indices) - 1)
+        known = self.indices[columns] == X.indices
+        starts = np.concatenate([[0], np.cumsum(known)])[X.indptr]
+        X = sp.csr_matrix((X.data[known], columns[known], starts), (len(rows), len(self.indices)))
+        return X.toarray() if self.dense else X

@@ -1,0 +1,143 @@
+"""A model fitted from the command line: an estimator with all that it takes to read new rows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import is_classifier
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from marginfit.estimators.linear.logistic import log_probabilities
+from marginfit.runtime.arrays import Array, Floats
+from marginfit.tables.cells.names import numbered_name
+from marginfit.tables.cells.rows import LIBSVM_LABEL, Rows
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.checks import ColumnCounts
+from marginfit.tables.columns.encoder import Encoder, Feature, SparseEncoder
+from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
+from marginfit.tables.columns.target import Target
+
+
+@dataclass(frozen=True, repr=False)
+class TableModel:
+    """What `marginfit.load` returns for a file written by ``marginfit fit``.
+
+    Its methods take a pandas or polars frame with the columns of the training file, in any order
+    and in their raw form. If that file had no header they go by position, and take arrays too;
+    if it was a LIBSVM file, they take the matrix that `marginfit.io.read_libsvm` returns.
+
+    Attributes
+    ----------
+    estimator
+        The fitted marginfit estimator. It sees `transform`'s columns, and classes as positions
+        in ``classes_``.
+    summary : dict
+        What ``marginfit fit --json`` printed, but for ``seconds`` and ``saved``.
+    """
+
+    _schema: TableSchema | LibsvmSchema
+    _encoder: Encoder | SparseEncoder | None
+    estimator: Any
+    _target: Target
+    _weight: str | None = None
+    _baseline: float | None = None  # the commonest class or the mean, in training
+    _temperature: float | None = None  # turns an SVM's scores into log-odds
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"TableModel({self.estimator!r}, target={self._target.name!r})"
+
+    @property
+    def classes_(self) -> Array:
+        if not self._target.labels:
+            raise AttributeError("A regression model has no classes_.")
+        return self._target.classes
+
+    def predict(self, X: Any) -> Array:
+        """The original label, or the quantity, for each row."""
+        answers = self._answers(self.transform(X))
+        return self.classes_[answers] if self._target.labels else answers
+
+    @available_if(lambda model: bool(model._target.labels))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, in the order of ``classes_``."""
+        return self._probabilities(self.transform(X))
+
+    @available_if(lambda model: bool(model._target.labels))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Floats:
+        """One score per class; for two classes, the score of ``classes_[1]`` alone."""
+        return self._scores(self.transform(X))
+
+    def transform(self, X: Any) -> Any:
+        """The matrix that ``estimator`` sees: filled, scaled, and with categories expanded."""
+        return self._encode(self._schema.read(self._schema.rows_of(X)))
+
+    def get_feature_names_out(self) -> Array:
+        """The names of `transform`'s columns."""
+        return np.array([feature.name for feature in self._features()], dtype=object)
+
+    def _features(self) -> list[Feature]:
+        if self._encoder is None:
+            return [Feature(name) for name in self._schema.columns]
+        return self._encoder.features(self._schema.columns, self._schema.levels)
+
+    def _encode_batches(self, batches: Iterable[Rows]) -> Iterator[tuple[Rows, Any]]:
+        """Each batch of one table, with its matrix for ``estimator``."""
+        counts = ColumnCounts(self._schema) if isinstance(self._schema, TableSchema) else None
+        for rows in batches:
+            X = self._schema.read(rows)
+            if counts:
+                counts.add(rows, X)
+            yield rows, self._encode(X)
+        if counts:
+            counts.warn_of_faults()
+
+    def _encode(self, X: Any) -> Any:
+        if self._encoder is not None:
+            return self._encoder.transform(X)
+        names = getattr(self.estimator, "feature_names_in_", None)
+        return X if names is None or sp.issparse(X) else pd.DataFrame(X, columns=names)
+
+    def _answers(self, encoded: Any) -> Array:
+        """Quantities, or class codes."""
+        answers: Array = self.estimator.predict(encoded)
+        return np.searchsorted(self.estimator.classes_, answers) if self._target.labels else answers
+
+    def _scores(self, encoded: Any) -> Floats:
+        if not self._target.labels:
+            raise ValueError("A regression model has no class scores; its prediction is its score.")
+        return np.asarray(self.estimator.decision_function(encoded))
+
+    def _probabilities(self, encoded: Any) -> Floats:
+        if hasattr(self.estimator, "predict_proba"):
+            return np.asarray(self.estimator.predict_proba(encoded))
+        if self._temperature is None:
+            raise ValueError(
+                f"This {type(self.estimator).__name__} has no probabilities. They take a "
+                "classifier from 'marginfit fit', a logistic one, or SVC(probability=True)."
+            )
+        return np.exp(log_probabilities(self._scores(encoded) / self._temperature))
+
+
+def wrap_estimator(estimator: Any, is_libsvm: bool) -> TableModel:
+    """Let an estimator that was fitted in Python read a file's numbers, just as they are."""
+    if not hasattr(estimator, "predict"):
+        raise ValueError(f"The file holds a {type(estimator).__name__}, which does not predict.")
+    check_is_fitted(estimator, msg="The file holds a %(name)s that was saved before it was fitted.")
+    width, exact = estimator.n_features_in_, Spelling(missing=("",), exact_text=True)
+    names = tuple(getattr(estimator, "feature_names_in_", ()))
+    numbered = tuple(map(numbered_name, range(width + 1)))
+    schema: TableSchema | LibsvmSchema
+    if is_libsvm:
+        schema = LibsvmSchema(np.arange(1, width + 1), 1, dense=False)
+    else:
+        layouts = () if names else (numbered, numbered[:-1])
+        schema = TableSchema(names or numbered[:-1], ((),) * width, exact, layouts)
+    labels = tuple(map(str, estimator.classes_)) if is_classifier(estimator) else ()
+    are_numbers = bool(labels) and estimator.classes_.dtype.kind in "biuf"
+    target = Target(LIBSVM_LABEL if is_libsvm else "", labels, Spelling() if are_numbers else exact)
+    return TableModel(schema, None, estimator, target)

@@ -1,0 +1,1 @@
+"""Choosing an estimator for a table, tuning it and fitting it."""

@@ -1,0 +1,182 @@
+"""From settings to an estimator, and to the candidates that are left to tune."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import marginfit
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.encoder import column_variances
+from marginfit.tables.columns.target import Target
+from marginfit.tables.messages import quote
+from marginfit.tables.recipe.settings import LEAST_SQUARES, Settings
+
+# Settings that only some models take.
+_PARAMETERS = (
+    *("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon"),
+    *("prior_scale", "noise_std", "class_weight", "positive", "tol"),
+)
+_HINTS = {
+    "l1_ratio": "It goes with --penalty elasticnet.",
+    "gamma": "It goes with --kernel rbf, poly or laplacian.",
+    "degree": "It goes with --kernel poly.",
+    "coef0": "It goes with --kernel poly.",
+    "prior_scale": "It goes with --prior.",
+    "noise_std": "It goes with --prior, in regression.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """``estimator`` holds all that is fixed. A setting's first candidate is the usual one."""
+
+    estimator: Any
+    strength: str | None  # the setting that a path runs along
+    strengths: list[float] | None  # None leaves the grid to the data
+    candidates: dict[str, list[Any]]
+
+    @property
+    def tuned(self) -> list[str]:
+        free = self.strength and (self.strengths is None or len(self.strengths) > 1)
+        name = "prior_scale" if self.strength == "scale_factor" else str(self.strength)
+        return [*[name] * bool(free), *self.candidates]
+
+
+def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
+    """The model that the settings ask for. ``sample`` gives gamma and epsilon their scale."""
+    estimator, defaults = _estimator(settings, sample)
+    name = type(estimator).__name__
+    given = {key: value for key in _PARAMETERS if (value := getattr(settings, key))}
+    for key in (
+        given.keys() - defaults.keys() - ({"positive", "tol"} & estimator.get_params().keys())
+    ):
+        flag = f"-{key}" if len(key) == 1 else f"--{key.replace('_', '-')}"
+        hint = _HINTS.get(key, "Leave it out, or choose another --model.")
+        raise ValueError(f"{flag} does not apply to this model, a {name}. {hint}")
+    if "class_weight" in given:
+        given["class_weight"] = _class_weight(given["class_weight"], sample.target)
+    parameters: dict[str, Any] = defaults | given | {"n_jobs": settings.jobs}
+    if settings.prior:  # the prior has scale 1, and the estimator multiplies it
+        parameters["scale_factor"] = parameters.pop("prior_scale")
+    strength = next((key for key in ("C", "alpha", "scale_factor") if key in parameters), None)
+    strengths = parameters.pop(strength) if strength else None
+    values = {
+        key: value if isinstance(value, list) else [value] for key, value in parameters.items()
+    }
+    estimator.set_params(**{key: value[0] for key, value in values.items()})
+    if strengths:
+        estimator.set_params(**{str(strength): strengths[0]})
+    candidates = {key: value for key, value in values.items() if len(value) > 1}
+    return Recipe(estimator, strength, strengths, candidates)
+
+
+def _estimator(settings: Settings, sample: Dataset) -> tuple[Any, dict[str, Any]]:
+    """An estimator, and the parameters that may be set, each with its default candidates."""
+    classes, penalty = bool(sample.target.labels), settings.penalty or "l2"
+    model = settings.model or _implied_model(settings, classes)
+    if model != "svm" and classes != (model == "logistic"):
+        raise ValueError(
+            f"--model {model} is not for {sample.target.task}. Change --model or --task."
+        )
+    if settings.kernel and model != "svm":
+        raise ValueError(f"--kernel is for an SVM, not for {model}. Leave one of them out.")
+    parameters: dict[str, Any] = {"class_weight": None} if classes else {}
+    if settings.prior:
+        return _with_prior(settings, sample, parameters)
+    if "elasticnet" in (penalty, model):
+        parameters["l1_ratio"] = [0.5, 0.9, 0.1]
+    if model == "svm":
+        return _svm(settings, sample, parameters)
+    if model == "logistic":
+        if penalty == "none":
+            return marginfit.LogisticRegression(C=math.inf), parameters
+        return marginfit.LogisticRegression(penalty), parameters | {"C": None}
+    if settings.penalty and LEAST_SQUARES[penalty] != model:
+        raise ValueError(f"--model {model} has a penalty of its own. Leave out --penalty.")
+    if penalty == "none":
+        return marginfit.Ridge(alpha=0.0), parameters
+    kind = {"ridge": marginfit.Ridge, "lasso": marginfit.Lasso, "elasticnet": marginfit.ElasticNet}
+    return kind[model](), parameters | {"alpha": None}
+
+
+def _implied_model(settings: Settings, classes: bool) -> str:
+    if settings.kernel or settings.p or settings.epsilon:
+        return "svm"
+    if classes:
+        return "logistic" if settings.prior or settings.penalty == "none" else "svm"
+    return "svm" if settings.C else LEAST_SQUARES[settings.penalty or "l2"]
+
+
+def _with_prior(
+    settings: Settings, sample: Dataset, parameters: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    if settings.penalty or settings.kernel or settings.model not in (None, "logistic"):
+        raise ValueError(
+            "--prior takes the place of a penalty, in logistic or least-squares regression. "
+            "Leave out --model, --penalty and --kernel."
+        )
+    prior = marginfit.Gaussian() if settings.prior == "gaussian" else marginfit.Laplace()
+    parameters["prior_scale"] = None
+    if sample.target.labels:
+        return marginfit.MAPClassifier(prior), parameters
+    if not settings.noise_std:
+        # Held-out errors tell only the ratio of noise to scale; the evidence tells them apart.
+        X = sample.encoder(settings.scale).fit_transform(sample.X)
+        fitted = marginfit.MAPRegressor(tune="both").fit(X, sample.y, sample.weights)
+        parameters["noise_std"] = float(fitted.noise_std_)
+    return marginfit.MAPRegressor(prior), {"noise_std": None} | parameters
+
+
+def _svm(
+    settings: Settings, sample: Dataset, parameters: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    classes, penalty = bool(sample.target.labels), settings.penalty or "l2"
+    if penalty == "none" or (settings.has_kernel and penalty != "l2"):
+        raise ValueError(
+            f"This SVM cannot have --penalty {penalty}. With a kernel there is l2 only; a linear "
+            "SVM also has l1 and elasticnet; for none, use --model logistic or ridge."
+        )
+    if not classes:
+        parameters["epsilon"] = [_round(share * np.std(sample.y)) for share in (0.1, 0.4)]
+    if not settings.has_kernel:
+        linear = marginfit.LinearSVC if classes else marginfit.LinearSVR
+        return linear(penalty=penalty), {"C": None, "p": [2.0, 1.5, 1.0]} | parameters
+    gamma = _typical_gamma(sample.encoder(settings.scale).fit_transform(sample.X), settings.kernel)
+    if settings.kernel == "poly":
+        parameters |= {"gamma": _round(gamma), "degree": [3, 2], "coef0": 1.0}
+    else:
+        parameters["gamma"] = [_round(gamma * factor) for factor in (1, 4, 1 / 4)]
+    estimator = marginfit.SVC(break_ties=True) if classes else marginfit.SVR()
+    estimator.set_params(kernel=settings.kernel)
+    return estimator, parameters | {"C": None, "p": [1.0, 1.5, 2.0]}
+
+
+def _typical_gamma(X: Any, kernel: str | None) -> float:
+    """The inverse of the distance at which rows typically lie from their centre."""
+    variances = column_variances(X)
+    return 1.0 / (float((np.sqrt(variances) if kernel == "laplacian" else variances).sum()) or 1.0)
+
+
+def _round(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def _class_weight(text: str, target: Target) -> str | dict[int, float]:
+    if text == "balanced":
+        return text
+    codes = target.spelling.code_by_key(target.labels)
+    weights = dict.fromkeys(range(len(target.labels)), 1.0)
+    for item in text.split(","):
+        label, _, weight = item.rpartition("=")
+        try:
+            weights[codes[target.spelling.key(label)]] = value = float(weight)
+        except (KeyError, ValueError):
+            value = math.nan
+        if not 0.0 < value < math.inf:
+            raise ValueError(
+                f"--class-weight {quote(item)} is not LABEL=WEIGHT with a weight above 0, or the "
+                f"word balanced.\nThe labels are {', '.join(map(quote, target.labels[:10]))}."
+            )
+    return weights

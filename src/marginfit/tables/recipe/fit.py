@@ -1,0 +1,92 @@
+"""The recipe: tune on a sample, score on held-out rows, then fit on all rows."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from sklearn.base import clone
+
+from marginfit.estimators.calibration import fit_temperature
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.encoder import Encoder, SparseEncoder
+from marginfit.tables.model import TableModel
+from marginfit.tables.progress import Progress, silent
+from marginfit.tables.recipe.candidates import choose_recipe
+from marginfit.tables.recipe.kernel_cost import warn_if_slow
+from marginfit.tables.recipe.settings import Settings
+from marginfit.tables.recipe.splits import tuning_rows
+from marginfit.tables.recipe.tuning import Tuning, tune
+from marginfit.tables.results.scores import baseline_prediction, compare, warn_if_useless
+from marginfit.tables.results.summary import describe_data, describe_fitted
+
+_TUNE_ROWS = 50_000
+_TUNE_ROWS_WITH_KERNEL = 4_000
+
+
+class AllRows(Protocol):
+    """The rows of a table that is too large for memory, of which a `Dataset` holds a sample."""
+
+    n_rows: int
+
+    def arrays(self, encoder: Encoder | SparseEncoder) -> tuple[Any, Any, Any]:
+        """X, y and the weights, if there are any."""
+
+    def description(self) -> dict[str, Any]:
+        """The counts of a summary, which would otherwise be those of the sample."""
+
+
+@dataclass(frozen=True, slots=True)
+class TableFit:
+    """A fitted model, with what a report on it needs."""
+
+    model: TableModel
+    data: Dataset
+    encoded: Any  # the rows of ``data`` as the estimator sees them
+    n_rows: int  # of the final fit, which may be more than ``data`` holds
+    sample: Dataset  # the rows that were tuned on
+    search: Any  # the `PathCV` that chose the settings, if any were left open
+    seconds: dict[str, float]
+
+
+def fit_table(
+    data: Dataset, settings: Settings, all_rows: AllRows | None = None, progress: Progress = silent
+) -> TableFit:
+    """If ``data`` is only a sample, the final fit is on ``all_rows``."""
+    started = time.perf_counter()
+    most = settings.tune_rows or (_TUNE_ROWS_WITH_KERNEL if settings.has_kernel else _TUNE_ROWS)
+    rows = tuning_rows(data, most, settings.seed)
+    recipe = choose_recipe(settings, rows.sample)
+    if settings.has_kernel:
+        warn_if_slow(data, settings.jobs)
+    tuning = tune(recipe, data, rows, settings, progress)
+    tuned = time.perf_counter()
+    model, encoded = _final_model(data, tuning, settings, all_rows)
+    seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
+    held = tuning.held_out
+    scores = compare(data.target, held.y, held.predicted, float(model._baseline or 0), held.weights)
+    warn_if_useless(scores)
+    summary = {
+        "data": describe_data(data, settings.scale) | (all_rows.description() if all_rows else {}),
+        "tuning": tuning.description,
+        "held_out": {"method": held.method} | scores,
+    } | describe_fitted(model, encoded, data.y, settings.top)
+    model, n_rows = replace(model, summary=summary), all_rows.n_rows if all_rows else len(data)
+    return TableFit(model, data, encoded, n_rows, rows.sample, tuning.search, seconds)
+
+
+def _final_model(
+    data: Dataset, tuning: Tuning, settings: Settings, all_rows: AllRows | None
+) -> tuple[TableModel, Any]:
+    encoder = data.encoder(settings.scale).fit(data.X)
+    encoded = encoder.transform(data.X)
+    estimator = clone(tuning.best).set_params(verbose=int(settings.verbose))
+    X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.y, data.weights)
+    estimator.fit(X, y, sample_weight=weights).set_params(verbose=0)
+    held, temperature = tuning.held_out, None
+    if held.scores is not None and not hasattr(estimator, "predict_proba"):
+        temperature = fit_temperature(held.scores, held.y, held.weights)
+    guess = baseline_prediction(data.target, data.y, data.weights)
+    model = TableModel(
+        data.schema, encoder, estimator, data.target, data.weight, guess, temperature
+    )
+    return model, encoded

@@ -1,0 +1,46 @@
+"""The score that tuning maximises."""
+
+import difflib
+import warnings
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.recipe.candidates import Recipe
+from marginfit.tables.recipe.settings import Settings
+from marginfit.tables.recipe.splits import stratified_order
+
+_TRIAL_ROWS = 50
+
+
+def choose_metric(recipe: Recipe, sample: Dataset, settings: Settings) -> str:
+    if settings.metric:
+        _check_metric(settings.metric, recipe, sample, settings)
+        return settings.metric
+    if not sample.target.labels:
+        return "neg_root_mean_squared_error"
+    if settings.class_weight:
+        return "balanced_accuracy"
+    in_every_fold = np.bincount(sample.y).min() >= settings.folds
+    is_logistic = hasattr(recipe.estimator, "predict_proba")
+    return "neg_log_loss" if is_logistic and in_every_fold else "accuracy"
+
+
+def _check_metric(metric: str, recipe: Recipe, sample: Dataset, settings: Settings) -> None:
+    if metric not in get_scorer_names():
+        nearest = difflib.get_close_matches(metric, get_scorer_names(), cutoff=0.0)
+        raise ValueError(f"--metric {metric} is unknown. Nearest names: {', '.join(nearest)}.")
+    # scikit-learn's scorers do not say what they need, so this one is tried on a few rows.
+    few = sample.take(stratified_order(sample, 0)[: _TRIAL_ROWS + 2 * len(sample.target.labels)])
+    X = few.encoder(settings.scale).fit_transform(few.X)
+    with warnings.catch_warnings(action="ignore"):
+        fitted = clone(recipe.estimator).fit(X, few.y)
+        try:
+            get_scorer(metric)(fitted, X, few.y)
+        except (AttributeError, ValueError) as error:
+            raise ValueError(
+                f"--metric {metric} cannot score a {type(fitted).__name__} on this target. Choose "
+                f"another, or another --model.\n{error}"
+            ) from None

@@ -1,0 +1,52 @@
+"""What the user says about the model and its tuning, as one plain value."""
+
+from dataclasses import dataclass
+
+from marginfit.tables.columns.target import Task
+
+LEAST_SQUARES = {"l2": "ridge", "l1": "lasso", "elasticnet": "elasticnet", "none": "ridge"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    """Named as the flags of ``marginfit fit``. None leaves a point to the recipe.
+
+    A list of one value fixes a setting, and a longer one gives its candidates.
+    """
+
+    model: str | None = None
+    kernel: str | None = None
+    penalty: str | None = None
+    p: list[float] | None = None
+    C: list[float] | None = None
+    alpha: list[float] | None = None
+    l1_ratio: list[float] | None = None
+    gamma: list[float] | None = None
+    degree: list[int] | None = None
+    coef0: list[float] | None = None
+    epsilon: list[float] | None = None
+    prior: str | None = None
+    prior_scale: list[float] | None = None
+    noise_std: float | None = None
+    class_weight: str | None = None  # "balanced", or like "yes=5,no=1"
+    positive: bool = False
+    scale: bool = True
+    tol: float | None = None
+    folds: int = 5
+    metric: str | None = None
+    tune_rows: int | None = None
+    seed: int = 0
+    jobs: int | None = None
+    top: int = 10  # features to list in the summary
+    verbose: bool = False  # the estimator's own, in the final fit
+
+    @property
+    def has_kernel(self) -> bool:
+        return self.kernel not in (None, "linear")
+
+    @property
+    def implied_task(self) -> Task | None:
+        if self.model == "logistic" or self.class_weight:
+            return "classification"
+        for_quantities = self.alpha or self.epsilon or self.noise_std
+        return "regression" if for_quantities or self.model in LEAST_SQUARES.values() else None

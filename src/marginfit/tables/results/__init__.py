@@ -1,0 +1,1 @@
+"""What a fitted table model has to show: predictions, scores, a summary and a report."""

@@ -1,0 +1,53 @@
+"""Predictions as a table, one row out for each row in."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from marginfit.runtime.arrays import Array
+from marginfit.tables.cells.names import distinct_names
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.model import TableModel
+
+# A block of the file holds many rows if they are short, and each gets a score for every class.
+_SCORES_AT_ONCE = 2**22
+
+
+def predict_batches(
+    model: TableModel,
+    batches: Iterable[Rows],
+    *,
+    keep: Sequence[str] = (),
+    probabilities: bool = False,
+    scores: bool = False,
+    typed_labels: bool = False,
+) -> Iterator[pa.Table]:
+    """Labels are spelled as in training or, if ``typed_labels``, are those of ``classes_``."""
+    labels = model._target.labels
+    size = _SCORES_AT_ONCE // max(len(labels), 1)
+    parts = (part for batch in batches for part in batch.split(size))
+    for rows, X in model._encode_batches(parts):
+        columns = [(name, rows.column(name)) for name in rows.names.choose_all(keep)]
+        answers = model._answers(X)
+        if labels:
+            answers = pa.array(model.classes_ if typed_labels else labels).take(answers)
+            columns.append(("prediction", answers))
+        else:
+            columns += _named("prediction", answers, range(1, 1 + answers[0].size))
+        if probabilities:
+            columns += _named("probability", model._probabilities(X), labels)
+        if scores:
+            columns += _named("score", model._scores(X), labels)
+        names, values = zip(*columns, strict=True)
+        yield pa.table(list(values), names=distinct_names(names))
+
+
+def _named(prefix: str, values: Array, suffixes: Any) -> list[tuple[str, Any]]:
+    if values.ndim == 1:
+        return [(prefix, values)]
+    if len(suffixes) != values.shape[1]:  # one score for each pair of classes
+        suffixes = range(1, 1 + values.shape[1])
+    columns = np.ascontiguousarray(values.T)
+    return [(f"{prefix}_{end}", column) for end, column in zip(suffixes, columns, strict=True)]

@@ -1,0 +1,50 @@
+"""The recipe as a library: a frame and a settings value in, a model out, and nothing printed."""
+
+from contextlib import contextmanager
+
+import pytest
+from fixtures.orchard import orchard, run
+from numpy.testing import assert_allclose
+
+import marginfit
+from marginfit.cli.arguments import build_parser
+from marginfit.cli.options import model_settings
+from marginfit.tables.cells.frames import rows_of_frame
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.dataset import ColumnOptions, prepare
+from marginfit.tables.recipe.fit import fit_table
+from marginfit.tables.recipe.settings import Settings
+
+TREES = orchard()
+
+
+@pytest.fixture(scope="module")
+def data():
+    return prepare(rows_of_frame(TREES), ColumnOptions(), Spelling())
+
+
+def test_a_frame_gives_what_the_shell_gives_and_prints_nothing(data, tmp_path, capfd):
+    model = fit_table(data, Settings(model="logistic")).model
+    assert capfd.readouterr() == ("", "")
+    TREES.to_csv(tmp_path / "trees.csv", index=False)
+    assert (
+        run("fit", tmp_path / "trees.csv", "--model", "logistic", "-o", tmp_path / "m").status == 0
+    )
+    shell = marginfit.load(tmp_path / "m")
+    assert_allclose(model.predict_proba(TREES), shell.predict_proba(TREES), atol=1e-12)
+    assert model.summary["held_out"] == shell.summary["held_out"]
+
+
+def test_the_defaults_are_those_of_the_flags():
+    assert model_settings(build_parser().parse_args(["fit", "rows.csv"])) == Settings()
+
+
+def test_progress_counts_the_paths_and_the_folds(data):
+    steps = {}
+
+    @contextmanager
+    def progress(description, unit):
+        yield steps.setdefault(unit, []).append
+
+    fit_table(data, Settings(p=[2.0, 1.5], C=[1.0], folds=3), progress=progress)
+    assert steps == {"paths": [1, 1], "fits": [1, 1, 1]}
