@@ -26,7 +26,8 @@ from marginfit.selection.path import Path
 _MOST_SPECTRA, _MOST_DIRECTION_ENTRIES = 30, 2 * BLOCK_ENTRIES
 _OTHER_DATA = (
     "This is not the data that the model was fitted on: its objective here is {:.6g}, not "
-    "{:.6g}. What is said of the penalty holds only for the X, y and sample_weight given to fit."
+    "{:.6g}. What is said of the penalty holds only for the X, y, sample_weight and offset given "
+    "to fit."
 )
 
 
@@ -36,6 +37,7 @@ def explain(
     y: Any,
     sample_weight: Any = None,
     *,
+    offset: Any = None,
     feature_names: Sequence[Any] | None = None,
     class_names: Sequence[Any] | None = None,
     path: Any = None,
@@ -47,7 +49,7 @@ def explain(
     model : estimator
         A fitted marginfit classifier or regressor, or a ``Pipeline`` or refitted search that
         ends in one.
-    X, y, sample_weight
+    X, y, sample_weight, offset
         The data that ``fit`` was given.
     feature_names : sequence, optional
         Of the columns that the final estimator sees. By default they come from X and the pipeline.
@@ -67,7 +69,7 @@ def explain(
             f"path is a {type(path).__name__}, which holds no path. "
             "Give the result of fit_path, or a fitted PathCV."
         )
-    subject = Subject.of(model, X, y, sample_weight, feature_names, class_names)
+    subject = Subject.of(model, X, y, sample_weight, offset, feature_names, class_names)
     with using_cores(check_n_jobs(subject.model.n_jobs)):
         return Report(**vars(_findings(subject, subject.search if path is None else path)))
 

@@ -23,6 +23,11 @@ class Setting:
     tuning: Any
 
     @property
+    def has_bounds(self) -> bool:
+        sides = (getattr(self.model, name, None) for name in ("lower_bounds", "upper_bounds"))
+        return any(side is not None for side in sides)
+
+    @property
     def output_kind(self) -> str:
         if self.classes is None:
             return "target"

@@ -55,7 +55,7 @@ def _shrinkage(output: Output, spectrum: Spectrum | None) -> str:
             "directions, so “before” is the solution of least norm."
         )
     if not penalty.is_smooth:
-        reasons.append("Weights at zero stay there, and the others keep their signs.")
+        reasons.append("Weights at zero or on a bound stay there, and the others keep their signs.")
     if len(set(penalty.l2[:width].tolist())) > 1:
         reasons.append("Columns are rescaled to bear the same penalty; free ones are left out.")
     return f"{verdict}: {' '.join(reasons)}"

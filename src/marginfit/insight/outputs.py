@@ -20,6 +20,7 @@ from marginfit.problem.linear.problem import LinearProblem, svm_problem
 from marginfit.problem.losses.base import Loss
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import Floats, Indices, to_dense
+from marginfit.selection.pipelines import prepare
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
 
@@ -82,7 +83,7 @@ def outputs_of(subject: Subject) -> Iterator[Output]:
 
 def _prepared(subject: Subject, X: Any) -> Any:
     copy = copy_with(subject.model)  # preparing records the columns and classes
-    task = copy._prepare(X, subject.y, subject.sample_weight)
+    task = prepare(copy, X, subject.y, subject.sample_weight, {}, subject.offset)
     if subject.classes is not None and not np.array_equal(copy.classes_, subject.model.classes_):
         raise ValueError(
             f"y has the classes {copy.classes_.tolist()}, but the model was fitted on "

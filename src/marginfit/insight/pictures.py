@@ -138,6 +138,7 @@ def soft_threshold(found: Findings, ax: Axes) -> str:
     undone = when("shrinkage" in found.notes, " The L2 part's further shrinking is undone here.")
     far = len(table) - len(points)
     beyond = when(far, f" Off the picture, being far from the cut: {count(far, 'column')}.")
+    beyond += when(found._setting.has_bounds, " A weight on one of its bounds lies off the line.")
     return (
         "Each dot is a column. The penalty takes the column's threshold off the weight that it "
         f"would have if freed, so those in the grey band become exactly zero.{undone}{beyond}"

@@ -27,6 +27,7 @@ class Subject:
     X: Any
     y: Any
     sample_weight: Any
+    offset: Any
     columns: pd.Index
     rows: pd.Index
     classes: Array | None
@@ -39,6 +40,7 @@ class Subject:
         X: Any,
         y: Any,
         sample_weight: Any,
+        offset: Any,
         feature_names: Sequence[Any] | None,
         class_names: Sequence[Any] | None,
     ) -> Subject:
@@ -68,7 +70,7 @@ class Subject:
         classes = getattr(model, "classes_", None)
         if classes is not None:
             classes = _checked("class_names", class_names, classes)
-        return cls(model, X, y, sample_weight, columns, rows, classes, search)
+        return cls(model, X, y, sample_weight, offset, columns, rows, classes, search)
 
     def output_names(self, count: int) -> list[str]:
         """What each row of weights, or each separate problem, is about."""

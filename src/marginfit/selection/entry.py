@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.offset import with_offset
 from marginfit.problem.penalties.base import Separable
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import Floats
@@ -26,7 +27,10 @@ _MAX_TRIALS, _FIRST_RETREAT = 16, 0.7
 
 @dataclass(frozen=True, slots=True)
 class NullModel:
-    """The best fit by the intercept and the unpenalised columns alone."""
+    """The best fit by the intercept and the unpenalised columns alone.
+
+    The other weights are as near to zero as their bounds allow.
+    """
 
     start: Start
     loss: float
@@ -37,14 +41,18 @@ class NullModel:
     def of(cls, problem: LinearProblem) -> NullModel:
         design, penalty, free = problem.design, problem.penalty, problem.penalty.free_columns
         weights = problem.zero_weights()
+        weights[free] = 0.0
+        rest = with_offset(problem.loss, design.matvec(weights)) if weights.any() else problem.loss
         if len(free) == 0:
-            loss, duals, _ = problem.loss.expand(problem.zero_scores())
+            loss, duals, _ = rest.expand(problem.zero_scores())
         else:
             zero = np.zeros(weights[free].shape)
             bounds = penalty.separable and penalty.separable.bounds
             bounds = None if bounds is None else bounds.reshape(2, *weights.shape)[:, free].copy()
             unpenalised = ElasticNetPenalty(zero, zero, bounds)
-            reduced = replace(problem, design=design.take_columns(free), penalty=unpenalised)
+            reduced = LinearProblem(
+                design.take_columns(free), rest, unpenalised, problem.target_offset
+            )
             solution = solve(reduced, _NULL_TOL, Budget(_MAX_ITER))
             loss, duals, weights[free] = (
                 solution.certificate.primal,
@@ -77,13 +85,14 @@ def _kinked_entry(
     one model's ratio gives a model with a better one, until none is left (Dinkelbach, 1967).
     """
     (l1, bounds), workspace = separable, Workspace(problem.design)
+    least = float(l1 @ np.abs(problem.zero_weights()))  # what the bounds force
     strength, ratio = _FIRST_RETREAT * bound, 0.0
     for _ in range(_MAX_TRIALS):
         trial = replace(problem, penalty=ElasticNetPenalty(strength * l1, 0.0 * l1, bounds))
         solution = solve(trial, _SEARCH_TOL, Budget(_MAX_ITER), None, workspace)
-        saving = null_loss - solution.certificate.primal
-        size = float(l1[: len(solution.coef)] @ np.abs(solution.coef))
-        if size > 0.0 and saving > _SEARCH_TOL * null_loss:
+        saving = null_loss + strength * least - solution.certificate.primal
+        size = float(l1[: len(solution.coef)] @ np.abs(solution.coef)) - least
+        if size > 0.0 and saving > _SEARCH_TOL * (null_loss + strength * least):
             strength = ratio = strength + saving / size
         elif ratio > 0.0:
             return ratio

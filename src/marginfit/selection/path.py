@@ -65,7 +65,14 @@ class Path:
 
 
 def fit_path(
-    estimator: Any, X: Any, y: Any, *, grid: Any = None, sample_weight: Any = None, **params: Any
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    grid: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    **params: Any,
 ) -> Path:
     """Fit an estimator at many values of its C or alpha, each fit starting from the last.
 
@@ -74,7 +81,7 @@ def fit_path(
     estimator : estimator or Pipeline
         Any model of marginfit, or a pipeline that ends in one. It is not changed. For a MAP
         estimator the path is in ``scale_factor``.
-    X, y, sample_weight
+    X, y, sample_weight, offset
         As for the model's ``fit``.
     grid : array-like or int, optional
         The values, which are kept in the order given, or how many to derive from the data:
@@ -88,12 +95,13 @@ def fit_path(
     Path
     """
     grid, estimator = check_grid(grid), clone(estimator)
-    model, given = final_model(estimator), {"sample_weight": sample_weight, **params}
+    model = final_model(estimator)
+    given = {"sample_weight": sample_weight, "offset": offset, **params}
     routed = route("fit_path", estimator, given)
     if routed.splitter.keys() - routed.preprocessing.keys():
         raise TypeError("fit_path draws no folds, and no step takes groups. Leave them out.")
     with using_cores(check_n_jobs(model.n_jobs)):
-        task = prepare(estimator, X, y, routed.weights, routed.preprocessing)
+        task = prepare(estimator, X, y, routed.weights, routed.preprocessing, routed.offset)
         values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
         with progress(type(model).__name__, len(values), "fit", shown=model.verbose) as advance:
             fits = {}

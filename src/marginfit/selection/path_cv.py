@@ -18,7 +18,7 @@ from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
 from marginfit.selection.grid import Grid, check_grid
-from marginfit.selection.pipelines import final_model, path_parameter
+from marginfit.selection.pipelines import final_model, offset_by, path_parameter
 from marginfit.selection.routing import route, router
 from marginfit.selection.search.curve import RULES
 from marginfit.selection.search.rows import Rows
@@ -99,17 +99,25 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        offset: Any = None,
+        **params: Any,
     ) -> Self:
         """Run the search. Weights go to the model and the scorer, ``groups`` to the splitter.
 
-        ``params`` are for the steps of a pipeline, as ``step__name``, or for whatever requests
-        them by metadata routing.
+        ``offset`` is split with the rows, for the fits and their predictions. ``params`` are for
+        the steps of a pipeline, as ``step__name``, or for whatever requests them by metadata
+        routing.
         """
         check_choice("rule", self.rule, RULES)
         refit = check_flag("refit", self.refit)
         n_jobs = final_model(self.estimator).n_jobs if self.n_jobs is None else self.n_jobs
-        given = {"sample_weight": sample_weight, "groups": groups, **params}
+        given = {"sample_weight": sample_weight, "groups": groups, "offset": offset, **params}
         routed = route(type(self).__name__, self.estimator, given, self.cv, self.scoring)
         rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
         settings, candidates = [], []
@@ -135,35 +143,36 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
             self.certificate_ = final_model(self.best_estimator_).certificate_
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The predictions of ``best_estimator_``."""
         check_sparse(X)
-        return self._best().predict(X)
+        return offset_by(self._best(), offset).predict(X)
 
     @available_if(_best_has("decision_function"))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """The decision values of ``best_estimator_``."""
         check_sparse(X)
-        return self._best().decision_function(X)
+        return offset_by(self._best(), offset).decision_function(X)
 
     @available_if(_best_has("predict_proba"))  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The probabilities of ``best_estimator_``."""
         check_sparse(X)
-        return self._best().predict_proba(X)
+        return offset_by(self._best(), offset).predict_proba(X)
 
     @available_if(_best_has("predict_log_proba"))  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The log-probabilities of ``best_estimator_``."""
         check_sparse(X)
-        return self._best().predict_log_proba(X)
+        return offset_by(self._best(), offset).predict_log_proba(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
+    ) -> float:
         """The score of ``best_estimator_``, by ``scoring``."""
         check_sparse(X)
-        return score_of(
-            self._best(), self.scoring, X, y, {"sample_weight": sample_weight, **params}
-        )
+        given = {"sample_weight": sample_weight, **params}
+        return score_of(offset_by(self._best(), offset), self.scoring, X, y, given)
 
     def get_metadata_routing(self) -> Any:
         """The requests of this search, and of its estimator, splitter and scorer."""

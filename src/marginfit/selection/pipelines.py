@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.offsets import bind_offset, check_takes_offset
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.selection.protocol import PathModel
 
@@ -76,7 +77,9 @@ def _head_params(prefix: str, head: Pipeline, params: dict[str, Any]) -> dict[st
     return {name: name.removeprefix(prefix) for name in params if name.startswith(starts)}
 
 
-def prepare(estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> Any:
+def prepare(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any], offset: Any = None
+) -> Any:
     """Fit the preprocessing, in place, and return the model's task."""
     model = final_model(estimator)
     for prefix, pipeline in _pipelines(estimator):
@@ -88,7 +91,10 @@ def prepare(estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str
     is_wide = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] > X.shape[0]
     if is_wide and X.size <= _SMALL_COPY and isinstance(model, LinearModel):
         X = np.asfortranarray(X)  # a path reads a few columns many times
-    return model._prepare(X, y, sample_weight)
+    if offset is None:
+        return model._prepare(X, y, sample_weight)
+    check_takes_offset(model)
+    return model._prepare(X, y, sample_weight, offset)
 
 
 def preprocess(estimator: Any, X: Any) -> Any:
@@ -96,6 +102,13 @@ def preprocess(estimator: Any, X: Any) -> Any:
     for step in transformers(estimator):
         X = step.transform(X)
     return X
+
+
+def offset_by(estimator: Any, offset: Any) -> Any:
+    """The fitted estimator, with a model that adds ``offset`` to its scores."""
+    if offset is None:
+        return estimator
+    return with_model(estimator, bind_offset(last_step(estimator), offset))
 
 
 def with_model(estimator: Any, model: Any) -> Any:

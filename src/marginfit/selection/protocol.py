@@ -17,7 +17,10 @@ class PathModel(Protocol):
     _path_parameter: ClassVar[str]
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Any:
-        """Check the data once, and return it as a task, which also keeps what solves can share."""
+        """Check the data once, and return it as a task, which also keeps what solves can share.
+
+        A model with ``_takes_offset`` also takes ``offset``.
+        """
 
     def _default_grid(self, task: Any, n_points: int) -> Floats | None:
         """From the strongest penalty to the weakest; None to derive them from ``_problems``."""

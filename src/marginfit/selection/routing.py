@@ -1,8 +1,8 @@
 """Where a search sends ``sample_weight``, ``groups`` and other metadata.
 
-Weights go to the model and the scorer, and groups to the splitter. ``step__name`` goes to one step
-of a pipeline. Under scikit-learn's metadata routing, requests take the place of that prefix, and
-may rename or decline the weights and groups.
+Weights go to the model and the scorer, groups to the splitter, and an offset to the model and its
+predictions. ``step__name`` goes to one step of a pipeline. Under scikit-learn's metadata routing,
+requests take the place of that prefix, and may rename or decline the weights and groups.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from marginfit.selection.pipelines import (
 
 Params = dict[str, Any]
 
-_WEIGHTS, _GROUPS = "sample_weight", "groups"
+_WEIGHTS, _GROUPS, _OFFSET = "sample_weight", "groups", "offset"
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,21 +38,26 @@ class Routed:
     preprocessing: Params
     scorer: Params
     splitter: Params
+    offset: Any
 
 
 def route(name: str, estimator: Any, given: Params, cv: Any = None, scoring: Any = None) -> Routed:
     """Share out what the function ``name`` was given. Anything left over is an error."""
     given, model = _not_none(given), None if estimator is None else final_model(estimator)
-    to_model, to_scorer = _sources(model, "fit", _WEIGHTS), _scorer_sources(estimator, scoring)
+    to_model, to_scorer = (
+        _sources(model, "fit", _WEIGHTS, _OFFSET),
+        _scorer_sources(estimator, scoring),
+    )
     to_splitter = _sources(cv, "split", _GROUPS)
-    if not is_routing() and (prefixed := model_prefix(estimator) + _WEIGHTS) in given:
-        to_model = {_WEIGHTS: prefixed}
+    if not is_routing():
+        prefix = model_prefix(estimator)
+        to_model |= {each: prefix + each for each in to_model if prefix + each in given}
     to_steps = preprocessing_params(estimator, given)
     _check_used(
         name, given, *to_steps, *to_model.values(), *to_scorer.values(), *to_splitter.values()
     )
-    weights = _take(given, to_model).get(_WEIGHTS)
-    return Routed(weights, to_steps, _take(given, to_scorer), _take(given, to_splitter))
+    own, scorer, splitter = (_take(given, each) for each in (to_model, to_scorer, to_splitter))
+    return Routed(own.get(_WEIGHTS), to_steps, scorer, splitter, own.get(_OFFSET))
 
 
 def scorer_params(estimator: Any, scoring: Any, given: Params) -> Params:
@@ -72,6 +77,10 @@ def router(search: Any, own: Any, estimator: Any = None, scoring: Any = None) ->
     if own.fit.requests.get(_GROUPS, False) is None:
         own.fit.add_request(param=_GROUPS, alias=UNUSED)
     if estimator is not None:
+        if own.fit.requests.get(_OFFSET, False) is None and _is_set(
+            get_routing_for_object(final_model(estimator)).fit, _OFFSET
+        ):
+            own.fit.add_request(param=_OFFSET, alias=UNUSED)
         model_weighs = _is_set(get_routing_for_object(final_model(estimator)).fit, _WEIGHTS)
         if model_weighs and not weighs_itself:
             own.fit.add_request(param=_WEIGHTS, alias=UNUSED)
@@ -114,13 +123,15 @@ def _scorer(estimator: Any, scoring: Any) -> Any:
 
 
 def _scorer_sources(estimator: Any, scoring: Any) -> dict[str, str]:
-    return _sources(_scorer(estimator, scoring), "score", _WEIGHTS)
+    sources = _sources(_scorer(estimator, scoring), "score", _WEIGHTS)
+    return {name: source for name, source in sources.items() if name != _OFFSET}
 
 
-def _sources(consumer: Any, method: str, default: str) -> dict[str, str]:
+def _sources(consumer: Any, method: str, *defaults: str) -> dict[str, str]:
     """For each parameter of a consumer's method, the name under which the search gets it."""
     requests = getattr(get_routing_for_object(consumer), method).requests if is_routing() else {}
-    asked = {default: True} | {name: alias for name, alias in requests.items() if alias is not None}
+    asked = dict.fromkeys(defaults, True)
+    asked |= {name: alias for name, alias in requests.items() if alias is not None}
     return {name: name if alias is True else alias for name, alias in asked.items() if alias}
 
 

@@ -77,7 +77,7 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
     """
 
     # A pipeline that weighs only its other steps must go on working.
-    __metadata_request__fit: ClassVar = {"sample_weight": WARN, "groups": WARN}
+    __metadata_request__fit: ClassVar = {"sample_weight": WARN, "groups": WARN, "offset": WARN}
 
     def __init__(
         self,
@@ -105,8 +105,8 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Count the votes of all the halves.
 
-        ``params`` may hold ``sample_weight``, which goes to the model with its rows, and
-        ``groups``, labels of rows that must stay in the same half.
+        ``params`` may hold ``sample_weight`` and ``offset``, which go to the model with its rows,
+        and ``groups``, labels of rows that must stay in the same half.
         """
         self._check_parameters()
         with all_or_nothing(self):
@@ -224,7 +224,7 @@ def _check_groups(groups: Any, n_rows: int) -> Array:
 
 
 def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -> Mask:
-    """The unpenalised columns, and the first ``n_picks`` others to enter the path."""
+    """The columns that cannot be dropped, and the first ``n_picks`` others to enter the path."""
     model, rows = clone(estimator), rows.take(half)
     task = prepare_fold(model, rows)
     penalty = problems_at(model, task, 1.0)[0].penalty
@@ -235,6 +235,8 @@ def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -
         )
     width = task.design.n_features
     picked: Mask = task.factor[:width] == 0.0
+    if task.bounds is not None:
+        picked |= (task.bounds[0, :width] > 0.0) | (task.bounds[1, :width] < 0.0)
     values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
     for _, fitted in fits_along(model, task, values):
         weights = np.abs(fitted.coef_).reshape(-1, width).max(axis=0)

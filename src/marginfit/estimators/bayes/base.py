@@ -20,7 +20,9 @@ from marginfit.problem.posterior import MOST_ENTRIES, Posterior, Precision
 from marginfit.problem.prior import Gaussian, Prior, prior_of
 from marginfit.runtime.arrays import Floats
 
-_NOT_GAUSSIAN = "it needs a Gaussian prior and positive=False. Use those, or resample the rows."
+_NOT_GAUSSIAN = (
+    "it needs a Gaussian prior, no bounds and positive=False. Use those, or resample the rows."
+)
 _TOO_LARGE = (
     f"its factors would hold over {MOST_ENTRIES:,} numbers. Select or combine columns first."
 )
@@ -94,6 +96,11 @@ class MAPModel(LinearModel):
             raise ValueError(
                 f"prior={prior!r} is not a prior. "
                 "Use marginfit.Gaussian(scale) or marginfit.Laplace(scale)."
+            )
+        if self.feature_groups is not None:
+            raise ValueError(
+                f"{type(self).__name__} does not support feature_groups, since its priors treat "
+                "each weight alone. Use Lasso, ElasticNet or LogisticRegression with them."
             )
         rates = np.zeros((2, task.design.n_columns))
         for row, given in zip(rates, prior._widened(factor)._rates(), strict=True):

@@ -11,6 +11,7 @@ from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
 from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.offsets import add_offset
 from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
@@ -72,6 +73,9 @@ class MAPRegressor(MAPModel, LinearRegressor):
         tune: str | None = None,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -85,6 +89,9 @@ class MAPRegressor(MAPModel, LinearRegressor):
         self.tune = tune
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -92,19 +99,19 @@ class MAPRegressor(MAPModel, LinearRegressor):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit the model and certify it. A weight of k counts as k copies of the row."""
-        super().fit(X, y, sample_weight)
+        super().fit(X, y, sample_weight, offset=offset)
         self._warn_about_noise()
         return self
 
     @over_blocks
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Any, return_std: bool = False, *, offset: Any = None) -> Any:
         """The prediction, and on request the standard deviation of a new y around it.
 
         That counts the noise and the uncertainty of the weights, and needs a Gaussian prior.
         """
-        mean = self._scores(X)
+        mean = add_offset(self._scores(X), offset)
         if not return_std:
             return mean
         variances = self._score_variances(X)[:, 0]
@@ -154,9 +161,9 @@ class MAPRegressor(MAPModel, LinearRegressor):
         return parameters.check_positive("noise_std", self.noise_std, cure)
 
     def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
-        ((targets, offset),) = task.centred_targets
+        ((targets, mean),) = task.centred_targets
         loss = PowerLoss(targets, targets, task.row_weights / (2.0 * noise_std**2), 2.0)
-        return LinearProblem(task.design, loss, self._penalty(task, factor, ()), offset)
+        return LinearProblem(task.design, loss, self._penalty(task, factor, ()), mean)
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept[0], n_iter[0]
@@ -209,6 +216,9 @@ class MAPClassifier(MAPModel, LinearClassifier):
         class_weight: Any = None,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -222,6 +232,9 @@ class MAPClassifier(MAPModel, LinearClassifier):
         self.class_weight = class_weight
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -230,26 +243,26 @@ class MAPClassifier(MAPModel, LinearClassifier):
         self.verbose = verbose
 
     @over_blocks
-    def decision_function(self, X: Any, return_std: bool = False) -> Any:
+    def decision_function(self, X: Any, return_std: bool = False, *, offset: Any = None) -> Any:
         """The scores, and on request their posterior standard deviations under a Gaussian prior.
 
         For two classes, the log-odds of ``classes_[1]``. For more, one score per class, whose
         deviation is that of its distance from the row's mean score.
         """
-        scores = super().decision_function(X)
+        scores = super().decision_function(X, offset=offset)
         if not return_std:
             return scores
         return scores, np.sqrt(self._score_variances(X)).reshape(scores.shape)
 
     @over_blocks
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The logarithm of ``predict_proba``."""
-        return log_probabilities(self.decision_function(X))
+        return log_probabilities(self.decision_function(X, offset=offset))
 
     @over_blocks
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """Each class's probability at the most probable weights, in the order of ``classes_``."""
-        return np.exp(self.predict_log_proba(X))
+        return np.exp(self.predict_log_proba(X, offset=offset))
 
     def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
         loss: LogisticLoss | MultinomialLoss
@@ -257,7 +270,7 @@ class MAPClassifier(MAPModel, LinearClassifier):
             loss = LogisticLoss(task.signs(1), task.row_weights)
         else:
             loss = MultinomialLoss(task.targets, n_classes, task.row_weights)
-        return LinearProblem(task.design, loss, self._penalty(task, factor, loss.score_shape))
+        return task.problem(loss, self._penalty(task, factor, loss.score_shape))
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, n_iter[0]

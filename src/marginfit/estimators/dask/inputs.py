@@ -16,6 +16,7 @@ from marginfit.estimators.dask.blocks import (
     blocks_of,
     held_column,
 )
+from marginfit.estimators.offsets import check_offset
 from marginfit.matrix.dask.cluster import memory_for_blocks
 from marginfit.matrix.dask.matrix import RowBlocks
 from marginfit.matrix.dask.row_array import RowArray, apply
@@ -25,9 +26,9 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 
 
 def line_up(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
-) -> tuple[RowArray, Any, Any]:
-    """X, y and the checked weights as row arrays with the same blocks, none of them empty."""
+    estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any, *, reset: bool = True
+) -> tuple[RowArray, Any, Any, Any]:
+    """X, y, the checked weights and any offset as row arrays with the same blocks, none empty."""
     if y is None:
         raise ValueError(f"{type(estimator).__name__} needs a target. Call fit(X, y).")
     X = as_matrix(estimator, X, reset=reset)
@@ -47,10 +48,17 @@ def line_up(
         weights = apply(_checked_weights, weights).keep()
     if not weights.max() > 0.0:
         inputs.check_sample_weight(0.0, 1)
+    if offset is not None:
+        if not np.isscalar(offset):
+            offset = held_column(as_column(offset), "offset", lengths, used)
+        trailing = getattr(offset, "shape", ())[1:]
+        trailing = () if trailing == (1,) else trailing
+        offset = apply(_checked_offset, offset, targets, trailing=trailing).keep()
     return (
         apply(_checked_block, blocks_of(X, lengths, used), targets, trailing=X.shape[1:]),
         targets,
         weights,
+        offset,
     )
 
 
@@ -71,14 +79,16 @@ def look_up(table: Array, codes: Any) -> Any:
     return apply(np.take, table, codes)
 
 
-def drop_unweighted(X: RowArray, targets: Any, weights: Any) -> tuple[RowArray, Any, Any]:
+def drop_unweighted(X: RowArray, targets: Any, weights: Any, offset: Any) -> tuple[Any, ...]:
     lengths = tuple(map(int, apply(np.count_nonzero, weights).collect()))
     used = np.flatnonzero(lengths).tolist()
-    X, targets, weights = (
-        RowArray(lengths, rows.shape[1:], call=(_weighted_rows, [rows, weights])).some_blocks(used)
-        for rows in (X, targets, weights)
-    )
-    return X, targets.keep(), weights.keep()
+
+    def weighted(rows: RowArray) -> RowArray:
+        call = _weighted_rows, [rows, weights]
+        return RowArray(lengths, rows.shape[1:], call=call).some_blocks(used)
+
+    kept = (None if each is None else weighted(each).keep() for each in (targets, weights, offset))
+    return weighted(X), *kept
 
 
 def store(X: RowArray, *, centre: bool) -> RowBlocks:
@@ -109,6 +119,10 @@ def _checked_weights(weights: Array) -> Floats:
     if weights.ndim == 1 and not weights.any():
         return np.zeros(len(weights))
     return inputs.check_sample_weight(weights, len(weights))
+
+
+def _checked_offset(offset: Any, targets: Array) -> Floats | None:
+    return check_offset(offset, len(targets))
 
 
 def _checked_targets(y: Array, several: bool) -> Floats:

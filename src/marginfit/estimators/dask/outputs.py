@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from marginfit.estimators.dask.blocks import as_floats, as_matrix
+from marginfit.estimators.dask.blocks import as_column, as_floats, as_matrix
 from marginfit.estimators.dask.inputs import check_targets, line_up
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.state import copy_with
@@ -29,23 +29,24 @@ def over_blocks(method: Method) -> Method:
             return method(self, X, *arguments, **options)
         check_is_fitted(self)
         X = as_matrix(self, X, reset=False)
+        rows = _with_offset(X, options.pop("offset")) if np.ndim(options.get("offset", 0)) else (X,)
         call = partial(_call, getattr(_unnamed(self), method.__name__), arguments, options)
         example = call(np.zeros((1, X.shape[1])))
         if isinstance(example, tuple):
-            return tuple(_OnBlock(call, part, k).over(X) for k, part in enumerate(example))
-        return _OnBlock(call, example, None).over(X)
+            return tuple(_OnBlock(call, part, k).over(*rows) for k, part in enumerate(example))
+        return _OnBlock(call, example, None).over(*rows)
 
     return cast(Method, predict)
 
 
-def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    predicted, y, weights = _predicted(estimator, X, y, sample_weight)
+def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+    predicted, y, weights = _predicted(estimator, X, y, sample_weight, offset)
     return float(total(_hits, predicted, y, weights) / weights.sum())
 
 
-def r_squared(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+def r_squared(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
     """As scikit-learn's: the mean over the targets, of which a constant one scores 1 or 0."""
-    predicted, y, weights = _predicted(estimator, X, y, sample_weight)
+    predicted, y, weights = _predicted(estimator, X, y, sample_weight, offset)
     y = check_targets(y, several=True)
     origin = y[0]
     mean = origin + total(np.dot, weights, y - origin) / weights.sum()
@@ -57,24 +58,37 @@ def r_squared(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
 class _OnBlock:
     """One array of a method's result: the whole, or a ``part`` of a tuple."""
 
-    def __init__(self, call: Callable[[Any], Any], example: Array, part: int | None) -> None:
+    def __init__(self, call: Callable[..., Any], example: Array, part: int | None) -> None:
         self._call, self._empty, self._part = call, example[:0], part
 
-    def __call__(self, block: Any) -> Any:
+    def __call__(self, block: Any, *offset: Any) -> Any:
         if not block.shape[0]:
             return self._empty
         with using_cores(1):
-            result = self._call(as_floats(block))
+            result = self._call(as_floats(block), *offset)
         return result if self._part is None else result[self._part]
 
-    def over(self, X: Any) -> Any:
+    def over(self, X: Any, *offset: Any) -> Any:
         if self._empty.ndim == 1:
-            return X.map_blocks(self, drop_axis=1, meta=self._empty)
-        return X.map_blocks(self, chunks=(X.chunks[0], self._empty.shape[1:]), meta=self._empty)
+            return X.map_blocks(self, *offset, drop_axis=1, meta=self._empty)
+        chunks = X.chunks[0], self._empty.shape[1:]
+        return X.map_blocks(self, *offset, chunks=chunks, meta=self._empty)
 
 
-def _call(method: Any, arguments: tuple[Any, ...], options: dict[str, Any], block: Any) -> Any:
-    return method(block, *arguments, **options)
+def _with_offset(X: Any, offset: Any) -> tuple[Any, Any]:
+    """X, and the offset as a matrix with the same blocks of rows."""
+    offset = as_column(offset)
+    if np.isnan(X.shape[0]):
+        X.compute_chunk_sizes()
+    if len(offset) != len(X):
+        raise ValueError(f"offset has {len(offset)} rows, but X has {len(X)}. Give one for each.")
+    return X, (offset[:, None] if offset.ndim == 1 else offset).rechunk((X.chunks[0], -1))
+
+
+def _call(
+    method: Any, arguments: tuple[Any, ...], options: dict[str, Any], block: Any, offset: Any = None
+) -> Any:
+    return method(block, *arguments, **options | ({} if offset is None else {"offset": offset}))
 
 
 def _unnamed(estimator: Any) -> Any:
@@ -84,10 +98,12 @@ def _unnamed(estimator: Any) -> Any:
     return copy
 
 
-def _predicted(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[RowArray, Any, Any]:
+def _predicted(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any
+) -> tuple[RowArray, Any, Any]:
     check_is_fitted(estimator)
-    X, y, weights = line_up(estimator, X, y, sample_weight, reset=False)
-    return apply(_unnamed(estimator).predict, X), y, weights
+    X, y, weights, offset = line_up(estimator, X, y, sample_weight, offset, reset=False)
+    return apply(_call, _unnamed(estimator).predict, (), {}, X, offset), y, weights
 
 
 def _hits(predicted: Array, y: Array, weights: Floats) -> float:

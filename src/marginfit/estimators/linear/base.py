@@ -16,7 +16,9 @@ from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.inputs import is_dask
+from marginfit.estimators.linear.columns import ColumnDefaults
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.offsets import add_offset, bind_offset, check_offset
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing, copy_with
@@ -31,6 +33,10 @@ _SHARED_PARAMETERS = """fit_intercept : bool
         Whether to fit ``b``, which is never penalised.
     penalty_factor : array of shape (n_features,), optional
         Multiplies each column's penalty; 0 leaves the column unpenalised.
+    feature_groups : array of shape (n_features,), optional
+        A label for each column. An L1 part keeps or drops the columns of one label together.
+    lower_bounds, upper_bounds : float or array of shape (n_features,), optional
+        The least and the greatest weight of each column. The interval need not hold zero.
     positive : bool
         Whether to keep every weight at or above zero.
     tol : float
@@ -45,20 +51,25 @@ _SHARED_PARAMETERS = """fit_intercept : bool
         Whether to show a progress bar that follows the gap."""
 
 
-class LinearModel(BaseEstimator, metaclass=ABCMeta):
+class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
     """A fit is ``_solve(_prepare(...))``. A path prepares once, and solves many times."""
 
     _path_parameter: ClassVar[str] = "C"
     _shares_hessian: ClassVar[bool] = False
+    _takes_offset: ClassVar[bool] = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared_parameters}", _SHARED_PARAMETERS)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model and certify it. A weight of k counts as k copies of the row."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """Fit the model and certify it. A weight of k counts as k copies of the row.
+
+        ``offset`` is a known addition to each row's score. With several classes or targets it may
+        have a column for each. Predictions add only the offset that they are given.
+        """
         with all_or_nothing(self), using_cores(check_n_jobs(self.n_jobs)):
-            return self._solve(self._prepare(X, y, sample_weight))
+            return self._solve(self._prepare(X, y, sample_weight, offset))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -69,7 +80,7 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
         return tags
 
     @abstractmethod
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> LinearTask:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
         """Check the data, and record its columns and classes."""
 
     @abstractmethod
@@ -147,24 +158,24 @@ class LinearModel(BaseEstimator, metaclass=ABCMeta):
 
 class LinearClassifier(ClassifierMixin, LinearModel):
     @over_blocks
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
-        scores = self._scores(X)
+        scores = add_offset(self._scores(X), offset)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @over_blocks
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
         """The class with the highest score."""
-        scores = self.decision_function(X)
+        scores = self.decision_function(X, offset=offset)
         winners = (scores > 0.0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
         labels: Array = self.classes_[winners]
         return labels
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of the rows, by weight, whose class is predicted."""
         if is_dask(X):
-            return dask_outputs.accuracy(self, X, y, sample_weight)
-        return float(super().score(X, y, sample_weight))
+            return dask_outputs.accuracy(self, X, y, sample_weight, offset)
+        return float(ClassifierMixin.score(bind_offset(self, offset), X, y, sample_weight))
 
     def sparsify(self) -> Self:
         """Keep ``coef_`` as a sparse matrix, which saves memory when most weights are zero."""
@@ -178,20 +189,20 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         self.coef_ = to_dense(self.coef_)
         return self
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> LinearTask:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
         if is_dask(X):
-            return self._prepare_blocks(*dask_inputs.line_up(self, X, y, sample_weight))
+            return self._prepare_blocks(*dask_inputs.line_up(self, X, y, sample_weight, offset))
         X = inputs.check_features(self, X, reset=True, finite=False)
         classes, codes = inputs.encode_labels(self, X, y)
         weights = inputs.check_sample_weight(sample_weight, X.shape[0])
         if self.class_weight is not None:
             weights *= inputs.weigh_classes(self.class_weight, classes, codes, weights)[codes]
         classes, codes = inputs.weighted_classes(classes, codes, weights)
-        task = LinearTask.of(self, X, codes, weights)
+        task = LinearTask.of(self, X, codes, weights, check_offset(offset, X.shape[0]))
         self.classes_ = classes
         return task
 
-    def _prepare_blocks(self, X: Any, y: Any, weights: Any) -> LinearTask:
+    def _prepare_blocks(self, X: Any, y: Any, weights: Any, offset: Any) -> LinearTask:
         """Classes are weighed from their totals, as if each were one row."""
         classes, codes, totals = dask_inputs.encode_labels(y, weights)
         each = np.arange(len(classes))
@@ -201,34 +212,34 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             weights = weights * dask_inputs.look_up(factors, codes)
         if len(classes) < len(each):
             codes = dask_inputs.look_up(renumbered, codes)
-        task = LinearTask.of(self, X, codes, weights)
+        task = LinearTask.of(self, X, codes, weights, offset)
         self.classes_ = classes
         return task
 
 
 class LinearRegressor(RegressorMixin, LinearModel):
     @over_blocks
-    def predict(self, X: Any) -> Floats:
-        """X @ coef_.T + intercept_."""
-        return self._scores(X)
+    def predict(self, X: Any, *, offset: Any = None) -> Floats:
+        """X @ coef_.T + intercept_ + offset."""
+        return add_offset(self._scores(X), offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R², the share of the variance of y that the predictions explain."""
         if is_dask(X):
-            return dask_outputs.r_squared(self, X, y, sample_weight)
-        return float(super().score(X, y, sample_weight))
+            return dask_outputs.r_squared(self, X, y, sample_weight, offset)
+        return float(RegressorMixin.score(bind_offset(self, offset), X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = self._shares_hessian
         return tags
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> LinearTask:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
         if is_dask(X):
-            X, y, weights = dask_inputs.line_up(self, X, y, sample_weight)
+            X, y, weights, offset = dask_inputs.line_up(self, X, y, sample_weight, offset)
             targets = dask_inputs.check_targets(y, several=self._shares_hessian)
-            return LinearTask.of(self, X, targets, weights)
+            return LinearTask.of(self, X, targets, weights, offset)
         X = inputs.check_features(self, X, reset=True, finite=False)
         targets = inputs.check_targets(self, X, y, several=self._shares_hessian)
         weights = inputs.check_sample_weight(sample_weight, X.shape[0])
-        return LinearTask.of(self, X, targets, weights)
+        return LinearTask.of(self, X, targets, weights, check_offset(offset, X.shape[0]))

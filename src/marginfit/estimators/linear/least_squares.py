@@ -59,6 +59,9 @@ class ElasticNet(LeastSquares):
         l1_ratio: float = 0.5,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -74,6 +77,9 @@ class ElasticNet(LeastSquares):
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -85,9 +91,17 @@ class ElasticNet(LeastSquares):
         self.selection = selection
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        check_input: bool = True,
+        *,
+        offset: Any = None,
+    ) -> Self:
         """Fit the model and certify it. The input is checked whatever ``check_input`` says."""
-        return super().fit(X, y, sample_weight)
+        return super().fit(X, y, sample_weight, offset=offset)
 
     @property
     def sparse_coef_(self) -> Any:
@@ -98,7 +112,7 @@ class ElasticNet(LeastSquares):
         alpha = parameters.check_not_negative("alpha", self.alpha, _ALPHA_CURE)
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
         losses = task.squared_errors(0.5 / task.row_weights.sum())
-        return [LinearProblem(task.design, loss, penalty, offset) for loss, offset in losses]
+        return [LinearProblem(task.design, loss, penalty, mean) for loss, mean in losses]
 
     def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
         traced = self._trace(task, values)
@@ -139,6 +153,9 @@ class Lasso(ElasticNet):
         *,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -155,6 +172,9 @@ class Lasso(ElasticNet):
             l1_ratio=1.0,
             fit_intercept=fit_intercept,
             penalty_factor=penalty_factor,
+            feature_groups=feature_groups,
+            lower_bounds=lower_bounds,
+            upper_bounds=upper_bounds,
             positive=positive,
             tol=tol,
             max_iter=max_iter,
@@ -195,6 +215,9 @@ class Ridge(LeastSquares):
         *,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int | None = None,
@@ -208,6 +231,9 @@ class Ridge(LeastSquares):
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -228,8 +254,8 @@ class Ridge(LeastSquares):
         alphas = [parameters.check_not_negative("alpha", alpha, _ALPHA_CURE) for alpha in given]
         penalties = [task.penalty(2.0 * alpha, 0.0) for alpha in alphas]
         return [
-            LinearProblem(task.design, loss, penalties[index % len(penalties)], offset)
-            for index, (loss, offset) in enumerate(losses)
+            LinearProblem(task.design, loss, penalties[index % len(penalties)], mean)
+            for index, (loss, mean) in enumerate(losses)
         ]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:

@@ -53,6 +53,9 @@ class LogisticRegression(LinearClassifier):
         class_weight: Any = None,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -70,6 +73,9 @@ class LogisticRegression(LinearClassifier):
         self.class_weight = class_weight
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -82,14 +88,14 @@ class LogisticRegression(LinearClassifier):
         self.random_state = random_state
 
     @over_blocks
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The logarithm of each class's probability, in the order of ``classes_``."""
-        return log_probabilities(self.decision_function(X))
+        return log_probabilities(self.decision_function(X, offset=offset))
 
     @over_blocks
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """Each class's probability, in the order of ``classes_``."""
-        return np.exp(self.predict_log_proba(X))
+        return np.exp(self.predict_log_proba(X, offset=offset))
 
     def _l1_share(self) -> float:
         # "deprecated" is scikit-learn's default, which arrives with its get_params().
@@ -108,9 +114,9 @@ class LogisticRegression(LinearClassifier):
             strength, cost = 1.0, parameters.check_cost(self.C) * task.row_weights
         if (n_classes := len(self.classes_)) == 2:
             penalty = task.penalty(strength, self._l1_share())
-            return [LinearProblem(task.design, LogisticLoss(task.signs(1), cost), penalty)]
+            return [task.problem(LogisticLoss(task.signs(1), cost), penalty)]
         penalty = task.penalty(strength, self._l1_share(), n_classes)
-        return [LinearProblem(task.design, MultinomialLoss(task.targets, n_classes, cost), penalty)]
+        return [task.problem(MultinomialLoss(task.targets, n_classes, cost), penalty)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, np.array(n_iter)

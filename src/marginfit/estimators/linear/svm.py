@@ -52,6 +52,9 @@ class LinearSVC(LinearClassifier):
         class_weight: Any = None,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -71,6 +74,9 @@ class LinearSVC(LinearClassifier):
         self.class_weight = class_weight
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -93,7 +99,7 @@ class LinearSVC(LinearClassifier):
         penalty = task.penalty(1.0, parameters.l1_share(self.penalty, self.l1_ratio))
         positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
         hinges = (PowerLoss.hinge(task.signs(code), cost, p) for code in positives)
-        return [LinearProblem(task.design, hinge, penalty) for hinge in hinges]
+        return [task.problem(each, penalty, k, len(positives)) for k, each in enumerate(hinges)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, max(n_iter)
@@ -140,6 +146,9 @@ class LinearSVR(LinearRegressor):
         l1_ratio: float = 0.5,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -158,6 +167,9 @@ class LinearSVR(LinearRegressor):
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -173,9 +185,9 @@ class LinearSVR(LinearRegressor):
         p, epsilon = _exponent(self.p, self.loss, named), parameters.check_epsilon(self.epsilon)
         cost = parameters.check_cost(self.C) * task.row_weights
         penalty = task.penalty(1.0, parameters.l1_share(self.penalty, self.l1_ratio))
-        ((targets, offset),) = task.centred_targets
+        ((targets, mean),) = task.centred_targets
         tube = PowerLoss.tube(targets, epsilon, cost, p)
-        return [LinearProblem(task.design, tube, penalty, offset)]
+        return [LinearProblem(task.design, tube, penalty, mean)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept, n_iter[0]

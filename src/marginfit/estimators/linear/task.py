@@ -10,13 +10,18 @@ import numpy as np
 
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.inputs import store
+from marginfit.estimators.linear.columns import check_bounds, check_penalty_factor
+from marginfit.estimators.offsets import check_width
 from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.progress import Reporter
 from marginfit.matrix.dask.row_array import RowArray
 from marginfit.matrix.design import Design
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
+from marginfit.problem.losses.base import Loss
+from marginfit.problem.losses.offset import with_offset
 from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.problem.penalties.base import Penalty
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.cached import cached_property
@@ -36,44 +41,74 @@ class LinearTask:
     row_weights: Floats
     factor: Floats  # of the penalty, for each column of the design
     bounds: Floats | None  # likewise, the least weights and the greatest
+    offset: Floats | None = None  # added to the scores: a vector, or a column for each
     starts: list[Start] | None = None
     _workspaces: dict[int, Workspace] = field(default_factory=dict)
     _squared_errors: dict[float, list[tuple[PowerLoss, float]]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, targets: Array, row_weights: Floats) -> LinearTask:
+    def of(
+        cls, estimator: Any, X: Any, targets: Array, row_weights: Floats, offset: Any = None
+    ) -> LinearTask:
         intercept = check_flag("fit_intercept", estimator.fit_intercept)
-        bounds = None
-        if check_flag("positive", estimator.positive):
-            bounds = np.full((2, X.shape[1] + intercept), [[-np.inf], [np.inf]])
-            bounds[0, : X.shape[1]] = 0.0
+        if estimator.feature_groups is not None:
+            raise ValueError("feature_groups is not supported. Use feature_groups=None.")
+        if (bounds := check_bounds(estimator, X.shape[1])) is not None and intercept:
+            bounds = np.column_stack([bounds, [-np.inf, np.inf]])
         factor = np.ones(X.shape[1] + intercept)
         if estimator.penalty_factor is not None:
-            factor[: X.shape[1]] = _check_penalty_factor(estimator.penalty_factor, X.shape[1])
+            factor[: X.shape[1]] = check_penalty_factor(estimator.penalty_factor, X.shape[1])
         if intercept:
             factor[-1] = 0.0
         has_unweighted = not row_weights.min() > 0.0
         if isinstance(X, RowArray):
             if has_unweighted:
-                X, targets, row_weights = dask_inputs.drop_unweighted(X, targets, row_weights)
+                given = X, targets, row_weights, offset
+                X, targets, row_weights, offset = dask_inputs.drop_unweighted(*given)
             design = Design(dask_inputs.store(X, centre=intercept), intercept)
         else:
             if has_unweighted:
                 store(X, centre=False)  # rows that are left out must still be valid
                 kept = np.flatnonzero(row_weights)
                 X, targets, row_weights = X[kept], targets[kept], row_weights[kept]
+                offset = None if offset is None else offset[kept]
             design = Design(store(X, centre=intercept), intercept)
-        return cls(design, targets, row_weights, factor, bounds)
+        return cls(design, targets, row_weights, factor, bounds, offset)
 
     @cached_property
     def centred_targets(self) -> list[tuple[Floats, float]]:
-        """Each numeric target less its offset, and that offset."""
+        """Each numeric target less ``offset`` and the mean of what is left; and that mean."""
         targets = self.targets
         columns = (
             [targets] if targets.ndim == 1 else [targets[:, k] for k in range(targets.shape[1])]
         )
-        offsets = [_mean(column, self.row_weights) * self.design.intercept for column in columns]
-        return [(column - offset, offset) for column, offset in zip(columns, offsets, strict=True)]
+        if self.offset is not None:
+            columns = [each - self.offset_of(k, len(columns)) for k, each in enumerate(columns)]
+        means = [_mean(column, self.row_weights) * self.design.intercept for column in columns]
+        return [(column - mean, mean) for column, mean in zip(columns, means, strict=True)]
+
+    def offset_of(self, index: int, n_scores: int) -> Floats:
+        assert self.offset is not None
+        check_width(self.offset, n_scores)
+        return self.offset if self.offset.ndim == 1 else self.offset[:, index]
+
+    def problem(
+        self, loss: Loss, penalty: Penalty, index: int = 0, count: int = 1
+    ) -> LinearProblem:
+        """One of ``count`` problems, for a loss that does not hold ``offset`` already.
+
+        The intercept takes up the offsets' mean, so that zero weights are a fair start.
+        """
+        if self.offset is None:
+            return LinearProblem(self.design, loss, penalty)
+        if loss.score_shape:
+            check_width(self.offset, *loss.score_shape)
+            offset = self.offset if self.offset.ndim == 2 else self.offset[:, None]
+        else:
+            offset = self.offset_of(index, count)
+        mean = float(offset.mean()) * self.design.intercept
+        offset = self.design.matrix.keep(offset - mean)
+        return LinearProblem(self.design, with_offset(loss, offset), penalty, -mean)
 
     def signs(self, code: int) -> Floats:
         """+1 for the rows of one class, and −1 for the rest."""
@@ -81,12 +116,12 @@ class LinearTask:
         return signs
 
     def squared_errors(self, scale: float) -> list[tuple[PowerLoss, float]]:
-        """scale · Σ sᵢrᵢ² for each target, with its offset. A path states them only once."""
+        """scale · Σ sᵢrᵢ² for each target, with its mean. A path states them only once."""
         if scale not in self._squared_errors:
             cost = scale * self.row_weights
             self._squared_errors[scale] = [
-                (PowerLoss(targets, targets, cost, 2.0), offset)
-                for targets, offset in self.centred_targets
+                (PowerLoss(targets, targets, cost, 2.0), mean)
+                for targets, mean in self.centred_targets
             ]
         return self._squared_errors[scale]
 
@@ -138,18 +173,3 @@ def _mean(values: Floats, weights: Floats) -> float:
     """Measured from the first value, so that a constant is its own mean exactly."""
     first = values[0]
     return float(first + (values - first) @ weights / weights.sum())
-
-
-def _check_penalty_factor(penalty_factor: Any, n_features: int) -> Floats:
-    factor = np.asarray(penalty_factor, dtype=np.float64)
-    if factor.shape != (n_features,):
-        raise ValueError(
-            f"penalty_factor has shape {factor.shape}, but X has {n_features} columns. "
-            "Give one number per column."
-        )
-    if not ((factor >= 0.0) & (factor < np.inf)).all():
-        raise ValueError(
-            "penalty_factor has a negative, NaN or infinite entry. "
-            "Use 0 to leave a column unpenalised, and drop a column to exclude it."
-        )
-    return factor

@@ -139,6 +139,7 @@ def _prior(found: Findings) -> str:
     about = _about(found, found.prior)
     given = "" if noise is None else f", given noise of standard deviation {number(noise)}"
     cut = when(getattr(found._setting.model, "positive", False), " It is cut off below zero.")
+    cut = " It is cut off at the bounds." if found._setting.has_bounds else cut
     return f"These weights{about} are the most probable under {describe_prior(prior)}{given}.{cut}"
 
 

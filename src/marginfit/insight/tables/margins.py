@@ -22,7 +22,9 @@ class Margins:
         loss = output.loss
         assert isinstance(loss, PowerLoss)
         if loss.is_hinge:
-            place = np.where(np.isinf(loss.upper), output.scores, -output.scores)
+            # An offset has moved the ends from ±1.
+            ahead, behind = output.scores + (1.0 - loss.lower), -output.scores + (1.0 + loss.upper)
+            place = np.where(np.isinf(loss.upper), ahead, behind)
         else:
             place = (loss.lower + loss.upper) / 2.0 - output.scores
         values = np.array([place, loss.slack(output.scores), np.abs(output.duals), loss.cost])

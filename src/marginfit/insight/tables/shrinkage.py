@@ -91,8 +91,9 @@ def spectrum_of(output: Output) -> Spectrum | None:
     if weights is None or curvature is None or not curvature.any():
         return None
     penalty, coef = weights.penalty, np.resize(weights.coef, weights.design.n_columns)
-    # A weight that an L1 part or a sign constraint holds at zero stays there.
-    moving = np.flatnonzero(penalty.violations(coef, 0.0 * coef) == np.inf)
+    # A weight that an L1 part holds at zero stays there, and so does one on a bound.
+    is_held = np.any(penalty.at_bounds(coef) or (False,), axis=0)
+    moving = np.flatnonzero((penalty.violations(coef, 0.0 * coef) == np.inf) & ~is_held)
     if not penalty.l2[moving].any():
         return None
     hessian = _Hessian(weights, moving, curvature)

@@ -11,11 +11,14 @@ def threshold_table(output: Output, names: pd.Index) -> pd.DataFrame | None:
     if output.weights is None or not output.weights.penalty.l1.any():
         return None
     coef, penalty = output.weights.coef, output.weights.penalty
-    l1, l2, positive = penalty.l1[: len(coef)], penalty.l2[: len(coef)], penalty.bounds is not None
+    l1, l2 = penalty.l1[: len(coef)], penalty.l2[: len(coef)]
     design, diagonal = output.weights.design, output.curvature
     descent = design.matrix.rmatvec(output.duals)
     curvature = np.full(len(coef), np.nan) if diagonal is None else output.column_squares(diagonal)
-    push = np.maximum(descent, 0.0) if positive else np.abs(descent)
+    push = np.abs(descent)
+    if penalty.bounds is not None:
+        lower, upper = penalty.bounds[:, : len(coef)]
+        push *= np.where(descent > 0.0, upper > 0.0, lower < 0.0)
     with np.errstate(divide="ignore", invalid="ignore"):
         columns = {
             "weight": coef,

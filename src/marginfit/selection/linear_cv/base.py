@@ -6,17 +6,22 @@ from abc import ABCMeta, abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs
+from marginfit.estimators.linear.columns import ColumnDefaults
+from marginfit.estimators.parameters import check_choice
 from marginfit.estimators.state import all_or_nothing
 from marginfit.selection.path import Path
 from marginfit.selection.routing import Params, route, router
-from marginfit.selection.search.curve import ValidationCurve
+from marginfit.selection.search.curve import RULES, ValidationCurve
 from marginfit.selection.search.rows import Rows
 
-_PASSED_ON = ("fit_intercept", "penalty_factor", "positive", "tol", "max_iter", "n_jobs")
+_PASSED_ON = (
+    *("fit_intercept", "penalty_factor", "feature_groups", "lower_bounds", "upper_bounds"),
+    *("positive", "tol", "max_iter", "n_jobs"),
+)
 _SHARED_ATTRIBUTES = """best_estimator_ : estimator
         The chosen model, fitted on all rows.
     certificate_ : Certificate
@@ -25,18 +30,24 @@ _SHARED_ATTRIBUTES = """best_estimator_ : estimator
         The score along the winning path, for ``plot_validation_curve``.
     path_ : Path
         The winning path on all rows, for ``plot_path``."""
-_SHARED_PARAMETERS = """fit_intercept, penalty_factor, positive, tol, max_iter
+_SHARED_PARAMETERS = """rule : {"min", "1se"}
+        "min" takes the best mean score. "1se" then takes the strongest penalty whose score is
+        within one standard error of the best.
+    fit_intercept, tol, max_iter
         As for the model that is tuned.
+    penalty_factor, feature_groups, lower_bounds, upper_bounds, positive
+        Likewise.
     n_jobs : int, optional
         The cores to use. By default all, or a joblib worker's share.
     verbose : int
         Whether to show a progress bar."""
 
 
-class TunedLinearModel(BaseEstimator, metaclass=ABCMeta):
+class TunedLinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
     """A linear model that chooses its own penalty, and then predicts with the chosen model."""
 
     _takes_several_targets: ClassVar[bool] = False
+    rule = "min"  # for an estimator that was stored without it
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -44,13 +55,22 @@ class TunedLinearModel(BaseEstimator, metaclass=ABCMeta):
         cls.__doc__ = text.replace("{shared_attributes}", _SHARED_ATTRIBUTES)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        offset: Any = None,
+        **params: Any,
     ) -> Self:
         """Choose the penalty, and fit on all rows. ``groups`` goes to the splitter.
 
-        ``params`` are for a splitter or a scorer that requests them by metadata routing.
+        ``offset`` is split with the rows. ``params`` are for a splitter or a scorer that requests
+        them by metadata routing.
         """
-        given = {"sample_weight": sample_weight, "groups": groups, **params}
+        check_choice("rule", self.rule, RULES)
+        given = {"sample_weight": sample_weight, "groups": groups, "offset": offset, **params}
         routed = route(type(self).__name__, None, given, self.cv, getattr(self, "scoring", None))
         with all_or_nothing(self):
             X = inputs.check_features(self, X, reset=True)  # once, and not in each fold
@@ -65,9 +85,9 @@ class TunedLinearModel(BaseEstimator, metaclass=ABCMeta):
         """The requests of this estimator, and of its splitter and scorer."""
         return router(self, super().get_metadata_routing(), None, getattr(self, "scoring", None))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The predictions of the chosen model."""
-        return self._best().predict(X)
+        return self._best().predict(X, offset=offset)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_")
@@ -96,3 +116,9 @@ class TunedLinearModel(BaseEstimator, metaclass=ABCMeta):
         self.best_estimator_, self.path_, self.validation_curve_ = best, path, curve
         self.coef_, self.intercept_ = best.coef_, best.intercept_
         self.certificate_ = best.certificate_
+
+
+class TunedLinearRegressor(RegressorMixin, TunedLinearModel):
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The chosen model's R²."""
+        return float(self._best().score(X, y, sample_weight, offset=offset))

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from marginfit.estimators import parameters
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.selection.grid import check_grid, check_l1_ratios
-from marginfit.selection.linear_cv.base import TunedLinearModel
+from marginfit.selection.linear_cv.base import TunedLinearRegressor
 from marginfit.selection.routing import Params
 from marginfit.selection.search.rows import Rows
 from marginfit.selection.search.run import Candidate, Search
@@ -16,14 +15,14 @@ from marginfit.selection.search.run import Candidate, Search
 _EPS_CURE = "It is the ratio of the last alpha to the first, such as 1e-3."
 
 
-class _SquaredErrorCV(RegressorMixin, TunedLinearModel):
+class _SquaredErrorCV(TunedLinearRegressor):
     def _tune(self, models: list[Any], rows: Rows, split_params: Params) -> None:
         grid = check_grid(self.alphas, "alphas")
         grid = np.sort(grid)[::-1].copy() if isinstance(grid, np.ndarray) else grid
         depth = parameters.check_positive("eps", self.eps, _EPS_CURE)
         candidates = [Candidate.of(model, grid, rows, self.n_jobs, depth) for model in models]
         name, scoring = type(self).__name__, "neg_mean_squared_error"
-        search = Search(name, scoring, self.n_jobs, self.verbose)
+        search = Search(name, scoring, self.n_jobs, self.verbose, self.rule)
         outcome = search.run(candidates, rows, rows.splits(self.cv, self, split_params))
         best = outcome.winner
         self._adopt(best, outcome.path, outcome.curve)
@@ -69,8 +68,12 @@ class ElasticNetCV(_SquaredErrorCV):
         alphas: Any = 100,
         eps: float = 1e-3,
         cv: Any = None,
+        rule: str = "min",
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -85,8 +88,12 @@ class ElasticNetCV(_SquaredErrorCV):
         self.alphas = alphas
         self.eps = eps
         self.cv = cv
+        self.rule = rule
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -116,8 +123,12 @@ class LassoCV(_SquaredErrorCV):
         alphas: Any = 100,
         eps: float = 1e-3,
         cv: Any = None,
+        rule: str = "min",
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -131,8 +142,12 @@ class LassoCV(_SquaredErrorCV):
         self.alphas = alphas
         self.eps = eps
         self.cv = cv
+        self.rule = rule
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter

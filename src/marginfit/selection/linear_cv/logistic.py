@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from marginfit.estimators import parameters
 from marginfit.estimators.linear.logistic import LogisticRegression
+from marginfit.estimators.offsets import bind_offset
 from marginfit.estimators.parameters import check_flag
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.selection.grid import check_grid, check_l1_ratios
@@ -71,12 +72,16 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         l1_ratios: Any = (0.0,),
         penalty: str = "auto",
         cv: Any = None,
+        rule: str = "min",
         scoring: Any = "neg_log_loss",
         class_weight: Any = None,
         refit: bool = True,
         use_legacy_attributes: bool = False,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -91,12 +96,16 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self.l1_ratios = l1_ratios
         self.penalty = penalty
         self.cv = cv
+        self.rule = rule
         self.scoring = scoring
         self.class_weight = class_weight
         self.refit = refit
         self.use_legacy_attributes = use_legacy_attributes
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -107,22 +116,22 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
-        return self._best().decision_function(X)
+        return self._best().decision_function(X, offset=offset)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """Each class's probability, in the order of ``classes_``."""
-        return self._best().predict_proba(X)
+        return self._best().predict_proba(X, offset=offset)
 
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The logarithm of ``predict_proba``."""
-        return self._best().predict_log_proba(X)
+        return self._best().predict_log_proba(X, offset=offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The chosen model's score, by ``scoring``."""
         given = {"sample_weight": sample_weight}
-        return score_of(self._best(), self._scoring(), X, y, given)
+        return score_of(bind_offset(self._best(), offset), self._scoring(), X, y, given)
 
     def sparsify(self) -> Self:
         """Keep ``coef_`` as a sparse matrix, which saves memory when most weights are zero."""
@@ -136,18 +145,25 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
 
     def _choose(self, rows: Rows, split_params: Params) -> None:
         refit, ratios = parameters.check_flag("refit", self.refit), self._l1_ratios()
+        if self.rule == "1se" and not refit:
+            raise ValueError(
+                "rule='1se' needs the spread over the folds, but with refit=False each fold "
+                "chooses alone. Use refit=True, or rule='min'."
+            )
         grid = check_grid(self.Cs, "Cs")
         if not isinstance(grid, np.ndarray):
             grid = np.geomspace(_LEAST_C, _MOST_C, grid or 10)
         candidates = [Candidate(self._model(ratio), grid) for ratio in ratios]
         name = type(self).__name__
-        search = Search(name, self._scoring(), self.n_jobs, self.verbose, keep_paths=True)
+        search = Search(
+            name, self._scoring(), self.n_jobs, self.verbose, self.rule, keep_paths=True
+        )
         outcome = search.run(candidates, rows, rows.splits(self.cv, self, split_params))
         best = outcome.winner
         self.classes_, self.Cs_, self.l1_ratios_ = best.classes_, grid, np.array(ratios)
         self._store_folds(outcome)
         if not refit:
-            best = self._consensus().fit(rows.X, rows.y, rows.weights)
+            best = self._consensus().fit(rows.X, rows.y, rows.weights, offset=rows.offset)
         self._adopt(best, outcome.path, outcome.curve)
         self.C_: Any = best.C
         self.l1_ratio_: Any = best.l1_ratio

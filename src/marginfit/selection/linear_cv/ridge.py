@@ -16,11 +16,11 @@ from marginfit.estimators.state import copy_with
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.grid import Grid, check_grid, derive_grid
-from marginfit.selection.linear_cv.base import TunedLinearModel
+from marginfit.selection.linear_cv.base import TunedLinearRegressor
 from marginfit.selection.linear_cv.leave_one_out import Block, left_out_residuals
 from marginfit.selection.path import as_path, fits_along
 from marginfit.selection.routing import Params
-from marginfit.selection.search.curve import ValidationCurve, best_position, warn_at_edge
+from marginfit.selection.search.curve import ValidationCurve, best_position, choose, warn_at_edge
 from marginfit.selection.search.rows import Rows
 from marginfit.selection.search.run import Candidate, Search
 from marginfit.selection.search.scoring import call_scorer, name_scoring
@@ -36,7 +36,7 @@ class _Identity(RegressorMixin, BaseEstimator):
         return X
 
 
-class RidgeCV(RegressorMixin, TunedLinearModel):
+class RidgeCV(TunedLinearRegressor):
     """``Ridge`` with the alpha of best held-out score, by default in exact leave-one-out.
 
     ``gcv_mode`` is accepted and has no effect.
@@ -73,11 +73,15 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
         alphas: Any = (0.1, 1.0, 10.0),
         *,
         cv: Any = None,
+        rule: str = "min",
         scoring: Any = None,
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         positive: bool = False,
         tol: float = 1e-6,
         max_iter: int | None = None,
@@ -87,11 +91,15 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
     ) -> None:
         self.alphas = alphas
         self.cv = cv
+        self.rule = rule
         self.scoring = scoring
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.positive = positive
         self.tol = tol
         self.max_iter = max_iter
@@ -108,7 +116,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
             with using_cores(parameters.check_n_jobs(self.n_jobs)):
                 self._leave_one_out(model, grid, rows)
         else:
-            search = Search(type(self).__name__, self.scoring, self.n_jobs, self.verbose)
+            search = Search(type(self).__name__, self.scoring, self.n_jobs, self.verbose, self.rule)
             candidate = Candidate.of(model, grid, rows, self.n_jobs)
             outcome = search.run([candidate], rows, rows.splits(self.cv, self, split_params))
             self._adopt(outcome.winner, outcome.path, outcome.curve)
@@ -123,6 +131,15 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
             return
         if parameters.check_flag("positive", self.positive):
             raise ValueError("Leave-one-out has no exact form with positive=True. Use cv=5.")
+        if self.lower_bounds is not None or self.upper_bounds is not None:
+            raise ValueError(
+                "Leave-one-out has no exact form with lower_bounds or upper_bounds. Use cv=5."
+            )
+        if self.rule == "1se" and (self.scoring is not None or self.alpha_per_target):
+            raise ValueError(
+                "In leave-one-out, rule='1se' works with neither scoring nor alpha_per_target. "
+                "Leave those out, or use cv=5."
+            )
         if groups is not None:
             raise ValueError("Leave-one-out ignores groups. Use cv=LeaveOneGroupOut().")
         if isinstance(grid, np.ndarray) and not 0.0 < grid.min() <= grid.max() < np.inf:
@@ -132,7 +149,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
             )
 
     def _leave_one_out(self, model: Ridge, grid: Grid, rows: Rows) -> None:
-        task = model._prepare(rows.X, rows.y, rows.weights)
+        task = model._prepare(rows.X, rows.y, rows.weights, rows.offset)
         alphas = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
         per_target = self.alpha_per_target and len(task.centred_targets) > 1
         if self.scoring is None:
@@ -143,7 +160,7 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
             scores = self._scores(self._predictions(model, task, alphas, rows), rows, per_target)
             error = np.zeros(len(alphas))  # a score of all the rows at once has no spread
         mean = scores.mean(axis=0)
-        chosen = best_position("alpha", alphas, mean)
+        chosen = choose("alpha", alphas, mean, error, self.rule)
         curve, path = ValidationCurve("alpha", alphas, mean, error, chosen, label), None
         if len(task.centred_targets) == 1:
             path = as_path(model, alphas, dict(fits_along(model, task, alphas)))
@@ -180,7 +197,9 @@ class RidgeCV(RegressorMixin, TunedLinearModel):
             predictions[kept[block]] = targets[kept[block], :, None] - residuals
         if (idle := np.setdiff1d(np.arange(len(targets)), kept)).size:  # no fit ever saw these
             for index, fitted in fits_along(model, task, alphas):
-                predictions[idle, :, index] = fitted.predict(rows.X[idle]).reshape(len(idle), -1)
+                predictions[idle, :, index] = _predict(fitted, rows.take(idle)).reshape(
+                    len(idle), -1
+                )
         if self.store_cv_results:
             self.cv_results_ = predictions.reshape(*rows.y.shape, len(alphas))
         return predictions
@@ -208,10 +227,15 @@ def _residuals(model: Ridge, task: LinearTask, alphas: Floats, rows: Rows) -> It
             row, wanted = kept[block][place], np.flatnonzero(unknown[place])
             weights = inputs.check_sample_weight(rows.weights, len(rows.y))
             weights[row] = 0.0
-            others = exact._prepare(rows.X, rows.y, weights)
+            others = exact._prepare(rows.X, rows.y, weights, rows.offset)
             for index, fitted in fits_along(exact, others, alphas[wanted]):
-                residuals[place, :, wanted[index]] = rows.y[row] - fitted.predict(rows.X[[row]])[0]
+                predicted = _predict(fitted, rows.take(np.array([row])))[0]
+                residuals[place, :, wanted[index]] = rows.y[row] - predicted
         yield block, residuals
+
+
+def _predict(model: Ridge, rows: Rows) -> Floats:
+    return model.predict(rows.X, offset=rows.offset)
 
 
 def _weighted_rows(rows: Rows) -> Any:

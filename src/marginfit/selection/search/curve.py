@@ -45,10 +45,15 @@ def curve_of(
     if len(scores) > 1:
         with np.errstate(invalid="ignore"):  # a score may be infinite
             error = scores.std(axis=0, ddof=1) / np.sqrt(len(scores))
-    chosen, order = best_position(parameter, grid, mean), strongest_first(parameter, grid)
-    if rule == "1se" and np.isfinite(error[chosen]):
-        chosen = int(order[np.argmax(mean[order] >= mean[chosen] - error[chosen])])
+    chosen = choose(parameter, grid, mean, error, rule)
     return ValidationCurve(parameter, grid, mean, error, chosen, scoring)
+
+
+def choose(parameter: str, grid: Floats, mean: Floats, error: Floats, rule: str) -> int:
+    best, order = best_position(parameter, grid, mean), strongest_first(parameter, grid)
+    if rule == "1se" and np.isfinite(error[best]):
+        return int(order[np.argmax(mean[order] >= mean[best] - error[best])])
+    return best
 
 
 def first_best(scores: Floats) -> int:

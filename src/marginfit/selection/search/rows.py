@@ -13,6 +13,7 @@ from sklearn.utils import indexable
 
 from marginfit.estimators.inputs import check_sample_weight, encode_labels, refuse_dask
 from marginfit.estimators.kernel.inputs import count_rows
+from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.selection.routing import Params, Routed
@@ -31,6 +32,7 @@ class Rows:
     score_params: Params = field(default_factory=dict)
     classes: Array | None = None  # those of all the rows, for a classifier
     codes: Indices | None = None  # each row's position among them
+    offset: Floats | None = None
 
     @classmethod
     def of(cls, search: Any, X: Any, y: Any, routed: Routed, *, has_classes: bool) -> Rows:
@@ -52,7 +54,8 @@ class Rows:
         classes, codes = encode_labels(search, np.empty(n_rows), y) if has_classes else (None, None)
         if classes is not None:
             y = y if np.ndim(y) == 1 else classes[codes]
-        return cls(X, y, weights, routed.preprocessing, score_params, classes, codes)
+        offset = check_offset(routed.offset, n_rows)
+        return cls(X, y, weights, routed.preprocessing, score_params, classes, codes, offset)
 
     @property
     def score_weights(self) -> Floats | None:
@@ -81,7 +84,8 @@ class Rows:
             }
             for params in (self.step_params, self.score_params)
         )
-        return Rows(X, _take(self.y, rows), weights, step_params, score_params, self.classes, codes)
+        y, offset = _take(self.y, rows), None if self.offset is None else self.offset[rows]
+        return Rows(X, y, weights, step_params, score_params, self.classes, codes, offset)
 
     def class_weight(self, given: Any) -> Any:
         """A fit takes a weight for a class that it lacks for a misspelling. In a fold it is not."""

@@ -149,7 +149,7 @@ def prepare_fold(estimator: Any, rows: Rows) -> Any:
     if rows.absent_classes:
         model = final_model(estimator)
         model.class_weight = rows.class_weight(model.class_weight)
-    return prepare(estimator, rows.X, rows.y, rows.weights, rows.step_params)
+    return prepare(estimator, rows.X, rows.y, rows.weights, rows.step_params, rows.offset)
 
 
 def _warn_if_short(name: str, runs: Sequence[Run]) -> None:

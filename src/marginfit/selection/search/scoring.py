@@ -15,6 +15,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring, get_scorer
 
 from marginfit.estimators import inputs
+from marginfit.estimators.offsets import bind_offset
 from marginfit.estimators.progress import warn_caller
 from marginfit.runtime.arrays import EPSILON, Array, Floats
 from marginfit.selection.pipelines import final_model, preprocess, with_model
@@ -64,13 +65,13 @@ def score_of(estimator: Any, scoring: Any, X: Any, y: Any, given: Params) -> flo
 def held_out_scorer(estimator: Any, task: Any, scoring: Any, test: Rows) -> Scorer:
     """A function of each model that is fitted on the task, behind the fitted preprocessing."""
     if callable(scoring):  # it may look into the pipeline, or at the raw columns
-        return partial(_score_fold, scoring, estimator, test)
+        return lambda fit: _score_fold(scoring, estimator, test, bind_offset(fit, test.offset))
     model, name = final_model(estimator), name_scoring(estimator, scoring)
     test = replace(test, X=preprocess(estimator, test.X))
     bind = bind_to_rows(model, task, test.X)
     if (measure := _quick_scorer(model, name, test)) is None:
         measure = partial(_score_fold, get_scorer(name), model, test)
-    return lambda fitted: measure(bind(fitted))
+    return lambda fitted: measure(bind_offset(bind(fitted), test.offset))
 
 
 def _score_fold(scorer: Any, estimator: Any, test: Rows, fitted: Any) -> float:

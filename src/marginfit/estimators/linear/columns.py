@@ -1,0 +1,76 @@
+"""Checks of the parameters that hold a number for each column of X."""
+
+from typing import Any
+
+import numpy as np
+
+from marginfit.estimators.parameters import check_flag
+from marginfit.runtime.arrays import Floats
+
+
+class ColumnDefaults:
+    """The values of these parameters in an estimator that was stored before they existed."""
+
+    feature_groups: Any = None
+    lower_bounds: Any = None
+    upper_bounds: Any = None
+
+
+def check_penalty_factor(penalty_factor: Any, n_features: int) -> Floats:
+    factor = np.asarray(penalty_factor, dtype=np.float64)
+    if factor.shape != (n_features,):
+        raise ValueError(
+            f"penalty_factor has shape {factor.shape}, but X has {n_features} columns. "
+            "Give one number per column."
+        )
+    if not ((factor >= 0.0) & (factor < np.inf)).all():
+        raise ValueError(
+            "penalty_factor has a negative, NaN or infinite entry. "
+            "Use 0 to leave a column unpenalised, and drop a column to exclude it."
+        )
+    return factor
+
+
+def check_bounds(estimator: Any, n_features: int) -> Floats | None:
+    """A row of least weights and a row of greatest ones, or None if all are infinite."""
+    positive = check_flag("positive", estimator.positive)
+    if not positive and estimator.lower_bounds is None and estimator.upper_bounds is None:
+        return None
+    lower = _check_side(estimator, "lower_bounds", -np.inf, n_features)
+    upper = _check_side(estimator, "upper_bounds", np.inf, n_features)
+    least = np.maximum(lower, 0.0) if positive else lower
+    if (is_crossed := least > upper).any():
+        j = int(is_crossed.argmax())
+        if lower[j] > upper[j]:
+            cause, cure = f"lower_bounds is {lower[j]:g}", "Swap them, or widen the interval"
+        else:
+            cause, cure = "positive=True", "Use positive=False, or raise the bound to 0"
+        raise ValueError(
+            f"The bounds of {_column(estimator, j)} are crossed: {cause}, but upper_bounds is "
+            f"{upper[j]:g}. {cure}."
+        )
+    bounds = np.array([least, upper])
+    return bounds if np.isfinite(bounds).any() else None
+
+
+def _check_side(estimator: Any, name: str, unbounded: float, n_features: int) -> Floats:
+    given, cure = getattr(estimator, name), "Give one number, or one per column."
+    try:
+        side = np.asarray(unbounded if given is None else given, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name}={given!r} is not a number or a list of them. {cure}") from None
+    if side.shape not in ((), (n_features,)):
+        raise ValueError(f"{name} has shape {side.shape}, but X has {n_features} columns. {cure}")
+    side = np.broadcast_to(side, n_features)
+    if not (is_valid := np.isfinite(side) | (side == unbounded)).all():
+        j = int(is_valid.argmin())
+        raise ValueError(
+            f"{name} is {side[j]} for {_column(estimator, j)}, which no weight can meet. "
+            f"Use {unbounded} for no bound."
+        )
+    return side
+
+
+def _column(estimator: Any, index: int) -> str:
+    names = getattr(estimator, "feature_names_in_", None)
+    return f"column {index}" if names is None else f"column {names[index]!r}"

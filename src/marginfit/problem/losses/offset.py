@@ -1,0 +1,75 @@
+"""A loss of the scores plus known offsets: f(z + o), whose dual value is that of f, less β·o."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+from marginfit.problem.losses.base import Expansion, Loss
+from marginfit.problem.losses.curvature import Curvature
+from marginfit.runtime.arrays import Floats
+
+
+def with_offset(loss: Loss, offset: Floats) -> Loss:
+    """``offset`` has the shape of the scores, or one column that they all share."""
+    if (slacks := loss.slacks) is None:
+        return OffsetLoss(loss, offset)
+    moved = replace(cast(Any, slacks), lower=slacks.lower - offset, upper=slacks.upper - offset)
+    return cast(Loss, moved)
+
+
+@dataclass(frozen=True)
+class OffsetLoss(Loss):
+    inner: Loss
+    offset: Floats
+
+    @property
+    def cost(self) -> Floats:  # type: ignore[override]
+        return self.inner.cost
+
+    @property
+    def score_shape(self) -> tuple[int, ...]:
+        return self.inner.score_shape
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.inner.is_quadratic
+
+    @property
+    def has_diagonal_curvature(self) -> bool:
+        return self.inner.has_diagonal_curvature
+
+    @property
+    def ignores_common_shift(self) -> bool:
+        return self.inner.ignores_common_shift
+
+    @property
+    def has_conjugate(self) -> bool:
+        return self.inner.has_conjugate
+
+    def expand(self, scores: Floats) -> Expansion:
+        return self.inner.expand(scores + self.offset)
+
+    def value(self, scores: Floats) -> float:
+        return self.inner.value(scores + self.offset)
+
+    def dual_value(self, duals: Floats) -> float:
+        return self.inner.dual_value(duals) - float((duals * self.offset).sum())
+
+    def clip(self, duals: Floats) -> Floats:
+        return self.inner.clip(duals)
+
+    def distance_to_bound(self, duals: Floats) -> Curvature:
+        return self.inner.distance_to_bound(duals)
+
+    def lipschitz(self, value: float) -> float:
+        return self.inner.lipschitz(value)
+
+    def take_rows(self, take: Callable[[Any], Any]) -> Self | None:
+        part = self.inner.take_rows(take)
+        return None if part is None else replace(self, inner=part, offset=take(self.offset))
+
+    def separates(self, scores: Floats) -> bool:
+        """Large multiples of the scores outgrow any offset."""
+        return self.inner.separates(scores)
