@@ -4,6 +4,8 @@ The bounds are the problem's own. The points share two products with X, and the 
 point uses or comes near to using are left out of the rest.
 """
 
+import math
+
 import numpy as np
 
 from marginfit.problem.certificate import certify
@@ -45,7 +47,7 @@ def certify_path(
 
 def _side_by_side(points: Floats) -> Floats:
     """One vector or matrix for each point, as the columns of one matrix."""
-    return points.swapaxes(0, 1).reshape(points.shape[1], -1)
+    return points.swapaxes(0, 1).reshape(points.shape[1], len(points) * math.prod(points.shape[2:]))
 
 
 def _columns_that_count(
