@@ -369,6 +369,12 @@ def test_a_stray_quote_loses_no_row(save, delimiter, column, end):
             assert sum(map(len, file.batches())) == rows
 
 
+def test_a_stray_quote_in_the_header_is_announced(save):
+    content = stray_quotes(",", 1).replace('"new', "new").replace("a,b", 'a,"b')
+    with pytest.warns(UserWarning, match="In the header.*--no-quotes"):
+        read(save(content))
+
+
 def test_a_stray_quote_among_words_only_is_announced(save):
     with pytest.warns(UserWarning, match="--no-quotes"):
         read(save(stray_quotes(",", 0, cells=lambda k: ["xyz"[k % 3], "uv"[k % 2]])))

@@ -153,6 +153,12 @@ def open_delimited(
     records = (record for _, record in _records(source, delimiter, quotes))
     sample = sample_records(records, skip or 0, source.name)
     found = find_header(sample, expected, header, skip)
+    for column, name in enumerate(found.written if quotes is None else ()):
+        if "\n" in name and _hidden_fields(name, column, len(found.names), delimiter):
+            warn(
+                f"In the header of {source.name}, a quotation mark joins lines that look like "
+                "rows into one name. Pass --no-quotes if they are rows."
+            )
     cells = [cell for record in sample[found.first_row :] for cell in record]
     # Semicolons are the separator of the countries where a point marks thousands.
     decimal = decimal or decimal_mark(cells) or (EITHER_MARK if delimiter == ";" else None)

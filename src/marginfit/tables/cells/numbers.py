@@ -70,7 +70,7 @@ def read_numbers(
     if typed is None:
         numbers = _read(column, decimal, missing, known)
     else:
-        numbers = _read(pc.if_else(np.isnan(typed), column, None), decimal, missing, known)
+        numbers = _read(_blanked(column, ~np.isnan(typed)), decimal, missing, known)
         numbers = replace(numbers, values=np.where(np.isnan(typed), numbers.values, typed))
     values, too_large = numbers.values, np.abs(numbers.values) > _LARGEST
     if missing:
@@ -112,7 +112,8 @@ def _plain_numbers(
     mark = stored or decimal or "."
     if decimal not in (None, EITHER_MARK, mark):
         return None
-    has_point = any(pc.any(pc.match_substring(part, ".")).as_py() for part in text.chunks)
+    points = (pc.any(pc.match_substring(part, ".")).as_py() for part in text.chunks)
+    has_point = stored == "." or any(points)
     if mark != "." and has_point:
         return None
     if mark == ",":
@@ -121,7 +122,7 @@ def _plain_numbers(
     with suppress(pa.ArrowInvalid):
         return _to_floats(text), shown
     with suppress(pa.ArrowInvalid):
-        return _to_floats(pc.if_else(pc.is_in(text, _USUAL_GAPS), None, text)), shown
+        return _to_floats(_blanked(text, np.asarray(pc.is_in(text, _USUAL_GAPS)))), shown
     return None
 
 
@@ -206,6 +207,11 @@ def _unit_notes(usual: str | None, units: dict[str, Mask], values: Floats) -> di
         for unit, where in units.items()
         if usual is not None and (usual, unit) in notes
     }
+
+
+def _blanked(column: pa.ChunkedArray, where: Mask) -> pa.ChunkedArray:
+    """Not by ``if_else``, which garbles a slice of a text column in Arrow 21."""
+    return column.take(pa.array(np.arange(len(column)), mask=where))
 
 
 def _to_floats(column: pa.ChunkedArray) -> Floats:
