@@ -78,13 +78,12 @@ def test_a_batch_gets_the_bounds_of_single_fits_for_any_weights(model, error, ma
     fits = [clone(model).set_params(alpha=t).fit(X, y, problem.loss.cost) for t in strengths]
     path = np.array([problem.join(fit.coef_, fit.intercept_) for fit in fits])
     path += error * rng.normal(size=path.shape) * (path != 0.0)
-    duals = np.array([problem.loss.expand(problem.design.matvec(w)).duals for w in path])
-    lenient = certify_path(problem, strengths, path, duals, 1.0, "")
-    strict = certify_path(problem, strengths, path, duals, 1e-6, "")
-    for k, t in enumerate(strengths):
+    found, _ = certify_path(problem, strengths, np.arange(51), path, [None] * 3, 1e-6, "")
+    for t, weights, solution in zip(strengths, path, found, strict=True):
         bounds = Bounds(replace(problem, penalty=problem.penalty.scaled(t)), 1e-6)
-        bounds.offer_dual(duals[k], bounds.offer_primal(path[k]).weights)
-        assert lenient[k].certificate.primal == pytest.approx(bounds.primal.value, rel=1e-12)
-        assert lenient[k].certificate.dual == pytest.approx(bounds.dual.value, rel=1e-10)
-        assert (strict[k] is not None) == bounds.converged
-    assert all(strict) if error == 0.0 else not all(strict)
+        point = bounds.offer_primal(weights)
+        bounds.offer_dual(problem.loss.expand(point.scores).duals, point.weights)
+        assert solution.certificate.primal == pytest.approx(bounds.primal.value, rel=1e-12)
+        assert solution.certificate.dual == pytest.approx(bounds.dual.value, rel=1e-10)
+        assert solution.certificate.converged == bounds.converged
+    assert all(each.certificate.converged for each in found) == (error == 0.0)

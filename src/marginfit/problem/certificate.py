@@ -42,7 +42,7 @@ class Certificate:
 def certify(
     primal: float, dual: float, tol: float, solver: str, *, is_perfect: bool = False
 ) -> Certificate:
-    """Compare two bounds. A perfect fit has an optimum of 0, where a relative gap has no meaning."""
+    """Compare two bounds. A perfect fit has an optimum of 0, and so no relative gap."""
     primal = float(primal)
     if is_perfect and math.isfinite(primal):
         return Certificate(primal=primal, dual=0.0, relative_gap=0.0, converged=True, solver=solver)

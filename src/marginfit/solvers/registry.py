@@ -8,7 +8,9 @@ from marginfit.solvers.base import Solver
 from marginfit.solvers.linear.dual_descent import DualDescent
 from marginfit.solvers.linear.interior_point.method import InteriorPoint
 from marginfit.solvers.linear.newton.method import WithMultipliers
-from marginfit.solvers.linear.path import ActiveSetPath, PathSolver
+from marginfit.solvers.linear.path.base import PathSolver
+from marginfit.solvers.linear.path.least_squares import ActiveSetPath
+from marginfit.solvers.linear.path.screening import ScreenedPath
 from marginfit.solvers.linear.steps.blocks.working_set import BlockWorkingSets
 from marginfit.solvers.linear.steps.cholesky import Cholesky
 from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradients
@@ -30,7 +32,8 @@ _NEWTON = [
     ProximalGradient(),
 ]
 SOLVERS: list[Solver[Any]] = [*_NEWTON, DualDescent(), InteriorPoint(), WithMultipliers(_NEWTON)]
-PATH_SOLVERS: list[PathSolver] = [ActiveSetPath()]
+# In order: each goes on where the last one ends.
+PATH_SOLVERS: list[PathSolver] = [ActiveSetPath(), ScreenedPath()]
 
 
 def candidates(problem: Problem) -> Iterator[Solver[Any]]:

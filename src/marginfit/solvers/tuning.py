@@ -40,5 +40,10 @@ AMPLE_ROWS_PER_WEIGHT = 5000
 
 # With more entries, a path's products outweigh its Python (the lasso path on riboflavin).
 COMPILED_PATH_ENTRIES = 1_000_000
+# A path keeps a Hessian of at least this many weights (the elastic net on prostate).
+FEWEST_PATH_MEMBERS = 400
+# The Python around one of its steps, and the multiply-adds of its Hessian in the time of one entry
+# (logistic paths on leukemia and on spam).
+STEP_OVERHEAD, HESSIAN_SPEEDUP = 4e5, 24.0
 # With fewer, problems side by side would only queue for the GIL (one against rest on glass).
 WORTH_THREADS = 200_000

@@ -17,11 +17,12 @@ from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.linear.columns import ColumnDefaults
+from marginfit.estimators.linear.path import fits_along
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import add_offset, bind_offset, check_offset
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
-from marginfit.estimators.state import all_or_nothing, copy_with
+from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
@@ -134,8 +135,7 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
         return None
 
     def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
-        for value in values.tolist():
-            yield copy_with(self, **{self._path_parameter: value})._solve(task, quiet=quiet)
+        return fits_along(self, task, values, quiet=quiet)
 
     def _warm_starts(self, problems: list[LinearProblem]) -> list[Start] | None:
         """The fitted weights, unless the data has changed shape since."""

@@ -1,6 +1,5 @@
 """Penalised least squares: the elastic net, the lasso and ridge regression."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +8,8 @@ import scipy.sparse as sp
 from marginfit.estimators import parameters
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.task import LinearTask
-from marginfit.estimators.state import copy_with
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.linear.solve import solve_path
 
 _ALPHA_CURE = "Use 0 for no penalty, and a larger alpha for a stronger one."
 
@@ -113,26 +109,6 @@ class ElasticNet(LeastSquares):
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
         losses = task.squared_errors(0.5 / task.row_weights.sum())
         return [LinearProblem(task.design, loss, penalty, mean) for loss, mean in losses]
-
-    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
-        traced = self._trace(task, values)
-        for alpha in values.tolist():
-            point = copy_with(self, alpha=alpha)
-            if (solution := next(traced, None)) is None:
-                point._solve(task, quiet=quiet)
-            else:
-                point._accept(task, [solution], [1])
-            yield point
-
-    def _trace(self, task: LinearTask, alphas: Floats) -> Iterator[Solution | None]:
-        """Solutions for the first of some falling alphas, where those are quicker found at once."""
-        problems, tol = copy_with(self, alpha=1.0)._problems(task), parameters.check_tol(self.tol)
-        may_step = parameters.check_max_iter(self.max_iter) > 0
-        if may_step and len(problems) == 1 and alphas[0] < np.inf:
-            for solution in solve_path(problems[0], alphas[alphas > 0.0], tol):
-                if solution is not None:
-                    task.start_from([solution])
-                yield solution
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         super()._store(task, coef, intercept, n_iter)

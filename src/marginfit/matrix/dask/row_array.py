@@ -98,7 +98,7 @@ class RowArray(NDArrayOperatorsMixin):
 
     def sum(self, axis: int | None = None) -> Any:
         if axis is None or self.ndim == 1:
-            return total(np.sum, self)
+            return np.float64(total(np.sum, self))
         return np.full(self.shape[1:], total(np.sum, self, axis))
 
     def mean(self) -> Any:

@@ -4,17 +4,19 @@
 ``along`` each line or ``across`` the lines, and the other argument is None.
 """
 
+from typing import Any
+
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled, helper
 
 
 @helper
-def _entry(lines: Array, along: Floats | None, across: Floats | None, s: int, k: int) -> float:
-    value: float = lines[s, k]
+def entry(lines: Array, along: Floats | None, across: Floats | None, s: Any, k: Any) -> float:
     if along is not None:
-        return value - float(along[k])
+        return float(lines[s, k] - along[k])
     if across is not None:
-        return value - float(across[s])
+        return float(lines[s, k] - across[s])
+    value: float = lines[s, k]
     return value
 
 
@@ -34,10 +36,10 @@ def dot_each(
         total = 0.0
         if squared:
             for k in range(vector.size):
-                total += _entry(lines, along, across, s, k) ** 2 * vector[k]
+                total += entry(lines, along, across, s, k) ** 2 * vector[k]
         else:
             for k in range(vector.size):
-                total += _entry(lines, along, across, s, k) * vector[k]
+                total += entry(lines, along, across, s, k) * vector[k]
         out[s] = total
 
 
@@ -59,10 +61,10 @@ def add_up(
             continue
         if squared:
             for k in range(out.size):
-                out[k] += _entry(lines, along, across, s, k) ** 2 * factor
+                out[k] += entry(lines, along, across, s, k) ** 2 * factor
         else:
             for k in range(out.size):
-                out[k] += _entry(lines, along, across, s, k) * factor
+                out[k] += entry(lines, along, across, s, k) * factor
 
 
 @compiled

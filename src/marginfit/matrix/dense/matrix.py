@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from marginfit.matrix.base import LocalMatrix, RowSample, Segments
+from marginfit.matrix.dense import block_loops
 from marginfit.matrix.dense.loops import (
     add_up,
     dot_each,
@@ -62,22 +61,15 @@ class Dense(LocalMatrix):
         return self.shape[0] * len(columns), self._gram_work(len(columns))
 
     def matvec(self, weights: Floats) -> Floats:
-        if weights.ndim == 1:
-            return self._product(weights, each_line=self._by_rows)
-        scores = np.empty((self.shape[0], weights.shape[1]))
-
-        def stripe(start: int, stop: int) -> None:
-            for rows, tile in self._runs(start, stop):
-                np.matmul(tile, weights, out=scores[rows])
-
-        in_stripes(stripe, self.shape[0], self.n_entries)
-        return scores
+        return self._product(weights, each_line=self._by_rows)
 
     def rmatvec(self, duals: Floats) -> Floats:
-        return self._column_sums(duals, squared=False)
+        return self._product(duals, each_line=not self._by_rows)
 
     def gram_diagonal(self, curvature: Floats) -> Floats:
-        return self._column_sums(curvature, squared=True)
+        if curvature.ndim == 2:
+            return np.column_stack([self.gram_diagonal(each) for each in curvature.T.copy()])
+        return self._product(curvature, each_line=not self._by_rows, squared=True)
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         width, n_rows = self.shape[1] + ones, self.shape[0]
@@ -121,7 +113,10 @@ class Dense(LocalMatrix):
 
     def take_columns(self, columns: Indices) -> Dense:
         lines = self._lines.take(columns, axis=int(self._by_rows))
-        return Dense(lines if self._by_rows else lines.T, self.offsets[columns])
+        part = Dense(lines if self._by_rows else lines.T, self.offsets[columns])
+        if "squares" in vars(self):
+            part.squares = self.squares[columns]
+        return part
 
     def sample(self, one_in: int, ample_rows: int) -> RowSample:
         rows = Dense(self._values[::one_in].copy(order="K"), self.offsets)
@@ -151,34 +146,9 @@ class Dense(LocalMatrix):
 
         return sum_of_stripes(stripe, self.shape[0], self.gram_work)[:width, :width]
 
-    def _column_sums(self, factors: Floats, *, squared: bool) -> Floats:
-        if factors.ndim == 1:
-            return self._product(factors, each_line=not self._by_rows, squared=squared)
-        if not self._by_rows and self.shape[0] <= _TILE_ROWS < self.shape[1]:
-            return self._sums_of_short_columns(factors, squared=squared)
-
-        def stripe(start: int, stop: int) -> Floats:
-            sums = np.zeros((factors.shape[1], self.shape[1]))
-            for rows, tile in self._runs(start, stop):
-                sums += factors[rows].T @ (tile * tile if squared else tile)
-            return sums
-
-        return np.ascontiguousarray(sum_of_stripes(stripe, self.shape[0], self.n_entries).T)
-
-    def _sums_of_short_columns(self, factors: Floats, *, squared: bool) -> Floats:
-        """A few whole columns at a time, since even a few rows would not fit in the cache."""
-        sums, width = np.empty((self.shape[1], factors.shape[1])), _TILE_ENTRIES // self.shape[0]
-
-        def stripe(start: int, stop: int) -> None:
-            for first in range(start, stop, width):
-                part = slice(first, min(first + width, stop))
-                tile = self._lines[part] - self.offsets[part, None]
-                np.matmul(tile * tile if squared else tile, factors, out=sums[part])
-
-        in_stripes(stripe, self.shape[1], self.n_entries)
-        return sums
-
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
+        if vector.ndim == 2:
+            return self._dot_block(vector) if each_line else self._add_block(vector)
         count, length = self._lines.shape
         operands = (self._lines, self._along, self._across, vector, squared)
         if each_line:
@@ -193,13 +163,31 @@ class Dense(LocalMatrix):
 
         return sum_of_stripes(stripe, count, np.count_nonzero(vector != 0.0) * length)
 
-    def _runs(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
-        """Consecutive rows, centred and in float64, a few at a time."""
-        height = max(64, _TILE_ENTRIES // max(self.shape[1], 1))
-        as_stored = self._values.dtype == np.float64 and not self.offsets.any()
-        for first in range(start, stop, height):
-            rows = slice(first, min(first + height, stop))
-            yield rows, self._values[rows] if as_stored else self.dense_rows(rows.start, rows.stop)
+    def _dot_block(self, block: Array) -> Array:
+        out = np.zeros((len(self._lines), block.shape[1]), block.dtype)
+        operands = self._lines, self._along, self._across, np.ascontiguousarray(block.T), out
+        work = self.n_entries * block.shape[1] / _BLAS_SPEEDUP
+        in_stripes(lambda a, b: block_loops.dot_each(*operands, a, b), len(out), work)
+        return out
+
+    def _add_block(self, block: Array) -> Array:
+        (count, length), width = self._lines.shape, block.shape[1]
+        operands, block = (self._lines, self._along, self._across), np.ascontiguousarray(block)
+        chosen = np.arange(count) if self._by_rows else np.flatnonzero(block.any(axis=1))
+        shape, work = (width + width % 2, length), len(chosen) * length * width / _BLAS_SPEEDUP
+
+        def some_lines(start: int, stop: int) -> Array:
+            part = np.zeros(shape, block.dtype)
+            block_loops.add_up(*operands, chosen[start:stop], block, part, 0, length)
+            return part
+
+        if length <= _TILE_ROWS:
+            return np.ascontiguousarray(sum_of_stripes(some_lines, len(chosen), work)[:width].T)
+        out = np.zeros(shape, block.dtype)
+        in_stripes(
+            lambda a, b: block_loops.add_up(*operands, chosen, block, out, a, b), length, work
+        )
+        return np.ascontiguousarray(out[:width].T)
 
     def _tile(self, rows: Indices, roots: Floats, space: Array, width: int) -> Array:
         """The rows listed, centred and scaled, as the first columns of a tile in ``space``."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from marginfit.matrix.base import Segments
 from marginfit.matrix.sparse import loops
-from marginfit.runtime.arrays import Floats, Indices, read_only
+from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 
@@ -57,6 +57,19 @@ class Compressed:
         in_stripes(stripe, self.n_entries, self.n_entries)
         return out
 
+    def dot_each_block(self, block: Array) -> Array:
+        """In the type of the block."""
+        out, block = (
+            np.zeros((self.count, block.shape[1]), block.dtype),
+            np.ascontiguousarray(block),
+        )
+
+        def stripe(start: int, stop: int) -> None:
+            loops.dot_each_block(*self._arrays, block, out, *self._span(start, stop))
+
+        in_stripes(stripe, self.n_entries, self.n_entries * (1 + block.shape[1] / 8))
+        return out
+
     def add_up(self, factors: Floats, *, squared: bool = False) -> Floats:
         def stripe(start: int, stop: int) -> Floats:
             out = np.zeros(self.length)
@@ -101,7 +114,7 @@ class Compressed:
 
     def _span(self, first_entry: int, end_entry: int) -> tuple[int, int]:
         """The segments that begin in a stripe of entries, so that stripes are equal in work."""
-        start = int(self.starts.searchsorted(np.uint64(first_entry)))
+        start = int(self.starts.searchsorted(np.uint64(first_entry))) if first_entry else 0
         if end_entry == self.n_entries:
             return start, self.count
         return start, int(self.starts.searchsorted(np.uint64(end_entry)))

@@ -6,6 +6,8 @@ from marginfit.matrix.segments import add_sparse, dot_sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled
 
+_ONE, _TWO, _THREE, _FOUR = (np.uint64(k) for k in range(1, 5))
+
 
 @compiled
 def count_disorder(positions: Array, starts: Array, limit: int, start: int, stop: int) -> int:
@@ -124,3 +126,26 @@ def count_positions(positions: Array, counts: Indices) -> None:
     """``np.bincount``, without its copy of the positions."""
     for position in positions:
         counts[position] += 1
+
+
+@compiled
+def dot_each_block(
+    values: Array, positions: Array, starts: Array, block: Array, out: Array, start: int, stop: int
+) -> None:
+    """out[s] += segment s · block, four entries at a time to pay for the short inner loop."""
+    kind = out.dtype.type
+    for s in range(max(start, 0), stop):
+        k, end = starts[s], starts[s + 1]
+        while k + _FOUR <= end:
+            a, b = kind(values[k]), kind(values[k + _ONE])
+            c, d = kind(values[k + _TWO]), kind(values[k + _THREE])
+            p, q = positions[k], positions[k + _ONE]
+            r, t = positions[k + _TWO], positions[k + _THREE]
+            for m in range(out.shape[1]):
+                out[s, m] += a * block[p, m] + b * block[q, m] + c * block[r, m] + d * block[t, m]
+            k += _FOUR
+        while k < end:
+            a, p = kind(values[k]), positions[k]
+            for m in range(out.shape[1]):
+                out[s, m] += a * block[p, m]
+            k += _ONE

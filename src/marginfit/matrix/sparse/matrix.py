@@ -75,7 +75,7 @@ class Sparse(LocalMatrix):
 
     def matvec(self, weights: Floats) -> Floats:
         if weights.ndim == 2:
-            return np.ascontiguousarray(self._stored.matrix @ weights)
+            return self.rows.dot_each_block(weights)
         mostly_zero = "csc" in self._forms and 4 * np.count_nonzero(weights != 0.0) < len(weights)
         if mostly_zero or "csr" not in self._forms:
             return self.columns.add_up(weights)
@@ -83,7 +83,7 @@ class Sparse(LocalMatrix):
 
     def rmatvec(self, duals: Floats) -> Floats:
         if duals.ndim == 2:
-            return np.ascontiguousarray(self._stored.matrix.T @ duals)
+            return self.columns.dot_each_block(duals)
         return self._column_sums(duals, squared=False)
 
     def gram_diagonal(self, curvature: Floats) -> Floats:

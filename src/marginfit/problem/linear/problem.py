@@ -25,10 +25,7 @@ _NEGLIGIBLE_SHARE = 0.05
 
 @dataclass(frozen=True)
 class LinearProblem:
-    """Solvers work on *weights*: w, then the intercept of the centred columns and target.
-
-    Along a path, a ``strength`` multiplies the penalty.
-    """
+    """Solvers work on *weights*: w, then the intercept of the centred columns and target."""
 
     design: Design
     loss: Loss
@@ -43,6 +40,8 @@ class LinearProblem:
         return self.design.matrix.zeros(self.loss.score_shape)
 
     def take_columns(self, columns: Indices) -> LinearProblem:
+        if len(columns) == self.design.n_columns:
+            return self
         design, penalty = self.design.take_columns(columns), self.penalty.take(columns)
         return replace(self, design=design, penalty=penalty)
 
@@ -66,8 +65,8 @@ class LinearProblem:
         centred = -add_origin(self.design, self.target_offset, coef, -np.asarray(intercept))[0]
         return np.concatenate([coef, np.asarray(centred)[None]])
 
-    def objective(self, weights: Floats, scores: Floats, strength: float = 1.0) -> float:
-        return self.loss.value(scores) + strength * self.penalty.value(weights)
+    def objective(self, weights: Floats, scores: Floats) -> float:
+        return self.loss.value(scores) + self.penalty.value(weights)
 
     def primal_point(self, weights: Floats, tol: float) -> PrimalPoint:
         weights = self.penalty.clip(weights).copy()
@@ -80,9 +79,10 @@ class LinearProblem:
         return self.lower_bound(feasible, self.design.rmatvec(feasible), weights, value)
 
     def upper_bound(
-        self, weights: Floats, scores: Floats, tol: float, strength: float = 1.0
+        self, weights: Floats, scores: Floats, tol: float, objective: float | None = None
     ) -> PrimalPoint:
-        value = self.objective(weights, scores, strength)
+        """The ``objective``, which is computed if not given, and any error bound that matters."""
+        value = self.objective(weights, scores) if objective is None else objective
         if self.is_perfect(weights, scores, value):
             return PrimalPoint(value, weights, scores, is_perfect=True)
         error = self._error_bound(weights, scores, value, _NEGLIGIBLE_SHARE * tol * value)
@@ -110,7 +110,10 @@ class LinearProblem:
         tangent_value: float | None = None,
         strength: float = 1.0,
     ) -> DualPoint:
-        """For what ``meet_equalities`` returned. The conjugate of t·g at u is t·g*(u/t)."""
+        """For what ``meet_equalities`` returned, under the penalty times a ``strength`` t.
+
+        The conjugate of t·g at u is t·g*(u/t).
+        """
         rounding = rounding_of_sums(duals) / strength
         per_unit = correlations if strength == 1.0 else correlations / strength
         scale, conjugate = self.penalty.conjugate(per_unit, weights, self.design.norms, rounding)
@@ -122,7 +125,7 @@ class LinearProblem:
 
     def score_rounding(self, weights: Floats) -> float:
         """The rounding error of a typical score."""
-        reach = self.design.norms.dot(np.abs(weights))
+        reach = self.design.norms.dot(abs(weights))
         size = float(reach if weights.ndim == 1 else reach.max())
         return EPSILON * size / math.sqrt(self.design.n_rows)
 

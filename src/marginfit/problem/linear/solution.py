@@ -1,7 +1,7 @@
 """The model that a linear fit returns, and its certificate."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from marginfit.runtime.arrays import Floats
 _NEGLIGIBLE_WEIGHT = 1e-10
 
 
-@dataclass(frozen=True, slots=True)
-class Solution:
+class Solution(NamedTuple):
     """``coef`` and ``intercept`` for the data as given, and the dual point that certifies them."""
 
     coef: Floats

@@ -8,8 +8,9 @@ import numpy as np
 
 from marginfit.matrix.base import Matrix
 from marginfit.matrix.blockwise import by_rows
+from marginfit.matrix.columns import matrix_of_columns
 from marginfit.matrix.design import Design
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.jit import compiled
 
 
@@ -33,6 +34,15 @@ class Curvature(Protocol):
 
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
         """Rows and columns are in the order of ``weights.ravel()``."""
+
+    def hessian_of(self, design: Design, entries: Indices, *, rough: bool = False) -> Floats:
+        """The rows and columns of the Hessian for some entries of ``weights.ravel()``, in order."""
+        n_scores = self.diagonal[0].size
+        if n_scores == 1:
+            return self.hessian(design.take_columns(entries), rough=rough)
+        columns, places = np.unique(entries // n_scores, return_inverse=True)
+        chosen = places * n_scores + entries % n_scores
+        return self.hessian(design.take_columns(columns), rough=rough)[np.ix_(chosen, chosen)]
 
     def along(self, duals: Floats, change: Floats) -> tuple[float, float]:
         """The loss's first two derivatives along a change of the scores."""
@@ -80,6 +90,21 @@ class SoftmaxCurvature(Curvature):
 
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
         return design.matrix.total(_softmax_hessian, design.intercept, rough, self)
+
+    def hessian_of(self, design: Design, entries: Indices, *, rough: bool = False) -> Floats:
+        """One Gram matrix for each class, less one of all the columns times their probabilities."""
+        columns, classes = np.divmod(entries, self.probabilities.shape[1])
+        hessian, roots, parts = np.zeros((len(entries),) * 2), np.sqrt(self.cost), []
+        places = [np.flatnonzero(classes == k) for k in range(self.probabilities.shape[1])]
+        for own, shares in zip(places, self.probabilities.T.copy(), strict=True):
+            part = design.take_columns(columns[own])
+            hessian[np.ix_(own, own)] = part.gram(self.cost * shares, rough=rough)
+            parts.append(part.scaled_columns(np.arange(len(own)), roots * shares))
+        order, ones = np.concatenate(places), np.ones(design.n_rows)
+        hessian[np.ix_(order, order)] -= matrix_of_columns(parts, design.n_rows).gram(
+            ones, ones=False, rough=rough
+        )
+        return hessian
 
 
 def _softmax_hessian(

@@ -17,6 +17,7 @@ from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.workspace import Workspace
 
 _SAMPLE_TOL, _SAMPLE_STEPS = 1e-3, 10
+_PATH_ITERATIONS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,13 +60,24 @@ def solve(
         return solution_of(problem, bounds, solver.describe(problem))
 
 
-def solve_path(problem: LinearProblem, strengths: Floats, tol: float) -> Iterator[Solution | None]:
+def solve_path(
+    problem: LinearProblem, strengths: Floats, tol: float, start: Start | None = None
+) -> Iterator[Solution | None]:
     """Solutions for the first of some falling multiples of the penalty, where those are quicker
     found together. A point that is None, or beyond the end, is left to ``solve``."""
+    weights = _initial_point(problem, start)[0]
     for solver in registry.PATH_SOLVERS:
-        if solver.accepts(problem):
-            return solver.run(problem, strengths, tol)
-    return iter(())
+        if len(strengths) and solver.accepts(problem):
+            for solution in solver.run(problem, strengths, tol, weights, _solve_one):
+                strengths, weights = strengths[1:], solution.weights if solution else weights
+                yield solution
+
+
+def _solve_one(
+    problem: LinearProblem, tol: float, weights: Floats, workspace: Workspace
+) -> Solution:
+    start = Start(weights, weights, weights=weights)
+    return solve(problem, tol, Budget(_PATH_ITERATIONS), start, workspace)
 
 
 def _initial_point(problem: LinearProblem, start: Start | None) -> tuple[Floats, Floats]:

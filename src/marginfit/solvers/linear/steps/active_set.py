@@ -25,7 +25,6 @@ _FEW_WEIGHTS = 120
 
 
 def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
-    """The step Δ. It is kept apart from w, whose rounding would swamp a small one."""
     assert model.penalty.separable is not None
     terms = model.ridge().ravel(), model.descent().ravel(), model.weights.ravel()
     step = minimise_quadratic(hessian, *terms, model.penalty.separable)
@@ -36,30 +35,54 @@ def minimise_quadratic(
     hessian: Floats, ridge: Floats | float, slopes: Floats, weights: Floats, separable: Separable
 ) -> Floats | None:
     """The Δ that minimises −slopes·Δ + Δᵀ(hessian + diag(ridge))Δ/2 + h(w + Δ)."""
-    size, (l1, bounds) = weights.size, separable
-    for jitter in JITTERS:
-        matrix = with_diagonal(hessian, ridge, jitter)
-        descent, step = slopes.copy(), np.zeros(size)
-        if size > _FEW_WEIGHTS:
-            sweeps = min(size // 8, 1 + int(_WORK_PER_CALL / size**2))
-            _guess_support(matrix, descent, weights, step, l1, bounds, sweeps)
-        _set_signs(weights, step, l1, bounds, signs := np.empty(size))
-        active = np.flatnonzero(signs)
-        if (start := upper_factor(matrix.take(active, axis=0).take(active, axis=1))) is not None:
-            break
-    else:
+    return ActiveSet(hessian, ridge, separable.bounds).minimise(slopes, weights, separable.l1)
+
+
+class ActiveSet:
+    """Its factor serves the next call too, if that starts where the last one ended."""
+
+    def __init__(self, hessian: Floats, ridge: Floats | float, bounds: Floats | None) -> None:
+        self._hessian, self._ridge, self._bounds, size = hessian, ridge, bounds, len(hessian)
+        self._factor, self._order = np.empty((size, size)), np.empty(size, np.intp)
+        self._signs, self._space, self._count = np.empty(size), np.empty(size), -1
+
+    def minimise(self, descent: Floats, weights: Floats, l1: Floats) -> Floats | None:
+        """The step Δ. It is kept apart from w, whose rounding would swamp a small one."""
+        step, signs, order, newest = np.zeros(len(l1)), self._signs, self._order, -1
+        if not _has_same_active_set(weights, step, l1, self._bounds, signs, order, self._count):
+            if (start := self._factorise(descent, weights, l1)) is None:
+                return None
+            descent, step = start
+        for _ in range(_PIVOTS_PER_WEIGHT * len(step) + 20):
+            checkpoint()
+            count, newest = _pivot(
+                self._matrix, descent, weights, step, l1, self._bounds, signs,
+                self._factor, order, self._count, newest, self._space,
+            )  # fmt: skip
+            if count < 0:
+                break
+            self._count = count
+        return step
+
+    def _factorise(
+        self, given: Floats, weights: Floats, l1: Floats
+    ) -> tuple[Floats, Floats] | None:
+        """Return the descent that is left after a first step, and that step."""
+        size = len(l1)
+        for jitter in JITTERS:
+            matrix = self._matrix = with_diagonal(self._hessian, self._ridge, jitter)
+            descent, step = given.copy(), np.zeros(size)
+            if size > _FEW_WEIGHTS:
+                sweeps = min(size // 8, 1 + int(_WORK_PER_CALL / size**2))
+                _guess_support(matrix, descent, weights, step, l1, self._bounds, sweeps)
+            _set_signs(weights, step, l1, self._bounds, self._signs)
+            active = np.flatnonzero(self._signs)
+            factor = upper_factor(matrix.take(active, axis=0).take(active, axis=1))
+            if factor is not None:
+                count = self._count = len(active)
+                self._factor[:count, :count], self._order[:count] = factor, active
+                return descent, step
         return None
-    count, factor, order = len(active), np.empty((size, size)), np.empty(size, np.intp)
-    factor[:count, :count], order[:count] = start, active
-    space, newest = np.empty(size), -1
-    for _ in range(_PIVOTS_PER_WEIGHT * size + 20):
-        checkpoint()
-        count, newest = _pivot(
-            matrix, descent, weights, step, l1, bounds, signs, factor, order, count, newest, space
-        )
-        if count < 0:
-            break
-    return step
 
 
 @helper
@@ -84,6 +107,20 @@ def _set_signs(
         lower, upper = interval(bounds, j)
         moved, is_inside = weights[j] + step[j], lower - weights[j] < step[j] < upper - weights[j]
         signs[j] = math.copysign(1.0, moved) * (is_inside and (moved != 0.0 or l1[j] == 0.0))
+
+
+@compiled
+def _has_same_active_set(
+    weights: Floats, step: Floats, l1: Floats, bounds: Floats | None,
+    signs: Floats, order: Indices, count: int,
+) -> bool:  # fmt: skip
+    _set_signs(weights, step, l1, bounds, signs)
+    n_active = n_known = 0
+    for j in range(signs.size):
+        n_active += signs[j] != 0.0
+    for a in range(count):
+        n_known += signs[order[a]] != 0.0
+    return n_active == n_known == count
 
 
 @compiled
@@ -239,10 +276,8 @@ def pivot_to_optimum(
 
     ``count`` is what the last call returned, if the matrix has only grown since; otherwise 0.
     """
-    _set_signs(weights, step, l1, bounds, signs)
-    for a in range(count):
-        if signs[order[a]] == 0.0:
-            count = 0  # a weight came to rest without leaving the factor
+    if not _has_same_active_set(weights, step, l1, bounds, signs, order, count):
+        count = 0
     is_new, newest = count == 0, -1
     for j in range(step.size):
         if is_new and signs[j] != 0.0:

@@ -11,7 +11,6 @@ left out of some scans.
 
 import math
 from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 
@@ -24,23 +23,13 @@ from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.runtime.jit import compiled, loop_helper
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers import tuning
+from marginfit.solvers.linear.path.base import PathSolver, SolveOne
 from marginfit.solvers.linear.steps.active_set import pivot_to_optimum
 
 _MOST_MEMBERS, _MOST_NEWCOMERS, _MOST_SCANS = 384, 8, 50
 # These bound the memory of a batch of points, and the wait for Ctrl-C.
 _ENTRIES_PER_BATCH, _POINTS_PER_BATCH = 2**18, 64
 _ROUNDING = 1e-12
-
-
-class PathSolver(Protocol):
-    name: str
-
-    def accepts(self, problem: LinearProblem) -> bool: ...
-
-    def run(
-        self, problem: LinearProblem, strengths: Floats, tol: float
-    ) -> Iterator[Solution | None]:
-        """A solution, or None, for each of some falling multiples of the penalty, or the first."""
 
 
 class ActiveSetPath(PathSolver):
@@ -54,13 +43,18 @@ class ActiveSetPath(PathSolver):
         return loss.is_quadratic and loss.has_diagonal_curvature and bool(separable.l1.any())
 
     def run(
-        self, problem: LinearProblem, strengths: Floats, tol: float
+        self,
+        problem: LinearProblem,
+        strengths: Floats,
+        tol: float,
+        weights: Floats,
+        solve_one: SolveOne,
     ) -> Iterator[Solution | None]:
         """It ends early if the support grows too large, or no point is certified."""
         design, penalty, width = problem.design, problem.penalty, problem.design.n_columns
         assert penalty.separable is not None
         _, at_zero, curvature = problem.loss.expand(problem.zero_scores())
-        roots, weights = np.sqrt(curvature.diagonal), problem.zero_weights()
+        roots, weights = np.sqrt(curvature.diagonal), weights.copy()
         values, positions, starts = design.scaled_columns(np.arange(width), roots)
         norms, size = np.sqrt(design.gram_diagonal(roots**2)), min(_MOST_MEMBERS, width)
         squares, lines = np.empty((2, size, size)), np.empty((6, size))
@@ -71,25 +65,24 @@ class ActiveSetPath(PathSolver):
         while len(strengths):
             checkpoint()
             path = np.zeros((min(batch, len(strengths)), width))
-            residuals = np.empty((len(path), design.n_rows))
             # Each call starts from the support alone, which makes room in a set that was full.
             is_member = penalty.violations(weights, 0.0 * weights) == np.inf
             if np.count_nonzero(is_member) > size:
                 return
             done = _trace(
                 values, positions, starts, norms, at_zero / roots, l1, penalty.l2, bounds,
-                strengths[:batch], path, residuals, weights, is_member, np.zeros((2, width)),
+                strengths[:batch], path, weights, is_member, np.zeros((2, width)),
                 squares, lines, own_bounds, by_row, lists,
             )  # fmt: skip
             if done == 0:
                 return
             with np.errstate(all="ignore"):  # what overflows is not certified
-                found = strengths[:done], path[:done], residuals[:done] * roots
-                solutions = certify_path(problem, *found, tol, self.name)
-            if not any(solutions):
+                found = strengths[:done], np.arange(width), path[:done], [None] * done
+                solutions, _ = certify_path(problem, *found, tol, self.name)
+            if not any(each.certificate.converged for each in solutions):
                 return
             strengths = strengths[done:]
-            yield from solutions
+            yield from (each if each.certificate.converged else None for each in solutions)
 
 
 @loop_helper
@@ -158,7 +151,7 @@ def _settle(
 def _trace(
     values: Floats, positions: Array | None, starts: Indices, norms: Floats, targets: Floats,
     l1: Floats, l2: Floats, bounds: Floats | None, strengths: Floats,
-    path: Floats, path_residuals: Floats,
+    path: Floats,
     weights: Floats, is_member: Mask, by_column: Floats,
     squares: Floats, lines: Floats, own_bounds: Floats | None, by_row: Floats, lists: Indices,
 ) -> int:  # fmt: skip
@@ -203,8 +196,6 @@ def _trace(
                 break
             for a in range(had):
                 path[point, members[a]] = weights[members[a]]
-            for i in range(targets.size):
-                path_residuals[point, i] = residuals[i]
             point, scans = point + 1, 0
             if point == strengths.size:
                 return point

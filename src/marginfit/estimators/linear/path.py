@@ -1,0 +1,71 @@
+"""A linear model at many values of its C or alpha, by the solvers of whole paths."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.parameters import check_max_iter, check_tol
+from marginfit.estimators.state import copy_with
+from marginfit.problem.certificate import Certificate
+from marginfit.problem.linear.solution import Solution
+from marginfit.runtime.arrays import Floats
+from marginfit.solvers.linear.solve import solve_path
+
+# Values outside this range are left to a single fit, which refuses those that it must.
+_LEAST, _MOST = 1e-100, 1e100
+# Under a smaller max_iter, each point must keep to it.
+_AMPLE_ITERATIONS = 50
+
+
+def fits_along(model: Any, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Any]:
+    """A fitted copy for each value. Those that no solver of paths reaches are fitted alone."""
+    found, latest = _solutions(model, task, values), None
+    for value in values.tolist():
+        point = copy_with(model, **{model._path_parameter: value})
+        if (solutions := next(found, None)) is not None:
+            point._accept(task, latest := solutions, [1] * len(solutions))
+        else:
+            if latest is not None:
+                task.start_from(latest)
+            latest = None
+            point._solve(task, quiet=quiet)
+        yield point
+    if latest is not None:
+        task.start_from(latest)
+
+
+def _solutions(model: Any, task: LinearTask, values: Floats) -> Iterator[list[Solution] | None]:
+    """The objective at some C is C times that of C = 1 under a penalty of strength 1/C."""
+    name, tol = model._path_parameter, check_tol(model.tol)
+    values = values[np.logical_and.accumulate((values >= _LEAST) & (values <= _MOST))]
+    is_limited = check_max_iter(model.max_iter) < _AMPLE_ITERATIONS
+    if name not in ("C", "alpha") or len(values) < 2 or is_limited:
+        return
+    problems = copy_with(model, **{name: 1.0})._problems(task)
+    strengths, starts = (
+        1.0 / values if name == "C" else values,
+        task.starts or [None] * len(problems),
+    )
+    paths = [
+        solve_path(problem, strengths, tol, start)
+        for problem, start in zip(problems, starts, strict=True)
+    ]
+    for value, *found in zip(values.tolist(), *paths, strict=False):
+        if any(each is None for each in found):
+            yield None
+        else:
+            yield [_times(each, value) for each in found] if name == "C" else found
+
+
+def _times(solution: Solution, C: float) -> Solution:
+    given = solution.certificate
+    certificate = Certificate(
+        primal=C * given.primal,
+        dual=C * given.dual,
+        relative_gap=given.relative_gap,
+        converged=given.converged,
+        solver=given.solver,
+    )
+    return solution._replace(duals=C * solution.duals, certificate=certificate)

@@ -1,0 +1,31 @@
+"""What the registry needs of a solver of paths."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol, TypeAlias
+
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.solution import Solution
+from marginfit.runtime.arrays import Floats
+from marginfit.solvers.linear.workspace import Workspace
+
+# Solves one problem to a tolerance, from some weights, by the registry's other solvers.
+SolveOne: TypeAlias = Callable[[LinearProblem, float, Floats, Workspace], Solution]
+
+
+class PathSolver(Protocol):
+    name: str
+
+    def accepts(self, problem: LinearProblem) -> bool: ...
+
+    def run(
+        self,
+        problem: LinearProblem,
+        strengths: Floats,
+        tol: float,
+        weights: Floats,
+        solve_one: SolveOne,
+    ) -> Iterator[Solution | None]:
+        """A solution, or None, for each of some falling multiples of the penalty.
+
+        It starts from ``weights``, and may end early.
+        """
