@@ -38,8 +38,8 @@ def scale_for(X):
 
 def on_scaled_columns(model):
     class Scaled(type(model)):
-        def _prepare(self, X, y, sample_weight):
-            task = super()._prepare(X, y, sample_weight)
+        def _prepare(self, X, *others):
+            task = super()._prepare(X, *others)
             matrix = ScaledColumns(task.design.matrix, scale_for(X))
             return replace(task, design=replace(task.design, matrix=matrix))
 

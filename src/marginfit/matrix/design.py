@@ -80,4 +80,4 @@ class Design:
         return features.with_full(row_scale) if has_intercept else features
 
     def _with_last(self, features: Floats, last: Floats | np.float64) -> Floats:
-        return np.concatenate((features, last[None])) if self.intercept else features
+        return np.concatenate((features, np.asarray(last)[None])) if self.intercept else features

@@ -1,6 +1,7 @@
 """A linear model at many values of its C or alpha, by the solvers of whole paths."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -44,14 +45,9 @@ def _solutions(model: Any, task: LinearTask, values: Floats) -> Iterator[list[So
     if name not in ("C", "alpha") or len(values) < 2 or is_limited:
         return
     problems = copy_with(model, **{name: 1.0})._problems(task)
-    strengths, starts = (
-        1.0 / values if name == "C" else values,
-        task.starts or [None] * len(problems),
-    )
-    paths = [
-        solve_path(problem, strengths, tol, start)
-        for problem, start in zip(problems, starts, strict=True)
-    ]
+    strengths = 1.0 / values if name == "C" else values
+    pairs = zip_longest(problems, task.starts or ())
+    paths = [solve_path(problem, strengths, tol, start) for problem, start in pairs]
     for value, *found in zip(values.tolist(), *paths, strict=False):
         if any(each is None for each in found):
             yield None

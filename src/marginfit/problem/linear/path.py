@@ -90,9 +90,9 @@ def certify_path(
 def _or_all(columns: Indices, problem: LinearProblem) -> Indices:
     """Whole blocks, with the free columns; or all columns, where a copy would not pay."""
     design, penalty = problem.design, problem.penalty
+    columns = np.union1d(columns, penalty.free_columns)
     if penalty.separable is None:
         columns = np.flatnonzero(np.isin(penalty.blocks, penalty.blocks[columns]))
-    columns = np.union1d(columns, penalty.free_columns)
     share = design.matrix.work_on(columns[columns < design.n_features])[0] / max(
         design.matrix.n_entries, 1
     )

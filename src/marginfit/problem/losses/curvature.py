@@ -42,7 +42,8 @@ class Curvature(Protocol):
             return self.hessian(design.take_columns(entries), rough=rough)
         columns, places = np.unique(entries // n_scores, return_inverse=True)
         chosen = places * n_scores + entries % n_scores
-        return self.hessian(design.take_columns(columns), rough=rough)[np.ix_(chosen, chosen)]
+        hessian = self.hessian(design.take_columns(columns), rough=rough)
+        return hessian.take(chosen, axis=0).take(chosen, axis=1)
 
     def along(self, duals: Floats, change: Floats) -> tuple[float, float]:
         """The loss's first two derivatives along a change of the scores."""

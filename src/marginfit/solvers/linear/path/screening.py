@@ -138,7 +138,7 @@ class _Part:
         problem, before, weights = self._problem, before[self.columns], start[self.columns]
         path, offers = np.empty((len(strengths), *weights.shape)), []
         for k, strength in enumerate(strengths.tolist()):
-            found = self._quasi_newton and self._quasi_newton.solve(strength, tol, weights)
+            found = self._quasi_newton.solve(strength, tol, weights) if self._quasi_newton else None
             if found is None:
                 scaled = replace(problem, penalty=problem.penalty.scaled(strength))
                 guess = 2.0 * weights - before
