@@ -25,6 +25,7 @@ import marginfit
 REPLACED = {
     "sklearn.svm": "SVC SVR LinearSVC LinearSVR",
     "sklearn.linear_model": "Lasso ElasticNet Ridge LogisticRegression "
+    "MultiTaskLasso MultiTaskElasticNet "
     "LassoCV ElasticNetCV RidgeCV LogisticRegressionCV",
 }
 OURS = {name: getattr(marginfit, name) for names in REPLACED.values() for name in names.split()}

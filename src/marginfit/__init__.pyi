@@ -7,6 +7,8 @@ from .estimators.linear.least_squares import ElasticNet as ElasticNet
 from .estimators.linear.least_squares import Lasso as Lasso
 from .estimators.linear.least_squares import Ridge as Ridge
 from .estimators.linear.logistic import LogisticRegression as LogisticRegression
+from .estimators.linear.multi_task import MultiTaskElasticNet as MultiTaskElasticNet
+from .estimators.linear.multi_task import MultiTaskLasso as MultiTaskLasso
 from .estimators.linear.svm import LinearSVC as LinearSVC
 from .estimators.linear.svm import LinearSVR as LinearSVR
 from .insight.explain import explain as explain

@@ -6,6 +6,11 @@ from marginfit.insight.outputs import SETTLING_EXPONENT, Output, is_svm
 from marginfit.insight.tables.shrinkage import Spectrum
 from marginfit.problem.losses.power.loss import PowerLoss
 
+_SHARED_OUT = (
+    " A group's penalty is shared out among its weights as it acts on them at this fit, so the "
+    "weights of a dropped group all have its nearness."
+)
+
 
 def notes_on(model: object, output: Output, spectrum: Spectrum | None) -> dict[str, str]:
     """Each begins with "Exact", "Approximate" or "Not available", and a colon."""
@@ -20,7 +25,7 @@ def notes_on(model: object, output: Output, spectrum: Spectrum | None) -> dict[s
         if output.weights.penalty.l2.any():
             notes["shrinkage"] = _shrinkage(output, spectrum)
         if output.weights.penalty.l1.any():
-            notes["thresholds"] = _thresholds(output)
+            notes["thresholds"] = _thresholds(output) + _SHARED_OUT * output.weights.is_grouped
     if is_svm(model, output):
         notes["margins"] = _margins(model, output)
     return notes
@@ -40,7 +45,7 @@ def _shrinkage(output: Output, spectrum: Spectrum | None) -> str:
             "the loss is treated as quadratic, with its curvature at the fitted weights, so "
             "“before” is one Newton step towards having no L2 penalty."
         ]
-    if output.loss.score_shape:
+    if output.loss.score_shape and not output.is_least_squares:
         reasons.append("Each class is taken with the weights of the others held still.")
     if not spectrum.is_complete:
         verdict = "Approximate"
@@ -54,6 +59,9 @@ def _shrinkage(output: Output, spectrum: Spectrum | None) -> str:
             f"The data settles only {len(spectrum.eigenvalues):,} of {len(spectrum.columns):,} "
             "directions, so “before” is the solution of least norm."
         )
+    if output.weights.is_grouped:
+        verdict = "Approximate"
+        reasons.append("The slope of each group's penalty is held as it is at the fitted weights.")
     if not penalty.is_smooth:
         reasons.append("Weights at zero or on a bound stay there, and the others keep their signs.")
     if len(set(penalty.l2[:width].tolist())) > 1:
@@ -91,6 +99,8 @@ def _prior(model: object, output: Output) -> str:
         penalty = output.weights.penalty
         if not (penalty.l1.any() or penalty.l2.any()):
             return "Not available: a model with no penalty has a flat prior."
+        if output.weights.is_grouped:
+            return "Not available: a penalty on groups is not a prior on each weight alone."
     if isinstance(model, MAPModel):
         return "Exact: this is the model's own prior."
     if output.weights is not None and output.is_least_squares:

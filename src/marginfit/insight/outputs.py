@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ from marginfit.matrix.design import Design
 from marginfit.problem.linear.problem import LinearProblem, svm_problem
 from marginfit.problem.losses.base import Loss
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
-from marginfit.runtime.arrays import Floats, Indices, to_dense
+from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
 from marginfit.selection.pipelines import prepare
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
@@ -31,11 +32,15 @@ _DUAL_MAX_ITER = 100
 
 @dataclass(frozen=True)
 class Weights:
-    """The weights of one output. ``penalty`` also covers the design's intercept."""
+    """The weights of one output. ``penalty`` also covers the design's intercept.
+
+    Where the model's penalty ``is_grouped``, this is the L1 penalty that acts as it does here.
+    """
 
     design: Design
     coef: Floats
     penalty: ElasticNetPenalty
+    is_grouped: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,9 +101,10 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
     task = _prepared(subject, inputs.check_features(model, subject.X, reset=False, finite=False))
     problems, coefs = model._problems(task), np.atleast_2d(to_dense(model.coef_))
     names, intercepts = subject.output_names(len(coefs)), np.resize(model.intercept_, len(coefs))
-    if subject.classes is None and len(problems) != len(coefs):
+    n_targets = len(problems) * math.prod(problems[0].loss.score_shape)
+    if subject.classes is None and n_targets != len(coefs):
         raise ValueError(
-            f"y has {len(problems)} targets, but the model has {len(coefs)}. "
+            f"y has {n_targets} targets, but the model has {len(coefs)}. "
             "Give explain the data that fit was given."
         )
     has_weight = inputs.check_sample_weight(subject.sample_weight, len(subject.rows)) > 0.0
@@ -106,7 +112,7 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
         has_weight &= np.isin(np.ravel(subject.y), model.classes_)
     common = np.flatnonzero(has_weight), task.row_weights
     if problems[0].loss.score_shape:
-        yield from _softmax_outputs(problems[0], names, common, coefs, intercepts)
+        yield from _joint_outputs(problems[0], names, common, coefs, intercepts)
         return
     for name, problem, coef, intercept in zip(names, problems, coefs, intercepts, strict=True):
         loss, joined = problem.loss, problem.join(coef, intercept)
@@ -120,35 +126,45 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
             curvature.diagonal if p > 1.0 else None,
             problem.objective(joined, scores),
         )
-        weights = Weights(problem.design, coef, _elastic_net(problem))
+        penalty = _elastic_net(problem, joined, duals)
+        weights = Weights(problem.design, coef, penalty, penalty is not problem.penalty)
         yield Output(name, *common, loss, scores, duals, diagonal, objective, weights)
 
 
-def _elastic_net(problem: LinearProblem) -> ElasticNetPenalty:
-    assert isinstance(problem.penalty, ElasticNetPenalty)
-    return problem.penalty
+def _elastic_net(problem: LinearProblem, weights: Floats, duals: Floats) -> ElasticNetPenalty:
+    """A group shares out its threshold in proportion to its weights or, if it is dropped, to the
+    loss's gradient. With those L1 rates the same weights are optimal, and as near to entering."""
+    if (norms := problem.penalty.block_norms) is None:
+        assert isinstance(problem.penalty, ElasticNetPenalty)
+        return problem.penalty
+    sizes = np.abs(weights)
+    for fallback in (np.abs(problem.design.rmatvec(duals)), np.ones_like(weights)):
+        is_zero = (norms.of(sizes) == 0.0)[norms.labels]
+        sizes[is_zero] = fallback[is_zero]
+    shares = np.maximum(sizes.T / norms.of(sizes)[norms.labels], EPSILON)  # 0 means no penalty
+    return ElasticNetPenalty((shares * norms.l1[norms.labels]).T.copy(), problem.penalty.l2)
 
 
-def _softmax_outputs(
+def _joint_outputs(
     problem: LinearProblem,
     names: list[str],
     common: tuple[Indices, Floats],
     coefs: Floats,
     intercepts: Floats,
 ) -> Iterator[Output]:
-    """Each class with the weights of the others held still."""
+    """Each class or target with the weights of the others held still."""
     joined = problem.join(coefs.T, intercepts)
     scores = problem.design.matvec(joined)
     _, all_duals, curvature = problem.loss.expand(scores)
     share, diagonals = problem.objective(joined, scores) / len(names), curvature.diagonal
-    shared = _elastic_net(problem)
+    shared = _elastic_net(problem, joined, all_duals)
     bounds = None if shared.bounds is None else shared.bounds[..., 0]
-    penalty = ElasticNetPenalty(shared.l1[:, 0], shared.l2[:, 0], bounds)
     for k, name in enumerate(names):
         own, duals, diagonal = (
             np.ascontiguousarray(each[:, k]) for each in (scores, all_duals, diagonals)
         )
-        weights = Weights(problem.design, coefs[k], penalty)
+        penalty = ElasticNetPenalty(shared.l1[:, k].copy(), shared.l2[:, k].copy(), bounds)
+        weights = Weights(problem.design, coefs[k], penalty, shared is not problem.penalty)
         yield Output(name, *common, problem.loss, own, duals, diagonal, share, weights)
 
 
@@ -172,7 +188,8 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
         weights = None
         if coefs is not None:
             linear = svm_problem(inputs.store(task._features(places), centre=True), loss)
-            weights = Weights(linear.design, coefs[k], _elastic_net(linear))
+            assert isinstance(linear.penalty, ElasticNetPenalty)
+            weights = Weights(linear.design, coefs[k], linear.penalty)
         diagonal = curvature.diagonal if loss.p > 1.0 else None
         common = rows, task.row_weights[places]
         yield Output(

@@ -11,7 +11,7 @@ import numpy as np
 
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.offset import with_offset
-from marginfit.problem.penalties.base import Separable
+from marginfit.problem.penalties.base import Penalty
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.budget import Budget
@@ -71,27 +71,27 @@ def entry_strength(problem: LinearProblem, null: NullModel) -> float:
     bound, slacks = problem.penalty.dual_norm(null.correlations), problem.loss.slacks
     if problem.loss.is_quadratic:
         return bound * (1.0 + _QUADRATIC_CLEARANCE)
-    if slacks and slacks.p == 1.0 and bound > 0.0 and (separable := problem.penalty.separable):
-        return _kinked_entry(problem, separable, null.loss, bound) * (1.0 + _KINKED_CLEARANCE)
+    if slacks and slacks.p == 1.0 and bound > 0.0 and (l1_part := problem.penalty.without_l2):
+        return _kinked_entry(problem, l1_part, null.loss, bound) * (1.0 + _KINKED_CLEARANCE)
     return bound * (1.0 + _CLEARANCE)
 
 
 def _kinked_entry(
-    problem: LinearProblem, separable: Separable, null_loss: float, bound: float
+    problem: LinearProblem, l1_part: Penalty, null_loss: float, bound: float
 ) -> float:
     """Rows on a kink have many subgradients, so that any one gives only an upper ``bound``.
 
     The threshold is the most loss that any model saves per unit of its L1 penalty. Solving at
     one model's ratio gives a model with a better one, until none is left (Dinkelbach, 1967).
     """
-    (l1, bounds), workspace = separable, Workspace(problem.design)
-    least = float(l1 @ np.abs(problem.zero_weights()))  # what the bounds force
+    workspace = Workspace(problem.design)
+    least = l1_part.value(problem.zero_weights())  # what the bounds force
     strength, ratio = _FIRST_RETREAT * bound, 0.0
     for _ in range(_MAX_TRIALS):
-        trial = replace(problem, penalty=ElasticNetPenalty(strength * l1, 0.0 * l1, bounds))
+        trial = replace(problem, penalty=l1_part.scaled(strength))
         solution = solve(trial, _SEARCH_TOL, Budget(_MAX_ITER), None, workspace)
         saving = null_loss + strength * least - solution.certificate.primal
-        size = float(l1[: len(solution.coef)] @ np.abs(solution.coef)) - least
+        size = l1_part.value(solution.weights) - least
         if size > 0.0 and saving > _SEARCH_TOL * (null_loss + strength * least):
             strength = ratio = strength + saving / size
         elif ratio > 0.0:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.linear.columns import check_feature_groups
 from marginfit.estimators.progress import progress
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.state import all_or_nothing
@@ -47,7 +48,8 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         used. Scale the columns first, since a penalty favours those in large units.
     n_picks : int, optional
         The most columns that one half votes for, besides the unpenalised ones. By default
-        √(0.8 n_features), or no limit if ``grid`` lists values.
+        √(0.8 n_features), or no limit if ``grid`` lists values. Each of the model's
+        ``feature_groups`` is picked whole, and counts as one column here and in the bound.
     grid : array-like or int, optional
         The values of C or alpha to follow on each half, as for ``fit_path``.
     threshold : float
@@ -124,7 +126,8 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         """
         check_is_fitted(self, "frequencies_")
         factor, shares = self.estimator.penalty_factor, self.frequencies_
-        shares = shares if factor is None else shares[np.asarray(factor) > 0.0]
+        units = self._units(len(shares))
+        shares = shares[units if factor is None else units[np.asarray(factor)[units] > 0.0]]
         margin = 2.0 * _check_share("threshold", self.threshold) - 1.0
         return float(shares.sum() ** 2 / (margin * len(shares))) if margin > 0.0 else math.inf
 
@@ -132,12 +135,17 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         """The requests of this selector, and of its model."""
         return router(self, super().get_metadata_routing(), self.estimator, scoring="none")
 
+    def _units(self, width: int) -> Indices:
+        """One column for each of the model's ``feature_groups``, or else all columns."""
+        groups = check_feature_groups(self.estimator, np.ones(width))
+        return np.arange(width) if groups is None else np.unique(groups, return_index=True)[1]
+
     def _count_votes(self, X: Any, y: Any, routed: Routed) -> None:
         grid, X = check_grid(self.grid), inputs.check_features(self, X, reset=True)
         rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
         halves, n_picks = self._halves(rows, routed.splitter.get("groups")), self.n_picks
         if n_picks is None:
-            few = math.ceil(math.sqrt(_PICKED_SQUARED_PER_COLUMN * X.shape[1]))
+            few = math.ceil(math.sqrt(_PICKED_SQUARED_PER_COLUMN * len(self._units(X.shape[1]))))
             n_picks = X.shape[1] if isinstance(grid, np.ndarray) else few
         n_jobs = self.estimator.n_jobs if self.n_jobs is None else self.n_jobs
         n_jobs = parameters.check_n_jobs(n_jobs)
@@ -235,15 +243,17 @@ def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -
         )
     width = task.design.n_features
     picked: Mask = task.factor[:width] == 0.0
+    units = np.arange(width) if task.groups is None else task.groups
     if task.bounds is not None:
         picked |= (task.bounds[0, :width] > 0.0) | (task.bounds[1, :width] < 0.0)
     values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
     for _, fitted in fits_along(model, task, values):
         weights = np.abs(fitted.coef_).reshape(-1, width).max(axis=0)
-        new = np.flatnonzero((weights > 0.0) & ~picked)
-        # Of the columns that enter within one step, those that have gone furthest came first.
-        new = new[np.argsort(-weights[new] * task.design.norms[new], kind="stable")][:n_picks]
-        picked[new], n_picks = True, n_picks - len(new)
+        # Of those that enter within one step, the ones that have gone furthest came first.
+        reach = np.bincount(units, weights * task.design.norms[:width] * ~picked)
+        new = np.flatnonzero(reach)
+        new = new[np.argsort(-reach[new], kind="stable")][:n_picks]
+        picked[np.isin(units, new)], n_picks = True, n_picks - len(new)
         if n_picks == 0 or picked.all():
             break
     return picked

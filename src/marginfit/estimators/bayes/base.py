@@ -110,7 +110,7 @@ class MAPModel(LinearModel):
                     "Give one scale, or one for each column."
                 )
             row[:width] = given
-        unit = task.penalty(1.0, 1.0, *score_shape)
+        unit = task.elastic_net(1.0, 1.0, *score_shape)
         l1, l2 = (np.ascontiguousarray((unit.l1.T * row).T) for row in rates)
         return ElasticNetPenalty(l1, l2, unit.bounds)
 

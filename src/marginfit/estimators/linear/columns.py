@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators.parameters import check_flag
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, Indices
 
 
 class ColumnDefaults:
@@ -29,6 +29,35 @@ def check_penalty_factor(penalty_factor: Any, n_features: int) -> Floats:
             "Use 0 to leave a column unpenalised, and drop a column to exclude it."
         )
     return factor
+
+
+def check_feature_groups(estimator: Any, factor: Floats) -> Indices | None:
+    """A number from 0 for each column's group."""
+    if estimator.feature_groups is None:
+        return None
+    given, cure = estimator.feature_groups, "Give one label per column, such as [0, 0, 1, 2, 2]."
+    try:
+        labels = np.asarray(given)
+        names, groups = np.unique(labels, return_inverse=True)
+    except (TypeError, ValueError):
+        raise ValueError(f"feature_groups is not a list of labels of one type. {cure}") from None
+    if labels.shape != factor.shape:
+        raise ValueError(
+            f"feature_groups has shape {labels.shape}, but X has {len(factor)} columns. {cure}"
+        )
+    if (is_missing := labels != labels).any():
+        raise ValueError(
+            f"feature_groups is NaN for {_column(estimator, int(is_missing.argmax()))}. "
+            "Give a column that is in no group a label of its own."
+        )
+    shared = np.empty(len(names))
+    shared[groups] = factor
+    if (differs := shared[groups] != factor).any():
+        raise ValueError(
+            f"penalty_factor differs within the group {labels.tolist()[differs.argmax()]!r} of "
+            "feature_groups. Give the columns of a group one factor, or split the group."
+        )
+    return groups
 
 
 def check_bounds(estimator: Any, n_features: int) -> Floats | None:

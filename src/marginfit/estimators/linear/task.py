@@ -10,7 +10,11 @@ import numpy as np
 
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.inputs import store
-from marginfit.estimators.linear.columns import check_bounds, check_penalty_factor
+from marginfit.estimators.linear.columns import (
+    check_bounds,
+    check_feature_groups,
+    check_penalty_factor,
+)
 from marginfit.estimators.offsets import check_width
 from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.progress import Reporter
@@ -19,11 +23,13 @@ from marginfit.matrix.design import Design
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.problem.losses.base import Loss
+from marginfit.problem.losses.multi_task import MultiTaskLoss
 from marginfit.problem.losses.offset import with_offset
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.base import Penalty
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
-from marginfit.runtime.arrays import Array, Floats
+from marginfit.problem.penalties.group import GroupPenalty
+from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import side_by_side
 from marginfit.solvers import tuning
@@ -42,17 +48,24 @@ class LinearTask:
     factor: Floats  # of the penalty, for each column of the design
     bounds: Floats | None  # likewise, the least weights and the greatest
     offset: Floats | None = None  # added to the scores: a vector, or a column for each
+    groups: Indices | None = None  # for each column of X, a label from 0
     starts: list[Start] | None = None
     _workspaces: dict[int, Workspace] = field(default_factory=dict)
     _squared_errors: dict[float, list[tuple[PowerLoss, float]]] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, estimator: Any, X: Any, targets: Array, row_weights: Floats, offset: Any = None
+        cls,
+        estimator: Any,
+        X: Any,
+        targets: Array,
+        row_weights: Floats,
+        offset: Any = None,
+        *,
+        centre: bool = False,
     ) -> LinearTask:
+        """``centre`` is for a loss that ignores a shift of all scores, and so has no intercept."""
         intercept = check_flag("fit_intercept", estimator.fit_intercept)
-        if estimator.feature_groups is not None:
-            raise ValueError("feature_groups is not supported. Use feature_groups=None.")
         if (bounds := check_bounds(estimator, X.shape[1])) is not None and intercept:
             bounds = np.column_stack([bounds, [-np.inf, np.inf]])
         factor = np.ones(X.shape[1] + intercept)
@@ -60,6 +73,7 @@ class LinearTask:
             factor[: X.shape[1]] = check_penalty_factor(estimator.penalty_factor, X.shape[1])
         if intercept:
             factor[-1] = 0.0
+        groups = check_feature_groups(estimator, factor[: X.shape[1]])
         has_unweighted = not row_weights.min() > 0.0
         if isinstance(X, RowArray):
             if has_unweighted:
@@ -72,8 +86,8 @@ class LinearTask:
                 kept = np.flatnonzero(row_weights)
                 X, targets, row_weights = X[kept], targets[kept], row_weights[kept]
                 offset = None if offset is None else offset[kept]
-            design = Design(store(X, centre=intercept), intercept)
-        return cls(design, targets, row_weights, factor, bounds, offset)
+            design = Design(store(X, centre=intercept or centre), intercept)
+        return cls(design, targets, row_weights, factor, bounds, offset, groups)
 
     @cached_property
     def centred_targets(self) -> list[tuple[Floats, float]]:
@@ -125,13 +139,48 @@ class LinearTask:
             ]
         return self._squared_errors[scale]
 
-    def penalty(self, strength: float, l1_ratio: float, n_scores: int = 1) -> ElasticNetPenalty:
+    @cached_property
+    def joint_squared_error(self) -> tuple[MultiTaskLoss, Floats]:
+        """Σ sᵢ‖rᵢ‖² / (2 Σ sᵢ) over all targets, with their means."""
+        targets, means = self.targets, np.array([mean for _, mean in self.centred_targets])
+        if self.offset is not None:
+            targets = targets - (self.offset if self.offset.ndim == 2 else self.offset[:, None])
+        cost = self.row_weights / self.row_weights.sum()
+        return MultiTaskLoss(self.design.matrix.keep(targets - means), cost), means
+
+    def penalty(
+        self, strength: float, l1_ratio: float, n_scores: int = 1, *, ties_scores: bool = False
+    ) -> Penalty:
+        """``ties_scores`` makes a group of each column's weights, where no others are given."""
+        net = self.elastic_net(strength, l1_ratio, n_scores)
+        if not (strength * l1_ratio > 0.0 and (ties_scores or self.groups is not None)):
+            return net
+        labels, rates = self._group_rates
+        if len(rates) == net.l2.size:  # each weight is alone
+            return net
+        if self.bounds is not None:
+            grouping = "a multi-task L1 penalty" if ties_scores else "feature_groups"
+            cure = "ElasticNet" if ties_scores else "feature_groups=None"
+            raise ValueError(
+                "Bounds (lower_bounds, upper_bounds or positive) are not supported together with "
+                f"{grouping}. Leave the bounds out, or use {cure}."
+            )
+        return GroupPenalty(labels, strength * l1_ratio * rates, net.l2)
+
+    def elastic_net(self, strength: float, l1_ratio: float, n_scores: int = 1) -> ElasticNetPenalty:
         factor, bounds = self.factor, self.bounds
         if n_scores > 1:
             factor = np.repeat(factor[:, None], n_scores, axis=1)
             bounds = None if bounds is None else np.repeat(bounds[:, :, None], n_scores, axis=2)
         l1, l2 = strength * l1_ratio, strength * (1.0 - l1_ratio)
         return ElasticNetPenalty(l1 * factor, l2 * factor, bounds)
+
+    @cached_property
+    def _group_rates(self) -> tuple[Indices, Floats]:
+        """The label of each column of the design, and each group's √size times its factor."""
+        labels = np.arange(self.design.n_features) if self.groups is None else self.groups
+        labels = np.append(labels, labels.max() + 1) if self.design.intercept else labels
+        return labels, np.sqrt(np.bincount(labels, self.factor**2))
 
     def solve(
         self,

@@ -12,7 +12,7 @@ from marginfit.problem.prior import Gaussian, Prior, prior_of
 
 def noise_of(model: Any, output: Output, spectrum: Spectrum | None) -> float | None:
     """The σ of least squares: the model's own, or from the residuals and the freedom left."""
-    if output.weights is None or not output.is_least_squares:
+    if output.weights is None or output.weights.is_grouped or not output.is_least_squares:
         return None
     if hasattr(model, "noise_std_"):
         return float(model.noise_std_)
@@ -29,7 +29,7 @@ def implied_prior(output: Output, noise_std: float | None) -> Prior | None:
     unit = _unit_cost(output) * (1.0 if noise_std is None else 2.0 * noise_std**2)
     if output.weights is None:
         return Gaussian(math.sqrt(unit))
-    if unit == 0.0:
+    if unit == 0.0 or output.weights.is_grouped:
         return None
     penalty, width = output.weights.penalty, len(output.weights.coef)
     return prior_of(penalty.l1[:width] / unit, penalty.l2[:width] / unit)

@@ -12,6 +12,7 @@ from marginfit.estimators.kernel.svc import SVC
 from marginfit.estimators.kernel.svr import SVR
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso, Ridge
 from marginfit.estimators.linear.logistic import LogisticRegression
+from marginfit.estimators.linear.multi_task import MultiTaskElasticNet, MultiTaskLasso
 from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
 from marginfit.problem.certificate import Certificate
 from marginfit.problem.kernels import Kernel
@@ -42,6 +43,8 @@ TYPES: dict[str, Any] = {
     "LogisticRegressionCV": LogisticRegressionCV,
     "MAPClassifier": MAPClassifier,
     "MAPRegressor": MAPRegressor,
+    "MultiTaskElasticNet": MultiTaskElasticNet,
+    "MultiTaskLasso": MultiTaskLasso,
     "PathCV": PathCV,
     "Ridge": Ridge,
     "RidgeCV": RidgeCV,

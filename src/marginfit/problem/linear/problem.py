@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class LinearProblem:
     design: Design
     loss: Loss
     penalty: Penalty
-    target_offset: float = 0.0
+    target_offset: Any = 0.0  # a number, or one for each score
 
     def zero_weights(self) -> Floats:
         """Or the nearest that the penalty allows."""

@@ -96,6 +96,11 @@ class Penalty(Protocol):
         return None
 
     @property
+    def without_l2(self) -> Penalty | None:
+        """h as a penalty of its own, if it can be stated."""
+        return None if self.l2.any() else self
+
+    @property
     def blocks(self) -> Indices:
         """For each column, a label that it shares with those to which h ties it."""
         return np.zeros(len(self.l2), np.intp)

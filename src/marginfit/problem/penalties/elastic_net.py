@@ -39,6 +39,10 @@ class ElasticNetPenalty(Penalty):
     def blocks(self) -> Indices:
         return np.arange(len(self.l2))
 
+    @property
+    def without_l2(self) -> ElasticNetPenalty:
+        return ElasticNetPenalty(self.l1, 0.0 * self.l2, self.bounds)
+
     def scaled(self, factor: float) -> ElasticNetPenalty:
         return ElasticNetPenalty(factor * self.l1, factor * self.l2, self.bounds)
 

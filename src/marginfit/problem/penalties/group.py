@@ -40,6 +40,10 @@ class GroupPenalty(Penalty):
     def free_columns(self) -> Indices:
         return np.flatnonzero(((self.l1 == 0.0) & (self._group_l2 == 0.0))[self.labels])
 
+    @property
+    def without_l2(self) -> GroupPenalty:
+        return GroupPenalty(self.labels, self.l1, 0.0 * self.l2)
+
     def scaled(self, factor: float) -> GroupPenalty:
         return GroupPenalty(self.labels, factor * self.l1, factor * self.l2)
 
