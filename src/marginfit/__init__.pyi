@@ -9,8 +9,13 @@ from .estimators.linear.least_squares import Ridge as Ridge
 from .estimators.linear.logistic import LogisticRegression as LogisticRegression
 from .estimators.linear.multi_task import MultiTaskElasticNet as MultiTaskElasticNet
 from .estimators.linear.multi_task import MultiTaskLasso as MultiTaskLasso
+from .estimators.linear.quantile import QuantileRegressor as QuantileRegressor
+from .estimators.linear.ridge_classifier import RidgeClassifier as RidgeClassifier
 from .estimators.linear.svm import LinearSVC as LinearSVC
 from .estimators.linear.svm import LinearSVR as LinearSVR
+from .estimators.linear.tweedie import GammaRegressor as GammaRegressor
+from .estimators.linear.tweedie import PoissonRegressor as PoissonRegressor
+from .estimators.linear.tweedie import TweedieRegressor as TweedieRegressor
 from .insight.explain import explain as explain
 from .io.model.file import load as load
 from .io.model.file import save as save

@@ -55,7 +55,9 @@ def bind_offset(model: Any, offset: Any) -> Any:
     if offset is None:
         return model
     check_takes_offset(model)
-    return copy_with(model, _scores=lambda X: add_offset(model._scores(X), offset))
+    return copy_with(
+        model, _scores=lambda X: add_offset(model._scores(X), offset), _had_offset=False
+    )
 
 
 def check_takes_offset(model: Any) -> None:

@@ -43,6 +43,11 @@ def check_cost(C: Any) -> float:
     return float(C)
 
 
+def check_alpha(alpha: Any) -> float:
+    cure = "Use 0 for no penalty, and a larger alpha for a stronger one."
+    return check_not_negative("alpha", alpha, cure)
+
+
 def check_epsilon(epsilon: Any) -> float:
     return check_not_negative("epsilon", epsilon, "Give the size of the errors to be ignored.")
 

@@ -80,6 +80,7 @@ def _findings(subject: Subject, tuning: Any) -> Findings:
     priors: dict[str, Prior | None] = {}
     notes: dict[str, str] = {}
     coefficients, thresholds, noises = {}, {}, {}
+    ratio = getattr(model, "_ratio", None)
     objective, entries_left = 0.0, _MOST_DIRECTION_ENTRIES
     for output in outputs_of(subject):
         spectrum = None
@@ -89,7 +90,7 @@ def _findings(subject: Subject, tuning: Any) -> Findings:
                 entries_left -= spectrum.directions.size if spectrum.is_complete else entries_left
         if not notes or (spectrum is not None and notes["shrinkage"].startswith("Not")):
             notes = notes_on(model, output, spectrum)
-        coefficients[output.name] = _coefficient_table(output, spectrum, names)
+        coefficients[output.name] = _coefficient_table(output, spectrum, names, ratio)
         thresholds[output.name] = threshold_table(output, names)
         if subject.classes is None or not priors:  # classes share one prior
             noises[output.name] = noise_of(model, output, spectrum)
@@ -127,7 +128,7 @@ def _is_certified(objective: float, primal: float, output: Output) -> bool:
 
 
 def _coefficient_table(
-    output: Output, spectrum: Spectrum | None, names: pd.Index
+    output: Output, spectrum: Spectrum | None, names: pd.Index, ratio: str | None
 ) -> pd.DataFrame | None:
     if output.weights is None:
         return None
@@ -138,6 +139,9 @@ def _coefficient_table(
         before = np.full(len(coef), np.nan)
         before[spectrum.columns] = spectrum.directions @ spectrum.before
         table["before"] = before
+    if ratio is not None:
+        with np.errstate(over="ignore"):
+            table[ratio] = np.exp(coef)
     return table
 
 

@@ -5,6 +5,7 @@ from marginfit.estimators.kernel.base import KernelModel
 from marginfit.insight.outputs import SETTLING_EXPONENT, Output, is_svm
 from marginfit.insight.tables.shrinkage import Spectrum
 from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.problem.losses.tweedie import TweedieLoss
 
 _SHARED_OUT = (
     " A group's penalty is shared out among its weights as it acts on them at this fit, so the "
@@ -110,7 +111,12 @@ def _prior(model: object, output: Output) -> str:
         )
     if isinstance(output.loss, PowerLoss):
         return (
-            "Approximate: an SVM's loss is not a normalised likelihood. This is the prior if "
+            "Approximate: this loss is not a normalised likelihood. This is the prior if "
             "the loss is read as one, and no posterior follows from it."
         )
-    return "Exact: the logistic loss is a negative log-likelihood."
+    if isinstance(output.loss, TweedieLoss) and output.loss.power > 1.0:
+        return (
+            "Approximate: half the deviance is a negative log-likelihood at a dispersion of 1. "
+            "At another dispersion, the prior's log-density is divided by it."
+        )
+    return "Exact: the loss is a negative log-likelihood."

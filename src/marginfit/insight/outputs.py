@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators import inputs
-from marginfit.estimators.bayes.map import MAPRegressor
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.linear.base import LinearModel
-from marginfit.estimators.linear.least_squares import LeastSquares
+from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
 from marginfit.estimators.state import copy_with
 from marginfit.insight.subject import Subject
 from marginfit.matrix.design import Design
@@ -76,7 +75,7 @@ class Output:
 
 
 def is_svm(model: Any, output: Output) -> bool:
-    return output.loss.slacks is not None and not isinstance(model, LeastSquares | MAPRegressor)
+    return output.loss.slacks is not None and isinstance(model, KernelModel | LinearSVC | LinearSVR)
 
 
 def outputs_of(subject: Subject) -> Iterator[Output]:

@@ -14,6 +14,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
@@ -45,7 +46,8 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
     grid : array-like or int, optional
         The values of C or alpha, or how many to derive from the data, as for ``fit_path``.
     scoring : str or callable, optional
-        Any scikit-learn scorer. By default accuracy or R².
+        Any scikit-learn scorer. By default the deviance of a Poisson, Gamma or Tweedie model, the
+        pinball loss of a quantile, and otherwise accuracy or R².
     cv : int, splitter or iterable, optional
         As for ``GridSearchCV``. By default 5 folds, stratified for a classifier.
     rule : {"min", "1se"}
@@ -126,7 +128,9 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
             settings.append(setting)
             candidates.append(Candidate.of(estimator, grid, rows, n_jobs))
         splits = rows.splits(self.cv, self.estimator, routed.splitter)
-        search = Search(type(self).__name__, self.scoring, n_jobs, self.verbose, self.rule, refit)
+        search = Search(
+            type(self).__name__, self._scoring(), n_jobs, self.verbose, self.rule, refit
+        )
         outcome = search.run(candidates, rows, splits)
 
         self.cv_results_ = _tabulate(settings, candidates, outcome.runs)
@@ -172,7 +176,7 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
         """The score of ``best_estimator_``, by ``scoring``."""
         check_sparse(X)
         given = {"sample_weight": sample_weight, **params}
-        return score_of(offset_by(self._best(), offset), self.scoring, X, y, given)
+        return score_of(offset_by(self._best(), offset), self._scoring(), X, y, given)
 
     def get_metadata_routing(self) -> Any:
         """The requests of this search, and of its estimator, splitter and scorer."""
@@ -215,6 +219,12 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
                 "Use refit=True, or fit the estimator with best_params_."
             )
         return self.best_estimator_
+
+    def _scoring(self) -> Any:
+        """One for all candidates, so that they can be compared even if their losses differ."""
+        model = final_model(self.estimator)
+        is_own = self.scoring is None and isinstance(model, LinearModel)
+        return model._search_scorer() if is_own else self.scoring
 
     def _settings(self) -> list[tuple[dict[str, Any], Grid]]:
         """Each combination of the other parameters, with the grid of its path."""

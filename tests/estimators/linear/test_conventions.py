@@ -3,6 +3,7 @@
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import marginfit
 from marginfit import ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression, Ridge
 
 
@@ -14,3 +15,16 @@ def test_scikit_learns_checks(estimator, check):
         # It compares predictions to seven digits, which a gap of 1e-6 does not promise.
         estimator = clone(estimator).set_params(tol=1e-13)
     check(estimator)
+
+
+@parametrize_with_checks(
+    [
+        marginfit.PoissonRegressor(),
+        marginfit.GammaRegressor(),
+        marginfit.TweedieRegressor(power=1.5),
+        marginfit.QuantileRegressor(),
+        marginfit.RidgeClassifier(),
+    ]
+)
+def test_scikit_learns_checks_of_the_other_families(estimator, check):
+    test_scikit_learns_checks(estimator, check)

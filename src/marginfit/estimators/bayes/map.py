@@ -264,6 +264,10 @@ class MAPClassifier(MAPModel, LinearClassifier):
         """Each class's probability at the most probable weights, in the order of ``classes_``."""
         return np.exp(self.predict_log_proba(X, offset=offset))
 
+    @property
+    def _ratio(self) -> str | None:
+        return "odds_ratio" if len(self.classes_) == 2 else None
+
     def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
         loss: LogisticLoss | MultinomialLoss
         if (n_classes := len(self.classes_)) == 2:

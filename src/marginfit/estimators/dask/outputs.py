@@ -40,13 +40,13 @@ def over_blocks(method: Method) -> Method:
 
 
 def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
-    predicted, y, weights = _predicted(estimator, X, y, sample_weight, offset)
+    predicted, y, weights = predictions(estimator, X, y, sample_weight, offset)
     return float(total(_hits, predicted, y, weights) / weights.sum())
 
 
 def r_squared(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
     """As scikit-learn's: the mean over the targets, of which a constant one scores 1 or 0."""
-    predicted, y, weights = _predicted(estimator, X, y, sample_weight, offset)
+    predicted, y, weights = predictions(estimator, X, y, sample_weight, offset)
     y = check_targets(y, several=True)
     origin = y[0]
     mean = origin + total(np.dot, weights, y - origin) / weights.sum()
@@ -98,7 +98,7 @@ def _unnamed(estimator: Any) -> Any:
     return copy
 
 
-def _predicted(
+def predictions(
     estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any
 ) -> tuple[RowArray, Any, Any]:
     check_is_fitted(estimator)

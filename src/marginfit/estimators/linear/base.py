@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs
@@ -21,7 +22,7 @@ from marginfit.estimators.linear.path import fits_along
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import add_offset, bind_offset, check_offset
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
-from marginfit.estimators.progress import gap_bar, warn_if_short
+from marginfit.estimators.progress import gap_bar, warn_caller, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
 from marginfit.problem.linear.problem import LinearProblem
@@ -58,6 +59,7 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
     _path_parameter: ClassVar[str] = "C"
     _shares_hessian: ClassVar[bool] = False
     _takes_offset: ClassVar[bool] = True
+    _had_offset = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -70,6 +72,9 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
         have a column for each. Predictions add only the offset that they are given.
         """
         with all_or_nothing(self), using_cores(check_n_jobs(self.n_jobs)):
+            self.__dict__.pop("_had_offset", None)
+            if offset is not None:
+                self._had_offset = True
             return self._solve(self._prepare(X, y, sample_weight, offset))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -107,11 +112,11 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
                 problems, tol, max_iter, reporters, share_hessian=self._shares_hessian
             )
         self._accept(task, solutions, [budget.iterations for budget in budgets])
-        if any(solution.has_no_minimum for solution in solutions):
-            advice = (
-                "The classes are separable by unpenalised columns, so the loss has no minimum "
-                "and the size of the weights is arbitrary. Add a penalty, with a finite C."
-            )
+        if quiet:
+            return self
+        if advice := self._why_no_minimum(task, problems, solutions):
+            if self.certificate_.converged:  # to the limit that the objective tends to
+                warn_caller(f"{name} has no best weights. {advice}", ConvergenceWarning)
         elif any(budget.is_spent for budget in budgets):
             advice = f"It used all of max_iter={max_iter}: raise that, or loosen tol."
         else:
@@ -119,9 +124,36 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
                 "The gap stopped falling, which points to the limits of float64. Loosen tol, "
                 "strengthen the penalty, standardise the columns or drop near-duplicate ones."
             )
-        if not quiet:
-            warn_if_short(name, self.certificate_, tol, advice)
+        warn_if_short(name, self.certificate_, tol, advice)
         return self
+
+    def _why_no_minimum(
+        self, task: LinearTask, problems: list[LinearProblem], solutions: list[Solution]
+    ) -> str:
+        """The cause and the cure, or nothing if there is a minimum."""
+        if not any(solution.has_no_minimum for solution in solutions):
+            return ""
+        return (
+            "The classes are separable by unpenalised columns, so the loss has no minimum "
+            "and the size of the weights is arbitrary. Add a penalty, with a finite C."
+        )
+
+    @property
+    def _ratio(self) -> str | None:
+        """What the field calls exp(weight), if that has a meaning: a column of ``explain``."""
+        return None
+
+    def _warn_if_offset_is_missing(self, offset: Any) -> None:
+        if offset is None and self._had_offset:
+            warn_caller(
+                "This model was fitted with an offset, but is scored without one. Give it to score "
+                "too, or offset=0 to mean none. In scikit-learn's searches, that takes metadata "
+                "routing and set_score_request(offset=True); PathCV needs neither."
+            )
+
+    def _search_scorer(self) -> Any:
+        """What ``PathCV`` scores by unless it is told otherwise. None is accuracy or R²."""
+        return None
 
     def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
         self.certificate_ = combine([solution.certificate for solution in solutions])
@@ -161,7 +193,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
         scores = add_offset(self._scores(X), offset)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
     @over_blocks
     def predict(self, X: Any, *, offset: Any = None) -> Array:
@@ -173,6 +205,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of the rows, by weight, whose class is predicted."""
+        self._warn_if_offset_is_missing(offset)
         if is_dask(X):
             return dask_outputs.accuracy(self, X, y, sample_weight, offset)
         return float(ClassifierMixin.score(bind_offset(self, offset), X, y, sample_weight))
@@ -225,6 +258,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R², the share of the variance of y that the predictions explain."""
+        self._warn_if_offset_is_missing(offset)
         if is_dask(X):
             return dask_outputs.r_squared(self, X, y, sample_weight, offset)
         return float(RegressorMixin.score(bind_offset(self, offset), X, y, sample_weight))
@@ -238,8 +272,13 @@ class LinearRegressor(RegressorMixin, LinearModel):
         if is_dask(X):
             X, y, weights, offset = dask_inputs.line_up(self, X, y, sample_weight, offset)
             targets = dask_inputs.check_targets(y, several=self._shares_hessian)
+            self._check_targets(targets, weights)
             return LinearTask.of(self, X, targets, weights, offset)
         X = inputs.check_features(self, X, reset=True, finite=False)
         targets = inputs.check_targets(self, X, y, several=self._shares_hessian)
         weights = inputs.check_sample_weight(sample_weight, X.shape[0])
+        self._check_targets(targets, weights)
         return LinearTask.of(self, X, targets, weights, check_offset(offset, X.shape[0]))
+
+    def _check_targets(self, y: Any, sample_weight: Any) -> None:
+        """Refuse values that the loss has no meaning for. Rows still have the user's numbers."""

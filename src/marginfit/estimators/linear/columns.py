@@ -47,7 +47,7 @@ def check_feature_groups(estimator: Any, factor: Floats) -> Indices | None:
         )
     if (is_missing := labels != labels).any():
         raise ValueError(
-            f"feature_groups is NaN for {_column(estimator, int(is_missing.argmax()))}. "
+            f"feature_groups is NaN for {name_column(estimator, int(is_missing.argmax()))}. "
             "Give a column that is in no group a label of its own."
         )
     shared = np.empty(len(names))
@@ -75,7 +75,7 @@ def check_bounds(estimator: Any, n_features: int) -> Floats | None:
         else:
             cause, cure = "positive=True", "Use positive=False, or raise the bound to 0"
         raise ValueError(
-            f"The bounds of {_column(estimator, j)} are crossed: {cause}, but upper_bounds is "
+            f"The bounds of {name_column(estimator, j)} are crossed: {cause}, but upper_bounds is "
             f"{upper[j]:g}. {cure}."
         )
     bounds = np.array([least, upper])
@@ -94,12 +94,12 @@ def _check_side(estimator: Any, name: str, unbounded: float, n_features: int) ->
     if not (is_valid := np.isfinite(side) | (side == unbounded)).all():
         j = int(is_valid.argmin())
         raise ValueError(
-            f"{name} is {side[j]} for {_column(estimator, j)}, which no weight can meet. "
+            f"{name} is {side[j]} for {name_column(estimator, j)}, which no weight can meet. "
             f"Use {unbounded} for no bound."
         )
     return side
 
 
-def _column(estimator: Any, index: int) -> str:
+def name_column(estimator: Any, index: int) -> str:
     names = getattr(estimator, "feature_names_in_", None)
     return f"column {index}" if names is None else f"column {names[index]!r}"

@@ -11,8 +11,6 @@ from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
 
-ALPHA_CURE = "Use 0 for no penalty, and a larger alpha for a stronger one."
-
 
 class LeastSquares(LinearRegressor):
     _path_parameter = "alpha"
@@ -105,7 +103,7 @@ class ElasticNet(LeastSquares):
         return sp.csr_array(np.atleast_2d(self.coef_))
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
-        alpha = parameters.check_not_negative("alpha", self.alpha, ALPHA_CURE)
+        alpha = parameters.check_alpha(self.alpha)
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
         losses = task.squared_errors(0.5 / task.row_weights.sum())
         return [LinearProblem(task.design, loss, penalty, mean) for loss, mean in losses]
@@ -227,7 +225,7 @@ class Ridge(LeastSquares):
                 f"alpha has {len(given)} values, but y has {len(losses)} targets. "
                 "Give one alpha, or one for each target."
             )
-        alphas = [parameters.check_not_negative("alpha", alpha, ALPHA_CURE) for alpha in given]
+        alphas = [parameters.check_alpha(alpha) for alpha in given]
         penalties = [task.penalty(2.0 * alpha, 0.0) for alpha in alphas]
         return [
             LinearProblem(task.design, loss, penalties[index % len(penalties)], mean)

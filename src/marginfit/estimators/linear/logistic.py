@@ -97,6 +97,10 @@ class LogisticRegression(LinearClassifier):
         """Each class's probability, in the order of ``classes_``."""
         return np.exp(self.predict_log_proba(X, offset=offset))
 
+    @property
+    def _ratio(self) -> str | None:
+        return "odds_ratio" if len(self.classes_) == 2 else None
+
     def _l1_share(self) -> float:
         # "deprecated" is scikit-learn's default, which arrives with its get_params().
         if self.penalty in ("auto", "deprecated"):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from marginfit.estimators import parameters
-from marginfit.estimators.linear.least_squares import ALPHA_CURE, ElasticNet, Lasso
+from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
@@ -56,7 +56,7 @@ class MultiTaskElasticNet(ElasticNet):
 
     def _ties_targets(self, task: LinearTask) -> bool:
         """If not they are fitted separately, which also recognises a perfect fit."""
-        alpha = parameters.check_not_negative("alpha", self.alpha, ALPHA_CURE)
+        alpha = parameters.check_alpha(self.alpha)
         has_l1 = alpha * parameters.check_l1_ratio(self.l1_ratio) > 0.0 and task.factor.any()
         return bool(has_l1 and task.targets.shape[1] > 1 and task.joint_squared_error[0].varies)
 

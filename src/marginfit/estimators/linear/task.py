@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,8 @@ from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
 from marginfit.solvers.linear.workspace import Workspace
 
+Value = TypeVar("Value")
+
 
 @dataclass
 class LinearTask:
@@ -51,7 +53,7 @@ class LinearTask:
     groups: Indices | None = None  # for each column of X, a label from 0
     starts: list[Start] | None = None
     _workspaces: dict[int, Workspace] = field(default_factory=dict)
-    _squared_errors: dict[float, list[tuple[PowerLoss, float]]] = field(default_factory=dict)
+    _remembered: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -91,11 +93,11 @@ class LinearTask:
 
     @cached_property
     def centred_targets(self) -> list[tuple[Floats, float]]:
-        """Each numeric target less ``offset`` and the mean of what is left; and that mean."""
-        targets = self.targets
-        columns = (
-            [targets] if targets.ndim == 1 else [targets[:, k] for k in range(targets.shape[1])]
-        )
+        y = self.targets
+        return self.centred([y] if y.ndim == 1 else [y[:, k] for k in range(y.shape[1])])
+
+    def centred(self, columns: list[Floats]) -> list[tuple[Floats, float]]:
+        """Each target less ``offset`` and the mean of what is left; and that mean."""
         if self.offset is not None:
             columns = [each - self.offset_of(k, len(columns)) for k, each in enumerate(columns)]
         means = [_mean(column, self.row_weights) * self.design.intercept for column in columns]
@@ -130,14 +132,20 @@ class LinearTask:
         return signs
 
     def squared_errors(self, scale: float) -> list[tuple[PowerLoss, float]]:
-        """scale · Σ sᵢrᵢ² for each target, with its mean. A path states them only once."""
-        if scale not in self._squared_errors:
+        """scale · Σ sᵢrᵢ² for each target, with its mean."""
+
+        def state() -> list[tuple[PowerLoss, float]]:
             cost = scale * self.row_weights
-            self._squared_errors[scale] = [
-                (PowerLoss(targets, targets, cost, 2.0), mean)
-                for targets, mean in self.centred_targets
-            ]
-        return self._squared_errors[scale]
+            return [(PowerLoss(y, y, cost, 2.0), mean) for y, mean in self.centred_targets]
+
+        return self.remember(("squared errors", scale), state)
+
+    def remember(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Something that all the fits of a path can share."""
+        if key not in self._remembered:
+            self._remembered[key] = make()
+        value: Value = self._remembered[key]
+        return value
 
     @cached_property
     def joint_squared_error(self) -> tuple[MultiTaskLoss, Floats]:

@@ -13,7 +13,9 @@ from marginfit.insight.words import count, describe_prior, name, number, quoted,
 
 _MOST_ROWS = 10
 _COLUMNS_TITLE = "Which columns matter"
+_RATIOS = {"rate_ratio": "expected y", "odds_ratio": "odds", "hazard_ratio": "hazard"}
 _HEADINGS = {
+    **{key: key.replace("_", " ") for key in _RATIOS},
     "alpha": "multiplier α",
     "slack": "slack ξ",
     "freed": "if freed",
@@ -58,7 +60,8 @@ def sections(found: Findings) -> Iterator[Section]:
 
 
 def _coefficients(found: Findings, table: pd.DataFrame) -> Section:
-    top = strongest(table, table["effect"], MOST_BARS)[["weight", "effect"]]
+    ratios = [key for key in table if key in _RATIOS]
+    top = strongest(table, table["effect"], MOST_BARS)[["weight", "effect", *ratios]]
     if top.empty:
         lead = "No column has any effect: the model is a constant. Try a weaker penalty."
         return Section("coefficients", _COLUMNS_TITLE, lead)
@@ -66,7 +69,9 @@ def _coefficients(found: Findings, table: pd.DataFrame) -> Section:
     caption = f"{which}An effect is the weight times the column's standard deviation."
     if np.allclose(top["weight"], top["effect"], rtol=1e-3, atol=0.0):
         caption = f"{which}These columns are standardised, so each weight is also its effect."
-        top = top[["weight"]]
+        top = top.drop(columns="effect")
+    for key in ratios:
+        caption += f" One unit more of a column multiplies the {_RATIOS[key]} by its ratio."
     return Section("coefficients", _COLUMNS_TITLE, "", ("weights",), _table(found, top, caption))
 
 

@@ -13,7 +13,10 @@ from marginfit.estimators.kernel.svr import SVR
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso, Ridge
 from marginfit.estimators.linear.logistic import LogisticRegression
 from marginfit.estimators.linear.multi_task import MultiTaskElasticNet, MultiTaskLasso
+from marginfit.estimators.linear.quantile import QuantileRegressor
+from marginfit.estimators.linear.ridge_classifier import RidgeClassifier
 from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
+from marginfit.estimators.linear.tweedie import GammaRegressor, PoissonRegressor, TweedieRegressor
 from marginfit.problem.certificate import Certificate
 from marginfit.problem.kernels import Kernel
 from marginfit.problem.posterior import Posterior
@@ -35,6 +38,7 @@ from marginfit.tables.model import TableModel
 TYPES: dict[str, Any] = {
     "ElasticNet": ElasticNet,
     "ElasticNetCV": ElasticNetCV,
+    "GammaRegressor": GammaRegressor,
     "Lasso": Lasso,
     "LassoCV": LassoCV,
     "LinearSVC": LinearSVC,
@@ -46,11 +50,15 @@ TYPES: dict[str, Any] = {
     "MultiTaskElasticNet": MultiTaskElasticNet,
     "MultiTaskLasso": MultiTaskLasso,
     "PathCV": PathCV,
+    "PoissonRegressor": PoissonRegressor,
+    "QuantileRegressor": QuantileRegressor,
     "Ridge": Ridge,
+    "RidgeClassifier": RidgeClassifier,
     "RidgeCV": RidgeCV,
     "StabilitySelection": StabilitySelection,
     "SVC": SVC,
     "SVR": SVR,
+    "TweedieRegressor": TweedieRegressor,
     # The values that estimators hold.
     "Certificate": Certificate,
     "Gaussian": Gaussian,

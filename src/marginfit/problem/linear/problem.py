@@ -142,14 +142,14 @@ class LinearProblem:
 
     def is_perfect(self, weights: Floats, scores: Floats, objective: float) -> bool:
         """Whether the objective is zero but for rounding, so that no penalised weight acts."""
-        if self.loss.slacks is None or not objective <= self._highest_perfect_level:
+        if not objective <= self._highest_perfect_level:
             return False
         sizes = np.abs(weights)
         reach = sizes * self.design.norms / np.sqrt(self.design.n_rows)
         if np.delete(reach, self.penalty.free_columns).sum() > 64.0 * EPSILON * reach.sum():
             return False
         origin = np.abs(self.design.matrix.offsets) @ sizes[: self.design.n_features]
-        return self.loss.slacks.fits_to_rounding(scores, self.target_offset, float(origin))
+        return self.loss.fits_to_rounding(scores, self.target_offset, float(origin))
 
     def constant_fit(self) -> Floats | None:
         """The weights of a constant that leaves no slack. No step reaches that optimum of 0."""
@@ -180,8 +180,7 @@ class LinearProblem:
 
     @cached_property
     def _highest_perfect_level(self) -> float:
-        assert self.loss.slacks is not None
-        return self.loss.slacks.highest_perfect_level(self.target_offset)
+        return self.loss.highest_perfect_level(self.target_offset)
 
     @cached_property
     def _free_design(self) -> Design:

@@ -103,6 +103,14 @@ class Loss(Smooth, Protocol):
         """The shift to the middle of an interval of best intercepts, or 0 if there is none."""
         return 0.0
 
+    def highest_perfect_level(self, target_offset: float) -> float:
+        """No fit with a higher value passes ``fits_to_rounding``."""
+        return -math.inf
+
+    def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
+        """Whether each row's error is within the rounding of its own score, whatever it costs."""
+        return False
+
 
 class RowLoss(Loss):
     """f(z) = Σ cᵢ ℓ(yᵢ, zᵢ), as a dataclass whose arrays have one entry for each row.
@@ -185,12 +193,6 @@ class SlackLoss(Loss, Protocol):
 
     def envelope(self, sigma: float, shift: Floats) -> Smooth:
         """Moreau's envelope: min over u of f(u) + Σ σcᵢ (uᵢ − zᵢ + shiftᵢ)² / 2."""
-
-    def highest_perfect_level(self, target_offset: float) -> float:
-        """No fit with a higher value passes ``fits_to_rounding``."""
-
-    def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
-        """Whether each row's slack is within the rounding of its own score, whatever it costs."""
 
 
 @by_rows("sum", "rows", "rows")

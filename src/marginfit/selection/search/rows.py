@@ -13,9 +13,11 @@ from sklearn.utils import indexable
 
 from marginfit.estimators.inputs import check_sample_weight, encode_labels, refuse_dask
 from marginfit.estimators.kernel.inputs import count_rows
+from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.selection.pipelines import last_step
 from marginfit.selection.routing import Params, Routed
 
 Split = tuple[Indices, Indices]
@@ -54,6 +56,8 @@ class Rows:
         classes, codes = encode_labels(search, np.empty(n_rows), y) if has_classes else (None, None)
         if classes is not None:
             y = y if np.ndim(y) == 1 else classes[codes]
+        elif isinstance(model := last_step(getattr(search, "estimator", None)), LinearRegressor):
+            model._check_targets(y, weights)  # while rows still have the user's numbers
         offset = check_offset(routed.offset, n_rows)
         return cls(X, y, weights, routed.preprocessing, score_params, classes, codes, offset)
 

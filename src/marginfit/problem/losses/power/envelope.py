@@ -30,6 +30,7 @@ class Envelope:
     p: float
     sigma: float
     shift: Floats
+    sides: tuple[float, float] = (1.0, 1.0)  # factors on f, under and over the interval
 
     def expand(self, scores: Floats) -> Expansion:
         value, duals, curvature = self.derivatives(scores)
@@ -40,15 +41,17 @@ class Envelope:
         duals, curvature = np.empty_like(scores), np.empty_like(scores)
         rows = scores, self.shift, self.lower, self.upper, self.cost, duals, curvature
         if self.p == 1.0:
-            value = _expand_box(self.sigma, *rows)
+            value = _expand_box(self.sigma, *self.sides, *rows)
         else:
-            value = _expand_power(self.p, self.sigma, *rows, *np.empty((3, _BATCH)))
+            value = _expand_power(self.p, self.sigma, *self.sides, *rows, *np.empty((4, _BATCH)))
         return value, duals, curvature
 
 
 @compiled
 def _expand_box(
     sigma: float,
+    under: float,
+    over: float,
     z: Floats,
     shift: Floats,
     lower: Floats,
@@ -60,10 +63,11 @@ def _expand_box(
     total = 0.0
     for i in range(z.size):
         step = shortfall(z[i] - shift[i], lower[i], upper[i])
-        share = min(sigma * abs(step), 1.0)
+        side = under if step > 0.0 else over
+        share = min(sigma * abs(step), side)
         total += cost[i] * share * (abs(step) - share * (0.5 / sigma))
         duals[i] = math.copysign(cost[i] * share, step)
-        curved = (share < 1.0) & ((share > 0.0) | (lower[i] == upper[i]))
+        curved = (share < side) & ((share > 0.0) | (lower[i] == upper[i]))
         curvature[i] = sigma * cost[i] if curved else 0.0
     return total
 
@@ -72,6 +76,8 @@ def _expand_box(
 def _expand_power(
     p: float,
     sigma: float,
+    under: float,
+    over: float,
     z: Floats,
     shift: Floats,
     lower: Floats,
@@ -81,9 +87,10 @@ def _expand_power(
     curvature: Floats,
     step: Floats,
     log_v: Floats,
+    log_k: Floats,
     log_slack: Floats,
 ) -> float:
-    total, log_k = 0.0, math.log(p / sigma)
+    total, log_under, log_over = 0.0, math.log(under * p / sigma), math.log(over * p / sigma)
     for batch in range((z.size + _BATCH - 1) // _BATCH):
         first = batch * _BATCH
         count = min(_BATCH, z.size - first)
@@ -91,11 +98,12 @@ def _expand_power(
             i = np.uint64(first + t)
             step[t] = shortfall(z[i] - shift[i], lower[i], upper[i])
             log_v[t] = log(abs(step[t]) if step[t] != 0.0 else 1.0)
-            log_slack[t] = log_prox_start(log_v[t], log_k, p)
+            log_k[t] = log_under if step[t] > 0.0 else log_over
+            log_slack[t] = log_prox_start(log_v[t], log_k[t], p)
         for _ in range(_MAX_NEWTON_STEPS):  # a whole batch steps together, which vectorises
             moving = 0
             for t in range(count):
-                fall = log_prox_step(log_slack[t], log_v[t], log_k, p)
+                fall = log_prox_step(log_slack[t], log_v[t], log_k[t], p)
                 log_slack[t] -= fall
                 moving += fall > 1e-7
             if moving == 0:
@@ -103,7 +111,7 @@ def _expand_power(
         for t in range(count):
             i = np.uint64(first + t)
             slack = exp(log_slack[t])
-            rest = exp(log_k + (p - 1.0) * log_slack[t]) if step[t] != 0.0 else 0.0
+            rest = exp(log_k[t] + (p - 1.0) * log_slack[t]) if step[t] != 0.0 else 0.0
             own, rate = sigma * cost[i], (p - 1.0) * rest
             total += own * rest * (slack / p + 0.5 * rest)
             duals[i] = math.copysign(own * rest, step[t])

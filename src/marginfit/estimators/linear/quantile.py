@@ -1,0 +1,126 @@
+"""Regression of a quantile, or of its kin under a higher power of the error."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.linear.base import LinearRegressor
+from marginfit.estimators.linear.task import LinearTask
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.quantile import QuantileLoss
+from marginfit.runtime.arrays import Floats
+
+
+class QuantileRegressor(LinearRegressor):
+    """Regression that minimises ``Σ sᵢ sideᵢ |rᵢ|ᵖ / Σ sᵢ + alpha R(w)``.
+
+    ``r`` holds the residuals and ``s`` the sample weights. ``side`` is ``quantile`` where y is
+    above its prediction, and otherwise ``1 - quantile``. ``R(w) = l1_ratio ‖w‖₁ +
+    (1 - l1_ratio) ‖w‖²/2``. ``solver`` and ``solver_options`` are accepted and have no effect.
+
+    Parameters
+    ----------
+    quantile : float
+        Between 0 and 1. At p = 1, the share of the rows that should lie under the prediction.
+    alpha : float
+        The strength of the penalty, from 0.
+    p : float
+        Any real number from 1. 1 gives quantiles and 2 expectiles.
+    l1_ratio : float
+        The share of L1, from 0 to 1.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    n_iter_ : int
+    certificate_ : Certificate
+    """
+
+    _path_parameter = "alpha"
+
+    def __init__(
+        self,
+        *,
+        quantile: float = 0.5,
+        alpha: float = 1.0,
+        p: float = 1.0,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        solver: str = "highs",
+        solver_options: Any = None,
+    ) -> None:
+        self.quantile = quantile
+        self.alpha = alpha
+        self.p = p
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.solver = solver
+        self.solver_options = solver_options
+
+    def _search_scorer(self) -> "MeanPinballLoss":
+        return MeanPinballLoss(parameters.check_exponent(self.p), _check_quantile(self.quantile))
+
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        p, quantile = parameters.check_exponent(self.p), _check_quantile(self.quantile)
+        alpha = parameters.check_alpha(self.alpha)
+        penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
+        ((targets, mean),), cost = task.centred_targets, task.row_weights / task.row_weights.sum()
+        loss = QuantileLoss(targets, targets, cost, p, quantile)
+        return [LinearProblem(task.design, loss, penalty, mean)]
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept[0], n_iter[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # the default alpha drops every standardised column
+        return tags
+
+
+@dataclass(frozen=True)
+class MeanPinballLoss:
+    """As a scorer, its negative."""
+
+    p: float
+    quantile: float
+
+    @property
+    def __name__(self) -> str:
+        return "neg_mean_pinball_loss"
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        predicted = estimator.predict(X)
+        y = inputs.check_targets(estimator, predicted, y)
+        weights = inputs.check_sample_weight(sample_weight, len(y))
+        return -QuantileLoss(y, y, weights / weights.sum(), self.p, self.quantile).value(predicted)
+
+
+def _check_quantile(quantile: Any) -> float:
+    if not (parameters.is_number(quantile) and 0.0 < quantile < 1.0):
+        raise ValueError(
+            f"quantile={quantile!r} is not a number between 0 and 1. "
+            "Use 0.5 for the median, or 0.9 for a line that 90% of the rows lie under."
+        )
+    return float(quantile)

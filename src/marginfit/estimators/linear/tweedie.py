@@ -1,0 +1,319 @@
+"""Regression of counts and costs: the Poisson, Gamma and Tweedie families."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.dask import inputs as dask_inputs
+from marginfit.estimators.dask import outputs as dask_outputs
+from marginfit.estimators.dask.outputs import over_blocks
+from marginfit.estimators.linear.base import LinearRegressor
+from marginfit.estimators.linear.columns import name_column
+from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.progress import warn_caller
+from marginfit.estimators.state import copy_with
+from marginfit.matrix.blockwise import each_block
+from marginfit.matrix.dask.row_array import RowArray
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.recession import unbounded_columns
+from marginfit.problem.linear.solution import Solution
+from marginfit.problem.losses.base import RowLoss
+from marginfit.problem.losses.tweedie import TweedieLoss
+from marginfit.runtime.arrays import Floats
+
+_MOST_NAMED = 5
+
+
+class DevianceModel(LinearRegressor):
+    """Minimises the mean half deviance of the Tweedie distribution of ``_power``, and a penalty."""
+
+    _path_parameter = "alpha"
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        solver: str = "lbfgs",
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.solver = solver
+
+    @over_blocks
+    def predict(self, X: Any, *, offset: Any = None) -> Floats:
+        """The expected y: exp(X @ coef_ + intercept_ + offset), or at power 0 without the exp."""
+        scores = super().predict(X, offset=offset)
+        return np.exp(scores) if self._power() else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """D², the share of the deviance of y's mean that the predictions remove."""
+        self._warn_if_offset_is_missing(offset)
+        predicted: Any
+        if inputs.is_dask(X):
+            predicted, y, weights = dask_outputs.predictions(self, X, y, sample_weight, offset)
+            y = dask_inputs.check_targets(y, several=False)
+        else:
+            predicted = self.predict(X, offset=offset)
+            y = inputs.check_targets(self, predicted, y)
+            weights = inputs.check_sample_weight(sample_weight, len(y))
+        deviance = MeanDeviance(self._power())
+        mean = y[0] + (y - y[0]) @ weights / weights.sum()
+        left, whole = (deviance.of(y, each, weights) for each in (predicted, 0.0 * y + mean))
+        return 1.0 - left / whole if whole > 0.0 else float(left == 0.0)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = getattr(self, "power", 1.0) != 0.0
+        return tags
+
+    @abstractmethod
+    def _power(self) -> float: ...
+
+    @property
+    def _ratio(self) -> str | None:
+        return "rate_ratio" if self._power() else None
+
+    def _search_scorer(self) -> "MeanDeviance":
+        return MeanDeviance(self._power())
+
+    def _check_targets(self, y: Any, sample_weight: Any) -> None:
+        y = y if isinstance(y, RowArray) else inputs.check_targets(self, np.asarray(y), y)
+        _check_range(self._power(), y, np.ones(len(y)) if sample_weight is None else sample_weight)
+
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        alpha, power = parameters.check_alpha(self.alpha), self._power()
+        penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
+        loss, origin = task.remember(("deviance", power), lambda: _centred_loss(task, power))
+        return [LinearProblem(task.design, loss, penalty, origin)]
+
+    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
+        """Fits with no minimum can all be certified, so no count of failures would show them."""
+        if advice := self._why_no_minimum(task, copy_with(self, alpha=1.0)._problems(task), []):
+            warn_caller(f"{type(self).__name__} has no best weights. {advice}", ConvergenceWarning)
+        return super()._solve_path(task, values, quiet=quiet)
+
+    def _why_no_minimum(
+        self, task: LinearTask, problems: list[LinearProblem], solutions: list[Solution]
+    ) -> str:
+        free, design = problems[0].penalty.free_columns, task.design
+        if not self._power():
+            return ""
+        if design.intercept and not task.remember("any count", lambda: task.targets.max() > 0.0):
+            return "Every y is 0, so the loss has no minimum. Check the target and the split."
+        if len(free) <= design.intercept:
+            return ""
+        columns = task.remember(
+            ("unbounded", free.tobytes()),
+            lambda: unbounded_columns(design, free, task.bounds, task.targets > 0.0),
+        )
+        if len(columns) == 0:
+            return ""
+        names = [name_column(self, j) for j in columns[columns < design.n_features].tolist()]
+        shown = ", ".join(names[:_MOST_NAMED]) + " and others" * (len(names) > _MOST_NAMED)
+        return (
+            "Unpenalised columns single out rows in which y is always 0, so the loss has no "
+            f"minimum and the size of their weights is arbitrary (see {shown}). Add a penalty, "
+            "with alpha and penalty_factor above 0, or merge such a level with another."
+        )
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept[0], n_iter[0]
+
+
+class PoissonRegressor(DevianceModel):
+    """Regression of counts or rates that minimises ``Σ sᵢ dᵢ / Σ sᵢ + alpha R(w)``.
+
+    ``d = μ - y + y log(y/μ)`` is half the deviance at ``μ = exp(x·w + b + offset)``, ``s`` holds
+    the sample weights, and ``R(w) = l1_ratio ‖w‖₁ + (1 - l1_ratio) ‖w‖²/2``. Give the logarithm
+    of each row's exposure as ``offset``. ``solver`` is accepted and has no effect.
+
+    Parameters
+    ----------
+    alpha : float
+        The strength of the penalty, from 0.
+    l1_ratio : float
+        The share of L1, from 0 to 1.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    n_iter_ : int
+    certificate_ : Certificate
+    """
+
+    def _power(self) -> float:
+        return 1.0
+
+
+class GammaRegressor(DevianceModel):
+    """Regression of amounts above 0 that minimises ``Σ sᵢ dᵢ / Σ sᵢ + alpha R(w)``.
+
+    ``d = log(μ/y) + y/μ - 1`` is half the deviance at ``μ = exp(x·w + b + offset)``. It has the
+    parameters and attributes of ``PoissonRegressor``.
+    """
+
+    def _power(self) -> float:
+        return 2.0
+
+
+class TweedieRegressor(DevianceModel):
+    """Regression of a target whose variance is proportional to a power of its mean.
+
+    It minimises ``Σ sᵢ dᵢ / Σ sᵢ + alpha R(w)``, where ``d`` is half the deviance, and has the
+    other parameters and the attributes of ``PoissonRegressor``.
+
+    Parameters
+    ----------
+    power : float
+        0 for least squares, or from 1 (Poisson) to 2 (Gamma). Those in between suit amounts that
+        are often exactly 0, such as the total of a policy's claims.
+    link : {"auto", "identity", "log"}
+        The identity goes with power 0 and the logarithm with the others, as "auto" chooses.
+    """
+
+    def __init__(
+        self,
+        *,
+        power: float = 0.0,
+        alpha: float = 1.0,
+        l1_ratio: float = 0.0,
+        link: str = "auto",
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        solver: str = "lbfgs",
+    ) -> None:
+        self.power = power
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.link = link
+        self.fit_intercept = fit_intercept
+        self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.solver = solver
+
+    def _power(self) -> float:
+        power = self.power
+        if not (parameters.is_number(power) and (power == 0.0 or 1.0 <= power <= 2.0)):
+            raise ValueError(
+                f"power={power!r} gives no convex loss, so no fit could be certified. "
+                "Use a power from 1 (Poisson) to 2 (Gamma), or 0 for least squares."
+            )
+        parameters.check_choice("link", self.link, ["auto", "identity", "log"])
+        if self.link not in ("auto", "log" if power else "identity"):
+            raise ValueError(
+                f"link={self.link!r} with power={power!r} is not supported: the loss is convex for "
+                "all weights only with 'identity' at power 0, and 'log' from 1 to 2. "
+                "Use link='auto'."
+            )
+        return float(power)
+
+
+@dataclass(frozen=True)
+class MeanDeviance:
+    """As a scorer, its negative."""
+
+    power: float
+
+    @property
+    def __name__(self) -> str:
+        family = {1.0: "poisson", 2.0: "gamma"}.get(self.power, "tweedie")
+        return f"neg_mean_{family}_deviance"
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        predicted = estimator.predict(X)
+        y = inputs.check_targets(estimator, predicted, y)
+        return -self.of(y, predicted, inputs.check_sample_weight(sample_weight, len(y)))
+
+    def of(self, targets: Floats, predicted: Floats, weights: Floats) -> float:
+        _check_range(self.power, targets, weights)
+        shares = weights / weights.sum()
+        if not self.power:
+            return float(shares @ (targets - predicted) ** 2)
+        with np.errstate(divide="ignore"):  # a mean of 0 is right where y is 0
+            scores = np.log(np.where(shares > 0.0, predicted, 1.0))
+        return 2.0 * TweedieLoss.of(targets, shares, self.power, None).value(scores)
+
+
+def _centred_loss(task: LinearTask, power: float) -> tuple[RowLoss, float]:
+    """With scores that are measured from the best constant, which zero weights then start at."""
+    total, keep = task.row_weights.sum(), task.design.matrix.keep
+    if not power:
+        return task.squared_errors(0.5 / total)[0]
+    offset = None if task.offset is None else task.offset_of(0, 1)
+    loss = TweedieLoss.of(task.targets, task.row_weights / total, power, offset)
+    keep(loss.centre), keep(loss.scale)
+    origin = loss.best_constant() if task.design.intercept else 0.0
+    return loss.measured_from(origin), origin
+
+
+def _check_range(power: float, targets: Floats, weights: Floats) -> None:
+    """A row of weight 0 is no row, and may hold anything."""
+    if not power:
+        return
+    first = 0
+    for length, row, value in each_block(_first_outside, power, weights, targets):
+        if value is None:
+            first += length
+            continue
+        cause, cure = (
+            ("the Gamma distribution has only values above 0", "TweedieRegressor(power=1.5)")
+            if value == 0.0
+            else ("a count or an amount cannot be negative", "Ridge or QuantileRegressor")
+        )
+        raise ValueError(
+            f"y is {value:g} in row {first + row}, which is out of the valid range: {cause}. "
+            f"Correct or drop such rows, or use {cure}."
+        )
+
+
+def _first_outside(power: float, weights: Floats, targets: Floats) -> tuple[int, int, float | None]:
+    is_outside = (targets <= 0.0 if power == 2.0 else targets < 0.0) & (weights > 0.0)
+    row = int(is_outside.argmax())
+    return len(targets), row, float(targets[row]) if is_outside[row] else None

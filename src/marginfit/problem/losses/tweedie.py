@@ -1,0 +1,203 @@
+"""Half the deviance of a Tweedie distribution with a log link, from Poisson's to the Gamma.
+
+With a = 1 − q, b = 2 − q for the power q, and u the score less log y, a row's loss is
+yᵇ (g(bu)/b − g(au)/a), where g(t) = eᵗ − 1 − t. Neither term is negative, so nothing cancels
+however large y is. Where y = 0 the loss is eᵇᶻ/b.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from marginfit.matrix.blockwise import by_rows
+from marginfit.problem.losses.base import RowLoss
+from marginfit.problem.losses.curvature import DiagonalCurvature
+from marginfit.problem.losses.power.scalars import log_prox_start, log_prox_step
+from marginfit.runtime.arrays import EPSILON, Floats, Mask
+from marginfit.runtime.cached import cached_property
+from marginfit.runtime.elementary import exp, log
+from marginfit.runtime.jit import compiled, helper
+
+_BATCH, _MAX_NEWTON_STEPS = 256, 60
+# Below this size, g(t) is summed as a series.
+_SMALL, _SERIES = 0.03, tuple(1.0 / math.factorial(k) for k in range(8, 1, -1))
+# A perfect fit may miss by this many roundings of a score, whose size counts up to the second.
+_ROUNDINGS, _LARGEST_SCORE = 64.0, 1e3
+
+
+@dataclass(frozen=True)
+class TweedieLoss(RowLoss):
+    """u = z − centre. Where y = 0, ``centre`` and ``scale`` are as if y were 1."""
+
+    centre: Floats  # log y, less the row's offset
+    scale: Floats  # c yᵇ
+    is_positive: Mask
+    cost: Floats
+    power: float
+
+    @classmethod
+    def of(cls, targets: Floats, cost: Floats, power: float, offset: Floats | None) -> TweedieLoss:
+        sizes = np.where(is_positive := targets > 0.0, targets, 1.0)
+        centre = np.log(sizes) if offset is None else np.log(sizes) - offset
+        return cls(centre, cost * sizes ** (2.0 - power), is_positive, cost, float(power))
+
+    def best_constant(self) -> float:
+        """The common score at which the dual variables sum to 0; or 0 if every y is 0."""
+        a, b, top = 1.0 - self.power, 2.0 - self.power, float(self.centre.max())
+        low = float(self.centre.min())
+        # Measured from the ends, neither sum overflows, and equal centres give themselves exactly.
+        rising = (self.scale * self.is_positive) @ np.exp(a * (top - self.centre))
+        falling = self.scale @ np.exp(b * (low - self.centre))
+        return low - a * (top - low) + math.log(rising / falling) if rising > 0.0 else 0.0
+
+    def measured_from(self, origin: float) -> TweedieLoss:
+        return replace(self, centre=self.centre - origin)
+
+    def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
+        duals, curvature = np.empty_like(scores), np.empty_like(scores)
+        a, b = 1.0 - self.power or None, 2.0 - self.power or None  # Numba drops a term of None
+        rows = scores, self.centre, self.scale, self.is_positive, duals, curvature
+        return _expand(a, b, *rows), duals, curvature
+
+    def dual_sum(self, duals: Floats) -> float:
+        """Σ β·centre, plus for each row the least that its loss and βu can sum to."""
+        rows = duals, self.centre, self.scale, self.is_positive
+        if self.power in (1.0, 2.0):
+            return _entropy(self.power == 1.0, *rows)
+        return _dual_between(1.0 - self.power, 2.0 - self.power, *rows, *np.empty((3, _BATCH)))
+
+    def dual_domain(self) -> tuple[Floats | float, Floats | float]:
+        return self._domain
+
+    def distance_to_bound(self, duals: Floats) -> DiagonalCurvature:
+        if self.power == 2.0:
+            return DiagonalCurvature(self.scale + duals)
+        size = -duals if self.power == 1.0 else np.abs(duals)
+        return DiagonalCurvature(self._positive_scale + size)
+
+    def lipschitz(self, value: float) -> float:
+        """Since eᵗ ≤ 2 g(t) + 4."""
+        return 2.0 * value + 4.0 * self._total_scale
+
+    def highest_perfect_level(self, target_offset: float) -> float:
+        return self._total_scale * (_ROUNDINGS * EPSILON * _LARGEST_SCORE) ** 2
+
+    def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
+        return self._count_misfits(1.0 + abs(target_offset) + origin, scores) == 0
+
+    @by_rows("sum")
+    def _count_misfits(self, size: float, scores: Floats) -> int:
+        allowed = _ROUNDINGS * EPSILON * np.minimum(size + np.abs(self.centre), _LARGEST_SCORE)
+        fits = self.is_positive & (np.abs(scores - self.centre) <= allowed)
+        return len(scores) - int(np.count_nonzero(fits))
+
+    @cached_property
+    def _total_scale(self) -> float:
+        return float(self.scale.sum())
+
+    @cached_property
+    def _positive_scale(self) -> Floats:
+        return self.scale * self.is_positive
+
+    @cached_property
+    def _domain(self) -> tuple[Floats | float, Floats | float]:
+        if self.power == 2.0:
+            return -self.scale, math.inf
+        if self.power == 1.0:
+            return -math.inf, self._positive_scale
+        return -math.inf, np.where(self.is_positive, math.inf, 0.0)
+
+
+@helper
+def _exp_and_rest(t: float) -> tuple[float, float]:
+    """eᵗ and g(t)."""
+    whole, series = exp(t), 0.0
+    for coefficient in _SERIES:
+        series = series * t + coefficient
+    return whole, series * t * t if abs(t) < _SMALL else whole - 1.0 - t
+
+
+@helper
+def _row(
+    a: float | None, b: float | None, u: float, is_positive: bool
+) -> tuple[float, float, float]:
+    """A row's loss, dual variable and curvature, over its scale."""
+    value, dual, curvature = 0.0, -u, 0.0
+    if a is not None:
+        whole, rest = _exp_and_rest(a * u)
+        value, dual, curvature = rest * (-1.0 / a), rest - u, -a * whole
+    if b is not None:
+        whole, rest = _exp_and_rest(b * u)
+        value = value + rest * (1.0 / b) if is_positive else whole * (1.0 / b)
+        dual = dual - rest if is_positive else -whole
+        curvature = b * whole + (curvature if is_positive else 0.0)
+    return value, dual, curvature
+
+
+@compiled
+def _expand(
+    a: float | None, b: float | None, z: Floats, centre: Floats, scale: Floats, is_positive: Mask,
+    duals: Floats, curvature: Floats,
+) -> float:  # fmt: skip
+    total = 0.0
+    for i in range(z.size):
+        value, dual, second = _row(a, b, z[i] - centre[i], is_positive[i])
+        total += scale[i] * value
+        duals[i], curvature[i] = scale[i] * dual, scale[i] * second
+    return total
+
+
+@helper
+def _row_entropy(excess: float, is_positive: bool) -> float:
+    """s − (1 + s) log(1 + s), and where y = 0, s − s log s."""
+    ratio = max(excess + is_positive, 0.0)
+    lost = excess - (ratio - 1.0) if is_positive & (ratio > 0.5) else 0.0  # by rounding 1 + s
+    return excess - ratio * log(ratio) - lost
+
+
+@compiled
+def _entropy(
+    is_poisson: bool, duals: Floats, centre: Floats, scale: Floats, is_positive: Mask
+) -> float:
+    total, sign = 0.0, -1.0 if is_poisson else 1.0
+    for i in range(duals.size):
+        own = _row_entropy(sign * duals[i] / scale[i], is_positive[i])
+        total += duals[i] * centre[i] + scale[i] * own
+    return total
+
+
+@compiled
+def _dual_between(
+    a: float, b: float, duals: Floats, centre: Floats, scale: Floats, is_positive: Mask,
+    log_size: Floats, exponent: Floats, root: Floats,
+) -> float:  # fmt: skip
+    """For 1 < q < 2. The best u solves eᵃᵘ − eᵇᵘ = s, for s = β/scale.
+
+    With ξ = exp(−|u|) that reads ξ + |s| ξʳ = 1, the equation of a power's prox, where r is −a
+    for s > 0 and otherwise b.
+    """
+    total = 0.0
+    for batch in range((duals.size + _BATCH - 1) // _BATCH):
+        first = batch * _BATCH
+        count = min(_BATCH, duals.size - first)
+        for t in range(count):
+            i = np.uint64(first + t)
+            log_size[t] = log(abs(duals[i]) / scale[i])
+            exponent[t] = 1.0 + (-a if duals[i] > 0.0 else b)
+            root[t] = log_prox_start(0.0, log_size[t], exponent[t])
+        for _ in range(_MAX_NEWTON_STEPS):  # a whole batch steps together, which vectorises
+            moving = 0
+            for t in range(count):
+                fall = log_prox_step(root[t], 0.0, log_size[t], exponent[t])
+                root[t] -= fall
+                moving += fall > 1e-5 * -root[t]
+            if moving == 0:
+                break
+        for t in range(count):
+            i = np.uint64(first + t)
+            u = (root[t] if duals[i] > 0.0 else -root[t]) if is_positive[i] else log_size[t] / b
+            total += scale[i] * _row(a, b, u, is_positive[i])[0] + duals[i] * (u + centre[i])
+    return total
