@@ -8,10 +8,15 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from fixtures.conic import minimum
+from fixtures.kernel import Reference, curved
 from fixtures.linear import signal
+from sklearn.metrics.pairwise import pairwise_kernels
 
 from marginfit.estimators.inputs import store
 from marginfit.matrix.design import Design
+from marginfit.matrix.gram.matrix import KernelMatrix
+from marginfit.problem.kernel import KernelProblem
+from marginfit.problem.kernels import Kernel
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
 from marginfit.problem.losses.multinomial import MultinomialLoss
@@ -20,6 +25,7 @@ from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.problem.penalties.group import GroupPenalty
 from marginfit.solvers import registry, tuning
 from marginfit.solvers.budget import Budget
+from marginfit.solvers.kernel.solve import solve_kernel
 from marginfit.solvers.linear.solve import solve
 
 SHAPES = {"tall": (40, 5), "wide": (12, 20)}
@@ -107,6 +113,26 @@ def test_those_problems_reach_every_linear_solver(monkeypatch):
     cases = product(SHAPES, LOSSES, PENALTIES, [np.asarray, sp.csr_array])
     reached = {solver.name for case in cases for solver in registry.candidates(state(*case))}
     assert reached == {each.name for each in registry.SOLVERS if each.problem_type is LinearProblem}
+
+
+@pytest.mark.parametrize("entries", [10**6, 60 * 25], ids=["Cholesky", "iterative"])
+@pytest.mark.parametrize("name", ["rbf", "poly"])
+@pytest.mark.parametrize("epsilon", [None, 0.1], ids=["hinge", "tube"])
+@pytest.mark.parametrize("p", [1, 1.2, 2, 3])
+def test_each_kernel_solver_solves_what_it_accepts(monkeypatch, p, epsilon, name, entries):
+    monkeypatch.setattr(tuning, "KERNEL_NEWTON_ENTRIES", entries)
+    (X, y, signs), cost = curved(60), np.linspace(1.0, 5.0, 60)
+    y = signs if epsilon is None else y
+    loss = PowerLoss.hinge(y, cost, p) if epsilon is None else PowerLoss.tube(y, epsilon, cost, p)
+    given = {"gamma": 0.3, "degree": 2, "coef0": 1.0}
+    problem = KernelProblem(KernelMatrix.computed(Kernel(name, **given), X), np.arange(60), loss)
+    gram = pairwise_kernels(X, metric=name, filter_params=True, **given)
+    truth, solvers = Reference(gram, y, cost, p, epsilon), list(registry.candidates(problem))
+    assert solvers == [each for each in registry.SOLVERS if each.problem_type is KernelProblem]
+    for solver in solvers:
+        found = solve_kernel(problem, TOL, Budget(1000), only=solver.name)
+        assert found.certificate.solver == solver.name
+        truth.confirm(found.duals, found.intercepts[0], found.certificate, TOL)
 
 
 def test_a_stalled_solver_hands_over_to_a_more_robust_one(monkeypatch):

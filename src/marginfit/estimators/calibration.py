@@ -9,7 +9,7 @@ from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.solvers.budget import Budget
-from marginfit.solvers.kernel.solve import Guess
+from marginfit.solvers.kernel.solve import WarmStart
 
 _FOLDS = 5
 # The folds' decision values feed only two numbers, so they need few digits.
@@ -52,8 +52,8 @@ def _held_out(
     for fold in np.unique(folds):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         rows = part.rows[train]
-        guess = Guess(solution.duals[train], solution.intercept, solution.coef, 1.0)
-        fitted = task.solve(Part(rows, part.loss.take(train)), _FOLD_TOL, Budget(max_iter), guess)
+        start = WarmStart(solution.duals[train], solution.intercepts, solution.coef, 1.0)
+        fitted = task.solve(Part(rows, part.loss.take(train)), _FOLD_TOL, Budget(max_iter), start)
         decisions[test] = task.scores(fitted, rows, part.rows[test])
     return decisions
 

@@ -175,7 +175,7 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
         )
     decisions, task = model._scores(subject.X), _prepared(subject, subject.X)
     parts = model._parts(task, model.C * task.row_weights, float(model.p))
-    all_duals = model._fitted_pulls(task, parts)
+    all_duals = model._fitted_duals(task, parts)
     coefs = to_dense(model.coef_) if hasattr(model, "coef_") else None
     for k, name in enumerate(subject.output_names(len(parts))):
         places, loss, duals = parts[k].rows, parts[k].loss, all_duals[k]

@@ -22,11 +22,11 @@ class Merger:
     group: Indices
 
     @classmethod
-    def of(cls, twins: Indices, loss: PowerLoss) -> Merger:
-        order = np.lexsort([twins, loss.upper, loss.lower])
+    def of(cls, originals: Indices, loss: PowerLoss) -> Merger:
+        order = np.lexsort([originals, loss.upper, loss.lower])
         is_new = np.zeros(len(order), bool)
         is_new[0] = True
-        for key in (twins[order], loss.lower[order], loss.upper[order]):
+        for key in (originals[order], loss.lower[order], loss.upper[order]):
             is_new[1:] |= key[1:] != key[:-1]
         first = np.empty(len(order), np.intp)
         first[order] = order[is_new][np.cumsum(is_new) - 1]
@@ -40,6 +40,6 @@ class Merger:
         return np.bincount(self.group, values).astype(np.float64, copy=False)
 
     def share_out(self, duals: Floats) -> Floats:
-        """A group's pull, split in proportion to cost. That changes neither bound."""
+        """A group's coefficient, split in proportion to cost. That changes neither bound."""
         cost = self.whole.cost
         return self.whole.clip((duals / self.gather(cost))[self.group] * cost)

@@ -1,32 +1,33 @@
-"""A kernel problem, minimise βᵀKβ/2 + f(Kβ + b), and the judge of its solutions."""
+"""A kernel problem: minimise βᵀKβ/2 + f(Kβ + b) + b·totals over coefficients and intercepts."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from marginfit.matrix.gram.matrix import KernelMatrix
-from marginfit.problem.certificate import Certificate, certify
-from marginfit.problem.feasibility import balance
-from marginfit.problem.losses.power.intercept import best_intercept
+from marginfit.problem.base import DualPoint, PrimalPoint
+from marginfit.problem.bounds import Bounds
+from marginfit.problem.certificate import Certificate
+from marginfit.problem.equalities import Equalities, ZeroSum
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.cached import cached_property
 
 
 @dataclass(frozen=True, slots=True)
 class KernelSolution:
-    """The model Σ pullᵢ K(xᵢ, ·) + intercept. Its ``duals`` is also the feasible dual point.
+    """The model Σ dualsᵢ K(xᵢ, ·) + intercept. Its ``duals`` are also the feasible dual point.
 
-    ``noise`` is the part of the relative gap that stands for rounding, which no solver can
-    remove. A linear kernel's model is its ``coef``; any other comes with its ``scores``, Kβ, which
-    are in float64 on every row that counts.
+    A linear kernel's model is its ``coef``. Any other comes with its ``scores``, Kβ. If it has not
+    converged, ``rounding`` is the part of the relative gap that no solver can remove.
     """
 
     duals: Floats
-    intercept: float
+    intercepts: Floats
     certificate: Certificate
-    noise: float = 0.0
+    rounding: float = 0.0
     coef: Floats | None = None
     scores: Floats | None = None
 
@@ -35,73 +36,106 @@ class KernelSolution:
 class KernelProblem:
     """A loss on some ``rows`` of a Gram matrix, which several problems may share.
 
-    The loss's targets are measured from ``origin``, and a solution's intercept is not.
+    Its weights are the coefficients followed by the intercepts. Those and the loss's targets are
+    measured from ``origin``, and a solution's intercepts are not.
     """
 
     matrix: KernelMatrix
     rows: Indices
     loss: PowerLoss
     origin: float = 0.0
+    equalities: Equalities = field(default_factory=ZeroSum)
+
+    @cached_property
+    def groups(self) -> Indices:
+        return self.equalities.groups(self.loss)
+
+    def zero_weights(self) -> Floats:
+        return np.zeros(len(self.rows) + len(self.equalities.totals))
+
+    def split(self, weights: Floats) -> tuple[Floats, Floats]:
+        return weights[: len(self.rows)], weights[len(self.rows) :]
 
     def fast_scores(self, duals: Floats) -> Floats:
         support = np.flatnonzero(duals)
         return self.matrix.fast.apply(self.rows[support], duals[support], self.rows)
 
-    def judge(self, duals: Floats, tol: float, solver: str, hint: float = 0.0) -> KernelSolution:
-        """Make a solver's pull feasible and certify it. Nothing else that it knows is trusted."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            duals = balance(self.loss, duals)
-            scores, intercept = self._scores_and_intercept(duals, hint)
-            shifted, errors = scores + intercept, self.matrix.exact_noise(self.rows, duals)
-            value, half_norm = self.loss.value(shifted), max(float(duals @ scores) / 2.0, 0.0)
-            # A score's error counts as much as its row pulls, in the dual and in the loss.
-            wanted = self.loss.expand(shifted - np.sign(duals) * errors).duals
-            noise = float(np.linalg.norm(errors * (np.abs(duals) + np.abs(wanted))))
-            noise += abs(intercept * float(duals.sum()))
-            primal, dual = max(half_norm + value, noise), self.loss.dual_value(duals) - half_norm
-        # The gap is never less than the noise, even where noise has made the bounds cross.
-        dual = (primal if primal < dual <= primal + noise else dual) - noise
+    def primal_point(self, weights: Floats, tol: float) -> PrimalPoint:
+        """Both bounds, from coefficients made feasible. The intercepts given are only a guess."""
+        duals, guess = self.split(weights)
+        duals, totals = self.equalities.project(self.loss, duals), self.equalities.totals
+        scores, intercepts = self._scores_and_intercepts(duals, guess)
+        shifted, half_norm = scores + intercepts[self.groups], max(float(duals @ scores) / 2.0, 0.0)
+        error = self._error_bound(duals, shifted, intercepts)
+        primal = half_norm + self.loss.value(shifted) + float(intercepts @ totals)
+        primal = primal if abs(primal) > error else max(error, primal)
+        dual = self.loss.dual_value(duals) - half_norm
+        # The gap is never less than the error, even where that has made the bounds cross.
+        dual = (primal if primal < dual <= primal + error else dual) - error
+        is_perfect = False
         if self.matrix.semidefinite:
             # The bound must hold for a matrix that has no negative eigenvalue at all.
             squares = float(self.matrix.diagonal[self.rows] @ duals**2)
             dual -= self.matrix.indefiniteness * squares / 2.0
             is_perfect = not duals.any() and self.loss.fits_to_rounding(shifted, self.origin, 0.0)
-            certificate = certify(primal, dual, tol, solver, is_perfect=is_perfect)
         else:
-            certificate = replace(certify(primal, 0.0, tol, solver), converged=False)
-        share = noise / primal if primal > 0.0 else 0.0
-        return KernelSolution(duals, intercept + self.origin, certificate, share, scores=scores)
+            dual = -np.inf
+        weights, bound = np.concatenate([duals, intercepts]), DualPoint(dual, duals, scores)
+        return PrimalPoint(primal, weights, scores, is_perfect, bound)
 
-    def _scores_and_intercept(self, duals: Floats, hint: float) -> tuple[Floats, float]:
-        """Kβ in float64, but for rows that float32 proves to have no pull and no slack.
+    def dual_point(self, duals: Floats, weights: Floats) -> DualPoint | None:
+        return self.primal_point(np.concatenate([duals, self.split(weights)[1]]), 0.0).dual
+
+    def solution(self, bounds: Bounds, solver: str) -> KernelSolution:
+        best, certificate, rounding = bounds.primal, bounds.certificate(solver), 0.0
+        duals, intercepts = self.split(best.weights)
+        if not self.matrix.semidefinite:
+            certificate = replace(certificate, converged=False)
+        elif not certificate.converged and best.value:
+            shifted = best.scores + intercepts[self.groups]
+            rounding = self._error_bound(duals, shifted, intercepts) / abs(best.value)
+        intercepts = intercepts + self.origin
+        return KernelSolution(duals, intercepts, certificate, rounding, scores=best.scores)
+
+    def _error_bound(self, duals: Floats, shifted: Floats, intercepts: Floats) -> float:
+        """On either value. A score's error counts by its row's coefficient and the loss's slope."""
+        errors = self.matrix.exact_errors(self.rows, duals)
+        slopes = self.loss.expand(shifted - np.sign(duals) * errors).duals
+        of_scores = np.linalg.norm(errors * (np.abs(duals) + np.abs(slopes)))
+        sums = [duals[self.groups == group].sum() for group in range(len(intercepts))]
+        return float(of_scores + np.abs(intercepts) @ np.abs(sums - self.equalities.totals))
+
+    def _scores_and_intercepts(self, duals: Floats, guess: Floats) -> tuple[Floats, Floats]:
+        """Kβ in float64, but for rows with no coefficient that float32 proves to have no slack.
 
         Those add exactly nothing to either bound, whatever their last digits are.
         """
-        matrix, support = self.matrix, np.flatnonzero(duals)
+        matrix, support, is_zero = self.matrix, np.flatnonzero(duals), duals == 0.0
         sources, weights = self.rows[support], duals[support]
         if matrix.triangle is not None:
             scores = matrix.triangle.times(sources, weights)[self.rows]
-            return scores, self._intercept(scores)
+            return scores, self._intercepts(scores)
         scores, error = np.zeros(len(duals)), np.full(len(duals), np.inf)
-        scores[support], idle = matrix.exact.apply(sources, weights, sources), duals == 0.0
+        scores[support] = matrix.exact.apply(sources, weights, sources)
         if matrix.fast.dtype != np.float64:
-            scores[idle], error[idle] = matrix.fast_sums(sources, weights, self.rows[idle])
-        # A ``hint`` at the intercept spares most second looks.
-        is_rough = self._clearance(scores + hint) > error
-        unsure = np.flatnonzero(idle & ~is_rough)
+            scores[is_zero], error[is_zero] = matrix.fast_sums(sources, weights, self.rows[is_zero])
+        # A good guess at the intercepts spares most second passes.
+        is_rough = self._clearance(scores, guess) > error
+        unsure = np.flatnonzero(is_zero & ~is_rough)
         while True:
             scores[unsure] = matrix.exact.apply(sources, weights, self.rows[unsure])
-            intercept = self._intercept(scores)
-            unsure = np.flatnonzero(is_rough & ~(self._clearance(scores + intercept) > error))
+            intercepts = self._intercepts(scores)
+            unsure = np.flatnonzero(is_rough & ~(self._clearance(scores, intercepts) > error))
             if len(unsure) == 0:
-                return scores, intercept
+                return scores, intercepts
             is_rough[unsure] = False
 
-    def _intercept(self, scores: Floats) -> float:
-        """The bound must be for the intercept returned, after it was moved and rounded."""
-        return (best_intercept(self.loss, scores) + self.origin) - self.origin
+    def _intercepts(self, scores: Floats) -> Floats:
+        """The bound must be for the intercepts returned, after they were moved and rounded."""
+        return (self.equalities.best_intercepts(self.loss, scores) + self.origin) - self.origin
 
-    def _clearance(self, scores: Floats) -> Floats:
+    def _clearance(self, scores: Floats, intercepts: Floats) -> Floats:
         """How far inside its interval each score lies."""
-        inside: Floats = np.minimum(scores - self.loss.lower, self.loss.upper - scores)
+        shifted = scores + intercepts[self.groups]
+        inside: Floats = np.minimum(shifted - self.loss.lower, self.loss.upper - shifted)
         return inside

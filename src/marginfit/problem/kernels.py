@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 
 from marginfit.matrix.gram.loops import (
     ABSOLUTE_DIFFERENCE,
     PRODUCT,
     SQUARED_DIFFERENCE,
 )
-from marginfit.matrix.gram.points import Frame
+from marginfit.matrix.gram.points import Layout
+from marginfit.runtime.arrays import Floats
 
 # ‖x − z‖² = ‖x‖² + ‖z‖² − 2x·z is faster, but loses too many digits beyond this typical ‖x‖².
 _LARGEST_EXPANDED_SQUARE = 30.0
@@ -34,23 +36,37 @@ class Kernel:
     def is_surely_semidefinite(self) -> bool:
         return self.name != "poly" or self.coef0 >= 0.0
 
-    def frame(self, X: Any) -> Frame:
+    def values(self, X: Any, Z: Floats) -> Floats:
+        """K(X, Z) by the definition, for a few dense rows Z. A sparse X must not be Laplacian."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.name == "poly":
+                values: Floats = (self.gamma * (X @ Z.T) + self.coef0) ** self.degree
+                return values
+            if sp.issparse(X):
+                squares = np.add.reduceat(np.append(X.data**2, 0.0), X.indptr[:-1])
+                squares[X.indptr[:-1] == X.indptr[1:]] = 0.0
+                distances = np.abs(squares[:, None] - 2.0 * (X @ Z.T) + np.vecdot(Z, Z))
+            else:
+                distances = cdist(X, Z, "sqeuclidean" if self.name == "rbf" else "cityblock")
+            return np.asarray(np.exp(-self.gamma * distances))
+
+    def layout(self, X: Any) -> Layout:
         """How to lay out X, and any rows that are to be compared with it."""
         sparse = sp.issparse(X)
-        # A tile's panel has a line for each column, so those that are never used are left out.
+        # A tile keeps a table with an entry for each column, so unused ones are left out.
         columns = np.unique(X.indices) if sparse and X.shape[1] > X.nnz else None
         if self.name == "poly":
             if self.degree == 0:
-                return Frame(PRODUCT, 1, 0.0, 1.0, None, columns)
-            return Frame(PRODUCT, self.degree, math.sqrt(self.gamma), self.coef0, None, columns)
+                return Layout(PRODUCT, 1, 0.0, 1.0, None, columns)
+            return Layout(PRODUCT, self.degree, math.sqrt(self.gamma), self.coef0, None, columns)
         # Distances do not depend on the origin, but their rounding errors do.
         sample = None if sparse else X[:: 1 + len(X) // 64]
         centre = None if sample is None else sample.mean(axis=0, dtype=np.float64)
         if self.name == "laplacian":
-            return Frame(ABSOLUTE_DIFFERENCE, 0, self.gamma * _LOG2_E, 0.0, centre, columns)
+            return Layout(ABSOLUTE_DIFFERENCE, 0, self.gamma * _LOG2_E, 0.0, centre, columns)
         scale, term = math.sqrt(self.gamma * _LOG2_E), PRODUCT
         if sample is not None:
             square = np.square((sample - centre) * scale).sum() / len(sample)
             if square > _LARGEST_EXPANDED_SQUARE:
                 term = SQUARED_DIFFERENCE
-        return Frame(term, 0, scale, 0.0, centre, columns)
+        return Layout(term, 0, scale, 0.0, centre, columns)

@@ -24,9 +24,6 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-kernel = compiled
-
-
 def helper(function: Function) -> Function:
     """Compile scalar code to be inlined, with its arithmetic in the order written."""
     return _inlined(function, fastmath={"contract"})

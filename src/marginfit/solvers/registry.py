@@ -5,6 +5,8 @@ from typing import Any
 
 from marginfit.problem.base import Problem
 from marginfit.solvers.base import Solver
+from marginfit.solvers.kernel.newton.method import KernelNewton
+from marginfit.solvers.kernel.smo.method import ExactSmo, Smo
 from marginfit.solvers.linear.dual_descent import DualDescent
 from marginfit.solvers.linear.interior_point.method import InteriorPoint
 from marginfit.solvers.linear.newton.method import WithMultipliers
@@ -32,6 +34,7 @@ _NEWTON = [
     ProximalGradient(),
 ]
 SOLVERS: list[Solver[Any]] = [*_NEWTON, DualDescent(), InteriorPoint(), WithMultipliers(_NEWTON)]
+SOLVERS += [Smo(next_work=KernelNewton.work), KernelNewton(), ExactSmo()]
 # In order: each goes on where the last one ends.
 PATH_SOLVERS: list[PathSolver] = [ActiveSetPath(), ScreenedPath()]
 

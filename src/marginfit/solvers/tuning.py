@@ -3,6 +3,8 @@
 Work is counted in entries read by a product with X. Problems are named as in docs/speed.md.
 """
 
+from typing import NamedTuple
+
 # No matrix with a longer side is factorised: it would keep Ctrl-C waiting.
 MAX_FACTOR_SIDE = 4000
 # A Cholesky factor of side n is n³ over this much work (ridge on Fashion-MNIST).
@@ -47,3 +49,33 @@ FEWEST_PATH_MEMBERS = 400
 STEP_OVERHEAD, HESSIAN_SPEEDUP = 4e5, 24.0
 # With fewer, problems side by side would only queue for the GIL (one against rest on glass).
 WORTH_THREADS = 200_000
+
+
+# Kernel problems count their work in multiply-adds of float32.
+class WorkingSetRule(NamedTuple):
+    rows_per_free_row: float
+    largest: int
+    anchor_share: float
+    reduction: float  # of the set's violation, by SMO
+
+
+# A round costs less on a Gram matrix that is stored, and so may do less (RBF on magic and ijcnn1;
+# on USPS; and at p = 1.5 and 3 on magic, where more rows are free).
+SETS_IF_COMPUTED = WorkingSetRule(1.5, 1024, 0.5, 0.01)
+SETS_IF_STORED = WorkingSetRule(1.25, 1024, 0.3, 0.05)
+SETS_IF_CURVED = WorkingSetRule(1.5, 1024, 0.5, 0.2)
+# Active rows that make at most so many sets are all taken at once (RBF on letter).
+SMALLEST_WORKING_SET, WHOLE_WORKING_SET = 256, 1.5
+# The most pair steps in a round, and the work of one, for each row of the set (magic, C = 1,000).
+SMO_STEPS_PER_ROW, SMO_STEP_WORK = 30, 30.0
+# From this many rows on, one pass in random batches gives a cheaper start (RBF on spam).
+WORTH_ONLINE_PASS = 3000
+# SMO needs another pass over K for this much of a tube's curvature (california in dollars, p = 3).
+SMO_CURVATURE_PER_PASS = 100.0
+# SMO spends this share of Newton's work before its rate is believed (magic, C = 100,000).
+SMO_TRIAL_SHARE = 0.03
+# Newton's multiply-adds count this many times, for all its steps and for float64, if the loss is
+# smooth and if it is not (california in dollars, and magic at C = 1,000).
+KERNEL_NEWTON_IF_SMOOTH, KERNEL_NEWTON_IF_KINKED = 40.0, 100.0
+# Its dense matrix and its low-rank factor may each hold this many numbers: 320 MB.
+KERNEL_NEWTON_ENTRIES = 40_000_000

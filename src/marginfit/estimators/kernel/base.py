@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import parameters
 from marginfit.estimators.kernel.inputs import call_kernel, check_rows, count_rows
-from marginfit.estimators.kernel.scores import expansion, tiles_for
+from marginfit.estimators.kernel.scores import expansion, grams_for
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing, copy_with
@@ -25,11 +25,11 @@ from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.budget import Budget
-from marginfit.solvers.kernel.solve import Guess
+from marginfit.solvers.kernel.solve import WarmStart
 
-# A default path runs from a C at which all rows together hardly bend the model, to one at which
+# A default path runs from a C at which all rows together hardly move the model, to one at which
 # a single row can move its own score by many margins.
-_LEAST_TOTAL_PULL, _MOST_SINGLE_PULL = 10.0, 300.0
+_LEAST_TOTAL_DUAL, _MOST_SINGLE_DUAL = 10.0, 300.0
 _LARGE_FACTOR = 100.0
 _SHARED_PARAMETERS = """C : float
         The weight of the loss; a smaller C gives a smoother model.
@@ -106,8 +106,8 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         """Set the fitted attributes in scikit-learn's shapes."""
 
     @abstractmethod
-    def _old_pulls(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
-        """Each problem's pull, from ``dual_coef_`` spread out to a column for each row."""
+    def _duals_from_table(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
+        """Each problem's coefficients, from ``dual_coef_`` spread out to a column for each row."""
 
     def _score_size(self, task: KernelTask) -> float:
         """The size of the scores that the targets ask for."""
@@ -122,7 +122,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         """Rising values of C, from a nearly constant model to a nearly hard margin."""
         p, weights = parameters.check_exponent(self.p), task.row_weights
         unit = self._score_size(task) ** (2.0 - p) / (p * (abs(task.feature_variance()) or 1.0))
-        ends = _LEAST_TOTAL_PULL / weights.sum(), _MOST_SINGLE_PULL / weights.mean()
+        ends = _LEAST_TOTAL_DUAL / weights.sum(), _MOST_SINGLE_DUAL / weights.mean()
         grid: Floats = unit * np.geomspace(*ends, n_points)
         return grid
 
@@ -132,17 +132,17 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         parts = self._parts(task, C * task.row_weights, parameters.check_exponent(self.p))
         tol = parameters.check_tol(self.tol)
         max_iter = parameters.check_max_iter(self.max_iter)
-        guesses = task.guesses(C)
-        if parameters.check_flag("warm_start", self.warm_start) and guesses is None:
-            guesses = self._warm_guesses(task, parts, C)
+        starts = task.starts(C)
+        if parameters.check_flag("warm_start", self.warm_start) and starts is None:
+            starts = self._warm_starts(task, parts, C)
         with gap_bar(name, tol, len(parts), shown=bool(self.verbose)) as reporters:
             budgets = [Budget(max_iter, reporter) for reporter in reporters]
-            solutions = task.solve_all(parts, tol, budgets, guesses)
+            solutions = task.solve_all(parts, tol, budgets, starts)
         task.last = C, solutions
         self.certificate_ = combine([solution.certificate for solution in solutions])
         self.fit_status_ = int(not self.certificate_.converged)
         self.shape_fit_ = tuple(getattr(task.X, "shape", (count_rows(task.X),)))
-        self.intercept_ = np.array([solution.intercept for solution in solutions])
+        self.intercept_ = np.array([solution.intercepts.mean() for solution in solutions])
         self._coef = np.array([each.coef for each in solutions]) if task.matrix is None else None
         self._kernel, self._fitted_C = task.kernel, C
         self._store(task, parts, solutions, [budget.iterations for budget in budgets])
@@ -178,8 +178,8 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
                 "TransformedTargetRegressor, and give epsilon in the new units."
             )
         scale = "Scale the columns, for example with StandardScaler, lower C or loosen tol."
-        noise = max(solution.noise for solution in solutions)
-        if matrix is not None and max(noise, EPSILON * C * matrix.diagonal.max()) > 0.1 * tol:
+        rounding = max(solution.rounding for solution in solutions)
+        if matrix is not None and max(rounding, EPSILON * C * matrix.diagonal.max()) > 0.1 * tol:
             return (
                 f"Kernel values reach {matrix.diagonal.max():.1g}, and at this C their rounding in "
                 f"float64 is more than tol allows. {scale}"
@@ -197,23 +197,24 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
             self.support_vectors_ = task.X[support].astype(np.float64, copy=False)
         self.dual_coef_ = _like(self.support_vectors_, dual_coef)
 
-    def _warm_guesses(self, task: KernelTask, parts: list[Part], C: float) -> list[Guess] | None:
+    def _warm_starts(self, task: KernelTask, parts: list[Part], C: float) -> list[WarmStart] | None:
         """The fitted model, unless the data has changed shape since."""
         shape = tuple(getattr(task.X, "shape", (count_rows(task.X),)))
         if getattr(self, "shape_fit_", None) != shape or len(self.intercept_) != len(parts):
             return None
-        pulls = self._fitted_pulls(task, parts)
+        fitted = self._fitted_duals(task, parts)
         coefs = [None] * len(parts) if self._coef is None else self._coef
-        models = zip(pulls, self.intercept_, coefs, strict=True)
+        models = zip(fitted, self.intercept_[:, None], coefs, strict=True)
         return [
-            Guess(duals, intercept, coef, C / self._fitted_C) for duals, intercept, coef in models
+            WarmStart(duals, intercepts, coef, C / self._fitted_C)
+            for duals, intercepts, coef in models
         ]
 
-    def _fitted_pulls(self, task: KernelTask, parts: list[Part]) -> list[Floats]:
-        """Each problem's pull in the fitted model, for a task with as many rows as it had."""
+    def _fitted_duals(self, task: KernelTask, parts: list[Part]) -> list[Floats]:
+        """Each problem's coefficients as fitted, for a task with as many rows as the fit had."""
         table = np.zeros((self.dual_coef_.shape[0], self.shape_fit_[0]))
         table[:, self.support_] = to_dense(self.dual_coef_)
-        return self._old_pulls(task, parts, table[:, task.kept])
+        return self._duals_from_table(task, parts, table[:, task.kept])
 
     def _scores(self, X: Any) -> Floats:
         """The decision values of each problem, one column each."""
@@ -242,7 +243,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         elif self._kernel.name == "callable":
             values = call_kernel(self.kernel, X, self.support_vectors_)
         else:
-            return tiles_for(self._kernel, self.support_vectors_, X)
+            return grams_for(self._kernel, self.support_vectors_, X)
         return [(Stored(np.ascontiguousarray(values.T, dtype=np.float64)), len(values))]
 
 

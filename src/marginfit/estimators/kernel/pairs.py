@@ -29,7 +29,7 @@ def pair_problems(codes: Indices, n_classes: int, cost: Floats, p: float) -> lis
 
 
 def table_places(codes: Indices, parts: Sequence[Part]) -> list[tuple[Indices, Indices]]:
-    """Where each pair's pulls lie in a table with a column per row and a line per *other* class."""
+    """Where each pair's duals lie in a table with a column per row and a line per *other* class."""
     places = []
     for part in parts:
         own = codes[part.rows]
@@ -37,7 +37,7 @@ def table_places(codes: Indices, parts: Sequence[Part]) -> list[tuple[Indices, I
     return places
 
 
-def tally(decisions: Floats, n_classes: int) -> tuple[Floats, Floats]:
+def count_votes(decisions: Floats, n_classes: int) -> tuple[Floats, Floats]:
     """Each class's votes, and the sum of the decision values in its favour."""
     first, second = (np.eye(n_classes)[codes] for codes in np.triu_indices(n_classes, 1))
     return (decisions > 0.0) @ (first - second) + second.sum(axis=0), decisions @ (first - second)

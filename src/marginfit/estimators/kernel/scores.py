@@ -1,33 +1,46 @@
 """Decision values of new rows: Σ βᵢ K(xᵢ, x) in float64, on the tiles that fitting uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from marginfit.matrix.gram.cache import Stored
 from marginfit.matrix.gram.tiles import Gram, Tiles
 from marginfit.problem.kernels import Kernel
-from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.threads import side_by_side
 
 # New rows are copied in batches of this many entries, and scored in tiles of this many rows.
 _BATCH_ENTRIES = 2**22
-_TILE_ROWS = 256
+_TILE_ROWS, _FEW_ROWS = 256, 4
+
+
+def grams_for(kernel: Kernel, vectors: Any, X: Any) -> Iterable[tuple[Gram, int]]:
+    """As ``tiles_for``, but a few rows do not wait for the vectors to be laid out for tiles."""
+    # Sparse vectors meet a dense copy of the rows, which must not be far larger than they are.
+    is_awkward = sp.issparse(vectors) and (
+        kernel.name == "laplacian" or X.shape[0] * X.shape[1] > _BATCH_ENTRIES
+    )
+    if X.shape[0] > _FEW_ROWS or is_awkward:
+        return tiles_for(kernel, vectors, X)
+    values = kernel.values(vectors, to_dense(X).astype(np.float64, copy=False))
+    return [(Stored(np.ascontiguousarray(values)), X.shape[0])]
 
 
 def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[Tiles, int]]:
     """K[vectors, batch] and the batch's length, for each batch of X, dense or sparse."""
-    frame = kernel.frame(vectors)
-    sources = frame.place(vectors)
+    layout = kernel.layout(vectors)
+    sources = layout.place(vectors)
     stays_sparse = sp.issparse(vectors) and sp.issparse(X)
     length = X.shape[0] if stays_sparse else _TILE_ROWS + _BATCH_ENTRIES // X.shape[1]
     for start in range(0, X.shape[0], length):
         batch = X if length >= X.shape[0] else X[start : start + length]
         if sp.issparse(vectors) != sp.issparse(batch):
             batch = batch.toarray() if sp.issparse(batch) else sp.csr_array(batch)
-        yield Tiles(frame, sources, frame.place(batch)), batch.shape[0]
+        yield Tiles(layout, sources, layout.place(batch)), batch.shape[0]
 
 
 def expansion(gram: Gram, n_rows: int, dual_coef: Floats, n_support: Array) -> Floats:

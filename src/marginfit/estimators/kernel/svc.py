@@ -177,7 +177,7 @@ class SVC(ClassifierMixin, KernelModel):
     def _class_scores(self, decisions: Floats, *, break_ties: bool) -> Floats:
         if self.probA_.size:
             return np.log(pairs.couple(decisions, len(self.classes_)))
-        votes, confidence = pairs.tally(decisions, len(self.classes_))
+        votes, confidence = pairs.count_votes(decisions, len(self.classes_))
         # Confidence is squeezed into (−1/3, 1/3), so that it never outweighs a vote.
         return votes + confidence / (3.0 * (np.abs(confidence) + 1.0)) if break_ties else votes
 
@@ -242,5 +242,5 @@ class SVC(ClassifierMixin, KernelModel):
 
         return np.array(task.for_each(parts, calibrate_one))
 
-    def _old_pulls(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
+    def _duals_from_table(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
         return [table[place] for place in pairs.table_places(task.targets, parts)]

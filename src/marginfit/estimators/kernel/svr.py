@@ -101,7 +101,7 @@ class SVR(RegressorMixin, KernelModel):
         self._store_support(task, support, duals[None, support])
         self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), n_iter[0]
 
-    def _old_pulls(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
+    def _duals_from_table(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
         return [table[0]]
 
     def _score_size(self, task: KernelTask) -> float:

@@ -20,7 +20,7 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.threads import cores, side_by_side
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.explicit import solve_linear_kernel
-from marginfit.solvers.kernel.solve import Guess, solve_kernel
+from marginfit.solvers.kernel.solve import WarmStart, solve_kernel
 from marginfit.solvers.linear.solve import Start
 
 Result = TypeVar("Result")
@@ -77,19 +77,19 @@ class KernelTask:
         weights = sample_weights[kept], row_weights[kept]
         return cls(X, kept, targets[kept], *weights, kernel, matrix, megabytes * _MEGABYTE)
 
-    def guesses(self, C: float) -> list[Guess] | None:
+    def starts(self, C: float) -> list[WarmStart] | None:
         """The last solve's models, as starts for this C."""
         if self.last is None:
             return None
         before, solutions = self.last
-        return [Guess(s.duals, s.intercept, s.coef, C / before, s.scores) for s in solutions]
+        return [WarmStart(s.duals, s.intercepts, s.coef, C / before, s.scores) for s in solutions]
 
     def solve_all(
         self,
         parts: Sequence[Part],
         tol: float,
         budgets: Sequence[Budget],
-        guesses: Sequence[Guess] | None,
+        starts: Sequence[WarmStart] | None,
     ) -> list[KernelSolution]:
         """Several problems run side by side, on one store of kernel values if that fits."""
         if self.matrix is not None:
@@ -101,8 +101,8 @@ class KernelTask:
                 self.matrix = self.matrix.with_row_cache(parts[0].rows, self.memory)
 
         def solve_one(share: KernelTask, index: int) -> KernelSolution:
-            guess = guesses[index] if guesses else None
-            solution = share.solve(parts[index], tol, budgets[index], guess)
+            start = starts[index] if starts else None
+            solution = share.solve(parts[index], tol, budgets[index], start)
             budgets[index].show(solution.certificate.relative_gap)
             return solution
 
@@ -117,15 +117,17 @@ class KernelTask:
         share = replace(self, memory=self.memory / min(cores(), len(parts)))
         return side_by_side(partial(job, share), range(len(parts)))
 
-    def solve(self, part: Part, tol: float, budget: Budget, guess: Guess | None) -> KernelSolution:
+    def solve(
+        self, part: Part, tol: float, budget: Budget, start: WarmStart | None
+    ) -> KernelSolution:
         if self.matrix is None:
-            start = None
-            if guess is not None and guess.coef is not None:
-                start = Start(guess.coef, np.asarray(guess.intercept), guess.duals * guess.growth)
+            old = None
+            if start is not None and start.coef is not None:
+                old = Start(start.coef, np.asarray(start.intercepts[0]), start.duals * start.growth)
             features = store(self._features(part.rows), centre=True)
-            return solve_linear_kernel(features, part.loss, part.origin, tol, budget, start)
+            return solve_linear_kernel(features, part.loss, part.origin, tol, budget, old)
         matrix = self.matrix.with_row_cache(part.rows, self.memory)
-        return solve_kernel(KernelProblem(matrix, *part), tol, budget, guess)
+        return solve_kernel(KernelProblem(matrix, *part), tol, budget, start)
 
     def scores(self, solution: KernelSolution, fitted: Indices, rows: Indices) -> Floats:
         """The decision values on some rows, of a model that was fitted on others."""
@@ -134,7 +136,7 @@ class KernelTask:
         else:
             support = np.flatnonzero(solution.duals)
             scores = self.matrix.fast.apply(fitted[support], solution.duals[support], rows)
-        return scores + solution.intercept
+        return scores + float(solution.intercepts.mean())
 
     def feature_variance(self) -> float:
         """The rows' mean squared distance from their centre in feature space, from a sample."""

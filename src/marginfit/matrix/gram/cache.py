@@ -9,7 +9,7 @@ import numpy as np
 
 from marginfit.matrix.gram.tiles import Tiles, padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
-from marginfit.runtime.jit import kernel
+from marginfit.runtime.jit import compiled
 from marginfit.runtime.packs import (
     MOST_LANES,
     add_into,
@@ -138,7 +138,7 @@ class RowCache:
         return slots
 
 
-@kernel
+@compiled
 def _gather(matrix: Array, rows: Indices, columns: Array, out: Array) -> None:
     """Four rows at a time, so that memory is read in several streams."""
     last = rows.size - 1
@@ -151,7 +151,7 @@ def _gather(matrix: Array, rows: Indices, columns: Array, out: Array) -> None:
             to_a[k], to_b[k], to_c[k], to_d[k] = a[at], b[at], c[at], d[at]
 
 
-@kernel
+@compiled
 def _add_packs(matrix: Array, rows: Indices, weights: Array, packs: Indices, sums: Floats) -> None:
     for run in range(0, rows.size, _STREAMS):
         for index in range(packs.size):
@@ -161,7 +161,7 @@ def _add_packs(matrix: Array, rows: Indices, weights: Array, packs: Indices, sum
             add_into(sums, first, total)
 
 
-@kernel
+@compiled
 def _add_rows(matrix: Array, rows: Indices, weights: Floats, columns: Array, sums: Floats) -> None:
     """Four rows at a time, which quarters the traffic to the columns and the sums."""
     whole = rows.size - rows.size % 4

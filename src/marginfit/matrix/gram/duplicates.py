@@ -11,7 +11,7 @@ from marginfit.runtime.arrays import Indices
 _FEWEST_ROWS, _LEAST_SHARE = 2000, 0.03
 
 
-def find_twins(X: Any) -> Indices | None:
+def find_duplicates(X: Any) -> Indices | None:
     """For each row, one row that stands for those equal to it. None if few rows repeat."""
     n_rows = X.shape[0]
     if n_rows < _FEWEST_ROWS:
@@ -21,9 +21,9 @@ def find_twins(X: Any) -> Indices | None:
     if len(first) > (1.0 - _LEAST_SHARE) * n_rows:
         return None
     # Different rows can share a fingerprint, so each match is checked entry by entry.
-    twins: Indices = first[group]
-    suspects = np.flatnonzero(twins != np.arange(n_rows))
-    unequal = X[suspects] != X[twins[suspects]]
+    originals: Indices = first[group]
+    suspects = np.flatnonzero(originals != np.arange(n_rows))
+    unequal = X[suspects] != X[originals[suspects]]
     differs = np.diff(unequal.indptr) > 0 if sp.issparse(unequal) else unequal.any(axis=1)
-    twins[suspects[differs]] = suspects[differs]
-    return twins
+    originals[suspects[differs]] = suspects[differs]
+    return originals

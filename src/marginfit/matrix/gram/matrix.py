@@ -9,8 +9,8 @@ import numpy as np
 
 from marginfit.matrix.gram.cache import READING_WORK, RowCache, Stored
 from marginfit.matrix.gram.definiteness import indefiniteness
-from marginfit.matrix.gram.duplicates import find_twins
-from marginfit.matrix.gram.points import Frame
+from marginfit.matrix.gram.duplicates import find_duplicates
+from marginfit.matrix.gram.points import Layout
 from marginfit.matrix.gram.tiles import Gram, Tiles, padded_to_packs
 from marginfit.matrix.gram.triangle import Triangle
 from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices
@@ -21,7 +21,7 @@ _ROUNDOFF_32 = 2.0**-24
 _FEWEST_FLOAT32_ROWS = 512
 _LARGEST_FLOAT32_ERROR = 1e-3
 # An exponent that is off by this many roundoffs changes its power by well under a hundredth.
-_MOST_RELATIVE_BLUR = 5e4
+_MOST_RELATIVE_ROUNDOFFS = 5e4
 _LARGEST_SIZE = 1e140
 _FLOAT32_SIZES = (1e-6, 1e6)
 # A single fit reads most of a matrix of up to this many rows.
@@ -36,49 +36,52 @@ class KernelFunction(Protocol):
     @property
     def is_surely_semidefinite(self) -> bool: ...
 
-    def frame(self, X: Any) -> Frame: ...
+    def layout(self, X: Any) -> Layout: ...
 
 
 @dataclass(frozen=True)
 class KernelMatrix:
-    """``fast`` may be in float32, and ``exact`` is not. See ``Points`` for size and blur."""
+    """``fast`` may be in float32, and ``exact`` is not. See ``Points`` for size and roundoffs.
+
+    ``originals`` gives, for each row, one that stands for all those equal to it.
+    """
 
     exact: Gram
     fast: Gram
     diagonal: Floats
     size: Floats
-    blur: Floats
+    roundoffs: Floats
     indefiniteness: float = 0.0
-    blur_is_relative: bool = False
-    twins: Indices | None = None
+    error_is_relative: bool = False
+    originals: Indices | None = None
     triangle: Triangle | None = None
 
     @classmethod
     def computed(cls, kernel: KernelFunction, X: Any) -> KernelMatrix:
-        frame = kernel.frame(X)
-        points = frame.place(X)
-        if not (points.size.max() < _LARGEST_SIZE and np.isfinite(points.blur.max())):
+        layout = kernel.layout(X)
+        points = layout.place(X)
+        if not (points.size.max() < _LARGEST_SIZE and np.isfinite(points.roundoffs.max())):
             raise ValueError(
                 f"The {kernel.name} kernel overflows on this X. "
                 "Scale the columns, for example with StandardScaler, or lower gamma or degree."
             )
-        exact = Tiles(frame, points, points)
+        exact = Tiles(layout, points, points)
         suits_float32 = (
             X.shape[0] >= _FEWEST_FLOAT32_ROWS
             and _FLOAT32_SIZES[0] < points.size.max() < _FLOAT32_SIZES[1]
-            and _ROUNDOFF_32 * points.blur.mean() < _LARGEST_FLOAT32_ERROR
+            and _ROUNDOFF_32 * points.roundoffs.mean() < _LARGEST_FLOAT32_ERROR
         )
         return cls(
             exact,
             exact.in_float32() if suits_float32 else exact,
             points.diagonal,
             points.size,
-            points.blur,
+            points.roundoffs,
             0.0
             if kernel.is_surely_semidefinite
             else indefiniteness(exact, points.diagonal, EPSILON),
-            frame.is_expanded,
-            find_twins(X),
+            layout.is_expanded,
+            find_duplicates(X),
         )
 
     @classmethod
@@ -129,9 +132,6 @@ class KernelMatrix:
             return self
         return replace(self, fast=RowCache(tiles, rows, capacity))
 
-    def in_float64(self) -> KernelMatrix:
-        return replace(self, fast=self.exact)
-
     def fast_sums(
         self, sources: Indices, weights: Floats, targets: Indices
     ) -> tuple[Floats, Floats]:
@@ -141,22 +141,22 @@ class KernelMatrix:
             self.fast.apply(sources[side], np.abs(weights[side]), targets)
             for side in (weights > 0.0, weights < 0.0)
         )
-        mass, blur = np.abs(weights) * self.size[sources], self.blur[targets]
-        roundoffs = blur * mass.sum() + self.blur[sources] @ mass
-        if self.blur_is_relative and len(sources):
-            # Rows of more than the usual blur are charged as if their kernel values were 1.
-            usual = min(2.0 * self.blur[sources].mean(), _MOST_RELATIVE_BLUR)
-            unusual = np.maximum(self.blur[sources] - usual, 0.0) @ mass
-            relative = 1.01 * ((blur + usual) * (above + below) + unusual) + 1e-9 * mass.sum()
-            is_small = blur <= _MOST_RELATIVE_BLUR
-            roundoffs = np.where(is_small, np.minimum(roundoffs, relative), roundoffs)
-        return above - below, _ROUNDOFF_32 * self.size[targets] * roundoffs
+        mass, own = np.abs(weights) * self.size[sources], self.roundoffs[targets]
+        total = own * mass.sum() + self.roundoffs[sources] @ mass
+        if self.error_is_relative and len(sources):
+            # Rows of more than the usual roundoffs are charged as if their kernel values were 1.
+            usual = min(2.0 * self.roundoffs[sources].mean(), _MOST_RELATIVE_ROUNDOFFS)
+            unusual = np.maximum(self.roundoffs[sources] - usual, 0.0) @ mass
+            relative = 1.01 * ((own + usual) * (above + below) + unusual) + 1e-9 * mass.sum()
+            is_small = own <= _MOST_RELATIVE_ROUNDOFFS
+            total = np.where(is_small, np.minimum(total, relative), total)
+        return above - below, _ROUNDOFF_32 * self.size[targets] * total
 
-    def exact_noise(self, rows: Indices, weights: Floats) -> Floats:
+    def exact_errors(self, rows: Indices, weights: Floats) -> Floats:
         """How far float64 rounding can move each entry of K·weights: several standard deviations.
 
         Errors are taken as independent, since a worst case would rule out any tight ``tol``.
         """
-        spread = self.size[rows] * np.sqrt(self.blur[rows])
-        noise: Floats = EPSILON / 2.0 * np.linalg.norm(weights * spread) * spread
-        return noise
+        spread = self.size[rows] * np.sqrt(self.roundoffs[rows])
+        errors: Floats = EPSILON / 2.0 * np.linalg.norm(weights * spread) * spread
+        return errors

@@ -10,16 +10,19 @@ import scipy.sparse as sp
 
 from marginfit.matrix.gram.loops import ABSOLUTE_DIFFERENCE, PRODUCT, SOURCES_PER_SUM
 from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.cached import cached_property
+from marginfit.runtime.packs import MOST_LANES
 
 # From this many dense columns on, BLAS multiplies faster than the fused loop.
 WIDE = 96
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Points:
     """Rows ready for the tile loops. ``columns`` and ``starts`` are CSR's, or None if dense.
 
-    Rounding moves K(xᵢ, xⱼ) by at most ``(blurᵢ + blurⱼ)·sizeᵢ·sizeⱼ`` unit roundoffs.
+    Rounding moves K(xᵢ, xⱼ) by at most ``(roundoffsᵢ + roundoffsⱼ)·sizeᵢ·sizeⱼ`` unit
+    roundoffs, where ``size`` bounds a row's norm in feature space.
     """
 
     values: Array
@@ -29,7 +32,14 @@ class Points:
     offsets: Array
     diagonal: Floats
     size: Floats
-    blur: Floats
+    roundoffs: Floats
+
+    @cached_property
+    def panel_width(self) -> int:
+        """The most columns that the rows of one pack can use, or more."""
+        if self.starts is None:
+            return self.width
+        return min(self.width, int(np.sort(np.diff(self.starts))[-MOST_LANES:].sum()))
 
     def in_float32(self) -> Points:
         single = np.float32
@@ -37,7 +47,7 @@ class Points:
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class Layout:
     """A kernel as the tile loops compute it, on rows ``scale·(x − centre)``."""
 
     term: int
@@ -85,7 +95,7 @@ class Frame:
     def _describe(
         self, norms: Array, terms: int | Array, sparse: bool
     ) -> tuple[Floats, Floats, Floats, Floats]:
-        """Each row's offset, K(x, x), size and blur, from its squared or L1 norm.
+        """Each row's offset, K(x, x), size and roundoffs, from its squared or L1 norm.
 
         A sum of m terms is off by at most m roundoffs of the sum of their magnitudes. Placing
         the rows, finishing a value and adding it to a sum cost a few more.
@@ -93,8 +103,8 @@ class Frame:
         ones, finishing = np.ones(len(norms)), 4.0 + SOURCES_PER_SUM / 2.0
         if self.degree:
             size = np.sqrt(norms + abs(self.coef0)) ** self.degree
-            blur = (finishing + self.degree * (terms + 6.0)) * ones
-            return ones * (self.coef0 / 2.0), (norms + self.coef0) ** self.degree, size, blur
+            roundoffs = (finishing + self.degree * (terms + 6.0)) * ones
+            return ones * (self.coef0 / 2.0), (norms + self.coef0) ** self.degree, size, roundoffs
         if sparse or self.term == PRODUCT:
             most = np.max(terms, initial=0)
             return norms, ones, ones, finishing + 1.4 * (most + 6.0) * norms

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,8 +14,9 @@ from marginfit.matrix.gram.loops import (
     product_tile,
     sparse_tile,
 )
-from marginfit.matrix.gram.points import WIDE, Frame, Points
+from marginfit.matrix.gram.points import WIDE, Layout, Points
 from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.cached import cached_property
 from marginfit.runtime.packs import MOST_LANES, aligned, lanes, whole_packs
 from marginfit.runtime.threads import checkpoint, cores, side_by_side
 
@@ -31,6 +31,7 @@ _SHARED_WORK_AT_ONCE = 6e7
 _BLAS_TILE = 512
 # A symmetric product takes strips of at most this many targets, and so many strips at a time.
 _STRIP, _STRIPS_AT_ONCE = 128, 32
+_NO_SUMS = np.empty(0)
 
 
 class Gram(Protocol):
@@ -50,11 +51,21 @@ class Gram(Protocol):
         """weights @ K[sources, targets]."""
 
 
+class _Output(NamedTuple):
+    """Where a tile's values go: see ``loops``. Targets are counted from ``start``."""
+
+    weights: Array
+    sums: Floats
+    block: Array
+    start: int
+    source_sums: Floats
+
+
 @dataclass(frozen=True)
 class Tiles:
     """A Gram matrix that is never held: each value is computed when it is asked for."""
 
-    frame: Frame
+    layout: Layout
     sources: Points
     targets: Points
 
@@ -67,13 +78,13 @@ class Tiles:
         if self.sources.columns is None:
             return self.sources.width + _FINISHING_WORK
         # Each term has a load of its own, from further away if the panel is large.
-        per_term = 2.0 if self.sources.width < 4096 else 6.0
+        per_term = 1.5 if self.sources.width < 256 else 3.0
         return per_term * len(self.sources.values) / len(self.sources.offsets) + _FINISHING_WORK
 
     @cached_property
     def uses_blas(self) -> bool:
         dense = self.sources.columns is None
-        return dense and self.frame.term == PRODUCT and self.sources.width >= WIDE
+        return dense and self.layout.term == PRODUCT and self.sources.width >= WIDE
 
     def in_float32(self) -> Tiles:
         """The same square matrix at twice the speed."""
@@ -93,116 +104,52 @@ class Tiles:
 
     def write(self, sources: Indices, targets: Indices, out: Array) -> None:
         """Put K[sources, targets] in a contiguous array whose rows are whole packs."""
-        self._run(sources, targets, np.empty(0, self.dtype), np.empty(0), out)
+        self._in_stripes(sources, targets, self._into(out))
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        sums, no_block = np.zeros(whole_packs(len(targets))), np.empty((0, 0), self.dtype)
-        is_fused = self.sources.columns is None and not self.uses_blas
-        if is_fused and self._is_symmetric(sources, targets) and len(targets) > 2 * _STRIP:
-            self._apply_symmetric(sources, weights, sums)
+        sums = np.zeros(whole_packs(len(targets)))
+        # A symmetric product reads the weights in whole packs.
+        padded = np.zeros(whole_packs(len(sources)), self.dtype)
+        padded[: len(sources)] = weights
+        output = _Output(padded[: len(sources)], sums, np.empty((0, 0), self.dtype), 0, _NO_SUMS)
+        if self._is_symmetric(sources, targets) and len(targets) > 2 * _STRIP:
+            self._apply_symmetric(sources, output)
         else:
-            self._run(sources, targets, weights.astype(self.dtype), sums, no_block)
+            self._in_stripes(sources, targets, output)
         return sums[: len(targets)]
+
+    def _into(self, block: Array, start: int = 0) -> _Output:
+        return _Output(np.empty(0, self.dtype), _NO_SUMS, block, start, _NO_SUMS)
 
     def _is_symmetric(self, sources: Indices, targets: Indices) -> bool:
         return sources is targets and self.sources is self.targets
 
-    def _apply_symmetric(self, rows: Indices, weights: Floats, sums: Floats) -> None:
+    def _apply_symmetric(self, rows: Indices, output: _Output) -> None:
         """A strip of targets meets the sources up to its own end, and returns what the earlier
         ones gain from it."""
-        padded, no_block = np.zeros(len(sums), self.dtype), np.empty((0, 0), self.dtype)
-        padded[: len(rows)] = weights
-        frame, points = self.frame, self.sources
+        width = _BLAS_TILE if self.uses_blas else _STRIP
 
         def strip(start: int) -> Floats:
-            stop, gains = min(start + _STRIP, len(rows)), np.zeros(start)
-            dense_tile(
-                frame.term, frame.degree, frame.factor,
-                points.values, points.offsets, rows[start:stop],
-                points.values, points.offsets, rows[:stop],
-                padded[:stop], self._panel(points.width), sums, no_block, start, padded, gains,
-            )  # fmt: skip
-            return gains
+            stop = start + width
+            part = output._replace(
+                weights=output.weights[:stop], start=start, source_sums=np.zeros(start)
+            )
+            self._fill(rows[:stop], rows[start:stop], part)
+            return part.source_sums
 
-        starts = range(0, len(rows), _STRIP)
+        starts = range(0, len(rows), width)
         for first in range(0, len(starts), _STRIPS_AT_ONCE):
             checkpoint()
             for gains in side_by_side(strip, starts[first : first + _STRIPS_AT_ONCE][::-1]):
-                sums[: len(gains)] += gains
-
-    def _run(
-        self, sources: Indices, targets: Indices, weights: Array, sums: Floats, out: Array
-    ) -> None:
-        """Share the targets out in stripes. Each target's sum is in the order of the sources."""
-        work = len(sources) * len(targets) * self.work
-        if work == 0.0:
-            return
-        lanes_used = cores() if work >= _LEAST_SHARED_WORK else 1
-        # Each stripe clears a panel, which for very wide rows is work in itself.
-        is_fine = lanes_used > 1 and self.sources.width < len(sources)
-        at_once = _SHARED_WORK_AT_ONCE if is_fine else _MOST_WORK_AT_ONCE
-        count = lanes_used * int(1 + work // (lanes_used * at_once))
-        length = whole_packs(-(-len(targets) // count))
-        if self.uses_blas:
-            length = min(whole_packs(-(-len(targets) // lanes_used)), _BLAS_TILE)
-        fill = self._fill_by_blas if self.uses_blas else self._fill
-
-        def stripe(start: int) -> None:
-            fill(sources, targets[start : start + length], weights, sums, out, start)
-
-        side_by_side(stripe, range(0, len(targets), length))
-
-    def _fill(
-        self, sources: Indices, targets: Indices, weights: Array, sums: Floats, out: Array, at: int
-    ) -> None:
-        source, target, frame = self.sources, self.targets, self.frame
-        panel = self._panel(source.width)
-        if source.columns is None:
-            dense_tile(
-                frame.term, frame.degree, frame.factor,
-                target.values, target.offsets, targets,
-                source.values, source.offsets, sources,
-                weights, panel, sums, out, at, weights, sums[:0],
-            )  # fmt: skip
-            return
-        assert target.columns is not None
-        assert target.starts is not None
-        assert source.starts is not None
-        sparse_tile(
-            frame.term, frame.degree, frame.factor,
-            target.values, target.columns, target.starts, target.offsets, targets,
-            source.values, source.columns, source.starts, source.offsets, sources,
-            weights, panel, sums, out, at,
-        )  # fmt: skip
-
-    def _fill_by_blas(
-        self, sources: Indices, targets: Indices, weights: Array, sums: Floats, out: Array, at: int
-    ) -> None:
-        targets = padded_to_packs(targets)
-        turned, offsets = _rows(self.targets.values, targets).T, self.targets.offsets[targets]
-        for start in range(0, len(sources), _BLAS_TILE):
-            checkpoint()
-            rows = sources[start : start + _BLAS_TILE]
-            product_tile(
-                self.frame.degree, self.frame.factor, _rows(self.sources.values, rows) @ turned,
-                offsets, self.sources.offsets[rows], weights[start : start + _BLAS_TILE],
-                self._panel(0), sums, out[start:], at,
-            )  # fmt: skip
-
-    def _panel(self, width: int) -> Array:
-        panel = aligned(width + EXTRA_PANEL_LINES, lanes(self.sources.values), self.dtype)
-        panel.fill(0.0)
-        return panel
+                output.sums[: len(gains)] += gains
 
     def _fill_symmetric(self, rows: Indices, out: Array) -> None:
         """Compute the tiles on and above the diagonal, and mirror them."""
         side = min(_BLAS_TILE, max(2 * MOST_LANES, whole_packs(len(rows) // 4)))
-        no_weights, no_sums = np.empty(0, self.dtype), np.empty(0)
-        fill = self._fill_by_blas if self.uses_blas else self._fill
 
         def tile(corner: tuple[int, int]) -> None:
             down, across = (slice(start, min(start + side, len(rows))) for start in corner)
-            fill(rows[down], rows[across], no_weights, no_sums, out[down], corner[1])
+            self._fill(rows[down], rows[across], self._into(out[down], corner[1]))
             if down != across:
                 out[across, down] = out[down, across].T
 
@@ -210,6 +157,69 @@ class Tiles:
         side_by_side(
             tile, [(down, across) for down in starts for across in starts if down <= across]
         )
+
+    def _in_stripes(self, sources: Indices, targets: Indices, output: _Output) -> None:
+        """Share the targets out among threads. Each target's sum is in the order of the sources."""
+        work = len(sources) * len(targets) * self.work
+        if work < _LEAST_SHARED_WORK:
+            return self._fill(sources, targets, output) if work else None
+        threads = cores()
+        at_once = _SHARED_WORK_AT_ONCE if threads > 1 else _MOST_WORK_AT_ONCE
+        count = threads * int(1 + work // (threads * at_once))
+        length = whole_packs(-(-len(targets) // count))
+        if self.uses_blas:
+            length = min(whole_packs(-(-len(targets) // threads)), _BLAS_TILE)
+
+        def stripe(start: int) -> None:
+            self._fill(sources, targets[start : start + length], output._replace(start=start))
+
+        side_by_side(stripe, range(0, len(targets), length))
+        return None
+
+    def _fill(self, sources: Indices, targets: Indices, output: _Output) -> None:
+        source, target, layout = self.sources, self.targets, self.layout
+        weights, sums, block, start, source_sums = output
+        if self.uses_blas:
+            self._fill_by_blas(sources, targets, output)
+        elif target.columns is None:
+            dense_tile(
+                layout.term, layout.degree, layout.factor,
+                target.values, target.offsets, targets,
+                source.values, source.offsets, sources,
+                weights, self._panel(source.width), sums, block, start, weights, source_sums,
+            )  # fmt: skip
+        else:
+            assert target.starts is not None
+            assert source.starts is not None
+            assert source.columns is not None
+            sparse_tile(
+                layout.term, layout.degree, layout.factor,
+                target.values, target.columns, target.starts, target.offsets, targets,
+                source.values, source.columns, source.starts, source.offsets, sources,
+                weights, self._panel(1 + target.panel_width), sums, block, start,
+                weights, source_sums, np.zeros(source.width, np.uint32),
+            )  # fmt: skip
+
+    def _fill_by_blas(self, sources: Indices, targets: Indices, output: _Output) -> None:
+        padded, panel = padded_to_packs(targets), self._panel(0)
+        right, offsets = _rows(self.targets.values, padded), self.targets.offsets[padded]
+        for start in range(0, len(sources), _BLAS_TILE):
+            checkpoint()
+            rows = sources[(part := slice(start, start + _BLAS_TILE))]
+            # NumPy halves the work of a matrix times its own transpose.
+            is_square = self.sources is self.targets and np.array_equal(rows, targets)
+            left = right if is_square else _rows(self.sources.values, rows)
+            product_tile(
+                self.layout.degree, self.layout.factor, (left @ right.T)[: len(rows)],
+                offsets, self.sources.offsets[rows], output.weights[part], panel, output.sums,
+                output.block[start:], output.start, output.weights, output.source_sums[part],
+            )  # fmt: skip
+
+    def _panel(self, width: int) -> Array:
+        panel = aligned(width + EXTRA_PANEL_LINES, lanes(self.sources.values), self.dtype)
+        # The sparse loop clears the other lines as it uses them.
+        panel[: width if self.sources.columns is None else 1] = panel[width:] = 0.0
+        return panel
 
 
 def padded_to_packs(rows: Indices) -> Indices:

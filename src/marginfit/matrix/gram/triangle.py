@@ -8,7 +8,7 @@ import numpy as np
 
 from marginfit.matrix.gram.tiles import Tiles, padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import kernel
+from marginfit.runtime.jit import compiled
 from marginfit.runtime.packs import MOST_LANES, aligned
 from marginfit.runtime.threads import side_by_side
 
@@ -57,7 +57,7 @@ def _top(start: int) -> int:
     return start * (start // _WIDTH + 1) // 2
 
 
-@kernel
+@compiled
 def _unfold(strips: Floats, whole: Array, start: int, top: int, square: Array) -> None:
     """Fill in a strip's own rows: from that strip on its side, then from each later one."""
     for first in range(0, start, _WIDTH):
@@ -77,7 +77,7 @@ def _unfold(strips: Floats, whole: Array, start: int, top: int, square: Array) -
         top += later + _WIDTH
 
 
-@kernel
+@compiled
 def _times(strips: Floats, weights: Floats, sums: Floats, down: Floats) -> None:
     top = 0
     for start in range(0, weights.size, _WIDTH):

@@ -21,7 +21,7 @@ _TIGHTENINGS = (1.0, 1e-3, 1e-6)
 _TIGHTEST_TOL = 1e-13
 
 
-def ever_tighter(
+def _ever_tighter(
     problem: LinearProblem, tol: float, budget: Budget, start: Start | None = None
 ) -> Iterator[Solution]:
     """A solution within ``tol``, then better ones for as long as the solver can give them."""
@@ -48,7 +48,7 @@ def solve_linear_kernel(
     With columns in raw units that sum loses too many digits, and the solver's own are kept.
     """
     problem, found = svm_problem(features, loss, origin), []
-    for solution in ever_tighter(problem, tol, budget, start):
+    for solution in _ever_tighter(problem, tol, budget, start):
         found.append(solution)
         tied = _certified(problem, _weights_of(problem, loss, solution.duals), solution, tol)
         if tied.certificate.converged:
@@ -70,4 +70,6 @@ def _certified(
     bounds.offer_primal(weights)
     bounds.offer_dual(source.duals, weights)
     final = solution_of(problem, bounds, source.certificate.solver)
-    return KernelSolution(final.duals, float(final.intercept), final.certificate, coef=final.coef)
+    return KernelSolution(
+        final.duals, np.ravel(final.intercept), final.certificate, coef=final.coef
+    )

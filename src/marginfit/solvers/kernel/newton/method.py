@@ -6,130 +6,172 @@ first systems are therefore well conditioned and give smooth models, however lar
 """
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import LinAlgError
 from scipy.optimize import brentq
 
-from marginfit.problem.kernel import KernelProblem, KernelSolution
+from marginfit.problem.kernel import KernelProblem
 from marginfit.problem.losses.base import Smooth
 from marginfit.runtime.arrays import EPSILON, Floats
-from marginfit.solvers.budget import Budget
-from marginfit.solvers.kernel.newton.system import MOST_ENTRIES, NewtonSystem, Step
+from marginfit.solvers import tuning
+from marginfit.solvers.base import Attempt, Robustness, Solver
+from marginfit.solvers.kernel.newton.system import NewtonSystem, Step
 
-NAME = "Newton with multipliers"
 # From nothing, the first curvature is this over K(x, x). From a start within a gap g, it is this
 # share of the loss's own scale, over g.
 _COLD_CURVATURE, _WARM_SHARE, _USELESS_GAP = 10.0, 0.01, 0.5
 # The multipliers move once Newton's decrement is this share of their change.
 _INNER_SHARE = 0.2
 _MOST_INNER_STEPS, _PATIENCE = 60, 4
+_STEP_OVERHEAD, _USUAL_ITERATIONS = 1e6, 30.0
 
 
-def expected_work(problem: KernelProblem, n_free: int) -> float:
-    """In multiply-adds of float32, if so many rows have curvature at the optimum."""
-    n_rows, work = len(problem.rows), problem.matrix.exact.work
-    if n_free**2 <= MOST_ENTRIES:
-        solve = n_free**3 / 6.0
-    else:
-        solve = n_free * ((MOST_ENTRIES / n_rows) ** 2 + 30.0 * n_free * work) / 2.0
-    return (100.0 if problem.loss.p == 1.0 else 40.0) * (solve + n_free * n_rows * work + 1e6)
+class KernelNewton(Solver[KernelProblem]):
+    problem_type, name, robustness = KernelProblem, "Newton with multipliers", Robustness.FACTOR
+
+    def accepts(self, problem: KernelProblem) -> bool:
+        return problem.matrix.semidefinite
+
+    def cost(self, problem: KernelProblem) -> float:
+        return self.work(problem, len(problem.rows))
+
+    @staticmethod
+    def work(problem: KernelProblem, n_free: int) -> float:
+        """If so many rows have curvature at the optimum."""
+        n_rows, value, entries = (
+            len(problem.rows),
+            problem.matrix.exact.work,
+            tuning.KERNEL_NEWTON_ENTRIES,
+        )
+        if n_free**2 <= entries:
+            system = n_free**3 / 6.0
+        else:
+            system = n_free * ((entries / n_rows) ** 2 + _USUAL_ITERATIONS * n_free * value) / 2.0
+        is_smooth = problem.loss.is_smooth
+        steps = tuning.KERNEL_NEWTON_IF_SMOOTH if is_smooth else tuning.KERNEL_NEWTON_IF_KINKED
+        return steps * (system + n_free * n_rows * value + _STEP_OVERHEAD)
+
+    def run(self, attempt: Attempt[KernelProblem]) -> None:
+        point, progress = _Iterate(attempt), _Progress(attempt)
+        loss, multipliers, sigma = attempt.problem.loss, point.weights, point.first_sigma
+        with suppress(LinAlgError):  # σK has outgrown float64
+            while True:
+                envelope = loss.envelope(sigma, multipliers / (sigma * loss.cost))
+                multipliers, n_steps = point.minimise(envelope, multipliers, sigma * loss.cost)
+                if not progress.wants_more(point, is_saturated=sigma >= point.most_sigma):
+                    return
+                sigma = min(sigma * (10.0 if n_steps <= 2 else 3.0), point.most_sigma)
+        attempt.bounds.offer_primal(np.append(point.weights, point.intercepts))
 
 
-def solve_by_newton(
-    problem: KernelProblem, tol: float, budget: Budget, start: KernelSolution
-) -> KernelSolution:
-    problem = replace(problem, matrix=problem.matrix.in_float64())
-    best = problem.judge(np.zeros(len(problem.rows)), tol, "a constant")
-    if start.certificate.relative_gap < _USELESS_GAP:
-        best = start
-    with suppress(LinAlgError):  # σK has outgrown float64
-        for weights in _candidates(problem, tol, budget, best):
-            found = problem.judge(weights, tol, NAME)
-            budget.show(found.certificate.relative_gap)
-            if found.certificate.converged:
-                return found
-            best = min(best, found, key=lambda each: each.certificate.primal)
-    return best
+class _Iterate:
+    """Coefficients, which need not be feasible, with their intercepts and their scores Kβ."""
 
+    def __init__(self, attempt: Attempt[KernelProblem]) -> None:
+        problem, loss, bounds = attempt.problem, attempt.problem.loss, attempt.bounds
+        self._attempt, self._problem, self.system = attempt, problem, NewtonSystem(problem)
+        if not math.isfinite(bounds.primal.value):
+            bounds.offer_primal(attempt.weights)
+        largest = float((loss.cost * problem.matrix.diagonal[problem.rows]).max()) or 1.0
+        self.most_sigma = 0.1 / (EPSILON * largest * math.sqrt(len(problem.rows)))
+        slope = float(loss.p * np.float64(loss.typical_slack) ** (loss.p - 1.0))
+        if (gap := bounds.certificate("").relative_gap) < _USELESS_GAP:
+            self.weights, self.intercepts = problem.split(bounds.primal.weights)
+            # With a hard margin the coefficients are far below their bound, and set the scale.
+            slope = min(slope, 10.0 * float(np.abs(self.weights / loss.cost).max())) or slope
+            sigma = slope / loss.typical_slack * _WARM_SHARE / max(gap, 1e-4)
+        else:
+            self.weights, self.intercepts = problem.split(problem.zero_weights())
+            sigma = min(_COLD_CURVATURE / largest, slope / loss.typical_slack)
+        self.first_sigma, self.is_solved = min(sigma, self.most_sigma), True
+        self.full_step = self.weights
+        self.refresh_scores()
 
-def _candidates(
-    problem: KernelProblem, tol: float, budget: Budget, start: KernelSolution
-) -> Iterator[Floats]:
-    """Coefficients that are worth certifying. It ends when they stop improving."""
-    loss, system = problem.loss, NewtonSystem(problem)
-    weights, intercept = start.duals, start.intercept - problem.origin
-    scores, multipliers = problem.fast_scores(weights), weights
-    largest = float((loss.cost * problem.matrix.diagonal[problem.rows]).max()) or 1.0
-    penalty = _first_penalty(problem, start, largest)
-    most_penalty = 0.1 / (EPSILON * largest * math.sqrt(len(weights)))
-    least_gap, least_primal, idle = math.inf, math.inf, 0
-    while idle < _PATIENCE:
-        penalty = min(penalty, most_penalty)
-        envelope = loss.envelope(penalty, multipliers / (penalty * loss.cost))
-        n_steps = 0
-        while n_steps < _MOST_INNER_STEPS:
-            if not budget.allows_step():
-                yield weights
-                return
-            value, duals, curvature = envelope.expand(scores + intercept)
-            small, n_steps = 0.01 * tol * (float(weights @ scores) / 2.0 + value), n_steps + 1
-            step = system.step(weights, duals, curvature.diagonal, small)
-            if not curvature.diagonal.any():
-                step = step._replace(intercept=duals.sum() / (penalty * loss.cost.sum()))
-            length, decrement = _search_line(envelope, weights, scores + intercept, step)
-            full_step = weights + step.weights
-            weights, scores = weights + length * step.weights, scores + length * step.scores
-            intercept += length * step.intercept
-            duals = envelope.expand(scores + intercept).duals
-            change = float(np.sum((duals - multipliers) ** 2 / (penalty * loss.cost)))
+    @property
+    def shifted(self) -> Floats:
+        return self.scores + self.intercepts[self._problem.groups]
+
+    @property
+    def half_norm(self) -> float:
+        return float(self.weights @ self.scores) / 2.0
+
+    def refresh_scores(self) -> None:
+        rows, support = self._problem.rows, np.flatnonzero(self.weights)
+        self.scores = self._problem.matrix.exact.apply(rows[support], self.weights[support], rows)
+
+    def minimise(self, envelope: Smooth, multipliers: Floats, sigmas: Floats) -> tuple[Floats, int]:
+        """Newton's steps, until the new multipliers are accurate enough. Returns those, and the
+        number of steps."""
+        problem, n_steps, here = self._problem, 0, envelope.expand(self.shifted)
+        while n_steps < _MOST_INNER_STEPS and self._attempt.budget.allows_step():
+            small, n_steps = (
+                0.01 * self._attempt.bounds.tol * (self.half_norm + here.value),
+                n_steps + 1,
+            )
+            step = self.system.step(self.weights, here.duals, here.curvature.diagonal, small)
+            excess = np.bincount(problem.groups, here.duals) - problem.equalities.totals
+            by_gradient = excess / np.bincount(problem.groups, sigmas)
+            np.copyto(step.intercepts, by_gradient, where=np.isnan(step.intercepts))
+            length, decrement = self._search_line(envelope, step)
+            self.full_step, self.is_solved = self.weights + step.weights, step.is_solved
+            self.weights = self.weights + length * step.weights
+            self.intercepts = self.intercepts + length * step.intercepts
+            self.scores = self.scores + length * step.scores
+            here = envelope.expand(self.shifted)
+            change = float(np.sum((here.duals - multipliers) ** 2 / sigmas))
             if not (decrement > max(_INNER_SHARE * change, small) and step.is_solved):
                 break
-        multipliers, penalty = duals, penalty * (10.0 if n_steps <= 2 else 3.0)
-        half_norm = float(weights @ scores) / 2.0
-        primal = half_norm + loss.value(scores + intercept)
-        gap = abs(1.0 - (loss.dual_value(loss.clip(weights)) - half_norm) / (primal or 1.0))
-        is_better = gap < 0.7 * least_gap or primal < 0.99 * least_primal
-        if is_better or not (gap < _USELESS_GAP or penalty > most_penalty):
-            idle = 0
-        idle += (not is_better) if step.is_solved else _PATIENCE // 2
-        if gap < 2.0 * tol or primal < least_primal or idle:
+        return here.duals, n_steps
+
+    def _search_line(self, envelope: Smooth, step: Step) -> tuple[float, float]:
+        """The length, up to 1, that minimises the smoothed objective, and minus the slope at 0."""
+        shifted, shifts = self.shifted, step.intercepts[self._problem.groups]
+        constant = step.intercepts @ self._problem.equalities.totals
+
+        def slope(length: float) -> float:
+            duals = envelope.expand(shifted + length * (step.scores + shifts)).duals
+            excess = self.weights + length * step.weights - duals
+            return float(excess @ step.scores - duals @ shifts + constant)
+
+        first, last = slope(0.0), slope(1.0)
+        if not math.isfinite(first + last):
+            raise LinAlgError
+        if first >= 0.0 or last <= -0.05 * first:
+            return float(step.is_solved or first < 0.0), -first
+        return float(brentq(slope, 0.0, 1.0, xtol=1e-14, rtol=1e-3, disp=False)), -first
+
+
+class _Progress:
+    """Offers the iterates that are worth a certificate, and notices when they stop improving."""
+
+    def __init__(self, attempt: Attempt[KernelProblem]) -> None:
+        self._attempt, self._least_gap, self._least_primal, self._idle = (
+            attempt,
+            math.inf,
+            math.inf,
+            0,
+        )
+
+    def wants_more(self, point: _Iterate, *, is_saturated: bool) -> bool:
+        problem, bounds, budget = self._attempt.problem, self._attempt.bounds, self._attempt.budget
+        primal = point.half_norm + problem.loss.value(point.shifted)
+        primal += float(point.intercepts @ problem.equalities.totals)
+        dual = problem.loss.dual_value(problem.loss.clip(point.weights)) - point.half_norm
+        budget.show(gap := abs(1.0 - dual / (primal or 1.0)))
+        is_better = gap < 0.7 * self._least_gap or primal + 0.01 * abs(primal) < self._least_primal
+        # While σ is far too small, neither need fall.
+        is_early = gap >= _USELESS_GAP and not is_saturated
+        self._idle = 0 if is_better or is_early else self._idle + 1
+        if gap < 2.0 * bounds.tol:
             # Only a full step has exact zeros, but only a searched one is sure to be a good model.
-            yield full_step if gap < 2.0 * tol else weights
-        if gap < 2.0 * tol:
-            scores = problem.fast_scores(weights)
-        least_gap, least_primal = min(gap, least_gap), min(primal, least_primal)
-        if not step.is_solved and idle >= 2:
-            return
-
-
-def _first_penalty(problem: KernelProblem, start: KernelSolution, largest: float) -> float:
-    loss, gap = problem.loss, start.certificate.relative_gap
-    slope: float = loss.p * loss.typical_slack ** (loss.p - 1.0)
-    if not start.duals.any():
-        return min(_COLD_CURVATURE / largest, slope / loss.typical_slack)
-    # With a hard margin the coefficients are far below their bound, and set the scale instead.
-    slope = min(slope, 10.0 * float(np.abs(start.duals / loss.cost).max()))
-    return slope / loss.typical_slack * min(_WARM_SHARE / gap, 100.0)
-
-
-def _search_line(
-    smooth: Smooth, weights: Floats, scores: Floats, step: Step
-) -> tuple[float, float]:
-    """The length, up to 1, that minimises βᵀKβ/2 + smooth(z), and minus the slope at 0."""
-    change = step.scores + step.intercept
-
-    def slope(length: float) -> float:
-        duals = smooth.expand(scores + length * change).duals
-        excess = weights + length * step.weights - duals
-        return float(excess @ step.scores - step.intercept * duals.sum())
-
-    first, last = slope(0.0), slope(1.0)
-    if not math.isfinite(first + last):
-        return 0.0, 0.0
-    if first >= 0.0 or last <= -0.05 * first:
-        return float(step.is_solved or first < 0.0), -first
-    return float(brentq(slope, 0.0, 1.0, xtol=1e-14, rtol=1e-3, disp=False)), -first
+            bounds.offer_primal(np.append(point.full_step, point.intercepts))
+            if not bounds.converged:
+                point.refresh_scores()
+        elif primal < self._least_primal or self._idle or budget.is_spent:
+            bounds.offer_primal(np.append(point.weights, point.intercepts))
+        self._least_gap = min(gap, self._least_gap)
+        self._least_primal = min(primal, self._least_primal)
+        has_stalled = self._idle >= _PATIENCE or not point.is_solved
+        return not (bounds.converged or budget.is_spent or has_stalled)

@@ -1,9 +1,10 @@
 """Newton's equations in the coefficients. Only the rows S with curvature D enter the matrix:
 
-    (K_SS + D⁻¹) d_S + δ = D⁻¹(u − β)_S − K_SN d_N,      Σ(β + d) = 0,
+    (K_SS + D⁻¹) d_S + δ = D⁻¹(u − β)_S − K_SN d_N,      Σ(β + d) = total,
 
-where u = −f′(z), d_N = (u − β)_N on the other rows, and δ is the intercept's step. They are solved
-as (I + sKs)x + δs = r, with s = √D and d_S = sx. Half the squared residual is then the duality gap
+where u = −f′(z), d_N = (u − β)_N on the other rows, and δ is the intercept's step; each group of
+rows has its own δ and total. They are solved as
+ (I + sKs)x + δs = r, with s = √D and d_S = sx. Half the squared residual is then the duality gap
 of the quadratic model.
 """
 
@@ -17,11 +18,10 @@ from marginfit.matrix.gram.cholesky import PivotedCholesky
 from marginfit.problem.kernel import KernelProblem
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import checkpoint, sum_of_stripes
+from marginfit.solvers import tuning
 
 Operator = Callable[[Floats], Floats]
 
-# The dense matrix and the low-rank factor may each hold this many numbers.
-MOST_ENTRIES = 40_000_000
 _FIRST_RANK, _ROWS_AT_ONCE = 64, 1024
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 10, 100
 _RESIDUAL_REDUCTION = 1e-4  # of its square
@@ -29,7 +29,7 @@ _RESIDUAL_REDUCTION = 1e-4  # of its square
 
 class Step(NamedTuple):
     weights: Floats
-    intercept: float
+    intercepts: Floats
     scores: Floats  # K·weights
     is_solved: bool
 
@@ -42,22 +42,32 @@ class NewtonSystem:
 
     def __init__(self, problem: KernelProblem) -> None:
         self._rows, self._gram = problem.rows, problem.matrix.exact
-        diagonal, most_rank = problem.matrix.diagonal[self._rows], MOST_ENTRIES // len(self._rows)
+        self._totals = problem.equalities.totals
+        self._members = np.eye(len(self._totals))[problem.groups]
+        diagonal, most_rank = (
+            problem.matrix.diagonal[self._rows],
+            tuning.KERNEL_NEWTON_ENTRIES // len(self._rows),
+        )
         self._factor = PivotedCholesky(self._gram, self._rows, diagonal, max(most_rank, 1))
         self._factor.grow(_FIRST_RANK)
 
     def step(self, weights: Floats, duals: Floats, curvature: Floats, gap: float) -> Step:
-        """A model whose ``gap`` is this small counts as solved."""
+        """A model whose ``gap`` is this small counts as solved.
+
+        A group with no curvature has no Newton step for its intercept, which is then NaN.
+        """
         curved, step = np.flatnonzero(curvature), duals - weights
-        intercept, is_solved = 0.0, True
+        intercepts, is_solved = np.full(len(self._totals), np.nan), True
         if len(curved):
-            root = np.sqrt(curvature[curved])
+            root, members = np.sqrt(curvature[curved]), self._members[curved]
             right, step[curved] = step[curved] / root, 0.0
             right -= root * self._times(step, curved)
-            total = -float(weights.sum() + step.sum())
-            x, intercept, is_solved = self._solve(curved, root, right, total, 2.0 * gap)
+            used = members.any(axis=0)
+            normals = root[:, None] * members[:, used]
+            totals = (self._totals - (weights + step) @ self._members)[used]
+            x, intercepts[used], is_solved = self._solve(curved, root, right, normals, totals, gap)
             step[curved] = root * x
-        return Step(step, intercept, self._times(step, np.arange(len(step))), is_solved)
+        return Step(step, intercepts, self._times(step, np.arange(len(step))), is_solved)
 
     def _times(self, weights: Floats, targets: Indices) -> Floats:
         if self._factor.is_exact:
@@ -69,8 +79,14 @@ class NewtonSystem:
         return self._gram.apply(sources, weights[support], rows)
 
     def _solve(
-        self, curved: Indices, root: Floats, right: Floats, total: float, small: float
-    ) -> tuple[Floats, float, bool]:
+        self,
+        curved: Indices,
+        root: Floats,
+        right: Floats,
+        normals: Floats,
+        totals: Floats,
+        gap: float,
+    ) -> tuple[Floats, Floats, bool]:
         factor, size, spread = self._factor, len(curved), np.zeros(len(self._rows))
 
         def times(x: Floats) -> Floats:
@@ -78,23 +94,24 @@ class NewtonSystem:
             return x + root * self._times(spread, curved)
 
         goal, product = (
-            max(_RESIDUAL_REDUCTION * float(right @ right), small),
+            max(_RESIDUAL_REDUCTION * float(right @ right), 2.0 * gap),
             size**2 * self._gram.work,
         )
         while True:
             low_rank = len(self._rows) * factor.rank**2 + _FEWEST_ITERATIONS * product
             is_cheaper = size <= factor.rank if factor.is_exact else size**3 / 6.0 <= low_rank
             is_stuck = not (factor.can_grow or factor.is_exact)
-            if size**2 <= MOST_ENTRIES and (is_cheaper or is_stuck):
+            if size**2 <= tuning.KERNEL_NEWTON_ENTRIES and (is_cheaper or is_stuck):
                 inverse = self._inverse(curved, root)
-                on_right, on_root = inverse(right), inverse(root)
-                intercept = float(root @ on_right - total) / float(root @ on_root)
-                return on_right - intercept * on_root, intercept, True
+                free, along = inverse(right), np.column_stack([*map(inverse, normals.T)])
+                excess = free @ normals - totals
+                intercepts = np.linalg.solve(normals.T @ along, excess).astype(np.float64)
+                return free - along @ intercepts, intercepts, True
             most = _MOST_ITERATIONS
             if factor.can_grow:
                 most = max(_FEWEST_ITERATIONS, int(size * factor.rank**2 / product))
             inverse = self._low_rank_inverse(curved, root)
-            found = _conjugate_gradients(times, inverse, right, root, total, goal, most)
+            found = _conjugate_gradients(times, inverse, right, normals, totals, goal, most)
             if found[2] or not factor.can_grow:
                 return found
             factor.grow(2 * factor.rank)
@@ -138,29 +155,29 @@ def _inverse_beyond_identity(matrix: Floats) -> Operator:
 
 
 def _conjugate_gradients(
-    times: Operator, inverse: Operator, right: Floats, normal: Floats, total: float,
+    times: Operator, inverse: Operator, right: Floats, normals: Floats, totals: Floats,
     goal: float, most_iterations: int,
-) -> tuple[Floats, float, bool]:  # fmt: skip
-    """Ax + δ·normal = right with normal·x = total: x, δ and whether ‖residual‖² reached ``goal``.
+) -> tuple[Floats, Floats, bool]:  # fmt: skip
+    """Ax + Nδ = right with Nᵀx = totals: x, δ and whether ‖residual‖² reached ``goal``.
 
-    Each residual is projected, so that every iterate meets the constraint (Gould, Hribar and
+    Each residual is projected, so that every iterate meets the constraints (Gould, Hribar and
     Nocedal, 2001).
     """
-    along = inverse(normal)
-    along /= normal @ along
-    x = total * along
-    residual, direction, multiplier, last = right - times(x), np.zeros(len(x)), 0.0, 1.0
+    along = np.column_stack([*map(inverse, normals.T)])
+    along = along @ np.linalg.inv(normals.T @ along)
+    x, multipliers = along @ totals, np.zeros(len(totals))
+    residual, direction, last = right - times(x), np.zeros(len(x)), 1.0
     for _ in range(most_iterations):
         checkpoint()
-        multiplier += (shift := float(along @ residual))
-        residual -= shift * normal
+        multipliers += (shift := residual @ along)
+        residual -= normals @ shift
         if residual @ residual <= goal:
-            return x, multiplier, True
+            return x, multipliers, True
         preconditioned = inverse(residual)
-        preconditioned -= (normal @ preconditioned) * along
+        preconditioned -= along @ (preconditioned @ normals)
         size = float(residual @ preconditioned)
         direction, last = preconditioned + size / last * direction, size
         image = times(direction)
         length = size / (direction @ image)
         x, residual = x + length * direction, residual - length * image
-    return x, multiplier + float(along @ residual), False
+    return x, multipliers + residual @ along, False

@@ -1,42 +1,50 @@
-"""The rows that a kernel solver still follows, and those it has set aside as settled."""
+"""The rows whose scores SMO keeps up to date. Shrinking takes the others out (Joachims, 1999)."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from marginfit.matrix.gram.tiles import padded_to_packs
+from marginfit.matrix.gram.tiles import Gram, padded_to_packs
 from marginfit.problem.kernel import KernelProblem
+from marginfit.problem.losses.power.scalars import shortfall, unusual, usual_marginal
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
-from marginfit.runtime.jit import kernel
+from marginfit.runtime.elementary import power
+from marginfit.runtime.jit import compiled
 from marginfit.runtime.packs import aligned
-from marginfit.solvers.kernel.smo.pairs import SCRATCH_LINES, edges, optimise_pairs
+from marginfit.solvers import tuning
+from marginfit.solvers.kernel.smo.pairs import (
+    ANCHOR,
+    COST,
+    DIAGONAL,
+    DUALS,
+    GROUP,
+    IMPLIED,
+    LOWER,
+    SCORES,
+    UPPER,
+    dual_slopes,
+    optimise_pairs,
+)
 
-# This bounds the time of one call to SMO, and with it the wait for Ctrl-C.
-_MOST_STEPS_PER_ROW = 30
-# One step of SMO costs this many multiply-adds for each row of its set.
-_STEP_WORK = 30.0
 
+class Violations(NamedTuple):
+    """How far the active rows are from the KKT conditions, and the duality gap that they make.
 
-class Survey(NamedTuple):
-    """How far the active rows are from optimal.
-
-    ``to_rise`` and ``to_fall`` rank the rows for the next working set. Where one is negative, it
-    is the distance that the row's score must move before its pull would want to go that way.
+    ``priorities`` ranks the rows for the next working set: a line to rise and a line to fall. A
+    negative entry is the distance that the row's score must move before it would want to.
     """
 
     gap: float
-    violation: float
+    largest: float
     n_free: int
-    to_rise: Floats
-    to_fall: Floats
+    priorities: Floats
 
 
-class _SetAside(NamedTuple):
-    """Some rows' scores when they were set aside, and how the pull had changed since the last."""
+class _Shrunk(NamedTuple):
+    """Some rows' scores when they were taken out, and the changes of β since the time before."""
 
     positions: Indices
     scores: Floats
@@ -44,116 +52,122 @@ class _SetAside(NamedTuple):
     change: Floats
 
 
-@dataclass
-class Tally:
-    """The pair steps and multiply-adds spent. Choices go by these, never by the clock."""
-
-    steps: int = 0
-    work: float = 0.0
-
-
 class ActiveRows:
-    """Compact arrays for the rows in play, of which there are none at first.
+    """``state`` has a column for each active row, of which there are none at first.
 
-    ``dual`` and ``intercept`` are running estimates, good enough to tell when to stop.
+    ``dual`` and ``intercepts`` are running estimates, good enough to tell when to stop. ``steps``
+    and ``work`` count pair steps and multiply-adds: choices go by these, never by the clock.
     """
 
-    def __init__(self, problem: KernelProblem, duals: Floats, tally: Tally) -> None:
-        self.problem, self.tally = problem, tally
-        self.dual = self.intercept = 0.0
-        self._whole_pull, self._marked_pull = duals.copy(), duals
-        self._set_aside: list[_SetAside] = []
-        self._last_block: tuple[Indices, Array] | None = None
-        self._follow(np.empty(0, np.intp), np.empty(0))
+    def __init__(self, problem: KernelProblem, gram: Gram) -> None:
+        self.problem, self.gram, self.steps, self.work = problem, gram, 0, 0.0
+        self._all = np.zeros((ANCHOR + 1, len(problem.rows)))
+        self._all[LOWER], self._all[UPPER] = problem.loss.lower, problem.loss.upper
+        self._all[COST], self._all[GROUP] = problem.loss.cost, problem.groups
+        self._all[DIAGONAL] = np.abs(problem.matrix.diagonal[problem.rows])
+        self.dual, self.intercepts = 0.0, np.zeros(len(problem.equalities.totals))
+        self._shrunk: list[_Shrunk] = []
+        self._last_shrunk_duals = np.zeros(len(problem.rows))
+        self._last_block: tuple[Indices, Gram, Array] | None = None
+        self._activate(np.empty(0, np.intp), self._all[:, :0].copy())
 
-    def whole_pull(self) -> Floats:
-        self._whole_pull[self.positions] = self.duals
-        return self._whole_pull.copy()
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def duals(self) -> Floats:
+        """Of all rows, active or not."""
+        self._all[DUALS, self.positions] = self.state[DUALS]
+        duals: Floats = self._all[DUALS].copy()
+        return duals
 
     def is_free(self, rows: Indices | slice) -> Mask:
-        """Whether these rows' pulls can move either way without meeting a kink."""
-        size = np.abs(self.duals[rows])
-        return (size > 0.0) & (size < self.loss.cost[rows]) if self.loss.p == 1.0 else size > 0.0
+        """Whether these rows' coefficients can move either way without meeting a kink."""
+        size = np.abs(self.state[DUALS][rows])
+        is_free: Mask = size > 0.0
+        return is_free & (size < self.state[COST][rows]) if self.problem.loss.p == 1.0 else is_free
 
-    def survey(self) -> Survey:
-        loss, shifted = self.loss, self.scores + self.intercept
-        value, wanted, _ = loss.expand(shifted)
-        to_rise, to_fall = np.empty(len(shifted)), np.empty(len(shifted))
-        dual_terms, violation, n_free = _survey(
-            loss.lower, loss.upper, loss.cost, loss.p, self.diagonal,
-            self.duals, self.implied, shifted, wanted, to_rise, to_fall,
-        )  # fmt: skip
-        return Survey(value - dual_terms, violation, n_free, to_rise, to_fall)
+    def violations(self) -> Violations:
+        p, priorities, (first, last) = (
+            self.problem.loss.p,
+            np.empty((2, len(self))),
+            self.intercepts[[0, -1]],
+        )
+        return Violations(
+            *_violations(p, unusual(p), self.state, first, last, priorities), priorities
+        )
 
     def improve(
         self, chosen: Indices, violation: float, reduction: float
     ) -> tuple[Indices, Floats]:
         """Run SMO on the chosen rows and update all active scores. Returns who moved, and how."""
-        block, loss, before = self._block(self.rows[chosen]), self.loss, self.duals[chosen]
-        steps, gain, self.intercept = optimise_pairs(
-            block, chosen, loss.lower, loss.upper, loss.cost, loss.p,
-            self.duals, self.implied, self.scores, self.intercept,
-            violation, reduction, _MOST_STEPS_PER_ROW * len(block),
-            float(np.finfo(block.dtype).eps), aligned(SCRATCH_LINES, len(block), block.dtype),
+        block, duals, p = self._block(self.rows[chosen]), self.state[DUALS], self.problem.loss.p
+        before, shifts = duals[chosen], np.zeros(len(self.intercepts))
+        steps, gain = optimise_pairs(
+            block, chosen, self.state, p, self.intercepts, shifts, violation, reduction,
+            int(tuning.SMO_STEPS_PER_ROW * len(block)), float(np.finfo(block.dtype).eps),
+            aligned(2 + 2 * len(shifts), len(block), block.dtype),
         )  # fmt: skip
-        changed, change = _non_zeros(self.duals[chosen] - before)
+        changed, change = _non_zeros(duals[chosen] - before)
         moved = chosen[changed]
-        self.scores += self._apply(self.positions[moved], change, self.positions)
-        self.dual += gain
-        self.tally.steps += steps
-        self.tally.work += steps * len(block) * _STEP_WORK
+        self.state[SCORES] += self._apply(self.rows[moved], change, self.rows)
+        self.dual, self.intercepts = self.dual + gain, self.intercepts + shifts
+        self.steps += steps
+        self.work += steps * len(block) * tuning.SMO_STEP_WORK
         return moved, change
 
     def admit(self, positions: Indices) -> None:
-        """Add rows that have never been followed, after the active ones."""
-        scores = self._apply(*_non_zeros(self.whole_pull()), positions)
-        self._follow(np.append(self.positions, positions), np.append(self.scores, scores))
+        """Add rows that have never been active, after those that are."""
+        state, rows = self._all.take(positions, axis=1), self.problem.rows
+        support, duals = _non_zeros(self.duals())
+        state[SCORES] = self._apply(rows[support], duals, rows[positions])
+        self._activate(np.append(self.positions, positions), np.hstack([self.state, state]))
 
-    def set_aside(self, settled: Mask) -> None:
-        """Stop following some rows. LIBSVM calls this shrinking."""
-        duals, kept = self.whole_pull(), (~settled).nonzero()[0]
-        change, self._marked_pull = _non_zeros(duals - self._marked_pull), duals
-        self._set_aside.append(_SetAside(self.positions[settled], self.scores[settled], *change))
-        self._follow(self.positions[kept], self.scores[kept])
+    def shrink(self, is_settled: Mask) -> None:
+        duals, kept = self.duals(), (~is_settled).nonzero()[0]
+        change, self._last_shrunk_duals = _non_zeros(duals - self._last_shrunk_duals), duals
+        scores = self.state[SCORES][is_settled]
+        self._shrunk.append(_Shrunk(self.positions[is_settled], scores, *change))
+        self._activate(self.positions[kept], self.state.take(kept, axis=1))
 
-    def restore(self) -> None:
-        """Follow every row again. Each needs only the changes made since it was set aside."""
-        duals = self.whole_pull()
-        scores, since = np.empty(len(duals)), duals - self._marked_pull
-        scores[self.positions] = self.scores
-        while self._set_aside:
-            rows, old_scores, changed, change = self._set_aside.pop()
-            scores[rows] = old_scores + self._apply(*_non_zeros(since), rows)
+    def unshrink(self) -> None:
+        """Each row's score needs only the changes made since it was taken out."""
+        duals, rows = self.duals(), self.problem.rows
+        scores, since = np.empty(len(duals)), duals - self._last_shrunk_duals
+        scores[self.positions] = self.state[SCORES]
+        while self._shrunk:
+            positions, old_scores, changed, change = self._shrunk.pop()
+            sources, weights = _non_zeros(since)
+            scores[positions] = old_scores + self._apply(rows[sources], weights, rows[positions])
             since[changed] += change
-        self.follow_all(scores)
+        self.restart(duals, scores, self.intercepts)
 
-    def follow_all(self, scores: Floats) -> None:
-        """Follow every row, given all their scores."""
-        self._follow(np.arange(len(scores)), scores.copy())
-        self.dual = self.loss.dual_value(self.duals) - float(self.duals @ scores) / 2.0
+    def restart(self, duals: Floats, scores: Floats | None, intercepts: Floats) -> None:
+        """Make every row active, at a feasible point. Scores that are not given are computed."""
+        loss, rows = self.problem.loss, self.problem.rows
+        if scores is None:
+            support, weights = _non_zeros(duals)
+            scores = self._apply(rows[support], weights, rows)
+        self._all[DUALS], self._last_shrunk_duals, self._shrunk = duals, duals, []
+        self._activate(np.arange(len(rows)), self._all.copy())
+        self.state[SCORES], self.intercepts = scores, intercepts
+        if loss.p > 1.0:
+            self.state[IMPLIED] = (np.abs(duals) / (loss.cost * loss.p)) ** (1.0 / (loss.p - 1.0))
+        self.dual = loss.dual_value(duals) - float(duals @ scores) / 2.0
 
-    def _follow(self, positions: Indices, scores: Floats) -> None:
-        problem = self.problem
-        self.positions, self.scores, self.rows = positions, scores, problem.rows[positions]
-        self.duals, self.loss = self._whole_pull[positions], problem.loss.take(positions)
-        self.diagonal = np.abs(problem.matrix.diagonal[self.rows])
-        if (p := self.loss.p) == 1.0:
-            self.implied = np.zeros(len(scores))
-        else:
-            self.implied = (np.abs(self.duals) / (self.loss.cost * p)) ** (1.0 / (p - 1.0))
+    def _activate(self, positions: Indices, state: Floats) -> None:
+        self.positions, self.state, self.rows = positions, state, self.problem.rows[positions]
 
     def _block(self, rows: Indices) -> Array:
-        last, gram = self._last_block, self.problem.matrix.fast
-        if last is None or len(rows) != len(last[0]) or (rows != last[0]).any():
+        last, gram = self._last_block, self.gram
+        if last is None or last[1] is not gram or not np.array_equal(rows, last[0]):
             padded = padded_to_packs(rows)
-            last = self._last_block = rows, gram.block(padded, padded)
-            self.tally.work += len(padded) ** 2 * gram.work
-        return last[1]
+            last = self._last_block = rows, gram, gram.block(padded, padded)
+            self.work += len(padded) ** 2 * gram.work
+        return last[2]
 
     def _apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        rows, gram = self.problem.rows, self.problem.matrix.fast
-        self.tally.work += len(sources) * len(targets) * gram.work
-        return gram.apply(rows[sources], weights, rows[targets])
+        self.work += len(sources) * len(targets) * self.gram.work
+        return self.gram.apply(sources, weights, targets)
 
 
 def _non_zeros(values: Floats) -> tuple[Indices, Floats]:
@@ -161,24 +175,28 @@ def _non_zeros(values: Floats) -> tuple[Indices, Floats]:
     return positions, values[positions]
 
 
-@kernel
-def _survey(
-    lower: Floats, upper: Floats, cost: Floats, p: float, diagonal: Floats, duals: Floats,
-    implied: Floats, scores: Floats, wanted: Floats, to_rise: Floats, to_fall: Floats,
-) -> tuple[float, float, int]:  # fmt: skip
-    """Σ gᵢ(βᵢ) − βᵢzᵢ, which is the loss less the gap; the largest violation; the free rows."""
-    total, most_rise, most_fall, n_free = 0.0, 0.0, 0.0, 0
-    for i in range(duals.size):
-        low, high, own = lower[i], upper[i], duals[i]
-        end = low if own > 0.0 else high if own < 0.0 else 0.0
-        total += own * (end - scores[i]) - (1.0 - 1.0 / p) * abs(own) * implied[i]
-        rise, fall = edges(own, implied[i], low, high, cost[i], p)
+@compiled
+def _violations(
+    p: float, unusual_p: float | None, state: Floats, first: float, last: float, priorities: Floats
+) -> tuple[float, float, int]:
+    """``first`` and ``last`` are the groups' intercepts."""
+    gap, most_rise, most_fall, n_free = 0.0, 0.0, 0.0, 0
+    for i in range(state.shape[1]):
+        lower, upper, cost, own = state[LOWER, i], state[UPPER, i], state[COST, i], state[DUALS, i]
+        score = state[SCORES, i] + (last if state[GROUP, i] > 0.0 else first)
+        step = shortfall(score, lower, upper)
+        slack = abs(step)
+        share = usual_marginal(slack, p) if unusual_p is None else power(slack, p - 1.0)
+        slope = cost * share
+        end = lower if own > 0.0 else upper if own < 0.0 else 0.0
+        gap += slope * slack - own * (end - score) + (1.0 - 1.0 / p) * abs(own) * state[IMPLIED, i]
+        rise, fall = dual_slopes(own, state[IMPLIED, i], lower, upper, cost, p)
         n_free += rise == fall
-        rise, fall = rise - scores[i], scores[i] - fall
-        # A violation counts for less if the loss lets the pull move only a little to mend it.
-        violation, reach = max(rise, fall), min(abs(wanted[i] - own), 1e100)
-        urgency = violation * math.sqrt(reach / (diagonal[i] * reach + violation))
-        to_rise[i] = urgency if rise > 0.0 else rise
-        to_fall[i] = urgency if fall > 0.0 else fall
+        rise, fall = rise - score, score - fall
+        # A violation counts for less if the loss lets β move only a little to mend it.
+        violation, reach = max(rise, fall), min(abs(math.copysign(p * slope, step) - own), 1e100)
+        priority = violation * math.sqrt(reach / (state[DIAGONAL, i] * reach + violation))
+        priorities[0, i] = priority if rise > 0.0 else rise
+        priorities[1, i] = priority if fall > 0.0 else fall
         most_rise, most_fall = max(most_rise, rise), max(most_fall, fall)
-    return total, most_rise + most_fall, n_free
+    return gap, most_rise + most_fall, n_free

@@ -1,9 +1,9 @@
 """Sequential minimal optimisation on a working set, for any exponent p.
 
-The dual is to maximise Σ gᵢ(βᵢ) − βᵀKβ/2 with Σβ = 0, where gᵢ is the loss's concave dual term.
-Each step moves pull from one row to another. The first is the row whose pull most wants to
-rise, and the second the one that promises the largest gain to second order (Fan, Chen and Lin,
-2005), with the curvature of g added to that of K.
+The dual is to maximise Σ gᵢ(βᵢ) − βᵀKβ/2, where gᵢ is the loss's concave dual term, and each
+group of rows has a fixed Σβ. Each step raises one coefficient and lowers another of the same group.
+The first is the worst violator, and the second the one that promises the largest gain to second
+order (Fan, Chen and Lin, 2005), with the curvature of g added to that of K.
 
 A row's *implied slack* is the ξ at which |β| = c p ξ^(p−1); at p = 1 it is zero.
 """
@@ -12,23 +12,26 @@ import math
 
 from marginfit.problem.losses.power.scalars import marginal, slack_at
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import helper, kernel, loop_helper
+from marginfit.runtime.jit import compiled, helper, loop_helper
 from marginfit.runtime.packs import filled, lanes, larger, largest, load, store, tag, winner
 
 # Stands for infinity, whose last bits cannot hold a tag.
 _BLOCKED = 1e30
 _LEAST_CURVATURE = 1e-20
-# A pull this near the box is on it: rescaling C leaves such crumbs.
+# A coefficient this near the box is on it: rescaling C leaves such rounding.
 _INSIDE_BOX = 1.0 - 1e-14
 _STEP_ACCURACY, _MAX_ROOT_STEPS = 0.05, 24
-SCRATCH_LINES = 4
+# The lines of ``state``, which has a column for each row.
+LOWER, UPPER, COST, DIAGONAL, GROUP, DUALS, IMPLIED, SCORES, ANCHOR = range(9)
+# The lines of ``scratch``. Each group has a pair of slopes, which block the other group's rows.
+_CHANGE, _CURVATURE, _RISE, _FALL = range(4)
 
 
 @helper
-def edges(
+def dual_slopes(
     duals: float, implied: float, lower: float, upper: float, cost: float, p: float
 ) -> tuple[float, float]:
-    """g′ to the right and left: the score below which the pull rises, and above which it falls."""
+    """g′ to the right and left: the score below which β rises, and above which it falls."""
     box = cost * _INSIDE_BOX if p == 1.0 else math.inf
     rise = upper + implied if duals < 0.0 else lower - implied
     fall = lower - implied if duals > 0.0 else upper + implied
@@ -36,7 +39,7 @@ def edges(
 
 
 @helper
-def _stiffness(duals: float, implied: float, cost: float, p: float, violation: float) -> float:
+def _dual_curvature(duals: float, implied: float, cost: float, p: float, violation: float) -> float:
     """−g″. For p > 2 it is infinite at zero, so it is taken where a step would lead."""
     if p == 1.0:
         return 0.0
@@ -49,7 +52,7 @@ def _stiffness(duals: float, implied: float, cost: float, p: float, violation: f
 
 @helper
 def _longest_step(duals: float, implied: float, cost: float, p: float, violation: float) -> float:
-    """How far a pull can rise before it meets a kink, or alone uses up the violation."""
+    """How far a coefficient can rise before it meets a kink, or alone uses up the violation."""
     if p == 1.0:
         return -duals if duals < 0.0 else cost - duals
     if duals < 0.0:
@@ -57,20 +60,20 @@ def _longest_step(duals: float, implied: float, cost: float, p: float, violation
     return max(cost * p * marginal(implied + violation, p) - duals, 0.0)
 
 
-@kernel
+@compiled
 def _curved_step(
     p: float, violation: float, curvature: float, step: float, longest: float,
-    pull_i: float, implied_i: float, cost_i: float, pull_j: float, implied_j: float, cost_j: float,
+    dual_i: float, implied_i: float, cost_i: float, dual_j: float, implied_j: float, cost_j: float,
 ) -> tuple[float, float, float]:  # fmt: skip
-    """Raise both pulls until the violation is nearly gone: the step and the new implied slacks.
+    """Move both rows until the violation is nearly gone: the step and the new implied slacks.
 
     The violation falls monotonically, so false position finds the root from the first guess.
     """
     low, at_low, high, at_high = 0.0, violation, longest, 1.0
     new_i, new_j = implied_i, implied_j
     for attempt in range(_MAX_ROOT_STEPS):
-        new_i = slack_at(abs(pull_i + step) / (cost_i * p), p)
-        new_j = slack_at(abs(pull_j + step) / (cost_j * p), p)
+        new_i = slack_at(abs(dual_i + step) / (cost_i * p), p)
+        new_j = slack_at(abs(dual_j + step) / (cost_j * p), p)
         left = violation - step * curvature - abs(new_i - implied_i) - abs(new_j - implied_j)
         at_end = left > 0.0 and step == longest
         if abs(left) <= _STEP_ACCURACY * violation or at_end or attempt == _MAX_ROOT_STEPS - 1:
@@ -86,80 +89,91 @@ def _curved_step(
 
 @loop_helper
 def _move_and_pick(
-    block: Array, scratch: Array, i: int, j: int, step: float, level: float
-) -> int:  # fmt: skip
+    block: Array, scratch: Array, i: int, j: int, step: float, rises: int, level: float
+) -> int:
     """Update the scores for a step from row j to i, and find the row that most wants to rise."""
     width, best = block.shape[1], filled(block, -2.0 * _BLOCKED)
     for k in range(0, width, lanes(block)):
         change = load(block, i * width + k) - load(block, j * width + k)
         moved = load(scratch, k) + change * step
         store(scratch, k, moved)
-        best = larger(best, tag(load(scratch, width + k) - moved - level, k))
+        best = larger(best, tag(load(scratch, rises * width + k) - moved - level, k))
     return winner(best)
 
 
 @loop_helper
-def _pick_partner(block: Array, scratch: Array, i: int, top: float) -> tuple[int, float]:
+def _pick_partner(
+    block: Array, scratch: Array, i: int, falls: int, top: float
+) -> tuple[int, float]:
     """The row that gains most by falling as row i rises, and the largest violation with any."""
     width, best, worst = block.shape[1], filled(block, 0.0), filled(block, 0.0)
-    own = scratch[3, i]
+    own = scratch[_CURVATURE, i]
     for k in range(0, width, lanes(block)):
-        violation = larger(load(scratch, k) - load(scratch, 2 * width + k) + top, 1e-15)
-        curvature = load(scratch, 3 * width + k) + own - load(block, i * width + k) * 2.0
+        violation = larger(load(scratch, k) - load(scratch, falls * width + k) + top, 1e-15)
+        curvature = load(scratch, _CURVATURE * width + k) + own - load(block, i * width + k) * 2.0
         worst = larger(worst, violation)
         best = larger(best, tag(violation * violation / larger(curvature, _LEAST_CURVATURE), k))
     return winner(best), largest(worst)
 
 
-@kernel
+@compiled
 def optimise_pairs(
-    block: Array, chosen: Indices, lower: Floats, upper: Floats, cost: Floats, p: float,
-    duals: Floats, implied: Floats, scores: Floats, intercept: float,
+    block: Array, chosen: Indices, state: Floats, p: float, intercepts: Floats, shifts: Floats,
     unit: float, reduction: float, max_steps: int, epsilon: float, scratch: Array,
-) -> tuple[int, float, float]:  # fmt: skip
-    """Improve the ``chosen`` pulls until their violation has fallen by the factor ``reduction``.
+) -> tuple[int, float]:  # fmt: skip
+    """Improve the ``chosen`` rows until their violation has fallen by the factor ``reduction``.
 
-    Returns the steps taken, the dual's gain and the intercept that the chosen rows agree on.
-    The lines of ``scratch`` hold each row's change of score, the slopes of its dual on either
-    side, and its curvature. The first three are in multiples of ``unit``, the size of a violation,
-    and relative to the start, so that float32 loses nothing however near the optimum that is.
+    Returns the steps taken and the dual's gain. ``shifts`` gets the change of each intercept that
+    those rows agree on. Scores and slopes in ``scratch`` are in multiples of ``unit``, the size of
+    a violation, and relative to the start, so that float32 loses nothing near the optimum.
     """
-    size, gain, goal, level, middle = chosen.size, 0.0, -1.0, 0.0, 0.0
-    for k in range(block.shape[1]):
-        scratch[0, k], scratch[1, k], scratch[2, k], scratch[3, k] = 0.0, -_BLOCKED, _BLOCKED, 1.0
-    steps, i, j, step, n_stale = 0, 0, 0, 0.0, size
-    while True:
+    size, n_groups, gain, goal, level, other_level = chosen.size, shifts.size, 0.0, 0.0, 0.0, 0.0
+    for line in range(len(scratch)):
+        blocked = _BLOCKED if line % 2 else -_BLOCKED
+        for k in range(block.shape[1]):
+            scratch[line, k] = blocked if line >= _RISE else line
+    steps, turns, n_done, group, i, j, step, n_stale = 0, 0, 0, 0, 0, 0, 0.0, size
+    while n_done < n_groups:
         # At first every row's slopes are new, later those of the last pair.
         for stale in range(n_stale):
-            k = stale if steps == 0 else i if stale == 0 else j
-            row = chosen[k]
-            rise, fall = edges(duals[row], implied[row], lower[row], upper[row], cost[row], p)
-            scratch[1, k] = max((rise - scores[row] - intercept) / unit, -_BLOCKED)
-            scratch[2, k] = min((fall - scores[row] - intercept) / unit, _BLOCKED)
-            stiffness = _stiffness(duals[row], implied[row], cost[row], p, 0.5 * unit)
-            scratch[3, k] = block[k, k] * (1.0 + 4.0 * epsilon) + stiffness
-        i = _move_and_pick(block, scratch, i, j, step / unit, level)
-        top = float(scratch[1, i]) - float(scratch[0, i])
-        j, worst = _pick_partner(block, scratch, i, top)
-        level = float(scratch[2, j]) - float(scratch[0, j])
-        if not (top > level and i < size and j < size and i != j):
-            break
-        goal, middle = reduction * worst if steps == 0 else goal, top - worst / 2.0
+            k = stale if turns == 0 else i if stale == 0 else j
+            row, own = chosen[k], int(state[GROUP, chosen[k]])
+            dual, implied, cost = state[DUALS, row], state[IMPLIED, row], state[COST, row]
+            rise, fall = dual_slopes(dual, implied, state[LOWER, row], state[UPPER, row], cost, p)
+            score = state[SCORES, row] + intercepts[own]
+            scratch[_RISE + 2 * own, k] = max((rise - score) / unit, -_BLOCKED)
+            scratch[_FALL + 2 * own, k] = min((fall - score) / unit, _BLOCKED)
+            extra = _dual_curvature(dual, implied, cost, p, 0.5 * unit)
+            scratch[_CURVATURE, k] = block[k, k] * (1.0 + 4.0 * epsilon) + extra
+        if n_groups > 1:  # they take turns
+            group, level, other_level = 1 - group, other_level, level
+        rises, falls = _RISE + 2 * group, _FALL + 2 * group
+        i = _move_and_pick(block, scratch, i, j, step / unit, rises, level)
+        top = float(scratch[rises, i]) - float(scratch[_CHANGE, i])
+        j, worst = _pick_partner(block, scratch, i, falls, top)
+        bottom = float(scratch[falls, j]) - float(scratch[_CHANGE, j])
+        step, n_stale, n_done, turns = 0.0, 0, n_done + 1, turns + 1
+        if not (top > bottom and i < size and j < size and i != j):
+            continue
+        goal = max(goal, reduction * worst) if turns <= n_groups else goal
+        level, shifts[group] = bottom, (top - worst / 2.0) * unit
         if worst <= goal or steps == max_steps:
-            break
-        up, down, violation = chosen[i], chosen[j], (top - level) * unit
+            continue
+        up, down, violation = chosen[i], chosen[j], (top - bottom) * unit
+        dual_i, implied_i, cost_i = state[DUALS, up], state[IMPLIED, up], state[COST, up]
+        dual_j, implied_j, cost_j = -state[DUALS, down], state[IMPLIED, down], state[COST, down]
         both = float(block[i, i]) + float(block[j, j])
         curvature = max(both - 2.0 * float(block[i, j]), 4.0 * epsilon * both, 1e-300)
-        room_up = _longest_step(duals[up], implied[up], cost[up], p, violation)
-        room_down = _longest_step(-duals[down], implied[down], cost[down], p, violation)
-        step = longest = min(room_up, room_down, violation / curvature)
+        most_up = _longest_step(dual_i, implied_i, cost_i, p, violation)
+        most_down = _longest_step(dual_j, implied_j, cost_j, p, violation)
+        step = longest = min(most_up, most_down, violation / curvature)
         if p > 1.0:
-            stiffness = max(float(scratch[3, i]) + float(scratch[3, j]) - both, 0.0)
-            step, implied[up], implied[down] = _curved_step(
-                p, violation, curvature, min(violation / (curvature + stiffness), longest), longest,
-                duals[up], implied[up], cost[up], -duals[down], implied[down], cost[down],
+            extra = max(float(scratch[_CURVATURE, i]) + float(scratch[_CURVATURE, j]) - both, 0.0)
+            step, state[IMPLIED, up], state[IMPLIED, down] = _curved_step(
+                p, violation, curvature, min(violation / (curvature + extra), longest), longest,
+                dual_i, implied_i, cost_i, dual_j, implied_j, cost_j,
             )  # fmt: skip
-        duals[up], duals[down] = duals[up] + step, duals[down] - step
+        state[DUALS, up], state[DUALS, down] = dual_i + step, -dual_j - step
         gain += step * (violation - step * curvature / 2.0 if p == 1.0 else violation / 2.0)
-        steps, n_stale = steps + 1, 2
-    return steps, gain, intercept + middle * unit
+        steps, n_stale, n_done = steps + 1, 2, 0
+    return steps, gain

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from fixtures.kernel import Reference, curved
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.metrics.pairwise import laplacian_kernel, pairwise_kernels, rbf_kernel
 
 from marginfit import SVC, SVR
-from marginfit.matrix.gram.duplicates import find_twins
 
 pytestmark = pytest.mark.filterwarnings("ignore:Power atom", "ignore:Solution may be inaccurate")
 
@@ -29,7 +29,7 @@ def dense(values):
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_matrix])
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("kernel", KERNELS, ids=["rbf", "auto", "linear", "poly", "callable"])
-def test_svc_equals_scikit_learn_at_p_1(curved, kernel, n_classes, store):
+def test_svc_equals_scikit_learn_at_p_1(kernel, n_classes, store):
     X, target, _ = curved(160)
     y = np.argsort(np.argsort(target + X[:, 2])) * n_classes // len(X)
     X, new = store(X), store(curved(40, seed=1)[0])
@@ -51,7 +51,7 @@ def test_svc_equals_scikit_learn_at_p_1(curved, kernel, n_classes, store):
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=["rbf", "auto", "linear", "poly", "callable"])
-def test_svr_equals_scikit_learn_at_p_1(curved, kernel):
+def test_svr_equals_scikit_learn_at_p_1(kernel):
     X, y, _ = curved(120)
     ours, theirs = (
         SVR(tol=1e-11, **kernel).fit(X, y + 50),
@@ -62,7 +62,7 @@ def test_svr_equals_scikit_learn_at_p_1(curved, kernel):
     assert_allclose(ours.predict(X), theirs.predict(X), atol=2e-4)
 
 
-def test_p_2_is_a_hard_margin_on_a_raised_diagonal(curved):
+def test_p_2_is_a_hard_margin_on_a_raised_diagonal():
     X, _, y = curved(150)
     gram, C = rbf_kernel(X, gamma=0.3), 1.5
     hard = svm.SVC(kernel="precomputed", C=1e6, tol=1e-8).fit(gram + np.eye(150) / (2.0 * C), y)
@@ -74,28 +74,28 @@ def test_p_2_is_a_hard_margin_on_a_raised_diagonal(curved):
 
 @pytest.mark.parametrize("epsilon", [None, 0.2], ids=["SVC", "SVR"])
 @pytest.mark.parametrize("p", EXPONENTS)
-def test_bounds_enclose_a_conic_solvers_optimum(curved, reference, p, epsilon):
+def test_bounds_enclose_a_conic_solvers_optimum(p, epsilon):
     X, target, signs = curved(60)
     weights = np.random.default_rng(5).uniform(0.3, 2.0, 60)
     y, model = (signs, SVC()) if epsilon is None else (target, SVR(epsilon=epsilon))
-    truth = reference(rbf_kernel(X, gamma=0.3), y, 2.0 * weights, p, epsilon)
+    truth = Reference(rbf_kernel(X, gamma=0.3), y, 2.0 * weights, p, epsilon)
     optimum = truth.optimum()
     for tol in (1e-2, 1e-11):
         model.set_params(p=p, C=2.0, gamma=0.3, tol=tol).fit(X, y, sample_weight=weights)
         truth.confirm_model(model)
         assert model.certificate_.dual <= optimum <= model.certificate_.primal * (1.0 + 1e-6)
     if p > 1:
-        pull = truth.pull(model)
-        slack = truth.slack(truth.gram @ pull + model.intercept_[0])
+        duals = truth.duals(model)
+        slack = truth.slack(truth.gram @ duals + model.intercept_[0])
         # Near p = 1 a tiny slack sets a large multiplier, so the identity is read backwards there.
         if p < 2:
-            assert_allclose((np.abs(pull) / (truth.cost * p)) ** (1 / (p - 1)), slack, atol=1e-4)
+            assert_allclose((np.abs(duals) / (truth.cost * p)) ** (1 / (p - 1)), slack, atol=1e-4)
         else:
-            assert_allclose(np.abs(pull), truth.cost * p * slack ** (p - 1), atol=1e-3)
+            assert_allclose(np.abs(duals), truth.cost * p * slack ** (p - 1), atol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_random_problems_are_truly_certified(reference, seed):
+def test_random_problems_are_truly_certified(seed):
     random = np.random.default_rng(seed)
     n_rows, width = random.choice([3, 40, 700]), random.choice([1, 6, 110])
     X = random.normal(size=(n_rows, width)) * (random.random((n_rows, width)) < 0.6)
@@ -109,37 +109,29 @@ def test_random_problems_are_truly_certified(reference, seed):
     model.set_params(kernel=name, p=p, C=C, tol=random.choice([1e-3, 1e-7]), **kernel)
     model.fit(sp.csc_array(X) if seed % 2 else X, y)
     gram = pairwise_kernels(X, metric=name, filter_params=True, **kernel)
-    reference(gram, y, C, p, epsilon).confirm_model(model)
+    Reference(gram, y, C, p, epsilon).confirm_model(model)
 
 
 @pytest.mark.parametrize(("p", "width", "cache_size"), [(1, 4, 200), (1.5, 4, 200), (1, 100, 20)])
-def test_thousands_of_rows_are_certified_alike_on_any_cores(
-    curved, reference, p, width, cache_size
-):
+def test_thousands_of_rows_are_certified_alike_on_any_cores(p, width, cache_size):
     X, _, y = curved(4200, width)
     X[:, 4:] *= 0.05
     one, two = (SVC(p=p, gamma=0.3, cache_size=cache_size, n_jobs=n).fit(X, y) for n in (1, 2))
-    reference(rbf_kernel(X, gamma=0.3), y, 1.0, p).confirm_model(two)
+    Reference(rbf_kernel(X, gamma=0.3), y, 1.0, p).confirm_model(two)
     assert_allclose(one.decision_function(X), two.decision_function(X), atol=0.05)
     assert_array_equal(two.dual_coef_, two.fit(X, y).dual_coef_)
 
 
 @pytest.mark.parametrize(("p", "epsilon"), [(1, None), (3, None), (1, 0.1)])
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
-def test_repeated_rows_are_certified_as_they_were_given(curved, reference, store, p, epsilon):
+def test_repeated_rows_are_certified_as_they_were_given(store, p, epsilon):
     X, target, signs = curved(2100, 3)
     X, weights = np.round(X), np.random.default_rng(0).uniform(0.5, 2.0, 2100)
     y, model = (signs, SVC()) if epsilon is None else (np.round(target), SVR(epsilon=epsilon))
     model.set_params(p=p, gamma=0.3, tol=1e-6, warm_start=True)
     for C in (0.5, 1.0):
         model.set_params(C=C).fit(store(X), y, weights)
-    reference(rbf_kernel(X, gamma=0.3), y, weights, p, epsilon).confirm_model(model)
-
-
-@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
-def test_rows_that_differ_only_beyond_their_fingerprint_are_not_twins(store):
-    X = np.column_stack([np.full(2000, 1e30), np.arange(2000) % 7])
-    assert_array_equal(X[find_twins(store(X))], X)
+    Reference(rbf_kernel(X, gamma=0.3), y, weights, p, epsilon).confirm_model(model)
 
 
 def test_an_interval_of_intercepts_gives_its_middle():

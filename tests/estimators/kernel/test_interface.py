@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from fixtures.kernel import curved
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 from sklearn.base import clone
@@ -52,7 +53,7 @@ def test_a_precomputed_kernel_can_be_cross_validated():
     assert_allclose(given, cross_val_score(SVC(gamma=0.4), X, y))
 
 
-def test_weights_equal_repeated_rows_also_for_gamma_and_balance(curved):
+def test_weights_equal_repeated_rows_also_for_gamma_and_balance():
     X, _, y = curved(70)
     counts = np.random.default_rng(0).integers(0, 4, 70)
     copies, model = np.repeat(np.arange(70), counts), SVC(p=1.5, class_weight="balanced", tol=1e-11)
@@ -72,7 +73,7 @@ def test_shared_kernel_values_give_the_model_that_unshared_ones_do():
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize("kind", [SVC, SVR])
-def test_warm_starts_and_paths_reach_the_cold_optimum(curved, kind, kernel):
+def test_warm_starts_and_paths_reach_the_cold_optimum(kind, kernel):
     X, y, _ = curved(500)
     y = np.digitize(y, [-0.5, 0.5]) if kind is SVC else y + 100.0
     warm, along = kind(kernel=kernel, warm_start=True, tol=1e-7), kind(kernel=kernel, tol=1e-7)
@@ -91,7 +92,7 @@ def test_warm_starts_and_paths_reach_the_cold_optimum(curved, kind, kernel):
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_predictions_probabilities_and_decisions_agree(curved, n_classes, kernel):
+def test_predictions_probabilities_and_decisions_agree(n_classes, kernel):
     X, target, _ = curved(240)
     y = np.digitize(target + X[:, 2], [1.0, 1.5, 2.5][: n_classes - 1])
     new, plain = curved(400, seed=1)[0], SVC(kernel=kernel, class_weight="balanced")
@@ -158,7 +159,7 @@ def test_a_tube_that_holds_every_target_gives_their_middle():
     assert model.certificate_.converged
 
 
-def test_verbose_shows_the_gap(curved, capsys):
+def test_verbose_shows_the_gap(capsys):
     SVR(verbose=True).fit(*curved(50)[:2])
     assert "100%" in capsys.readouterr().err
 
@@ -179,7 +180,19 @@ def test_verbose_shows_the_gap(curved, capsys):
         ({"break_ties": True, "decision_function_shape": "ovo"}, "break_ties"),
     ],
 )
-def test_errors_name_the_cause(curved, given, message):
+def test_errors_name_the_cause(given, message):
     X, _, y = curved(20)
     with pytest.raises(ValueError, match=message):
         SVC(**given).fit(X, y)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "poly"])
+@pytest.mark.parametrize("fitted", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("given", [np.asarray, sp.csr_array])
+def test_a_few_rows_get_the_values_that_they_get_among_many(kernel, fitted, given):
+    X, target, _ = curved(90)
+    X[np.abs(X) < 0.6], X[[1, -1]] = 0.0, 0.0
+    model = SVC(kernel=kernel, coef0=1.0).fit(fitted(X), np.digitize(target, [-0.5, 0.5]))
+    among_many = model.decision_function(given(X))
+    for count in (1, 3):
+        assert_allclose(model.decision_function(given(X[:count])), among_many[:count], rtol=1e-11)
