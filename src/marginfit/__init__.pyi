@@ -16,6 +16,7 @@ from .estimators.linear.svm import LinearSVR as LinearSVR
 from .estimators.linear.tweedie import GammaRegressor as GammaRegressor
 from .estimators.linear.tweedie import PoissonRegressor as PoissonRegressor
 from .estimators.linear.tweedie import TweedieRegressor as TweedieRegressor
+from .estimators.survival.cox import CoxRegression as CoxRegression
 from .insight.explain import explain as explain
 from .io.model.file import load as load
 from .io.model.file import save as save

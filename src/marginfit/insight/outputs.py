@@ -18,6 +18,7 @@ from marginfit.insight.subject import Subject
 from marginfit.matrix.design import Design
 from marginfit.problem.linear.problem import LinearProblem, svm_problem
 from marginfit.problem.losses.base import Loss
+from marginfit.problem.losses.curvature import Curvature
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
 from marginfit.selection.pipelines import prepare
@@ -26,7 +27,7 @@ from marginfit.solvers.linear.solve import Start, solve
 
 # Under this exponent a slack near zero does not settle its multiplier, so the dual is solved for.
 SETTLING_EXPONENT = 1.5
-_DUAL_MAX_ITER = 100
+_DUAL_MAX_ITER, _COLUMNS_AT_ONCE = 100, 64
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Output:
     curvature: Floats | None
     objective: float
     weights: Weights | None
+    coupled: Curvature | None = None  # the whole of it, where the loss ties rows together
 
     @property
     def is_least_squares(self) -> bool:
@@ -68,10 +70,20 @@ class Output:
         assert self.weights is not None
         design = self.weights.design
         squares = design.matrix.gram_diagonal(row_factors)
-        if not (design.intercept and row_factors.any()):
+        if not ((design.intercept or self.coupled) and row_factors.any()):
             return squares
         centred = squares - design.matrix.rmatvec(row_factors) ** 2 / row_factors.sum()
         return np.where(centred > 1e-12 * squares, centred, 0.0)
+
+    def column_curvatures(self) -> Floats:
+        """The diagonal of the loss's Hessian, or NaN if it has none."""
+        assert self.weights is not None
+        design, width = self.weights.design, len(self.weights.coef)
+        if self.coupled is None:
+            rows = self.curvature
+            return np.full(width, np.nan) if rows is None else self.column_squares(rows)
+        runs = np.array_split(np.arange(width), 1 + width // _COLUMNS_AT_ONCE)
+        return np.concatenate([self.coupled.hessian_of(design, run).diagonal() for run in runs])
 
 
 def is_svm(model: Any, output: Output) -> bool:
@@ -127,7 +139,8 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
         )
         penalty = _elastic_net(problem, joined, duals)
         weights = Weights(problem.design, coef, penalty, penalty is not problem.penalty)
-        yield Output(name, *common, loss, scores, duals, diagonal, objective, weights)
+        coupled = None if curvature.is_diagonal else curvature
+        yield Output(name, *common, loss, scores, duals, diagonal, objective, weights, coupled)
 
 
 def _elastic_net(problem: LinearProblem, weights: Floats, duals: Floats) -> ElasticNetPenalty:

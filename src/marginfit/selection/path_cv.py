@@ -47,7 +47,7 @@ class PathCV(MetaEstimatorMixin, BaseEstimator):
         The values of C or alpha, or how many to derive from the data, as for ``fit_path``.
     scoring : str or callable, optional
         Any scikit-learn scorer. By default the deviance of a Poisson, Gamma or Tweedie model, the
-        pinball loss of a quantile, and otherwise accuracy or R².
+        pinball loss of a quantile, Cox's partial likelihood, and otherwise accuracy or R².
     cv : int, splitter or iterable, optional
         As for ``GridSearchCV``. By default 5 folds, stratified for a classifier.
     rule : {"min", "1se"}

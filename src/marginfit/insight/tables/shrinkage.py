@@ -10,6 +10,7 @@ from scipy.linalg import eigh, pinvh, qr
 from scipy.sparse.linalg import LinearOperator, cg
 
 from marginfit.insight.outputs import Output, Weights
+from marginfit.problem.losses.curvature import Curvature, DiagonalCurvature
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 
 MOST_FULL_COLUMNS = 2000
@@ -56,7 +57,7 @@ class _Hessian:
     Weights are rescaled so that all bear the same penalty.
     """
 
-    def __init__(self, weights: Weights, moving: Indices, curvature: Floats) -> None:
+    def __init__(self, weights: Weights, moving: Indices, curvature: Curvature) -> None:
         self.design, self.curvature = weights.design.take_columns(moving), curvature
         l2 = weights.penalty.l2[moving]
         self.shrunk, self._free = np.flatnonzero(l2), np.flatnonzero(l2 == 0.0)
@@ -74,14 +75,16 @@ class _Hessian:
         return self.reduce(self._product(self.shrunk, (block.T * self.scale).T))
 
     def matrix(self) -> Floats:
-        return self.reduce(self.design.gram(self.curvature)[:, self.shrunk] * self.scale)
+        return self.reduce(self.curvature.hessian(self.design)[:, self.shrunk] * self.scale)
 
     def _product(self, columns: Indices, block: Floats) -> Floats:
         moves = np.zeros((self.design.n_columns, *block.shape[1:]))
         if block.size == 0:
             return moves
         moves[columns] = block
-        changes = (self.design.matvec(moves).T * self.curvature).T
+        changes = np.apply_along_axis(
+            lambda change: self.curvature.apply(change.copy()), 0, self.design.matvec(moves)
+        )
         return self.design.rmatvec(np.ascontiguousarray(changes))
 
 
@@ -96,7 +99,7 @@ def spectrum_of(output: Output) -> Spectrum | None:
     moving = np.flatnonzero((penalty.violations(coef, 0.0 * coef) == np.inf) & ~is_held)
     if not penalty.l2[moving].any():
         return None
-    hessian = _Hessian(weights, moving, curvature)
+    hessian = _Hessian(weights, moving, output.coupled or DiagonalCurvature(curvature))
     eigenvalues, vectors, is_complete = _eigenpairs(hessian)
     if len(eigenvalues) == 0:
         return None
@@ -116,7 +119,7 @@ def spectrum_of(output: Output) -> Spectrum | None:
 
 def _eigenpairs(hessian: _Hessian) -> tuple[Floats, Floats, bool]:
     """Falling eigenvalues that are not zero, their vectors, and whether there are no others."""
-    side, rank = len(hessian.shrunk), int(np.count_nonzero(hessian.curvature))
+    side, rank = len(hessian.shrunk), int(np.count_nonzero(hessian.curvature.diagonal))
     affordable = BLOCK_ENTRIES // max(side, hessian.design.n_rows)
     count, is_complete = side, True
     if rank < min(affordable, side // 2):

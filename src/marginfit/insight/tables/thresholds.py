@@ -12,9 +12,8 @@ def threshold_table(output: Output, names: pd.Index) -> pd.DataFrame | None:
         return None
     coef, penalty = output.weights.coef, output.weights.penalty
     l1, l2 = penalty.l1[: len(coef)], penalty.l2[: len(coef)]
-    design, diagonal = output.weights.design, output.curvature
-    descent = design.matrix.rmatvec(output.duals)
-    curvature = np.full(len(coef), np.nan) if diagonal is None else output.column_squares(diagonal)
+    descent = output.weights.design.matrix.rmatvec(output.duals)
+    curvature = output.column_curvatures()
     push = np.abs(descent)
     if penalty.bounds is not None:
         lower, upper = penalty.bounds[:, : len(coef)]

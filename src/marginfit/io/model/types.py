@@ -17,6 +17,7 @@ from marginfit.estimators.linear.quantile import QuantileRegressor
 from marginfit.estimators.linear.ridge_classifier import RidgeClassifier
 from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
 from marginfit.estimators.linear.tweedie import GammaRegressor, PoissonRegressor, TweedieRegressor
+from marginfit.estimators.survival.cox import CoxRegression
 from marginfit.problem.certificate import Certificate
 from marginfit.problem.kernels import Kernel
 from marginfit.problem.posterior import Posterior
@@ -36,6 +37,7 @@ from marginfit.tables.columns.target import Target
 from marginfit.tables.model import TableModel
 
 TYPES: dict[str, Any] = {
+    "CoxRegression": CoxRegression,
     "ElasticNet": ElasticNet,
     "ElasticNetCV": ElasticNetCV,
     "GammaRegressor": GammaRegressor,

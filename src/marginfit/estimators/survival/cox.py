@@ -1,0 +1,220 @@
+"""Cox's proportional hazards model."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.linear.columns import name_column
+from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.offsets import add_offset, check_offset
+from marginfit.estimators.progress import warn_caller
+from marginfit.estimators.survival.inputs import check_events, check_survival, check_times
+from marginfit.estimators.survival.monotone import monotone_columns
+from marginfit.estimators.survival.scores import concordance, partial_log_likelihood
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.solution import Solution
+from marginfit.problem.losses.cox import CoxLoss, falling_order
+from marginfit.problem.losses.offset import with_offset
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.cached import cached_property
+
+_USUAL_SPREAD, _MOST_NAMED = 10.0, 3
+_NO_BLOCKS = "Its loss compares rows with each other, so it cannot be summed block by block."
+
+
+class SurvivalTask(LinearTask):
+    """``targets`` holds each row's time and event, in order of falling time."""
+
+    @cached_property
+    def loss(self) -> CoxLoss:
+        times, events = self.targets.T
+        return CoxLoss.of(times, events, self.row_weights / self.row_weights.sum())
+
+    @cached_property
+    def event_times(self) -> Floats:
+        times: Floats = self.targets[self.loss.last_rows[::-1], 0]
+        return times
+
+    @cached_property
+    def centred_offset(self) -> tuple[Floats | None, float]:
+        """The offsets less their mean, which the loss ignores; and that mean."""
+        if self.offset is None:
+            return None, 0.0
+        offset = self.offset_of(0, 1)
+        return offset - offset.mean(), float(offset.mean())
+
+
+class CoxRegression(LinearModel):
+    """Proportional hazards: a row's hazard at any time is a baseline times ``exp(x·w)``.
+
+    It minimises ``L(w) / Σ sᵢ + alpha R(w)``. ``L`` is minus Breslow's log partial likelihood,
+    less its saturated value, ``s`` holds the sample weights, and ``R(w) = l1_ratio ‖w‖₁ +
+    (1 - l1_ratio) ‖w‖²/2``. ``y`` is two columns, the time and then 1 for an event or 0 for a
+    censored row; or it is scikit-survival's record array.
+
+    Parameters
+    ----------
+    alpha : float
+        The strength of the penalty, from 0.
+    l1_ratio : float
+        The share of L1, from 0 to 1.
+    {shared_parameters}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The logarithms of the hazard ratios.
+    intercept_ : float
+        Always 0, since the baseline takes its place.
+    event_times_ : ndarray of shape (n_times,)
+        The distinct times with an event, in rising order.
+    baseline_hazard_, log_baseline_hazard_ : ndarray of shape (n_times,)
+        Breslow's estimate at those times, for a row of zeros. Where such a row is far from the
+        data, only the logarithm is within the range of a float.
+    n_iter_ : int
+    certificate_ : Certificate
+    """
+
+    _path_parameter = "alpha"
+    fit_intercept: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.0,
+        penalty_factor: Any = None,
+        feature_groups: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.positive = positive
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def predict(self, X: Any, *, offset: Any = None) -> Floats:
+        """The risk score X @ coef_ + offset: the logarithm of the hazard over the baseline."""
+        inputs.refuse_dask(type(self).__name__, X, "Or map predict over its blocks.")
+        return add_offset(self._scores(X), offset)
+
+    def predict_cumulative_hazard(self, X: Any, times: Any = None, *, offset: Any = None) -> Floats:
+        """For each row, at each of ``times``, which are by default ``event_times_``."""
+        scores = self.predict(X, offset=offset)
+        logs = np.append(-np.inf, np.logaddexp.accumulate(self.log_baseline_hazard_))
+        times = self.event_times_ if times is None else check_times(times)
+        return _exp(scores[:, None] + logs[self.event_times_.searchsorted(times, "right")])
+
+    def predict_survival(self, X: Any, times: Any = None, *, offset: Any = None) -> Floats:
+        """For each row, the chance of having had no event up to and at each of ``times``.
+
+        They are by default ``event_times_``. A curve stays level after the last of those.
+        """
+        return np.exp(-self.predict_cumulative_hazard(X, times, offset=offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Concordance: of the pairs whose order is known, the share in which the earlier event has
+        the higher risk score. It is NaN if there is no such pair."""
+        self._warn_if_offset_is_missing(offset)
+        return concordance(self.predict(X, offset=offset), y, sample_weight)
+
+    @property
+    def baseline_hazard_(self) -> Floats:
+        check_is_fitted(self)
+        return _exp(self.log_baseline_hazard_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    @property
+    def _ratio(self) -> str:
+        return "hazard_ratio"
+
+    def _search_scorer(self) -> Any:
+        return partial_log_likelihood
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
+        inputs.refuse_dask(type(self).__name__, X, _NO_BLOCKS)
+        X = inputs.check_features(self, X, reset=True, finite=False)
+        y, offset = check_survival(y, X.shape[0]), check_offset(offset, X.shape[0])
+        weights, order = inputs.check_sample_weight(sample_weight, len(y)), falling_order(y)
+        check_events(*y[weights > 0.0].T)
+        is_by_columns = isinstance(X, np.ndarray) and X.flags.f_contiguous
+        X = X.T.take(order, axis=1).T if is_by_columns else X[order]
+        offset = None if offset is None else offset[order]
+        return SurvivalTask.of(self, X, y[order], weights[order], offset, centre=True)
+
+    def _problems(self, task: LinearTask) -> list[LinearProblem]:
+        assert isinstance(task, SurvivalTask)
+        alpha = parameters.check_alpha(self.alpha)
+        penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
+        offset = task.centred_offset[0]
+        loss = task.loss if offset is None else with_offset(task.loss, offset)
+        return [LinearProblem(task.design, loss, penalty)]
+
+    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
+        if advice := self._monotone_advice(task, np.flatnonzero(task.factor == 0.0)):
+            warn_caller(f"{type(self).__name__} has no best weights. {advice}", ConvergenceWarning)
+        return super()._solve_path(task, values, quiet=quiet)
+
+    def _why_no_minimum(
+        self, task: LinearTask, problems: list[LinearProblem], solutions: list[Solution]
+    ) -> str:
+        """With no minimum, a gradient of zero needs some rows' risks to vanish beside others'."""
+        if len(free := problems[0].penalty.free_columns) == 0:
+            return ""
+        spread = np.ptp(task.design.matvec(solutions[0].weights))
+        if self.certificate_.converged and task.offset is None and spread < _USUAL_SPREAD:
+            return ""
+        return self._monotone_advice(task, free)
+
+    def _monotone_advice(self, task: LinearTask, free: Indices) -> str:
+        assert isinstance(task, SurvivalTask)
+        columns = task.remember(
+            ("monotone", free.tobytes()),
+            lambda: monotone_columns(task.design, task.loss, free, task.bounds),
+        )
+        if len(columns) == 0:
+            return ""
+        shown = ", ".join(name_column(self, j) for j in columns[:_MOST_NAMED].tolist())
+        shown += " and others" * (len(columns) > _MOST_NAMED)
+        return (
+            "Unpenalised columns rank each event at the top of the rows at risk (monotone "
+            "likelihood), as when a level has no events. So the loss has no minimum, and the size "
+            f"of their weights is arbitrary (see {shown}). Add a penalty, with alpha and "
+            "penalty_factor above 0, or merge such a level with another."
+        )
+
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        assert isinstance(task, SurvivalTask)
+        self.coef_, self.intercept_, self.n_iter_ = coef[0], 0.0, n_iter[0]
+        (offset, mean), scores = task.centred_offset, task.design.matvec(coef[0])
+        logs = task.loss.log_hazards(scores if offset is None else scores + offset)
+        self.event_times_ = task.event_times
+        self.log_baseline_hazard_ = logs[::-1] - (task.design.matrix.offsets @ coef[0] + mean)
+
+
+def _exp(logs: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.exp(logs)

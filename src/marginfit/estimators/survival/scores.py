@@ -1,0 +1,64 @@
+"""How well risk scores order the times until an event."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from marginfit.estimators.inputs import check_sample_weight
+from marginfit.estimators.survival.inputs import check_survival
+from marginfit.problem.losses.cox import CoxLoss, falling_order
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.jit import compiled, loop_helper
+
+
+def concordance(scores: Floats, y: Any, sample_weight: Any) -> float:
+    """Harrell's C, or NaN if no row outlasts an event.
+
+    A pair counts with the product of its weights if one row has an event and the other outlasts
+    it, or is censored at the same time. Equal scores count as half right.
+    """
+    y, weights = check_survival(y, len(scores)), check_sample_weight(sample_weight, len(scores))
+    order = falling_order(y)
+    distinct, ranks = np.unique(scores[order], return_inverse=True)
+    times, events = y[order].T.copy()
+    right, pairs = _count_pairs(times, events, ranks, weights[order], np.zeros(len(distinct) + 1))
+    return right / pairs if pairs > 0.0 else math.nan
+
+
+def partial_log_likelihood(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """A scorer: Breslow's on these rows alone, less its saturated value, per unit of weight."""
+    scores = estimator.predict(X)
+    y, weights = check_survival(y, len(scores)), check_sample_weight(sample_weight, len(scores))
+    order = np.flatnonzero(weights)
+    order = order[falling_order(y[order])]
+    loss = CoxLoss.of(y[order, 0], y[order, 1], weights[order] / weights.sum())
+    return -loss.expand(scores[order] - scores[order].mean()).value
+
+
+@loop_helper
+def _weight_below(tree: Floats, rank: int) -> float:
+    total = 0.0
+    while rank > 0:
+        total += tree[rank]
+        rank &= rank - 1
+    return total
+
+
+@compiled
+def _count_pairs(
+    times: Floats, events: Floats, ranks: Indices, weights: Floats, tree: Floats
+) -> tuple[float, float]:
+    """The rows that outlast an event come before it, and wait in a Fenwick tree by their ranks."""
+    right, pairs, waiting, added = 0.0, 0.0, 0.0, 0
+    for i in range(times.size):
+        if events[i] > 0.0:
+            while added < i and (times[added] > times[i] or events[added] == 0.0):
+                node = ranks[added] + 1
+                while node < tree.size:
+                    tree[node] += weights[added]
+                    node += node & -node
+                waiting, added = waiting + weights[added], added + 1
+            lower = _weight_below(tree, ranks[i]) + _weight_below(tree, ranks[i] + 1)
+            right, pairs = right + 0.5 * weights[i] * lower, pairs + weights[i] * waiting
+    return right, pairs
