@@ -82,7 +82,10 @@ def _is_perfect(problem, part, design):
         return False
     products, counts = design @ part.coef, part.costs > 0
     terms = np.abs(design).astype(float) @ np.abs(part.coef) + abs(part.intercept) + np.abs(part.y)
-    allowed = (ROUNDING * terms) ** _exponent(problem)
+    if problem.power:
+        terms += np.abs(np.log(np.where(part.y > 0, part.y, 1.0))) - part.y + 1.0
+    terms += 0.0 if problem.offset is None else np.abs(problem.offset)
+    allowed = (ROUNDING * terms) ** _exponent(problem) * part.y ** (2 - (problem.power or 2))
     losses = _losses(problem, part.y, products + part.intercept)
     is_slight = part.penalty(part.coef, products) <= part.costs[counts].min() * allowed.sum()
     return bool(is_slight and (losses <= allowed)[counts].all())
@@ -95,46 +98,95 @@ def _exponent(problem):
 def _costs(problem):
     if problem.model == "ElasticNet":
         return problem.weights / (2.0 * problem.weights.sum())
+    if problem.power or problem.model == "QuantileRegressor":
+        return problem.weights / problem.weights.sum()
     of_class = problem.params.get("class_weight", {})
     class_weights = np.array([of_class.get(label, 1.0) for label in problem.y])
     return problem.params.get("C", 1.0) * class_weights * problem.weights
 
 
+def _half_deviance(power, y, scores):
+    y, a, b = extended(y), 1 - MP.convert(power), 2 - MP.convert(power)
+    if power == 1:
+        return exp(scores) - y + y * (log(np.where(y > 0, y, 1)) - scores)
+    if power == 2:
+        return scores - log(y) + y * exp(-scores) - 1
+    return y**b / (a * b) - y * exp(a * scores) / a + exp(b * scores) / b
+
+
+def _conic_deviance(power, y, scores):
+    """Without its constant."""
+    a, b = 1 - power, 2 - power
+    falling = cp.multiply(-y, cp.exp(a * scores) / a if a else scores)
+    return falling + (cp.exp(b * scores) / b if b else scores)
+
+
+def _with_offset(problem, scores):
+    """A softmax ignores an offset that its classes share."""
+    return scores if problem.offset is None or scores.ndim == 2 else scores + problem.offset
+
+
 def _losses(problem, y, scores):
+    scores = _with_offset(problem, scores)
+    if problem.power:
+        return _half_deviance(problem.power, y, scores)
+    if quantile := problem.params.get("quantile"):
+        return np.where(y > scores, quantile, 1 - quantile) * abs(y - scores) ** _exponent(problem)
     if scores.ndim == 2:
         return log(exp(scores - scores[np.arange(len(y)), y][:, None]).sum(axis=1))
     if problem.model == "LogisticRegression":
         return log(1 + exp(-y * scores))
-    if problem.is_classifier:
+    if problem.model.endswith("SVC"):
         return np.maximum(1 - y * scores, 0) ** _exponent(problem)
     excess = np.abs(y - scores) - problem.params.get("epsilon", 0.0)
     return np.maximum(excess, 0) ** _exponent(problem)
 
 
 def _conic_loss(problem, costs, y, scores):
+    scores = _with_offset(problem, scores)
+    if problem.power:  # in units of the mean of y
+        unit = y.mean() ** (2 - problem.power)
+        return (
+            unit * costs @ _conic_deviance(problem.power, y / y.mean(), scores - np.log(y.mean()))
+        )
+    if quantile := problem.params.get("quantile"):
+        over, under = (cp.power(cp.pos(r), _exponent(problem)) for r in (y - scores, scores - y))
+        return costs @ (quantile * over + (1 - quantile) * under)
     if scores.ndim == 2:
         own = cp.sum(cp.multiply(np.eye(scores.shape[1])[y], scores), axis=1)
         return costs @ (cp.log_sum_exp(scores, axis=1) - own)
     if problem.model == "LogisticRegression":
         return costs @ cp.logistic(-cp.multiply(y, scores))
-    if problem.is_classifier:
+    if problem.model.endswith("SVC"):
         slack = cp.pos(1 - cp.multiply(y, scores))
     else:
         slack = cp.pos(cp.abs(y - scores) - problem.params.get("epsilon", 0.0))
     return costs @ (slack if _exponent(problem) == 1 else cp.power(slack, _exponent(problem)))
 
 
+def _bounds(problem, shape):
+    lower = problem.params.get("lower_bounds", 0.0 if problem.params.get("positive") else -np.inf)
+    sides = lower, problem.params.get("upper_bounds", np.inf)
+    return [np.broadcast_to(side, shape[::-1]).T for side in sides]
+
+
 def _conic_point(problem, X, y, l1, l2, costs, scale):
     """Weights and an intercept from Clarabel, for an objective of about ``scale``."""
     has_intercept = problem.params.get("fit_intercept", True)
     centre = X.mean(axis=0) * has_intercept
-    origin = np.median(y) if has_intercept and not problem.is_classifier else 0
+    origin = np.median(y) if has_intercept and not (problem.is_classifier or problem.power) else 0
     units = np.maximum(
         np.sqrt(((X - centre) ** 2).mean(axis=0)), 1e-3 * np.sqrt(l2.T / scale).T.max(initial=0)
     )
     units = np.where(units > 0, units, 1.0)
     per_weight = units if l1.ndim == 1 else units[:, None]
-    v = cp.Variable(l1.shape, nonneg=problem.params.get("positive", False))
+    lower, upper = _bounds(problem, l1.shape)
+    v = cp.Variable(l1.shape)
+    limits = [
+        sign * v[is_set] >= sign * (ends * per_weight)[is_set]
+        for sign, ends in ((1, lower), (-1, upper))
+        if (is_set := np.isfinite(ends)).any()
+    ]
     b = cp.Variable((1, *l1.shape[1:]))
     scores = (X - centre) / units @ v + np.full((len(y), 1), float(has_intercept)) @ b
     penalty = cp.sum(cp.multiply(l1 / per_weight / scale, cp.abs(v)))
@@ -143,20 +195,20 @@ def _conic_point(problem, X, y, l1, l2, costs, scale):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             goal = cp.Minimize(_conic_loss(problem, costs / scale, y - origin, scores) + penalty)
-            cp.Problem(goal).solve(
+            cp.Problem(goal, limits).solve(
                 cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, accept_unknown=True
             )
     except (cp.SolverError, ValueError):
         return None
     if v.value is None or not np.isfinite(v.value).all():
         return None
-    w = (np.maximum(v.value, 0) if v.is_nonneg() else v.value) / per_weight
+    w = np.clip(v.value / per_weight, lower, upper)
     return w, (b.value[0] - extended(centre) @ w + origin) * has_intercept
 
 
 def _linear_parts(problem, model):
     params, X, y, costs = problem.params, problem.X, problem.y, _costs(problem)
-    strength = params.get("alpha", 1.0) * (2.0 if problem.model == "Ridge" else 1.0)
+    strength = params.get("alpha", 1.0) * (2.0 if problem.model.startswith("Ridge") else 1.0)
     factor = strength * params.get("penalty_factor", np.ones(X.shape[1]))
     coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
     if problem.model == "LogisticRegression" and len(coef) > 1:
@@ -169,7 +221,8 @@ def _linear_parts(problem, model):
     l1, l2 = params.get("l1_ratio", 0.0) * factor, (1 - params.get("l1_ratio", 0.0)) * factor
 
     def penalty(w, _):
-        if params.get("positive") and w.min() < 0:
+        lower, upper = _bounds(problem, w.shape)
+        if ((w < lower) | (w > upper)).any():
             return np.inf
         return (l1 * np.abs(w) + l2 * w**2 / 2).sum()
 

@@ -26,6 +26,7 @@ REPLACED = {
     "sklearn.svm": "SVC SVR LinearSVC LinearSVR",
     "sklearn.linear_model": "Lasso ElasticNet Ridge LogisticRegression "
     "MultiTaskLasso MultiTaskElasticNet "
+    "PoissonRegressor GammaRegressor TweedieRegressor QuantileRegressor RidgeClassifier "
     "LassoCV ElasticNetCV RidgeCV LogisticRegressionCV",
 }
 OURS = {name: getattr(marginfit, name) for names in REPLACED.values() for name in names.split()}

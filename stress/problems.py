@@ -37,6 +37,7 @@ class Problem:
     params: dict = field(default_factory=dict)
     traits: list = field(default_factory=list)
     gram: np.ndarray | None = None
+    offset: np.ndarray | None = None
 
     @property
     def is_kernel(self):
@@ -44,7 +45,13 @@ class Problem:
 
     @property
     def is_classifier(self):
-        return self.model in ("LinearSVC", "LogisticRegression", "SVC")
+        return self.model in ("LinearSVC", "LogisticRegression", "RidgeClassifier", "SVC")
+
+    @property
+    def power(self):
+        """That of the Tweedie distribution, if the loss is its deviance."""
+        named = {"PoissonRegressor": 1.0, "GammaRegressor": 2.0}
+        return named.get(self.model, self.params.get("power"))
 
     @property
     def is_large_kernel(self):
@@ -66,7 +73,7 @@ class Problem:
 
     def __str__(self):
         shown = {k: f"{v:.3g}" if isinstance(v, float) else v for k, v in self.params.items()}
-        shown |= {"penalty_factor": "..."} if "penalty_factor" in shown else {}
+        shown |= {name: "..." for name, value in shown.items() if isinstance(value, np.ndarray)}
         settings = ", ".join(f"{name}={value}" for name, value in shown.items())
         return f"{self.model}({settings}) {self.storage} {self.X.shape} {' '.join(self.traits)}"
 

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import marginfit
 from stress.extremes import draw_extreme
+from stress.families import draw_family
 from stress.judge import judge
 from stress.problems import draw
 
@@ -23,18 +24,20 @@ LEAST_CONVERGED = 0.995
 def fit(problem):
     """The model fitted alone, or as the end of a path that comes from stronger penalties."""
     model = getattr(marginfit, problem.model)(**problem.params)
-    X, y, weights = problem.stored(), problem.y, problem.weights
+    X, y = problem.stored(), problem.y
+    given = {"sample_weight": problem.weights}
+    given |= {} if problem.offset is None else {"offset": problem.offset}
     memory = 1 if problem.storage == "dask-reread" else 2**30
     with (
         dask.config.set(scheduler="synchronous"),
         mock.patch("distributed.system.MEMORY_LIMIT", memory),
     ):
         if "path" not in problem.traits:
-            fitted = model.fit(X, y, sample_weight=weights)
+            fitted = model.fit(X, y, **given)
             return fitted, fitted.certificate_.converged
         name, steps = ("C", [0.01, 0.3, 1]) if "C" in problem.params else ("alpha", [100, 3, 1])
         grid = [step * problem.params[name] for step in steps]
-        path = marginfit.fit_path(model, X, y, grid=grid, sample_weight=weights)
+        path = marginfit.fit_path(model, X, y, grid=grid, **given)
     return path.estimator(-1), all(each.converged for each in path.certificates)
 
 
@@ -77,11 +80,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("first", type=int, nargs="?", default=0)
     parser.add_argument("count", type=int, nargs="?", default=5000)
-    parser.add_argument("--extreme", action="store_true", help="at the limits of float64")
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument("--extreme", action="store_true", help="at the limits of float64")
+    kinds.add_argument("--families", action="store_true", help="other losses, bounds and offsets")
     arguments, tally = parser.parse_args(), Counter()
+    source = draw_extreme if arguments.extreme else draw_family if arguments.families else draw
     for seed in range(arguments.first, arguments.first + arguments.count):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-        problem = (draw_extreme if arguments.extreme else draw)(seed)
+        problem = source(seed)
         outcome, evidence = verdict(problem)
         tally[outcome] += 1
         if outcome != "converged":

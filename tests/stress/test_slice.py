@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import marginfit
+from stress.families import draw_family
 from stress.problems import draw
 from stress.run import verdict
 
@@ -20,6 +21,12 @@ HARD_SEEDS = {
 @pytest.mark.parametrize("seed", [*range(10_000, 10_120), *HARD_SEEDS.values()])
 def test_an_unkind_problem_converges_to_a_true_certificate(seed):
     outcome, evidence = verdict(draw(seed))
+    assert outcome == "converged", evidence
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_so_does_one_with_another_loss_bounds_or_offsets(seed):
+    outcome, evidence = verdict(draw_family(seed))
     assert outcome == "converged", evidence
 
 
