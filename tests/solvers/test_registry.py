@@ -19,7 +19,7 @@ from marginfit.problem.kernel import KernelProblem
 from marginfit.problem.kernels import Kernel
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
-from marginfit.problem.losses.multinomial import MultinomialLoss
+from marginfit.problem.losses.multinomial.loss import MultinomialLoss
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.problem.penalties.group import GroupPenalty

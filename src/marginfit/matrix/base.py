@@ -162,6 +162,10 @@ class LocalMatrix(Matrix):
         runs = self._runs(0, self.shape[0])
         return np.hstack([self.matvec(np.ascontiguousarray((run * scale).T)) for _, run in runs])
 
+    def row_gram_times(self, scale: Floats, block: Floats) -> Floats:
+        """X diag(scale) Xᵀ · block, for a direction: it may have only float32's digits."""
+        return self.matvec(scale[:, None] * self.rmatvec(block))
+
     def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
         """A copy of some columns, with each row multiplied by its scale."""
         lines = self.take_columns(columns).dense_rows(0, self.shape[0]).T * row_scale

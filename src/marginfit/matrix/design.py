@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from marginfit.matrix.base import LocalMatrix, Matrix, Segments
+from marginfit.matrix.blockwise import by_rows
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
 
@@ -54,7 +55,9 @@ class Design:
 
     def rmatvec(self, duals: Floats) -> Floats:
         features = self.matrix.rmatvec(duals)
-        return self._with_last(features, duals.sum(axis=0)) if self.intercept else features
+        if not self.intercept:
+            return features
+        return self._with_last(features, np.full(duals.shape[1:], _column_sums(duals)))
 
     def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
         return self.matrix.gram(curvature, ones=self.intercept, rough=rough)
@@ -81,3 +84,10 @@ class Design:
 
     def _with_last(self, features: Floats, last: Floats | np.float64) -> Floats:
         return np.concatenate((features, np.asarray(last)[None])) if self.intercept else features
+
+
+@by_rows("sum")
+def _column_sums(rows: Floats) -> Floats:
+    """NumPy's own sum is slow down the columns of a narrow matrix."""
+    sums: Floats = rows.sum() if rows.ndim == 1 else np.ones(len(rows)) @ rows
+    return sums

@@ -16,7 +16,8 @@ from scipy.linalg import LinAlgError, cholesky, solve_triangular
 from marginfit.matrix.design import Design
 from marginfit.matrix.woodbury import Woodbury
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.losses.curvature import Curvature, SoftmaxCurvature
+from marginfit.problem.losses.curvature import Curvature
+from marginfit.problem.losses.multinomial.curvature import SoftmaxCurvature
 from marginfit.runtime.arrays import Floats, to_dense
 
 MOST_ENTRIES = 25_000_000

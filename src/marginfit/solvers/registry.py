@@ -17,6 +17,7 @@ from marginfit.solvers.linear.steps.blocks.working_set import BlockWorkingSets
 from marginfit.solvers.linear.steps.cholesky import Cholesky
 from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradients
 from marginfit.solvers.linear.steps.proximal_gradient import ProximalGradient
+from marginfit.solvers.linear.steps.row_space import RowSpaceGradients
 from marginfit.solvers.linear.steps.svd import Svd
 from marginfit.solvers.linear.steps.woodbury import CholeskyOnRows
 from marginfit.solvers.linear.steps.working_set import WorkingSets
@@ -26,6 +27,7 @@ _NEWTON = [
     Cholesky(),
     CholeskyOnRows(),
     ConjugateGradients(),
+    RowSpaceGradients(),
     Svd(),
     WorkingSets(),
     WorkingSets(exact=True),

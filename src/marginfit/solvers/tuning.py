@@ -22,10 +22,15 @@ PRODUCT_OVERHEAD, EPOCH_OVERHEAD = 1e5, 1e4
 
 # Up to this many columns, a Gram matrix is cheap beside the fit (multinomial on Fashion-MNIST).
 NARROW = 1000
+# The entries of one such matrix for each class (the same).
+MOST_BLOCK_ENTRIES = 2e7
 # Up to this many entries, so is an SVD (least squares on riboflavin).
 SVD_ENTRIES = 4e6
 # The same, where each pass reads X again (20,000,000 x 50 on Dask).
 NARROW_IF_REREAD = 200
+
+# Columns are of like size if none has this share of all squares (multinomial on 20 Newsgroups).
+EVEN_SHARE = 0.1
 
 # A Hessian this cheap needs no working set (the lasso on diabetes).
 TRIVIAL_HESSIAN = 2e5
@@ -34,9 +39,9 @@ USUAL_SWEEPS, SWEEP_OVERHEAD = 25, 1.5e5
 # A Hessian is updated, not rebuilt, from this much work per row on (the squared hinge on a9a).
 WORTH_UPDATING = 30.0
 
-# A tall problem starts from one row in this many, if that leaves so many for each weight and a
-# Hessian takes so much work (logistic regression on a9a).
-SAMPLE_ONE_IN, SAMPLE_ROWS_PER_WEIGHT, WORTH_SAMPLING = 10, 20, 2e6
+# A tall problem starts from one row in this many, if that leaves so many for each column, times
+# the root of the classes, and a Hessian takes so much work (logistic regression on a9a).
+SAMPLE_ONE_IN, SAMPLE_ROWS_PER_COLUMN, WORTH_SAMPLING = 10, 20, 2e6
 # From a sample this large, one Newton step on all rows meets the default tol (20,000,000 x 50).
 AMPLE_ROWS_PER_WEIGHT = 5000
 

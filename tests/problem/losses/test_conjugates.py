@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from marginfit.problem.losses.logistic import LogisticLoss
-from marginfit.problem.losses.multinomial import MultinomialLoss
+from marginfit.problem.losses.multinomial.loss import MultinomialLoss
 from marginfit.problem.losses.power.loss import PowerLoss
 
 N = 25

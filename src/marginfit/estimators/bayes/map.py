@@ -15,7 +15,7 @@ from marginfit.estimators.offsets import add_offset
 from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
-from marginfit.problem.losses.multinomial import MultinomialLoss
+from marginfit.problem.losses.multinomial.loss import MultinomialLoss
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.prior import Prior
 from marginfit.runtime.arrays import Floats

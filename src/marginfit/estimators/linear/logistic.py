@@ -12,7 +12,7 @@ from marginfit.estimators.linear.base import LinearClassifier
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
-from marginfit.problem.losses.multinomial import MultinomialLoss
+from marginfit.problem.losses.multinomial.loss import MultinomialLoss
 from marginfit.runtime.arrays import Floats
 
 

@@ -10,27 +10,34 @@ from marginfit.matrix.dense.loops import entry
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled
 
-# The vectors are read, or written, in runs that stay in the cache.
-_RUN = 1024
+# The vectors come as columns. A run of them at a time is turned into the rows of a ``tile``.
+RUN = 1024
 
 
 @compiled
 def dot_each(
     lines: Array, along: Floats | None, across: Floats | None,
-    vectors: Array, out: Array, start: int, stop: int,
+    vectors: Array, tile: Array, out: Array, start: int, stop: int, begin: int, end: int,
 ) -> None:  # fmt: skip
-    """out[s, k] += line s · vectors[k], for a stripe of lines. Two lines meet five vectors."""
-    last, zero = len(vectors) - 1, out.dtype.type(0.0)
-    for first in range(0, lines.shape[1], _RUN):
-        run = range(np.uint64(first), np.uint64(min(first + _RUN, lines.shape[1])))
+    """out[s, k] += line s · vectors[:, k] for a stripe of lines, between two places in them.
+
+    Two lines meet five vectors.
+    """
+    last, zero = vectors.shape[1] - 1, out.dtype.type(0.0)
+    for first in range(np.uint64(begin), np.uint64(end), np.uint64(RUN)):
+        count = min(np.uint64(RUN), np.uint64(end) - first)
+        for i in range(count):
+            for k in range(last + 1):
+                tile[k, i] = vectors[first + i, k]
         for s in range(max(start, 0), stop, 2):
             t = min(s + 1, stop - 1)
             for k in range(0, last + 1, 5):
-                a, b, c = vectors[k], vectors[min(k + 1, last)], vectors[min(k + 2, last)]
-                d, e = vectors[min(k + 3, last)], vectors[min(k + 4, last)]
+                a, b, c = tile[k], tile[min(k + 1, last)], tile[min(k + 2, last)]
+                d, e = tile[min(k + 3, last)], tile[min(k + 4, last)]
                 sa = sb = sc = sd = se = ta = tb = tc = td = te = zero
-                for i in run:
-                    x, z = entry(lines, along, across, s, i), entry(lines, along, across, t, i)
+                for i in range(count):
+                    x = entry(lines, along, across, s, first + i)
+                    z = entry(lines, along, across, t, first + i)
                     sa, sb, sc = sa + x * a[i], sb + x * b[i], sc + x * c[i]
                     ta, tb, tc = ta + z * a[i], tb + z * b[i], tc + z * c[i]
                     sd, se, td, te = sd + x * d[i], se + x * e[i], td + z * d[i], te + z * e[i]
@@ -43,26 +50,38 @@ def dot_each(
 @compiled
 def add_up(
     lines: Array, along: Floats | None, across: Floats | None,
-    chosen: Indices, factors: Array, out: Array, start: int, stop: int,
+    chosen: Indices, factors: Array, tile: Array, out: Array, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """out[k] += Σ factors[s, k] · line s, between two places in the ``chosen`` lines.
+    """out[:, k] = Σ factors[s, k] · line s over the ``chosen`` lines, between two places in them.
 
-    Four lines meet two vectors, so ``out`` must have an even number.
+    Four lines meet two vectors.
     """
-    last, count, zero = chosen.size - 1, factors.shape[1], out.dtype.type(0.0)
-    for first in range(start, stop, _RUN):
-        run = range(np.uint64(first), np.uint64(min(first + _RUN, stop)))
+    last, width, zero = chosen.size - 1, factors.shape[1], out.dtype.type(0.0)
+    for first in range(np.uint64(start), np.uint64(stop), np.uint64(RUN)):
+        count = min(np.uint64(RUN), np.uint64(stop) - first)
+        for k in range(len(tile)):
+            for i in range(count):
+                tile[k, i] = zero
         for m in range(0, last + 1, 4):
             s, t = chosen[m], chosen[min(m + 1, last)]
             u, v = chosen[min(m + 2, last)], chosen[min(m + 3, last)]
-            for k in range(0, count, 2):
-                n, upper, lower = min(k + 1, count - 1), out[k], out[k + 1]
+            for k in range(0, width, 2):
+                n, upper, lower = min(k + 1, width - 1), tile[k], tile[k + 1]
                 a, e = factors[s, k], factors[s, n]
                 b, f = (factors[t, k], factors[t, n]) if m + 1 <= last else (zero, zero)
                 c, g = (factors[u, k], factors[u, n]) if m + 2 <= last else (zero, zero)
                 d, h = (factors[v, k], factors[v, n]) if m + 3 <= last else (zero, zero)
-                for i in run:
-                    w, x = entry(lines, along, across, s, i), entry(lines, along, across, t, i)
-                    y, z = entry(lines, along, across, u, i), entry(lines, along, across, v, i)
+                for i in range(count):
+                    j = first + i
+                    w, x = entry(lines, along, across, s, j), entry(lines, along, across, t, j)
+                    y, z = entry(lines, along, across, u, j), entry(lines, along, across, v, j)
                     upper[i] += a * w + b * x + c * y + d * z
                     lower[i] += e * w + f * x + g * y + h * z
+        for i in range(count):
+            for k in range(width):
+                out[first + i, k] = tile[k, i]
+
+
+def new_tile(block: Array) -> Array:
+    """Its rows are even in number, and of a length that keeps them apart in the cache."""
+    return np.empty((block.shape[1] + block.shape[1] % 2, RUN + 16), block.dtype)

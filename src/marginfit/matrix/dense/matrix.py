@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from marginfit.matrix.base import LocalMatrix, RowSample, Segments
@@ -24,6 +26,8 @@ _TILE_ROWS = 2048
 _NARROW_TILE_ROWS = 256
 # BLAS does about this many multiply-adds while a product reads one entry from memory.
 _BLAS_SPEEDUP = 12.0
+# And a product with several vectors this many.
+_BLOCK_SPEEDUP = 4.0
 
 
 class Dense(LocalMatrix):
@@ -164,30 +168,35 @@ class Dense(LocalMatrix):
         return sum_of_stripes(stripe, count, np.count_nonzero(vector != 0.0) * length)
 
     def _dot_block(self, block: Array) -> Array:
-        out = np.zeros((len(self._lines), block.shape[1]), block.dtype)
-        operands = self._lines, self._along, self._across, np.ascontiguousarray(block.T), out
-        work = self.n_entries * block.shape[1] / _BLAS_SPEEDUP
-        in_stripes(lambda a, b: block_loops.dot_each(*operands, a, b), len(out), work)
-        return out
+        """Threads share out the lines or, where those are few and long, the places in them."""
+        (count, length), block = self._lines.shape, np.ascontiguousarray(block)
+        operands, shape = (self._lines, self._along, self._across, block), (count, block.shape[1])
+        work = self.n_entries * block.shape[1] / _BLOCK_SPEEDUP
+
+        def add(out: Array, *span: int) -> Array:
+            block_loops.dot_each(*operands, block_loops.new_tile(block), out, *span)
+            return out
+
+        if count < length:
+            return sum_of_stripes(lambda a, b: add(np.zeros(shape), 0, count, a, b), length, work)
+        out = np.zeros(shape)
+        return in_stripes(lambda a, b: add(out, a, b, 0, length), count, work)[0]
 
     def _add_block(self, block: Array) -> Array:
-        (count, length), width = self._lines.shape, block.shape[1]
-        operands, block = (self._lines, self._along, self._across), np.ascontiguousarray(block)
+        (count, length), block = self._lines.shape, np.ascontiguousarray(block)
+        operands, shape = (self._lines, self._along, self._across), (length, block.shape[1])
         chosen = np.arange(count) if self._by_rows else np.flatnonzero(block.any(axis=1))
-        shape, work = (width + width % 2, length), len(chosen) * length * width / _BLAS_SPEEDUP
+        work = len(chosen) * length * block.shape[1] / _BLOCK_SPEEDUP
 
-        def some_lines(start: int, stop: int) -> Array:
-            part = np.zeros(shape, block.dtype)
-            block_loops.add_up(*operands, chosen[start:stop], block, part, 0, length)
-            return part
+        def fill(lines: Indices, out: Array, *span: int) -> Array:
+            block_loops.add_up(*operands, lines, block, block_loops.new_tile(block), out, *span)
+            return out
 
-        if length <= _TILE_ROWS:
-            return np.ascontiguousarray(sum_of_stripes(some_lines, len(chosen), work)[:width].T)
-        out = np.zeros(shape, block.dtype)
-        in_stripes(
-            lambda a, b: block_loops.add_up(*operands, chosen, block, out, a, b), length, work
-        )
-        return np.ascontiguousarray(out[:width].T)
+        if length < len(chosen):
+            return sum_of_stripes(
+                lambda a, b: fill(chosen[a:b], np.empty(shape), 0, length), len(chosen), work
+            )
+        return in_stripes(partial(fill, chosen, np.empty(shape)), length, work)[0]
 
     def _tile(self, rows: Indices, roots: Floats, space: Array, width: int) -> Array:
         """The rows listed, centred and scaled, as the first columns of a tile in ``space``."""

@@ -97,6 +97,21 @@ class Compressed:
         np.fill_diagonal(full, lower.diagonal())
         return full
 
+    def outer_products_times(self, factors: Floats, block: Floats) -> Floats:
+        """``outer_products(factors) @ block``, in float32 and padded to whole vector registers."""
+        width, unit = block.shape[1], float(np.abs(block).max()) or 1.0
+        padded = np.zeros((self.length, -(-width // 8) * 8), np.float32)
+        np.divide(block, unit, out=padded[:, :width])
+
+        def stripe(start: int, stop: int) -> Array:
+            out, sums = np.zeros_like(padded), np.empty_like(padded[0])
+            span = self._span(start, stop)
+            loops.outer_products_times(*self._arrays, factors, padded, sums, out, *span)
+            return out
+
+        total = sum_of_stripes(stripe, self.n_entries, self.n_entries * width / 4)
+        return np.multiply(total[:, :width], unit, dtype=np.float64)
+
     def scaled(self, chosen: Indices, scale: Floats) -> Segments:
         size = int((self.starts[chosen + 1] - self.starts[chosen]).sum())
         values, positions = np.empty(size), np.empty(size, self.positions.dtype)

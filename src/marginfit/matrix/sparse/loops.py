@@ -149,3 +149,25 @@ def dot_each_block(
             for m in range(out.shape[1]):
                 out[s, m] += a * block[p, m]
             k += _ONE
+
+
+@compiled
+def outer_products_times(
+    values: Array, positions: Array, starts: Array, factors: Floats,
+    block: Array, sums: Array, out: Array, start: int, stop: int,
+) -> None:  # fmt: skip
+    """out += Σ factors[s] · (segment s ⊗ segment s) · block, with ``sums`` as a row of space."""
+    kind, width = out.dtype.type, out.shape[1]
+    for s in range(max(start, 0), stop):
+        first, end = starts[s], starts[s + 1]
+        for m in range(width):
+            sums[m] = 0.0
+        for k in range(first, end, _TWO):
+            n = min(k + _ONE, end - _ONE)
+            a, b, p, q = kind(values[k]), kind(values[n] * (n > k)), positions[k], positions[n]
+            for m in range(width):
+                sums[m] += a * block[p, m] + b * block[q, m]
+        for k in range(first, end):
+            a, p = kind(values[k] * factors[s]), positions[k]
+            for m in range(width):
+                out[p, m] += a * sums[m]

@@ -104,6 +104,9 @@ class Sparse(LocalMatrix):
     def row_gram(self, scale: Floats) -> Floats:
         return self.columns.outer_products(scale)
 
+    def row_gram_times(self, scale: Floats, block: Floats) -> Floats:
+        return self.columns.outer_products_times(scale, block)
+
     def take_columns(self, columns: Indices) -> Sparse:
         part = self._forms.get("csc", self._stored).matrix[:, columns]
         return Sparse(Compressed(part), self.offsets[columns])

@@ -1,14 +1,11 @@
 """The second derivative D of a loss with respect to the scores, and the Hessian XᵀDX."""
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from marginfit.matrix.base import Matrix
 from marginfit.matrix.blockwise import by_rows
-from marginfit.matrix.columns import matrix_of_columns
 from marginfit.matrix.design import Design
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.jit import compiled
@@ -22,6 +19,11 @@ class Curvature(Protocol):
 
     @property
     def is_diagonal(self) -> bool:
+        return False
+
+    @property
+    def ignores_common_shift(self) -> bool:
+        """Whether it is zero along a shift of all of a row's scores."""
         return False
 
     @property
@@ -68,60 +70,6 @@ class DiagonalCurvature(Curvature):
 
     def along(self, duals: Floats, change: Floats) -> tuple[float, float]:
         return _along(duals, self.diagonal, change)
-
-
-@dataclass(frozen=True, slots=True)
-class SoftmaxCurvature(Curvature):
-    """c (diag q − qqᵀ) for each row, where q holds its class probabilities."""
-
-    cost: Floats
-    probabilities: Floats
-
-    @property
-    def diagonal(self) -> Floats:
-        return self.cost[:, None] * self.probabilities * (1.0 - self.probabilities)
-
-    @by_rows("rows")
-    def apply(self, change: Floats) -> Floats:
-        mean = np.einsum("ik,ik->i", self.probabilities, change)
-        result: Floats = change - mean[:, None]
-        result *= self.probabilities
-        result *= self.cost[:, None]
-        return result
-
-    def hessian(self, design: Design, *, rough: bool = False) -> Floats:
-        return design.matrix.total(_softmax_hessian, design.intercept, rough, self)
-
-    def hessian_of(self, design: Design, entries: Indices, *, rough: bool = False) -> Floats:
-        """One Gram matrix for each class, less one of all the columns times their probabilities."""
-        columns, classes = np.divmod(entries, self.probabilities.shape[1])
-        hessian, roots, parts = np.zeros((len(entries),) * 2), np.sqrt(self.cost), []
-        places = [np.flatnonzero(classes == k) for k in range(self.probabilities.shape[1])]
-        for own, shares in zip(places, self.probabilities.T.copy(), strict=True):
-            part = design.take_columns(columns[own])
-            hessian[np.ix_(own, own)] = part.gram(self.cost * shares, rough=rough)
-            parts.append(part.scaled_columns(np.arange(len(own)), roots * shares))
-        order, ones = np.concatenate(places), np.ones(design.n_rows)
-        hessian[np.ix_(order, order)] -= matrix_of_columns(parts, design.n_rows).gram(
-            ones, ones=False, rough=rough
-        )
-        return hessian
-
-
-def _softmax_hessian(
-    matrix: Matrix, ones: bool, rough: bool, curvature: SoftmaxCurvature
-) -> Floats:
-    """Built from pairs of classes, so that no q(1 − q) cancels when q is near 1."""
-    shares = curvature.probabilities
-    width, n_classes = matrix.shape[1] + ones, shares.shape[1]
-    blocks = np.zeros((width, n_classes, width, n_classes))
-    for first, second in combinations(range(n_classes), 2):
-        shared = curvature.cost * shares[:, first] * shares[:, second]
-        gram = matrix.gram(shared, ones=ones, rough=rough)
-        blocks[:, first, :, second] = blocks[:, second, :, first] = -gram
-        blocks[:, first, :, first] += gram
-        blocks[:, second, :, second] += gram
-    return blocks.reshape(width * n_classes, width * n_classes)
 
 
 @by_rows("sum", "sum")

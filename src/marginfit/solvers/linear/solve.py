@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -95,10 +96,14 @@ def _start_from_sample(problem: LinearProblem) -> Start | None:
     A sample that is hard to fit, as when it lacks a class, would make a poor start.
     """
     design, loss, size = problem.design, problem.loss, problem.penalty.l2.size
-    is_tall = design.n_rows >= tuning.SAMPLE_ONE_IN * tuning.SAMPLE_ROWS_PER_WEIGHT * size
+    fewest = tuning.SAMPLE_ROWS_PER_COLUMN * math.sqrt(size * design.n_columns)
+    is_tall = design.n_rows >= tuning.SAMPLE_ONE_IN * fewest
     if loss.is_quadratic or not (loss.is_smooth and is_tall):
         return None
-    if design.is_local and design.matrix.gram_work < tuning.WORTH_SAMPLING:
+    if (
+        design.is_local
+        and design.matrix.gram_work * size / design.n_columns < tuning.WORTH_SAMPLING
+    ):
         return None
     rows = design.matrix.sample(tuning.SAMPLE_ONE_IN, tuning.AMPLE_ROWS_PER_WEIGHT * size)
     if rows is None or (part := loss.take_rows(rows.take)) is None:

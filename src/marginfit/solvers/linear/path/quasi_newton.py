@@ -71,7 +71,7 @@ class QuasiNewton:
         here, decrement = self._history[-1][1], math.inf
         for count in range(_MOST_STEPS):
             checkpoint()
-            if self._needs_hessian(here, strength) and not self._build(here, strength):
+            if self._needs_hessian(here, strength, count) and not self._build(here, strength):
                 return None
             own = here.weights.ravel()[self._members]
             descent = here.correlations.ravel()[self._members] - strength * self._own_l2 * own
@@ -104,10 +104,11 @@ class QuasiNewton:
         correlations = problem.design.rmatvec(expansion.duals)
         return _Point(weights, scores, expansion, correlations, problem.penalty.value(weights))
 
-    def _needs_hessian(self, here: _Point, strength: float) -> bool:
+    def _needs_hessian(self, here: _Point, strength: float, count: int) -> bool:
+        """Before the first step, the correlations have yet to fall with the strength."""
         given = here.weights.ravel(), here.correlations.ravel(), self._l1, self._bounds
         worst = _nearness(strength, *given, self._outsiders, self._nearness)
-        return self._credit <= 0.0 or worst > 0.98
+        return self._credit <= 0.0 or worst > (0.999 if count else 1.15)
 
     def _build(self, here: _Point, strength: float) -> bool:
         """Choose the members and take their Hessian. The credit is its cost, in steps."""

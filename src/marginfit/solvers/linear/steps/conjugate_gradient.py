@@ -1,22 +1,18 @@
 """An inexact step under a smooth penalty, for a problem that is large both ways."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
 from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.steps.cholesky import factorise, solve_with
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
+from marginfit.solvers.linear.steps.preconditioners import Preconditioner, preconditioner
 
-# On text, the Hessian's full diagonal is a worse preconditioner than none (Hsia, Chiang and Lin,
-# 2018). A small share of it still evens out columns in raw units.
-_DIAGONAL_SHARE = 0.01
 _MAX_PRODUCTS = 500
 
 
@@ -35,47 +31,56 @@ class ConjugateGradients(NewtonSolver):
 
 
 class ConjugateGradientStep(StepRule):
+    """A preconditioner is kept until the products taken with it have cost as much as a new one."""
+
+    def __init__(self) -> None:
+        self._preconditioner: Preconditioner | None = None
+        self._products = 0
+
     def step(self, model: Model) -> Step | None:
         design, curvature, ridge = model.design, model.curvature, model.ridge()
-        factor, diagonal = None, ridge
-        if ridge.ndim == 2 and design.n_columns <= tuning.NARROW:
-            with suppress(np.linalg.LinAlgError):  # one Gram matrix preconditions every class
-                gram = design.gram(_mean_of_classes(curvature.diagonal), rough=True)
-                factor = factorise(gram, ridge[:, 0])
-        if factor is None:
-            diagonal = ridge + _DIAGONAL_SHARE * design.gram_diagonal(curvature.diagonal)
-
-        def precondition(residual: Floats) -> Floats:
-            if factor is None:
-                return residual / diagonal
-            return np.ascontiguousarray(solve_with(factor, residual))
-
-        residual = model.descent()
+        if self._preconditioner is None or self._products >= self._preconditioner.cost:
+            self._preconditioner, self._products = preconditioner(model), 0
+        precondition, residual = self._preconditioner.apply, np.ascontiguousarray(model.descent())
         search = precondition(residual)
         size = first_size = float(np.vdot(residual, search))
-        direction, change = np.zeros_like(residual), np.zeros_like(curvature.diagonal)
-        decrease = 0.0
+        direction, change, decrease = np.zeros_like(residual), None, 0.0
         for _ in range(_MAX_PRODUCTS):
             if size <= model.accuracy**2 * first_size:
                 break
             checkpoint()
             moved = design.matvec(search)
-            product = design.rmatvec(curvature.apply(moved))
-            product += ridge * search
-            if not (along := float(np.vdot(search, product))) > 0.0:
+            product = np.ascontiguousarray(design.rmatvec(curvature.apply(moved)))
+            self._products += 1
+            if not (along := _add_ridge(ridge.ravel(), search.ravel(), product.ravel())) > 0.0:
                 break
             length = size / along
             decrease += length * size / 2.0
-            direction += length * search
-            change = design.matrix.keep(change + length * moved)
-            residual -= length * product
+            _advance(length, search.ravel(), product.ravel(), direction.ravel(), residual.ravel())
+            moved *= length
+            change = design.matrix.keep(moved if change is None else change + moved)
             scaled = precondition(residual)
             size, before = float(np.vdot(residual, scaled)), size
             search *= size / before
             search += scaled
+        change = design.matrix.zeros(residual.shape[1:]) if change is None else change
         return Step(direction, change, decrease * size / first_size if first_size else 0.0)
 
 
-def _mean_of_classes(curvatures: Floats) -> Floats:
-    first, *others = (curvatures[:, k] for k in range(curvatures.shape[1]))
-    return sum(others, first) / (1.0 + len(others))
+@compiled
+def _add_ridge(ridge: Floats, search: Floats, product: Floats) -> float:
+    """Return the curvature along the search direction."""
+    along = 0.0
+    for j in range(search.size):
+        product[j] += ridge[j] * search[j]
+        along += search[j] * product[j]
+    return along
+
+
+@compiled
+def _advance(
+    length: float, search: Floats, product: Floats, direction: Floats, residual: Floats
+) -> None:
+    for j in range(search.size):
+        direction[j] += length * search[j]
+        residual[j] -= length * product[j]

@@ -10,7 +10,7 @@ import numpy as np
 
 from marginfit.matrix.base import Segments
 from marginfit.matrix.segments import add_segment, dot_segment, position
-from marginfit.problem.losses.curvature import SoftmaxCurvature
+from marginfit.problem.losses.multinomial.curvature import SoftmaxCurvature
 from marginfit.problem.penalties.base import Separable
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled

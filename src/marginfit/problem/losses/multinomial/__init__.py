@@ -1,0 +1,1 @@
+"""The cross-entropy of a softmax, for three classes or more."""

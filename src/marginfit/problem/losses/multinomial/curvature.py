@@ -1,0 +1,107 @@
+"""The curvature of the multinomial loss, which ties the scores of a row together."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from marginfit.matrix.base import Matrix
+from marginfit.matrix.blockwise import by_rows
+from marginfit.matrix.columns import matrix_of_columns
+from marginfit.matrix.design import Design
+from marginfit.problem.losses.curvature import Curvature
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.cached import cached_property
+from marginfit.runtime.jit import compiled
+from marginfit.runtime.threads import in_stripes
+
+# With up to this many columns, a Gram matrix for each pair of classes is mostly overhead.
+_FEW_COLUMNS = 16
+_TILE_ENTRIES = 2**16
+
+
+@dataclass(frozen=True)
+class SoftmaxCurvature(Curvature):
+    """c (diag q − qqᵀ) for each row, where q holds its class probabilities."""
+
+    cost: Floats
+    probabilities: Floats
+
+    @property
+    def ignores_common_shift(self) -> bool:
+        return True
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return _diagonal(self.cost, self.probabilities)
+
+    @by_rows("rows")
+    def apply(self, change: Floats) -> Floats:
+        change, result = np.ascontiguousarray(change), np.empty(change.shape, change.dtype)
+
+        def stripe(start: int, stop: int) -> None:
+            rows = slice(start, stop)
+            _apply(self.cost[rows], self.probabilities[rows], change[rows], result[rows])
+
+        in_stripes(stripe, len(change), change.size)
+        return result
+
+    def hessian(self, design: Design, *, rough: bool = False) -> Floats:
+        return design.matrix.total(_hessian, design.intercept, rough, self)
+
+    def hessian_of(self, design: Design, entries: Indices, *, rough: bool = False) -> Floats:
+        """One Gram matrix for each class, less one of all the columns times their probabilities."""
+        columns, classes = np.divmod(entries, self.probabilities.shape[1])
+        places = [np.flatnonzero(classes == k) for k in range(self.probabilities.shape[1])]
+        by_class, roots = self.probabilities.T.copy(), np.sqrt(self.cost)
+        pairs = list(zip(places, by_class, strict=True))
+        scaled = [design.scaled_columns(columns[own], roots * shares) for own, shares in pairs]
+        together, hessian = matrix_of_columns(scaled, design.n_rows), np.empty((len(entries),) * 2)
+        order = np.concatenate(places)
+        hessian[np.ix_(order, order)] = -together.gram(roots**0, ones=False, rough=rough)
+        for own, shares in pairs:  # taken apart, so that no q(1 − q) cancels when q is near 1
+            part = design.take_columns(columns[own])
+            hessian[np.ix_(own, own)] = part.gram(self.cost * shares * (1.0 - shares), rough=rough)
+        return hessian
+
+
+def _hessian(matrix: Matrix, ones: bool, rough: bool, curvature: SoftmaxCurvature) -> Floats:
+    """Each class's own block is minus the sum of those that tie it to the others."""
+    shares, design = curvature.probabilities, Design(matrix, ones)
+    width, n_classes = design.n_columns, shares.shape[1]
+    blocks = np.zeros((width, n_classes, width, n_classes))
+    if width <= _FEW_COLUMNS:
+        flat, height = blocks.reshape(width * n_classes, -1), 1 + _TILE_ENTRIES // shares[0].size
+        for first in range(0, len(shares), height):
+            rows = slice(first, first + height)
+            tile = design.dense_rows(first, rows.stop) * np.sqrt(curvature.cost[rows, None])
+            tile = (tile[:, :, None] * shares[rows, None, :]).reshape(len(tile), -1)
+            flat -= tile.T @ tile
+    else:
+        for k, m in combinations(range(n_classes), 2):
+            gram = design.gram(curvature.cost * shares[:, k] * shares[:, m], rough=rough)
+            blocks[:, k, :, m] = blocks[:, m, :, k] = -gram
+    for k in range(n_classes):
+        blocks[:, k, :, k] = 0.0
+        blocks[:, k, :, k] = -blocks[:, k].sum(axis=2)
+    return blocks.reshape(width * n_classes, width * n_classes)
+
+
+@by_rows("rows")
+@compiled
+def _diagonal(cost: Floats, shares: Floats) -> Floats:
+    diagonal = np.empty_like(shares)
+    for i in range(len(shares)):
+        for k in range(shares.shape[1]):
+            diagonal[i, k] = cost[i] * shares[i, k] * (1.0 - shares[i, k])
+    return diagonal
+
+
+@compiled
+def _apply(cost: Floats, shares: Floats, change: Floats, result: Floats) -> None:
+    for i in range(len(change)):
+        mean = 0.0
+        for k in range(change.shape[1]):
+            mean += shares[i, k] * change[i, k]
+        for k in range(change.shape[1]):
+            result[i, k] = cost[i] * shares[i, k] * (change[i, k] - mean)

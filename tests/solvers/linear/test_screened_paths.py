@@ -1,0 +1,73 @@
+"""Paths of smooth losses: every point is certified, whichever columns the screening kept."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from fixtures.linear import classes, objective
+from sklearn.base import clone
+
+from marginfit import Lasso, LinearSVC, LogisticRegression, fit_path
+from marginfit.problem.linear.path import certify_path
+from marginfit.solvers import tuning
+from marginfit.solvers.linear.path import screening
+
+MODELS = [
+    (LogisticRegression(l1_ratio=1.0), 2),
+    (LogisticRegression(l1_ratio=0.5, positive=True), 2),
+    (LogisticRegression(l1_ratio=1.0, fit_intercept=False), 3),
+    (LogisticRegression(l1_ratio=0.7), 3),
+    (LinearSVC(penalty="l1", p=3), 3),
+    (Lasso(), 5),
+]
+
+
+def check(model, X, y, storage=np.asarray):
+    path = fit_path(model, storage(X), y, grid=25)
+    assert {each.solver for each in path.certificates} == {screening.ScreenedPath.name}
+    for index in range(0, 25, 6):
+        point, certificate = path.estimator(index), path.certificates[index]
+        cold = clone(point).set_params(tol=1e-10).fit(X, y)
+        assert certificate.converged
+        assert certificate.primal == pytest.approx(objective(point, X, y), rel=1e-11)
+        assert certificate.dual <= objective(cold, X, y) * (1.0 + 1e-12)
+
+
+@pytest.fixture(autouse=True)
+def without_the_compiled_path(monkeypatch):
+    monkeypatch.setattr(tuning, "COMPILED_PATH_ENTRIES", 0)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("shape", [(30, 400), (150, 12)])
+@pytest.mark.parametrize(("model", "n_classes"), MODELS, ids=repr)
+def test_each_point_is_the_optimum(model, n_classes, shape, storage):
+    check(model, *classes(*shape, n_classes), storage)
+
+
+def test_columns_that_the_screening_misses_are_found(monkeypatch):
+    monkeypatch.setattr(screening, "_MARGIN", 0.999)
+    monkeypatch.setattr(screening, "_FEWEST_KEPT", 2)
+    monkeypatch.setattr(screening, "_KEPT_PER_USED", 2)
+    check(LogisticRegression(l1_ratio=1.0), *classes(30, 400, 2))
+
+
+def test_a_large_support_goes_to_the_other_solvers(monkeypatch):
+    monkeypatch.setattr(tuning, "FEWEST_PATH_MEMBERS", 0)
+    check(LogisticRegression(l1_ratio=0.5), *classes(30, 400, 2))
+
+
+def test_a_violation_between_the_points_whose_correlations_are_computed_is_seen():
+    X, y = classes(30, 400, 2)
+    model, strengths = LogisticRegression(l1_ratio=1.0), np.geomspace(6.0, 3.0, 9)
+    (problem,) = model._problems(model._prepare(X, y, None))
+    fits = [clone(model).set_params(C=1 / t, tol=1e-12).fit(X, y) for t in strengths]
+    path = np.array([problem.join(fit.coef_[0], fit.intercept_[0]) for fit in fits])
+    # The fifth point is the optimum of a model that lacks one column.
+    left_out = np.arange(400) == np.abs(path[4, :-1]).argmax()
+    fit = clone(fits[4]).fit(X * ~left_out, y)
+    path[4] = problem.join(fit.coef_[0], fit.intercept_[0])
+    path[[0, 1, 2, 3, 5, 6, 7, 8], :-1] *= ~left_out
+    found, _ = certify_path(problem, strengths, np.arange(401), path, [None] * 9, 1e-6, "")
+    for solution, fit, strength in zip(found, fits, strengths, strict=True):
+        assert solution.certificate.dual <= strength * fit.certificate_.primal * (1 + 1e-12)
+    assert not found[4].certificate.converged
