@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import marginfit
+from stress.extremes import draw_extreme
 from stress.families import draw_family
 from stress.problems import draw
 from stress.run import verdict
@@ -28,6 +29,10 @@ def test_an_unkind_problem_converges_to_a_true_certificate(seed):
 def test_so_does_one_with_another_loss_bounds_or_offsets(seed):
     outcome, evidence = verdict(draw_family(seed))
     assert outcome == "converged", evidence
+@pytest.mark.parametrize("seed", [*range(10_000, 10_040), 2138, 3041])
+def test_an_extreme_problem_gets_no_false_certificate(seed):
+    outcome, evidence = verdict(draw_extreme(seed))
+    assert outcome in ("converged", "warned"), evidence
 
 
 def test_the_judge_refuses_a_bound_above_the_optimum(monkeypatch):

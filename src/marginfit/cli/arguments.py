@@ -53,7 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
             added.add_argument("model", metavar="MODEL", help="a model file")
         if "FILE" in operands:
             added.add_argument("file", metavar="FILE", help=_DATA_FILE)
-        if name != "predict":
+        if name not in ("predict", "compile"):
             added.add_argument("--json", action="store_true", help="print JSON, for scripts")
         return added
 
@@ -78,6 +78,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_layout(evaluate, for_model=True)
 
     command("inspect", "describe a saved model", "MODEL")
+    command("compile", "compile the usual solvers now, so that first fits need not wait", "")
     _add_fitting(command("demo", "fit scikit-learn's breast cancer data, as 'fit' would", ""))
     return parser
 

@@ -19,6 +19,7 @@ _FLOATS = (np.float64, np.float32)
 _PLAIN = (np.ndarray, sp.csr_array, sp.csr_matrix, sp.csc_array, sp.csc_matrix)
 # Labels that are whole numbers in a range this short are counted, which beats sorting them.
 _COUNTED_RANGE = 1024
+_FEW_VALUES = 100_000
 _FIT_ON_BLOCKS = "The linear estimators and fit_path then take all the rows, as they are."
 
 
@@ -41,8 +42,10 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
         X = X.copy()  # which drops the unused end that SciPy allows
     if type(X) in _PLAIN and X.ndim == 2 and X.dtype in _FLOATS and min(X.shape) > 0:
         # The usual case needs none of the conversions, which take longer than a small fit.
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-        if finite:
+        is_known = not reset and vars(estimator).get("n_features_in_") == X.shape[1]
+        if not is_known or hasattr(estimator, "feature_names_in_"):
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
+        if finite and not _is_surely_finite(X.data if sp.issparse(X) else X):
             assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
         return X
     refuse_dask(type(estimator).__name__, X)
@@ -179,6 +182,11 @@ def weighted_classes(classes: Array, codes: Indices, weights: Floats) -> tuple[A
         return classes, codes
     renumbered: Indices = np.cumsum(present, dtype=np.intp)[codes] - 1
     return classes[present], renumbered
+
+
+def _is_surely_finite(values: Array) -> bool:
+    """For a few values, which scikit-learn's own check takes far longer to look at."""
+    return values.size <= _FEW_VALUES and bool(np.isfinite(values).all())
 
 
 def _require_target(estimator: Any, X: Any, y: Any) -> None:

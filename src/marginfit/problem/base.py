@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol
 from marginfit.problem.losses.base import Loss
 from marginfit.runtime.arrays import Floats
 
+# Rounding that is under this share of the allowed gap is left out of the bounds.
+NEGLIGIBLE_SHARE = 0.05
+
 
 class DualPoint(NamedTuple):
     """``scale · duals`` is feasible and has this ``value``. ``correlations`` is Xᵀ·duals."""

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from marginfit.matrix.gram.matrix import KernelMatrix
-from marginfit.problem.base import DualPoint, PrimalPoint
+from marginfit.problem.base import NEGLIGIBLE_SHARE, DualPoint, PrimalPoint
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.certificate import Certificate
 from marginfit.problem.equalities import Equalities, ZeroSum
 from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
 
 
@@ -66,8 +66,13 @@ class KernelProblem:
         duals, totals = self.equalities.project(self.loss, duals), self.equalities.totals
         scores, intercepts = self._scores_and_intercepts(duals, guess)
         shifted, half_norm = scores + intercepts[self.groups], max(float(duals @ scores) / 2.0, 0.0)
+        value, hidden = self._loss_and_error(duals, scores, intercepts)
+        if hidden > NEGLIGIBLE_SHARE * tol * (half_norm + value):
+            intercepts = self._clear_of_kinks(duals, scores, intercepts)
+            shifted = scores + intercepts[self.groups]
+            value = sum(self._loss_and_error(duals, scores, intercepts))
         error = self._error_bound(duals, shifted, intercepts)
-        primal = half_norm + self.loss.value(shifted) + float(intercepts @ totals)
+        primal = half_norm + value + float(intercepts @ totals)
         primal = primal if abs(primal) > error else max(error, primal)
         dual = self.loss.dual_value(duals) - half_norm
         # The gap is never less than the error, even where that has made the bounds cross.
@@ -84,7 +89,7 @@ class KernelProblem:
         return PrimalPoint(primal, weights, scores, is_perfect, bound)
 
     def dual_point(self, duals: Floats, weights: Floats) -> DualPoint | None:
-        return self.primal_point(np.concatenate([duals, self.split(weights)[1]]), 0.0).dual
+        return self.primal_point(np.concatenate([duals, self.split(weights)[1]]), 1.0).dual
 
     def solution(self, bounds: Bounds, solver: str) -> KernelSolution:
         best, certificate, rounding = bounds.primal, bounds.certificate(solver), 0.0
@@ -96,6 +101,24 @@ class KernelProblem:
             rounding = self._error_bound(duals, shifted, intercepts) / abs(best.value)
         intercepts = intercepts + self.origin
         return KernelSolution(duals, intercepts, certificate, rounding, scores=best.scores)
+
+    def _loss_and_error(
+        self, duals: Floats, scores: Floats, intercepts: Floats
+    ) -> tuple[float, float]:
+        """The loss, and how much of it rounding may hide where a heavy row is on a kink."""
+        shifted, errors = scores + intercepts[self.groups], self._score_errors(duals, intercepts)
+        value = self.loss.value(shifted)
+        moved = self.loss.value(shifted + errors) + self.loss.value(shifted - errors)
+        return value, max(moved - (2.0 + 16.0 * EPSILON) * value, 0.0)
+
+    def _clear_of_kinks(self, duals: Floats, scores: Floats, intercepts: Floats) -> Floats:
+        """The intercepts, or the same moved by a few roundings if that lowers the bound."""
+        step = 4.0 * float(self._score_errors(duals, intercepts + self.origin).max())
+        moved = [(intercepts + each + self.origin) - self.origin for each in (0.0, step, -step)]
+        return min(moved, key=lambda each: sum(self._loss_and_error(duals, scores, each)))
+
+    def _score_errors(self, duals: Floats, intercepts: Floats) -> Floats:
+        return self.matrix.exact_errors(self.rows, duals) + EPSILON * float(abs(intercepts).max())
 
     def _error_bound(self, duals: Floats, shifted: Floats, intercepts: Floats) -> float:
         """On either value. A score's error counts by its row's coefficient and the loss's slope."""

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 
+import marginfit.runtime.notice  # noqa: F401
 from marginfit.runtime.cache import DiskCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -98,3 +98,14 @@ def test_many_sorted_classes_with_every_weight_dropped_get_their_shares(n_free):
     model = mf.LogisticRegression(l1_ratio=1, C=1e-4, penalty_factor=factor).fit(X.tocsr(), y)
     assert model.certificate_.converged
     assert_allclose(model.predict_proba(X[[0]])[0], np.bincount(y) / len(y), atol=1e-3)
+
+
+@pytest.mark.parametrize("weight", [1e12, 1e16])
+def test_a_heavy_row_on_its_kink_hides_nothing_from_a_kernel_bound(weight):
+    gram = np.array([[1.0, 0.1], [0.1, 1.0]])
+    model = mf.SVC(kernel="precomputed", C=1e-4).fit(gram, [0, 1], [weight, 1.0])
+    beta = exact(model.dual_coef_[0])
+    first, second = exact(gram) @ beta + Fraction(model.intercept_[0])
+    slack = Fraction(weight) * max(1 + first, 0) + max(1 - second, 0)
+    objective = beta @ exact(gram) @ beta / 2 + Fraction(1e-4) * slack
+    assert model.certificate_.primal == pytest.approx(float(objective), rel=1e-9)

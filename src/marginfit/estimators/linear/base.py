@@ -183,7 +183,13 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
-        product = inputs.check_features(self, X, reset=False) @ self.coef_.T
+        X, weights = inputs.check_features(self, X, reset=False), self.coef_.T
+        is_few = sp.issparse(X) and X.format == "csr" and 8 * X.nnz < X.shape[1]
+        if is_few and isinstance(weights, np.ndarray) and weights.ndim == 2:
+            # SciPy would first copy all the weights into the order that it wants.
+            own = X.data, np.arange(X.nnz, dtype=X.indptr.dtype), X.indptr
+            X, weights = sp.csr_array(own, shape=(X.shape[0], X.nnz)), weights[X.indices]
+        product = X @ weights
         scores: Floats = to_dense(product) + self.intercept_
         return scores
 

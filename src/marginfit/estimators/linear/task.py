@@ -35,6 +35,7 @@ from marginfit.runtime.threads import side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
+from marginfit.solvers.linear.steps.hessian import FirstHessian
 from marginfit.solvers.linear.workspace import Workspace
 
 Value = TypeVar("Value")
@@ -201,11 +202,12 @@ class LinearTask:
     ) -> tuple[list[Solution], list[Budget]]:
         """Problems with the same Hessian take turns with it; others run side by side."""
         budgets = [Budget(max_iter, reporter) for reporter in reporters]
+        first_hessian = FirstHessian() if len(problems) > 1 else None
 
         def solve_one(index: int) -> Solution:
             key = 0 if share_hessian else index
             if key not in self._workspaces:
-                self._workspaces[key] = Workspace(self.design)
+                self._workspaces[key] = Workspace(self.design, first_hessian)
             start = self.starts[index] if self.starts else None
             solution = solve(problems[index], tol, budgets[index], start, self._workspaces[key])
             budgets[index].show(solution.certificate.relative_gap)

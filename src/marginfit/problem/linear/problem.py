@@ -10,7 +10,7 @@ import numpy as np
 
 from marginfit.matrix.base import Matrix
 from marginfit.matrix.design import Design
-from marginfit.problem.base import DualPoint, PrimalPoint
+from marginfit.problem.base import NEGLIGIBLE_SHARE, DualPoint, PrimalPoint
 from marginfit.problem.feasibility import balance, project, rounding_of_sums, tangent
 from marginfit.problem.linear.centring import add_origin
 from marginfit.problem.losses.base import Loss
@@ -19,9 +19,6 @@ from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.compensated import sum_in_two_parts
-
-# Rounding that is under this share of the allowed gap is left out of the bounds.
-_NEGLIGIBLE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,7 @@ class LinearProblem:
         value = self.objective(weights, scores) if objective is None else objective
         if self.is_perfect(weights, scores, value):
             return PrimalPoint(value, weights, scores, is_perfect=True)
-        error = self._error_bound(weights, scores, value, _NEGLIGIBLE_SHARE * tol * value)
+        error = self._error_bound(weights, scores, value, NEGLIGIBLE_SHARE * tol * value)
         return PrimalPoint(value + error, weights, scores)
 
     def meet_equalities(self, duals: Floats, weights: Floats) -> tuple[Floats | None, float | None]:

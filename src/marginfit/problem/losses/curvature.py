@@ -45,7 +45,7 @@ class Curvature(Protocol):
         columns, places = np.unique(entries // n_scores, return_inverse=True)
         chosen = places * n_scores + entries % n_scores
         hessian = self.hessian(design.take_columns(columns), rough=rough)
-        return hessian.take(chosen, axis=0).take(chosen, axis=1)
+        return np.asarray(hessian[np.ix_(chosen, chosen)])
 
     def along(self, duals: Floats, change: Floats) -> tuple[float, float]:
         """The loss's first two derivatives along a change of the scores."""

@@ -99,15 +99,16 @@ def _expand(
     total, (n_rows, width) = 0.0, scores.shape
     for first in range(0, n_rows, _TILE):
         end = min(first + _TILE, n_rows)
-        for i in range(np.uint64(first), np.uint64(end)):
+        for t in range(end - first):
+            i = np.uint64(first + t)
             top = scores[i, 0]
             for k in range(width):
                 top = scores[i, k] if scores[i, k] > top else top
             for k in range(width):
                 shares[i, k] = scores[i, k] - top
             total -= cost[i] * shares[i, labels[i]]
-        for t in range(np.uint64(first * width), np.uint64(end * width)):
-            flat[t] = exp(flat[t])
+        for at in range(np.uint64(first * width), np.uint64(end * width)):
+            flat[at] = exp(flat[at])
         for t in range(end - first):
             i = np.uint64(first + t)
             own, others = shares[i, labels[i]], 0.0

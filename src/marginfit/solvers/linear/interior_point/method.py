@@ -17,6 +17,7 @@ from marginfit.solvers import tuning
 from marginfit.solvers.base import Attempt, Robustness, Solver
 from marginfit.solvers.linear.interior_point.hinges import Hinges
 from marginfit.solvers.linear.steps.cholesky import CholeskyStep
+from marginfit.solvers.linear.steps.hessian import Hessian
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 from marginfit.solvers.linear.steps.woodbury import WoodburyStep
 from marginfit.solvers.watchdog import Watchdog
@@ -70,7 +71,7 @@ class _Iterate:
         assert loss is not None
         assert problem.penalty.separable is not None
         is_wide = design.n_columns > min(max(3 * design.n_rows, 500), tuning.MAX_FACTOR_SIDE)
-        self._rule: StepRule = WoodburyStep() if is_wide else CholeskyStep(design)
+        self._rule: StepRule = WoodburyStep() if is_wide else CholeskyStep(Hessian(design))
         self._l1, bounds = problem.penalty.separable
         lower, upper = (
             np.full((2, len(self._l1)), [[-np.inf], [np.inf]]) if bounds is None else bounds

@@ -13,6 +13,7 @@ from marginfit.solvers.linear.newton.monitor import Monitor
 from marginfit.solvers.linear.newton.multipliers import AugmentedLagrangian
 from marginfit.solvers.linear.newton.objective import Objective
 from marginfit.solvers.linear.steps.model import StepRule
+from marginfit.solvers.linear.workspace import Workspace
 
 
 def proximal_newton(objective: Objective, rule: StepRule, monitor: Monitor) -> None:
@@ -32,13 +33,15 @@ class NewtonSolver(Solver[LinearProblem]):
     problem_type = LinearProblem
 
     @abstractmethod
-    def step_rule(self, problem: LinearProblem) -> StepRule: ...
+    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule: ...
 
     def describe(self, problem: LinearProblem) -> str:
         return f"Newton{'' if problem.loss.is_smooth else ' with multipliers'} ({self.name})"
 
     def run(self, attempt: Attempt[LinearProblem], *, with_multipliers: bool = False) -> None:
-        rule = attempt.workspace.state(self.name, lambda: self.step_rule(attempt.problem))
+        rule = attempt.workspace.state(
+            self.name, lambda: self.step_rule(attempt.problem, attempt.workspace)
+        )
         is_plain = attempt.problem.loss.is_smooth and not with_multipliers
         objective = Objective(attempt) if is_plain else AugmentedLagrangian(attempt)
         proximal_newton(objective, rule, Monitor(attempt, objective, rule))

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from marginfit.matrix.design import Design
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers import tuning
@@ -12,6 +11,7 @@ from marginfit.solvers.linear import costs
 from marginfit.solvers.linear.newton.method import NewtonSolver
 from marginfit.solvers.linear.steps.hessian import Hessian, gains_from_float32
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
+from marginfit.solvers.linear.workspace import Workspace
 
 # Shares of the diagonal to add, until rounding no longer hides that the matrix is positive.
 JITTERS = (1e-14, 1e-12, 1e-10, 1e-7, 1e-4, 1e-1)
@@ -66,15 +66,17 @@ class Cholesky(NewtonSolver):
     def cost(self, problem: LinearProblem) -> float:
         return costs.factor_by_columns(problem) * (tuning.FLOAT32_SHARE if self._rough else 1.0)
 
-    def step_rule(self, problem: LinearProblem) -> StepRule:
-        return CholeskyStep(problem.design, rough=self._rough)
+    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
+        return CholeskyStep(
+            Hessian(problem.design, rough=self._rough, first=workspace.first_hessian)
+        )
 
 
 class CholeskyStep(StepRule):
     keeps_factor = True
 
-    def __init__(self, design: Design, *, rough: bool = False) -> None:
-        self._hessian = Hessian(design, rough=rough)
+    def __init__(self, hessian: Hessian) -> None:
+        self._hessian = hessian
         self._known: tuple[Floats, Floats, Floats] | None = None
 
     def step(self, model: Model) -> Step | None:

@@ -12,6 +12,7 @@ from marginfit.solvers.linear import costs
 from marginfit.solvers.linear.newton.method import NewtonSolver
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 from marginfit.solvers.linear.steps.preconditioners import Preconditioner, preconditioner
+from marginfit.solvers.linear.workspace import Workspace
 
 _MAX_PRODUCTS = 500
 
@@ -26,7 +27,7 @@ class ConjugateGradients(NewtonSolver):
     def cost(self, problem: LinearProblem) -> float:
         return costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
 
-    def step_rule(self, problem: LinearProblem) -> StepRule:
+    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         return ConjugateGradientStep()
 
 

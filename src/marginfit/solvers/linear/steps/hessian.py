@@ -1,5 +1,7 @@
 """XᵀDX, kept up to date as the curvature D changes."""
 
+import threading
+
 import numpy as np
 
 from marginfit.matrix.design import Design
@@ -12,8 +14,27 @@ def gains_from_float32(design: Design) -> bool:
     return design.matrix.has_float32_gram and design.matrix.gram_work > tuning.WORTH_FLOAT32
 
 
+class FirstHessian:
+    """Each class against the rest starts from the same curvature, so their solves share this."""
+
+    def __init__(self) -> None:
+        self._known: dict[bool, tuple[Floats, Floats]] = {}
+        self._lock = threading.Lock()
+
+    def at(self, design: Design, curvature: Curvature, *, rough: bool) -> Floats:
+        with self._lock:
+            if rough not in self._known:
+                self._known[rough] = curvature.diagonal, curvature.hessian(design, rough=rough)
+        diagonal, matrix = self._known[rough]
+        is_same = np.array_equal(diagonal, curvature.diagonal)
+        return matrix if is_same else curvature.hessian(design, rough=rough)
+
+
 class Hessian:
-    def __init__(self, design: Design, *, rough: bool = False) -> None:
+    def __init__(
+        self, design: Design, *, rough: bool = False, first: FirstHessian | None = None
+    ) -> None:
+        self._first = first
         self.design, self.rough = design, rough and gains_from_float32(design)
         self._known: tuple[Floats, Floats] | None = None
 
@@ -22,7 +43,9 @@ class Hessian:
         if not curvature.is_diagonal:
             return curvature.hessian(self.design, rough=self.rough)
         matrix = self._updated(curvature.diagonal)
-        if matrix is None:
+        if matrix is None and self._known is None and self._first is not None:
+            matrix = self._first.at(self.design, curvature, rough=self.rough)
+        elif matrix is None:
             matrix = curvature.hessian(self.design, rough=self.rough)
         self._known = curvature.diagonal, matrix
         return matrix

@@ -18,6 +18,7 @@ from marginfit.solvers.linear import costs
 from marginfit.solvers.linear.newton.method import NewtonSolver
 from marginfit.solvers.linear.steps.hessian import Hessian
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
+from marginfit.solvers.linear.workspace import Workspace
 
 _MAX_PRODUCTS, _MAX_PRODUCTS_WITH_HESSIAN = 500, 20_000
 
@@ -32,7 +33,7 @@ class ProximalGradient(NewtonSolver):
     def cost(self, problem: LinearProblem) -> float:
         return _MAX_PRODUCTS * costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
 
-    def step_rule(self, problem: LinearProblem) -> StepRule:
+    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         is_narrow = problem.penalty.l2.size <= tuning.NARROW
         return Fista(Hessian(problem.design) if is_narrow else None)
 

@@ -5,6 +5,8 @@ A for each row of X. So only products with XΛ⁻¹Xᵀ are needed, and none has
 each column and score. The intercepts are eliminated first, which also centres the columns.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import pinvh
 
@@ -16,6 +18,7 @@ from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
 from marginfit.solvers.linear.newton.method import NewtonSolver
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
+from marginfit.solvers.linear.workspace import Workspace
 
 _MAX_PRODUCTS = 200
 
@@ -40,7 +43,7 @@ class RowSpaceGradients(NewtonSolver):
         )
         return (0.5 if is_even else 2.0) * costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
 
-    def step_rule(self, problem: LinearProblem) -> StepRule:
+    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         return _RowSpaceStep()
 
 
@@ -53,7 +56,7 @@ class _RowSpaceStep(StepRule):
         scaled = inverse[:, None] * gradient
         image_of_gradient, square = matrix.matvec(scaled), float(np.vdot(gradient, scaled))
         on_intercept = descent[-1] * design.intercept
-        intercept_inverse = np.zeros((zeros.shape[1],) * 2)
+        intercept_inverse = np.zeros((descent.shape[-1],) * 2)
         if design.intercept:
             intercept_inverse = pinvh(curvature.hessian(design.take_columns(np.array([width]))))
 
@@ -63,10 +66,9 @@ class _RowSpaceStep(StepRule):
             return found
 
         def norm(s: float, rows: Floats, image: Floats) -> float:
-            return s * (s * square + np.vdot(image_of_gradient, rows)) + np.vdot(rows, image)
+            return float(s * (s * square + np.vdot(image_of_gradient, rows)) + np.vdot(rows, image))
 
-        def times(rows: Floats) -> Floats:
-            return matrix.row_gram_times(inverse, rows)
+        times = partial(matrix.row_gram_times, inverse)
 
         # Each vector is s, A and the change of the scores that it makes.
         first = -curvature.apply(zeros + intercept_inverse @ on_intercept)

@@ -16,6 +16,7 @@ from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
 from marginfit.solvers.linear.newton.method import NewtonSolver
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
+from marginfit.solvers.linear.workspace import Workspace
 
 
 class Svd(NewtonSolver):
@@ -31,7 +32,7 @@ class Svd(NewtonSolver):
     def cost(self, problem: LinearProblem) -> float:
         return tuning.SVD_FACTORS * costs.factor_by_columns(problem)
 
-    def step_rule(self, problem: LinearProblem) -> StepRule:
+    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         return SvdStep()
 
 

@@ -14,6 +14,7 @@ from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear.newton.method import NewtonSolver
 from marginfit.solvers.linear.steps.cholesky import factorise
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
+from marginfit.solvers.linear.workspace import Workspace
 
 _SWAMPING = 1e5
 
@@ -33,7 +34,7 @@ class CholeskyOnRows(NewtonSolver):
         side = problem.design.n_rows
         return side**3 / tuning.FACTOR_SPEEDUP + 4.0 * side**2
 
-    def step_rule(self, problem: LinearProblem) -> StepRule:
+    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         return WoodburyStep()
 
 

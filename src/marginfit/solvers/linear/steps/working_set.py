@@ -17,6 +17,7 @@ from marginfit.solvers.linear.steps.active_set import minimise_with_hessian
 from marginfit.solvers.linear.steps.coordinate import minimise_by_coordinates
 from marginfit.solvers.linear.steps.hessian import Hessian, gains_from_float32
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
+from marginfit.solvers.linear.workspace import Workspace
 
 _FEWEST_NEWCOMERS = 24
 # A column this near to entering, as a share of its threshold, may fill a spare place.
@@ -41,7 +42,7 @@ class WorkingSets(NewtonSolver):
     def cost(self, problem: LinearProblem) -> float:
         return (1 + self._exact) * costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
 
-    def step_rule(self, problem: LinearProblem) -> StepRule:
+    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         rough = not self._exact and gains_from_float32(problem.design)
         return WorkingSetStep(problem.design, rough=rough, exact=self._exact)
 

@@ -19,6 +19,7 @@ from marginfit.solvers.linear.steps.cholesky import JITTERS, with_diagonal
 from marginfit.solvers.linear.steps.hessian import Hessian
 from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 from marginfit.solvers.linear.steps.proximal_gradient import Fista
+from marginfit.solvers.linear.workspace import Workspace
 
 _FEWEST_NEWCOMERS = 10
 # A block this near to entering, as a share of its threshold, may fill a spare place.
@@ -41,7 +42,7 @@ class BlockWorkingSets(NewtonSolver):
     def cost(self, problem: LinearProblem) -> float:
         return (1 + self._exact) * costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
 
-    def step_rule(self, problem: LinearProblem) -> StepRule:
+    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         return _BlockStep(problem.design, exact=self._exact)
 
 

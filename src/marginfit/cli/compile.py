@@ -1,0 +1,52 @@
+"""``marginfit compile``: fill the cache of compiled code, by fitting each kind of problem."""
+
+import time
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+import marginfit as mf
+from marginfit.runtime.notice import notice
+
+
+def run(options: Namespace) -> None:
+    started, notice.has_spoken = time.perf_counter(), True
+    for name, X in _matrices():
+        print(f"Compiling for {name} data.", flush=True)
+        with warnings.catch_warnings(action="ignore"):
+            _fit_each_kind(X)
+    print(f"Done in {time.perf_counter() - started:.0f} s.")
+
+
+def _matrices() -> Iterator[tuple[str, Any]]:
+    """Each layout and type is compiled apart, and the shape decides which solver runs."""
+    random = np.random.default_rng(0)
+    yield "narrow", random.normal(size=(3200, 8))
+    yield "tall", random.normal(size=(1000, 130))
+    yield "float32", random.normal(size=(1000, 130)).astype(np.float32)
+    yield "wide", random.normal(size=(40, 600))
+    yield "narrow sparse", sp.csr_array(sp.random(1000, 40, 0.1, random_state=random))
+    yield "wide sparse", sp.csr_array(sp.random(1200, 5000, 0.002, random_state=random))
+
+
+def _fit_each_kind(X: Any) -> None:
+    target = X @ np.random.default_rng(1).normal(size=X.shape[1])
+    ranks = target.argsort().argsort() / len(target)
+    two, six = ranks > 0.5, (6 * ranks).astype(int)
+    loose: dict[str, Any] = {"tol": 1e-2}
+    for labels in (two, six):
+        for share in (0.0, 1.0):
+            mf.LogisticRegression(l1_ratio=share, **loose).fit(X, labels).predict(X)
+        mf.fit_path(mf.LogisticRegression(l1_ratio=1.0, **loose), X, labels, grid=[0.1, 0.3, 1.0])
+    for p in (1.0, 1.2, 2.0):
+        for penalty in ("l2", "l1"):
+            mf.LinearSVC(p=p, penalty=penalty, **loose).fit(X, two)
+    for model in (mf.Ridge(), mf.Lasso(0.01, positive=True, **loose), mf.SVR(**loose)):
+        model.fit(X, target).predict(X)
+    mf.fit_path(mf.Lasso(**loose), X, target, grid=4)
+    mf.fit_path(mf.SVC(p=1.5, **loose), X, two, grid=[0.5, 1.0])
+    mf.SVC(**loose).fit(X, six).predict(X)
