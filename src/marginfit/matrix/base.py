@@ -25,6 +25,13 @@ class Segments(NamedTuple):
     positions: Array | None
     starts: Array
 
+    def take(self, chosen: Indices) -> Segments:
+        lengths = np.diff(self.starts)[chosen]
+        starts = np.r_[0, lengths.cumsum()]
+        entries = np.arange(starts[-1]) + np.repeat(self.starts[chosen] - starts[:-1], lengths)
+        positions = None if self.positions is None else self.positions[entries]
+        return Segments(self.values[entries], positions, starts)
+
     def with_full(self, segment: Floats) -> Segments:
         """With one more at the end, which has no gaps."""
         values, positions, starts = self

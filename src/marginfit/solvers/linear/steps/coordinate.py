@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from marginfit.matrix.base import Segments
+from marginfit.matrix.columns import matrix_of_columns
 from marginfit.matrix.segments import add_segment, dot_segment, position
 from marginfit.problem.losses.multinomial.curvature import SoftmaxCurvature
 from marginfit.problem.penalties.base import Separable
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint
-from marginfit.solvers.linear.steps.active_set import coordinate_step
+from marginfit.solvers.linear.steps.active_set import ActiveSet, coordinate_step
 from marginfit.solvers.linear.steps.model import Model
 
 _SWEEPS_PER_FULL_SWEEP = 4
@@ -23,6 +24,7 @@ _VISIT_OVERHEAD = 16  # in entries
 _UNSETTLED = 3.0  # times the mean gain per entry
 _EXTRA_WORK = 0.3  # of a sweep
 _MAX_EXTRA_VISITS = 30
+_SWEEPS_PER_BLOCK, _BLOCK = 6, 300
 
 
 class Descent(NamedTuple):
@@ -55,6 +57,22 @@ class _RowSweeps:
         return _sweep_rows(
             self.segments, *terms, self._means, self._intercept_diagonal, order, *state
         )
+
+    def solve_block(self, block: Indices) -> None:
+        """Minimise exactly over a few columns, such as near duplicates, between which sweeps crawl."""
+        part = matrix_of_columns([self.segments.take(block)], len(self._image))
+        means, ridge = self._means[block], self._ridge[block]
+        hessian = part.gram(np.ones(len(self._image)), ones=False, rough=False)
+        hessian -= np.outer(means, means / self._intercept_diagonal)
+        descent = self._descent[block] - ridge * self.step[block] - means * self.step[-1]
+        descent -= part.rmatvec(self._image)
+        bounds = None if self._bounds is None else self._bounds.take(block, axis=1)
+        weights = self._weights[block] + self.step[block]
+        move = ActiveSet(hessian, ridge, bounds).minimise(descent, weights, self._l1[block])
+        if move is not None:
+            self.step[block] = np.where(move == -weights, -self._weights[block], self.step[block] + move)
+            self.step[-1] -= move @ means / self._intercept_diagonal
+            self._image += part.matvec(move)
 
 
 class _SoftmaxSweeps:
@@ -100,6 +118,11 @@ def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> 
         count += 1
         if not gain > goal or count >= max_sweeps:
             return Descent(sweeps.step, violation, count)
+        if count % _SWEEPS_PER_BLOCK == 0 and isinstance(sweeps, _RowSweeps):
+            slowest = np.argsort(-gains / lengths)[:_BLOCK]
+            slowest = slowest[np.cumsum(lengths[slowest]) <= _EXTRA_WORK * work]
+            if len(slowest) > 1:
+                sweeps.solve_block(np.sort(slowest))
         # Short columns that still move, such as near duplicates, get many cheap extra visits.
         unsettled = (gains * work > _UNSETTLED * gain * lengths).nonzero()[0]
         visits = min(int(_EXTRA_WORK * work / max(lengths[unsettled].sum(), 1)), _MAX_EXTRA_VISITS)

@@ -67,8 +67,9 @@ class WorkingSetStep(StepRule):
                 if not design.is_local:
                     return None
                 descent = minimise_by_coordinates(model, columns, int(min(sweeps, _MAX_SWEEPS)))
-                # A Hessian that stays the same would have served the earlier steps too.
-                self._sweeps_done = self._sweeps_done * model.is_exact + descent.sweeps
+                # Earlier sweeps count if one Hessian would have served them all, or they fell short.
+                is_wasted = model.is_exact or descent.sweeps >= _MAX_SWEEPS
+                self._sweeps_done = self._sweeps_done * is_wasted + descent.sweeps
                 direction[columns] = descent.step
                 at_stake = _l1(model)[columns].ravel() @ np.abs(model.weights[columns]).ravel()
                 leftover = left_out + descent.violation * float(at_stake)
