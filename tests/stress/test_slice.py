@@ -29,6 +29,8 @@ def test_an_unkind_problem_converges_to_a_true_certificate(seed):
 def test_so_does_one_with_another_loss_bounds_or_offsets(seed):
     outcome, evidence = verdict(draw_family(seed))
     assert outcome == "converged", evidence
+
+
 @pytest.mark.parametrize("seed", [*range(10_000, 10_040), 2138, 3041])
 def test_an_extreme_problem_gets_no_false_certificate(seed):
     outcome, evidence = verdict(draw_extreme(seed))

@@ -30,7 +30,7 @@ def rounding_of_sums(duals: Floats) -> float:
 def balance(loss: Loss, duals: Floats) -> Floats:
     """A point in the loss's domain with Σβ = 0, which a lone intercept asks for. Never fails."""
     duals = loss.clip(duals)
-    excess = duals.sum()
+    excess = float(duals.sum())
     if abs(excess) <= rounding_of_sums(duals) * math.sqrt(len(duals)):
         return duals
     distance = loss.distance_to_bound(duals).diagonal

@@ -26,7 +26,7 @@ NARROW = 1000
 MOST_BLOCK_ENTRIES = 2e7
 # Up to this many entries, so is an SVD (least squares on riboflavin).
 SVD_ENTRIES = 4e6
-# The same, where each pass reads X again (20,000,000 x 50 on Dask).
+# Up to this many columns, a Hessian costs no more than reading X again (20,000,000 x 50).
 NARROW_IF_REREAD = 200
 
 # Columns are of like size if none has this share of all squares (multinomial on 20 Newsgroups).
@@ -48,7 +48,7 @@ AMPLE_ROWS_PER_WEIGHT = 5000
 # With more entries, a path's products outweigh its Python (the lasso path on riboflavin).
 COMPILED_PATH_ENTRIES = 1_000_000
 # A path keeps a Hessian of at least this many weights (the elastic net on prostate).
-FEWEST_PATH_MEMBERS = 400
+SMALLEST_PATH_HESSIAN = 400
 # The Python around one of its steps, and the multiply-adds of its Hessian in the time of one entry
 # (logistic paths on leukemia and on spam).
 STEP_OVERHEAD, HESSIAN_SPEEDUP = 4e5, 24.0

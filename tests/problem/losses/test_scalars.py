@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 
-from marginfit.problem.losses.power.scalars import marginal, prox, slack_at
+from marginfit.problem.losses.slack import marginal, prox, slack_at
 from marginfit.runtime import elementary
 from marginfit.runtime.arrays import EPSILON
 

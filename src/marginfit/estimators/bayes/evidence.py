@@ -16,8 +16,8 @@ from marginfit.runtime.arrays import Floats
 
 # The Laplace approximation moves to first order with the weights, so trial fits are tight.
 _TRIAL_TOL, _TRIAL_MAX_ITER = 1e-12, 200
-# The search runs from priors this much stiffer than the data to priors this much softer.
-_STIFFEST, _SOFTEST = 1e4, 1e10
+# The search runs from priors this much narrower than the likelihood to priors this much wider.
+_NARROWEST, _WIDEST = 1e4, 1e10
 _STEP = math.log(10.0) / 2.0
 # Past this fall in log evidence, no higher peak is looked for.
 _HOPELESS = 25.0
@@ -103,5 +103,5 @@ def _positions(problem: LinearProblem) -> Floats:
     diagonal = design.gram_diagonal(start.curvature.diagonal)
     told = (l2 > 0.0) & (diagonal > 0.0)
     ratios = diagonal[told] / l2[told] if told.any() else np.ones(1)
-    low, high = -math.log(_STIFFEST * ratios.sum()), math.log(_SOFTEST / ratios.min())
+    low, high = -math.log(_NARROWEST * ratios.sum()), math.log(_WIDEST / ratios.min())
     return np.arange(low / 2.0, high / 2.0, _STEP)

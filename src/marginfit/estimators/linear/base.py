@@ -18,7 +18,7 @@ from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.linear.columns import ColumnDefaults
-from marginfit.estimators.linear.path import fits_along
+from marginfit.estimators.linear.path import solve_along
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import add_offset, bind_offset, check_offset
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
@@ -167,7 +167,7 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
         return None
 
     def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
-        return fits_along(self, task, values, quiet=quiet)
+        return solve_along(self, task, values, quiet=quiet)
 
     def _warm_starts(self, problems: list[LinearProblem]) -> list[Start] | None:
         """The fitted weights, unless the data has changed shape since."""

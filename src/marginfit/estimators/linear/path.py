@@ -20,7 +20,7 @@ _LEAST, _MOST = 1e-100, 1e100
 _AMPLE_ITERATIONS = 50
 
 
-def fits_along(model: Any, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Any]:
+def solve_along(model: Any, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Any]:
     """A fitted copy for each value. Those that no solver of paths reaches are fitted alone."""
     found, latest = _solutions(model, task, values), None
     for value in values.tolist():

@@ -109,7 +109,7 @@ def narrow_gram(
     """
     for first in range(start, stop, tile.shape[1]):
         count = min(tile.shape[1], stop - first)
-        weights = curvature[first:]
+        run_curvature = curvature[first:]
         for j in range(offsets.size):
             run, offset = Xt[j, first:], offsets[j]
             for t in range(count):
@@ -119,7 +119,7 @@ def narrow_gram(
                 a = b = c = d = 0.0
                 own, four = tile[j], tile[k : k + 4]
                 for t in range(count):
-                    weighted = weights[t] * own[t]
+                    weighted = run_curvature[t] * own[t]
                     a += weighted * four[0, t]
                     b += weighted * four[1, t]
                     c += weighted * four[2, t]

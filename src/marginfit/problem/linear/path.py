@@ -23,7 +23,7 @@ from marginfit.runtime.threads import in_stripes
 DualOffer: TypeAlias = Callable[[Floats], Floats] | None
 
 # All correlations are computed at one point in this many.
-_STRIDE = 16
+_STRIDE = 13
 # A row's loss takes about as long as this many entries of a product. Threads pay only if each
 # point's rows take far longer than its Python.
 _WORK_PER_SCORE, _FEWEST_SHARED_SCORES = 30, 10_000
@@ -90,7 +90,9 @@ def certify_path(
 def _or_all(columns: Indices, problem: LinearProblem) -> Indices:
     """Whole blocks, with the free columns; or all columns, where a copy would not pay."""
     design, penalty = problem.design, problem.penalty
-    columns = np.union1d(columns, penalty.free_columns)
+    is_chosen = np.zeros(design.n_columns, bool)
+    is_chosen[columns] = is_chosen[penalty.free_columns] = True
+    columns = is_chosen.nonzero()[0]
     if penalty.separable is None:
         columns = np.flatnonzero(np.isin(penalty.blocks, penalty.blocks[columns]))
     share = design.matrix.work_on(columns[columns < design.n_features])[0] / max(
@@ -130,7 +132,7 @@ def _columns_that_count(
     for first, last in pairwise(known):
         points = per_unit[first : last + 1].reshape(last + 1 - first, -1)
         moves = points - points[0]
-        shares = np.nan_to_num(moves @ moves[-1] / (moves[-1] @ moves[-1])).clip(0.0, 1.0)
+        shares = np.fmin(np.fmax(moves @ moves[-1] / (moves[-1] @ moves[-1]), 0.0), 1.0)
         rests = (moves - shares[:, None] * moves[-1]).reshape(len(points), *duals.shape[1:])
         rest = np.maximum(rest, np.sqrt(np.einsum("ki...,ki...->k...", rests, rests)).max(axis=0))
     rest = rest + 2.0 * rounding_of_sums(np.abs(per_unit).max(axis=0))

@@ -27,6 +27,11 @@ class Curvature(Protocol):
         return False
 
     @property
+    def as_covariance(self) -> tuple[Floats, Floats] | None:
+        """c and q, if each row's curvature is c (diag q − qqᵀ)."""
+        return None
+
+    @property
     def shared(self) -> "Curvature | None":
         """That of one score, if each of a row's scores has the same and none is tied to another."""
         return None

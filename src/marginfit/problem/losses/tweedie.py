@@ -15,7 +15,7 @@ import numpy as np
 from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.base import RowLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
-from marginfit.problem.losses.power.scalars import log_prox_start, log_prox_step
+from marginfit.problem.losses.slack import log_prox_start, log_prox_step
 from marginfit.runtime.arrays import EPSILON, Floats, Mask
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.elementary import exp, log

@@ -9,8 +9,8 @@ from marginfit.problem.bounds import Bounds
 from marginfit.problem.kernel import KernelSolution
 from marginfit.problem.linear.problem import LinearProblem, svm_problem
 from marginfit.problem.linear.solution import Solution, solution_of
+from marginfit.problem.losses.base import SlackLoss
 from marginfit.problem.losses.power.intercept import best_intercept
-from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
@@ -37,7 +37,7 @@ def _ever_tighter(
 
 def solve_linear_kernel(
     features: Matrix,
-    loss: PowerLoss,
+    loss: SlackLoss,
     origin: float,
     tol: float,
     budget: Budget,
@@ -57,7 +57,7 @@ def solve_linear_kernel(
     return _certified(problem, problem.join(best.coef, best.intercept), best, tol)
 
 
-def _weights_of(problem: LinearProblem, loss: PowerLoss, duals: Floats) -> Floats:
+def _weights_of(problem: LinearProblem, loss: SlackLoss, duals: Floats) -> Floats:
     features = problem.design.matrix
     coef = features.rmatvec(duals)
     return np.append(coef, best_intercept(loss, features.matvec(coef)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from marginfit.matrix.segments import add_sparse, dot_sparse
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.losses.power.scalars import marginal, prox, shortfall, slack_at
+from marginfit.problem.losses.slack import marginal, prox, shortfall, slack_at
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.prefetch import prefetch

@@ -31,6 +31,10 @@ class SoftmaxCurvature(Curvature):
     def ignores_common_shift(self) -> bool:
         return True
 
+    @property
+    def as_covariance(self) -> tuple[Floats, Floats]:
+        return self.cost, self.probabilities
+
     @cached_property
     def diagonal(self) -> Floats:
         return _diagonal(self.cost, self.probabilities)

@@ -8,7 +8,7 @@ import numpy as np
 from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.base import Expansion
 from marginfit.problem.losses.curvature import DiagonalCurvature
-from marginfit.problem.losses.power.scalars import log_prox_start, log_prox_step, shortfall
+from marginfit.problem.losses.slack import log_prox_start, log_prox_step, shortfall
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.elementary import exp, log
 from marginfit.runtime.jit import compiled

@@ -12,7 +12,7 @@ from marginfit.problem.losses.base import RowLoss, SlackLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.problem.losses.power.envelope import Envelope
 from marginfit.problem.losses.power.intercept import shift_to_middle
-from marginfit.problem.losses.power.scalars import (
+from marginfit.problem.losses.slack import (
     shortfall,
     unusual,
     usual_marginal,

@@ -9,7 +9,7 @@ import numpy as np
 
 from marginfit.matrix.gram.tiles import Gram, padded_to_packs
 from marginfit.problem.kernel import KernelProblem
-from marginfit.problem.losses.power.scalars import shortfall, unusual, usual_marginal
+from marginfit.problem.losses.slack import shortfall, unusual, usual_marginal
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.runtime.elementary import power
 from marginfit.runtime.jit import compiled

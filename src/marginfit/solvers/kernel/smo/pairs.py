@@ -10,7 +10,7 @@ A row's *implied slack* is the ξ at which |β| = c p ξ^(p−1); at p = 1 it is
 
 import math
 
-from marginfit.problem.losses.power.scalars import marginal, slack_at
+from marginfit.problem.losses.slack import marginal, slack_at
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled, helper, loop_helper
 from marginfit.runtime.packs import filled, lanes, larger, largest, load, store, tag, winner

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from marginfit.problem.losses.power.scalars import marginal
+from marginfit.problem.losses.slack import marginal
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.jit import compiled, loop_helper
 

@@ -23,7 +23,7 @@ def proximal_newton(objective: Objective, rule: StepRule, monitor: Monitor) -> N
         if (step := rule.step(model)) is None:
             break
         move = objective.line_search(model, step)
-        if monitor.accepts(model, step, move):
+        if monitor.has_converged(model, step, move):
             return
         objective.after_step(step, move)
     monitor.offer_last_point()

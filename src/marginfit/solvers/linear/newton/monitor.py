@@ -29,7 +29,7 @@ class Monitor:
     def wants_more(self) -> bool:
         return not self._is_over and self._budget.allows_step()
 
-    def accepts(self, model: Model, step: Step, move: Move) -> bool:
+    def has_converged(self, model: Model, step: Step, move: Move) -> bool:
         """Take note of a step, and say whether the bounds have converged."""
         value, gap = self._value_and_gap(model, step, move)
         if not 0.0 <= value < math.inf:
@@ -55,20 +55,20 @@ class Monitor:
         self._bounds.offer_primal(self._objective.weights)
 
     def _value_and_gap(self, model: Model, step: Step, move: Move) -> tuple[float, float]:
-        """The objective, and the least gap that the predicted dual variables could leave."""
+        """The objective, and an estimate of the gap that takes no product with X."""
         objective, loss, penalty = self._objective, self._problem.loss, model.penalty
-        charge = penalty.value(objective.weights)
-        value = move.expansion.value + charge
+        penalty_value = penalty.value(objective.weights)
+        value = move.expansion.value + penalty_value
         if move.is_exact:
             return value, 0.0
-        if not loss.has_conjugate:  # a tangent is as far from the optimum as the next step is long
+        if not loss.has_conjugate:  # the bound will be a tangent, so only the decrement tells
             return value, move.decrement * (move.decrement / value if penalty.is_smooth else 1.0)
         reach = _FAR if objective.is_smoothed else 1.0
         is_far = move.decrement > reach * self._bounds.tol * value
         if is_far and (objective.is_smoothed or move.length != 1.0):
             return value, move.decrement
         if objective.is_smoothed:
-            value = loss.value(move.scores) + charge
+            value = loss.value(move.scores) + penalty_value
         # Fenchel's inequality at the model's minimiser bounds the dual value.
         duals = loss.clip(objective.predicted_duals)
         dual = loss.dual_value(duals) - np.vdot(duals, move.scores)

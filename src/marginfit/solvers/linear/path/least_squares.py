@@ -10,7 +10,10 @@ left out of some scans.
 """
 
 import math
+import operator
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +24,14 @@ from marginfit.problem.linear.solution import Solution
 from marginfit.problem.penalties.base import free_correlation
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.runtime.jit import compiled, loop_helper
-from marginfit.runtime.threads import checkpoint
+from marginfit.runtime.threads import side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
 from marginfit.solvers.linear.steps.active_set import pivot_to_optimum
 
 _MOST_MEMBERS, _MOST_NEWCOMERS, _MOST_SCANS = 384, 8, 50
 # These bound the memory of a batch of points, and the wait for Ctrl-C.
-_ENTRIES_PER_BATCH, _POINTS_PER_BATCH = 2**18, 64
+_ENTRIES_PER_BATCH, _POINTS_PER_BATCH = 2**18, 50
 _ROUNDING = 1e-12
 
 
@@ -62,26 +65,31 @@ class ActiveSetPath(PathSolver):
         l1, bounds = penalty.separable
         own_bounds = None if bounds is None else np.empty((2, size))
         batch = min(max(_ENTRIES_PER_BATCH // max(design.n_rows, width), 1), _POINTS_PER_BATCH)
-        while len(strengths):
-            checkpoint()
-            path = np.zeros((min(batch, len(strengths)), width))
+
+        def trace(strengths: Floats) -> Floats:
             # Each call starts from the support alone, which makes room in a set that was full.
             is_member = penalty.violations(weights, 0.0 * weights) == np.inf
-            if np.count_nonzero(is_member) > size:
-                return
-            done = _trace(
+            path = np.zeros((len(strengths) * (np.count_nonzero(is_member) <= size), width))
+            done = len(path) and _trace(
                 values, positions, starts, norms, at_zero / roots, l1, penalty.l2, bounds,
-                strengths[:batch], path, weights, is_member, np.zeros((2, width)),
+                strengths, path, weights, is_member, np.zeros((2, width)),
                 squares, lines, own_bounds, by_row, lists,
             )  # fmt: skip
-            if done == 0:
-                return
+            return path[:done]
+
+        def certified(strengths: Floats, path: Floats) -> list[Solution]:
             with np.errstate(all="ignore"):  # what overflows is not certified
-                found = strengths[:done], np.arange(width), path[:done], [None] * done
-                solutions, _ = certify_path(problem, *found, tol, self.name)
+                found = strengths, np.arange(width), path, [None] * len(path)
+                return certify_path(problem, *found, tol, self.name)[0]
+
+        path = trace(strengths[:batch])
+        while len(path):
+            # Certifying is mostly Python and tracing has none, so the two overlap well.
+            done, strengths = strengths[: len(path)], strengths[len(path) :]
+            jobs: list[Any] = [partial(certified, done, path), partial(trace, strengths[:batch])]
+            solutions, path = side_by_side(operator.call, jobs)
             if not any(each.certificate.converged for each in solutions):
                 return
-            strengths = strengths[done:]
             yield from (each if each.certificate.converged else None for each in solutions)
 
 

@@ -1,7 +1,8 @@
 """A path of any smooth loss, solved on the columns that are near to entering.
 
-A few points at a time are solved on the columns that a strong rule keeps (Tibshirani et al.,
-2012). They are then certified on all columns, in one product, which finds any that were missed.
+A few points at a time are solved on the columns whose last correlation is near the threshold of the
+weakest point, much as in a strong rule (Tibshirani et al., 2012). They are then certified on all
+columns, which finds any that were missed.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
-from marginfit.solvers.linear.path.quasi_newton import QuasiNewton
+from marginfit.solvers.linear.path.modified_newton import ModifiedNewton
 from marginfit.solvers.linear.workspace import Workspace
 
 # A batch ends where the strength has fallen to this share, or its arrays have this many entries.
@@ -108,7 +109,7 @@ class _Part:
         self.columns, self._whole, self._solve_one = columns, problem, solve_one
         self._problem = problem.take_columns(columns)
         self._workspace = Workspace(self._problem.design)
-        self._quasi_newton = QuasiNewton(self._problem) if self._problem.penalty.separable else None
+        self._newton = ModifiedNewton(self._problem) if self._problem.penalty.separable else None
 
     def certified(
         self, strengths: Floats, tol: float, before: Floats, start: Floats, tightening: float = 1.0
@@ -138,7 +139,7 @@ class _Part:
         problem, before, weights = self._problem, before[self.columns], start[self.columns]
         path, offers = np.empty((len(strengths), *weights.shape)), []
         for k, strength in enumerate(strengths.tolist()):
-            found = self._quasi_newton.solve(strength, tol, weights) if self._quasi_newton else None
+            found = self._newton.solve(strength, tol, weights) if self._newton else None
             if found is None:
                 scaled = replace(problem, penalty=problem.penalty.scaled(strength))
                 guess = 2.0 * weights - before

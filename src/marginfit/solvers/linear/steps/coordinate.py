@@ -11,7 +11,6 @@ import numpy as np
 from marginfit.matrix.base import Segments
 from marginfit.matrix.columns import matrix_of_columns
 from marginfit.matrix.segments import add_segment, dot_segment, position
-from marginfit.problem.losses.multinomial.curvature import SoftmaxCurvature
 from marginfit.problem.penalties.base import Separable
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled
@@ -24,7 +23,7 @@ _VISIT_OVERHEAD = 16  # in entries
 _UNSETTLED = 3.0  # times the mean gain per entry
 _EXTRA_WORK = 0.3  # of a sweep
 _MAX_EXTRA_VISITS = 30
-_SWEEPS_PER_BLOCK, _BLOCK = 6, 300
+_SWEEPS_PER_BLOCK, _BLOCK = 8, 300
 
 
 class Descent(NamedTuple):
@@ -59,7 +58,7 @@ class _RowSweeps:
         )
 
     def solve_block(self, block: Indices) -> None:
-        """Minimise exactly over a few columns, such as near duplicates, between which sweeps crawl."""
+        """Minimise exactly over a few columns on which sweeps crawl, such as near duplicates."""
         part = matrix_of_columns([self.segments.take(block)], len(self._image))
         means, ridge = self._means[block], self._ridge[block]
         hessian = part.gram(np.ones(len(self._image)), ones=False, rough=False)
@@ -70,7 +69,9 @@ class _RowSweeps:
         weights = self._weights[block] + self.step[block]
         move = ActiveSet(hessian, ridge, bounds).minimise(descent, weights, self._l1[block])
         if move is not None:
-            self.step[block] = np.where(move == -weights, -self._weights[block], self.step[block] + move)
+            self.step[block] = np.where(
+                move == -weights, -self._weights[block], self.step[block] + move
+            )
             self.step[-1] -= move @ means / self._intercept_diagonal
             self._image += part.matvec(move)
 
@@ -78,13 +79,13 @@ class _RowSweeps:
 class _SoftmaxSweeps:
     """Sweeps for one score per class, with the exact coupling between classes."""
 
-    def __init__(self, model: Model, columns: Indices, curvature: SoftmaxCurvature) -> None:
-        design, roots = model.design, np.sqrt(curvature.cost)
+    def __init__(self, model: Model, columns: Indices, cost: Floats, shares: Floats) -> None:
+        design, roots = model.design, np.sqrt(cost)
         self.segments = design.scaled_columns(columns, roots)
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
         self._l1, self._bounds = _separable(model, columns)
-        self._weights, self._shares = model.weights[columns], curvature.probabilities.T.copy()
-        self._diagonal = self._ridge + design.gram_diagonal(curvature.diagonal)[columns]
+        self._weights, self._shares = model.weights[columns], shares.T.copy()
+        self._diagonal = self._ridge + design.gram_diagonal(model.curvature.diagonal)[columns]
         self.step, self._image = np.zeros_like(self._weights), np.zeros_like(self._shares)
         self._mean, self.n_coordinates = np.zeros(design.n_rows), self.step.size
 
@@ -97,8 +98,8 @@ class _SoftmaxSweeps:
 def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> Descent:
     """The step in the columns listed, which include the intercept's if there is one."""
     sweeps: _RowSweeps | _SoftmaxSweeps
-    if isinstance(model.curvature, SoftmaxCurvature):
-        sweeps = _SoftmaxSweeps(model, columns, model.curvature)
+    if (covariance := model.curvature.as_covariance) is not None:
+        sweeps = _SoftmaxSweeps(model, columns, *covariance)
     else:
         sweeps = _RowSweeps(model, columns)
     weights, step = model.weights[columns].ravel(), sweeps.step.reshape(-1)

@@ -25,7 +25,7 @@ class Model:
     correlations: Floats
     curvature: Curvature
     damping: float
-    accuracy: float  # the share of the gradient that an iterative method may leave
+    accuracy: float  # the forcing term: the share of the gradient that a step may leave
     is_exact: bool = False  # the loss is quadratic, so its curvature never changes
 
     def descent(self) -> Floats:

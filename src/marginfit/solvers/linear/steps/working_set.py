@@ -67,7 +67,7 @@ class WorkingSetStep(StepRule):
                 if not design.is_local:
                     return None
                 descent = minimise_by_coordinates(model, columns, int(min(sweeps, _MAX_SWEEPS)))
-                # Earlier sweeps count if one Hessian would have served them all, or they fell short.
+                # Earlier sweeps count if one Hessian would have served them, or they fell short.
                 is_wasted = model.is_exact or descent.sweeps >= _MAX_SWEEPS
                 self._sweeps_done = self._sweeps_done * is_wasted + descent.sweeps
                 direction[columns] = descent.step

@@ -77,8 +77,8 @@ class BlockModel:
         image, moved = matrix @ step, weights + step
         descent = self.descent - image
         # Where the loss outweighs the ridge, that difference cancels and u = v/η does not.
-        stiff = active[(matrix.diagonal()[active] > ridge) & (ridge > 0.0)]
-        descent[stiff] = moved[stiff] / own[stiff, None]
+        curved = active[(matrix.diagonal()[active] > ridge) & (ridge > 0.0)]
+        descent[curved] = moved[curved] / own[curved, None]
         used = (eta > 0.0) & (l1 > 0.0)
         spare = (self.norms.of(moved) - l1 * eta)[used]
         rise = l1 * self.norms.growth(weights, step)

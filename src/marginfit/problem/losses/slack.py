@@ -1,4 +1,4 @@
-"""The scalar mathematics of ξᵖ, shared by the loss, its envelope and the dual solvers."""
+"""The scalar mathematics of a slack to a power, for every ``SlackLoss`` and its solvers."""
 
 import math
 

@@ -1,6 +1,6 @@
 """Follows a path under an L1 part with one Hessian and its factor, for as long as they serve.
 
-The Hessian covers the *members*: the weights in use and those near to entering. Each point is
+The Hessian covers a working set: the weights in use and those near to entering. Each point is
 predicted by the quadratic model at the last one, and then corrected. The last correction is never
 evaluated. The dual variables that the model predicts for it meet the optimality conditions
 exactly, however old the Hessian is, so the gap is of second order in what the model misses.
@@ -24,16 +24,19 @@ from marginfit.solvers import tuning
 from marginfit.solvers.linear.steps.active_set import ActiveSet
 
 _MOST_STEPS, _MOST_HALVINGS = 25, 6
-# A weight is a member from this share of its threshold on, if there is a place for it.
+# A weight joins the set from this share of its threshold on, if there is a place for it.
 _NEAR, _SPARE_PLACES = 0.6, 24
-# The gap that a step leaves, as a share of its own decrement.
+# The gap after a step is taken to be this share of the step's Newton decrement.
 _LEFT_OVER = 0.3
-# From further off, an old Hessian predicts dual variables outside their domain.
+# Whatever tol is, a step is corrected down to this gap. With a longer one, an old Hessian predicts
+# dual variables outside their domain, and the certificate fails.
 _LOOSEST = 1e-5
-# A step that leaves more than this share of the decrement is charged to the Hessian's age.
-_SLOW = 0.03
-# Each point is charged this share of a step.
-_AGEING = 0.4
+# A Hessian is rebuilt once its age has cost as many steps as a new one does. A step counts in full
+# if its decrement is over the first share of the last one's, and each point counts as the second.
+_SLOW, _AGEING = 0.03, 0.4
+# The set is chosen again if a correlation outside it is over this share of its threshold. More is
+# allowed before a point's first step, since correlations fall with the strength.
+_ENTERING, _ENTERING_AT_FIRST = 0.999, 1.15
 _TALL = 4
 _DAMPING = 1e-12
 
@@ -46,25 +49,25 @@ class _Point(NamedTuple):
     penalty: float
 
 
-class QuasiNewton:
+class ModifiedNewton:
     def __init__(self, problem: LinearProblem) -> None:
         assert problem.penalty.separable is not None
         self._problem, (self._l1, self._bounds) = problem, problem.penalty.separable
         design, size = problem.design, len(self._l1)
         self._l2, self._nearness = problem.penalty.l2.ravel(), np.empty(size)
         self._pass_work = 2.0 * size / design.n_columns * design.matrix.n_entries
-        self._most_members = max(tuning.FEWEST_PATH_MEMBERS, math.sqrt(self._pass_work / 8.0))
-        # With all weights as members, the Hessian of a quadratic loss spares every pass over X.
-        is_tall = design.n_rows > _TALL * size and size <= self._most_members
+        self._largest_set = max(tuning.SMALLEST_PATH_HESSIAN, math.sqrt(self._pass_work / 8.0))
+        # With all weights in the set, the Hessian of a quadratic loss spares every pass over X.
+        is_tall = design.n_rows > _TALL * size and size <= self._largest_set
         self._is_exact = is_tall and problem.loss.is_quadratic
-        self._members: Indices = np.empty(0, np.intp)
-        self._outsiders, self._credit = np.ones(size, bool), 0.0
+        self._set: Indices = np.empty(0, np.intp)
+        self._is_outside, self._credit = np.ones(size, bool), 0.0
         self._history: list[tuple[float, _Point]] = []  # the last point evaluated at two strengths
         self._solution: Floats = np.empty(0)
 
     def solve(self, strength: float, tol: float, start: Floats) -> tuple[Floats, DualOffer] | None:
         """None if too many weights are in use, or the steps fail."""
-        if np.count_nonzero(start) > self._most_members:
+        if np.count_nonzero(start) > self._largest_set:
             return None
         if not (start is self._solution or np.array_equal(start, self._solution)):
             self._history = [(strength, self._evaluate(start))]
@@ -73,8 +76,8 @@ class QuasiNewton:
             checkpoint()
             if self._needs_hessian(here, strength, count) and not self._build(here, strength):
                 return None
-            own = here.weights.ravel()[self._members]
-            descent = here.correlations.ravel()[self._members] - strength * self._own_l2 * own
+            own = here.weights.ravel()[self._set]
+            descent = here.correlations.ravel()[self._set] - strength * self._own_l2 * own
             if count == 0 and not self._is_exact:
                 descent += self._unmodelled_change(strength)
             if (step := self._active_set.minimise(descent, own, strength * self._own_l1)) is None:
@@ -105,40 +108,39 @@ class QuasiNewton:
         return _Point(weights, scores, expansion, correlations, problem.penalty.value(weights))
 
     def _needs_hessian(self, here: _Point, strength: float, count: int) -> bool:
-        """Before the first step, the correlations have yet to fall with the strength."""
         given = here.weights.ravel(), here.correlations.ravel(), self._l1, self._bounds
-        worst = _nearness(strength, *given, self._outsiders, self._nearness)
-        return self._credit <= 0.0 or worst > (0.999 if count else 1.15)
+        worst = _nearness(strength, *given, self._is_outside, self._nearness)
+        return self._credit <= 0.0 or worst > (_ENTERING if count else _ENTERING_AT_FIRST)
 
     def _build(self, here: _Point, strength: float) -> bool:
-        """Choose the members and take their Hessian. The credit is its cost, in steps."""
-        design, members = self._problem.design, self._choose_members()
-        if not 0 < len(members) <= self._most_members:
+        """Choose the set and take its Hessian. The credit is its cost, counted in steps."""
+        design, chosen = self._problem.design, self._choose_set()
+        if not 0 < len(chosen) <= self._largest_set:
             return False
-        if not (self._problem.loss.is_quadratic and np.array_equal(members, self._members)):
-            rough = not self._problem.loss.is_quadratic and design.n_rows > _TALL * len(members)
+        if not (self._problem.loss.is_quadratic and np.array_equal(chosen, self._set)):
+            rough = not self._problem.loss.is_quadratic and design.n_rows > _TALL * len(chosen)
             self._curvature = here.expansion.curvature
-            self._hessian = self._curvature.hessian_of(design, members, rough=rough)
-        self._members, self._own_l1, self._own_l2 = members, self._l1[members], self._l2[members]
-        self._outsiders.fill(True)
-        self._outsiders[members] = False
+            self._hessian = self._curvature.hessian_of(design, chosen, rough=rough)
+        self._set, self._own_l1, self._own_l2 = chosen, self._l1[chosen], self._l2[chosen]
+        self._is_outside.fill(True)
+        self._is_outside[chosen] = False
         diagonal = self._hessian.diagonal()
         damping = _DAMPING * np.where(diagonal > 0.0, diagonal, diagonal.max())
-        bounds = None if self._bounds is None else self._bounds.take(members, axis=1)
+        bounds = None if self._bounds is None else self._bounds.take(chosen, axis=1)
         self._active_set = ActiveSet(self._hessian, strength * self._own_l2 + damping, bounds)
-        work = self._pass_work * len(members) ** 2 / len(self._l1) / tuning.HESSIAN_SPEEDUP
-        work = min(work, design.matrix.gram_work * len(members)) * (not self._is_exact)
-        work += len(members) ** 3 / tuning.FACTOR_SPEEDUP + 2.0 * tuning.STEP_OVERHEAD
+        work = self._pass_work * len(chosen) ** 2 / len(self._l1) / tuning.HESSIAN_SPEEDUP
+        work = min(work, design.matrix.gram_work * len(chosen)) * (not self._is_exact)
+        work += len(chosen) ** 3 / tuning.FACTOR_SPEEDUP + 2.0 * tuning.STEP_OVERHEAD
         self._credit = work / (self._pass_work * (not self._is_exact) + tuning.STEP_OVERHEAD)
         return True
 
-    def _choose_members(self) -> Indices:
+    def _choose_set(self) -> Indices:
         nearness = self._nearness
         most = _SPARE_PLACES + 3 * int(np.count_nonzero(nearness == np.inf)) // 2
         if self._is_exact or 2 * most > len(nearness):
             return np.arange(len(nearness))
-        members = np.flatnonzero(nearness > _NEAR)
-        return np.sort(np.argpartition(-nearness, most)[:most]) if len(members) > most else members
+        chosen = np.flatnonzero(nearness > _NEAR)
+        return np.sort(np.argpartition(-nearness, most)[:most]) if len(chosen) > most else chosen
 
     def _search(self, here: _Point, step: Floats, strength: float, level: float) -> _Point | None:
         for _ in range(_MOST_HALVINGS):
@@ -151,7 +153,7 @@ class QuasiNewton:
 
     def _moved(self, here: _Point, step: Floats) -> Floats:
         weights = here.weights.copy()
-        weights.ravel()[self._members] += step
+        weights.ravel()[self._set] += step
         return self._problem.penalty.clip(weights)
 
     def _modelled(self, here: _Point, step: Floats) -> _Point:
@@ -167,8 +169,8 @@ class QuasiNewton:
         (first, before), (second, last) = self._history[0], self._history[-1]
         if not first > second:
             return 0.0
-        change = (last.correlations - before.correlations).ravel()[self._members]
-        change += self._hessian @ (last.weights - before.weights).ravel()[self._members]
+        change = (last.correlations - before.correlations).ravel()[self._set]
+        change += self._hessian @ (last.weights - before.weights).ravel()[self._set]
         return change * min(math.log(strength / second) / math.log(second / first), 2.0)
 
 
@@ -179,14 +181,14 @@ def _predicted_duals(point: _Point, curvature: Curvature, scores: Floats) -> Flo
 @compiled
 def _nearness(
     strength: float, weights: Floats, correlations: Floats, l1: Floats, bounds: Floats | None,
-    outsiders: Mask, found: Floats,
+    is_outside: Mask, found: Floats,
 ) -> float:  # fmt: skip
-    """Each correlation over its threshold, or infinity in use. Return the outsiders' largest."""
+    """Each correlation over its threshold, or infinity in use. Return the largest outside."""
     worst = 0.0
     for j in range(found.size):
         lower, upper = interval(bounds, j)
         is_used = (weights[j] != 0.0) | ((l1[j] == 0.0) & (lower < 0.0) & (upper > 0.0))
         share = free_correlation(correlations[j], bounds, j) / (strength * l1[j] + 1e-300)
         found[j] = np.inf if is_used else min(share, 1e300)
-        worst = max(worst, found[j] if outsiders[j] else 0.0)
+        worst = max(worst, found[j] if is_outside[j] else 0.0)
     return worst
