@@ -16,6 +16,7 @@ _FOLDS = 5
 _FOLD_TOL = 1e-3
 # Probabilities must rise with the decision value, even where it tells nothing.
 _LEAST_SLOPE = 1e-6
+_LEAST_SPREAD = 1e-9
 _LOG_TEMPERATURES = (-12.0, 12.0)
 
 
@@ -97,3 +98,35 @@ def fit_temperature(scores: Floats, codes: Indices, weights: Floats | None) -> f
         return -float(np.average(likelihood, weights=weights))
 
     return spread * float(np.exp(minimize_scalar(loss, bounds=_LOG_TEMPERATURES).x))
+
+
+def score_scale(scores: Floats) -> tuple[Floats, float]:
+    """The mean of each column of a fit's scores on its own rows, and their common spread.
+
+    Under a strong penalty these differ more between fits than the scores do between rows, so
+    held-out scores are pooled in these units.
+    """
+    centre = np.atleast_1d(scores.mean(axis=0))
+    return centre, max(float(np.sqrt(np.mean((scores - centre) ** 2))), _LEAST_SPREAD)
+
+
+def fit_log_odds(scores: Floats, codes: Indices, weights: Floats) -> tuple[float, Floats]:
+    """One slope, and a shift for each column, that make held-out scores the likeliest log-odds."""
+    if scores.ndim == 1:
+        slope, shift = _fit_sigmoid(scores, codes == 1, weights)
+        return slope, np.array([shift])
+    shares, n_classes = weights / weights.sum(), scores.shape[1]
+    smoothing = 1.0 / (len(codes) + 2.0)
+    targets = np.full(scores.shape, smoothing / n_classes)
+    targets[np.arange(len(codes)), codes] += 1.0 - smoothing
+
+    def loss(line: Floats) -> tuple[float, Floats]:
+        logs = log_probabilities(line[0] * scores + line[1:])
+        errors = np.exp(logs) - targets
+        by_slope = shares @ (errors * scores).sum(axis=1)
+        return -float(shares @ (targets * logs).sum(axis=1)), np.append(by_slope, shares @ errors)
+
+    start = np.append(1.0, np.log(shares @ targets))
+    bounds = [(_LEAST_SLOPE, None), *[(None, None)] * n_classes]
+    line = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 100}).x
+    return float(line[0]), line[1:]

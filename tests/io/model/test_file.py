@@ -17,12 +17,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
-from sklearn.decomposition import PCA
+from sklearn.decomposition import NMF
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import marginfit
-from marginfit.io.model.types import TYPES, parameters_of
+from marginfit.io.model.types import BY_STATE, TYPES, parameters_of
 from marginfit.tables import limits
 
 seeded = settings(
@@ -97,7 +97,9 @@ def test_every_example_comes_back_whole(fitted, path):
         assert repr(marginfit.load(path)) == repr(model)
 
 
-@pytest.mark.parametrize("name", [name for name in TYPES if name.startswith("sklearn.")])
+@pytest.mark.parametrize(
+    "name", [name for name in TYPES if name.startswith("sklearn.") and name not in BY_STATE]
+)
 def test_every_class_of_scikit_learn_comes_back_whole(name, path):
     needed = {"steps": [("scale", StandardScaler())], "test_fold": [0, 1, -1], "n_components": 3}
     value = TYPES[name](**{key: needed[key] for key in needed.keys() & parameters_of(TYPES[name])})
@@ -138,7 +140,7 @@ def test_the_file_names_no_module_and_no_private_attribute(fitted, path):
     [
         (marginfit.SVC(kernel=np.dot), "SVC.kernel"),
         (marginfit.PathCV(marginfit.SVC(), scoring=lambda *_: 0), "PathCV.scoring"),
-        (make_pipeline(PCA(), marginfit.Ridge()), "PCA"),
+        (make_pipeline(NMF(), marginfit.Ridge()), "NMF"),
     ],
 )
 def test_code_is_refused_and_the_old_file_kept(model, culprit, saved, path):

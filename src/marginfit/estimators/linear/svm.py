@@ -2,19 +2,31 @@
 
 from typing import Any
 
-from marginfit.estimators import parameters
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from marginfit.estimators import inputs, parameters
+from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
+from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Array, Floats
+
+
+def _has_probabilities(model: Any) -> bool:
+    if not parameters.check_flag("probability", model.probability):
+        raise AttributeError("Probabilities need LinearSVC(probability=True).")
+    return True
 
 
 class LinearSVC(LinearClassifier):
     """A linear SVM that minimises ``R(w) + C Σ sᵢ max(0, 1 - yᵢ(xᵢ·w + b))ᵖ``.
 
     ``s`` holds the sample and class weights. Three classes or more are fitted one against the
-    rest. ``dual``, ``intercept_scaling`` and ``random_state`` are accepted and have no effect.
+    rest. ``dual`` and ``intercept_scaling`` are accepted and have no effect.
 
     Parameters
     ----------
@@ -30,6 +42,12 @@ class LinearSVC(LinearClassifier):
         The share of L1 under ``penalty="elasticnet"``.
     class_weight : dict or "balanced", optional
         Multiplies the sample weight of each row of a class.
+    probability : bool
+        Whether to calibrate probabilities, by five-fold cross-validation. ``predict`` and
+        ``decision_function`` then follow them. Class weights do not bias the probabilities:
+        ``predict`` names the class with the largest weight times probability.
+    random_state : int or RandomState, optional
+        Deals out the folds of the calibration. None deals them the same way every time.
     {shared_parameters}
 
     Attributes
@@ -37,9 +55,16 @@ class LinearSVC(LinearClassifier):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     classes_ : ndarray of shape (n_classes,)
+    probA_, probB_ : ndarray of the shape of ``intercept_``, or empty without ``probability``
+        A class's log-odds are ``probB_ - probA_ * score``.
     n_iter_ : int
     certificate_ : Certificate
     """
+
+    probability = False
+    probA_: Floats = np.empty(0)
+    probB_: Floats = np.empty(0)
+    _decision_weights: Floats | None = None
 
     def __init__(
         self,
@@ -50,6 +75,7 @@ class LinearSVC(LinearClassifier):
         C: float = 1.0,
         l1_ratio: float = 0.5,
         class_weight: Any = None,
+        probability: bool = False,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
         feature_groups: Any = None,
@@ -72,6 +98,7 @@ class LinearSVC(LinearClassifier):
         self.C = C
         self.l1_ratio = l1_ratio
         self.class_weight = class_weight
+        self.probability = probability
         self.fit_intercept = fit_intercept
         self.penalty_factor = penalty_factor
         self.feature_groups = feature_groups
@@ -88,6 +115,53 @@ class LinearSVC(LinearClassifier):
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
 
+    @over_blocks
+    def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
+        """One score per class; for two classes, the score of ``classes_[1]`` alone.
+
+        With ``probability=True`` these are log-odds or, one per class, log-probabilities.
+        """
+        scores = super().decision_function(X, offset=offset)
+        if not self.probA_.size:
+            return scores
+        log_odds: Floats = self.probB_ - self.probA_ * scores
+        return log_odds if log_odds.ndim == 1 else log_probabilities(log_odds)
+
+    @over_blocks
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The class with the highest score or, if calibrated, the most weight times probability."""
+        if self._decision_weights is None:
+            return super().predict(X, offset=offset)
+        logs = log_probabilities(self.decision_function(X, offset=offset))
+        labels: Array = self.classes_[(logs + np.log(self._decision_weights)).argmax(axis=1)]
+        return labels
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @over_blocks
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
+        """The probability of each class."""
+        probabilities: Floats = np.exp(self.predict_log_proba(X, offset=offset))
+        return probabilities
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @over_blocks
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
+        """The logarithm of ``predict_proba``."""
+        scores = self.decision_function(X, offset=offset)
+        if not self.probA_.size:
+            raise NotFittedError("This LinearSVC was fitted with probability=False. Fit it again.")
+        return log_probabilities(scores)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
+        if not parameters.check_flag("probability", self.probability):
+            return super()._prepare(X, y, sample_weight, offset)
+        from marginfit.estimators.linear.probability import Calibrator  # it loads the kernels
+
+        inputs.refuse_dask("probability=True", X, "For all the rows, use LogisticRegression.")
+        task = super()._prepare(X, y, sample_weight, offset)
+        task.remember("calibrator", lambda: Calibrator.of(self, X, y, sample_weight, offset))
+        return task
+
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         if self.multi_class != "ovr":
             raise ValueError(
@@ -103,6 +177,14 @@ class LinearSVC(LinearClassifier):
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, max(n_iter)
+        for name in ("probA_", "probB_", "_decision_weights"):
+            self.__dict__.pop(name, None)
+        calibrator: Any = task.remember("calibrator", lambda: None)
+        if calibrator is not None:
+            slope, self.probB_ = calibrator.fit(self)
+            self.probA_ = np.full(len(coef), -slope)
+            if self.class_weight is not None:
+                self._decision_weights = calibrator.class_weights
 
 
 class LinearSVR(LinearRegressor):

@@ -3,7 +3,19 @@
 import inspect
 from typing import Any
 
-from sklearn import config_context, kernel_approximation, model_selection, pipeline, preprocessing
+import numpy as np
+from sklearn import (
+    compose,
+    config_context,
+    decomposition,
+    feature_selection,
+    impute,
+    kernel_approximation,
+    model_selection,
+    pipeline,
+    preprocessing,
+)
+from sklearn.feature_extraction import text
 
 from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.bayes.map import MAPClassifier, MAPRegressor
@@ -97,6 +109,40 @@ TYPES: dict[str, Any] = {
     "sklearn.StratifiedKFold": model_selection.StratifiedKFold,
     "sklearn.StratifiedShuffleSplit": model_selection.StratifiedShuffleSplit,
     "sklearn.TimeSeriesSplit": model_selection.TimeSeriesSplit,
+    "sklearn.make_column_selector": compose.make_column_selector,
+}
+# Those that hold more. They are stored by the state that scikit-learn itself gives for storing.
+BY_STATE: dict[str, Any] = {
+    "sklearn.ColumnTransformer": compose.ColumnTransformer,
+    "sklearn.CountVectorizer": text.CountVectorizer,
+    "sklearn.FeatureUnion": pipeline.FeatureUnion,
+    "sklearn.FunctionTransformer": preprocessing.FunctionTransformer,
+    "sklearn.KBinsDiscretizer": preprocessing.KBinsDiscretizer,
+    "sklearn.KNNImputer": impute.KNNImputer,
+    "sklearn.MissingIndicator": impute.MissingIndicator,
+    "sklearn.Normalizer": preprocessing.Normalizer,
+    "sklearn.OneHotEncoder": preprocessing.OneHotEncoder,
+    "sklearn.OrdinalEncoder": preprocessing.OrdinalEncoder,
+    "sklearn.PCA": decomposition.PCA,
+    "sklearn.PolynomialFeatures": preprocessing.PolynomialFeatures,
+    "sklearn.PowerTransformer": preprocessing.PowerTransformer,
+    "sklearn.QuantileTransformer": preprocessing.QuantileTransformer,
+    "sklearn.SelectFromModel": feature_selection.SelectFromModel,
+    "sklearn.SimpleImputer": impute.SimpleImputer,
+    "sklearn.TargetEncoder": preprocessing.TargetEncoder,
+    "sklearn.TfidfTransformer": text.TfidfTransformer,
+    "sklearn.TfidfVectorizer": text.TfidfVectorizer,
+    "sklearn.TruncatedSVD": decomposition.TruncatedSVD,
+    "sklearn.VarianceThreshold": feature_selection.VarianceThreshold,
+}
+TYPES |= BY_STATE
+# What such steps take as a ``dtype``.
+ELEMENT_TYPES: dict[str, type] = {
+    f"{kind.__module__}.{kind.__name__}": kind
+    for kind in (
+        *(bool, int, float, str, object, np.bool_, np.number, np.integer, np.floating),
+        *(np.int8, np.uint8, np.int16, np.int32, np.int64, np.float32, np.float64),
+    )
 }
 NAMES = {kind: name for name, kind in TYPES.items()}
 
@@ -108,6 +154,7 @@ _INTERNAL: dict[type, dict[str, str]] = {
         "fitted_C": "_fitted_C",
         "decision_weights": "_decision_weights",
     },
+    LinearSVC: {"decision_weights": "_decision_weights"},
     MAPModel: {"posterior": "_posterior", "contradicting_std": "_contradicting_std"},
 }
 _ROUTED_METHODS = (

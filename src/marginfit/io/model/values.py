@@ -12,6 +12,8 @@ import scipy.sparse as sp
 
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.io.model.types import (
+    BY_STATE,
+    ELEMENT_TYPES,
     NAMES,
     TYPES,
     check_sizes,
@@ -23,6 +25,8 @@ from marginfit.io.model.types import (
 from marginfit.runtime.arrays import Array
 
 _SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
+# Routing is among the settings, and the other is an address in memory.
+_NOT_STATE = ("_metadata_request", "_stop_words_id")
 _FITTED_NAME = re.compile(r"[a-zA-Z]\w*_", re.ASCII)
 
 
@@ -52,6 +56,16 @@ class Packer:
                 return {"type": "tuple", "items": self.pack(list(value), where)}
             case dict():
                 return {"type": "dict", "items": self.pack(list(map(list, value.items())), where)}
+            case set() | frozenset():
+                return {"type": "set", "items": self.pack(sorted(value, key=repr), where)}
+            case slice():
+                return {"type": "slice", "items": self.pack([value.start, value.stop, value.step])}
+            case np.dtype() if value.fields is None:
+                return {"type": "dtype", "value": value.str}
+            case type() if value in ELEMENT_TYPES.values():
+                return {"type": "element", "value": f"{value.__module__}.{value.__name__}"}
+            case _ if value is pd.NA:
+                return {"type": "NA"}
             case np.ma.MaskedArray():
                 data, mask = self.pack(value.data, where), self.pack(np.ma.getmaskarray(value))
                 return {"type": "masked", "data": data, "mask": mask}
@@ -83,13 +97,21 @@ class Packer:
                 "lists; for a search, save its best_estimator_."
             )
         name = NAMES[type(value)]
+        settings = {"settings": self.pack(told)} if (told := settings_of(value)) else {}
+        if name in BY_STATE:
+            if getattr(value, "input", "content") != "content":
+                raise TypeError(f"Cannot save a {name} that reads files. Use input='content'.")
+            whole = {
+                key: each for key, each in value.__getstate__().items() if key not in _NOT_STATE
+            }
+            packed = {key: self.pack(each, f"{name}.{key}") for key, each in whole.items()}
+            return {"type": name, "state": packed} | settings
         state = getattr(value, "__dict__", {})
         sections = {
             "parameters": parameters_of(type(value)),
             "fitted": {key: key for key in state if _FITTED_NAME.fullmatch(key)},
             "internal": {key: held for key, held in internal_state(value).items() if held in state},
         }
-        settings = {"settings": self.pack(told)} if (told := settings_of(value)) else {}
         return (
             {"type": name}
             | settings
@@ -123,6 +145,18 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
             return tuple(part("items"))
         case "dict":
             return dict(part("items"))
+        case "set":
+            return frozenset(part("items"))
+        case "slice":
+            return slice(*part("items"))
+        case "dtype":
+            return np.dtype(str(node["value"]))
+        case "element":
+            return ELEMENT_TYPES[node["value"]]
+        case "NA":
+            return pd.NA
+        case kind if kind in BY_STATE:
+            return _unpack_state(node, array)
         case "masked":
             return np.ma.MaskedArray(part("data"), part("mask"))
         case "objects":
@@ -137,6 +171,20 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
         case kind if kind not in TYPES:
             raise UnknownTypeError(kind)
     return _unpack_object(node, array)
+
+
+def _unpack_state(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
+    """scikit-learn warns if the state is from another of its versions."""
+    kind = BY_STATE[node["type"]]
+    state = {key: unpack(item, array) for key, item in node["state"].items()}
+    if any(callable(getattr(kind, key, None)) for key in state):
+        raise ValueError("the state would hide a method")
+    if state.get("input", "content") != "content":
+        raise ValueError("a vectorizer would open the files that its rows name")
+    value = kind.__new__(kind)
+    value.__setstate__(state)
+    restore(value, unpack(node.get("settings"), array) or {})
+    return value
 
 
 def _unpack_object(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
