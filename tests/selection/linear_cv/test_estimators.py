@@ -20,6 +20,8 @@ PRECISE = {"tol": 1e-11, "max_iter": 100_000}
 @pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV", "RidgeCV", "LogisticRegressionCV"])
 def test_scikit_learns_parameters_are_all_taken(name, make_data):
     theirs = getattr(linear_model, name)().get_params()
+    if theirs.pop("n_alphas", None):  # scikit-learn 1.8 is retiring it in favour of alphas
+        theirs["alphas"] = 100
     assert set(theirs) <= set(inspect.signature(getattr(marginfit, name)).parameters)
     X, y = make_data("classes")
     assert getattr(marginfit, name)(**theirs).fit(X, y).certificate_.converged
