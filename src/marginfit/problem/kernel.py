@@ -135,9 +135,6 @@ class KernelProblem:
         """
         matrix, support, is_zero = self.matrix, np.flatnonzero(duals), duals == 0.0
         sources, weights = self.rows[support], duals[support]
-        if matrix.triangle is not None:
-            scores = matrix.triangle.times(sources, weights)[self.rows]
-            return scores, self._intercepts(scores)
         scores, error = np.zeros(len(duals)), np.full(len(duals), np.inf)
         scores[support] = matrix.exact.apply(sources, weights, sources)
         if matrix.fast.dtype != np.float64:

@@ -9,7 +9,6 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from marginfit.matrix.gram.cache import RowCache, Stored
 from marginfit.matrix.gram.matrix import KernelMatrix
-from marginfit.matrix.gram.triangle import Triangle
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.threads import using_cores
 
@@ -56,9 +55,6 @@ def test_products_that_use_symmetry_match(name, storage):
         assert_allclose(
             matrix.exact.apply(TARGETS, weights, TARGETS), expected[TARGETS], 1e-9, 1e-11
         )
-        triangle = Triangle.of(matrix.exact, N_ROWS)
-        assert_allclose(triangle.times(TARGETS, weights)[:N_ROWS], expected, 1e-9, 1e-11)
-        assert_allclose(triangle.rounded()[:N_ROWS, :N_ROWS], gram, 6e-8, 1e-13)
 
 
 @pytest.mark.parametrize("spread", [1e-3, 10.0, 300.0])

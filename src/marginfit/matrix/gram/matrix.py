@@ -12,9 +12,8 @@ from marginfit.matrix.gram.definiteness import indefiniteness
 from marginfit.matrix.gram.duplicates import find_duplicates
 from marginfit.matrix.gram.points import Layout
 from marginfit.matrix.gram.tiles import Gram, Tiles, padded_to_packs
-from marginfit.matrix.gram.triangle import Triangle
 from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices
-from marginfit.runtime.packs import MOST_LANES, whole_packs
+from marginfit.runtime.packs import whole_packs
 
 _ROUNDOFF_32 = 2.0**-24
 # float32 is left alone on fewer rows than this, and where it would keep too few digits of K.
@@ -24,8 +23,8 @@ _LARGEST_FLOAT32_ERROR = 1e-3
 _MOST_RELATIVE_ROUNDOFFS = 5e4
 _LARGEST_SIZE = 1e140
 _FLOAT32_SIZES = (1e-6, 1e6)
-# A single fit reads most of a matrix of up to this many rows.
-_MOSTLY_READ = 6000
+# A single fit reads most of a matrix of up to this many rows, and of any text.
+_MOSTLY_READ = 12_000
 _FEWEST_CACHED_ROWS = 64
 
 
@@ -54,7 +53,6 @@ class KernelMatrix:
     indefiniteness: float = 0.0
     error_is_relative: bool = False
     originals: Indices | None = None
-    triangle: Triangle | None = None
 
     @classmethod
     def computed(cls, kernel: KernelFunction, X: Any) -> KernelMatrix:
@@ -107,21 +105,18 @@ class KernelMatrix:
         tiles = self.fast.tiles if isinstance(self.fast, RowCache) else self.fast
         fits = whole_packs(n_rows) ** 2 * tiles.dtype.itemsize <= memory
         pays = tiles.work > (2.0 if reused else 4.0) * READING_WORK
-        if not (fits and pays and (reused or n_rows <= _MOSTLY_READ)):
+        is_sparse = isinstance(tiles, Tiles) and tiles.sources.columns is not None
+        if not (fits and pays and (reused or is_sparse or n_rows <= _MOSTLY_READ)):
             return self
         rows = padded_to_packs(np.arange(n_rows))
         stored = Stored(tiles.block(rows, rows))
         return replace(self, fast=stored, exact=stored if tiles is self.exact else self.exact)
 
     def kept_for_path(self, memory: float) -> KernelMatrix:
-        """For one problem at many values of C, with half of ``exact`` stored too if that fits."""
-        n_rows, side = len(self.diagonal), whole_packs(len(self.diagonal))
-        fits = 8 * side * (side + MOST_LANES) <= memory
-        is_dear = self.fast.work > 2.0 * READING_WORK and self.fast.dtype == np.float32
-        if not (fits and is_dear and isinstance(self.exact, Tiles)):
-            return self.kept_whole(memory, reused=True)
-        triangle = Triangle.of(self.exact, n_rows)
-        return replace(self, fast=Stored(triangle.rounded()), triangle=triangle)
+        """For many values of C. If float64 values fit, every certificate can read them too."""
+        exact = replace(self, fast=self.exact)
+        stored = self if isinstance(self.fast, Stored) else exact.kept_whole(memory, reused=False)
+        return stored if stored is not exact else self.kept_whole(memory, reused=True)
 
     def with_row_cache(self, rows: Indices, memory: float) -> KernelMatrix:
         """For one problem on these rows, with recent rows of ``fast`` kept if that saves time."""

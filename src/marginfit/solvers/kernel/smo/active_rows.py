@@ -146,7 +146,7 @@ class ActiveRows:
         loss, rows = self.problem.loss, self.problem.rows
         if scores is None:
             support, weights = _non_zeros(duals)
-            scores = self._apply(rows[support], weights, rows)
+            scores = self._apply(rows[support], weights, rows) if len(support) else 0.0 * duals
         self._all[DUALS], self._last_shrunk_duals, self._shrunk = duals, duals, []
         self._activate(np.arange(len(rows)), self._all.copy())
         self.state[SCORES], self.intercepts = scores, intercepts
