@@ -25,11 +25,11 @@ SECONDS_FOR_REPEATS, MOST_REPEATS = 3.0, 5
 
 
 def classes(n_classes=2):
-    return make_classification(15_000, 12, n_informative=8, n_classes=n_classes, random_state=0)
+    return make_classification(20_000, 12, n_informative=8, n_classes=n_classes, random_state=0)
 
 
 def friedman():
-    return make_friedman1(15_000, 8, noise=1.0, random_state=0)
+    return make_friedman1(20_000, 8, noise=1.0, random_state=0)
 
 
 CASES = {
@@ -37,6 +37,9 @@ CASES = {
     "svc-p1.5": ("SVC", {"C": 10.0, "p": 1.5}, classes),
     "svc-8-classes": ("SVC", {"C": 10.0}, lambda: classes(8)),
     "svr": ("SVR", {"C": 1.0}, friedman),
+    "nu-svc": ("NuSVC", {"nu": 0.4}, classes),
+    "nu-svr": ("NuSVR", {"nu": 0.5, "C": 1.0}, friedman),
+    "one-class": ("OneClassSVM", {"nu": 0.1}, classes),
 }
 
 
@@ -60,9 +63,9 @@ def best_time(job):
 
 
 def objective(model, X, y):
-    """None for several classes, whose layout of coefficients is not worth repeating here."""
+    """Of SVR, and of SVC on two classes."""
     coef = model.dual_coef_
-    if coef.shape[0] > 1:
+    if coef.shape[0] > 1 or "nu" in model.get_params():
         return None
     pull = (coef.toarray() if sp.issparse(coef) else coef)[0].astype(float)
     vectors, starts = X[model.support_], range(0, len(y), 2000)
@@ -82,10 +85,11 @@ def measure(request, options):
     name, _, file = request.partition("=")
     kind, given, generate = CASES[name]
     X, y = load(generate, file)
-    given = {**given, "C": options.C or given["C"], "gamma": options.gamma or 1.0 / X.shape[1]}
+    given = {**given, "gamma": options.gamma or 1.0 / X.shape[1]}
+    given |= {"C": options.C} if options.C and "C" in given else {}
     try:
         model, rows = ADAPTERS[options.worker](kind, given, X)
-    except ImportError as error:
+    except (ImportError, AttributeError) as error:
         return f"skipped: {error}"
     step = 1 + len(y) // 4000
     model.fit(rows[::step], y[::step]).predict(rows[:10])

@@ -21,9 +21,10 @@ def assert_agree(name, models):
         if "primal" in stored:
             certificate = model.certificate_
             assert certificate.converged
-            assert certificate.primal - certificate.dual <= (tol + ROUNDING) * certificate.primal
-            assert certificate.dual <= stored["primal"] * (1 + ROUNDING)
-            assert stored["dual"] <= certificate.primal * (1 + ROUNDING)
+            size = abs(certificate.primal)
+            assert certificate.primal - certificate.dual <= (tol + ROUNDING) * size
+            assert certificate.dual <= stored["primal"] + ROUNDING * abs(stored["primal"])
+            assert stored["dual"] <= certificate.primal + ROUNDING * size
         if case.unique:
             # Near a minimum the objective grows as the square of the distance.
             reach = 10 * np.sqrt(tol) * np.abs(stored["values"]).max()

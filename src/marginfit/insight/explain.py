@@ -34,7 +34,7 @@ _OTHER_DATA = (
 def explain(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     sample_weight: Any = None,
     *,
     offset: Any = None,

@@ -187,8 +187,8 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
             f"{model.shape_fit_[0]}. Give explain the data that fit was given."
         )
     decisions, task = model._scores(subject.X), _prepared(subject, subject.X)
-    parts = model._parts(task, model.C * task.row_weights, float(model.p))
-    all_duals = model._fitted_duals(task, parts)
+    parts, scales, shifts = zip(*model._equivalents(task), strict=True)
+    all_duals = model._fitted_duals(task, list(parts))
     coefs = to_dense(model.coef_) if hasattr(model, "coef_") else None
     for k, name in enumerate(subject.output_names(len(parts))):
         places, loss, duals = parts[k].rows, parts[k].loss, all_duals[k]
@@ -204,6 +204,5 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
             weights = Weights(linear.design, coefs[k], linear.penalty)
         diagonal = curvature.diagonal if loss.p > 1.0 else None
         common = rows, task.row_weights[places]
-        yield Output(
-            name, *common, loss, scores, duals, diagonal, float(norm) / 2.0 + value, weights
-        )
+        objective = scales[k] * (float(norm) / 2.0 + value) + shifts[k]
+        yield Output(name, *common, loss, scores, duals, diagonal, objective, weights)

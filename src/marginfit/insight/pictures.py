@@ -176,8 +176,13 @@ def margins(found: Findings, ax: Axes) -> str:
         end = max(4.0, float(np.quantile(places, 0.9)))
         table, places, safe = table[places <= end], places[places <= end], int((places > end).sum())
         sentence += when(safe, f" Off the picture, above {number(end, 2)}: {count(safe, 'row')}.")
+    elif "decision" in table:
+        places, edges = table["decision"].to_numpy(), [0.0]
+        ax.set_xlabel("decision value")
+        sentence = "A row below 0, the dashed line, is an outlier. Its slack is how far below."
     else:
-        epsilon = found._setting.model.epsilon
+        model = found._setting.model
+        epsilon = model.epsilon_ if hasattr(model, "epsilon_") else model.epsilon
         places, edges = table["residual"].to_numpy(), [-epsilon, epsilon]
         ax.set_xlabel("residual: target less prediction")
         sentence = (
@@ -186,7 +191,7 @@ def margins(found: Findings, ax: Axes) -> str:
         )
     has_slack = _has_slack(table)
     clear = places[~has_slack]
-    clear = np.maximum(clear, 1.0) if "margin" in table else clear.clip(*edges) * (1.0 - 1e-9)
+    clear = np.maximum(clear, edges[0]) if len(edges) == 1 else clear.clip(*edges) * (1.0 - 1e-9)
     groups, names = [places[has_slack], clear], ["with slack", "no slack"]
     ax.hist(groups, _bins(places, edges[-1]), stacked=True, color=[ORANGE, BLUE], label=names)
     for edge in edges:
@@ -275,7 +280,8 @@ def _direction_axis(ax: Axes, last: int) -> None:
 def _has_slack(table: Any) -> Any:
     """A row that lies on the margin has a slack of the size of the fit's tolerance."""
     slack = table["slack"].to_numpy()
-    return slack > 1e-3 * (1.0 if "margin" in table else table["residual"].abs().mean())
+    place = "decision" if "decision" in table else "residual"
+    return slack > 1e-3 * (1.0 if "margin" in table else table[place].abs().mean())
 
 
 def _bins(places: Any, edge: float) -> Any:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.kernel.base import KernelModel
+from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
@@ -47,7 +48,7 @@ class Subject:
         refuse_dask("explain", X, "What is said of the penalty holds only for all the rows.")
         check_sparse(X)
         indexed = [each for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)]
-        rows = indexed[0].index.to_flat_index() if indexed else pd.RangeIndex(len(y))
+        rows = indexed[0].index.to_flat_index() if indexed else pd.RangeIndex(count_rows(X))
         names, search = _own_names(X), None
         while not isinstance(model, LinearModel | KernelModel):
             if not (isinstance(model, Pipeline) or _is_search(model)):

@@ -29,6 +29,7 @@ class PrimalPoint(NamedTuple):
     scores: Floats
     is_perfect: bool = False  # whether the objective is zero but for rounding
     dual: DualPoint | None = None
+    is_signed: bool = False  # whether the objective can be negative
 
 
 class Problem(Protocol):

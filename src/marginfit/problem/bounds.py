@@ -24,7 +24,8 @@ class Bounds:
         """For the best primal point, or for another that is to be returned in its place."""
         primal = primal or self.primal
         dual = primal.dual or self.dual
-        return certify(primal.value, dual.value, self.tol, solver, is_perfect=primal.is_perfect)
+        kind = {"is_perfect": primal.is_perfect, "is_signed": primal.is_signed}
+        return certify(primal.value, dual.value, self.tol, solver, **kind)
 
     def offer_primal(self, weights: Floats) -> PrimalPoint:
         point = self.problem.primal_point(weights, self.tol)

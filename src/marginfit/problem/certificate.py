@@ -21,7 +21,7 @@ class Certificate:
     dual : float
         The value of a feasible dual point, which no coefficients can beat.
     relative_gap : float
-        ``(primal - dual) / primal``.
+        ``(primal - dual) / abs(primal)``.
     converged : bool
         Whether the relative gap is within ``tol``, in every part if there are several.
     solver : str
@@ -40,16 +40,23 @@ class Certificate:
 
 
 def certify(
-    primal: float, dual: float, tol: float, solver: str, *, is_perfect: bool = False
+    primal: float,
+    dual: float,
+    tol: float,
+    solver: str,
+    *,
+    is_perfect: bool = False,
+    is_signed: bool = False,
 ) -> Certificate:
     """Compare two bounds. A perfect fit has an optimum of 0, and so no relative gap."""
     primal = float(primal)
     if is_perfect and math.isfinite(primal):
         return Certificate(primal=primal, dual=0.0, relative_gap=0.0, converged=True, solver=solver)
-    # No objective is negative, so 0 is always a bound. One above the primal value is unsound.
-    sound = 0.0 <= dual <= primal * (1.0 + _ROUNDING_EXCESS) and math.isfinite(dual)
-    dual = min(float(dual), primal) if sound else 0.0
-    gap = (primal - dual) / primal if 0.0 < primal < math.inf else math.inf
+    # Unless the objective is signed, 0 is always a bound. One above the primal value is unsound.
+    least, size = -math.inf if is_signed else 0.0, abs(primal) if is_signed else primal
+    sound = least <= dual <= primal + _ROUNDING_EXCESS * size and math.isfinite(dual)
+    dual = min(float(dual), primal) if sound else least
+    gap = (primal - dual) / size if 0.0 < size < math.inf else math.inf
     return Certificate(
         primal=primal, dual=dual, relative_gap=gap, converged=bool(gap <= tol), solver=solver
     )
@@ -59,12 +66,12 @@ def combine(parts: Sequence[Certificate]) -> Certificate:
     """The certificate of a fit that is several separate problems."""
     if len(parts) == 1:
         return parts[0]
-    primal = sum(part.primal for part in parts)
-    excess = sum(part.relative_gap * part.primal for part in parts)
+    primal, size = sum(part.primal for part in parts), sum(abs(part.primal) for part in parts)
+    excess = sum(part.relative_gap * abs(part.primal) for part in parts)
     return Certificate(
         primal=primal,
         dual=sum(part.dual for part in parts),
-        relative_gap=0.0 if primal == 0.0 else excess / primal if primal < math.inf else math.inf,
+        relative_gap=0.0 if size == 0.0 else excess / size if size < math.inf else math.inf,
         converged=all(part.converged for part in parts),
         solver=", ".join(dict.fromkeys(part.solver for part in parts)),
         parts=tuple(parts),

@@ -31,6 +31,11 @@ class KernelSolution:
     coef: Floats | None = None
     scores: Floats | None = None
 
+    def divided_by(self, divisor: float) -> KernelSolution:
+        coef, scores = (None if v is None else v / divisor for v in (self.coef, self.scores))
+        duals, intercepts = self.duals / divisor, self.intercepts.mean(keepdims=True) / divisor
+        return replace(self, duals=duals, intercepts=intercepts, coef=coef, scores=scores)
+
 
 @dataclass(frozen=True)
 class KernelProblem:
@@ -86,7 +91,7 @@ class KernelProblem:
         else:
             dual = -np.inf
         weights, bound = np.concatenate([duals, intercepts]), DualPoint(dual, duals, scores)
-        return PrimalPoint(primal, weights, scores, is_perfect, bound)
+        return PrimalPoint(primal, weights, scores, is_perfect, bound, bool(totals.any()))
 
     def dual_point(self, duals: Floats, weights: Floats) -> DualPoint | None:
         return self.primal_point(np.concatenate([duals, self.split(weights)[1]]), 1.0).dual

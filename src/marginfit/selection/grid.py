@@ -19,6 +19,9 @@ _DOMINANT = 100.0
 # A column is constant if centring leaves no more than this share of its squares.
 _CONSTANT = 1e-12
 
+# These strengthen the penalty as they grow. Any other parameter of a path weakens it.
+STRENGTHS = ("alpha", "nu")
+
 Grid = Floats | int | None
 
 
@@ -48,7 +51,7 @@ def check_l1_ratios(ratios: Any, name: str) -> list[float]:
 
 def strongest_first(parameter: str, grid: Floats) -> Indices:
     """The positions of a grid's values, from the strongest penalty to the weakest."""
-    return np.argsort(-grid if parameter == "alpha" else grid, kind="stable")
+    return np.argsort(-grid if parameter in STRENGTHS else grid, kind="stable")
 
 
 def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None = None) -> Floats:

@@ -26,7 +26,7 @@ class Path:
 
     Attributes
     ----------
-    parameter : {"C", "alpha", "scale_factor"}
+    parameter : {"C", "alpha", "nu", "scale_factor"}
     grid : ndarray of shape (n_points,)
     certificates : tuple of Certificate
     coef : ndarray of shape (n_points, *coef_.shape)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.selection.grid import strongest_first
+from marginfit.selection.grid import STRENGTHS, strongest_first
 from marginfit.selection.path import Path
 from marginfit.selection.pipelines import final_model, transformers
 from marginfit.selection.search.curve import ValidationCurve
@@ -106,7 +106,7 @@ def _log_axes(ax: Axes | None, parameter: str, grid: Floats) -> tuple[Axes, Indi
 
         _, ax = pyplot.subplots(layout="constrained")
     ax.set_xscale("log")
-    ax.set_xlabel(f"{parameter} ({'stronger' if parameter == 'alpha' else 'weaker'} penalty →)")
+    ax.set_xlabel(f"{parameter} ({'stronger' if parameter in STRENGTHS else 'weaker'} penalty →)")
     order = np.argsort(grid)
     return ax, order[(grid[order] > 0.0) & (grid[order] < np.inf)]
 

@@ -13,7 +13,7 @@ class PathModel(Protocol):
     It also has ``n_jobs``, ``verbose`` and, once fitted, ``certificate_``.
     """
 
-    # The parameter that sets the strength. "alpha" strengthens the penalty; any other weakens it.
+    # The parameter that sets the strength. ``grid.STRENGTHS`` says in which direction.
     _path_parameter: ClassVar[str]
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Any:

@@ -66,15 +66,17 @@ class WorkingSetRule(NamedTuple):
 
 # A round costs less on a Gram matrix that is stored, and so may do less (RBF on magic and ijcnn1;
 # on USPS; and at p = 1.5 and 3 on magic, where more rows are free).
-SETS_IF_COMPUTED = WorkingSetRule(1.5, 1024, 0.5, 0.01)
+SETS_IF_COMPUTED = WorkingSetRule(1.5, 1024, 0.5, 0.02)
 SETS_IF_STORED = WorkingSetRule(1.25, 1024, 0.3, 0.05)
-SETS_IF_CURVED = WorkingSetRule(1.5, 1024, 0.5, 0.2)
+SETS_IF_CURVED = WorkingSetRule(1.5, 1536, 0.4, 0.1)
 # Active rows that make at most so many sets are all taken at once (RBF on letter).
 SMALLEST_WORKING_SET, WHOLE_WORKING_SET = 256, 1.5
 # The most pair steps in a round, and the work of one, for each row of the set (magic, C = 1,000).
-SMO_STEPS_PER_ROW, SMO_STEP_WORK = 30, 30.0
+SMO_STEPS_PER_ROW, SMO_STEP_WORK = 8, 30.0
 # From this many rows on, one pass in random batches gives a cheaper start (RBF on spam).
 WORTH_ONLINE_PASS = 3000
+# A ν machine starts instead from a fit on one row in this many (NuSVC on magic).
+KERNEL_SAMPLE_ONE_IN = 4
 # SMO needs another pass over K for this much of a tube's curvature (california in dollars, p = 3).
 SMO_CURVATURE_PER_PASS = 100.0
 # SMO spends this share of Newton's work before its rate is believed (magic, C = 100,000).

@@ -1,10 +1,10 @@
-"""What SVC and SVR share: the steps of a fit, its fitted state, and decision values."""
+"""What the kernel machines share: the steps of a fit, its fitted state, and decision values."""
 
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -35,7 +35,10 @@ _SHARED_PARAMETERS = """C : float
         The weight of the loss; a smaller C gives a smoother model.
     p : float
         The slack exponent, any real number from 1.
-    kernel : {"rbf", "poly", "linear", "laplacian", "precomputed"} or callable
+    warm_start : bool
+        Whether a new fit on the same rows starts from the last one's coefficients.
+    {kernel_parameters}"""
+_KERNEL_PARAMETERS = """kernel : {"rbf", "poly", "linear", "laplacian", "precomputed"} or callable
         A callable takes two sets of rows and returns their matrix of kernel values.
     degree : int
         Of the polynomial kernel ``(gamma x·z + coef0) ** degree``.
@@ -49,22 +52,34 @@ _SHARED_PARAMETERS = """C : float
         The megabytes in which kernel values may be kept.
     max_iter : int
         The most outer iterations. The default, -1, is enough.
-    warm_start : bool
-        Whether a new fit on the same rows starts from the last one's coefficients.
     n_jobs : int, optional
         The cores to use. By default all, or a joblib worker's share.
     verbose : bool
         Whether to show a progress bar that follows the gap."""
 
 
+class Equivalent(NamedTuple):
+    """A problem with one intercept that a fitted model solves.
+
+    The certified objective is ``scale`` times this problem's, plus ``shift``.
+    """
+
+    part: Part
+    scale: float = 1.0
+    shift: float = 0.0
+
+
 class KernelModel(BaseEstimator, metaclass=ABCMeta):
     """A fit is ``_solve(_prepare(...))``. A path prepares once, and solves for many C."""
 
     _path_parameter: ClassVar[str] = "C"
+    _solves_on_features: ClassVar[bool] = True  # if the kernel is linear
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared_parameters}", _SHARED_PARAMETERS)
+        if cls.__doc__:
+            cls.__doc__ = cls.__doc__.replace("{shared_parameters}", _SHARED_PARAMETERS)
+            cls.__doc__ = cls.__doc__.replace("{kernel_parameters}", _KERNEL_PARAMETERS)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model and certify it. A weight of k counts as k copies of the row."""
@@ -92,10 +107,18 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         """Check the data and the kernel, and record the columns and classes."""
 
     @abstractmethod
-    def _parts(self, task: KernelTask, cost: Floats, p: float) -> list[Part]:
+    def _parts(self, task: KernelTask) -> list[Part]:
         """Check the other parameters, and state the problems."""
 
-    @abstractmethod
+    def _rescaled(
+        self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
+    ) -> tuple[list[Part], list[KernelSolution]]:
+        """The problems and their solutions in the form that is stored."""
+        return parts, solutions
+
+    def _equivalents(self, task: KernelTask) -> list[Equivalent]:
+        return [Equivalent(part) for part in self._parts(task)]
+
     def _store(
         self,
         task: KernelTask,
@@ -103,11 +126,16 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         solutions: list[KernelSolution],
         n_iter: list[int],
     ) -> None:
-        """Set the fitted attributes in scikit-learn's shapes."""
+        """Set the fitted attributes in scikit-learn's shapes: here, for one problem on all rows."""
+        duals = solutions[0].duals
+        support = np.flatnonzero(duals)
+        self._store_support(task, support, duals[None, support])
+        self.n_support_ = np.array([len(support)], np.int32)
+        self.n_iter_: Any = n_iter[0]
 
-    @abstractmethod
     def _duals_from_table(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
         """Each problem's coefficients, from ``dual_coef_`` spread out to a column for each row."""
+        return [table[0]]
 
     def _score_size(self, task: KernelTask) -> float:
         """The size of the scores that the targets ask for."""
@@ -115,8 +143,8 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
 
     def _solve_path(self, task: KernelTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
         task.is_for_path = len(values) > 1
-        for C in values.tolist():
-            yield copy_with(self, C=C)._solve(task, quiet=quiet)
+        for value in values.tolist():
+            yield copy_with(self, **{self._path_parameter: value})._solve(task, quiet=quiet)
 
     def _default_grid(self, task: KernelTask, n_points: int) -> Floats:
         """Rising values of C, from a nearly constant model to a nearly hard margin."""
@@ -129,7 +157,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
     def _solve(self, task: KernelTask, *, quiet: bool = False) -> Self:
         """A ``quiet`` fit leaves it to the caller to warn if it stops short."""
         C, name = parameters.check_cost(self.C), type(self).__name__
-        parts = self._parts(task, C * task.row_weights, parameters.check_exponent(self.p))
+        parts = self._parts(task)
         tol = parameters.check_tol(self.tol)
         max_iter = parameters.check_max_iter(self.max_iter)
         starts = task.starts(C)
@@ -139,23 +167,22 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
             budgets = [Budget(max_iter, reporter) for reporter in reporters]
             solutions = task.solve_all(parts, tol, budgets, starts)
         task.last = C, solutions
+        parts, solutions = self._rescaled(task, parts, solutions)
         self.certificate_ = combine([solution.certificate for solution in solutions])
         self.fit_status_ = int(not self.certificate_.converged)
         self.shape_fit_ = tuple(getattr(task.X, "shape", (count_rows(task.X),)))
         self.intercept_ = np.array([solution.intercepts.mean() for solution in solutions])
-        self._coef = np.array([each.coef for each in solutions]) if task.matrix is None else None
+        is_linear = task.kernel.name == "linear"
+        self._coef = np.array([each.coef for each in solutions]) if is_linear else None
         self._kernel, self._fitted_C = task.kernel, C
         self._store(task, parts, solutions, [budget.iterations for budget in budgets])
         if not (quiet or self.certificate_.converged):
-            warn_if_short(
-                name, self.certificate_, tol, self._advice(task, C, solutions, budgets, tol)
-            )
+            warn_if_short(name, self.certificate_, tol, self._advice(task, solutions, budgets, tol))
         return self
 
     def _advice(
         self,
         task: KernelTask,
-        C: float,
         solutions: Sequence[KernelSolution],
         budgets: Sequence[Budget],
         tol: float,
@@ -170,7 +197,10 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
             )
         if any(budget.is_spent for budget in budgets):
             return f"It used all of max_iter={budgets[0].max_iter}: raise that, or loosen tol."
-        size, p = self._score_size(task), float(self.p)
+        return self._stall_advice(task, max(each.rounding for each in solutions), tol)
+
+    def _stall_advice(self, task: KernelTask, rounding: float, tol: float) -> str:
+        matrix, size, C, p = task.matrix, self._score_size(task), float(self.C), float(self.p)
         if (factor := np.float64(size) ** (p - 2.0)) > _LARGE_FACTOR:
             return (
                 f"The target's standard deviation is {size:.2g}, which at p={p:g} acts as a C "
@@ -178,7 +208,6 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
                 "TransformedTargetRegressor, and give epsilon in the new units."
             )
         scale = "Scale the columns, for example with StandardScaler, lower C or loosen tol."
-        rounding = max(solution.rounding for solution in solutions)
         if matrix is not None and max(rounding, EPSILON * C * matrix.diagonal.max()) > 0.1 * tol:
             return (
                 f"Kernel values reach {matrix.diagonal.max():.1g}, and at this C their rounding in "

@@ -27,7 +27,7 @@ def _asks_for_probabilities(model: Any) -> bool:
 
 def _has_probabilities(model: Any) -> bool:
     if not _asks_for_probabilities(model):
-        raise AttributeError("Probabilities need SVC(probability=True).")
+        raise AttributeError(f"Probabilities need {type(model).__name__}(probability=True).")
     return True
 
 
@@ -171,7 +171,7 @@ class SVC(ClassifierMixin, KernelModel):
     def _log_odds(self, X: Any) -> Floats:
         log_odds = self._decisions(X)
         if not self.probA_.size:
-            raise NotFittedError("This SVC was fitted with probability=False. Fit it again.")
+            raise NotFittedError("This model was fitted with probability=False. Fit it again.")
         return log_odds
 
     def _class_scores(self, decisions: Floats, *, break_ties: bool) -> Floats:
@@ -198,12 +198,13 @@ class SVC(ClassifierMixin, KernelModel):
         self.classes_, self.class_weight_ = classes, factors[np.searchsorted(labels, classes)]
         return task
 
-    def _parts(self, task: KernelTask, cost: Floats, p: float) -> list[Part]:
+    def _parts(self, task: KernelTask) -> list[Part]:
         shape = self.decision_function_shape
         parameters.check_choice("decision_function_shape", shape, ("ovr", "ovo"))
         _asks_for_probabilities(self)
         if parameters.check_flag("break_ties", self.break_ties) and shape == "ovo":
             raise ValueError("break_ties=True needs one score per class. Use the shape 'ovr'.")
+        cost, p = float(self.C) * task.row_weights, parameters.check_exponent(self.p)
         return pairs.pair_problems(task.targets, len(self.classes_), cost, p)
 
     def _store(

@@ -9,7 +9,6 @@ from marginfit.estimators import inputs, parameters
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
 from marginfit.estimators.kernel.task import KernelTask, Part
-from marginfit.problem.kernel import KernelSolution
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 
@@ -82,27 +81,15 @@ class SVR(RegressorMixin, KernelModel):
         weights = inputs.check_sample_weight(sample_weight, len(targets))
         return KernelTask.of(self, X, targets, weights, weights)
 
-    def _parts(self, task: KernelTask, cost: Floats, p: float) -> list[Part]:
-        epsilon = parameters.check_epsilon(self.epsilon)
+    def _parts(self, task: KernelTask) -> list[Part]:
+        return [self._tube(task, parameters.check_epsilon(self.epsilon))]
+
+    def _tube(self, task: KernelTask, epsilon: float) -> Part:
+        cost, p = float(self.C) * task.row_weights, parameters.check_exponent(self.p)
         # Targets are measured from one in their midst, so that a distant origin costs no digits.
         origin = float(np.partition(task.targets, len(cost) // 2)[len(cost) // 2])
         tube = PowerLoss.tube(task.targets - origin, epsilon, cost, p)
-        return [Part(np.arange(len(cost)), tube, origin)]
-
-    def _store(
-        self,
-        task: KernelTask,
-        parts: list[Part],
-        solutions: list[KernelSolution],
-        n_iter: list[int],
-    ) -> None:
-        duals = solutions[0].duals
-        support = np.flatnonzero(duals)
-        self._store_support(task, support, duals[None, support])
-        self.n_support_, self.n_iter_ = np.array([len(support)], np.int32), n_iter[0]
-
-    def _duals_from_table(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
-        return [table[0]]
+        return Part(np.arange(len(cost)), tube, origin)
 
     def _score_size(self, task: KernelTask) -> float:
         return float(np.sqrt(np.cov(task.targets, aweights=task.row_weights, ddof=0))) or 1.0

@@ -13,6 +13,7 @@ from marginfit.estimators.inputs import store
 from marginfit.estimators.kernel.inputs import call_kernel, state_kernel
 from marginfit.estimators.parameters import check_positive
 from marginfit.matrix.gram.matrix import KernelMatrix
+from marginfit.problem.equalities import Equalities, ZeroSum
 from marginfit.problem.kernel import KernelProblem, KernelSolution
 from marginfit.problem.kernels import Kernel
 from marginfit.problem.losses.power.loss import PowerLoss
@@ -37,13 +38,15 @@ class Part(NamedTuple):
     rows: Indices
     loss: PowerLoss
     origin: float = 0.0  # what was taken off the targets
+    equalities: Equalities = ZeroSum()
 
 
 @dataclass
 class KernelTask:
     """The task's rows are those of X that have weight, which ``kept`` lists.
 
-    ``targets`` holds numbers, or positions in ``classes_``. A linear kernel has no ``matrix``.
+    ``targets`` holds numbers, or positions in ``classes_``. A linear kernel has no ``matrix``,
+    unless the linear solvers cannot take its problems.
     """
 
     X: Any
@@ -65,7 +68,7 @@ class KernelTask:
         megabytes = check_positive("cache_size", estimator.cache_size, "Give it in megabytes.")
         kept = np.flatnonzero(row_weights)
         kernel = state_kernel(estimator, X, sample_weights * (row_weights > 0.0))
-        if kernel.name == "linear":
+        if kernel.name == "linear" and estimator._solves_on_features:
             matrix = None
         elif kernel.name in ("precomputed", "callable"):
             given = X if kernel.name == "precomputed" else call_kernel(estimator.kernel, X, X)
@@ -73,7 +76,8 @@ class KernelTask:
         else:
             if targets.dtype.kind == "i":  # a class's kernel values are then read in one piece
                 kept = kept[np.argsort(targets[kept], kind="stable")]
-            matrix = KernelMatrix.computed(kernel, X[kept])
+            computed = Kernel("poly") if kernel.name == "linear" else kernel
+            matrix = KernelMatrix.computed(computed, X[kept])
         weights = sample_weights[kept], row_weights[kept]
         return cls(X, kept, targets[kept], *weights, kernel, matrix, megabytes * _MEGABYTE)
 
@@ -98,7 +102,7 @@ class KernelTask:
             else:
                 self.matrix = self.matrix.kept_whole(self.memory, reused=len(parts) > 1)
             if len(parts) == 1:
-                self.matrix = self.matrix.with_row_cache(parts[0].rows, self.memory)
+                self.matrix = self.matrix.with_row_cache(np.unique(parts[0].rows), self.memory)
 
         def solve_one(share: KernelTask, index: int) -> KernelSolution:
             start = starts[index] if starts else None
@@ -127,7 +131,10 @@ class KernelTask:
             features = store(self._features(part.rows), centre=True)
             return solve_linear_kernel(features, part.loss, part.origin, tol, budget, old)
         matrix = self.matrix.with_row_cache(part.rows, self.memory)
-        return solve_kernel(KernelProblem(matrix, *part), tol, budget, start)
+        solution = solve_kernel(KernelProblem(matrix, *part), tol, budget, start)
+        if self.kernel.name == "linear":
+            return replace(solution, coef=solution.duals @ self._features(part.rows))
+        return solution
 
     def scores(self, solution: KernelSolution, fitted: Indices, rows: Indices) -> Floats:
         """The decision values on some rows, of a model that was fitted on others."""

@@ -20,7 +20,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_SETTINGS = ("alpha", "C", "epsilon", "scale_factor")
+_SETTINGS = ("alpha", "C", "nu", "epsilon", "scale_factor")
 
 
 def render(found: Findings, template: str, title: str | None) -> str:

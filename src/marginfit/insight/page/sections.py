@@ -123,7 +123,7 @@ def _margins(found: Findings, table: pd.DataFrame) -> Section:
     else:
         lead += ": the model depends on those alone."
     top = strongest(table, table["slack"], _MOST_ROWS).drop(columns="cost")
-    what = "labels" if "label" in table else "targets"
+    what = "labels" if "label" in table else "targets" if "target" in table else "values"
     caption = (
         "The rows with the most slack, whose multipliers are largest for their weight. "
         f"Check their {what} first.{when(found._setting.counts_rows, ' Rows count from 0.')}"

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_outlier_detector
 
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.insight.outputs import Output
@@ -21,7 +22,9 @@ class Margins:
     def add(self, output: Output) -> None:
         loss = output.loss
         assert isinstance(loss, PowerLoss)
-        if loss.is_hinge:
+        if is_outlier_detector(self._subject.model):
+            place = output.scores
+        elif loss.is_hinge:
             # An offset has moved the ends from ±1.
             ahead, behind = output.scores + (1.0 - loss.lower), -output.scores + (1.0 + loss.upper)
             place = np.where(np.isinf(loss.upper), ahead, behind)
@@ -39,11 +42,12 @@ class Margins:
         if not self._problems:
             return None
         subject, kept = self._subject, np.flatnonzero(self._problem >= 0)
-        y = np.ravel(subject.y)[kept]
-        if subject.classes is None:
-            columns, place = {"target": y}, "residual"
+        if is_outlier_detector(subject.model):
+            columns, place = {}, "decision"
+        elif subject.classes is None:
+            columns, place = {"target": np.ravel(subject.y)[kept]}, "residual"
         else:
-            codes = np.searchsorted(subject.model.classes_, y)
+            codes = np.searchsorted(subject.model.classes_, np.ravel(subject.y)[kept])
             columns, place = {"label": subject.classes[codes]}, "margin"
         if len(self._problems) > 1:
             columns["problem"] = np.array(self._problems, dtype=object)[self._problem[kept]]

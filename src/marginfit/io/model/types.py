@@ -20,6 +20,7 @@ from sklearn.feature_extraction import text
 from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.bayes.map import MAPClassifier, MAPRegressor
 from marginfit.estimators.kernel.base import KernelModel
+from marginfit.estimators.kernel.nu import NuSVC, NuSVR, OneClassSVM
 from marginfit.estimators.kernel.svc import SVC
 from marginfit.estimators.kernel.svr import SVR
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso, Ridge
@@ -63,6 +64,9 @@ TYPES: dict[str, Any] = {
     "MAPRegressor": MAPRegressor,
     "MultiTaskElasticNet": MultiTaskElasticNet,
     "MultiTaskLasso": MultiTaskLasso,
+    "NuSVC": NuSVC,
+    "NuSVR": NuSVR,
+    "OneClassSVM": OneClassSVM,
     "PathCV": PathCV,
     "PoissonRegressor": PoissonRegressor,
     "QuantileRegressor": QuantileRegressor,

@@ -19,7 +19,7 @@ class ValidationCurve:
 
     Attributes
     ----------
-    parameter : {"C", "alpha", "scale_factor"}
+    parameter : {"C", "alpha", "nu", "scale_factor"}
     grid : ndarray of shape (n_points,)
     mean, standard_error : ndarray of shape (n_points,)
         Of the score, over the folds.

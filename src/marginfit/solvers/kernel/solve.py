@@ -7,11 +7,14 @@ import numpy as np
 
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.duplicates import Merger
+from marginfit.problem.equalities import FixedSums
 from marginfit.problem.kernel import KernelProblem, KernelSolution
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers import registry
+from marginfit.solvers import registry, tuning
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.budget import Budget
+
+_SAMPLE_TOL, _SAMPLE_STEPS = 0.03, 5
 
 
 class WarmStart(NamedTuple):
@@ -79,6 +82,8 @@ def _initial_point(problem: KernelProblem, start: WarmStart | None) -> tuple[Flo
 
     Coefficients on the box grow with C, while those of a hard margin stay as they are.
     """
+    if isinstance(problem.equalities, FixedSums):
+        return _initial_point_with_sums(problem, problem.equalities, start)
     weights = problem.zero_weights()
     if start is None:
         return weights, None
@@ -97,3 +102,25 @@ def _initial_point(problem: KernelProblem, start: WarmStart | None) -> tuple[Flo
     share = max([0.0, *np.geomspace(hard_margin, 1.0, 2 if loss.p == 1.0 else 9)], key=dual)
     weights[: len(duals)] = share * duals
     return weights, share * scores if share else None
+
+
+def _initial_point_with_sums(
+    problem: KernelProblem, sums: FixedSums, start: WarmStart | None
+) -> tuple[Floats, Floats]:
+    """Zero is not feasible. Fill the rows that an old model, or that of a sample, fits worst."""
+    loss, n_rows = problem.loss, len(problem.rows)
+    duals, scores = np.zeros(n_rows), np.zeros(n_rows)
+    if start is not None and start.scores is not None:
+        duals, scores = start.growth * start.duals, start.growth * start.scores
+    elif n_rows >= tuning.WORTH_ONLINE_PASS:
+        taken = np.arange(0, n_rows, tuning.KERNEL_SAMPLE_ONE_IN)
+        costs = np.bincount(problem.groups[taken], loss.cost[taken], sums.n_sides)
+        if share := float((costs / np.bincount(problem.groups, loss.cost)).min()):
+            rows, smaller = problem.rows[taken], replace(sums, total=share * sums.total)
+            sample = replace(problem, rows=rows, loss=loss.take(taken), equalities=smaller)
+            found = _solve(sample, _SAMPLE_TOL, Budget(_SAMPLE_STEPS), None, None).duals
+            support = np.flatnonzero(found)
+            scores = problem.matrix.fast.apply(rows[support], found[support], problem.rows)
+    duals = sums.project(loss, duals, scores)
+    scores = problem.fast_scores(duals)
+    return np.append(duals, sums.best_intercepts(loss, scores)), scores
