@@ -195,4 +195,4 @@ def test_a_model_is_saved_and_explained(name, tmp_path):
     assert_array_equal(values(loaded, X), values(model, X))
     found = explain(loaded, X, y)
     assert "data" not in found.notes
-    assert "nu = 0.5" in found.to_html()
+    assert "nu = 0.5" in found.to_html().replace("\xa0", " ")
