@@ -21,6 +21,7 @@ from .estimators.linear.tweedie import PoissonRegressor as PoissonRegressor
 from .estimators.linear.tweedie import TweedieRegressor as TweedieRegressor
 from .estimators.survival.cox import CoxRegression as CoxRegression
 from .insight.explain import explain as explain
+from .insight.standard_errors import standard_errors as standard_errors
 from .io.model.file import load as load
 from .io.model.file import save as save
 from .problem.certificate import Certificate as Certificate

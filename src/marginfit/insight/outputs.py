@@ -97,7 +97,7 @@ def outputs_of(subject: Subject) -> Iterator[Output]:
     return _kernel_outputs(subject, subject.model)
 
 
-def _prepared(subject: Subject, X: Any) -> Any:
+def prepared(subject: Subject, X: Any) -> Any:
     copy = copy_with(subject.model)  # preparing records the columns and classes
     task = prepare(copy, X, subject.y, subject.sample_weight, {}, subject.offset)
     if subject.classes is not None and not np.array_equal(copy.classes_, subject.model.classes_):
@@ -109,7 +109,7 @@ def _prepared(subject: Subject, X: Any) -> Any:
 
 
 def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
-    task = _prepared(subject, inputs.check_features(model, subject.X, reset=False, finite=False))
+    task = prepared(subject, inputs.check_features(model, subject.X, reset=False, finite=False))
     problems, coefs = model._problems(task), np.atleast_2d(to_dense(model.coef_))
     names, intercepts = subject.output_names(len(coefs)), np.resize(model.intercept_, len(coefs))
     n_targets = len(problems) * math.prod(problems[0].loss.score_shape)
@@ -186,7 +186,7 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
             f"The data has {len(subject.rows)} rows, but the model was fitted on "
             f"{model.shape_fit_[0]}. Give explain the data that fit was given."
         )
-    decisions, task = model._scores(subject.X), _prepared(subject, subject.X)
+    decisions, task = model._scores(subject.X), prepared(subject, subject.X)
     parts, scales, shifts = zip(*model._equivalents(task), strict=True)
     all_duals = model._fitted_duals(task, list(parts))
     coefs = to_dense(model.coef_) if hasattr(model, "coef_") else None

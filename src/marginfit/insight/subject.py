@@ -44,8 +44,9 @@ class Subject:
         offset: Any,
         feature_names: Sequence[Any] | None,
         class_names: Sequence[Any] | None,
+        caller: str = "explain",
     ) -> Subject:
-        refuse_dask("explain", X, "What is said of the penalty holds only for all the rows.")
+        refuse_dask(caller, X, "What is said of the penalty holds only for all the rows.")
         check_sparse(X)
         indexed = [each for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)]
         rows = indexed[0].index.to_flat_index() if indexed else pd.RangeIndex(count_rows(X))
@@ -55,7 +56,7 @@ class Subject:
                 if hasattr(model, "fit"):
                     check_is_fitted(model)
                 raise TypeError(
-                    f"explain cannot read a {type(model).__name__}. Give it a fitted marginfit "
+                    f"{caller} cannot read a {type(model).__name__}. Give it a fitted marginfit "
                     "estimator, or a Pipeline or refitted search that ends in one."
                 )
             if isinstance(model, Pipeline):
@@ -77,7 +78,9 @@ class Subject:
         """What each row of weights, or each separate problem, is about."""
         if self.classes is None:
             names = _own_names(self.y)
-            return [f"target {k}" for k in range(count)] if names is None else list(map(str, names))
+            if names is None or len(names) != count:  # a time and an event are one target
+                return [f"target {k}" for k in range(count)]
+            return list(map(str, names))
         if len(self.classes) == 2:
             return [str(self.classes[1])]
         if isinstance(self.model, LinearModel):

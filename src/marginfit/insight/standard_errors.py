@@ -1,0 +1,235 @@
+"""``standard_errors``: how much each weight would vary from one sample of rows to the next.
+
+The covariance is A⁻¹MA⁻¹, where A is the objective's Hessian and M the variance of its gradient.
+The model's likelihood gives a plain M, and the rows' own gradients a robust one (White, 1980).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import eigh
+from sklearn.base import is_classifier
+
+from marginfit.estimators import inputs
+from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.parameters import check_flag, check_n_jobs
+from marginfit.estimators.survival.cox import SurvivalTask
+from marginfit.insight.outputs import prepared
+from marginfit.insight.subject import Subject
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.curvature import DiagonalCurvature
+from marginfit.problem.losses.tweedie import TweedieLoss
+from marginfit.runtime.arrays import Floats, to_dense
+from marginfit.runtime.threads import using_cores
+
+_MOST_WEIGHTS, _ROWS_AT_ONCE = 10_000, 1024
+# With a unit diagonal, a smaller eigenvalue than this leaves the errors under three digits.
+_SINGULAR = 1e-12
+
+
+def standard_errors(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    offset: Any = None,
+    robust: bool = False,
+) -> pd.DataFrame:
+    """The standard error of each weight of a fitted linear model, and of its intercept.
+
+    The loss must be smooth, with no penalty or an L2 one. Under a penalty the errors are those of
+    the shrunk weights, and say nothing of their bias.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted linear model of marginfit, or a ``Pipeline`` or refitted search that ends in one.
+    X, y, sample_weight, offset
+        The data that ``fit`` was given. A weight of k counts as k independent rows.
+    robust : bool
+        Whether to give the sandwich estimate (HC0), which needs only independent rows. The plain
+        one also trusts the model's variance. Its dispersion is Pearson's for least squares and for
+        Gamma and Tweedie models, and otherwise 1.
+
+    Returns
+    -------
+    DataFrame
+        ``weight`` and ``standard_error`` by column, then for any "(intercept)". With several
+        classes or targets the index has an outer level, ``output``.
+    """
+    robust = check_flag("robust", robust)
+    subject = Subject.of(model, X, y, sample_weight, offset, None, None, "standard_errors")
+    if not isinstance(model := subject.model, LinearModel):
+        raise TypeError(f"{type(model).__name__} is a kernel model. Use a linear one.")
+    with using_cores(check_n_jobs(model.n_jobs)):
+        task = prepared(subject, inputs.check_features(model, subject.X, reset=False, finite=False))
+        problems, coefs = model._problems(task), np.atleast_2d(to_dense(model.coef_))
+        intercepts = np.resize(model.intercept_, len(coefs))
+        fits = _joined(problems, coefs, intercepts)
+        for problem, weights in fits:
+            _check_supported(model, problem, weights, robust)
+        _check_same_data(model, fits)
+        counts = _row_counts(subject, task)
+        errors = [_errors(model, task, *fit, counts, subject.columns, robust) for fit in fits]
+    names = subject.columns.append(pd.Index(["(intercept)"] * task.design.intercept))
+    rows = zip(np.column_stack([coefs, intercepts]), np.vstack(errors), strict=True)
+    tables = [
+        pd.DataFrame({"weight": w[: len(names)], "standard_error": e}, names.rename("column"))
+        for w, e in rows
+    ]
+    if len(tables) == 1:
+        return tables[0]
+    return pd.concat(tables, keys=subject.output_names(len(tables)), names=["output"])
+
+
+def _joined(
+    problems: list[LinearProblem], coefs: Floats, intercepts: Floats
+) -> list[tuple[LinearProblem, Floats]]:
+    if problems[0].loss.score_shape:
+        return [(problems[0], problems[0].join(coefs.T, intercepts))]
+    given = zip(problems, coefs, intercepts, strict=False)
+    return [(problem, problem.join(coef, intercept)) for problem, coef, intercept in given]
+
+
+def _check_supported(model: Any, problem: LinearProblem, weights: Floats, robust: bool) -> None:
+    name, loss, penalty = type(model).__name__, problem.loss, problem.penalty
+    if not (penalty.is_smooth or (penalty.separable and not penalty.separable.l1.any())):
+        raise ValueError(
+            f"This {name} has an L1 penalty, which chose its columns on these rows, so standard "
+            "errors would mislead. Use StabilitySelection to see how firmly each column is chosen."
+        )
+    if np.any(penalty.at_bounds(weights) or False):
+        raise ValueError(
+            f"A weight of this {name} lies on its bound, where a standard error has no meaning. "
+            "Fit without the bound, or move that column's part of the score into the offset."
+        )
+    if loss.slacks and loss.slacks.p < 2.0:
+        raise ValueError(
+            f"At p={loss.slacks.p:g} the loss of this {name} has no bounded curvature to compute "
+            "standard errors from. Use p=2, or refit on resampled rows."
+        )
+    if weights.size > _MOST_WEIGHTS:
+        raise ValueError(
+            f"This {name} has {weights.size:,} weights, and their covariance is computed for at "
+            f"most {_MOST_WEIGHTS:,}. Select or combine columns first."
+        )
+    if loss.is_quadratic:
+        has_likelihood = not (is_classifier(model) or loss.score_shape)
+    else:
+        has_likelihood = loss.slacks is None and getattr(model, "class_weight", None) is None
+    if not (robust or has_likelihood):
+        raise ValueError(
+            f"The loss of this {name}, with any class weights, is not a likelihood of y, which "
+            "plain standard errors need. Use robust=True."
+        )
+
+
+def _check_same_data(model: Any, fits: list[tuple[LinearProblem, Floats]]) -> None:
+    objective = sum(problem.objective(w, problem.design.matvec(w)) for problem, w in fits)
+    idle = sum(problem.loss.value(problem.zero_scores()) for problem, _ in fits)
+    if not math.isclose(objective, model.certificate_.primal, rel_tol=1e-5, abs_tol=1e-9 * idle):
+        raise ValueError(
+            f"This is not the data that the model was fitted on: its objective here is "
+            f"{objective:.6g}, not {model.certificate_.primal:.6g}. Give the X, y, sample_weight "
+            "and offset that fit was given."
+        )
+
+
+def _row_counts(subject: Subject, task: LinearTask) -> Floats:
+    """The sample weights of the task's rows, without any class weights."""
+    if getattr(subject.model, "class_weight", None) is None:
+        return task.row_weights
+    counts = inputs.check_sample_weight(subject.sample_weight, len(subject.rows))
+    kept: Floats = counts[(counts > 0.0) & np.isin(np.ravel(subject.y), subject.model.classes_)]
+    return kept
+
+
+def _errors(
+    model: Any, task: LinearTask, problem: LinearProblem, weights: Floats, counts: Floats,
+    names: pd.Index, robust: bool,
+) -> Floats:  # fmt: skip
+    """A row for each score: the errors of its weights, then of its intercept."""
+    design, loss = problem.design, problem.loss
+    scores = design.matvec(weights)
+    _, duals, curvature = loss.expand(scores)
+    if is_tweedie := not robust and isinstance(loss, TweedieLoss) and loss.power > 1.0:
+        assert isinstance(loss, TweedieLoss)
+        # Fisher's information: the curvature if each y were its mean.
+        curvature = DiagonalCurvature(np.abs(curvature.diagonal + (1.0 - loss.power) * duals))
+    hessian = curvature.hessian(design)
+    inverse = _inverse(problem, hessian, names)
+    if robust:
+        spread = _gradient_squares(task, problem, scores, duals, counts)
+    elif hasattr(model, "noise_std_") or not (is_tweedie or loss.is_quadratic):
+        spread = hessian * (1.0 if loss.is_quadratic else loss.cost[0] / counts[0])
+    else:
+        if not (freedom := counts.sum() - np.vdot(inverse, hessian)) > 1e-6:
+            raise ValueError(
+                "The weights use up every row, so the dispersion of y cannot be estimated. "
+                "Give more rows, fewer columns or a stronger penalty."
+            )
+        spread = hessian * (duals**2 / curvature.diagonal).sum() / freedom
+    by_column = inverse.reshape(design.n_columns, -1)
+    if design.intercept:
+        by_column[-1] -= design.matrix.offsets @ by_column[:-1]
+    variances = np.einsum("ij,ij->i", inverse @ spread, inverse)
+    return np.asarray(np.sqrt(np.maximum(variances, 0.0))).reshape(design.n_columns, -1).T
+
+
+def _inverse(problem: LinearProblem, hessian: Floats, names: pd.Index) -> Floats:
+    l2, n_scores = problem.penalty.l2, math.prod(problem.loss.score_shape)
+    whole = hessian + np.diag(l2.ravel())
+    if problem.loss.ignores_common_shift:  # the weights of a free column sum to 0 over the classes
+        sizes = np.diag(whole).reshape(-1, n_scores).mean(axis=1) * (l2[:, 0] == 0.0)
+        whole += np.kron(np.diag(sizes), np.ones((n_scores, n_scores)))
+    scale = np.sqrt(np.where(np.diag(whole) > 0.0, np.diag(whole), 1.0))
+    values, vectors = eigh(whole / scale / scale[:, None])
+    if not values[0] > _SINGULAR:
+        shares = np.abs(vectors[:, 0]).reshape(-1, n_scores).max(axis=1)[: len(names)]
+        shown = names[shares >= 0.1 * shares.max()].tolist()
+        raise ValueError(
+            f"The data does not settle the weights of {shown[:8]}: those columns are constant or "
+            "depend on each other. Drop one, such as a level of each category, or add a penalty."
+        )
+    vectors /= scale[:, None]
+    return np.ascontiguousarray(vectors / values @ vectors.T)
+
+
+def _gradient_squares(
+    task: LinearTask, problem: LinearProblem, scores: Floats, duals: Floats, counts: Floats
+) -> Floats:
+    """Σ gᵢgᵢᵀ over all copies of the rows, where g is the gradient of one copy's loss."""
+    design = problem.design
+    if isinstance(task, SurvivalTask):
+        residuals = _score_residuals(task, scores, duals) / np.sqrt(counts)[:, None]
+        return np.asarray(residuals.T @ residuals)
+    if duals.ndim == 1:
+        return design.gram(duals**2 / counts)
+    duals, total = duals / np.sqrt(counts)[:, None], np.zeros((problem.penalty.l2.size,) * 2)
+    for start in range(0, design.n_rows, _ROWS_AT_ONCE):
+        rows = design.dense_rows(start, min(start + _ROWS_AT_ONCE, design.n_rows))
+        gradients = (rows[:, :, None] * duals[start : start + len(rows), None]).reshape(
+            len(rows), -1
+        )
+        total += gradients.T @ gradients
+    return total
+
+
+def _score_residuals(task: SurvivalTask, scores: Floats, duals: Floats) -> Floats:
+    """A row's part in Cox's gradient, which it also moves through the means of the rows at risk
+    (Lin and Wei, 1989). Rows are in order of falling time."""
+    loss, X = task.loss, task.design.dense_rows(0, task.design.n_rows)
+    scores = scores if task.offset is None else scores + task.offset
+    risks = loss.cost * np.exp(scores - scores.max())
+    totals = risks.cumsum()[loss.last_rows]
+    means = (risks[:, None] * X).cumsum(axis=0)[loss.last_rows] / totals[:, None]
+    hazards = (means * (loss.deaths / totals)[:, None])[::-1].cumsum(axis=0)[::-1]
+    # Each row's latest event time at risk. Rows that left before the first have no part.
+    latest = np.searchsorted(loss.last_rows, np.arange(loss.last_rows[-1] + 1))
+    residuals, used = duals[:, None] * X, slice(len(latest))
+    residuals[used] += risks[used, None] * hazards[latest] - loss.events[used, None] * means[latest]
+    return residuals

@@ -1,0 +1,105 @@
+"""Standard errors, against statsmodels and against the spread of refits."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+import marginfit as mf
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(150, 3)) * [1.0, 0.01, 30.0] + [0.0, 5.0, 1e4]
+OFFSET, WEIGHTS = rng.normal(size=150) / 3, np.arange(150) % 3
+COUNTS = rng.poisson(np.exp(0.5 + 0.5 * X[:, 0] + OFFSET)).astype(float)
+LOG = sm.families.links.Log()
+
+
+@pytest.mark.parametrize("robust", [False, True])
+@pytest.mark.parametrize(
+    ("model", "family", "y"),
+    [
+        (mf.Ridge(alpha=0), sm.families.Gaussian(), COUNTS),
+        (mf.Lasso(alpha=0), sm.families.Gaussian(), COUNTS),
+        (mf.LogisticRegression(C=np.inf), sm.families.Binomial(), 1.0 * (COUNTS > 1)),
+        (mf.PoissonRegressor(alpha=0), sm.families.Poisson(), COUNTS),
+        (mf.GammaRegressor(alpha=0), sm.families.Gamma(LOG), COUNTS + 0.5),
+        (mf.TweedieRegressor(alpha=0, power=1.4), sm.families.Tweedie(LOG, 1.4), COUNTS),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_they_are_those_of_statsmodels(model, family, y, robust):
+    """A weight of k is k rows."""
+    rows = np.repeat(np.arange(150), WEIGHTS)
+    glm = sm.GLM(y[rows], np.c_[X, np.ones(150)][rows], family, offset=OFFSET[rows])
+    theirs = glm.fit(cov_type="HC0" if robust else "nonrobust", tol=1e-12)
+    model = clone(model).set_params(tol=1e-13).fit(X, y, WEIGHTS, offset=OFFSET)
+    for given in (X, sp.csr_array(X)):
+        ours = mf.standard_errors(model, given, y, WEIGHTS, offset=OFFSET, robust=robust)
+        assert_allclose(ours["standard_error"], theirs.bse, rtol=1e-4)
+    assert_allclose(ours["weight"], theirs.params, rtol=1e-4)
+    assert ours.index.tolist() == ["x0", "x1", "x2", "(intercept)"]
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_several_classes(robust):
+    """statsmodels measures from the first class, and we from the mean of all."""
+    y, Z = np.minimum(COUNTS, 2).astype(int), np.c_[X[:, :1], np.ones(150)]
+    theirs = sm.MNLogit(y, Z).fit(disp=0, cov_type="HC0" if robust else "nonrobust")
+    centring = np.kron((np.eye(3) - 1 / 3)[:, 1:], np.eye(2))
+    expected = np.sqrt(np.diag(centring @ theirs.cov_params() @ centring.T))
+    model = mf.LogisticRegression(C=np.inf, tol=1e-13).fit(X[:, :1], y)
+    ours = mf.standard_errors(model, X[:, :1], y, robust=robust)
+    assert_allclose(ours["standard_error"], expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_survival(robust):
+    y = np.c_[1.0 + np.random.default_rng(1).geometric(1 / (2 + COUNTS)), np.arange(150) % 4 > 0]
+    rows = np.repeat(np.arange(150), WEIGHTS)
+    model = mf.CoxRegression(alpha=0, tol=1e-12).fit(X, y, WEIGHTS, offset=OFFSET)
+    ours = mf.standard_errors(model, X, y, WEIGHTS, offset=OFFSET, robust=robust)
+    centred, (times, events) = X[rows] - X.mean(axis=0), y[rows].T
+    if not robust:
+        expected = sm.PHReg(times, centred, events, offset=OFFSET[rows]).fit().bse
+    else:  # the infinitesimal jackknife: how the fit moves with each row's weight
+        moves = []
+        for row in np.flatnonzero(WEIGHTS):
+            nudged = WEIGHTS + 0.01 * (np.arange(150) == row)
+            moves.append((clone(model).fit(X, y, nudged, offset=OFFSET).coef_ - model.coef_) / 0.01)
+        expected = np.sqrt(WEIGHTS[WEIGHTS > 0] @ np.square(moves))
+    assert_allclose(ours["standard_error"], expected, rtol=0.01 if robust else 1e-4)
+
+
+def test_under_ridge_they_are_the_spread_of_the_shrunk_weights():
+    model = mf.Ridge(alpha=100.0).fit(X, COUNTS)
+    # The fit is linear in y, so fits of the unit vectors give its whole response to noise.
+    response = clone(model).fit(X, np.eye(150))
+    freedom = 150 - np.trace(response.predict(X))
+    noise = np.sqrt(np.sum((COUNTS - model.predict(X)) ** 2) / freedom)
+    expected = noise * np.linalg.norm(np.c_[response.coef_, response.intercept_], axis=0)
+    assert_allclose(mf.standard_errors(model, X, COUNTS)["standard_error"], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "columns", "message"),
+    [
+        (mf.Lasso(0.01), [0, 1], "StabilitySelection"),
+        (mf.QuantileRegressor(alpha=0), [0, 1], "At p=1"),
+        (mf.LinearSVC(), [0, 1], "robust=True"),
+        (mf.LogisticRegression(class_weight="balanced"), [0, 1], "robust=True"),
+        (mf.Ridge(upper_bounds=0.0), [0, 1], "on its bound"),
+        (mf.Ridge(alpha=0), [0, 1, 0], r"\['x0', 'x2'\]"),
+    ],
+)
+def test_refusals(model, columns, message):
+    given = X[:, columns], 1.0 * (COUNTS > 1)
+    with pytest.raises(ValueError, match=message):
+        mf.standard_errors(model.fit(*given), *given)
+
+
+def test_other_data_is_refused():
+    model = mf.PoissonRegressor().fit(X, COUNTS, offset=OFFSET)
+    with pytest.raises(ValueError, match="not the data"):
+        mf.standard_errors(model, X, COUNTS)
