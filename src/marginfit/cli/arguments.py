@@ -93,6 +93,9 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("-t", "--target", metavar="COLUMN", default="last", help="what to predict (default: last)")
     add("--task", choices=["classification", "regression"], help="default: by the target's values")
     add("--weight", metavar="COLUMN", help="a row of weight k counts k times")
+    add("--exposure", metavar="COLUMN", help="what a count or amount is proportional to, as years")
+    add("--offset", metavar="COLUMN", help="a known addition to each row's score")
+    add("--event", metavar="COLUMN", help="for cox: 1 for an event, 0 if censored; or COLUMN=VALUE")
     add("--numeric", **_COLUMNS, help="use as numbers")
     add("--categorical", **_COLUMNS, help="use as categories")
     add("--ignore", **_COLUMNS, help="do not use")
@@ -107,29 +110,37 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group(
         "model",
-        "A number fixes a setting, a list such as 1,1.5,2 is tuned (but for --noise-std), and so "
-        "is one left out.",
+        "A number fixes a setting, a list such as 1,1.5,2 is tuned (but for --noise-std, --power "
+        "and --quantile), and so is one left out.",
     ).add_argument
     add(
         "--model",
-        choices=["svm", "logistic", "ridge", "lasso", "elasticnet"],
+        choices=[
+            *("svm", "logistic", "ridge", "lasso", "elasticnet"),
+            *("poisson", "gamma", "tweedie", "quantile", "cox"),
+        ],
         help="default: svm for classes, ridge for a quantity, or what the other flags imply",
     )
     add("--kernel", choices=["linear", "rbf", "poly", "laplacian"], help="default: linear")
     add("--penalty", choices=["l2", "l1", "elasticnet", "none"], help="default: l2")
     add("-p", type=_numbers(1), help="an SVM's slack exponent, any real number from 1")
     add("-C", type=_numbers(0, above=True), help="the weight of the loss, for svm and logistic")
-    add("--alpha", type=_numbers(0), help="the penalty's weight, for ridge, lasso and elasticnet")
+    add("--alpha", type=_numbers(0), help="the penalty's weight, for the models without -C")
     add("--l1-ratio", metavar="R", type=_numbers(0, 1), help="the elastic net's share of L1")
     add("--gamma", type=_numbers(0, above=True), help="the kernel's inverse width")
     add("--degree", type=_each(_whole(1)), help="of the polynomial kernel")
     add("--coef0", type=_numbers(0), help="the polynomial kernel's constant (default: 1)")
     add("--epsilon", type=_numbers(0), help="errors this small cost a regression SVM nothing")
+    add("--power", type=_number(1, 2), help="tweedie's: 1 is poisson, 2 gamma (default: 1.5)")
+    add("--quantile", metavar="Q", type=_share, help="the one to predict (default: 0.5)")
     add("--prior", choices=["gaussian", "laplace"], help="a prior on the weights, for a penalty")
     add("--prior-scale", metavar="S", type=_numbers(0, above=True), help="the prior's width")
     add("--noise-std", metavar="S", type=_number(0, above=True), help="for a prior in regression")
     add("--class-weight", metavar="WEIGHTS", help="balanced, or a list such as yes=5,no=1")
     add("--positive", action="store_true", help="allow no negative weight")
+    add(
+        "--group-levels", action="store_true", help="let L1 keep or drop each category column whole"
+    )
     add("--no-scale", dest="scale", action="store_false", help="leave numbers in their own units")
     add("--tol", type=_number(0, above=True), help="the relative duality gap to reach")
 
@@ -177,6 +188,12 @@ def _number(low: float, high: float = math.inf, above: bool = False) -> Callable
         return value
 
     return number
+
+
+def _share(text: str) -> float:
+    if not 0.0 < (value := _number(0, 1)(text)) < 1.0:
+        raise argparse.ArgumentTypeError(f"{text} is not strictly between 0 and 1")
+    return value
 
 
 def _whole(low: int, high: float = math.inf) -> Callable[[str], int]:

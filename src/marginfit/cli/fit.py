@@ -18,7 +18,8 @@ def run(options: Namespace) -> None:
     started = time.perf_counter()
     check_outputs([options.output, options.report], [options.file])
     settings = model_settings(options)
-    columns = from_flags(ColumnOptions, options, task=options.task or settings.implied_task)
+    task = options.task or settings.implied_task
+    columns = from_flags(ColumnOptions, options, task=task, family=settings.family)
     spelling = Spelling(tuple(options.missing), options.exact_text)
     with open_training_rows(
         options.file,

@@ -18,7 +18,14 @@ _SCORES = {
     "rmse": ("root mean squared error", ".4g"),
     "mae": ("mean absolute error", ".4g"),
     "r2": ("R squared", ".3f"),
+    "d2": ("D squared: share of the loss removed", ".3f"),
+    "mean_deviance": ("mean deviance", ".4g"),
+    "predicted_over_observed": ("predicted over observed total", ".3f"),
+    "pinball_loss": ("mean pinball loss", ".4g"),
+    "coverage": ("rows at or below the prediction", ".1%"),
+    "concordance": ("concordance", ".3f"),
 }
+_RATIOS = {"rate_ratio": "prediction", "hazard_ratio": "hazard"}
 
 
 def describe_fit(summary: Summary) -> str:
@@ -43,6 +50,10 @@ def _data(data: Summary) -> Iterator[str]:
     yield _line("Target", f"{data['target']}: {data['task']}" + f" into {sizes}" * bool(classes))
     if data["weight"]:
         yield _line("Weights", data["weight"])
+    for role in ("exposure", "offset", "event"):
+        if role in data:
+            label = f" = {data['event_label']}" if f"{role}_label" in data else ""
+            yield _line(role.capitalize(), data[role] + label)
     scaling = "; scaled" if data["scaled"] else "; not scaled"
     if data["numeric"]:
         yield _line("Numbers", _listing(data["numeric"]) + scaling)
@@ -77,9 +88,10 @@ def _model(summary: Summary) -> Iterator[str]:
 
 
 def _scores(result: Summary, title: str) -> Iterator[str]:
-    yield _line(
-        title, f"{result['method']}; the baseline always says {_value(result['baseline_guess'])}"
-    )
+    guess = f"always says {_value(result['baseline_guess'])}"
+    guess = "gives all rows the same risk" if "concordance" in result["scores"] else guess
+    guess += ", before each row's exposure or offset" * ("baseline_has_offset" in result)
+    yield _line(title, f"{result['method']}; the baseline {guess}")
     table = [["", "model", "baseline"]]
     for key, score in result["scores"].items():
         name, style = _SCORES[key]
@@ -94,15 +106,21 @@ def _features(summary: Summary) -> Iterator[str]:
         yield from _table([[_short(each["name"]), f"{each['effect']:.3g}"] for each in features])
         return
     what = "the prediction" if "data" in summary and not classes else "the score"
+    for ratio in _RATIOS.keys() & features[0].keys():
+        what = f"the logarithm of the {_RATIOS[ratio]}"
     of_class = f" of {list(classes)[1]}" if len(classes) == 2 else ""
     yield _line("Strongest", f"what each adds to {what}{of_class}")
     headings = {"weight": "per unit", "effect": "per std. dev.", "class": "of class"}
+    headings |= {key: key.replace("_", " ") for key in _RATIOS}
     keys = [key for key in headings if key in features[0]]
     table = [["", *(headings[key] for key in keys)]]
     for each in features:
-        cells = (_short(each[key]) if key == "class" else f"{each[key]:+.3g}" for key in keys)
-        table.append([_short(each["name"]), *cells])
+        table.append([_short(each["name"]), *(_cell(key, each[key]) for key in keys)])
     yield from _table(table)
+
+
+def _cell(key: str, value: Any) -> str:
+    return _short(value) if key == "class" else format(value, ".4g" if key in _RATIOS else "+.3g")
 
 
 def _ending(summary: Summary) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A model fitted from the command line: an estimator with all that it takes to read new rows."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,18 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators.linear.logistic import log_probabilities
+from marginfit.estimators.offsets import bind_offset
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.names import numbered_name
 from marginfit.tables.cells.rows import LIBSVM_LABEL, Rows
 from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.encoder import Encoder, Feature, SparseEncoder
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
+
+_NO_AUXILIARY = AuxiliaryColumns()
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +51,7 @@ class TableModel:
     _baseline: float | None = None  # the commonest class or the mean, in training
     _temperature: float | None = None  # turns an SVM's scores into log-odds
     summary: dict[str, Any] = field(default_factory=dict)
+    _auxiliary: AuxiliaryColumns = _NO_AUXILIARY
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator!r}, target={self._target.name!r})"
@@ -59,18 +64,18 @@ class TableModel:
 
     def predict(self, X: Any) -> Array:
         """The original label, or the quantity, for each row."""
-        answers = self._answers(self.transform(X))
+        answers = self._call(TableModel._answers, X)
         return self.classes_[answers] if self._target.labels else answers
 
     @available_if(lambda model: bool(model._target.labels))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, in the order of ``classes_``."""
-        return self._probabilities(self.transform(X))
+        return self._call(TableModel._probabilities, X)
 
     @available_if(lambda model: bool(model._target.labels))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
-        return self._scores(self.transform(X))
+        return self._call(TableModel._scores, X)
 
     def transform(self, X: Any) -> Any:
         """The matrix that ``estimator`` sees: filled, scaled, and with categories expanded."""
@@ -79,6 +84,18 @@ class TableModel:
     def get_feature_names_out(self) -> Array:
         """The names of `transform`'s columns."""
         return np.array([feature.name for feature in self._features()], dtype=object)
+
+    def _call(self, method: Callable[["TableModel", Any], Array], X: Any) -> Array:
+        rows = self._schema.rows_of(X)
+        return method(
+            self._offset_by(self._read_offset(rows)), self._encode(self._schema.read(rows))
+        )
+
+    def _read_offset(self, rows: Rows) -> Floats | None:
+        return self._auxiliary.read_offset(rows, self._target.spelling)
+
+    def _offset_by(self, offset: Floats | None) -> "TableModel":
+        return replace(self, estimator=bind_offset(self.estimator, offset))
 
     def _features(self) -> list[Feature]:
         if self._encoder is None:

@@ -44,6 +44,7 @@ from marginfit.selection.search.curve import ValidationCurve
 from marginfit.selection.stability import StabilitySelection
 from marginfit.tables.cells.numbers import NumberFormat
 from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
@@ -87,6 +88,7 @@ TYPES: dict[str, Any] = {
     "Posterior": Posterior,
     "ValidationCurve": ValidationCurve,
     # The command line's preprocessing.
+    "AuxiliaryColumns": AuxiliaryColumns,
     "Encoder": Encoder,
     "LibsvmSchema": LibsvmSchema,
     "NumberFormat": NumberFormat,

@@ -1,7 +1,7 @@
 """A user's rows made ready for fitting, with a record of what was decided about each column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from marginfit.tables import limits
 from marginfit.tables.cells.numbers import NumberFormat
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.auxiliary import AuxiliaryColumns, check_family
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.encoder import DENSE_SHARE, Encoder, SparseEncoder
 from marginfit.tables.columns.roles import Kind, Role, decide_role
@@ -19,6 +20,7 @@ from marginfit.tables.columns.target import Target, Task, decide_target
 from marginfit.tables.messages import count, quote, warn
 
 _FEWEST_ROWS = 4
+_BY_ROW = ("X", "y", "weights", "positions", "offset", "events")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,10 @@ class ColumnOptions:
     numeric: Sequence[str] = ()
     categorical: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    exposure: str | None = None
+    offset: str | None = None
+    event: str | None = None
+    family: str | None = None  # of the model, which may limit the target's values
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,29 +49,58 @@ class Dataset:
     y: Array
     weights: Floats | None
     positions: Indices  # of each row among those of the file
+    auxiliary: AuxiliaryColumns = field(default_factory=AuxiliaryColumns)
+    offset: Floats | None = None
+    events: Floats | None = None
+    flagged: Indices | None = None  # see `Encoder`
 
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def answers(self) -> Array:
+        """y as an estimator takes it: in survival, beside the events."""
+        return self.y if self.events is None else np.column_stack([self.y, self.events])
+
+    @property
+    def fit_options(self) -> dict[str, Any]:
+        """What ``fit`` takes beside X and the answers."""
+        return {"sample_weight": self.weights} | offset_option(self.offset)
+
     def take(self, rows: Indices) -> Self:
-        weights = None if self.weights is None else self.weights[rows]
-        X, y, positions = self.X[rows], self.y[rows], self.positions[rows]
-        return replace(self, X=X, y=y, weights=weights, positions=positions)
+        by_row = {name: getattr(self, name) for name in _BY_ROW}
+        return replace(self, **{k: each[rows] for k, each in by_row.items() if each is not None})
 
     def encoder(self, scale: bool) -> Encoder | SparseEncoder:
         if isinstance(self.schema, LibsvmSchema) and not self.schema.dense:
             return SparseEncoder(scale)
-        return Encoder(np.array([len(levels) for levels in self.schema.levels]), scale)
+        return Encoder(
+            np.array([len(levels) for levels in self.schema.levels]), scale, self.flagged
+        )
+
+
+def offset_option(offset: Any) -> dict[str, Any]:
+    """Kernel models take no offset, not even None."""
+    return {} if offset is None else {"offset": offset}
 
 
 def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     rows = rows.without_trailing_separator()
-    target = decide_target(rows, rows.names.choose(choices.target), spelling, choices.task)
+    auxiliary = AuxiliaryColumns.choose(rows, choices.exposure, choices.offset, choices.event)
+    task = choices.task or ("regression" if auxiliary.implied_family else None)
+    target = decide_target(rows, rows.names.choose(choices.target), spelling, task)
     weight = choices.weight and rows.names.choose(choices.weight)
     if weight == target.name:
         raise ValueError(f"{quote(weight)} is the target. Name another column as --weight.")
     answers = [name for name in (target.name, weight) if name]
-    formats = {name: spelling.numbers(rows, name).format for name in answers}
+    answers += auxiliary.names
+    if twice := [name for name in auxiliary.names if answers.count(name) > 1]:
+        raise ValueError(
+            f"Column {quote(twice[0])} is given two roles. Name it in one of --target (by default "
+            "the last column), --weight, --exposure, --offset and --event."
+        )
+    numeric = [name for name in answers if name != auxiliary.event]
+    formats = {name: spelling.numbers(rows, name).format for name in numeric}
     y: Array = target.read(rows)
     unlabelled = ~target.is_known(y)
     if unlabelled.any():
@@ -81,6 +116,13 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         present, y = np.unique(y.astype(np.intp), return_inverse=True)
         target = replace(target, labels=tuple(target.labels[code] for code in present))
     _check_target(rows, target, y)
+    check_family(rows, target.name, y, choices.family or auxiliary.implied_family)
+    offset, events = auxiliary.read_offset(rows, spelling), auxiliary.read_events(rows, spelling)
+    if events is not None and not events.any():
+        raise ValueError(
+            f"Column {quote(str(auxiliary.event))} marks no event, so there is nothing to learn. "
+            "Mark events with 1, or name the value that means one, as in --event status=dead."
+        )
     schema: TableSchema | LibsvmSchema
     if rows.matrix is None:
         roles = _decide_roles(rows, answers, choices, spelling)
@@ -93,7 +135,9 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         (counts := ColumnCounts(schema)).add(rows, X)
         if place := counts.totals_row():
             raise ValueError(f"{place}, holds the totals of the rows above it. Delete it.")
-    return Dataset(schema, target, weight, roles, X, y, weights, rows.positions)
+    return Dataset(
+        schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset, events
+    )
 
 
 def read_weights(rows: Rows, name: str, spelling: Spelling) -> Floats:
@@ -138,7 +182,8 @@ def _decide_roles(
             if name in forced or name in answers:
                 raise ValueError(
                     f"Column {quote(name)} is given two roles. Name it in one of --target, "
-                    "--weight, --numeric, --categorical and --ignore; for the target, see --task."
+                    "--weight, --numeric, --categorical, --ignore and their like; for the target, "
+                    "see --task."
                 )
             forced[name] = kind
     features = [name for name in rows.cells.column_names if name not in answers]

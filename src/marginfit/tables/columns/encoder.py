@@ -39,11 +39,18 @@ class Encoder(TransformerMixin, BaseEstimator):
         For each input column its number of categories, or 0 if it is numeric.
     scale : bool
         Whether to standardise. Columns of 0 and 1 are left alone in any case.
+    flagged : array of int, optional
+        The input columns that get a flag, if the output must be the same in every fold.
     """
 
-    def __init__(self, level_counts: Indices, scale: bool = True) -> None:
+    flagged: Indices | None = None
+
+    def __init__(
+        self, level_counts: Indices, scale: bool = True, flagged: Indices | None = None
+    ) -> None:
         self.level_counts = level_counts
         self.scale = scale
+        self.flagged = flagged
 
     def fit(self, X: Floats, y: object = None) -> Self:
         plain = self._plain
@@ -62,7 +69,8 @@ class Encoder(TransformerMixin, BaseEstimator):
         values -= self.centre_
         spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
         self.scale_ = np.where(scaled & varies & (spread > 0.0), spread, 1.0)
-        self.flagged_ = plain[~is_category & (present <= (1.0 - _OFTEN_MISSING) * len(values))]
+        is_gappy = ~is_category & (present <= (1.0 - _OFTEN_MISSING) * len(values))
+        self.flagged_ = plain[is_gappy] if self.flagged is None else self.flagged
         return self
 
     def transform(self, X: Floats) -> Any:
@@ -98,6 +106,12 @@ class Encoder(TransformerMixin, BaseEstimator):
             *(indicator(column, MISSING) for column in self.flagged_),
             *(indicator(column, level) for column in self._expanded for level in levels[column]),
         ]
+
+    def groups(self) -> Indices:
+        """A label for each output column, which the levels of one category share."""
+        alone = np.ones(len(self._plain) + len(self.flagged_), np.intp)
+        sizes = np.concatenate([alone, self.level_counts[self._expanded]])
+        return np.repeat(np.arange(len(sizes)), sizes)
 
     @property
     def _plain(self) -> Indices:

@@ -11,18 +11,21 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import column_variances
 from marginfit.tables.columns.target import Target
 from marginfit.tables.messages import quote
-from marginfit.tables.recipe.settings import LEAST_SQUARES, Settings
+from marginfit.tables.recipe.families import check_auxiliary, family_estimator, group_levels
+from marginfit.tables.recipe.settings import FAMILIES, LEAST_SQUARES, Settings
 
 # Settings that only some models take.
 _PARAMETERS = (
     *("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon"),
-    *("prior_scale", "noise_std", "class_weight", "positive", "tol"),
+    *("prior_scale", "noise_std", "class_weight", "positive", "tol", "power", "quantile"),
 )
 _HINTS = {
     "l1_ratio": "It goes with --penalty elasticnet.",
     "gamma": "It goes with --kernel rbf, poly or laplacian.",
     "degree": "It goes with --kernel poly.",
     "coef0": "It goes with --kernel poly.",
+    "power": "It goes with --model tweedie.",
+    "quantile": "It goes with --model quantile.",
     "prior_scale": "It goes with --prior.",
     "noise_std": "It goes with --prior, in regression.",
 }
@@ -55,6 +58,8 @@ def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
         flag = f"-{key}" if len(key) == 1 else f"--{key.replace('_', '-')}"
         hint = _HINTS.get(key, "Leave it out, or choose another --model.")
         raise ValueError(f"{flag} does not apply to this model, a {name}. {hint}")
+    if settings.group_levels:
+        group_levels(estimator, settings, sample)
     if "class_weight" in given:
         given["class_weight"] = _class_weight(given["class_weight"], sample.target)
     parameters: dict[str, Any] = defaults | given | {"n_jobs": settings.jobs}
@@ -75,7 +80,9 @@ def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
 def _estimator(settings: Settings, sample: Dataset) -> tuple[Any, dict[str, Any]]:
     """An estimator, and the parameters that may be set, each with its default candidates."""
     classes, penalty = bool(sample.target.labels), settings.penalty or "l2"
-    model = settings.model or _implied_model(settings, classes)
+    model = settings.model or settings.family or sample.auxiliary.implied_family
+    model = model or _implied_model(settings, classes)
+    check_auxiliary(model, settings, sample)
     if model != "svm" and classes != (model == "logistic"):
         raise ValueError(
             f"--model {model} is not for {sample.target.task}. Change --model or --task."
@@ -83,10 +90,15 @@ def _estimator(settings: Settings, sample: Dataset) -> tuple[Any, dict[str, Any]
     if settings.kernel and model != "svm":
         raise ValueError(f"--kernel is for an SVM, not for {model}. Leave one of them out.")
     parameters: dict[str, Any] = {"class_weight": None} if classes else {}
+    if settings.prior and model in FAMILIES:
+        raise ValueError(f"--prior is not for {model}. Use --penalty in its place.")
     if settings.prior:
         return _with_prior(settings, sample, parameters)
     if "elasticnet" in (penalty, model):
         parameters["l1_ratio"] = [0.5, 0.9, 0.1]
+    if model in FAMILIES:
+        estimator, own = family_estimator(model, settings)
+        return estimator, parameters | own
     if model == "svm":
         return _svm(settings, sample, parameters)
     if model == "logistic":
@@ -124,7 +136,7 @@ def _with_prior(
     if not settings.noise_std:
         # Held-out errors tell only the ratio of noise to scale; the evidence tells them apart.
         X = sample.encoder(settings.scale).fit_transform(sample.X)
-        fitted = marginfit.MAPRegressor(tune="both").fit(X, sample.y, sample.weights)
+        fitted = marginfit.MAPRegressor(tune="both").fit(X, sample.y, **sample.fit_options)
         parameters["noise_std"] = float(fitted.noise_std_)
     return marginfit.MAPRegressor(prior), {"noise_std": None} | parameters
 

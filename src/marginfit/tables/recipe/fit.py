@@ -7,11 +7,12 @@ from typing import Any, Protocol
 from sklearn.base import clone
 
 from marginfit.estimators.calibration import fit_temperature
-from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe
+from marginfit.tables.recipe.families import with_fixed_columns
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import tuning_rows
@@ -30,6 +31,9 @@ class AllRows(Protocol):
 
     def arrays(self, encoder: Encoder | SparseEncoder) -> tuple[Any, Any, Any]:
         """X, y and the weights, if there are any."""
+
+    def offset(self) -> Any:
+        """Each row's, or None."""
 
     def description(self) -> dict[str, Any]:
         """The counts of a summary, which would otherwise be those of the sample."""
@@ -53,6 +57,7 @@ def fit_table(
 ) -> TableFit:
     """If ``data`` is only a sample, the final fit is on ``all_rows``."""
     started = time.perf_counter()
+    data = with_fixed_columns(data, settings)
     most = settings.tune_rows or (_TUNE_ROWS_WITH_KERNEL if settings.has_kernel else _TUNE_ROWS)
     rows = tuning_rows(data, most, settings.seed)
     recipe = choose_recipe(settings, rows.sample)
@@ -63,7 +68,8 @@ def fit_table(
     model, encoded = _final_model(data, tuning, settings, all_rows)
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
     held = tuning.held_out
-    scores = compare(data.target, held.y, held.predicted, float(model._baseline or 0), held.weights)
+    guess = float(model._baseline or 0)
+    scores = compare(model, held.y, held.predicted, guess, held.weights, held.offset)
     warn_if_useless(scores)
     summary = {
         "data": describe_data(data, settings.scale) | (all_rows.description() if all_rows else {}),
@@ -80,13 +86,14 @@ def _final_model(
     encoder = data.encoder(settings.scale).fit(data.X)
     encoded = encoder.transform(data.X)
     estimator = clone(tuning.best).set_params(verbose=int(settings.verbose))
-    X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.y, data.weights)
-    estimator.fit(X, y, sample_weight=weights).set_params(verbose=0)
+    X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.answers, data.weights)
+    offset = all_rows.offset() if all_rows else data.offset
+    estimator.fit(X, y, sample_weight=weights, **offset_option(offset)).set_params(verbose=0)
     held, temperature = tuning.held_out, None
     if held.scores is not None and not hasattr(estimator, "predict_proba"):
         temperature = fit_temperature(held.scores, held.y, held.weights)
-    guess = baseline_prediction(data.target, data.y, data.weights)
+    guess = baseline_prediction(estimator, data.target, data.answers, data.weights, data.offset)
     model = TableModel(
         data.schema, encoder, estimator, data.target, data.weight, guess, temperature
     )
-    return model, encoded
+    return replace(model, _auxiliary=data.auxiliary), encoded

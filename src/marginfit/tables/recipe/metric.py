@@ -2,11 +2,13 @@
 
 import difflib
 import warnings
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from marginfit.estimators.linear.base import LinearModel
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.recipe.candidates import Recipe
 from marginfit.tables.recipe.settings import Settings
@@ -19,6 +21,8 @@ def choose_metric(recipe: Recipe, sample: Dataset, settings: Settings) -> str:
     if settings.metric:
         _check_metric(settings.metric, recipe, sample, settings)
         return settings.metric
+    if scorer := own_scorer(recipe.estimator):
+        return str(scorer.__name__)
     if not sample.target.labels:
         return "neg_root_mean_squared_error"
     if settings.class_weight:
@@ -26,6 +30,11 @@ def choose_metric(recipe: Recipe, sample: Dataset, settings: Settings) -> str:
     in_every_fold = np.bincount(sample.y).min() >= settings.folds
     is_logistic = hasattr(recipe.estimator, "predict_proba")
     return "neg_log_loss" if is_logistic and in_every_fold else "accuracy"
+
+
+def own_scorer(estimator: Any) -> Any:
+    """That of a model whose field has one, such as the deviance. `PathCV` takes it by default."""
+    return estimator._search_scorer() if isinstance(estimator, LinearModel) else None
 
 
 def _check_metric(metric: str, recipe: Recipe, sample: Dataset, settings: Settings) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from marginfit.tables.columns.target import Task
 
 LEAST_SQUARES = {"l2": "ridge", "l1": "lasso", "elasticnet": "elasticnet", "none": "ridge"}
+FAMILIES = ("poisson", "gamma", "tweedie", "quantile", "cox")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,11 +26,14 @@ class Settings:
     degree: list[int] | None = None
     coef0: list[float] | None = None
     epsilon: list[float] | None = None
+    power: float | None = None
+    quantile: float | None = None
     prior: str | None = None
     prior_scale: list[float] | None = None
     noise_std: float | None = None
     class_weight: str | None = None  # "balanced", or like "yes=5,no=1"
     positive: bool = False
+    group_levels: bool = False
     scale: bool = True
     tol: float | None = None
     folds: int = 5
@@ -45,8 +49,14 @@ class Settings:
         return self.kernel not in (None, "linear")
 
     @property
+    def family(self) -> str | None:
+        if self.model:
+            return self.model if self.model in FAMILIES else None
+        return "quantile" if self.quantile else "tweedie" if self.power else None
+
+    @property
     def implied_task(self) -> Task | None:
         if self.model == "logistic" or self.class_weight:
             return "classification"
-        for_quantities = self.alpha or self.epsilon or self.noise_std
+        for_quantities = self.alpha or self.epsilon or self.noise_std or self.family
         return "regression" if for_quantities or self.model in LEAST_SQUARES.values() else None

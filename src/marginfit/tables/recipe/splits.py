@@ -47,6 +47,8 @@ def stratified_folds(data: Dataset, count: int, seed: int) -> list[Split]:
     if data.target.labels:
         order = order[np.bincount(data.y)[data.y[order]] > 1]
         order = order[np.argsort(data.y[order], kind="stable")]
+    elif data.events is not None:  # so that the folds share the events evenly
+        order = order[np.argsort(data.events[order], kind="stable")]
     count = min(count, len(order))
     tests = [np.sort(order[fold::count]) for fold in range(count)]
     return [(np.delete(np.arange(len(data)), test), test) for test in tests]

@@ -10,10 +10,10 @@ from sklearn.pipeline import Pipeline
 
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.selection.path_cv import PathCV
-from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.candidates import Recipe
-from marginfit.tables.recipe.metric import choose_metric
+from marginfit.tables.recipe.metric import choose_metric, own_scorer
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import Split, TuningRows, stratified_folds
 
@@ -30,6 +30,7 @@ class HeldOut:
     predicted: Array
     scores: Floats | None  # a classifier's decision function
     weights: Floats | None
+    offset: Floats | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,10 +95,12 @@ def _search(
     rough = clone(recipe.estimator).set_params(tol=max(recipe.estimator.tol, _SEARCH_TOL))
     pipeline = Pipeline([("encode", sample.encoder(settings.scale)), ("model", rough)])
 
+    scoring = None if own_scorer(rough) and not settings.metric else metric
+
     def path(parameters: dict[str, Any]) -> list[_Trial]:
         grid = {_STEP + key: [value] for key, value in parameters.items()}
-        search = PathCV(pipeline, grid, grid=values, scoring=metric, cv=folds, refit=False)
-        results = search.fit(sample.X, sample.y, sample.weights).cv_results_
+        search = PathCV(pipeline, grid, grid=values, scoring=scoring, cv=folds, refit=False)
+        results = search.fit(sample.X, sample.answers, **sample.fit_options).cv_results_
         scores = np.column_stack([results[f"split{k}_test_score"] for k in range(len(folds))])
         advance(1)
         return [
@@ -132,13 +135,16 @@ def _predict_held_out(
     with progress("Scoring", "fits") as advance, warnings.catch_warnings(action="ignore"):
         for estimator, (train, test) in fits:
             encoder, rows = data.encoder(scale), data.take(train)
-            estimator.fit(encoder.fit_transform(rows.X), rows.y, sample_weight=rows.weights)
-            X = encoder.transform(data.X[test])
-            predicted.append(estimator.predict(X))
+            estimator.fit(encoder.fit_transform(rows.X), rows.answers, **rows.fit_options)
+            rows = data.take(test)
+            X, given = encoder.transform(rows.X), offset_option(rows.offset)
+            predicted.append(estimator.predict(X, **given))
             if data.target.labels:
-                scores.append(estimator.decision_function(X))
+                scores.append(estimator.decision_function(X, **given))
             advance(1)
     held = np.concatenate([test for _, (_, test) in fits])
-    weights = None if data.weights is None else data.weights[held]
+    weights, offset = (None if each is None else each[held] for each in (data.weights, data.offset))
     all_scores = np.concatenate(scores) if scores else None
-    return HeldOut(method, data.y[held], np.concatenate(predicted), all_scores, weights)
+    return HeldOut(
+        method, data.answers[held], np.concatenate(predicted), all_scores, weights, offset
+    )

@@ -8,10 +8,12 @@ import numpy as np
 
 from marginfit.runtime.arrays import Floats
 from marginfit.tables.cells.rows import Rows
+from marginfit.tables.columns.auxiliary import check_family
 from marginfit.tables.columns.dataset import read_weights
 from marginfit.tables.columns.target import UNKNOWN_CLASS
 from marginfit.tables.messages import quote, warn
 from marginfit.tables.model import TableModel
+from marginfit.tables.results.family_scores import family_of
 from marginfit.tables.results.scores import baseline_prediction, compare
 
 
@@ -19,22 +21,27 @@ def evaluate(
     model: TableModel, batches: Iterable[Rows], target: str | None = None
 ) -> dict[str, Any]:
     """``target`` is the column of answers, if it is not named as in training."""
+    family = family_of(model.estimator)
+    if family and family.name == "cox" and not model._auxiliary.event:
+        raise ValueError("This survival model does not know its event column. Score it in Python.")
     parts = []
     for rows, X in model._encode_batches(batches):
         parts.append(_answers_and_predictions(model, rows, X, target))
-    y, predicted, weights = np.hstack(parts)
+    values, predicted, weights, shifts, *events = np.hstack(parts)
+    y = np.column_stack([values, *events]) if events else values
+    offset = shifts if model._auxiliary.exposure or model._auxiliary.offset else None
     if not weights.any():
         raise ValueError(f"{rows.owner} has no row with an answer to score. Use 'predict' on it.")
     guess = (
-        baseline_prediction(model._target, y, weights)
+        baseline_prediction(model.estimator, model._target, y, weights, offset)
         if model._baseline is None
         else model._baseline
     )
-    return compare(model._target, y, predicted, guess, weights)
+    return compare(model, y, predicted, guess, weights, offset)
 
 
 def _answers_and_predictions(model: TableModel, rows: Rows, X: Any, typed: str | None) -> Floats:
-    """The answers, predictions and weights of the rows that have an answer."""
+    """The answers, predictions, weights, offsets and any events of the rows that have an answer."""
     name = rows.names.choose(typed) if typed else model._target.name
     if not name:
         raise ValueError("This model does not know its target's name. Give it with --target.")
@@ -50,7 +57,10 @@ def _answers_and_predictions(model: TableModel, rows: Rows, X: Any, typed: str |
             f"{rows.point_at(name, unknown)}.",
             "unknown label",
         )
-    predicted = model._answers(X)
+    family = family_of(model.estimator)
+    check_family(rows, name, y, family.name if family else None)
+    offset = model._read_offset(rows)
+    predicted = model._offset_by(offset)._answers(X)
     if predicted.size != len(y):
         raise ValueError("This model predicts several targets. Score it in Python.")
     weights = np.ones(known.sum())
@@ -58,4 +68,7 @@ def _answers_and_predictions(model: TableModel, rows: Rows, X: Any, typed: str |
         weights = read_weights(rows.only(known), model._weight, model._target.spelling)
     elif model._weight:
         warn(f"{rows.owner} has no weights, {quote(model._weight)}, so its rows count equally.")
-    return np.vstack([y[known], predicted.ravel()[known], weights])
+    found = [y[known], predicted.ravel()[known], weights]
+    found.append(0.0 * weights if offset is None else offset[known])
+    events = model._auxiliary.read_events(rows.only(known), model._target.spelling)
+    return np.vstack(found if events is None else [*found, events])

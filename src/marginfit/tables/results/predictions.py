@@ -30,16 +30,17 @@ def predict_batches(
     parts = (part for batch in batches for part in batch.split(size))
     for rows, X in model._encode_batches(parts):
         columns = [(name, rows.column(name)) for name in rows.names.choose_all(keep)]
-        answers = model._answers(X)
+        moved = model._offset_by(model._read_offset(rows))
+        answers = moved._answers(X)
         if labels:
             answers = pa.array(model.classes_ if typed_labels else labels).take(answers)
             columns.append(("prediction", answers))
         else:
             columns += _named("prediction", answers, range(1, 1 + answers[0].size))
         if probabilities:
-            columns += _named("probability", model._probabilities(X), labels)
+            columns += _named("probability", moved._probabilities(X), labels)
         if scores:
-            columns += _named("score", model._scores(X), labels)
+            columns += _named("score", moved._scores(X), labels)
         names, values = zip(*columns, strict=True)
         yield pa.table(list(values), names=distinct_names(names))
 

@@ -18,21 +18,24 @@ def explain_fit(fit: TableFit) -> Report:
         X = model._encoder.transform(sample.X) if model._encoder else sample.X
         with warnings.catch_warnings(action="ignore"):  # about fits that were not chosen
             search.path_ = fit_path(
-                model.estimator, X, sample.y, grid=grid, sample_weight=sample.weights
+                model.estimator, X, sample.answers, grid=grid, **sample.fit_options
             )
     else:
         search = None
     weights, is_sample = data.weights, n_rows > len(data)
     if is_sample:
         weights = (np.ones(len(data)) if weights is None else weights) * n_rows / len(data)
+    answers = pd.Series(data.y, index=data.positions + 1, name=data.target.name)
+    answers = answers if data.events is None else pd.DataFrame(data.answers, answers.index)
     with warnings.catch_warnings():
         if is_sample:
             warnings.filterwarnings("ignore", "This is not the data")
         report = explain(
             model.estimator,
             fit.encoded,
-            pd.Series(data.y, index=data.positions + 1, name=data.target.name),
+            answers,
             weights,
+            offset=data.offset,
             feature_names=model.get_feature_names_out().tolist(),
             class_names=model._target.labels or None,
             path=search,

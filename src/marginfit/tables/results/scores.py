@@ -9,35 +9,61 @@ from sklearn import metrics
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.columns.target import Target
 from marginfit.tables.messages import warn
+from marginfit.tables.model import TableModel
+from marginfit.tables.results.family_scores import family_of
+
+# For the main score of each kind of model.
+_CURES = {
+    "r2": "; try --kernel rbf",
+    "balanced_accuracy": "; try --kernel rbf or, for a rare class, --class-weight balanced",
+    "d2": "",
+    "concordance": " and --event",
+}
 
 
-def baseline_prediction(target: Target, y: Array, weights: Floats | None) -> float:
-    """The commonest class, or the mean."""
+def baseline_prediction(
+    estimator: Any, target: Target, y: Array, weights: Floats | None, offset: Floats | None
+) -> float:
+    """The commonest class, or the best constant for the estimator's loss: usually the mean."""
     if target.labels:
         return float(np.bincount(np.maximum(y, 0).astype(np.intp), weights).argmax())
-    return float(np.average(y, weights=weights))
+    offset = np.zeros(len(y)) if offset is None else offset
+    if family := family_of(estimator):
+        return family.guess(np.ascontiguousarray(y), _shares(weights, len(y)), offset)
+    return float(np.average(y - offset, weights=weights))
 
 
 def compare(
-    target: Target, y: Array, predicted: Array, guess: float, weights: Floats | None
-) -> dict[str, Any]:
-    measure = _class_scores if target.labels else _quantity_scores
+    model: TableModel, y: Array, predicted: Array, guess: float,
+    weights: Floats | None, offset: Floats | None,
+) -> dict[str, Any]:  # fmt: skip
+    labels, is_moved = model._target.labels, offset is not None and not model._target.labels
+    offset = offset if offset is not None and is_moved else np.zeros(len(y))
+    if family := family_of(model.estimator):
+        baseline, shares = family.baseline(guess, offset), _shares(weights, len(y))
+        found = [family.scores(y, each, baseline, shares) for each in (predicted, baseline)]
+    else:
+        measure = _class_scores if labels else _quantity_scores
+        found = [measure(y, each, weights) for each in (predicted, guess + offset)]
     return {
         "rows": len(y),
-        "scores": measure(y, predicted, weights),
-        "baseline": measure(y, np.full(len(y), guess), weights),
-        "baseline_guess": target.labels[int(guess)] if target.labels else guess,
-    }
+        "scores": found[0],
+        "baseline": found[1],
+        "baseline_guess": labels[int(guess)] if labels else guess,
+    } | ({"baseline_has_offset": True} if is_moved else {})
 
 
 def warn_if_useless(result: dict[str, Any]) -> None:
-    key = "r2" if "r2" in result["scores"] else "balanced_accuracy"
+    key = next(key for key in _CURES if key in result["scores"])
     if result["scores"][key] <= result["baseline"][key]:
         warn(
-            "The model does no better than the baseline on held-out rows. Check --target; try "
-            "--kernel rbf"
-            + ("." if key == "r2" else " or, for a rare class, --class-weight balanced.")
+            "The model does no better than the baseline on held-out rows. "
+            f"Check --target{_CURES[key]}."
         )
+
+
+def _shares(weights: Floats | None, n_rows: int) -> Floats:
+    return np.full(n_rows, 1.0 / n_rows) if weights is None else weights / weights.sum()
 
 
 def _class_scores(y: Array, predicted: Array, weights: Floats | None) -> dict[str, float]:

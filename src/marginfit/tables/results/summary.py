@@ -1,6 +1,6 @@
 """What a fit decided and found, as plain data. ``--json`` prints it; the model file keeps it."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from marginfit.tables.results.importance import by_permutation, by_weight
 
 _SPREAD_ROWS = 50_000
 _TOP = 10
+_LARGEST_EXPONENT = 709.0
 _SHOWN_PARAMETERS = (
     *("kernel", "penalty", "p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0"),
-    *("epsilon", "noise_std", "class_weight", "positive"),
+    *("epsilon", "noise_std", "class_weight", "positive", "power", "quantile"),
 )
 
 
@@ -30,6 +31,7 @@ def describe_data(data: Dataset, scaled: bool) -> dict[str, Any]:
         "task": data.target.task,
         "classes": dict(zip(labels, np.bincount(data.y).tolist(), strict=True)) if labels else None,
         "weight": data.weight,
+        **{role: name for role, name in asdict(data.auxiliary).items() if name},
         "columns": len(names),
         "numeric": [role.name for role in data.roles if role.kind == "numeric"],
         "categorical": {role.name: len(role.levels) for role in data.roles if role.levels},
@@ -51,6 +53,9 @@ def describe_fitted(model: TableModel, encoded: Any, y: Any, top: int) -> dict[s
         listed = by_permutation(estimator, features, X, y, top)
     summary = _describe(estimator)
     summary["features"] = listed
+    if (ratio := getattr(estimator, "_ratio", None)) and not labels:
+        for feature in listed:
+            feature[ratio] = float(np.exp(min(feature["weight"], _LARGEST_EXPONENT)))
     parameters = summary["model"]["parameters"]
     if isinstance(by_code := parameters.get("class_weight"), dict):
         parameters["class_weight"] = dict(zip(labels, by_code.values(), strict=True))
@@ -101,6 +106,8 @@ def _parameters(estimator: Any) -> dict[str, Any]:
         given["noise_std"] = getattr(estimator, "noise_std_", None)
         scale = getattr(prior, "scale", None)
         given = {"prior": type(prior).__name__.lower(), "prior_scale": scale} | given
+    if getattr(estimator, "feature_groups", None) is not None:
+        given["groups"] = len(np.unique(estimator.feature_groups))
     if given["C"] == np.inf:
         given |= {"penalty": "none", "C": None, "l1_ratio": None}
     return {

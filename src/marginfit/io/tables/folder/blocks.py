@@ -14,6 +14,7 @@ from marginfit.io.tables.folder.chunks import Chunk, Folder
 from marginfit.io.tables.folder.sample import RunAll
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.tables.cells.rows import Rows
+from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.dataset import Dataset, read_weights
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
@@ -35,9 +36,12 @@ class _Reader:
     schema: TableSchema | LibsvmSchema
     target: Target
     weight: str | None
+    auxiliary: AuxiliaryColumns
 
     def count_rows(self, chunk: Chunk) -> _Counts:
         rows, y, _, n_unlabelled = self._read(chunk, self.schema.columns)
+        if len(y):
+            self.auxiliary.read_offset(rows, self.target.spelling)
         classes = len(self.target.labels)
         sizes = np.bincount(y if classes else np.zeros(0, np.intp), minlength=classes)
         gaps = np.isnan(self.schema.read(rows)).sum(axis=0) if len(y) else 0
@@ -52,11 +56,15 @@ class _Reader:
     def weights(self, chunk: Chunk) -> Floats:
         return self._read(chunk, ())[2]
 
+    def offset(self, chunk: Chunk) -> Floats | None:
+        return self.auxiliary.read_offset(self._read(chunk, ())[0], self.target.spelling)
+
     def _read(self, chunk: Chunk, columns: tuple[str, ...]) -> tuple[Rows, Array, Floats, int]:
         """The rows that have a target and a weight, both of those, and how many lack a target."""
         # The client warns once, from the counts. A worker would repeat itself at every pass.
         warnings.filterwarnings("ignore", category=DataWarning)
-        rows = chunk.read([*columns, self.target.name, *filter(None, [self.weight])])
+        others = [self.target.name, *filter(None, [self.weight]), *self.auxiliary.names]
+        rows = chunk.read([*columns, *others])
         rows = self.schema.align(rows)
         y = self.target.read(rows)
         labelled = self.target.is_known(y)
@@ -72,7 +80,8 @@ class _Reader:
 class FolderBlocks:
     def __init__(self, folder: Folder, sample: Dataset, run_all: RunAll) -> None:
         """Read every row once, so that a faulty cell is named before any tuning."""
-        self._reader, self._sample = _Reader(sample.schema, sample.target, sample.weight), sample
+        self._sample = sample
+        self._reader = _Reader(sample.schema, sample.target, sample.weight, sample.auxiliary)
         counts = run_all([partial(self._reader.count_rows, chunk) for chunk in folder.chunks])
         pairs = zip(folder.chunks, counts, strict=True)
         self._chunks = [(chunk, each.n_rows) for chunk, each in pairs if each.n_rows]
@@ -95,6 +104,9 @@ class FolderBlocks:
         X = self._array(partial(self._reader.features, encoder), np.float64, width)
         y = self._array(self._reader.answers, self._sample.y.dtype)
         return X, y, self._array(self._reader.weights, np.float64) if self._reader.weight else None
+
+    def offset(self) -> Any:
+        return None if self._sample.offset is None else self._array(self._reader.offset, np.float64)
 
     def _array(self, read: Callable[[Chunk], Any], dtype: Any, *trailing: int) -> Any:
         import dask.array as da

@@ -43,6 +43,11 @@ def read_folder(
             f"A kernel needs all {folder.n_rows:,} rows in one process. Leave out --kernel or, in "
             "Python, fit LinearSVC or LinearSVR on the features of scikit-learn's Nystroem."
         )
+    if choices.event:
+        raise ValueError(
+            f"--model cox compares rows with each other, so it needs all {folder.n_rows:,} in one "
+            "process. Raise --tune-rows to that, leave out --scheduler, or give it one file."
+        )
     with cluster.connected(scheduler, settings.jobs) as client:
         run_all = partial(cluster.run_all, client, progress)
         rows = draw(run_all)

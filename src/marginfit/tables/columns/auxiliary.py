@@ -1,0 +1,93 @@
+"""Columns that are neither features nor the target: exposure, an offset, and survival's event."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from marginfit.runtime.arrays import Array, Floats
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.messages import quote
+
+_EVENTS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+
+
+@dataclass(frozen=True, slots=True)
+class AuxiliaryColumns:
+    exposure: str | None = None
+    offset: str | None = None
+    event: str | None = None
+    event_label: str | None = None  # the cell that means an event, if that is not 1, true or yes
+
+    @classmethod
+    def choose(
+        cls, rows: Rows, exposure: str | None, offset: str | None, event: str | None
+    ) -> Self:
+        """From what the user typed. ``event`` may be COLUMN=VALUE."""
+        label = None
+        if event and "=" in event and event not in rows.names:
+            event, _, label = event.rpartition("=")
+        names = (typed and rows.names.choose(typed) for typed in (exposure, offset, event))
+        return cls(next(names), next(names), next(names), label)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.exposure, self.offset, self.event) if name]
+
+    @property
+    def implied_family(self) -> str | None:
+        return "cox" if self.event else "poisson" if self.exposure else None
+
+    def read_offset(self, rows: Rows, spelling: Spelling) -> Floats | None:
+        """What is added to each row's score: its offset, and the logarithm of its exposure."""
+        parts = []
+        for name in filter(None, (self.exposure, self.offset)):
+            is_exposure = name == self.exposure
+            if name not in rows.names:
+                raise ValueError(
+                    f"{rows.owner} has no column {quote(name)}, which each prediction needs. Add "
+                    f"it; {'1 in every row gives rates' if is_exposure else '0 adds nothing'}."
+                )
+            values = spelling.strict_numbers(rows, name)
+            if (faulty := ~(values > (0.0 if is_exposure else -np.inf))).any():
+                what = "an exposure above 0" if is_exposure else "an offset"
+                raise ValueError(
+                    f"{rows.owner}: {rows.point_at(name, faulty)}, is not {what}. "
+                    "Correct it, or delete the row."
+                )
+            parts.append(np.log(values) if is_exposure else values)
+        return np.sum(parts, axis=0) if parts else None
+
+    def read_events(self, rows: Rows, spelling: Spelling) -> Floats | None:
+        """1 for an event, and 0 for a censored row."""
+        if not self.event:
+            return None
+        categories = spelling.categories(rows, self.event)
+        if self.event_label is None:
+            meanings = [_EVENTS.get(key.lower(), np.nan) for key in categories.keys]
+        else:
+            meanings = [key == spelling.key(self.event_label) for key in categories.keys]
+        events = np.array(meanings, dtype=np.float64)[categories.codes]
+        if (faulty := np.isnan(events) | ~categories.filled).any():
+            raise ValueError(
+                f"{rows.owner}: {rows.point_at(self.event, faulty)}, does not say whether there "
+                "was an event.\nGive every row 1 or 0, or name the value that means one, as in "
+                "--event status=dead."
+            )
+        return events
+
+
+def check_family(rows: Rows, target: str, y: Array, family: str | None) -> None:
+    """Refuse the first target that the family of models has no meaning for."""
+    what = {
+        "poisson": "a count of 0 or more",
+        "tweedie": "an amount of 0 or more",
+        "gamma": "an amount above 0; --model tweedie allows 0",
+        "cox": "a time of 0 or more",
+    }
+    if family in what and (faulty := y <= 0.0 if family == "gamma" else y < 0.0).any():
+        raise ValueError(
+            f"{rows.owner}: {rows.point_at(target, faulty)}, is not {what[family]}. "
+            "Correct it, or delete the row."
+        )
