@@ -111,7 +111,7 @@ class Substitution:
 
 
 def main():
-    suites = [f"{module}.tests" for module in REPLACED]
+    suites = [f"{module}.tests" for module in (*REPLACED, "sklearn.linear_model._glm")]
     with tempfile.TemporaryDirectory() as folder:
         # Empty settings: this project's own turn a ConvergenceWarning into an error.
         (settings := Path(folder, "pytest.ini")).touch()
