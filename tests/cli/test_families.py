@@ -95,6 +95,31 @@ def test_survival(write, tmp_path):
     assert expected > 0.6 > found["baseline"]["concordance"] == 0.5
 
 
+def test_one_class_flags_the_unusual_rows(write, tmp_path):
+    table, saved = only("years"), tmp_path / "model.mfit"
+    flags = "--model", "one-class", "--nu", 0.1, "-o", saved, "--report", tmp_path / "r.html"
+    summary = run("fit", write(table), *flags, "--json").json()
+    assert (summary["data"]["numeric"], summary["warnings"]) == (["age", "miles", "years"], [])
+    # New rows are flagged more often than the training rows, many of which lie on the boundary.
+    assert (
+        summary["held_out"]["baseline"]["flagged"]
+        == 0.1
+        < summary["held_out"]["scores"]["flagged"]
+        < 0.25
+    )
+    assert "rows flagged" in run("inspect", saved).out
+    table.loc[0, "age"] = 500.0
+    found = run("predict", saved, write(table), "--scores").frame()
+    assert (
+        found["prediction"].tolist() == np.where(found["score"] < 0, "outlier", "inlier").tolist()
+    )
+    assert found["score"].idxmin() == 0
+    labelled = write(table.assign(truth=found["prediction"]))
+    assert (
+        run("evaluate", saved, labelled, "-t", "truth", "--json").json()["scores"]["accuracy"] == 1
+    )
+
+
 def test_a_category_is_kept_or_dropped_whole(write, tmp_path):
     flags = "-t", "claims", "--exposure", "years", "--penalty", "l1", "--group-levels"
     saved, table = tmp_path / "model.mfit", write(only("claims", "years"))
@@ -128,6 +153,8 @@ def test_a_folder_is_fitted_with_the_offsets_of_all_rows(write, tmp_path):
         ("-t days --event status", "status=dead"),
         ("-t days --event status=gone", "marks no event"),
         ("-t days --model poisson --quantile 0.9", "goes with --model quantile"),
+        ("-t days --model one-class", "takes no --target"),
+        ("-t days --nu 0.1", "goes with --model one-class"),
         ("-t days --group-levels", "goes with --penalty l1"),
         ("-t region --offset known", "of two classes"),
     ],

@@ -117,7 +117,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         "--model",
         choices=[
             *("svm", "logistic", "ridge", "lasso", "elasticnet"),
-            *("poisson", "gamma", "tweedie", "quantile", "cox"),
+            *("poisson", "gamma", "tweedie", "quantile", "cox", "one-class"),
         ],
         help="default: svm for classes, ridge for a quantity, or what the other flags imply",
     )
@@ -133,6 +133,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--epsilon", type=_numbers(0), help="errors this small cost a regression SVM nothing")
     add("--power", type=_number(1, 2), help="tweedie's: 1 is poisson, 2 gamma (default: 1.5)")
     add("--quantile", metavar="Q", type=_share, help="the one to predict (default: 0.5)")
+    add("--nu", type=_share, help="the share of rows that one-class flags (default: 0.05)")
     add("--prior", choices=["gaussian", "laplace"], help="a prior on the weights, for a penalty")
     add("--prior-scale", metavar="S", type=_numbers(0, above=True), help="the prior's width")
     add("--noise-std", metavar="S", type=_number(0, above=True), help="for a prior in regression")

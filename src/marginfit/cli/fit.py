@@ -61,6 +61,6 @@ def fit_and_print(
 def _write_report(fit: TableFit, path: str) -> None:
     from marginfit.tables.results.report import explain_fit  # plotting takes a second to import
 
-    page = explain_fit(fit).to_html(title=f"Predicting {fit.data.target.name}")
+    page = explain_fit(fit).to_html(title=f"Predicting {fit.data.target.name or 'outliers'}")
     with replacing(path) as file:
         file.write(page.encode())

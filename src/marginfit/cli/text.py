@@ -23,6 +23,7 @@ _SCORES = {
     "predicted_over_observed": ("predicted over observed total", ".3f"),
     "pinball_loss": ("mean pinball loss", ".4g"),
     "coverage": ("rows at or below the prediction", ".1%"),
+    "flagged": ("rows flagged as outliers", ".1%"),
     "concordance": ("concordance", ".3f"),
 }
 _RATIOS = {"rate_ratio": "prediction", "hazard_ratio": "hazard"}
@@ -47,7 +48,9 @@ def _data(data: Summary) -> Iterator[str]:
     yield _line("Data", f"{data['file']}: {count(data['rows'], 'row')}; {data['layout']}")
     classes = data["classes"] or {}
     sizes = _listing(f"{label} ({count(size, 'row')})" for label, size in classes.items())
-    yield _line("Target", f"{data['target']}: {data['task']}" + f" into {sizes}" * bool(classes))
+    yield _line(
+        "Target", f"{data['target'] or 'none'}: {data['task']}" + f" into {sizes}" * bool(classes)
+    )
     if data["weight"]:
         yield _line("Weights", data["weight"])
     for role in ("exposure", "offset", "event"):
@@ -90,6 +93,7 @@ def _model(summary: Summary) -> Iterator[str]:
 def _scores(result: Summary, title: str) -> Iterator[str]:
     guess = f"always says {_value(result['baseline_guess'])}"
     guess = "gives all rows the same risk" if "concordance" in result["scores"] else guess
+    guess = "is the share asked for" if "flagged" in result["scores"] else guess
     guess += ", before each row's exposure or offset" * ("baseline_has_offset" in result)
     yield _line(title, f"{result['method']}; the baseline {guess}")
     table = [["", "model", "baseline"]]

@@ -122,7 +122,8 @@ class TableModel:
     def _answers(self, encoded: Any) -> Array:
         """Quantities, or class codes."""
         answers: Array = self.estimator.predict(encoded)
-        return np.searchsorted(self.estimator.classes_, answers) if self._target.labels else answers
+        classes = getattr(self.estimator, "classes_", (-1, 1))  # an outlier is −1
+        return np.searchsorted(classes, answers) if self._target.labels else answers
 
     def _scores(self, encoded: Any) -> Floats:
         if not self._target.labels:

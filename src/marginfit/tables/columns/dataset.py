@@ -88,7 +88,15 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     rows = rows.without_trailing_separator()
     auxiliary = AuxiliaryColumns.choose(rows, choices.exposure, choices.offset, choices.event)
     task = choices.task or ("regression" if auxiliary.implied_family else None)
-    target = decide_target(rows, rows.names.choose(choices.target), spelling, task)
+    if choices.family != "one-class":
+        target = decide_target(rows, rows.names.choose(choices.target), spelling, task)
+    elif choices.target != "last" or auxiliary.names:
+        raise ValueError(
+            "--model one-class takes no --target, --exposure, --offset or --event. "
+            "Pass any column of labels to --ignore."
+        )
+    else:
+        target = Target("", (), spelling)
     weight = choices.weight and rows.names.choose(choices.weight)
     if weight == target.name:
         raise ValueError(f"{quote(weight)} is the target. Name another column as --weight.")
@@ -101,7 +109,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         )
     numeric = [name for name in answers if name != auxiliary.event]
     formats = {name: spelling.numbers(rows, name).format for name in numeric}
-    y: Array = target.read(rows)
+    y: Array = target.read(rows) if target.name else np.zeros(len(rows))
     unlabelled = ~target.is_known(y)
     if unlabelled.any():
         warn(
@@ -156,7 +164,7 @@ def _check_target(rows: Rows, target: Target, y: Array) -> None:
             f"{rows.owner} has {count(len(y), 'row')} with a value of {quote(target.name)}. "
             f"To fit and score a model takes at least {_FEWEST_ROWS}."
         )
-    if y.min() == y.max():
+    if target.name and y.min() == y.max():
         raise ValueError(
             f"The target {quote(target.name)} is the same in every row, so there is nothing to "
             "learn. Choose another --target, or add rows with other values."

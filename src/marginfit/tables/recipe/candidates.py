@@ -17,13 +17,14 @@ from marginfit.tables.recipe.settings import FAMILIES, LEAST_SQUARES, Settings
 # Settings that only some models take.
 _PARAMETERS = (
     *("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon"),
-    *("prior_scale", "noise_std", "class_weight", "positive", "tol", "power", "quantile"),
+    *("prior_scale", "noise_std", "class_weight", "positive", "tol", "power", "quantile", "nu"),
 )
 _HINTS = {
     "l1_ratio": "It goes with --penalty elasticnet.",
     "gamma": "It goes with --kernel rbf, poly or laplacian.",
     "degree": "It goes with --kernel poly.",
     "coef0": "It goes with --kernel poly.",
+    "nu": "It goes with --model one-class.",
     "power": "It goes with --model tweedie.",
     "quantile": "It goes with --model quantile.",
     "prior_scale": "It goes with --prior.",
@@ -155,7 +156,7 @@ def _svm(
     if not settings.has_kernel:
         linear = marginfit.LinearSVC if classes else marginfit.LinearSVR
         return linear(penalty=penalty), {"C": None, "p": [2.0, 1.5, 1.0]} | parameters
-    gamma = _typical_gamma(sample.encoder(settings.scale).fit_transform(sample.X), settings.kernel)
+    gamma = typical_gamma(sample.encoder(settings.scale).fit_transform(sample.X), settings.kernel)
     if settings.kernel == "poly":
         parameters |= {"gamma": _round(gamma), "degree": [3, 2], "coef0": 1.0}
     else:
@@ -165,7 +166,7 @@ def _svm(
     return estimator, parameters | {"C": None, "p": [1.0, 1.5, 2.0]}
 
 
-def _typical_gamma(X: Any, kernel: str | None) -> float:
+def typical_gamma(X: Any, kernel: str | None) -> float:
     """The inverse of the distance at which rows typically lie from their centre."""
     variances = column_variances(X)
     return 1.0 / (float((np.sqrt(variances) if kernel == "laplacian" else variances).sum()) or 1.0)

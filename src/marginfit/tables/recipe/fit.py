@@ -14,6 +14,7 @@ from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe
 from marginfit.tables.recipe.families import with_fixed_columns
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
+from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import tuning_rows
 from marginfit.tables.recipe.tuning import Tuning, tune
@@ -56,6 +57,9 @@ def fit_table(
     data: Dataset, settings: Settings, all_rows: AllRows | None = None, progress: Progress = silent
 ) -> TableFit:
     """If ``data`` is only a sample, the final fit is on ``all_rows``."""
+    if settings.model == "one-class":
+        model, encoded, seconds = fit_one_class(data, settings)
+        return TableFit(model, data, encoded, len(data), data, None, seconds)
     started = time.perf_counter()
     data = with_fixed_columns(data, settings)
     most = settings.tune_rows or (_TUNE_ROWS_WITH_KERNEL if settings.has_kernel else _TUNE_ROWS)

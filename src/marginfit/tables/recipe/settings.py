@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from marginfit.tables.columns.target import Task
 
 LEAST_SQUARES = {"l2": "ridge", "l1": "lasso", "elasticnet": "elasticnet", "none": "ridge"}
-FAMILIES = ("poisson", "gamma", "tweedie", "quantile", "cox")
+FAMILIES = ("poisson", "gamma", "tweedie", "quantile", "cox", "one-class")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,6 +28,7 @@ class Settings:
     epsilon: list[float] | None = None
     power: float | None = None
     quantile: float | None = None
+    nu: float | None = None
     prior: str | None = None
     prior_scale: list[float] | None = None
     noise_std: float | None = None
@@ -46,7 +47,7 @@ class Settings:
 
     @property
     def has_kernel(self) -> bool:
-        return self.kernel not in (None, "linear")
+        return self.kernel not in (None, "linear") or self.model == "one-class"
 
     @property
     def family(self) -> str | None:

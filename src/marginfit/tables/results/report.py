@@ -37,7 +37,7 @@ def explain_fit(fit: TableFit) -> Report:
             weights,
             offset=data.offset,
             feature_names=model.get_feature_names_out().tolist(),
-            class_names=model._target.labels or None,
+            class_names=data.target.labels or None,
             path=search,
         )
     if is_sample:

@@ -18,7 +18,7 @@ _TOP = 10
 _LARGEST_EXPONENT = 709.0
 _SHOWN_PARAMETERS = (
     *("kernel", "penalty", "p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0"),
-    *("epsilon", "noise_std", "class_weight", "positive", "power", "quantile"),
+    *("epsilon", "noise_std", "class_weight", "positive", "power", "quantile", "nu"),
 )
 
 
@@ -98,6 +98,8 @@ def _describe(estimator: Any) -> dict[str, Any]:
 def _parameters(estimator: Any) -> dict[str, Any]:
     """The settings that bear on the model, without those that its kernel or penalty ignores."""
     given = {key: getattr(estimator, key, None) for key in _SHOWN_PARAMETERS}
+    if given["nu"] is not None and "C" not in estimator.get_params():
+        given["C"] = given["p"] = None
     if given["kernel"] != "poly":
         given["degree"] = given["coef0"] = None
     if given["penalty"] in ("l1", "l2") or type(estimator).__name__ == "Lasso":

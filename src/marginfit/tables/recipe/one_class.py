@@ -1,0 +1,81 @@
+"""The recipe for rows with no target: a model of what is usual, which flags the other rows."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+import marginfit
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.target import Target
+from marginfit.tables.model import TableModel
+from marginfit.tables.recipe.candidates import typical_gamma
+from marginfit.tables.recipe.kernel_cost import warn_if_slow
+from marginfit.tables.recipe.settings import Settings
+from marginfit.tables.recipe.splits import stratified_folds, tuning_rows
+from marginfit.tables.results.summary import describe_data, describe_fitted
+
+_NU, _SCORED_ROWS = 0.05, 4_000
+_REFUSED = (
+    *("p", "C", "alpha", "l1_ratio", "epsilon", "power", "quantile", "penalty", "prior"),
+    *("prior_scale", "noise_std", "class_weight", "positive", "group_levels", "metric"),
+)
+
+
+def fit_one_class(data: Dataset, settings: Settings) -> tuple[TableModel, Any, dict[str, float]]:
+    """The model, the rows as its estimator sees them, and the seconds taken.
+
+    With no labels nothing can be tuned. Held-out rows show how many usual rows it will flag.
+    """
+    started, encoder = time.perf_counter(), data.encoder(settings.scale).fit(data.X)
+    encoded = encoder.transform(data.X)
+    estimator = _estimator(settings, encoded)
+    warn_if_slow(data, settings.jobs)
+    held_out = _held_out(estimator, data, settings)
+    scored = time.perf_counter()
+    estimator.set_params(verbose=settings.verbose).fit(encoded, sample_weight=data.weights)
+    estimator.set_params(verbose=False)
+    seconds = {"tuning": scored - started, "final_fit": time.perf_counter() - scored}
+    target = Target("", ("outlier", "inlier"), data.target.spelling)
+    model = TableModel(data.schema, encoder, estimator, target, data.weight, _baseline=1.0)
+    summary = {
+        "data": describe_data(data, settings.scale) | {"target": None, "task": "novelty detection"},
+        "tuning": None,
+        "held_out": held_out,
+    } | describe_fitted(model, encoded, estimator.decision_function(encoded), settings.top)
+    return replace(model, summary=summary), encoded, seconds
+
+
+def _estimator(settings: Settings, encoded: Any) -> Any:
+    kernel = settings.kernel or "rbf"
+    others = () if kernel == "poly" else ("degree", "coef0")
+    for key in (*_REFUSED, *others):
+        if getattr(settings, key):
+            flag = f"-{key}" if len(key) == 1 else f"--{key.replace('_', '-')}"
+            raise ValueError(f"{flag} does not apply to this model, a OneClassSVM. Leave it out.")
+    parameters = {"gamma": float(f"{typical_gamma(encoded, kernel):.2g}"), "coef0": 1.0}
+    for key in ("gamma", "degree", "coef0"):
+        if len(given := getattr(settings, key) or []) > 1:
+            raise ValueError(f"With no target, --{key} cannot be tuned. Give one number.")
+        parameters |= {key: given[0]} if given else {}
+    parameters |= {"tol": settings.tol} if settings.tol else {}
+    estimator = marginfit.OneClassSVM(nu=settings.nu or _NU, kernel=kernel, n_jobs=settings.jobs)
+    return estimator.set_params(**parameters)
+
+
+def _held_out(estimator: Any, data: Dataset, settings: Settings) -> dict[str, Any]:
+    sample = tuning_rows(data, settings.tune_rows or _SCORED_ROWS, settings.seed).sample
+    is_flagged = np.zeros(len(sample), bool)
+    for train, test in (folds := stratified_folds(sample, settings.folds, settings.seed)):
+        encoder, rows = sample.encoder(settings.scale), sample.take(train)
+        fitted = clone(estimator).fit(encoder.fit_transform(rows.X), sample_weight=rows.weights)
+        is_flagged[test] = fitted.predict(encoder.transform(sample.X[test])) < 0
+    return {
+        "method": f"{len(folds)}-fold cross-validation",
+        "rows": len(sample),
+        "scores": {"flagged": float(np.average(is_flagged, weights=sample.weights))},
+        "baseline": {"flagged": estimator.nu},
+        "baseline_guess": "inlier",
+    }
