@@ -49,11 +49,11 @@ class Part:
 
 def judge(problem, model):
     """A finding for each class or pair of classes that is a separate problem, or else just one."""
-    parts = (_kernel_parts if problem.is_kernel else _linear_parts)(problem, model)
-    return [_finding(problem, part) for part in parts]
+    parts = (_kernel_parts if problem.is_kernel else linear_parts)(problem, model)
+    return [finding(problem, part) for part in parts]
 
 
-def _finding(problem, part):
+def finding(problem, part):
     design = part.design if problem.is_large_kernel else extended(part.design)
 
     def value(coef, intercept, stretches=()):
@@ -142,7 +142,7 @@ def _losses(problem, y, scores):
     return np.maximum(excess, 0) ** _exponent(problem)
 
 
-def _conic_loss(problem, costs, y, scores):
+def conic_loss(problem, costs, y, scores):
     scores = _with_offset(problem, scores)
     if problem.power:  # in units of the mean of y
         unit = y.mean() ** (2 - problem.power)
@@ -164,7 +164,7 @@ def _conic_loss(problem, costs, y, scores):
     return costs @ (slack if _exponent(problem) == 1 else cp.power(slack, _exponent(problem)))
 
 
-def _bounds(problem, shape):
+def bounds_of(problem, shape):
     lower = problem.params.get("lower_bounds", 0.0 if problem.params.get("positive") else -np.inf)
     sides = lower, problem.params.get("upper_bounds", np.inf)
     return [np.broadcast_to(side, shape[::-1]).T for side in sides]
@@ -180,7 +180,7 @@ def _conic_point(problem, X, y, l1, l2, costs, scale):
     )
     units = np.where(units > 0, units, 1.0)
     per_weight = units if l1.ndim == 1 else units[:, None]
-    lower, upper = _bounds(problem, l1.shape)
+    lower, upper = bounds_of(problem, l1.shape)
     v = cp.Variable(l1.shape)
     limits = [
         sign * v[is_set] >= sign * (ends * per_weight)[is_set]
@@ -194,7 +194,7 @@ def _conic_point(problem, X, y, l1, l2, costs, scale):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            goal = cp.Minimize(_conic_loss(problem, costs / scale, y - origin, scores) + penalty)
+            goal = cp.Minimize(conic_loss(problem, costs / scale, y - origin, scores) + penalty)
             cp.Problem(goal, limits).solve(
                 cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, accept_unknown=True
             )
@@ -206,7 +206,7 @@ def _conic_point(problem, X, y, l1, l2, costs, scale):
     return w, (b.value[0] - extended(centre) @ w + origin) * has_intercept
 
 
-def _linear_parts(problem, model):
+def linear_parts(problem, model):
     params, X, y, costs = problem.params, problem.X, problem.y, _costs(problem)
     strength = params.get("alpha", 1.0) * (2.0 if problem.model.startswith("Ridge") else 1.0)
     factor = strength * params.get("penalty_factor", np.ones(X.shape[1]))
@@ -221,7 +221,7 @@ def _linear_parts(problem, model):
     l1, l2 = params.get("l1_ratio", 0.0) * factor, (1 - params.get("l1_ratio", 0.0)) * factor
 
     def penalty(w, _):
-        lower, upper = _bounds(problem, w.shape)
+        lower, upper = bounds_of(problem, w.shape)
         if ((w < lower) | (w > upper)).any():
             return np.inf
         return (l1 * np.abs(w) + l2 * w**2 / 2).sum()

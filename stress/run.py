@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 import marginfit
 from stress.extremes import draw_extreme
 from stress.families import draw_family
+from stress.groups import draw_grouped, judge_grouped
 from stress.judge import judge
 from stress.problems import draw
 
@@ -55,7 +56,7 @@ def falsehood(certificate, finding, tol):
     return None
 
 
-def verdict(problem):
+def verdict(problem, judge=judge):
     """ "converged", "warned" or the name of a fault, and the evidence."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -83,12 +84,14 @@ def main():
     kinds = parser.add_mutually_exclusive_group()
     kinds.add_argument("--extreme", action="store_true", help="at the limits of float64")
     kinds.add_argument("--families", action="store_true", help="other losses, bounds and offsets")
+    kinds.add_argument("--groups", action="store_true", help="groups, several targets and Cox")
     arguments, tally = parser.parse_args(), Counter()
     source = draw_extreme if arguments.extreme else draw_family if arguments.families else draw
+    source, judged = (draw_grouped, judge_grouped) if arguments.groups else (source, judge)
     for seed in range(arguments.first, arguments.first + arguments.count):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         problem = source(seed)
-        outcome, evidence = verdict(problem)
+        outcome, evidence = verdict(problem, judged)
         tally[outcome] += 1
         if outcome != "converged":
             print(f"seed {seed}: {outcome}: {problem}\n    {evidence}", flush=True)

@@ -7,6 +7,7 @@ import pytest
 import marginfit
 from stress.extremes import draw_extreme
 from stress.families import draw_family
+from stress.groups import draw_grouped, judge_grouped
 from stress.problems import draw
 from stress.run import verdict
 
@@ -35,6 +36,13 @@ def test_so_does_one_with_another_loss_bounds_or_offsets(seed):
 def test_an_extreme_problem_gets_no_false_certificate(seed):
     outcome, evidence = verdict(draw_extreme(seed))
     assert outcome in ("converged", "warned"), evidence
+
+
+# In 19 no column is near to entering; in 190 and 238 a gradient is 1e15 times its threshold.
+@pytest.mark.parametrize("seed", [*range(12), 19, 124, 190, 238])
+def test_so_does_one_with_groups_several_targets_or_survival_times(seed):
+    outcome, evidence = verdict(draw_grouped(seed), judge_grouped)
+    assert outcome == "converged", evidence
 
 
 def test_the_judge_refuses_a_bound_above_the_optimum(monkeypatch):

@@ -1,5 +1,7 @@
 """feature_groups and the multi-task models, against a conic solver and scikit-learn."""
 
+from functools import partial
+
 import cvxpy as cp
 import dask.array as da
 import numpy as np
@@ -99,6 +101,23 @@ def test_a_derived_path_starts_where_a_group_enters_and_keeps_groups_whole(model
     step = 0.98 if path.parameter == "alpha" else 1.02
     nearby = clone(model).set_params(**{path.parameter: step * path.grid[0]}).fit(X, y)
     assert nearby.coef_[..., is_penalised].any()
+
+
+@pytest.mark.parametrize("shape", [(60, 8), (20, 90)])
+@pytest.mark.parametrize("kind", ["squares", "multi-task", "softmax"])
+def test_a_path_of_many_points_agrees_with_single_fits(kind, shape):
+    X, y = {"squares": signal, "multi-task": targets}.get(kind, partial(classes, n_classes=3))(
+        *shape
+    )
+    model = {"squares": mf.ElasticNet(), "multi-task": mf.MultiTaskLasso()}.get(kind)
+    model = model or mf.LogisticRegression(l1_ratio=1.0)
+    model.set_params(feature_groups=np.arange(shape[1]) % (shape[1] // 3 + 2))
+    path = mf.fit_path(model, X, y, grid=40)
+    assert all(each.converged and "screened" in each.solver for each in path.certificates)
+    for k in (1, 20, 39):
+        single = clone(path.estimator(k)).set_params(tol=1e-10).fit(X, y).certificate_
+        assert path.certificates[k].dual <= single.primal * (1 + 1e-12)
+        assert path.certificates[k].primal == pytest.approx(single.primal, rel=1e-6)
 
 
 def test_a_large_working_set_needs_no_factor():

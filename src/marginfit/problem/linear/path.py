@@ -58,12 +58,14 @@ def certify_path(
     duals = np.empty_like(scores)
 
     def evaluate(k: int) -> tuple[PrimalPoint, float | None]:
-        value, gradient, _ = problem.loss.expand(scores[k])
-        value += float(strengths[k]) * part.penalty.value(weights[k])
-        offer = offers[k]
+        (loss, gradient, _), offer = problem.loss.expand(scores[k]), offers[k]
+        value = loss + float(strengths[k]) * part.penalty.value(weights[k])
+        primal = part.upper_bound(weights[k], scores[k], tol, value)
+        if not (problem.loss.has_conjugate or len(problem.penalty.free_columns)):
+            duals[k] = gradient  # the tangent at these very scores serves
+            return primal, loss + float(np.vdot(gradient, scores[k]))
         met, tangent = problem.meet_equalities(offer(scores[k]) if offer else gradient, whole[k])
         duals[k] = 0.0 if met is None else met
-        primal = part.upper_bound(weights[k], scores[k], tol, value)
         return primal, 0.0 if met is None else tangent
 
     work = _WORK_PER_SCORE * scores.size * (scores[0].size >= _FEWEST_SHARED_SCORES)
@@ -94,7 +96,9 @@ def _or_all(columns: Indices, problem: LinearProblem) -> Indices:
     is_chosen[columns] = is_chosen[penalty.free_columns] = True
     columns = is_chosen.nonzero()[0]
     if penalty.separable is None:
-        columns = np.flatnonzero(np.isin(penalty.blocks, penalty.blocks[columns]))
+        is_kept = np.zeros(design.n_columns, bool)
+        is_kept[penalty.blocks[columns]] = True
+        columns = np.flatnonzero(is_kept.take(penalty.blocks))
     share = design.matrix.work_on(columns[columns < design.n_features])[0] / max(
         design.matrix.n_entries, 1
     )

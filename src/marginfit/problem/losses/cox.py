@@ -124,7 +124,7 @@ class RiskSetCurvature(Curvature):
         for start in range(0, design.n_rows, height):
             checkpoint()
             rows = slice(start, min(start + height, design.n_rows))
-            tile = np.ascontiguousarray(design.dense_rows(rows.start, rows.stop))
+            tile = design.dense_rows(rows.start, rows.stop)
             _deviations(tile, self.shares[rows], roots[rows], means)
             hessian += tile.T @ tile
         return hessian

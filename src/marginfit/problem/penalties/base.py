@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from marginfit.runtime.arrays import Floats, Indices, Mask
-from marginfit.runtime.jit import helper
+from marginfit.runtime.jit import compiled, helper
 
 
 class Separable(NamedTuple):
@@ -33,17 +33,18 @@ class BlockNorms(NamedTuple):
 
     def of(self, values: Floats) -> Floats:
         """The Euclidean norm of each block."""
-        return np.sqrt(self.sums(values * values))
+        return np.sqrt(self.dots(values, values))
 
-    def sums(self, values: Floats) -> Floats:
-        by_column = values if values.ndim == 1 else np.einsum("jk->j", values)
-        return np.asarray(np.bincount(self.labels, by_column, len(self.l1)), np.float64)
+    def dots(self, first: Floats, second: Floats) -> Floats:
+        found = np.zeros(len(self.l1))
+        _add_products(self.labels, first.ravel(), second.ravel(), found)
+        return found
 
     def growth(self, weights: Floats, step: Floats) -> Floats:
         """Of each block's norm, without the cancellation that would hide a short step."""
         moved = weights + step
         both = self.of(weights) + self.of(moved)
-        return self.sums(step * (weights + moved)) / np.where(both > 0.0, both, 1.0)
+        return self.dots(step, weights + moved) / np.where(both > 0.0, both, 1.0)
 
 
 class Penalty(Protocol):
@@ -130,6 +131,16 @@ class Penalty(Protocol):
         """g's slope and curvature along a step, with h replaced by its chord."""
         curvature = float(np.vdot(direction, self.l2 * direction))
         return self.value(weights + direction) - self.value(weights) - curvature / 2.0, curvature
+
+
+@compiled
+def _add_products(labels: Indices, first: Floats, second: Floats, sums: Floats) -> None:
+    width = first.size // max(labels.size, 1)
+    for j in range(labels.size):
+        total = first[j] * second[j] if width == 1 else 0.0
+        for k in range(j * width, (j + 1) * width if width > 1 else 0):
+            total += first[np.uint64(k)] * second[np.uint64(k)]
+        sums[np.uint64(labels[j])] += total
 
 
 @helper

@@ -26,7 +26,7 @@ class GroupPenalty(Penalty):
 
     @cached_property
     def is_smooth(self) -> bool:
-        return not self.l1.max() > 0.0
+        return not self.l1.max(initial=0.0) > 0.0
 
     @cached_property
     def block_norms(self) -> BlockNorms:
@@ -48,8 +48,9 @@ class GroupPenalty(Penalty):
         return GroupPenalty(self.labels, factor * self.l1, factor * self.l2)
 
     def take(self, columns: Indices) -> GroupPenalty:
-        kept, labels = np.unique(self.labels[columns], return_inverse=True)
-        return GroupPenalty(labels, self.l1[kept], self.l2[columns])
+        labels, is_kept = self.labels[columns], np.zeros(len(self.l1), bool)
+        is_kept[labels] = True
+        return GroupPenalty(is_kept.cumsum()[labels] - 1, self.l1[is_kept], self.l2[columns])
 
     def value(self, weights: Floats) -> float:
         sizes = self.block_norms.of(weights)
@@ -64,7 +65,9 @@ class GroupPenalty(Penalty):
         self, correlations: Floats, weights: Floats, norms: Floats, rounding: float
     ) -> tuple[float, float]:
         """A group over its threshold may give up the rounding of each uⱼ, at |wⱼ| per unit."""
-        u, w = (each.reshape(len(each), -1) for each in (correlations, weights))
+        u, w = (
+            each.reshape(len(each), math.prod(each.shape[1:])) for each in (correlations, weights)
+        )
         sums = np.zeros((len(self.l1), 5))
         return _conjugate(u, w, norms, rounding, self.labels, self.l1, self._group_l2, sums)
 
@@ -74,10 +77,10 @@ class GroupPenalty(Penalty):
 
     def violations(self, weights: Floats, correlations: Floats) -> Floats:
         excess = self.block_norms.of(correlations) - self.l1
-        np.divide(excess, self.l1, out=excess, where=excess < 0.0)
+        excess /= np.where(excess < 0.0, self.l1, 1.0)
         excess[self.l1 == 0.0] = np.inf
-        excess[self.labels[weights.nonzero()[0]]] = np.inf
-        return excess[self.labels]
+        excess[self.labels[(weights != 0.0).nonzero()[0]]] = np.inf
+        return excess.take(self.labels)
 
     def along(self, weights: Floats, direction: Floats) -> tuple[float, float]:
         slope = self.l1 @ self.block_norms.growth(weights, direction)

@@ -84,7 +84,7 @@ class ModifiedNewton:
                 return None
             before, decrement = decrement, float(step @ self._hessian @ step)
             objective = here.expansion.value + strength * here.penalty
-            if count and self._gap_left(decrement / objective) <= min(tol, _LOOSEST):
+            if count and self._is_last(step, strength, decrement / objective, tol):
                 self._history = [self._history[-1], (strength, here)]
                 self._credit -= 0.0 if self._problem.loss.is_quadratic else _AGEING
                 self._solution = self._moved(here, step)
@@ -96,10 +96,13 @@ class ModifiedNewton:
             self._credit -= 0.0 if count == 0 else 1.0 if decrement > _SLOW * before else 0.5
         return None
 
-    def _gap_left(self, decrement: float) -> float:
-        """A tangent's gap is of first order in the error of the weights."""
-        has_conjugate = self._problem.loss.has_conjugate
-        return _LEFT_OVER * (decrement if has_conjugate else math.sqrt(max(decrement, 0.0)))
+    def _is_last(self, step: Floats, strength: float, decrement: float, tol: float) -> bool:
+        """Under pure L1, a tangent's gap is the share by which a correlation is too large."""
+        if self._problem.loss.has_conjugate:
+            return _LEFT_OVER * decrement <= min(tol, _LOOSEST)
+        changes = _LEFT_OVER * abs(self._hessian @ step)
+        is_over = (changes > tol * strength * self._own_l1) & (self._own_l1 > 0.0)
+        return decrement <= tol and not (is_over & (self._own_l2 == 0.0)).any()
 
     def _evaluate(self, weights: Floats) -> _Point:
         problem, scores = self._problem, self._problem.design.matvec(weights)

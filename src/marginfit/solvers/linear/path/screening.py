@@ -17,6 +17,7 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
+from marginfit.solvers.linear.path.groups import GroupSteps
 from marginfit.solvers.linear.path.modified_newton import ModifiedNewton
 from marginfit.solvers.linear.workspace import Workspace
 
@@ -109,7 +110,9 @@ class _Part:
         self.columns, self._whole, self._solve_one = columns, problem, solve_one
         self._problem = problem.take_columns(columns)
         self._workspace = Workspace(self._problem.design)
-        self._newton = ModifiedNewton(self._problem) if self._problem.penalty.separable else None
+        penalty = self._problem.penalty
+        kind = ModifiedNewton if penalty.separable else GroupSteps if penalty.block_norms else None
+        self._steps = kind(self._problem) if kind else None
 
     def certified(
         self, strengths: Floats, tol: float, before: Floats, start: Floats, tightening: float = 1.0
@@ -139,7 +142,7 @@ class _Part:
         problem, before, weights = self._problem, before[self.columns], start[self.columns]
         path, offers = np.empty((len(strengths), *weights.shape)), []
         for k, strength in enumerate(strengths.tolist()):
-            found = self._newton.solve(strength, tol, weights) if self._newton else None
+            found = self._steps.solve(strength, tol, weights) if self._steps else None
             if found is None:
                 scaled = replace(problem, penalty=problem.penalty.scaled(strength))
                 guess = 2.0 * weights - before

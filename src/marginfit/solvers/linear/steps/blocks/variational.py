@@ -94,7 +94,7 @@ class BlockModel:
         return sizes, moving, float(np.abs(sizes[moving] / l1[moving] - 1.0).max(initial=0.0))
 
     def _newton_step(self, point: _Point, sizes: Floats, moving: Mask) -> tuple[Floats, float]:
-        """The change of η, and the fall of φ that its slope promises.
+        """The change of η, and the fall of φ that it promises.
 
         1/‖u‖ is nearly linear in η, so Newton's step for 1/‖u‖ = 1/t is tried first.
         """
@@ -111,7 +111,9 @@ class BlockModel:
                 direction[chosen] = change
                 if slopes[chosen] @ change > 0.0:
                     break
-        return direction, float(slopes @ direction)
+        # Far from the threshold φ is like 1/η, and soon leaves its tangent.
+        attainable = np.abs(self.norms.l1 * (sizes - self.norms.l1) * direction).sum()
+        return direction, float(min(slopes @ direction, attainable))
 
     def _hessian(self, point: _Point, chosen: Indices) -> Floats:
         """Of φ: u_fᵀMu_g, with M = (H⁻¹ + diag η)⁻¹. In this form no entry of M cancels."""

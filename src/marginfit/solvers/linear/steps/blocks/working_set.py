@@ -98,7 +98,7 @@ class _BlockStep(StepRule):
         size = min(n_used + max(n_used, _FEWEST_NEWCOMERS), n_over + n_used // 4 + 3)
         pool = np.flatnonzero(violations > -_NEAR)
         if len(pool) > size:
-            reach = np.sqrt(_norms(model).sums(design.positive_squares))[pool]
+            reach = _norms(model).of(np.sqrt(design.positive_squares))[pool]
             gains = np.where(violations[pool] > 0.0, violations[pool] / reach, violations[pool])
             pool = pool[np.argpartition(-gains, size)[:size]]
         is_chosen = np.zeros(len(l1), bool)

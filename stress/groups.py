@@ -1,0 +1,191 @@
+"""The unkind problems, restated with groups of columns, several targets or survival times.
+
+Their judge adds the group penalty and two losses to that of ``judge``.
+"""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+
+from stress import judge
+from stress.families import draw_family
+from stress.judge import Finding, exp, extended, log
+from stress.problems import BLOCKS, draw
+
+BOUNDS = "positive", "lower_bounds", "upper_bounds"
+
+
+def draw_grouped(seed):
+    rng = np.random.default_rng([seed, 3])
+    kind = rng.choice(["groups", "groups", "multi-task", "cox"])
+    while True:
+        source = draw_family if rng.random() < 0.5 else partial(draw, may_be_large=False)
+        problem = source(int(rng.integers(2**40)))
+        if problem.is_kernel or "large" in problem.traits or problem.model.startswith("Ridge"):
+            continue
+        if kind == "groups" or problem.model == "ElasticNet":
+            break
+    if kind == "cox":
+        _make_survival(rng, problem)
+        if rng.random() < 0.7:
+            return problem
+    for name in BOUNDS:
+        problem.params.pop(name, None)
+    problem.params["l1_ratio"] = problem.params["l1_ratio"] or 1.0
+    if kind == "multi-task":
+        _make_targets(rng, problem)
+        if rng.random() < 0.7:
+            return problem
+    width = problem.X.shape[1]
+    labels = problem.params["feature_groups"] = rng.integers(rng.integers(width) + 1, size=width)
+    if "penalty_factor" in problem.params:  # that of its first column, but few columns are free
+        firsts, groups, sizes = np.unique(labels, True, True, True)[1:]
+        factor = problem.params["penalty_factor"][firsts]
+        problem.params["penalty_factor"] = np.where((factor == 0) & (sizes > 2), 1, factor)[groups]
+    return problem
+
+
+def _make_targets(rng, problem):
+    y, count = problem.y, rng.integers(2, 5)
+    others = [rng.permutation(y) * rng.choice([0.0, 0.1, 1.0]) for _ in range(count - 1)]
+    problem.y = np.column_stack([y, *others]) + y[:, None] * rng.normal(size=count)
+    problem.model = "MultiTaskElasticNet"
+
+
+def _make_survival(rng, problem):
+    y, params = problem.y, problem.params
+    times = rng.exponential(np.exp(rng.choice([0.3, 1.0, 5.0]) * (y - y.mean()) / (y.std() or 1)))
+    if rng.random() < 0.5:
+        times = times.argsort().argsort() // rng.integers(2, 6)
+        problem.traits.append("ties")
+    events = rng.random(len(y)) < rng.choice([0.1, 0.6, 1.0])
+    problem.y = np.column_stack([1.0 + times, events])
+    problem.y[0], problem.model = (0.5, 1.0), "CoxRegression"  # an event that all others outlast
+    problem.storage = "csr" if problem.storage in BLOCKS else problem.storage
+    params.pop("fit_intercept", None)
+    if "penalty_factor" in params:  # an unpenalised column can leave no minimum
+        params["penalty_factor"][params["penalty_factor"] == 0.0] = 1.0
+
+
+def judge_grouped(problem, model):
+    if problem.model in ("CoxRegression", "MultiTaskElasticNet"):
+        return [_finding(problem, model)]
+    parts = [
+        replace(
+            part,
+            penalty=lambda w, _: _penalty(problem, w, _exact_norm),
+            rival=partial(_row_loss_rival, problem, part),
+        )
+        for part in judge.linear_parts(problem, model)
+    ]
+    return [judge.finding(problem, part) for part in parts]
+
+
+def _row_loss_rival(problem, part, costs, scale):
+    def loss(scores, origin):
+        return judge.conic_loss(problem, costs, part.y - origin, scores)
+
+    is_shifted = not (problem.is_classifier or problem.power)
+    return _rival(problem, loss, part.coef.shape, np.median(part.y) if is_shifted else 0, scale)
+
+
+def _finding(problem, model):
+    X, kept = extended(problem.X), problem.weights > 0
+    y, shares = problem.y[kept], problem.weights[kept] / problem.weights.sum()
+    offset = 0 * problem.weights if problem.offset is None else problem.offset
+    is_cox = problem.model == "CoxRegression"
+
+    def value(coef, intercept):
+        scores = ((X @ extended(coef) + intercept).T + offset).T[kept]
+        if is_cox:
+            loss = _breslow(y, extended(shares), scores)
+        else:
+            loss = shares @ ((y - scores) ** 2).sum(axis=1) / 2
+        return float(loss + _penalty(problem, extended(coef), _exact_norm))
+
+    def conic(scores, origin):
+        if is_cox:
+            return _conic_breslow(y, shares, scores[kept] + offset[kept])
+        return cp.sum(shares @ (y - origin - offset[kept, None] - scores[kept]) ** 2) / 2
+
+    best = ours = value(model.coef_.T, model.intercept_)
+    lower, upper = judge.bounds_of(problem, model.coef_.T.shape)
+    if ((lower > model.coef_.T) | (upper < model.coef_.T)).any():
+        return Finding(np.inf, best, False)
+    origin = 0 if is_cox else np.median(y, axis=0)
+    if best > 0 and (point := _rival(problem, conic, model.coef_.T.shape, origin, best)):
+        best = min(best, value(*point))
+    return Finding(ours, best, False)
+
+
+def _risk_sets(y, shares):
+    for time in np.unique(y[y[:, 1] == 1, 0]):
+        yield (shares * y[:, 1])[y[:, 0] == time].sum(), y[:, 0] >= time
+
+
+def _breslow(y, shares, scores):
+    risks = shares * exp(scores)
+    total = sum(deaths * log(risks[rows].sum() / deaths) for deaths, rows in _risk_sets(y, shares))
+    return total - (shares * y[:, 1]) @ scores
+
+
+def _conic_breslow(y, shares, scores):
+    """Each risk set is the next one and the rows between, so there is one cone for each row."""
+    sets = list(_risk_sets(y, shares))
+    logs, limits = cp.Variable(len(sets)), []
+    for k, (_, rows) in enumerate(sets):
+        own = rows & ~sets[k + 1][1] if k + 1 < len(sets) else rows
+        terms = scores[own] + np.log(shares[own])
+        terms = cp.hstack([terms, logs[k + 1]]) if k + 1 < len(sets) else terms
+        limits.append(cp.sum(cp.exp(terms - logs[k])) <= 1)
+    return np.array([deaths for deaths, _ in sets]) @ logs - (shares * y[:, 1]) @ scores, limits
+
+
+def _exact_norm(w):
+    return judge.MP.sqrt((extended(w) ** 2).sum())
+
+
+def _conic_norm(w):
+    return cp.norm(cp.vec(w, order="C"))
+
+
+def _penalty(problem, w, norm):
+    params, width = problem.params, problem.X.shape[1]
+    labels, ratio = params.get("feature_groups", np.arange(width)), params["l1_ratio"]
+    factor = params.get("alpha", 1.0) * params.get("penalty_factor", np.ones(width))
+    total = 0
+    for group in (np.flatnonzero(labels == label) for label in np.unique(labels)):
+        size = norm(w[group])
+        total += factor[group[0]] * (ratio * len(group) ** 0.5 * size + (1 - ratio) / 2 * size**2)
+    return total
+
+
+def _rival(problem, loss, shape, origin, scale):
+    """Weights and an intercept from Clarabel, for an objective of about ``scale``."""
+    X, is_cox = problem.X, problem.model == "CoxRegression"
+    has_intercept = problem.params.get("fit_intercept", not is_cox)
+    centre, origin = X.mean(axis=0) * (has_intercept or is_cox), origin * has_intercept
+    units = np.sqrt(((X - centre) ** 2).mean(axis=0))
+    units = np.maximum(units, 1e-3 * problem.params.get("alpha", 1.0) / scale)
+    v, b = cp.Variable(shape), cp.Variable((1, *shape[1:]))
+    w = cp.multiply(1 / (units if len(shape) == 1 else units[:, None]), v)
+    goal = loss((X - centre) / units @ v + np.full((len(X), 1), 1.0 * has_intercept) @ b, origin)
+    goal, limits = goal if is_cox else (goal, [])
+    lower, upper = judge.bounds_of(problem, shape)
+    for sign, ends in ((1, lower), (-1, upper)):
+        if (is_set := np.isfinite(ends)).any():
+            limits.append(sign * v[is_set] >= sign * (ends * units)[is_set])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            cp.Problem(
+                cp.Minimize((goal + _penalty(problem, w, _conic_norm)) / scale), limits
+            ).solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, accept_unknown=True)
+    except (cp.SolverError, ValueError):
+        return None
+    if v.value is None or not np.isfinite(v.value).all():
+        return None
+    coef = np.clip(w.value, lower, upper)
+    return coef, (b.value[0] - extended(centre) @ coef + origin) * has_intercept
