@@ -11,6 +11,8 @@ from marginfit.matrix.blockwise import by_rows
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
 
+_LARGE = 1e4
+
 
 @dataclass(frozen=True)
 class Design:
@@ -34,6 +36,10 @@ class Design:
         return np.sqrt(self._with_last(self.matrix.squares, np.float64(self.n_rows)))
 
     @cached_property
+    def has_large_entries(self) -> bool:
+        return bool(self.norms.max(initial=0.0) > _LARGE * np.sqrt(self.n_rows))
+
+    @cached_property
     def positive_squares(self) -> Floats:
         """The columns' squared norms, with 1 for an empty column."""
         return np.where(self.norms > 0.0, self.norms**2, 1.0)
@@ -46,6 +52,14 @@ class Design:
     def local(self) -> LocalMatrix:
         assert self.matrix.local is not None
         return self.matrix.local
+
+    def norms_on(self, duals: Floats) -> Floats:
+        """The norms, as far as they bear on the rounding of Xᵀβ: a huge entry may meet no β."""
+        size = float(np.vdot(duals, duals))
+        if not (self.n_features and 0.0 < size < np.inf):
+            return self.norms
+        squares = self.gram_diagonal(duals * duals / size).reshape(self.n_columns, -1).sum(axis=1)
+        return np.minimum(self.norms, 4.0 * np.sqrt(self.n_rows * squares))
 
     def matvec(self, weights: Floats) -> Floats:
         scores = self.matrix.matvec(weights[: self.n_features])

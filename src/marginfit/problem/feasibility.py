@@ -84,8 +84,9 @@ class _Equalities:
         rounding = rounding_of_sums(duals)
         if self._has_stepped:  # where many terms are equal, their rounding errors add up
             rounding *= math.sqrt(len(duals))
+        norms = self._free.norms_on(duals) if self._free.has_large_entries else self._free.norms
         is_excused = np.where(correlations > 0.0, self._at_upper, self._at_lower)
-        is_broken = ~((rounding * self._free.norms >= np.abs(correlations).T).T | is_excused)
+        is_broken = ~((rounding * norms >= np.abs(correlations).T).T | is_excused)
         self._is_enforced = self._is_enforced | is_broken
         return not is_broken.any()
 

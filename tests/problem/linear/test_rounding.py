@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -109,3 +110,20 @@ def test_a_heavy_row_on_its_kink_hides_nothing_from_a_kernel_bound(weight):
     slack = Fraction(weight) * max(1 + first, 0) + max(1 - second, 0)
     objective = beta @ exact(gram) @ beta / 2 + Fraction(1e-4) * slack
     assert model.certificate_.primal == pytest.approx(float(objective), rel=1e-9)
+
+
+@may_warn
+@pytest.mark.parametrize("storage", [np.array, sp.csr_array, lambda X: da.from_array(X, (100, 3))])
+@pytest.mark.parametrize("huge", [1e15, 1e16, 1e20])
+@pytest.mark.parametrize(
+    "settings", [{}, {"fit_intercept": False}, {"l1_ratio": 1.0}, {"penalty_factor": [0, 1, 1]}]
+)
+def test_one_huge_cell_excuses_no_correlation(settings, huge, storage):
+    """A fill value for missing data, in a row that any positive weight classifies rightly."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 3))
+    y = 3 * X[:, 0] + random.normal(size=200) > 0
+    X[0, 0], y[0] = huge, True
+    model = mf.LogisticRegression(max_iter=12, **settings)
+    optimum = model.fit(X[1:], y[1:]).certificate_.primal
+    assert model.fit(storage(X), y).certificate_.dual <= optimum * (1 + 1e-9)

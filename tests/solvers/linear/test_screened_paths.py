@@ -71,3 +71,24 @@ def test_a_violation_between_the_points_whose_correlations_are_computed_is_seen(
     for solution, fit, strength in zip(found, fits, strengths, strict=True):
         assert solution.certificate.dual <= strength * fit.certificate_.primal * (1 + 1e-12)
     assert not found[4].certificate.converged
+
+
+def test_a_violator_with_a_small_threshold_is_not_crowded_out(monkeypatch):
+    monkeypatch.setattr(screening, "_FEWEST_KEPT", 20)
+    random = np.random.default_rng(0)
+    X, common = random.normal(size=(300, 200)), random.normal(size=300)
+    X[:, :40] = common[:, None] + 0.05 * X[:, :40]
+    y, factor = common + X[:, -1], np.r_[np.ones(199), 0.01]
+    path = fit_path(Lasso(penalty_factor=factor), X * factor, y, grid=[0.5, 0.4])
+    assert path.coef[:, -1].all()
+
+
+def test_a_path_whose_objective_is_zero():
+    path = fit_path(Lasso(), classes(200, 4, 2)[0], np.full(200, 3.0), grid=[1.0, 0.1])
+    np.testing.assert_allclose(path.intercept, 3.0)
+
+
+def test_a_path_of_groups_whose_first_point_has_no_column():
+    X, y = classes(40, 12, 5)
+    path = fit_path(Lasso(feature_groups=np.arange(12) // 2, fit_intercept=False), X, y, grid=4)
+    assert [coef.any() for coef in path.coef] == [False, True, True, True]

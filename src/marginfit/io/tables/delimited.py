@@ -35,9 +35,11 @@ class DelimitedFile:
 
     def batches(self) -> Iterator[Rows]:
         """The rows in order. Empty lines are no rows, nor are bare separators below the table."""
-        start, held, doubted = 0, list[pa.Table](), self.quotes is None
+        start, held, is_checked = 0, list[pa.Table](), self.quotes is None
         for block in self._blocks():
-            doubted = doubted and not self._report_stray_quote(block, start + sum(map(len, held)))
+            is_checked = is_checked and not self._report_stray_quote(
+                block, start + sum(map(len, held))
+            )
             end = _last_filled_row(block) + 1
             if end:
                 cells, held = pa.concat_tables([*held, block.slice(0, end)]), []

@@ -41,7 +41,7 @@ def _cells(column: pa.ChunkedArray) -> Any:
         is_formula = pc.and_not(
             pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
         )
-        text = pc.if_else(is_formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+        text = pc.binary_join_element_wise(pc.if_else(is_formula, "'", ""), text, "")
         # The csv module quotes a cell that holds a line feed, but not always one with a return.
         text = pc.replace_substring_regex(text, "\r\n?", "\n")
     return text.to_numpy().tolist()

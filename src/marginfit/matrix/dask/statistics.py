@@ -66,7 +66,10 @@ def common_offsets(statistics: Sequence[BlockStatistics]) -> Floats:
     first, n_rows = statistics[0].offsets, sum(each.n_rows for each in statistics)
     moved = sum(each.sums + each.n_rows * (each.offsets - first) for each in statistics)
     offsets: Floats = first + moved / n_rows
-    if fullness := [each.is_full for each in statistics if each.is_full is not None]:
+    if not (fullness := [each.is_full for each in statistics if each.is_full is not None]):
+        # A dense block's own offsets are its means, unless one huge entry would spoil those.
+        offsets = first + sum(each.n_rows * (each.offsets - first) for each in statistics) / n_rows
+    else:
         spread = np.sqrt(sum(each.squares_about(offsets) for each in statistics) / n_rows)
         offsets *= np.all(fullness, axis=0) & is_distant(offsets, spread)
     return offsets

@@ -20,6 +20,7 @@ from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 
 # Rows this short do not fill a vector register, so a small array is better stored by columns.
 _SHORT_ROW = 32
+_FAR = 1e4
 _SMALL_ARRAY = 2**21
 _TILE_ENTRIES, _LARGE_TILE_ENTRIES = 2**15, 2**22
 _TILE_ROWS = 2048
@@ -59,7 +60,8 @@ class Dense(LocalMatrix):
             return cls(values, np.zeros(n_columns))
         # Means are measured from the first row, so that a constant column becomes exactly zero.
         moved = cls(values, values[0].astype(np.float64))
-        return cls(moved._values, moved.offsets + moved.rmatvec(np.ones(n_rows)) / n_rows)
+        means = moved.offsets + moved.rmatvec(np.ones(n_rows)) / n_rows
+        return cls(moved._values, _unless_far_from_most(means, values))
 
     def work_on(self, columns: Indices) -> tuple[float, float]:
         return self.shape[0] * len(columns), self._gram_work(len(columns))
@@ -206,3 +208,15 @@ class Dense(LocalMatrix):
             return used.reshape(len(rows), width)
         tile_from_columns(self._lines, self.offsets, rows, roots, used.reshape(width, len(rows)))
         return used.reshape(width, len(rows)).T
+
+
+def _unless_far_from_most(means: Floats, values: Array) -> Floats:
+    """One huge entry drags a mean so far that centring would cost the other rows their digits.
+
+    The median of three rows then takes its place.
+    """
+    if not np.abs(means).max(initial=0.0) > _FAR:
+        return means
+    low, middle, high = np.sort(values[[0, len(values) // 2, -1]].astype(np.float64), axis=0)
+    spread = np.minimum(middle - low, high - middle)
+    return np.where(np.abs(means - middle) > _FAR * np.where(spread, spread, 1.0), middle, means)

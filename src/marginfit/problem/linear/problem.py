@@ -114,7 +114,9 @@ class LinearProblem:
         """
         rounding = rounding_of_sums(duals) / strength
         per_unit = correlations if strength == 1.0 else correlations / strength
-        scale, conjugate = self.penalty.conjugate(per_unit, weights, self.design.norms, rounding)
+        design = self.design
+        norms = design.norms_on(duals) if design.has_large_entries else design.norms
+        scale, conjugate = self.penalty.conjugate(per_unit, weights, norms, rounding)
         if tangent_value is None:
             value = self.loss.dual_value(duals if scale == 1.0 else scale * duals)
         else:  # the dual is concave, and at least 0 at β = 0

@@ -84,6 +84,8 @@ class ModifiedNewton:
                 return None
             before, decrement = decrement, float(step @ self._hessian @ step)
             objective = here.expansion.value + strength * here.penalty
+            if not objective > 0.0:
+                return None
             if count and self._is_last(step, strength, decrement / objective, tol):
                 self._history = [self._history[-1], (strength, here)]
                 self._credit -= 0.0 if self._problem.loss.is_quadratic else _AGEING

@@ -49,17 +49,18 @@ class ScreenedPath(PathSolver):
     ) -> Iterator[Solution | None]:
         design, correlations = problem.design, _correlations(problem, weights)
         most = max(_BATCH_ENTRIES // max(weights.size // 8, weights[0].size * design.n_rows), 1)
-        part, before, count = None, weights, 1
+        part, before, count, missed = None, weights, 1, np.empty(0, np.intp)
         while len(strengths) and np.isfinite(correlations).all():
             batch = strengths[:count]
-            columns = _screen(problem, weights, correlations / (_MARGIN * batch[-1]), part)
+            columns = _screen(problem, weights, correlations / (_MARGIN * batch[-1]), missed, part)
             if part is None or columns is not part.columns:
                 part = _Part(problem, columns, solve_one)
             with np.errstate(all="ignore"):  # what overflows is not certified
                 found, correlations = part.certified(batch, tol, before, weights)
                 for k, solution in enumerate(found):
-                    if not solution.certificate.converged and not part.misses_columns(
-                        batch[k], solution
+                    if not (
+                        solution.certificate.converged
+                        or part.missed_columns(batch[k], solution).size
                     ):
                         found[k] = part.refined(batch[k], tol, solution)
                         if not found[k].certificate.converged:
@@ -68,8 +69,9 @@ class ScreenedPath(PathSolver):
             yield from good
             before, weights = found[max(len(found) - 2, 0)].weights, found[-1].weights
             if len(good) < len(batch):
-                if not part.misses_columns(batch[len(good)], found[len(good)]):
+                if len(new := part.missed_columns(batch[len(good)], found[len(good)])) == 0:
                     return
+                missed = np.union1d(new, [] if good else missed).astype(np.intp)
                 before = weights = found[len(good)].weights
                 correlations = _correlations(problem, weights)
             strengths, is_whole = strengths[len(good) :], len(columns) == design.n_columns
@@ -83,14 +85,19 @@ def _correlations(problem: LinearProblem, weights: Floats) -> Floats:
 
 
 def _screen(
-    problem: LinearProblem, weights: Floats, correlations: Floats, last: "_Part | None"
+    problem: LinearProblem,
+    weights: Floats,
+    correlations: Floats,
+    missed: Indices,
+    last: "_Part | None",
 ) -> Indices:
-    """The blocks in use, and the worst violators. The last columns serve again if they can."""
+    """Blocks in use, the worst violators and those ``missed``. The last columns may serve again."""
     violations, width = problem.penalty.violations(weights, correlations), len(weights)
     columns = np.flatnonzero(violations > 0.0)
     most = max(_FEWEST_KEPT, _KEPT_PER_USED * int(np.count_nonzero(violations == np.inf)))
     if len(columns) > most:
         columns = np.flatnonzero(violations >= np.partition(violations[columns], -most)[-most])
+    columns = np.union1d(columns, missed) if len(missed) else columns
     is_tall = problem.design.n_rows > 4 * width
     if (
         len(columns) == 0
@@ -129,12 +136,16 @@ class _Part:
                 break
         return solution
 
-    def misses_columns(self, strength: float, solution: Solution) -> bool:
+    def missed_columns(self, strength: float, solution: Solution) -> Indices:
+        """The worst violators among the other columns."""
         if self._problem is self._whole:
-            return False
+            return self.columns[:0]
         per_unit = _correlations(self._whole, solution.weights) / strength
         violations = self._whole.penalty.violations(solution.weights, per_unit)
-        return bool((np.delete(violations, self.columns) > 0.0).any())
+        violations[self.columns] = 0.0
+        missed = np.flatnonzero(violations > 0.0)
+        least = np.sort(violations[missed])[-_FEWEST_KEPT:].min(initial=np.inf)
+        return missed[violations[missed] >= least]
 
     def _solve(
         self, strengths: Floats, tol: float, before: Floats, start: Floats
