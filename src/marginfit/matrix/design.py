@@ -59,7 +59,7 @@ class Design:
         if not (self.n_features and 0.0 < size < np.inf):
             return self.norms
         squares = self.gram_diagonal(duals * duals / size).reshape(self.n_columns, -1).sum(axis=1)
-        return np.minimum(self.norms, 4.0 * np.sqrt(self.n_rows * squares))
+        return np.asarray(np.minimum(self.norms, 4.0 * np.sqrt(self.n_rows * squares)))
 
     def matvec(self, weights: Floats) -> Floats:
         scores = self.matrix.matvec(weights[: self.n_features])

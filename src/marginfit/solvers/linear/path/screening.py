@@ -145,7 +145,7 @@ class _Part:
         violations[self.columns] = 0.0
         missed = np.flatnonzero(violations > 0.0)
         least = np.sort(violations[missed])[-_FEWEST_KEPT:].min(initial=np.inf)
-        return missed[violations[missed] >= least]
+        return missed[np.flatnonzero(violations[missed] >= least)]
 
     def _solve(
         self, strengths: Floats, tol: float, before: Floats, start: Floats
