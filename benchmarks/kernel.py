@@ -67,10 +67,10 @@ def objective(model, X, y):
     coef = model.dual_coef_
     if coef.shape[0] > 1 or "nu" in model.get_params():
         return None
-    pull = (coef.toarray() if sp.issparse(coef) else coef)[0].astype(float)
+    duals = (coef.toarray() if sp.issparse(coef) else coef)[0].astype(float)
     vectors, starts = X[model.support_], range(0, len(y), 2000)
     scores = np.concatenate(
-        [rbf_kernel(X[s : s + 2000], vectors, model.gamma) @ pull for s in starts]
+        [rbf_kernel(X[s : s + 2000], vectors, model.gamma) @ duals for s in starts]
     )
     shifted = scores + model.intercept_[0]
     if is_regressor(model):
@@ -78,7 +78,7 @@ def objective(model, X, y):
     else:
         slack = 1.0 - np.where(y == y.max(), shifted, -shifted)
     loss = np.sum(np.maximum(slack, 0.0) ** getattr(model, "p", 1))
-    return pull @ scores[model.support_] / 2.0 + model.C * loss
+    return duals @ scores[model.support_] / 2.0 + model.C * loss
 
 
 def measure(request, options):

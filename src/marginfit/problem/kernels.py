@@ -47,7 +47,7 @@ class Kernel:
                 squares[X.indptr[:-1] == X.indptr[1:]] = 0.0
                 distances = np.abs(squares[:, None] - 2.0 * (X @ Z.T) + np.vecdot(Z, Z))
             else:
-                distances = cdist(X, Z, "sqeuclidean" if self.name == "rbf" else "cityblock")
+                distances = cdist(Z, X, "sqeuclidean" if self.name == "rbf" else "cityblock").T
             return np.asarray(np.exp(-self.gamma * distances))
 
     def layout(self, X: Any) -> Layout:

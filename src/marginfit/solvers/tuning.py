@@ -80,7 +80,7 @@ KERNEL_SAMPLE_ONE_IN = 4
 # SMO needs another pass over K for this much of a tube's curvature (california in dollars, p = 3).
 SMO_CURVATURE_PER_PASS = 100.0
 # SMO spends this share of Newton's work before its rate is believed (magic, C = 100,000).
-SMO_TRIAL_SHARE = 0.03
+SMO_TRIAL_SHARE = 0.015
 # Newton's multiply-adds count this many times, for all its steps and for float64, if the loss is
 # smooth and if it is not (california in dollars, and magic at C = 1,000).
 KERNEL_NEWTON_IF_SMOOTH, KERNEL_NEWTON_IF_KINKED = 40.0, 100.0

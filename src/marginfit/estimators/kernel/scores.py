@@ -49,12 +49,16 @@ def expansion(gram: Gram, n_rows: int, dual_coef: Floats, n_support: Array) -> F
     if len(dual_coef) == 1:
         return gram.apply(vectors, dual_coef[0], rows)[:, None]
     classes = [slice(*ends) for ends in pairwise([0, *np.cumsum(n_support)])]
-    first, second = np.triu_indices(len(classes), 1)
+    first, second = np.nonzero(~np.tri(len(classes), dtype=bool))
 
     def tile(start: int) -> Floats:
         # A class's kernel values serve all the pairs that it is in.
         part = rows[start : start + _TILE_ROWS]
-        sums = np.array([dual_coef[:, own] @ gram.block(vectors[own], part) for own in classes])
+        whole = gram.block(vectors, part) if n_rows <= _FEW_ROWS else None
+        blocks = (
+            gram.block(vectors[own], part) if whole is None else whole[own] for own in classes
+        )
+        sums = np.array([dual_coef[:, own] @ next(blocks) for own in classes])
         both: Floats = sums[first, second - 1] + sums[second, first]
         return both.T
 

@@ -102,7 +102,7 @@ class KernelTask:
             else:
                 self.matrix = self.matrix.kept_whole(self.memory, reused=len(parts) > 1)
             if len(parts) == 1:
-                self.matrix = self.matrix.with_row_cache(np.unique(parts[0].rows), self.memory)
+                self.matrix = self.matrix.with_row_cache(parts[0].rows, self.memory)
 
         def solve_one(share: KernelTask, index: int) -> KernelSolution:
             start = starts[index] if starts else None

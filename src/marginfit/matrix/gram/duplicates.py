@@ -8,13 +8,13 @@ import scipy.sparse as sp
 from marginfit.runtime.arrays import Indices
 
 # Merging is not worth its trouble on fewer rows, or for a smaller share of repeats.
-_FEWEST_ROWS, _LEAST_SHARE = 2000, 0.03
+FEWEST_MERGED, _LEAST_SHARE = 2000, 0.03
 
 
 def find_duplicates(X: Any) -> Indices | None:
     """For each row, one row that stands for those equal to it. None if few rows repeat."""
     n_rows = X.shape[0]
-    if n_rows < _FEWEST_ROWS:
+    if n_rows < FEWEST_MERGED:
         return None
     fingerprints = X @ np.random.default_rng(0).random(X.shape[1]).astype(X.dtype)
     _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)

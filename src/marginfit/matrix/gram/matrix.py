@@ -125,7 +125,7 @@ class KernelMatrix:
         pays = tiles.work > 4.0 * READING_WORK and capacity >= _FEWEST_CACHED_ROWS
         if not (pays and isinstance(tiles, Tiles)):
             return self
-        return replace(self, fast=RowCache(tiles, rows, capacity))
+        return replace(self, fast=RowCache(tiles, np.unique(rows), capacity))
 
     def fast_sums(
         self, sources: Indices, weights: Floats, targets: Indices

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marginfit.matrix.gram.duplicates import FEWEST_MERGED
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.duplicates import Merger
 from marginfit.problem.equalities import FixedSums
@@ -36,7 +37,7 @@ def solve_kernel(
     only: str | None = None,
 ) -> KernelSolution:
     """Duplicate rows are solved as one."""
-    if problem.matrix.originals is None:
+    if problem.matrix.originals is None or len(problem.rows) < FEWEST_MERGED:
         return _solve(problem, tol, budget, start, only)
     merger = Merger.of(problem.matrix.originals[problem.rows], problem.loss)
     merged = replace(problem, rows=problem.rows[merger.kept], loss=merger.loss)

@@ -20,8 +20,8 @@ from marginfit.solvers.base import Attempt, Robustness, Solver
 from marginfit.solvers.kernel.newton.system import NewtonSystem, Step
 
 # From nothing, the first curvature is this over K(x, x). From a start within a gap g, it is this
-# share of the loss's own scale, over g.
-_COLD_CURVATURE, _WARM_SHARE, _USELESS_GAP = 10.0, 0.01, 0.5
+# share of the loss's own scale, times (1 − g)/g.
+_COLD_CURVATURE, _WARM_SHARE, _USELESS_GAP = 10.0, 0.01, 0.9
 # The multipliers move once Newton's decrement is this share of their change.
 _INNER_SHARE = 0.2
 _MOST_INNER_STEPS, _PATIENCE = 60, 4
@@ -81,7 +81,7 @@ class _Iterate:
             self.weights, self.intercepts = problem.split(bounds.primal.weights)
             # With a hard margin the coefficients are far below their bound, and set the scale.
             slope = min(slope, 10.0 * float(np.abs(self.weights / loss.cost).max())) or slope
-            sigma = slope / loss.typical_slack * _WARM_SHARE / max(gap, 1e-4)
+            sigma = slope / loss.typical_slack * _WARM_SHARE * (1.0 - gap) / max(gap, 1e-4)
         else:
             self.weights, self.intercepts = problem.split(problem.zero_weights())
             sigma = min(_COLD_CURVATURE / largest, slope / loss.typical_slack)
@@ -162,7 +162,7 @@ class _Progress:
         budget.show(gap := abs(1.0 - dual / (primal or 1.0)))
         is_better = gap < 0.7 * self._least_gap or primal + 0.01 * abs(primal) < self._least_primal
         # While σ is far too small, neither need fall.
-        is_early = gap >= _USELESS_GAP and not is_saturated
+        is_early = gap >= 0.5 and not is_saturated
         self._idle = 0 if is_better or is_early else self._idle + 1
         if gap < 2.0 * bounds.tol:
             # Only a full step has exact zeros, but only a searched one is sure to be a good model.

@@ -8,6 +8,7 @@ rows has its own δ and total. They are solved as
 of the quadratic model.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -97,6 +98,7 @@ class NewtonSystem:
             max(_RESIDUAL_REDUCTION * float(right @ right), 2.0 * gap),
             size**2 * self._gram.work,
         )
+        cheap_rank = int(math.sqrt(_FEWEST_ITERATIONS / 2.0 * product / len(self._rows)))
         while True:
             low_rank = len(self._rows) * factor.rank**2 + _FEWEST_ITERATIONS * product
             is_cheaper = size <= factor.rank if factor.is_exact else size**3 / 6.0 <= low_rank
@@ -107,6 +109,9 @@ class NewtonSystem:
                 excess = free @ normals - totals
                 intercepts = np.linalg.solve(normals.T @ along, excess).astype(np.float64)
                 return free - along @ intercepts, intercepts, True
+            if factor.can_grow and factor.rank < cheap_rank:
+                factor.grow(cheap_rank)
+                continue
             most = _MOST_ITERATIONS
             if factor.can_grow:
                 most = max(_FEWEST_ITERATIONS, int(size * factor.rank**2 / product))

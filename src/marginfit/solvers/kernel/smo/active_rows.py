@@ -103,7 +103,8 @@ class ActiveRows:
         block, duals, p = self._block(self.rows[chosen]), self.state[DUALS], self.problem.loss.p
         before, shifts = duals[chosen], np.zeros(len(self.intercepts))
         steps, gain = optimise_pairs(
-            block, chosen, self.state, p, self.intercepts, shifts, violation, reduction,
+            block, chosen, self.state, p, None if p == 1.0 else p,
+            self.intercepts, shifts, violation, reduction,
             int(tuning.SMO_STEPS_PER_ROW * len(block)), float(np.finfo(block.dtype).eps),
             aligned(2 + 2 * len(shifts), len(block), block.dtype),
         )  # fmt: skip

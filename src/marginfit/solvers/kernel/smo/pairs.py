@@ -38,11 +38,9 @@ def dual_slopes(
     return rise if duals < box else -math.inf, fall if duals > -box else math.inf
 
 
-@helper
+@compiled
 def _dual_curvature(duals: float, implied: float, cost: float, p: float, violation: float) -> float:
     """−g″. For p > 2 it is infinite at zero, so it is taken where a step would lead."""
-    if p == 1.0:
-        return 0.0
     if p == 2.0:
         return 0.5 / cost
     if p > 2.0 and implied < violation:
@@ -50,25 +48,27 @@ def _dual_curvature(duals: float, implied: float, cost: float, p: float, violati
     return min(implied / ((p - 1.0) * abs(duals) + 1e-300), _BLOCKED)
 
 
-@helper
+@compiled
 def _longest_step(duals: float, implied: float, cost: float, p: float, violation: float) -> float:
     """How far a coefficient can rise before it meets a kink, or alone uses up the violation."""
-    if p == 1.0:
-        return -duals if duals < 0.0 else cost - duals
-    if duals < 0.0:
-        return max(-duals - cost * p * marginal(max(implied - violation, 0.0), p), 0.0)
-    return max(cost * p * marginal(implied + violation, p) - duals, 0.0)
+    sign = -1.0 if duals < 0.0 else 1.0
+    return max(sign * cost * p * marginal(max(implied + sign * violation, 0.0), p) - duals, 0.0)
 
 
 @compiled
 def _curved_step(
-    p: float, violation: float, curvature: float, step: float, longest: float,
+    p: float, violation: float, curvature: float, extra: float,
     dual_i: float, implied_i: float, cost_i: float, dual_j: float, implied_j: float, cost_j: float,
 ) -> tuple[float, float, float]:  # fmt: skip
     """Move both rows until the violation is nearly gone: the step and the new implied slacks.
 
-    The violation falls monotonically, so false position finds the root from the first guess.
+    The violation falls monotonically, so false position finds the root. The first guess adds the
+    ``extra`` curvature of g to that of K.
     """
+    most_i = _longest_step(dual_i, implied_i, cost_i, p, violation)
+    most_j = _longest_step(dual_j, implied_j, cost_j, p, violation)
+    longest = min(most_i, most_j, violation / curvature)
+    step = min(violation / (curvature + extra), longest)
     low, at_low, high, at_high = 0.0, violation, longest, 1.0
     new_i, new_j = implied_i, implied_j
     for attempt in range(_MAX_ROOT_STEPS):
@@ -118,7 +118,8 @@ def _pick_partner(
 
 @compiled
 def optimise_pairs(
-    block: Array, chosen: Indices, state: Floats, p: float, intercepts: Floats, shifts: Floats,
+    block: Array, chosen: Indices, state: Floats, p: float, curved_p: float | None,
+    intercepts: Floats, shifts: Floats,
     unit: float, reduction: float, max_steps: int, epsilon: float, scratch: Array,
 ) -> tuple[int, float]:  # fmt: skip
     """Improve the ``chosen`` rows until their violation has fallen by the factor ``reduction``.
@@ -126,6 +127,7 @@ def optimise_pairs(
     Returns the steps taken and the dual's gain. ``shifts`` gets the change of each intercept that
     those rows agree on. Scores and slopes in ``scratch`` are in multiples of ``unit``, the size of
     a violation, and relative to the start, so that float32 loses nothing near the optimum.
+    ``curved_p`` is None at p = 1, so that Numba does not compile what only other exponents need.
     """
     size, n_groups, gain, goal, level, other_level = chosen.size, shifts.size, 0.0, 0.0, 0.0, 0.0
     for line in range(len(scratch)):
@@ -143,7 +145,7 @@ def optimise_pairs(
             score = state[SCORES, row] + intercepts[own]
             scratch[_RISE + 2 * own, k] = max((rise - score) / unit, -_BLOCKED)
             scratch[_FALL + 2 * own, k] = min((fall - score) / unit, _BLOCKED)
-            extra = _dual_curvature(dual, implied, cost, p, 0.5 * unit)
+            extra = 0.0 if curved_p is None else _dual_curvature(dual, implied, cost, p, 0.5 * unit)
             scratch[_CURVATURE, k] = block[k, k] * (1.0 + 4.0 * epsilon) + extra
         if n_groups > 1:  # they take turns
             group, level, other_level = 1 - group, other_level, level
@@ -164,13 +166,14 @@ def optimise_pairs(
         dual_j, implied_j, cost_j = -state[DUALS, down], state[IMPLIED, down], state[COST, down]
         both = float(block[i, i]) + float(block[j, j])
         curvature = max(both - 2.0 * float(block[i, j]), 4.0 * epsilon * both, 1e-300)
-        most_up = _longest_step(dual_i, implied_i, cost_i, p, violation)
-        most_down = _longest_step(dual_j, implied_j, cost_j, p, violation)
-        step = longest = min(most_up, most_down, violation / curvature)
-        if p > 1.0:
+        if curved_p is None:
+            most_up = -dual_i if dual_i < 0.0 else cost_i - dual_i
+            most_down = -dual_j if dual_j < 0.0 else cost_j - dual_j
+            step = min(most_up, most_down, violation / curvature)
+        else:
             extra = max(float(scratch[_CURVATURE, i]) + float(scratch[_CURVATURE, j]) - both, 0.0)
             step, state[IMPLIED, up], state[IMPLIED, down] = _curved_step(
-                p, violation, curvature, min(violation / (curvature + extra), longest), longest,
+                p, violation, curvature, extra,
                 dual_i, implied_i, cost_i, dual_j, implied_j, cost_j,
             )  # fmt: skip
         state[DUALS, up], state[DUALS, down] = dual_i + step, -dual_j - step

@@ -23,7 +23,7 @@ _SHARPNESS = 3.0
 # Priorities are ranked by their sign, exponent and first three bits in float32.
 _RANK_BITS = 12
 # A row is settled if its score would have to move by this share of the violation to matter.
-_SETTLED, _LEAST_SETTLED_SHARE = 0.5, 0.2
+_SETTLED, _LEAST_SETTLED_SHARE = 0.25, 0.06
 
 
 class WorkingSets:
