@@ -18,7 +18,7 @@ from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.problem.losses.slack import log_prox_start, log_prox_step
 from marginfit.runtime.arrays import EPSILON, Floats, Mask
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.elementary import exp, log
+from marginfit.runtime.elementary import exp, log, log1p
 from marginfit.runtime.jit import compiled, helper
 
 _BATCH, _MAX_NEWTON_STEPS = 256, 60
@@ -188,7 +188,12 @@ def _dual_between(
             log_size[t] = log(abs(duals[i]) / scale[i])
             exponent[t] = 1.0 + (-a if duals[i] > 0.0 else b)
             root[t] = log_prox_start(0.0, log_size[t], exponent[t])
-        for _ in range(_MAX_NEWTON_STEPS):  # a whole batch steps together, which vectorises
+        if a == -b:  # at q = 1.5 it is a quadratic in √ξ
+            for t in range(count):
+                half = abs(duals[np.uint64(first + t)]) / (2.0 * scale[np.uint64(first + t)])
+                root[t] = -2.0 * log1p(half + half * half / (1.0 + math.sqrt(1.0 + half * half)))
+        # A whole batch steps together, which vectorises.
+        for _ in range(0 if a == -b else _MAX_NEWTON_STEPS):
             moving = 0
             for t in range(count):
                 fall = log_prox_step(root[t], 0.0, log_size[t], exponent[t])
