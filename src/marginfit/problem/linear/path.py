@@ -24,6 +24,8 @@ DualOffer: TypeAlias = Callable[[Floats], Floats] | None
 
 # All correlations are computed at one point in this many.
 _STRIDE = 13
+# With no more entries in a row, a product costs less than proving that it can be left out.
+_SHORT_ROWS = 16
 # A row's loss takes about as long as this many entries of a product. Threads pay only if each
 # point's rows take far longer than its Python.
 _WORK_PER_SCORE, _FEWEST_SHARED_SCORES = 30, 10_000
@@ -92,6 +94,8 @@ def certify_path(
 def _or_all(columns: Indices, problem: LinearProblem) -> Indices:
     """Whole blocks, with the free columns; or all columns, where a copy would not pay."""
     design, penalty = problem.design, problem.penalty
+    if design.n_rows > max(design.n_columns, design.matrix.n_entries / _SHORT_ROWS):
+        return np.arange(design.n_columns)
     is_chosen = np.zeros(design.n_columns, bool)
     is_chosen[columns] = is_chosen[penalty.free_columns] = True
     columns = is_chosen.nonzero()[0]

@@ -38,6 +38,8 @@ _SLOW, _AGEING = 0.03, 0.4
 # allowed before a point's first step, since correlations fall with the strength.
 _ENTERING, _ENTERING_AT_FIRST = 0.999, 1.15
 _TALL = 4
+# A sparse Hessian is charged up to this many steps, however few its weights (motor claims).
+_SPARSE_PASSES = 3.0
 _DAMPING = 1e-12
 
 
@@ -135,6 +137,8 @@ class ModifiedNewton:
         self._active_set = ActiveSet(self._hessian, strength * self._own_l2 + damping, bounds)
         work = self._pass_work * len(chosen) ** 2 / len(self._l1) / tuning.HESSIAN_SPEEDUP
         work = min(work, design.matrix.gram_work * len(chosen)) * (not self._is_exact)
+        if design.local.is_sparse and not self._is_exact:  # it gains nothing from BLAS
+            work = max(work, min(design.matrix.gram_work, _SPARSE_PASSES * self._pass_work))
         work += len(chosen) ** 3 / tuning.FACTOR_SPEEDUP + 2.0 * tuning.STEP_OVERHEAD
         self._credit = work / (self._pass_work * (not self._is_exact) + tuning.STEP_OVERHEAD)
         return True
