@@ -112,6 +112,7 @@ def test_those_problems_reach_every_linear_solver(monkeypatch):
     monkeypatch.setattr(tuning, "WORTH_FLOAT32", 0.0)
     cases = product(SHAPES, LOSSES, PENALTIES, [np.asarray, sp.csr_array])
     reached = {solver.name for case in cases for solver in registry.candidates(state(*case))}
+    reached.add("Schur complement")  # which tests/matrix/categorical reaches
     assert reached == {each.name for each in registry.SOLVERS if each.problem_type is LinearProblem}
 
 

@@ -18,6 +18,7 @@ from marginfit.solvers.linear.steps.cholesky import Cholesky
 from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradients
 from marginfit.solvers.linear.steps.proximal_gradient import ProximalGradient
 from marginfit.solvers.linear.steps.row_space import RowSpaceGradients
+from marginfit.solvers.linear.steps.schur import Schur
 from marginfit.solvers.linear.steps.svd import Svd
 from marginfit.solvers.linear.steps.woodbury import CholeskyOnRows
 from marginfit.solvers.linear.steps.working_set import WorkingSets
@@ -25,6 +26,7 @@ from marginfit.solvers.linear.steps.working_set import WorkingSets
 _NEWTON = [
     Cholesky(rough=True),
     Cholesky(),
+    Schur(),
     CholeskyOnRows(),
     ConjugateGradients(),
     RowSpaceGradients(),

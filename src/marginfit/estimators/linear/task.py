@@ -18,6 +18,7 @@ from marginfit.estimators.linear.columns import (
 from marginfit.estimators.offsets import check_width
 from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.progress import Reporter
+from marginfit.matrix.categorical.matrix import as_categorical
 from marginfit.matrix.dask.row_array import RowArray
 from marginfit.matrix.design import Design
 from marginfit.problem.linear.problem import LinearProblem
@@ -89,7 +90,7 @@ class LinearTask:
                 kept = np.flatnonzero(row_weights)
                 X, targets, row_weights = X[kept], targets[kept], row_weights[kept]
                 offset = None if offset is None else offset[kept]
-            design = Design(store(X, centre=intercept or centre), intercept)
+            design = Design(as_categorical(store(X, centre=intercept or centre)), intercept)
         return cls(design, targets, row_weights, factor, bounds, offset, groups)
 
     @cached_property

@@ -111,7 +111,7 @@ class Sparse(LocalMatrix):
         part = self._forms.get("csc", self._stored).matrix[:, columns]
         return Sparse(Compressed(part), self.offsets[columns])
 
-    def sample(self, one_in: int, ample_rows: int) -> RowSample:
+    def sample(self, one_in: int, ample_rows: int) -> RowSample | None:
         rows = Compressed(self.rows.matrix[np.arange(0, self.shape[0], one_in)])
         return RowSample(Sparse(rows, self.offsets), lambda array: array[::one_in].copy())
 

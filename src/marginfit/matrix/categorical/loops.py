@@ -1,0 +1,76 @@
+"""Loops over ``codes``, which has a row for each row of X and a column for each block.
+
+``values`` has the same shape, or is None if every entry is 1; Numba then drops its products.
+"""
+
+import numpy as np
+
+from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.jit import compiled, helper
+
+
+@helper
+def _entry(values: Floats | None, i: int, block: int) -> float:
+    if values is None:
+        return 1.0
+    return float(values[i, block])
+
+
+@compiled
+def find_neighbours(positions: Array, starts: Array, nearest: Indices) -> None:
+    """For each column, the last one before it that shares a row with it."""
+    for i in range(starts.size - 1):
+        for k in range(starts[i] + np.uint64(1), starts[i + 1]):
+            before = np.intp(positions[k - np.uint64(1)])
+            if before > nearest[positions[k]]:
+                nearest[positions[k]] = before
+
+
+@compiled
+def encode(
+    entries: Array, positions: Array, starts: Array, block_of: Array, code_of: Array,
+    blanks: Array, codes: Array, values: Floats | None, start: int, stop: int,
+) -> None:  # fmt: skip
+    for i in range(max(start, 0), stop):
+        if starts[i + 1] - starts[i] < blanks.size:
+            for block in range(blanks.size):
+                codes[i, block] = blanks[block]
+        for k in range(starts[i], starts[i + 1]):
+            codes[i, block_of[positions[k]]] = code_of[positions[k]]
+            if values is not None:
+                values[i, block_of[positions[k]]] = entries[k]
+
+
+@compiled
+def gather(
+    codes: Array, values: Floats | None, weights: Floats, out: Floats, start: int, stop: int
+) -> None:
+    for i in range(max(start, 0), stop):
+        total = 0.0
+        for a in range(codes.shape[1]):
+            total += weights[codes[i, a]] * _entry(values, i, a)
+        out[i] = total
+
+
+@compiled
+def scatter(
+    codes: Array, values: Floats | None, factors: Floats, out: Floats, start: int, stop: int
+) -> None:
+    for i in range(max(start, 0), stop):
+        factor = factors[i]
+        if factor != 0.0:
+            for a in range(codes.shape[1]):
+                out[codes[i, a]] += factor * _entry(values, i, a)
+
+
+@compiled
+def scatter_pairs(
+    codes: Array, values: Floats | None, factors: Floats, out: Floats, start: int, stop: int
+) -> None:
+    """Each row's products of one block with an earlier one."""
+    for i in range(max(start, 0), stop):
+        if factors[i] != 0.0:
+            for a in range(1, codes.shape[1]):
+                row, factor = codes[i, a], factors[i] * _entry(values, i, a)
+                for b in range(a):
+                    out[row, codes[i, b]] += factor * _entry(values, i, b)
