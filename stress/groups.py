@@ -76,7 +76,7 @@ def judge_grouped(problem, model):
     parts = [
         replace(
             part,
-            penalty=lambda w, _: _penalty(problem, w, _exact_norm),
+            penalty=lambda w, _: _penalty(problem, w),
             rival=partial(_row_loss_rival, problem, part),
         )
         for part in judge.linear_parts(problem, model)
@@ -104,7 +104,7 @@ def _finding(problem, model):
             loss = _breslow(y, extended(shares), scores)
         else:
             loss = shares @ ((y - scores) ** 2).sum(axis=1) / 2
-        return float(loss + _penalty(problem, extended(coef), _exact_norm))
+        return float(loss + _penalty(problem, coef))
 
     def conic(scores, origin):
         if is_cox:
@@ -144,22 +144,29 @@ def _conic_breslow(y, shares, scores):
     return np.array([deaths for deaths, _ in sets]) @ logs - (shares * y[:, 1]) @ scores, limits
 
 
-def _exact_norm(w):
-    return judge.MP.sqrt((extended(w) ** 2).sum())
-
-
-def _conic_norm(w):
-    return cp.norm(cp.vec(w, order="C"))
-
-
-def _penalty(problem, w, norm):
+def _rates(problem):
+    """The columns of each group, and the rates of its norm and of its square."""
     params, width = problem.params, problem.X.shape[1]
     labels, ratio = params.get("feature_groups", np.arange(width)), params["l1_ratio"]
+    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
     factor = params.get("alpha", 1.0) * params.get("penalty_factor", np.ones(width))
-    total = 0
-    for group in (np.flatnonzero(labels == label) for label in np.unique(labels)):
-        size = norm(w[group])
-        total += factor[group[0]] * (ratio * len(group) ** 0.5 * size + (1 - ratio) / 2 * size**2)
+    factor, sizes = np.array([(factor[group[0]], len(group)) for group in groups]).T
+    return groups, ratio * factor * np.sqrt(sizes), (1 - ratio) / 2 * factor
+
+
+def _penalty(problem, w):
+    groups, l1, l2 = _rates(problem)
+    squares = np.array([(extended(w[group]) ** 2).sum() for group in groups])
+    return l1 @ [judge.MP.sqrt(square) for square in squares] + l2 @ squares
+
+
+def _conic_penalty(problem, w):
+    """Groups of one size are stated together, which CVXPY takes far less time over."""
+    (groups, l1, l2), total = _rates(problem), 0
+    sizes = np.array([len(group) for group in groups])
+    for own in (np.flatnonzero(sizes == size) for size in np.unique(sizes)):
+        lines = cp.reshape(w[np.concatenate([groups[g] for g in own])], (len(own), -1), order="C")
+        total += l1[own] @ cp.norm(lines, axis=1) + cp.sum(l2[own] @ lines**2)
     return total
 
 
@@ -180,9 +187,9 @@ def _rival(problem, loss, shape, origin, scale):
             limits.append(sign * v[is_set] >= sign * (ends * units)[is_set])
     try:
         with warnings.catch_warnings(action="ignore"):
-            cp.Problem(
-                cp.Minimize((goal + _penalty(problem, w, _conic_norm)) / scale), limits
-            ).solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, accept_unknown=True)
+            cp.Problem(cp.Minimize((goal + _conic_penalty(problem, w)) / scale), limits).solve(
+                cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, accept_unknown=True
+            )
     except (cp.SolverError, ValueError):
         return None
     if v.value is None or not np.isfinite(v.value).all():

@@ -1,7 +1,7 @@
 """A step under a sum of Euclidean norms, taken in a working set of whole blocks.
 
 The set holds the blocks in use and those nearest to entering. Where factors of its Hessian would
-be dear, proximal gradient steps take their place.
+be dear, proximal gradient steps take their place, until they have cost as much.
 """
 
 import numpy as np
@@ -51,6 +51,7 @@ class _BlockStep(StepRule):
         self._design, self._exact = design, exact
         self._all = np.arange(design.n_columns)
         self._columns, self._hessian = self._all[:0], Hessian(design)
+        self._rough_steps = 0
 
     def step(self, model: Model) -> Step | None:
         design, direction = self._design, np.zeros(model.weights.shape)
@@ -63,6 +64,7 @@ class _BlockStep(StepRule):
         part = self._hessian.design
         small = model if part is design else model.take(columns, part)
         is_cheap = self._affords_factors(part, tied)
+        self._rough_steps += not is_cheap
         if (step := self._exact_step(small) if is_cheap else Fista(None).step(small)) is None:
             return None
         direction[columns] = step.direction
@@ -121,7 +123,8 @@ class _BlockStep(StepRule):
         if part.n_columns * tied > tuning.MAX_FACTOR_SIDE:
             return False
         product = tied * (part.matrix.n_entries + 10.0 * part.n_rows) + tuning.PRODUCT_OVERHEAD
-        return self._exact or _work(part, tied) <= 2.0 * tuning.PRODUCTS_IF_SMOOTH * product
+        products = 2.0 * tuning.PRODUCTS_IF_SMOOTH * (1 + self._rough_steps)
+        return self._exact or _work(part, tied) <= products * product
 
 
 def _work(design: Design, tied: int) -> float:
