@@ -44,7 +44,8 @@ def draw_grouped(seed):
     if "penalty_factor" in problem.params:  # that of its first column, but few columns are free
         firsts, groups, sizes = np.unique(labels, True, True, True)[1:]
         factor = problem.params["penalty_factor"][firsts]
-        problem.params["penalty_factor"] = np.where((factor == 0) & (sizes > 2), 1, factor)[groups]
+        is_large = (sizes > 2) | (not factor.any())
+        problem.params["penalty_factor"] = np.where((factor == 0) & is_large, 1, factor)[groups]
     return problem
 
 
@@ -53,6 +54,8 @@ def _make_targets(rng, problem):
     others = [rng.permutation(y) * rng.choice([0.0, 0.1, 1.0]) for _ in range(count - 1)]
     problem.y = np.column_stack([y, *others]) + y[:, None] * rng.normal(size=count)
     problem.model = "MultiTaskElasticNet"
+    if not np.any(problem.params.get("penalty_factor", 1.0)):  # the targets would be separate
+        del problem.params["penalty_factor"]
 
 
 def _make_survival(rng, problem):

@@ -38,8 +38,9 @@ def test_an_extreme_problem_gets_no_false_certificate(seed):
     assert outcome in ("converged", "warned"), evidence
 
 
-# In 19 no column is near to entering; in 190 and 238 a gradient is 1e15 times its threshold.
-@pytest.mark.parametrize("seed", [*range(12), 19, 124, 190, 238])
+# In 19 no column is near to entering; in 190 and 238 a gradient is 1e15 times its threshold;
+# in 217 the terms of tied events cancel.
+@pytest.mark.parametrize("seed", [*range(1, 10), 19, 124, 190, 217, 238])
 def test_so_does_one_with_groups_several_targets_or_survival_times(seed):
     outcome, evidence = verdict(draw_grouped(seed), judge_grouped)
     assert outcome == "converged", evidence

@@ -65,11 +65,15 @@ def tangent(
     for _ in range(_PROJECTIONS):
         value, duals, curvature = loss.expand(scores)
         if free.n_columns == 0 or equalities.are_met(duals):
-            return duals, value + float(np.vdot(duals, scores))
+            return duals, tangent_value(loss, scores, value, duals)
         if (change := equalities.newton_step(curvature)) is None:
             break
         scores = scores + change
     return None, None
+
+
+def tangent_value(loss: Loss, scores: Floats, value: float, duals: Floats) -> float:
+    return value + float(np.vdot(duals, scores)) - loss.cancellation(scores)
 
 
 class _Equalities:

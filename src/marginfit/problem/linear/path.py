@@ -13,7 +13,7 @@ import numpy as np
 
 from marginfit.problem.base import PrimalPoint
 from marginfit.problem.certificate import certify
-from marginfit.problem.feasibility import rounding_of_sums
+from marginfit.problem.feasibility import rounding_of_sums, tangent_value
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
@@ -65,7 +65,7 @@ def certify_path(
         primal = part.upper_bound(weights[k], scores[k], tol, value)
         if not (problem.loss.has_conjugate or len(problem.penalty.free_columns)):
             duals[k] = gradient  # the tangent at these very scores serves
-            return primal, loss + float(np.vdot(gradient, scores[k]))
+            return primal, tangent_value(problem.loss, scores[k], loss, gradient)
         met, tangent = problem.meet_equalities(offer(scores[k]) if offer else gradient, whole[k])
         duals[k] = 0.0 if met is None else met
         return primal, 0.0 if met is None else tangent

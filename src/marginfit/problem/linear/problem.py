@@ -84,7 +84,7 @@ class LinearProblem:
         if self.is_perfect(weights, scores, value):
             return PrimalPoint(value, weights, scores, is_perfect=True)
         error = self._error_bound(weights, scores, value, NEGLIGIBLE_SHARE * tol * value)
-        return PrimalPoint(value + error, weights, scores)
+        return PrimalPoint(value + error + self.loss.cancellation(scores), weights, scores)
 
     def meet_equalities(self, duals: Floats, weights: Floats) -> tuple[Floats | None, float | None]:
         """Dual variables near these that are in the loss's domain and meet the constraints of the

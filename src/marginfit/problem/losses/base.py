@@ -87,6 +87,10 @@ class Loss(Smooth, Protocol):
     def value(self, scores: Floats) -> float:
         return self.expand(scores).value
 
+    def cancellation(self, scores: Floats) -> float:
+        """The rounding error of the value, if its terms cancel. Both bounds give way by it."""
+        return 0.0
+
     def lipschitz(self, value: float) -> float:
         """A bound on Σ|βᵢ| wherever the loss is at most ``value``."""
         return math.inf

@@ -56,9 +56,12 @@ class CoxLoss(Loss):
         return Expansion(value, duals, RiskSetCurvature(expected, shares, kept))
 
     def value(self, scores: Floats) -> float:
-        """Rounded up. The terms of tied events cancel, which can hide a loss that tends to 0."""
-        error = 8.0 * EPSILON * float(self._tied_events @ (1.0 + np.abs(scores)))
-        return self._risk_sets(scores)[0] + error
+        return self._risk_sets(scores)[0]
+
+    def cancellation(self, scores: Floats) -> float:
+        """That of tied events, which could pass a loss that only tends to 0 for a minimum."""
+        rows, events = self._tied_rows
+        return 8.0 * EPSILON * float(events @ (1.0 + np.abs(scores.take(rows))))
 
     def lipschitz(self, value: float) -> float:
         """By Pinsker's inequality."""
@@ -88,6 +91,11 @@ class CoxLoss(Loss):
         tied = self.events.copy()
         tied[self.last_rows] *= 1.0 - self._is_lone
         return tied
+
+    @cached_property
+    def _tied_rows(self) -> tuple[Indices, Floats]:
+        rows = np.flatnonzero(self._tied_events)
+        return rows, self.events[rows]
 
     def _risk_sets(self, scores: Floats) -> tuple[float, Floats, Floats]:
         by_row, by_time = np.empty((4, len(scores))), np.empty((4, len(self.deaths)))

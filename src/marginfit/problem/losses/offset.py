@@ -63,6 +63,9 @@ class OffsetLoss(Loss):
     def distance_to_bound(self, duals: Floats) -> Curvature:
         return self.inner.distance_to_bound(duals)
 
+    def cancellation(self, scores: Floats) -> float:
+        return self.inner.cancellation(scores + self.offset)
+
     def lipschitz(self, value: float) -> float:
         return self.inner.lipschitz(value)
 
