@@ -19,7 +19,7 @@ def test_a_loaded_model_shows_only_what_is_documented():
     shown = {name for name in [*dir(TableModel), *TableModel.__annotations__] if name[0] != "_"}
     assert shown == {
         *("predict", "predict_proba", "decision_function", "transform", "get_feature_names_out"),
-        *("classes_", "estimator", "summary"),
+        *("classes_", "estimator", "summary", "predict_interval", "reasons"),
     }
 
 

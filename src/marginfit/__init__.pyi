@@ -37,5 +37,7 @@ from .selection.path_cv import PathCV as PathCV
 from .selection.plots import plot_path as plot_path
 from .selection.plots import plot_validation_curve as plot_validation_curve
 from .selection.stability import StabilitySelection as StabilitySelection
+from .tables.estimators import TableClassifier as TableClassifier
+from .tables.estimators import TableRegressor as TableRegressor
 
 __version__: str

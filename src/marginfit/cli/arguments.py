@@ -70,6 +70,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("-o", "--output", metavar="PATH", help="CSV, .tsv or .parquet (default: standard output)")
     add("--probabilities", action="store_true", help="add each class's probability")
     add("--scores", action="store_true", help="add the decision function")
+    add("--interval", metavar="LEVEL", type=_share, help="add lower and upper, such as at 0.9")
+    add("--reasons", metavar="N", type=_whole(1), help="add the columns that moved the score most")
     add("--keep", **_COLUMNS, help="copy these columns, such as an identifier")
     _add_layout(predict, for_model=True)
 
@@ -96,8 +98,15 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--exposure", metavar="COLUMN", help="what a count or amount is proportional to, as years")
     add("--offset", metavar="COLUMN", help="a known addition to each row's score")
     add("--event", metavar="COLUMN", help="for cox: 1 for an event, 0 if censored; or COLUMN=VALUE")
+    add(
+        "--group", metavar="COLUMN", help="hold out the rows of one value together, as a customer's"
+    )
+    add("--time", metavar="COLUMN", help="a date or a number: always score on later rows")
     add("--numeric", **_COLUMNS, help="use as numbers")
     add("--categorical", **_COLUMNS, help="use as categories")
+    add("--date", **_COLUMNS, help="use as dates: trend, weekday, month and hour")
+    add("--date-order", choices=["dmy", "mdy"], help="of dates such as 01/02/2024")
+    add("--text", **_COLUMNS, help="use as free text: TF-IDF of its words")
     add("--ignore", **_COLUMNS, help="do not use")
     add("--exact-text", action="store_true", help="keep categories apart that differ only in case")
 
@@ -138,6 +147,13 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--prior-scale", metavar="S", type=_numbers(0, above=True), help="the prior's width")
     add("--noise-std", metavar="S", type=_number(0, above=True), help="for a prior in regression")
     add("--class-weight", metavar="WEIGHTS", help="balanced, or a list such as yes=5,no=1")
+    add(
+        "--threshold",
+        metavar="RULE",
+        help="predict the positive class from this probability; or choose it by recall=0.8, or by "
+        "cost=10 if a miss costs ten false alarms",
+    )
+    add("--positive-class", metavar="LABEL", help="default: 1, true or yes, else the rarer of two")
     add("--positive", action="store_true", help="allow no negative weight")
     add(
         "--group-levels", action="store_true", help="let L1 keep or drop each category column whole"

@@ -48,7 +48,7 @@ def fit_and_print(
         save(replace(fit.model, summary=summary | {"warnings": options.warnings}), options.output)
     if options.report:
         before = time.perf_counter()
-        _write_report(fit, options.report)
+        _write_report(fit, options.report, options.warnings)
         seconds["report"] = time.perf_counter() - before
     summary |= {
         "seconds": {"total": time.perf_counter() - started} | seconds,
@@ -58,9 +58,9 @@ def fit_and_print(
     console.show(summary, text.describe_fit, options.json)
 
 
-def _write_report(fit: TableFit, path: str) -> None:
+def _write_report(fit: TableFit, path: str, warnings: list[str]) -> None:
     from marginfit.tables.results.report import explain_fit  # plotting takes a second to import
 
-    page = explain_fit(fit).to_html(title=f"Predicting {fit.data.target.name or 'outliers'}")
+    page = explain_fit(fit, warnings).to_html()
     with replacing(path) as file:
         file.write(page.encode())

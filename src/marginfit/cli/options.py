@@ -14,7 +14,7 @@ from marginfit.io.tables.new_rows import open_new_rows
 from marginfit.io.tables.reader import ReadOptions
 from marginfit.io.tables.source import STANDARD_INPUT
 from marginfit.tables.cells.rows import Rows
-from marginfit.tables.model import TableModel
+from marginfit.tables.model import TableModel, table_model_in
 from marginfit.tables.recipe.settings import Settings
 
 _Value = TypeVar("_Value")
@@ -49,7 +49,7 @@ def model_settings(options: Namespace) -> Settings:
 
 
 def model_and_rows(options: Namespace) -> AbstractContextManager[tuple[TableModel, Iterator[Rows]]]:
-    layout, saved = read_options(options), load(options.model)
+    layout, saved = read_options(options), table_model_in(load(options.model))
     return open_new_rows(
         saved, options.file, layout, options.missing, options.first_index, console.progress
     )

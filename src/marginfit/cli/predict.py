@@ -29,6 +29,8 @@ def run(options: Namespace) -> None:
             keep=options.keep,
             probabilities=options.probabilities,
             scores=options.scores,
+            interval=options.interval,
+            reasons=options.reasons,
             typed_labels=suffix == ".parquet",
         )
         if suffix == ".parquet":

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from marginfit.tables.messages import count
+from marginfit.tables.results.wording import USELESS, baseline_words, class_table, score_table
 
 Summary = dict[str, Any]
 
@@ -12,25 +13,12 @@ _MARGIN = 13
 _WIDTH = 100
 _LISTED = 12
 _NAME_WIDTH = 40
-_SCORES = {
-    "accuracy": ("accuracy", ".1%"),
-    "balanced_accuracy": ("balanced accuracy", ".1%"),
-    "rmse": ("root mean squared error", ".4g"),
-    "mae": ("mean absolute error", ".4g"),
-    "r2": ("R squared", ".3f"),
-    "d2": ("D squared: share of the loss removed", ".3f"),
-    "mean_deviance": ("mean deviance", ".4g"),
-    "predicted_over_observed": ("predicted over observed total", ".3f"),
-    "pinball_loss": ("mean pinball loss", ".4g"),
-    "coverage": ("rows at or below the prediction", ".1%"),
-    "flagged": ("rows flagged as outliers", ".1%"),
-    "concordance": ("concordance", ".3f"),
-}
 _RATIOS = {"rate_ratio": "prediction", "hazard_ratio": "hazard"}
 
 
 def describe_fit(summary: Summary) -> str:
     blocks = [
+        _verdict(summary.get("held_out", {})),
         _data(summary["data"]) if "data" in summary else (),
         _model(summary),
         _scores(summary["held_out"], "Held out") if "held_out" in summary else (),
@@ -41,7 +29,13 @@ def describe_fit(summary: Summary) -> str:
 
 
 def describe_evaluation(result: Summary) -> str:
-    return "\n".join(_scores(result | {"method": count(result["rows"], "row")}, "Scored"))
+    scores = _scores(result | {"method": count(result["rows"], "row")}, "Scored")
+    return "\n".join([*_verdict(result), *scores])
+
+
+def _verdict(result: Summary) -> Iterator[str]:
+    if not result.get("beats_baseline", True):
+        yield _line("Verdict", f"{USELESS} Do not rely on it.")
 
 
 def _data(data: Summary) -> Iterator[str]:
@@ -60,7 +54,7 @@ def _data(data: Summary) -> Iterator[str]:
     scaling = "; scaled" if data["scaled"] else "; not scaled"
     if data["numeric"]:
         yield _line("Numbers", _listing(data["numeric"]) + scaling)
-    elif not data["categorical"]:
+    elif not (data["categorical"] or data.get("dates") or data.get("text")):
         yield _line("Numbers", count(data["columns"], "feature") + scaling)
     if data["filled"]:
         gaps = _listing(f"{name} ({count(size, 'row')})" for name, size in data["filled"].items())
@@ -68,6 +62,12 @@ def _data(data: Summary) -> Iterator[str]:
     if data["categorical"]:
         levels = (f"{name} ({size:,})" for name, size in data["categorical"].items())
         yield _line("Categories", _listing(levels))
+    if dates := data.get("dates"):
+        parts = (f"{name} ({', '.join(each)})" for name, each in dates.items())
+        yield _line("Dates", _listing(parts))
+    if texts := data.get("text"):
+        words = (f"{name} (TF-IDF of {count(size, 'word')})" for name, size in texts.items())
+        yield _line("Text", _listing(words))
     for number, (name, reason) in enumerate(list(data["set_aside"].items())[:_LISTED]):
         yield _line("" if number else "Set aside", f"{name}: {reason}")
     if len(data["set_aside"]) > _LISTED:
@@ -91,16 +91,17 @@ def _model(summary: Summary) -> Iterator[str]:
 
 
 def _scores(result: Summary, title: str) -> Iterator[str]:
-    guess = f"always says {_value(result['baseline_guess'])}"
-    guess = "gives all rows the same risk" if "concordance" in result["scores"] else guess
-    guess = "is the share asked for" if "flagged" in result["scores"] else guess
-    guess += ", before each row's exposure or offset" * ("baseline_has_offset" in result)
-    yield _line(title, f"{result['method']}; the baseline {guess}")
-    table = [["", "model", "baseline"]]
-    for key, score in result["scores"].items():
-        name, style = _SCORES[key]
-        table.append([name, format(score, style), format(result["baseline"][key], style)])
-    yield from _table(table)
+    yield _line(title, f"{result['method']}; the baseline {baseline_words(result)}")
+    yield from _table(score_table(result))
+    if "classes" not in result:
+        return
+    words = "each against the rest"
+    if label := result.get("positive_class"):
+        words = f"the positive one is {label}"
+        if result["threshold"] is not None:
+            words += f", predicted from a probability of {result['threshold']:.4g}"
+    yield _line("Classes", words)
+    yield from _table([list(map(_short, row)) for row in class_table(result)])
 
 
 def _features(summary: Summary) -> Iterator[str]:

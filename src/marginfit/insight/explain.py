@@ -48,7 +48,8 @@ def explain(
     ----------
     model : estimator
         A fitted marginfit classifier or regressor, or a ``Pipeline`` or refitted search that
-        ends in one.
+        ends in one. For a ``TableClassifier``, a ``TableRegressor`` or the shell's model, X is the
+        raw frame, and the page starts with the held-out scores.
     X, y, sample_weight, offset
         The data that ``fit`` was given.
     feature_names : sequence, optional
@@ -69,6 +70,13 @@ def explain(
             f"path is a {type(path).__name__}, which holds no path. "
             "Give the result of fit_path, or a fitted PathCV."
         )
+    if hasattr(table := getattr(model, "best_estimator_", model), "_explain"):
+        if not (offset is feature_names is class_names is path is None):
+            raise TypeError(
+                "A table model has its own names and offset. Give only X, y and weights."
+            )
+        report: Report = table._explain(X, y, sample_weight)
+        return report
     subject = Subject.of(model, X, y, sample_weight, offset, feature_names, class_names)
     with using_cores(check_n_jobs(subject.model.n_jobs)):
         return Report(**vars(_findings(subject, subject.search if path is None else path)))

@@ -47,6 +47,7 @@ class Findings:
     certificate: Certificate
     notes: dict[str, str]
     _setting: Setting
+    _front: Any = None  # a `Front`, for a table model
 
 
 def first(value: Any) -> Any:

@@ -1,11 +1,13 @@
 """A model fitted from the command line: an estimator with all that it takes to read new rows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
@@ -20,8 +22,11 @@ from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.encoder import Encoder, Feature, SparseEncoder
+from marginfit.tables.columns.expansion import ExpandingEncoder
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
+from marginfit.tables.intervals import interval
+from marginfit.tables.reasons import find_reasons
 
 _NO_AUXILIARY = AuxiliaryColumns()
 
@@ -44,7 +49,7 @@ class TableModel:
     """
 
     _schema: TableSchema | LibsvmSchema
-    _encoder: Encoder | SparseEncoder | None
+    _encoder: Encoder | ExpandingEncoder | SparseEncoder | None
     estimator: Any
     _target: Target
     _weight: str | None = None
@@ -52,6 +57,12 @@ class TableModel:
     _temperature: float | None = None  # turns an SVM's scores into log-odds
     summary: dict[str, Any] = field(default_factory=dict)
     _auxiliary: AuxiliaryColumns = _NO_AUXILIARY
+    _shifts: Floats | None = None  # added to those log-odds, for uneven or weighted classes
+    _positive: int = 1  # of two classes, the one that a threshold is for
+    _threshold: float | None = None
+    _errors: Floats | None = None  # on held-out rows, for intervals
+    _means: Floats | None = None  # of the encoded training rows, for reasons
+    _curves: dict[str, Floats] | None = None  # of the held-out rows, for a report
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator!r}, target={self._target.name!r})"
@@ -64,18 +75,34 @@ class TableModel:
 
     def predict(self, X: Any) -> Array:
         """The original label, or the quantity, for each row."""
-        answers = self._call(TableModel._answers, X)
+        answers = self._call("_answers", X)
         return self.classes_[answers] if self._target.labels else answers
 
     @available_if(lambda model: bool(model._target.labels))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, in the order of ``classes_``."""
-        return self._call(TableModel._probabilities, X)
+        return self._call("_probabilities", X)
 
     @available_if(lambda model: bool(model._target.labels))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
-        return self._call(TableModel._scores, X)
+        return self._call("_scores", X)
+
+    @available_if(lambda model: not model._target.labels)  # type: ignore[untyped-decorator]
+    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+        """Two columns, lower and upper, between which a share ``level`` of new answers lie."""
+        return self._interval(self.predict(X), level)
+
+    def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
+        """For each row, the columns that moved its score most, with their cells and effects."""
+        rows = self._schema.rows_of(X)
+        moved, encoded = (
+            self._offset_by(self._read_offset(rows)),
+            self._encode(self._schema.read(rows)),
+        )
+        found = find_reasons(self, rows, encoded, moved._answers(encoded), number)
+        frame: pd.DataFrame = pa.table(dict(found)).to_pandas()
+        return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
     def transform(self, X: Any) -> Any:
         """The matrix that ``estimator`` sees: filled, scaled, and with categories expanded."""
@@ -85,22 +112,53 @@ class TableModel:
         """The names of `transform`'s columns."""
         return np.array([feature.name for feature in self._features()], dtype=object)
 
-    def _call(self, method: Callable[["TableModel", Any], Array], X: Any) -> Array:
+    def _call(self, method: str, X: Any) -> Array:
         rows = self._schema.rows_of(X)
-        return method(
-            self._offset_by(self._read_offset(rows)), self._encode(self._schema.read(rows))
-        )
+        moved = self._offset_by(self._read_offset(rows))
+        return np.asarray(getattr(moved, method)(self._encode(self._schema.read(rows))))
 
     def _read_offset(self, rows: Rows) -> Floats | None:
         return self._auxiliary.read_offset(rows, self._target.spelling)
 
     def _offset_by(self, offset: Floats | None) -> "TableModel":
+        if offset is None:
+            return self
         return replace(self, estimator=bind_offset(self.estimator, offset))
 
     def _features(self) -> list[Feature]:
         if self._encoder is None:
             return [Feature(name) for name in self._schema.columns]
-        return self._encoder.features(self._schema.columns, self._schema.levels)
+        names, texts = self._schema.columns, getattr(self._schema, "texts", None) or {}
+        pairs = zip(names, self._schema.levels, strict=True)
+        levels = [texts[name].words if name in texts else each for name, each in pairs]
+        return self._encoder.features(names, levels)
+
+    @cached_property
+    def _sources(self) -> Array:
+        """For each encoded column, the position of the schema's column that it comes from."""
+        return np.array([feature.source for feature in self._features()])
+
+    @property
+    def _follows_probabilities(self) -> bool:
+        """Whether scores and labels come from the calibration. Class weights keep their own."""
+        return self._shifts is not None and self.estimator.class_weight is None
+
+    def _interval(self, predicted: Array, level: float) -> Floats:
+        if self._target.labels or self._auxiliary.event:
+            raise ValueError(
+                "Intervals are for a quantity, not for classes or survival. See --probabilities."
+            )
+        if self._errors is None:
+            raise ValueError(
+                "This model does not hold the held-out errors that intervals need. "
+                "Fit it again, with 'marginfit fit' or TableRegressor."
+            )
+        return interval(self.estimator, self._errors, predicted, level)
+
+    def _explain(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        from marginfit.tables.results.report import explain_rows  # it imports this module
+
+        return explain_rows(self, X, y, sample_weight)
 
     def _encode_batches(self, batches: Iterable[Rows]) -> Iterator[tuple[Rows, Any]]:
         """Each batch of one table, with its matrix for ``estimator``."""
@@ -121,6 +179,11 @@ class TableModel:
 
     def _answers(self, encoded: Any) -> Array:
         """Quantities, or class codes."""
+        if self._threshold is not None:
+            is_found = self._probabilities(encoded)[:, self._positive] >= self._threshold
+            return np.where(is_found, self._positive, 1 - self._positive)
+        if self._follows_probabilities:
+            return np.asarray(log_probabilities(self._log_odds(encoded)).argmax(axis=1))
         answers: Array = self.estimator.predict(encoded)
         classes = getattr(self.estimator, "classes_", (-1, 1))  # an outlier is −1
         return np.searchsorted(classes, answers) if self._target.labels else answers
@@ -128,17 +191,33 @@ class TableModel:
     def _scores(self, encoded: Any) -> Floats:
         if not self._target.labels:
             raise ValueError("A regression model has no class scores; its prediction is its score.")
+        if self._follows_probabilities:
+            return self._log_odds(encoded)
         return np.asarray(self.estimator.decision_function(encoded))
 
+    def _log_odds(self, encoded: Any) -> Floats:
+        scores = np.asarray(self.estimator.decision_function(encoded)) / self._temperature
+        return np.asarray(scores if self._shifts is None else scores + self._shifts)
+
+    @property
+    def _has_probabilities(self) -> bool:
+        return self._temperature is not None or hasattr(self.estimator, "predict_proba")
+
     def _probabilities(self, encoded: Any) -> Floats:
-        if hasattr(self.estimator, "predict_proba"):
-            return np.asarray(self.estimator.predict_proba(encoded))
-        if self._temperature is None:
+        if not self._has_probabilities:
             raise ValueError(
                 f"This {type(self.estimator).__name__} has no probabilities. They take a "
-                "classifier from 'marginfit fit', a logistic one, or SVC(probability=True)."
+                "classifier from 'marginfit fit', a logistic one, or an SVM with probability=True."
             )
-        return np.exp(log_probabilities(self._scores(encoded) / self._temperature))
+        if self._temperature is None:
+            return np.asarray(self.estimator.predict_proba(encoded))
+        return np.exp(log_probabilities(self._log_odds(encoded)))
+
+
+def table_model_in(saved: Any) -> Any:
+    """The model that a fitted `TableClassifier` or `TableRegressor` holds; else ``saved``."""
+    inner = getattr(saved, "model_", None)
+    return inner if isinstance(inner, TableModel) else saved
 
 
 def wrap_estimator(estimator: Any, is_libsvm: bool) -> TableModel:

@@ -1,5 +1,7 @@
 """The report as HTML that needs nothing else: no script, and nothing to fetch."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,6 @@ from marginfit.insight.drawing import as_data_url
 from marginfit.insight.findings import Findings
 from marginfit.insight.gallery import gallery
 from marginfit.insight.page.sections import sections
-from marginfit.insight.pictures import Picture
 from marginfit.insight.words import count, name, number
 
 _TEMPLATES = Environment(
@@ -24,25 +25,31 @@ _SETTINGS = ("alpha", "C", "nu", "epsilon", "scale_factor")
 
 
 def render(found: Findings, template: str, title: str | None) -> str:
-    drawn, shown = gallery(found), []
-    for section in sections(found):
-        panels = [_panel(found, key, drawn[key]) for key in section.pictures if key in drawn]
+    front, shown = found._front, []
+    drawn: dict[str, Any] = {key: partial(each, found) for key, each in gallery(found).items()}
+    drawn |= front.pictures if front else {}
+    for section in (*(front.sections if front else ()), *sections(found)):
+        panels = [_panel(key, drawn[key]) for key in section.pictures if key in drawn]
         verdict, _, reason = found.notes.get(section.key, "").partition(": ")
         if panels or section.lead or verdict:
             shown.append((section, panels, verdict, reason))
     return _TEMPLATES.get_template(template).render(
-        title=title or f"{type(found._setting.model).__name__}: what the penalty did",
-        facts=_facts(found),
+        title=title
+        or (
+            front.title if front else f"{type(found._setting.model).__name__}: what the penalty did"
+        ),
+        facts=front.facts | {"Model": _model(found)} if front else _facts(found),
+        front=front,
         warning=found.notes.get("data"),
         sections=shown,
     )
 
 
-def _panel(found: Findings, key: str, picture: Picture) -> dict[str, str]:
+def _panel(key: str, picture: Callable[[Axes], str]) -> dict[str, str]:
     panel = {"name": key.replace("_", " ")}
 
     def draw(ax: Axes) -> None:
-        panel["sentence"] = _unbroken(picture(found, ax))
+        panel["sentence"] = _unbroken(picture(ax))
 
     panel["image"] = as_data_url(draw)
     return panel

@@ -158,7 +158,10 @@ def _certificate(found: Findings) -> Section:
     gap = certificate.relative_gap
     lead += ": no other weights can lower the objective"
     lead += when(gap > 0.0, f" by more than {number(gap, 2)} of its value")
-    lead += ". That speaks for the solver, not for accuracy on new data."
+    lead += (
+        ". That speaks for the solver, not for accuracy on new data. It does not show that the "
+        "data is free of leaks, or that a column causes what it predicts."
+    )
     lines = [
         ("objective reached", number(certificate.primal, 9)),
         ("proven lower bound", number(certificate.dual, 9)),

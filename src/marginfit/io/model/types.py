@@ -45,9 +45,13 @@ from marginfit.selection.stability import StabilitySelection
 from marginfit.tables.cells.numbers import NumberFormat
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
+from marginfit.tables.columns.dates import DateColumn
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
+from marginfit.tables.columns.expansion import ExpandingEncoder
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
+from marginfit.tables.columns.text import TextColumn
+from marginfit.tables.estimators import TableClassifier, TableRegressor
 from marginfit.tables.model import TableModel
 
 TYPES: dict[str, Any] = {
@@ -77,6 +81,8 @@ TYPES: dict[str, Any] = {
     "StabilitySelection": StabilitySelection,
     "SVC": SVC,
     "SVR": SVR,
+    "TableClassifier": TableClassifier,
+    "TableRegressor": TableRegressor,
     "TweedieRegressor": TweedieRegressor,
     # The values that estimators hold.
     "Certificate": Certificate,
@@ -89,7 +95,9 @@ TYPES: dict[str, Any] = {
     "ValidationCurve": ValidationCurve,
     # The command line's preprocessing.
     "AuxiliaryColumns": AuxiliaryColumns,
+    "DateColumn": DateColumn,
     "Encoder": Encoder,
+    "ExpandingEncoder": ExpandingEncoder,
     "LibsvmSchema": LibsvmSchema,
     "NumberFormat": NumberFormat,
     "SparseEncoder": SparseEncoder,
@@ -97,6 +105,7 @@ TYPES: dict[str, Any] = {
     "TableModel": TableModel,
     "TableSchema": TableSchema,
     "Target": Target,
+    "TextColumn": TextColumn,
     # Those of scikit-learn whose parameters, public attributes and settings are their whole state.
     "sklearn.MaxAbsScaler": preprocessing.MaxAbsScaler,
     "sklearn.MinMaxScaler": preprocessing.MinMaxScaler,

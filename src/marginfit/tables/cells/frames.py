@@ -1,10 +1,13 @@
 """Data frames and Arrow tables as rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import scipy.sparse as sp
+from sklearn.utils.validation import column_or_1d
 
 from marginfit.runtime.arrays import Floats
 from marginfit.tables.cells.names import distinct_names
@@ -13,6 +16,8 @@ from marginfit.tables.cells.rows import Rows, count_from_one
 
 def rows_of_frame(data: Any) -> Rows:
     """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of."""
+    if sp.issparse(data):
+        raise TypeError("A table model takes no sparse matrix. Give it a data frame.")
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
         cells, has_header, typed = without_views(pa.table(data)), True, None
     else:
@@ -24,6 +29,31 @@ def rows_of_frame(data: Any) -> Rows:
     cells = cells.rename_columns(distinct_names(cells.column_names))
     positions = np.arange(len(cells))
     return Rows(cells, "The data frame", positions, count_from_one, has_header, typed=typed)
+
+
+def with_answers(
+    rows: Rows, y: Any, sample_weight: Any, name: str | None = None
+) -> tuple[Rows, str, str | None]:
+    """The rows with y and any weights as their last columns, and the names of those."""
+    if y is None:
+        raise ValueError("A table model requires y to be passed, but the target y is None.")
+    cells, own = rows.cells, getattr(y, "name", None)
+    if name is None and own and isinstance(own, str) and own in rows.names:
+        raise ValueError(f"X holds the target, {own!r}. Drop that column from X.")
+    wanted = name or (own if isinstance(own, str) and own.strip() else "target")
+    for title, values in ((wanted, y), ("sample_weight", sample_weight)):
+        if values is not None:
+            column = pd.Series(column_or_1d(np.asarray(values))).infer_objects()
+            if len(column) != len(rows):
+                raise ValueError(f"X has {len(rows):,} rows, but {title} has {len(column):,}.")
+            while title in cells.column_names:
+                title += "'"
+            cells = cells.append_column(title, _arrow_column(column))
+    target, *weight = cells.column_names[rows.cells.num_columns :]
+    typed = rows.typed
+    if typed is not None:
+        typed = np.pad(typed, ((0, 0), (0, 1 + len(weight))), constant_values=np.nan)
+    return replace(rows, cells=cells, typed=typed), target, weight[0] if weight else None
 
 
 def plain_schema(schema: pa.Schema) -> pa.Schema:

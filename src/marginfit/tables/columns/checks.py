@@ -1,10 +1,12 @@
 """Faults that show only in a whole table: a last row of totals, and a column with no value."""
 
+from typing import Any
+
 import numpy as np
 
-from marginfit.runtime.arrays import Floats
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.schema import TableSchema
+from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import quote, warn
 
 _FEWEST_ROWS = 9
@@ -16,11 +18,14 @@ class ColumnCounts:
 
     def __init__(self, schema: TableSchema) -> None:
         self._names = np.array(schema.columns, dtype=object)
-        self._is_numeric = np.array([not levels for levels in schema.levels])
+        others = {*(schema.dates or ()), *(schema.texts or ())}
+        pairs = zip(schema.columns, schema.levels, strict=True)
+        self._is_numeric = np.array([not (levels or name in others) for name, levels in pairs])
         self._sums, self._nonzero, self._present = np.zeros((3, len(self._names)))
         self._n_rows = 0
 
-    def add(self, rows: Rows, X: Floats) -> None:
+    def add(self, rows: Rows, X: Any) -> None:
+        X = values_of(X)
         present = ~np.isnan(X)
         self._sums += X.sum(axis=0, where=present)
         self._present += present.sum(axis=0)

@@ -11,16 +11,20 @@ from marginfit.tables import limits
 from marginfit.tables.cells.numbers import NumberFormat
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns import leaks
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns, check_family
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.encoder import DENSE_SHARE, Encoder, SparseEncoder
+from marginfit.tables.columns.expansion import ExpandingEncoder
 from marginfit.tables.columns.roles import Kind, Role, decide_role
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
+from marginfit.tables.columns.separation import Separation
 from marginfit.tables.columns.target import Target, Task, decide_target
+from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import count, quote, warn
 
 _FEWEST_ROWS = 4
-_BY_ROW = ("X", "y", "weights", "positions", "offset", "events")
+_BY_ROW = ("X", "y", "weights", "positions", "offset", "events", "groups", "times")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +36,12 @@ class ColumnOptions:
     weight: str | None = None
     numeric: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    date: Sequence[str] = ()
+    text: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    date_order: str | None = None
+    group: str | None = None
+    time: str | None = None
     exposure: str | None = None
     offset: str | None = None
     event: str | None = None
@@ -53,6 +62,9 @@ class Dataset:
     offset: Floats | None = None
     events: Floats | None = None
     flagged: Indices | None = None  # see `Encoder`
+    separation: Separation = field(default_factory=Separation)
+    groups: Indices | None = None
+    times: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -71,12 +83,18 @@ class Dataset:
         by_row = {name: getattr(self, name) for name in _BY_ROW}
         return replace(self, **{k: each[rows] for k, each in by_row.items() if each is not None})
 
-    def encoder(self, scale: bool) -> Encoder | SparseEncoder:
-        if isinstance(self.schema, LibsvmSchema) and not self.schema.dense:
+    def encoder(self, scale: bool) -> Any:
+        """An unfitted `Encoder`, `ExpandingEncoder` or `SparseEncoder`."""
+        schema = self.schema
+        if isinstance(schema, LibsvmSchema) and not schema.dense:
             return SparseEncoder(scale)
-        return Encoder(
-            np.array([len(levels) for levels in self.schema.levels]), scale, self.flagged
-        )
+        counts = np.array([len(levels) for levels in schema.levels])
+        if isinstance(schema, LibsvmSchema) or not (schema.dates or schema.texts):
+            return Encoder(counts, scale, self.flagged)
+        place, dates = schema.columns.index, (schema.dates or {}).items()
+        calendar = tuple((place(name), part) for name, date in dates for part in date.parts)
+        texts = tuple(map(place, schema.texts or ()))
+        return ExpandingEncoder(counts, scale, self.flagged, calendar, texts)
 
 
 def offset_option(offset: Any) -> dict[str, Any]:
@@ -107,6 +125,12 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
             f"Column {quote(twice[0])} is given two roles. Name it in one of --target (by default "
             "the last column), --weight, --exposure, --offset and --event."
         )
+    separation = Separation.choose(rows, choices.group, choices.time)
+    if target.name in (separation.group, separation.time):
+        raise ValueError(
+            f"{quote(target.name)} is the target. Name another column as --group or --time, or "
+            "another --target."
+        )
     numeric = [name for name in answers if name != auxiliary.event]
     formats = {name: spelling.numbers(rows, name).format for name in numeric}
     y: Array = target.read(rows) if target.name else np.zeros(len(rows))
@@ -133,7 +157,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         )
     schema: TableSchema | LibsvmSchema
     if rows.matrix is None:
-        roles = _decide_roles(rows, answers, choices, spelling)
+        roles = _decide_roles(rows, answers, choices, spelling, separation)
         schema = _table_schema(rows, roles, target.name, spelling, formats)
         rows = rows.with_formats(schema.formats or {})
     else:
@@ -143,9 +167,23 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         (counts := ColumnCounts(schema)).add(rows, X)
         if place := counts.totals_row():
             raise ValueError(f"{place}, holds the totals of the rows above it. Delete it.")
-    return Dataset(
-        schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset, events
+    data = Dataset(
+        *(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset, events),
+        separation=separation,
+        groups=separation.read_groups(rows, spelling),
+        times=separation.read_times(rows, spelling, choices.date_order),
     )
+    if roles:
+        _warn_of_leaks(rows, data)
+    return data
+
+
+def _warn_of_leaks(rows: Rows, data: Dataset) -> None:
+    X, used = values_of(data.X), [role for role in data.roles if role.kind != "ignored"]
+    if not (data.separation.group or data.separation.time):
+        leaks.warn_of_repeated_identifier(rows, data.roles)
+        leaks.warn_of_copies(X, data.y)
+    leaks.warn_of_giveaway(X, data.y, used, len(data.target.labels), data.separation.time)
 
 
 def read_weights(rows: Rows, name: str, spelling: Spelling) -> Floats:
@@ -177,12 +215,18 @@ def _check_target(rows: Rows, target: Target, y: Array) -> None:
 
 
 def _decide_roles(
-    rows: Rows, answers: list[str], choices: ColumnOptions, spelling: Spelling
+    rows: Rows,
+    answers: list[str],
+    choices: ColumnOptions,
+    spelling: Spelling,
+    separation: Separation,
 ) -> tuple[Role, ...]:
     forced: dict[str, Kind] = {}
     typed: dict[Kind, Sequence[str]] = {
         "numeric": choices.numeric,
         "categorical": choices.categorical,
+        "date": choices.date,
+        "text": choices.text,
         "ignored": choices.ignore,
     }
     for kind, names in typed.items():
@@ -197,7 +241,14 @@ def _decide_roles(
     features = [name for name in rows.cells.column_names if name not in answers]
     if len(features) - len(choices.ignore) > limits.ENCODED_COLUMNS:
         raise _too_wide(len(features), "Wider data can be given in LIBSVM format.")
-    return tuple(decide_role(rows, name, spelling, forced.get(name)) for name in features)
+    if (time := separation.time) and spelling.numbers(rows, time).invalid.any():
+        forced.setdefault(time, "date")
+    return tuple(
+        Role(name, "ignored", reason="the --group")
+        if name == separation.group and name not in forced
+        else decide_role(rows, name, spelling, forced.get(name), choices.date_order)
+        for name in features
+    )
 
 
 def _table_schema(
@@ -212,7 +263,7 @@ def _table_schema(
         reasons = "; ".join(f"{quote(role.name)}: {role.reason}" for role in roles[:3])
         raise ValueError(
             f"{rows.owner} has no column to predict {quote(target)} from ({reasons or 'no other'})."
-            "\nSee --numeric and --categorical or, if the columns were not split, --delimiter."
+            "\nSee --numeric, --categorical, --text or, if the columns were not split, --delimiter."
         )
     width = sum(len(role.levels) if len(role.levels) > 2 else 1 for role in used)
     if width > limits.ENCODED_COLUMNS:
@@ -226,6 +277,8 @@ def _table_schema(
         spelling=spelling,
         layouts=() if rows.has_header else layouts,
         formats=formats | {role.name: role.format for role in used if role.format},
+        dates={role.name: role.date for role in used if role.date},
+        texts={role.name: role.text for role in used if role.text},
     )
 
 
@@ -237,9 +290,9 @@ def _too_wide(width: int, cure: str) -> ValueError:
 
 
 def _libsvm_schema(rows: Rows, choices: ColumnOptions) -> LibsvmSchema:
-    if choices.numeric or choices.categorical or choices.ignore:
+    if choices.numeric or choices.categorical or choices.ignore or choices.date or choices.text:
         raise ValueError(
-            "A LIBSVM file has no named columns: leave out --numeric, --categorical and --ignore."
+            "A LIBSVM file has no named columns: leave out --numeric, --ignore and their like."
         )
     indices = np.unique(rows.matrix.indices).astype(np.intp)
     if not len(indices):

@@ -25,6 +25,7 @@ class Feature:
 
     name: str
     unit: float = 1.0  # how many of the user's units one of its own stands for
+    source: int = 0  # the position of the schema's column that it comes from
 
 
 class Encoder(TransformerMixin, BaseEstimator):
@@ -94,13 +95,13 @@ class Encoder(TransformerMixin, BaseEstimator):
     def features(self, names: Sequence[str], levels: Sequence[Sequence[str]]) -> list[Feature]:
         def indicator(column: int, level: str) -> Feature:
             suffix = "is missing" if level == MISSING else f"= {level}"
-            return Feature(f"{names[column]} {suffix}")
+            return Feature(f"{names[column]} {suffix}", 1.0, int(column))
 
         return [
             *(
                 indicator(column, levels[column][-1])
                 if levels[column]
-                else Feature(names[column], float(unit))
+                else Feature(names[column], float(unit), int(column))
                 for column, unit in zip(self._plain, self.scale_, strict=True)
             ),
             *(indicator(column, MISSING) for column in self.flagged_),
@@ -138,7 +139,7 @@ class SparseEncoder(TransformerMixin, BaseEstimator):
         return sp.csr_matrix((X.data / self.scale_[X.indices], X.indices, X.indptr), X.shape)
 
     def features(self, names: Sequence[str], levels: Sequence[Sequence[str]]) -> list[Feature]:
-        return [Feature(name, unit) for name, unit in zip(names, self.scale_, strict=True)]
+        return [Feature(name, self.scale_[k], k) for k, name in enumerate(names)]
 
 
 def column_variances(X: Any) -> Floats:

@@ -14,25 +14,25 @@ from marginfit.tables.cells.names import numbered_name
 from marginfit.tables.cells.numbers import NumberFormat, Numbers
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Categories, Spelling, require_numbers
+from marginfit.tables.columns.dates import DATE, DateColumn, DateError
+from marginfit.tables.columns.text import TextColumn
 from marginfit.tables.messages import quote, warn
 
-Kind = Literal["numeric", "categorical", "ignored"]
+Kind = Literal["numeric", "categorical", "date", "text", "ignored"]
 
 _FEW = 20
 _FEW_LEVELS = 10
 _FEW_WORDS = 3
 _NEARLY_ALL = 0.98
 _INVALID_SHARE = 0.1
-_WORDS_IN_PROSE = 6
+_WORDS_IN_PROSE, _WORDS_IN_PHRASE = 6, 2.5
+_WORD = re.compile(r"\W*[^\W\d_]+(?:['’-][^\W\d_]+)*\W*")
+_DATES, _PROSE = "dates", "free text"
 _CURE = ", or pass the column to --categorical or --ignore"
 # id, user_id, userId, ID_number, "Row", and what pandas and R call an index.
-_IDENTIFIER_NAME = re.compile(
+IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|row.?names?|no\.?|#|unnamed: \d+"
     r"|__index_level_\d+__)$)|[a-z](Id|ID)$"
-)
-_DATE = re.compile(
-    r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/.])\d\d?\3(\d\d){1,2}(\D|$)"
-    r"|(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?,)[ -](\d\d){1,2}(\D|$)"
 )
 _QUANTITY = re.compile(r"[(+-]?[\d.,]*\d ?([^\d]*)")
 
@@ -44,14 +44,22 @@ class Role:
     levels: tuple[str, ...] = ()  # of a categorical column
     reason: str = ""  # for setting it aside
     format: NumberFormat | None = None  # of a numeric column
+    date: DateColumn | None = None
+    text: TextColumn | None = None
 
 
-def decide_role(rows: Rows, name: str, spelling: Spelling, forced: Kind | None) -> Role:
+def decide_role(
+    rows: Rows, name: str, spelling: Spelling, forced: Kind | None, date_order: str | None = None
+) -> Role:
     """The column's role: the one ``forced`` on it by the user, or else what its cells suggest."""
     if forced == "ignored":
         return Role(name, "ignored", reason="by request")
     if forced == "categorical":
         return _categorical(name, spelling.categories(rows, name))
+    if forced == "date":
+        return Role(name, "date", date=DateColumn.of(rows, name, spelling, date_order))
+    if forced == "text":
+        return _text(rows, name)
     if name in rows.index and not forced:
         return Role(name, "ignored", reason="the data frame's index")
     numbers = spelling.numbers(rows, name)
@@ -68,6 +76,13 @@ def decide_role(rows: Rows, name: str, spelling: Spelling, forced: Kind | None) 
     if not coded and are_numbers_with_errors(numbers, categories):
         require_numbers(numbers, rows, name, _CURE)
     reason = _why_not_categories(rows, name, categories)
+    if reason == _PROSE:
+        return _text(rows, name)
+    if reason == _DATES:
+        try:
+            return decide_role(rows, name, spelling, "date", date_order)
+        except DateError as error:
+            return Role(name, "ignored", reason=f"dates, but {error.reason}")
     if not coded and 4 * numbers.present.sum() >= numbers.invalid.sum():
         mixture = f"numbers mixed with text, such as {rows.point_at(name, numbers.invalid)}"
         if reason:
@@ -107,6 +122,24 @@ def are_numbers_with_errors(numbers: Numbers, categories: Categories) -> bool:
     return words <= _FEW_WORDS and values > min(_FEW_LEVELS, present / 2 + words)
 
 
+def _text(rows: Rows, name: str) -> Role:
+    if (text := TextColumn.of(rows, name)).words:
+        return Role(name, "text", text=text)
+    return Role(name, "ignored", reason="text in which no word repeats")
+
+
+def _is_prose(name: str, categories: Categories) -> bool:
+    """Names and addresses are short, and are mostly capitals and digits."""
+    ways = categories.spellings[:: 1 + len(categories.keys) // 1_000]
+    cells = [each[0].split() for each in ways if each[0]]
+    words = [word for cell in cells for word in cell]
+    if len(words) >= _WORDS_IN_PROSE * len(cells):
+        return 2 * sum(bool(_WORD.fullmatch(word)) for word in words) > len(words)
+    lower = sum(word.islower() and bool(_WORD.fullmatch(word)) for word in words)
+    is_phrase = len(words) >= _WORDS_IN_PHRASE * len(cells) and 2 * lower > len(words)
+    return is_phrase and "name" not in name.lower()
+
+
 def _categorical(name: str, categories: Categories) -> Role:
     categories.warn_of_merges(name)
     return Role(name, "categorical", categories.labels)
@@ -126,7 +159,7 @@ def _why_not_numbers(name: str, values: Floats, has_header: bool) -> str:
         counting = distinct > _FEW_WORDS and values[0] in (0, 1) and (np.diff(values) == 1).all()
         if nearly_gapless or counting or (has_header and name == numbered_name(0)):
             return "row number"
-    return "identifier" if 2 * distinct > len(values) and _IDENTIFIER_NAME.search(name) else ""
+    return "identifier" if 2 * distinct > len(values) and IDENTIFIER_NAME.search(name) else ""
 
 
 def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
@@ -135,10 +168,14 @@ def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
         return "constant"
     filled = categories.filled
     if len(keys) <= _FEW:
-        return "identifier or free text" if len(keys) == filled.sum() > _FEW_WORDS else ""
+        if len(keys) == filled.sum() > _FEW_WORDS:
+            if all(map(DATE.match, keys)):
+                return _DATES
+            return _PROSE if _is_prose(name, categories) else "identifier or free text"
+        return ""
     sample = keys[:: 1 + len(keys) // 1_000]
-    if 2 * sum(1 for key in sample if _DATE.match(key)) > len(sample):
-        return "dates"
+    if 2 * sum(1 for key in sample if DATE.match(key)) > len(sample):
+        return _DATES
     units = Counter(match[1] for key in sample if (match := _QUANTITY.fullmatch(key)))
     if any(unit and count > 0.9 * len(sample) for unit, count in units.items()):
         raise ValueError(
@@ -146,5 +183,7 @@ def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
             f"text attached.\nLeave the bare numbers, or pass {quote(name)} to --categorical or "
             "--ignore."
         )
-    is_prose = np.mean([len(key.split()) for key in sample]) >= _WORDS_IN_PROSE
-    return "identifier or free text" if is_prose or 2 * len(keys) > filled.sum() else ""
+    is_long = np.mean([len(key.split()) for key in sample]) >= _WORDS_IN_PROSE
+    if is_long or 2 * len(keys) > filled.sum():
+        return _PROSE if _is_prose(name, categories) else "identifier or free text"
+    return ""

@@ -8,11 +8,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfit.estimators.sparse_inputs import check_sparse
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.arrays import Indices
 from marginfit.tables.cells.frames import rows_of_frame
 from marginfit.tables.cells.numbers import NumberFormat
 from marginfit.tables.cells.rows import Rows, rows_of_matrix
 from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.dates import DateColumn
+from marginfit.tables.columns.text import TextColumn, WithWords
 from marginfit.tables.messages import warn
 
 # Set on a matrix whose columns were counted from index 1 only because index 0 did not occur.
@@ -31,6 +33,8 @@ class TableSchema:
     layouts: tuple[tuple[str, ...], ...] = ()
     # Of the numeric columns, the target and the weights. Format version 1 did not record them.
     formats: dict[str, NumberFormat] | None = None
+    dates: dict[str, DateColumn] | None = None
+    texts: dict[str, TextColumn] | None = None
 
     def rows_of(self, data: Any) -> Rows:
         return self.align(rows_of_frame(data))
@@ -72,10 +76,20 @@ class TableSchema:
             f"and needs {widths}, with the target or without."
         )
 
-    def read(self, rows: Rows) -> Floats:
-        """Numbers and category codes, with NaN for a missing number and an unseen category."""
-        matrix = np.empty((len(rows), len(self.columns)))
+    def read(self, rows: Rows) -> Any:
+        """Numbers, days and category codes, with NaN for a gap and an unseen category.
+
+        If there is text, that matrix comes inside a `WithWords`.
+        """
+        matrix, counts = np.empty((len(rows), len(self.columns))), []
         for index, (name, known) in enumerate(zip(self.columns, self._codes, strict=True)):
+            if self.dates and name in self.dates:
+                matrix[:, index] = self.dates[name].read(rows, name, self.spelling)
+                continue
+            if self.texts and name in self.texts:
+                matrix[:, index], words = self.texts[name].read(rows, name)
+                counts.append(words)
+                continue
             if not known:
                 matrix[:, index] = self.spelling.strict_numbers(rows, name)
                 continue
@@ -88,7 +102,7 @@ class TableSchema:
                     f"is {rows.point_at(name, unseen)}.",
                     topic=name,
                 )
-        return matrix
+        return WithWords(matrix, tuple(counts)) if counts else matrix
 
     @cached_property
     def _codes(self) -> list[dict[str, int]]:

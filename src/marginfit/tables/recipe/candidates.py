@@ -19,6 +19,7 @@ _PARAMETERS = (
     *("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon"),
     *("prior_scale", "noise_std", "class_weight", "positive", "tol", "power", "quantile", "nu"),
 )
+_DOMINANT_SHARE = 0.8
 _HINTS = {
     "l1_ratio": "It goes with --penalty elasticnet.",
     "gamma": "It goes with --kernel rbf, poly or laplacian.",
@@ -76,6 +77,14 @@ def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
         estimator.set_params(**{str(strength): strengths[0]})
     candidates = {key: value for key, value in values.items() if len(value) > 1}
     return Recipe(estimator, strength, strengths, candidates)
+
+
+def has_dominant_class(data: Dataset) -> bool:
+    """Whether always naming one class is so often right that accuracy cannot guide tuning."""
+    if not data.target.labels:
+        return False
+    sizes = np.bincount(data.y, data.weights)
+    return bool(sizes.max() >= _DOMINANT_SHARE * sizes.sum())
 
 
 def _estimator(settings: Settings, sample: Dataset) -> tuple[Any, dict[str, Any]]:
@@ -155,7 +164,10 @@ def _svm(
         parameters["epsilon"] = [_round(share * np.std(sample.y)) for share in (0.1, 0.4)]
     if not settings.has_kernel:
         linear = marginfit.LinearSVC if classes else marginfit.LinearSVR
-        return linear(penalty=penalty), {"C": None, "p": [2.0, 1.5, 1.0]} | parameters
+        # Beside a dominant class the best hinge has no weights at all; its square still ranks.
+        is_lopsided = has_dominant_class(sample) and not settings.class_weight
+        exponents = [2.0] if is_lopsided else [2.0, 1.5, 1.0]
+        return linear(penalty=penalty), {"C": None, "p": exponents} | parameters
     gamma = typical_gamma(sample.encoder(settings.scale).fit_transform(sample.X), settings.kernel)
     if settings.kernel == "poly":
         parameters |= {"gamma": _round(gamma), "degree": [3, 2], "coef0": 1.0}
@@ -176,12 +188,13 @@ def _round(value: float) -> float:
     return float(f"{value:.2g}")
 
 
-def _class_weight(text: str, target: Target) -> str | dict[int, float]:
-    if text == "balanced":
-        return text
+def _class_weight(given: Any, target: Target) -> str | dict[int, float]:
+    if given == "balanced":
+        return "balanced"
     codes = target.spelling.code_by_key(target.labels)
     weights = dict.fromkeys(range(len(target.labels)), 1.0)
-    for item in text.split(","):
+    pairs = given.items() if isinstance(given, dict) else ()
+    for item in [f"{label}={weight}" for label, weight in pairs] or str(given).split(","):
         label, _, weight = item.rpartition("=")
         try:
             weights[codes[target.spelling.key(label)]] = value = float(weight)

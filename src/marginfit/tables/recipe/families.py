@@ -5,7 +5,6 @@ from typing import Any
 
 import marginfit
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.columns.encoder import Encoder
 from marginfit.tables.recipe.settings import Settings
 
 _LOG_LINKS = ("poisson", "gamma", "tweedie")
@@ -69,5 +68,4 @@ def group_levels(estimator: Any, settings: Settings, sample: Dataset) -> None:
     if not has_l1:
         raise ValueError("--group-levels goes with --penalty l1 or elasticnet. Add one of those.")
     encoder = sample.encoder(settings.scale).fit(sample.X)
-    assert isinstance(encoder, Encoder)
     estimator.set_params(feature_groups=encoder.groups())

@@ -4,21 +4,26 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+import numpy as np
 from sklearn.base import clone
 
-from marginfit.estimators.calibration import fit_temperature
 from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
+from marginfit.tables.intervals import held_out_errors
 from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe
+from marginfit.tables.recipe.decisions import calibrate, positive_class, with_threshold
 from marginfit.tables.recipe.families import with_fixed_columns
+from marginfit.tables.recipe.held_out import HeldOut
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
 from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import tuning_rows
 from marginfit.tables.recipe.tuning import Tuning, tune
-from marginfit.tables.results.scores import baseline_prediction, compare, warn_if_useless
+from marginfit.tables.results.assessment import assess, warn_if_useless
+from marginfit.tables.results.curves import class_curves, quantity_curves
+from marginfit.tables.results.scores import baseline_prediction
 from marginfit.tables.results.summary import describe_data, describe_fitted
 
 _TUNE_ROWS = 50_000
@@ -61,7 +66,7 @@ def fit_table(
         model, encoded, seconds = fit_one_class(data, settings)
         return TableFit(model, data, encoded, len(data), data, None, seconds)
     started = time.perf_counter()
-    data = with_fixed_columns(data, settings)
+    data, positive = with_fixed_columns(data, settings), positive_class(data, settings)
     most = settings.tune_rows or (_TUNE_ROWS_WITH_KERNEL if settings.has_kernel else _TUNE_ROWS)
     rows = tuning_rows(data, most, settings.seed)
     recipe = choose_recipe(settings, rows.sample)
@@ -71,9 +76,17 @@ def fit_table(
     tuned = time.perf_counter()
     model, encoded = _final_model(data, tuning, settings, all_rows)
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
-    held = tuning.held_out
-    guess = float(model._baseline or 0)
-    scores = compare(model, held.y, held.predicted, guess, held.weights, held.offset)
+    model, held = _with_held_out(
+        replace(model, _positive=positive), tuning.held_out, encoded, data, settings
+    )
+    scores = assess(
+        *(model, held.y, held.predicted, float(model._baseline or 0)),
+        probabilities=held.probabilities,
+        weights=held.weights,
+        offset=held.offset,
+        metric=settings.metric,
+        groups=held.groups,
+    )
     warn_if_useless(scores)
     summary = {
         "data": describe_data(data, settings.scale) | (all_rows.description() if all_rows else {}),
@@ -93,11 +106,26 @@ def _final_model(
     X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.answers, data.weights)
     offset = all_rows.offset() if all_rows else data.offset
     estimator.fit(X, y, sample_weight=weights, **offset_option(offset)).set_params(verbose=0)
-    held, temperature = tuning.held_out, None
-    if held.scores is not None and not hasattr(estimator, "predict_proba"):
-        temperature = fit_temperature(held.scores, held.y, held.weights)
     guess = baseline_prediction(estimator, data.target, data.answers, data.weights, data.offset)
-    model = TableModel(
-        data.schema, encoder, estimator, data.target, data.weight, guess, temperature
-    )
-    return replace(model, _auxiliary=data.auxiliary), encoded
+    model = TableModel(data.schema, encoder, estimator, data.target, data.weight, guess)
+    means = np.asarray(encoded.mean(axis=0)).ravel()
+    return replace(model, _auxiliary=data.auxiliary, _means=means), encoded
+
+
+def _with_held_out(
+    model: TableModel, held: HeldOut, encoded: Any, data: Dataset, settings: Settings
+) -> tuple[TableModel, HeldOut]:
+    """The model with all that it learns from the held-out rows, and their final predictions."""
+    if data.events is not None:
+        return model, held
+    if not data.target.labels:
+        errors = held_out_errors(model.estimator, held.y, held.predicted, held.weights)
+        return replace(model, _errors=errors, _curves=quantity_curves(held.y, held.predicted)), held
+    model, held = calibrate(model, held, encoded, data)
+    if settings.threshold is not None:
+        model, held = with_threshold(model, held, settings.threshold)
+    assert held.probabilities is not None
+    shown = model._positive if len(data.target.labels) == 2 else int(np.bincount(data.y).argmin())
+    return replace(
+        model, _curves=class_curves(held.y, held.probabilities, held.weights, shown)
+    ), held

@@ -16,6 +16,7 @@ _LONG_SECONDS = 600
 
 def warn_if_slow(data: Dataset, jobs: int | None) -> None:
     columns = data.X.nnz / len(data) if sp.issparse(data.X) else data.X.shape[1]
+    columns += sum(counts.nnz for counts in getattr(data.X, "counts", ())) / len(data)
     operations = _PASSES * len(data) ** 2 * (2 * columns + _OPERATIONS_BESIDE_COLUMNS)
     seconds = operations / (_OPERATIONS_PER_SECOND * count_cores(jobs))
     if seconds >= _LONG_SECONDS:

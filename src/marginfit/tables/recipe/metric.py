@@ -10,14 +10,14 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.recipe.candidates import Recipe
+from marginfit.tables.recipe.candidates import Recipe, has_dominant_class
 from marginfit.tables.recipe.settings import Settings
-from marginfit.tables.recipe.splits import stratified_order
+from marginfit.tables.recipe.splits import Split, stratified_order
 
 _TRIAL_ROWS = 50
 
 
-def choose_metric(recipe: Recipe, sample: Dataset, settings: Settings) -> str:
+def choose_metric(recipe: Recipe, sample: Dataset, folds: list[Split], settings: Settings) -> str:
     if settings.metric:
         _check_metric(settings.metric, recipe, sample, settings)
         return settings.metric
@@ -27,9 +27,16 @@ def choose_metric(recipe: Recipe, sample: Dataset, settings: Settings) -> str:
         return "neg_root_mean_squared_error"
     if settings.class_weight:
         return "balanced_accuracy"
-    in_every_fold = np.bincount(sample.y).min() >= settings.folds
+    n_classes = len(sample.target.labels)
+    in_every_fold = all(
+        len(np.unique(sample.y[rows])) == n_classes for fold in folds for rows in fold
+    )
     is_logistic = hasattr(recipe.estimator, "predict_proba")
-    return "neg_log_loss" if is_logistic and in_every_fold else "accuracy"
+    if is_logistic and in_every_fold:
+        return "neg_log_loss"
+    if has_dominant_class(sample):
+        return "roc_auc" if n_classes == 2 and in_every_fold else "balanced_accuracy"
+    return "accuracy"
 
 
 def own_scorer(estimator: Any) -> Any:

@@ -14,13 +14,14 @@ from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.candidates import typical_gamma
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
 from marginfit.tables.recipe.settings import Settings
-from marginfit.tables.recipe.splits import stratified_folds, tuning_rows
+from marginfit.tables.recipe.splits import describe_split, draw_folds, tuning_rows
 from marginfit.tables.results.summary import describe_data, describe_fitted
 
 _NU, _SCORED_ROWS = 0.05, 4_000
 _REFUSED = (
     *("p", "C", "alpha", "l1_ratio", "epsilon", "power", "quantile", "penalty", "prior"),
     *("prior_scale", "noise_std", "class_weight", "positive", "group_levels", "metric"),
+    *("threshold", "positive_class"),
 )
 
 
@@ -45,7 +46,11 @@ def fit_one_class(data: Dataset, settings: Settings) -> tuple[TableModel, Any, d
         "tuning": None,
         "held_out": held_out,
     } | describe_fitted(model, encoded, estimator.decision_function(encoded), settings.top)
-    return replace(model, summary=summary), encoded, seconds
+    return (
+        replace(model, summary=summary, _means=np.asarray(encoded.mean(axis=0)).ravel()),
+        encoded,
+        seconds,
+    )
 
 
 def _estimator(settings: Settings, encoded: Any) -> Any:
@@ -68,14 +73,17 @@ def _estimator(settings: Settings, encoded: Any) -> Any:
 def _held_out(estimator: Any, data: Dataset, settings: Settings) -> dict[str, Any]:
     sample = tuning_rows(data, settings.tune_rows or _SCORED_ROWS, settings.seed).sample
     is_flagged = np.zeros(len(sample), bool)
-    for train, test in (folds := stratified_folds(sample, settings.folds, settings.seed)):
+    is_held = is_flagged.copy()
+    for train, test in (folds := draw_folds(sample, settings.folds, settings.seed)):
         encoder, rows = sample.encoder(settings.scale), sample.take(train)
         fitted = clone(estimator).fit(encoder.fit_transform(rows.X), sample_weight=rows.weights)
         is_flagged[test] = fitted.predict(encoder.transform(sample.X[test])) < 0
+        is_held[test] = True
+    weights = None if sample.weights is None else sample.weights[is_held]
     return {
-        "method": f"{len(folds)}-fold cross-validation",
-        "rows": len(sample),
-        "scores": {"flagged": float(np.average(is_flagged, weights=sample.weights))},
+        "method": describe_split(sample, len(folds), 0),
+        "rows": int(is_held.sum()),
+        "scores": {"flagged": float(np.average(is_flagged[is_held], weights=weights))},
         "baseline": {"flagged": estimator.nu},
         "baseline_guess": "inlier",
     }

@@ -1,6 +1,7 @@
 """What the user says about the model and its tuning, as one plain value."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from marginfit.tables.columns.target import Task
 
@@ -32,7 +33,9 @@ class Settings:
     prior: str | None = None
     prior_scale: list[float] | None = None
     noise_std: float | None = None
-    class_weight: str | None = None  # "balanced", or like "yes=5,no=1"
+    class_weight: Any = None  # "balanced", like "yes=5,no=1", or a dict
+    threshold: float | str | None = None  # a probability, or like "recall=0.8" or "cost=10"
+    positive_class: Any = None
     positive: bool = False
     group_levels: bool = False
     scale: bool = True
@@ -57,7 +60,7 @@ class Settings:
 
     @property
     def implied_task(self) -> Task | None:
-        if self.model == "logistic" or self.class_weight:
+        if self.model == "logistic" or self.class_weight or self.threshold:
             return "classification"
         for_quantities = self.alpha or self.epsilon or self.noise_std or self.family
         return "regression" if for_quantities or self.model in LEAST_SQUARES.values() else None

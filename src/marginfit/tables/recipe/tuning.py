@@ -8,29 +8,20 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.arrays import Floats
 from marginfit.selection.path_cv import PathCV
-from marginfit.tables.columns.dataset import Dataset, offset_option
+from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.candidates import Recipe
+from marginfit.tables.recipe.held_out import HeldOut, predict_held_out
 from marginfit.tables.recipe.metric import choose_metric, own_scorer
 from marginfit.tables.recipe.settings import Settings
-from marginfit.tables.recipe.splits import Split, TuningRows, stratified_folds
+from marginfit.tables.recipe.splits import Split, TuningRows, describe_split, draw_folds
 
 _LONE_PATH_POINTS, _LINEAR_POINTS, _KERNEL_POINTS = 20, 12, 8
 # Fits that only rank settings need fewer digits than the one that is kept.
 _SEARCH_TOL = 1e-4
 _STEP = "model__"
-
-
-@dataclass(frozen=True, slots=True)
-class HeldOut:
-    method: str
-    y: Array
-    predicted: Array
-    scores: Floats | None  # a classifier's decision function
-    weights: Floats | None
-    offset: Floats | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +42,8 @@ class _Trial:
 def tune(
     recipe: Recipe, data: Dataset, chosen: TuningRows, settings: Settings, progress: Progress
 ) -> Tuning:
-    sample, metric = chosen.sample, choose_metric(recipe, chosen.sample, settings)
-    folds = stratified_folds(sample, settings.folds, settings.seed)
+    sample, folds = chosen.sample, draw_folds(chosen.sample, settings.folds, settings.seed)
+    metric = choose_metric(recipe, sample, folds, settings)
     trials = _search(recipe, sample, folds, metric, settings, progress) if recipe.tuned else []
 
     def estimator(without_fold: int | None = None) -> Any:
@@ -63,11 +54,11 @@ def tune(
         # A search's best score is too optimistic. So each fold is predicted with the settings
         # that did best on the other folds.
         fits = [(estimator(number), fold) for number, fold in enumerate(folds)]
-        method = f"{len(folds)}-fold cross-validation"
+        method = describe_split(data, len(folds), 0)
     else:
         fits = [(estimator(), chosen.held_out)]
-        method = f"{len(chosen.held_out[1]):,} rows drawn at random"
-    held_out = _predict_held_out(method, fits, data, settings.scale, progress)
+        method = describe_split(data, None, len(chosen.held_out[1]))
+    held_out = predict_held_out(method, fits, data, settings.scale, progress)
     if not trials:
         return Tuning(estimator(), held_out, None)
     search = _best(trials).search
@@ -126,25 +117,3 @@ def _best(trials: list[_Trial], without_fold: int | None = None) -> _Trial:
         raise ValueError("No setting could be scored. Choose another --metric, or fewer --folds.")
     # Rounding lets ties go to the first trial, which has the strongest penalty.
     return trials[int(np.nanargmax(means.astype(np.float32)))]
-
-
-def _predict_held_out(
-    method: str, fits: list[tuple[Any, Split]], data: Dataset, scale: bool, progress: Progress
-) -> HeldOut:
-    predicted, scores = [], []
-    with progress("Scoring", "fits") as advance, warnings.catch_warnings(action="ignore"):
-        for estimator, (train, test) in fits:
-            encoder, rows = data.encoder(scale), data.take(train)
-            estimator.fit(encoder.fit_transform(rows.X), rows.answers, **rows.fit_options)
-            rows = data.take(test)
-            X, given = encoder.transform(rows.X), offset_option(rows.offset)
-            predicted.append(estimator.predict(X, **given))
-            if data.target.labels:
-                scores.append(estimator.decision_function(X, **given))
-            advance(1)
-    held = np.concatenate([test for _, (_, test) in fits])
-    weights, offset = (None if each is None else each[held] for each in (data.weights, data.offset))
-    all_scores = np.concatenate(scores) if scores else None
-    return HeldOut(
-        method, data.answers[held], np.concatenate(predicted), all_scores, weights, offset
-    )

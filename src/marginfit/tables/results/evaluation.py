@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, Mask
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import check_family
 from marginfit.tables.columns.dataset import read_weights
 from marginfit.tables.columns.target import UNKNOWN_CLASS
 from marginfit.tables.messages import quote, warn
 from marginfit.tables.model import TableModel
+from marginfit.tables.results.assessment import assess
 from marginfit.tables.results.family_scores import family_of
-from marginfit.tables.results.scores import baseline_prediction, compare
+from marginfit.tables.results.scores import baseline_prediction
 
 
 def evaluate(
@@ -24,9 +25,12 @@ def evaluate(
     family = family_of(model.estimator)
     if family and family.name == "cox" and not model._auxiliary.event:
         raise ValueError("This survival model does not know its event column. Score it in Python.")
-    parts = []
+    parts, chances = [], []
     for rows, X in model._encode_batches(batches):
-        parts.append(_answers_and_predictions(model, rows, X, target))
+        part, known = _answers_and_predictions(model, rows, X, target)
+        parts.append(part)
+        if model._target.labels and model._has_probabilities:
+            chances.append(model._offset_by(model._read_offset(rows))._probabilities(X)[known])
     values, predicted, weights, shifts, *events = np.hstack(parts)
     y = np.column_stack([values, *events]) if events else values
     offset = shifts if model._auxiliary.exposure or model._auxiliary.offset else None
@@ -37,10 +41,18 @@ def evaluate(
         if model._baseline is None
         else model._baseline
     )
-    return compare(model, y, predicted, guess, weights, offset)
+    return assess(
+        *(model, y, predicted, guess),
+        probabilities=np.vstack(chances) if chances else None,
+        weights=weights,
+        offset=offset,
+        metric=model.summary.get("held_out", {}).get("metric"),
+    )
 
 
-def _answers_and_predictions(model: TableModel, rows: Rows, X: Any, typed: str | None) -> Floats:
+def _answers_and_predictions(
+    model: TableModel, rows: Rows, X: Any, typed: str | None
+) -> tuple[Floats, Mask]:
     """The answers, predictions, weights, offsets and any events of the rows that have an answer."""
     name = rows.names.choose(typed) if typed else model._target.name
     if not name:
@@ -71,4 +83,4 @@ def _answers_and_predictions(model: TableModel, rows: Rows, X: Any, typed: str |
     found = [y[known], predicted.ravel()[known], weights]
     found.append(0.0 * weights if offset is None else offset[known])
     events = model._auxiliary.read_events(rows.only(known), model._target.spelling)
-    return np.vstack(found if events is None else [*found, events])
+    return np.vstack(found if events is None else [*found, events]), known

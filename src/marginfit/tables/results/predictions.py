@@ -10,6 +10,7 @@ from marginfit.runtime.arrays import Array
 from marginfit.tables.cells.names import distinct_names
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.model import TableModel
+from marginfit.tables.reasons import find_reasons
 
 # A block of the file holds many rows if they are short, and each gets a score for every class.
 _SCORES_AT_ONCE = 2**22
@@ -22,6 +23,8 @@ def predict_batches(
     keep: Sequence[str] = (),
     probabilities: bool = False,
     scores: bool = False,
+    interval: float | None = None,
+    reasons: int | None = None,
     typed_labels: bool = False,
 ) -> Iterator[pa.Table]:
     """Labels are spelled as in training or, if ``typed_labels``, are those of ``classes_``."""
@@ -33,14 +36,20 @@ def predict_batches(
         moved = model._offset_by(model._read_offset(rows))
         answers = moved._answers(X)
         if labels:
-            answers = pa.array(model.classes_ if typed_labels else labels).take(answers)
-            columns.append(("prediction", answers))
+            written = pa.array(model.classes_ if typed_labels else labels)
+            columns.append(("prediction", written.take(answers)))
         else:
             columns += _named("prediction", answers, range(1, 1 + answers[0].size))
+        if interval:
+            columns += zip(
+                ("lower", "upper"), model._interval(answers, interval).T.copy(), strict=True
+            )
         if probabilities:
             columns += _named("probability", moved._probabilities(X), labels)
         if scores:
             columns += _named("score", moved._scores(X), labels)
+        if reasons:
+            columns += find_reasons(model, rows, X, answers, reasons)
         names, values = zip(*columns, strict=True)
         yield pa.table(list(values), names=distinct_names(names))
 

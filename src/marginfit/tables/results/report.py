@@ -1,6 +1,8 @@
 """`explain` for a table model, in the user's names."""
 
 import warnings
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,10 +10,41 @@ import pandas as pd
 from marginfit.insight.explain import explain
 from marginfit.insight.report import Report
 from marginfit.selection.path import fit_path
+from marginfit.tables.cells.frames import rows_of_frame, with_answers
+from marginfit.tables.columns.dataset import Dataset, read_weights
+from marginfit.tables.columns.separation import Separation
+from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
+from marginfit.tables.results.front import front_of
 
 
-def explain_fit(fit: TableFit) -> Report:
+def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Report:
+    """For a model that is already fitted, and the raw rows that it was fitted on."""
+    rows, target = model._schema.rows_of(X), model._target
+    if not target.name:
+        raise TypeError("This model has no target. Explain its estimator, on transform(X).")
+    blank = rows_of_frame(pd.DataFrame({"": np.zeros(len(rows))}))
+    given, name, weight = with_answers(blank, y, sample_weight, target.name)
+    given = given.with_formats(rows.formats)
+    values = replace(target, name=name).read(given)
+    weights = read_weights(given, weight, target.spelling) if weight else None
+    if weight is None and model._weight and model._weight in rows.names:
+        weights = read_weights(rows, model._weight, target.spelling)
+    used = target.is_known(values) & (True if weights is None else weights > 0.0)
+    rows, weights = rows.only(used), None if weights is None else weights[used]
+    answers = values[used].astype(np.intp) if target.labels else values[used]
+    data = Dataset(
+        *(model._schema, target, model._weight, (), model._schema.read(rows), answers, weights),
+        *(rows.positions, model._auxiliary, model._read_offset(rows)),
+        events=model._auxiliary.read_events(rows, target.spelling),
+    )
+    if (group := model.summary["data"].get("group")) and group in rows.names:
+        data = replace(data, groups=Separation(group).read_groups(rows, target.spelling))
+    fit = TableFit(model, data, model._encode(data.X), len(data), data, None, {})
+    return explain_fit(fit, model.summary.get("warnings", []))
+
+
+def explain_fit(fit: TableFit, messages: list[str]) -> Report:
     """If the model was fitted on more rows than are in memory, those are weighted to match."""
     model, data, sample, search, n_rows = fit.model, fit.data, fit.sample, fit.search, fit.n_rows
     if search is not None and len(grid := search.validation_curve_.grid) > 1:
@@ -46,4 +79,9 @@ def explain_fit(fit: TableFit) -> Report:
             f"is estimated from {len(data):,} of them, and is rough where it tells how near a "
             "weight is to being dropped."
         )
-    return report
+    if report.coefficients is not None and "coefficients" in report.notes:
+        report.notes["coefficients"] += (
+            " From here on, weights are the estimator's own: on the scaled columns, and before "
+            "any calibration."
+        )
+    return replace(report, _front=front_of(fit, messages))

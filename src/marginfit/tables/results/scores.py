@@ -8,17 +8,8 @@ from sklearn import metrics
 
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.columns.target import Target
-from marginfit.tables.messages import warn
 from marginfit.tables.model import TableModel
 from marginfit.tables.results.family_scores import family_of
-
-# For the main score of each kind of model.
-_CURES = {
-    "r2": "; try --kernel rbf",
-    "balanced_accuracy": "; try --kernel rbf or, for a rare class, --class-weight balanced",
-    "d2": "",
-    "concordance": " and --event",
-}
 
 
 def baseline_prediction(
@@ -51,15 +42,6 @@ def compare(
         "baseline": found[1],
         "baseline_guess": labels[int(guess)] if labels else guess,
     } | ({"baseline_has_offset": True} if is_moved else {})
-
-
-def warn_if_useless(result: dict[str, Any]) -> None:
-    key = next(key for key in _CURES if key in result["scores"])
-    if result["scores"][key] <= result["baseline"][key]:
-        warn(
-            "The model does no better than the baseline on held-out rows. "
-            f"Check --target{_CURES[key]}."
-        )
 
 
 def _shares(weights: Floats | None, n_rows: int) -> Floats:

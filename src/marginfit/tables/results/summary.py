@@ -10,6 +10,7 @@ from marginfit.runtime.arrays import to_dense
 from marginfit.tables.cells.names import numbered_name
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import Feature, column_variances
+from marginfit.tables.columns.text import values_of
 from marginfit.tables.model import TableModel
 from marginfit.tables.results.importance import by_permutation, by_weight
 
@@ -24,7 +25,7 @@ _SHOWN_PARAMETERS = (
 
 def describe_data(data: Dataset, scaled: bool) -> dict[str, Any]:
     labels, names = data.target.labels, data.schema.columns
-    gaps = np.zeros(len(names)) if sp.issparse(data.X) else np.isnan(data.X).sum(axis=0)
+    gaps = np.zeros(len(names)) if sp.issparse(data.X) else np.isnan(values_of(data.X)).sum(axis=0)
     return {
         "rows": len(data),
         "target": data.target.name,
@@ -35,6 +36,9 @@ def describe_data(data: Dataset, scaled: bool) -> dict[str, Any]:
         "columns": len(names),
         "numeric": [role.name for role in data.roles if role.kind == "numeric"],
         "categorical": {role.name: len(role.levels) for role in data.roles if role.levels},
+        "dates": {role.name: ["trend", *role.date.parts] for role in data.roles if role.date},
+        "text": {role.name: len(role.text.words) for role in data.roles if role.text},
+        **asdict(data.separation),
         "set_aside": {role.name: role.reason for role in data.roles if role.kind == "ignored"},
         "filled": {names[column]: int(gaps[column]) for column in np.flatnonzero(gaps)},
         "scaled": scaled,
@@ -48,7 +52,8 @@ def describe_fitted(model: TableModel, encoded: Any, y: Any, top: int) -> dict[s
     X, y = encoded[::step], y[::step]
     if hasattr(estimator, "coef_"):
         spreads = np.sqrt(column_variances(X))
-        listed = by_weight(estimator.coef_, features, labels, spreads, top)
+        coef = estimator.coef_ / (model._temperature if model._follows_probabilities else 1.0)
+        listed = by_weight(coef, features, labels, spreads, top)
     else:
         listed = by_permutation(estimator, features, X, y, top)
     summary = _describe(estimator)

@@ -19,6 +19,7 @@ from marginfit.tables.columns.dataset import Dataset, read_weights
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
+from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import DataWarning, count, quote, warn
 
 
@@ -44,7 +45,7 @@ class _Reader:
             self.auxiliary.read_offset(rows, self.target.spelling)
         classes = len(self.target.labels)
         sizes = np.bincount(y if classes else np.zeros(0, np.intp), minlength=classes)
-        gaps = np.isnan(self.schema.read(rows)).sum(axis=0) if len(y) else 0
+        gaps = np.isnan(values_of(self.schema.read(rows))).sum(axis=0) if len(y) else 0
         return _Counts(len(y), n_unlabelled, sizes, gaps + np.zeros(len(self.schema.columns), int))
 
     def features(self, encoder: Encoder | SparseEncoder, chunk: Chunk) -> Any:

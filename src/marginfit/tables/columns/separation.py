@@ -1,0 +1,42 @@
+"""The columns that say which rows may be held out from which: a group, and a time."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.dates import DateColumn
+
+
+@dataclass(frozen=True, slots=True)
+class Separation:
+    group: str | None = None
+    time: str | None = None
+
+    @classmethod
+    def choose(cls, rows: Rows, group: str | None, time: str | None) -> Self:
+        return cls(group and rows.names.choose(group), time and rows.names.choose(time))
+
+    def read_groups(self, rows: Rows, spelling: Spelling) -> Indices | None:
+        """A code for each row. One with no group is a group of its own."""
+        if not self.group:
+            return None
+        found = spelling.categories(rows, self.group)
+        return np.where(found.filled, found.codes, len(found.keys) + np.arange(len(rows)))
+
+    def read_times(self, rows: Rows, spelling: Spelling, order: str | None) -> Floats | None:
+        if not self.time:
+            return None
+        if spelling.numbers(rows, self.time).invalid.any():
+            times = DateColumn.of(rows, self.time, spelling, order).read(rows, self.time, spelling)
+        else:
+            times = spelling.strict_numbers(rows, self.time)
+        if (absent := np.isnan(times)).any():
+            raise ValueError(
+                f"{rows.owner}: {rows.point_at(self.time, absent)}, is not a time. "
+                "--time needs a date or a number in every row."
+            )
+        return times

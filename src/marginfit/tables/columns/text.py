@@ -1,0 +1,67 @@
+"""Free text as counts of its words, which stay sparse beside a table's numbers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
+
+from marginfit.runtime.arrays import Floats
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.syntax import as_text
+
+_MOST_WORDS, _SAMPLE_ROWS = 50_000, 250_000
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    words: tuple[str, ...]
+
+    @classmethod
+    def of(cls, rows: Rows, name: str) -> Self:
+        """The commonest words that occur in two rows or more. The target plays no part."""
+        cells = _cells(rows, name)[:: 1 + len(rows) // (_SAMPLE_ROWS + 1)]
+        counter = CountVectorizer(min_df=2, max_features=_MOST_WORDS)
+        try:
+            return cls(tuple(counter.fit(cells).get_feature_names_out()))
+        except ValueError:  # there is no such word
+            return cls(())
+
+    def read(self, rows: Rows, name: str) -> tuple[Floats, Any]:
+        """A number for each row, the same for equal texts; and the counts of the words."""
+        codes, texts = pd.factorize(np.array(_cells(rows, name), object))
+        return codes.astype(np.float64), self._counter.transform(texts)[codes]
+
+    @cached_property
+    def _counter(self) -> CountVectorizer:
+        return CountVectorizer(vocabulary=self.words, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class WithWords:
+    """Rows of a table that has text: its matrix, and the counts of each text column's words."""
+
+    values: Any
+    counts: tuple[Any, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> "WithWords":
+        return WithWords(self.values[rows], tuple(each[rows] for each in self.counts))
+
+
+def values_of(X: Any) -> Any:
+    """One column for each of the schema's. In that of a text, equal texts have equal numbers."""
+    return X.values if isinstance(X, WithWords) else X
+
+
+def _cells(rows: Rows, name: str) -> list[str]:
+    cells: list[str] = as_text(rows.column(name)).fill_null("").to_pylist()
+    return cells

@@ -1,0 +1,238 @@
+"""The recipe of ``marginfit fit`` as scikit-learn estimators, for raw data frames."""
+
+import warnings
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from marginfit.estimators.parameters import check_choice
+from marginfit.estimators.state import all_or_nothing
+from marginfit.runtime.arrays import Array, Floats
+from marginfit.tables.cells.frames import rows_of_frame, with_answers
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.dataset import ColumnOptions, Dataset, prepare
+from marginfit.tables.columns.schema import TableSchema
+from marginfit.tables.columns.target import Task
+from marginfit.tables.recipe.fit import fit_table
+from marginfit.tables.recipe.settings import FAMILIES, Settings
+
+_CANDIDATES = ("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon", "prior_scale")
+_COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore", "missing")
+_CHOICES = {
+    "model": (
+        "svm",
+        "logistic",
+        "ridge",
+        "lasso",
+        "elasticnet",
+        *sorted(set(FAMILIES) - {"one-class"}),
+    ),
+    "kernel": ("linear", "rbf", "poly", "laplacian"),
+    "penalty": ("l2", "l1", "elasticnet", "none"),
+    "prior": ("gaussian", "laplace"),
+    "date_order": ("dmy", "mdy"),
+}
+_SHARED = """Each parameter is the flag of ``marginfit fit`` of that name; messages name flags.
+    ``n_jobs`` is ``--jobs``, ``random_state`` is ``--seed``, and ``scale=False`` is ``--no-scale``.
+    A number fixes a setting, a list gives its candidates, and None leaves it to be tuned. Columns
+    are given by name, one or a list; those of ``group`` and ``time`` stay in X.
+
+    Attributes
+    ----------
+    model_ : TableModel
+        What `load` gives for the shell's model file. It holds the final ``estimator``.
+    summary_ : dict
+        What ``marginfit fit --json`` prints, such as the ``held_out`` scores.
+    certificate_ : Certificate"""
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _TableEstimator(BaseEstimator):
+    model: str | None = None
+    kernel: str | None = None
+    penalty: str | None = None
+    p: Any = None
+    C: Any = None
+    l1_ratio: Any = None
+    gamma: Any = None
+    degree: Any = None
+    coef0: Any = None
+    prior: str | None = None
+    prior_scale: Any = None
+    positive: bool = False
+    group_levels: bool = False
+    scale: bool = True
+    tol: float | None = None
+    group: str | None = None
+    time: str | None = None
+    offset: str | None = None
+    numeric: Any = None
+    categorical: Any = None
+    date: Any = None
+    text: Any = None
+    ignore: Any = None
+    date_order: str | None = None
+    missing: Any = None
+    exact_text: bool = False
+    folds: int = 5
+    metric: str | None = None
+    tune_rows: int | None = None
+    random_state: int | None = None
+    n_jobs: int | None = None
+
+    _task: ClassVar[Task]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", _SHARED)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Decide what each column is, tune, score on held-out rows, and fit on all rows."""
+        settings, columns, spelling = self._options()
+        rows, target, weight = with_answers(rows_of_frame(X), y, sample_weight)
+        columns = replace(columns, target=target, weight=weight)
+        caught: list[warnings.WarningMessage] = []
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", UserWarning)
+                data = prepare(rows, columns, spelling)
+                model = fit_table(data, settings).model
+        finally:
+            distinct = {str(each.message): each.message for each in caught}
+            for message in distinct.values():
+                warnings.warn(message, stacklevel=2)
+        origin = {"file": "a data frame", "layout": "from Python"} | model.summary["data"]
+        summary = model.summary | {"data": origin, "warnings": list(distinct)}
+        names = tuple(rows.cells.column_names[: -1 - (weight is not None)])
+        if isinstance(model._schema, TableSchema) and not rows.has_header:
+            model = replace(model, _schema=replace(model._schema, layouts=(names,)))
+        with all_or_nothing(self):
+            self.model_ = replace(model, summary=summary)
+            self.n_features_in_ = len(names)
+            self.__dict__.pop("feature_names_in_", None)
+            if rows.has_header:
+                self.feature_names_in_ = np.array(
+                    list(map(str, getattr(X, "columns", names))), object
+                )
+            self._keep_classes(data, y)
+        return self
+
+    def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
+        """For each row, the columns that moved its score most, with their cells and effects."""
+        check_is_fitted(self)
+        return self.model_.reasons(X, number)
+
+    @property
+    def summary_(self) -> dict[str, Any]:
+        return self.model_.summary
+
+    @property
+    def certificate_(self) -> Any:
+        return self.model_.estimator.certificate_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _explain(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        check_is_fitted(self)
+        return self.model_._explain(X, y, sample_weight)
+
+    def _keep_classes(self, data: Dataset, y: Any) -> None:
+        """A quantity has none."""
+
+    def _options(self) -> tuple[Settings, ColumnOptions, Spelling]:
+        given = self.get_params(deep=False)
+        given = {name: value for name, value in given.items() if value is not None}
+        for name in given.keys() & _CHOICES:
+            check_choice(name, given[name], _CHOICES[name])
+        for name, least in (("folds", 2), ("tune_rows", 20), ("random_state", 0)):
+            value = given.get(name, least)
+            if not (isinstance(value, int | np.integer) and value >= least):
+                raise ValueError(f"{name}={value!r} is not a whole number of {least} or more.")
+        given |= {name: np.ravel(given[name]).tolist() for name in given.keys() & _CANDIDATES}
+        for name in given.keys() & _COLUMN_LISTS:
+            given[name] = tuple(map(str, np.ravel(np.array(given[name], object))))
+        given |= {"seed": self.random_state or 0, "jobs": self.n_jobs, "task": self._task}
+
+        def build(kind: Any) -> Any:
+            return kind(
+                **{each.name: given[each.name] for each in fields(kind) if each.name in given}
+            )
+
+        settings = build(Settings)
+        return settings, replace(build(ColumnOptions), family=settings.family), build(Spelling)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class TableClassifier(ClassifierMixin, _TableEstimator):
+    """A tuned classifier for a raw pandas or polars frame: numbers, categories, dates and text.
+
+    {shared}
+    classes_ : ndarray of shape (n_classes,)
+    """
+
+    class_weight: Any = None
+    threshold: float | str | None = None
+    positive_class: Any = None
+
+    _task: ClassVar[Task] = "classification"
+
+    def predict(self, X: Any) -> Array:
+        """The label of each row."""
+        check_is_fitted(self)
+        labels: Array = self.classes_[np.argsort(self.codes_)][self.model_._call("_answers", X)]
+        return labels
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, in the order of ``classes_``."""
+        check_is_fitted(self)
+        return np.asarray(self.model_.predict_proba(X)[:, self.codes_])
+
+    def decision_function(self, X: Any) -> Floats:
+        """One score per class; for two classes, the score of ``classes_[1]`` alone."""
+        check_is_fitted(self)
+        scores: Floats = self.model_.decision_function(X)
+        return scores[:, self.codes_] if scores.ndim == 2 else scores if self.codes_[1] else -scores
+
+    def _keep_classes(self, data: Dataset, y: Any) -> None:
+        """scikit-learn's scorers expect y's own values, in NumPy's order."""
+        first_rows = data.positions[np.unique(data.y, return_index=True)[1]]
+        labels = column_or_1d(np.asarray(y))[first_rows]
+        if labels.dtype == object and not isinstance(labels[0], str):
+            labels = np.array(labels.tolist())
+        self.codes_ = np.argsort(labels)  # of each class, among those of ``model_``
+        self.classes_ = labels[self.codes_]
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class TableRegressor(RegressorMixin, _TableEstimator):
+    """A tuned regressor for a raw pandas or polars frame: numbers, categories, dates and text.
+
+    {shared}
+    """
+
+    alpha: Any = None
+    epsilon: Any = None
+    noise_std: float | None = None
+    power: float | None = None
+    quantile: float | None = None
+    exposure: str | None = None
+    event: str | None = None
+
+    _task: ClassVar[Task] = "regression"
+
+    def predict(self, X: Any) -> Floats:
+        """The quantity for each row."""
+        check_is_fitted(self)
+        return self.model_.predict(X)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+        """Two columns, lower and upper, between which a share ``level`` of new answers lie."""
+        check_is_fitted(self)
+        return np.asarray(self.model_.predict_interval(X, level))

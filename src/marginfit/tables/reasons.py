@@ -1,0 +1,110 @@
+"""The columns that moved each row's score furthest from the mean score."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from marginfit.runtime.arrays import Array, Floats, Indices, to_dense
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.syntax import as_text
+from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
+
+_MOST_KERNEL_FEATURES, _CELLS_AT_ONCE, _WORDS = 2_000, 2**21, 3
+
+
+def find_reasons(
+    model: Any, rows: Rows, X: Any, answers: Array, number: int
+) -> list[tuple[str, Any]]:
+    """For each of ``number`` reasons, three columns: the column's name, its cell, and its effect.
+
+    ``model`` is a `TableModel`, and ``X`` its matrix for the rows.
+    """
+    if number < 1:
+        raise ValueError(f"The number of reasons must be 1 or more, not {number}.")
+    if model._means is None:
+        raise ValueError(
+            "This model does not hold its columns' means, which reasons need. "
+            "Fit it again, with 'marginfit fit', TableClassifier or TableRegressor."
+        )
+    schema, step = model._schema, max(_CELLS_AT_ONCE // len(model._schema.columns), 1)
+    is_linear = not hasattr(model.estimator, "support_")
+    chosen, effects = [], []
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        found = (_linear_effects if is_linear else _kernel_effects)(model, X[part], answers[part])
+        chosen.append(np.argsort(-np.abs(found), axis=1, kind="stable")[:, :number].copy())
+        effects.append(np.take_along_axis(found, chosen[-1], axis=1))
+    sources, columns = np.vstack(chosen), []
+    cells = _cells(schema, rows, sources)
+    if is_linear and isinstance(schema, TableSchema):
+        _name_words(model, X, answers, sources, cells)
+    for rank, effect in enumerate(np.vstack(effects).T):
+        name = f"reason_{rank + 1}"
+        columns.append((name, pa.array(schema.columns).take(sources[:, rank])))
+        columns.append((f"{name}_value", pa.array(cells[:, rank], pa.string())))
+        columns.append((f"{name}_effect", effect + 0.0))
+    return columns
+
+
+def _weights(model: Any, answers: Array) -> tuple[Floats, Indices]:
+    """The rows of ``coef_``, in the units of the score; and the one that each row is told by."""
+    coef = np.atleast_2d(to_dense(model.estimator.coef_))
+    coef = coef / model._temperature if model._follows_probabilities else coef
+    return coef, answers if len(coef) > 1 else np.zeros(len(answers), np.intp)
+
+
+def _linear_effects(model: Any, X: Any, answers: Array) -> Floats:
+    (coef, of_rows), sources = _weights(model, answers), model._sources
+    effects = np.empty((X.shape[0], len(model._schema.columns)))
+    for k in np.unique(of_rows):
+        shape, rows = (len(sources), effects.shape[1]), np.flatnonzero(of_rows == k)
+        by_source = sp.csr_array((coef[k], (np.arange(len(sources)), sources)), shape)
+        effects[rows] = to_dense(X[rows] @ by_source) - model._means @ by_source
+    return effects
+
+
+def _kernel_effects(model: Any, X: Any, answers: Array) -> Floats:
+    """How far the score falls when the column is put at its mean."""
+    if X.shape[1] > _MOST_KERNEL_FEATURES:
+        raise ValueError(
+            f"Reasons for a kernel model take at most {_MOST_KERNEL_FEATURES:,} encoded columns, "
+            f"and this one has {X.shape[1]:,}. Fit a linear model."
+        )
+
+    def score(matrix: Floats) -> Floats:
+        if not model._target.labels:
+            return np.asarray(model.estimator.predict(matrix))
+        scores: Floats = model._scores(matrix)
+        return scores if scores.ndim == 1 else scores[np.arange(len(scores)), answers]
+
+    X, columns = to_dense(X), range(len(model._schema.columns))
+    without = [score(np.where(model._sources == column, model._means, X)) for column in columns]
+    return score(X)[:, None] - np.column_stack(without)
+
+
+def _cells(schema: TableSchema | LibsvmSchema, rows: Rows, sources: Indices) -> Array:
+    if isinstance(schema, LibsvmSchema):
+        values = schema.read(rows)[np.arange(len(rows))[:, None], sources]
+        return np.char.mod("%.15g", to_dense(values)).astype(object)
+    cells = np.empty(sources.shape, object)
+    for source in np.unique(sources):
+        where = np.nonzero(sources == source)
+        cells[where] = as_text(rows.column(schema.columns[source])).take(where[0]).to_numpy()
+    return cells
+
+
+def _name_words(model: Any, X: Any, answers: Array, sources: Indices, cells: Array) -> None:
+    """In place of a whole text, its words that count most."""
+    coef, of_rows = _weights(model, answers)
+    for name, text in (model._schema.texts or {}).items():
+        source = model._schema.columns.index(name)
+        own = np.flatnonzero(model._sources == source)
+        block, weights = X[:, own], coef[:, own]
+        for row, rank in zip(*np.nonzero(sources == source), strict=True):
+            span = slice(*block.indptr[row : row + 2])
+            words = block.indices[span]
+            sizes = np.abs(block.data[span] * weights[of_rows[row], words])
+            strongest = np.argsort(-sizes, kind="stable")[: min(_WORDS, np.count_nonzero(sizes))]
+            cells[row, rank] = ", ".join(text.words[word] for word in words[strongest])

@@ -1,0 +1,163 @@
+"""The start of a table model's report: what it predicts, how well, and by what."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from marginfit.insight import held_out_pictures as draw
+from marginfit.insight.drawing import short
+from marginfit.insight.page.front import Front
+from marginfit.insight.page.sections import Section, Table
+from marginfit.insight.words import count, name, number, quoted, when
+from marginfit.runtime.arrays import to_dense
+from marginfit.tables.recipe.fit import TableFit
+from marginfit.tables.results.stability import weights_on_halves
+from marginfit.tables.results.wording import USELESS, baseline_words, class_table, score_table
+
+_DRIVERS, _STABLE, _LONGEST_CELL = 8, 10, 40
+Summary = dict[str, Any]
+
+
+def front_of(fit: TableFit, warnings: list[str]) -> Front:
+    model, summary = fit.model, fit.model.summary
+    held, labels = summary["held_out"], model._target.labels
+    is_useful = held.get("beats_baseline", True)
+    caption = f"Held out: {held['method']}. The baseline {baseline_words(held)}."
+    tables = [_table(caption, score_table(held))]
+    if summary["features"]:
+        tables.append(_drivers(summary["features"][:_DRIVERS], labels))
+    sections = []
+    pictures: dict[str, Any] = {}
+    if curves := model._curves:
+        if labels:
+            label = quoted(labels[int(curves["class"][0])])
+            kinds: Any = draw.roc, draw.precision_and_recall, draw.calibration, draw.lift
+            pictures = {each.__name__: partial(each, curves, label) for each in kinds}
+            lead = when(len(labels) > 2, f"The charts are for the rarest class, {label}.")
+            table = _table(_classes_caption(held), class_table(held))
+        else:
+            pictures = {
+                each.__name__: partial(each, curves) for each in (draw.observed, draw.residuals)
+            }
+            lead, table = "", None
+        sections.append(Section("held-out", "On held-out rows", lead, tuple(pictures), table))
+    if stable := _stability(fit):
+        sections.append(stable[0])
+        pictures["stability"] = stable[1]
+    return Front(
+        title=f"Predicting {name(model._target.name or 'outliers')}",
+        verdict=_verdict(held, labels) if is_useful else USELESS,
+        is_useful=is_useful,
+        facts=_facts(summary["data"]),
+        warnings=[text for text in warnings if not text.startswith(USELESS[:40])],
+        tables=tables,
+        sections=sections,
+        pictures=pictures,
+    )
+
+
+def _verdict(held: Summary, labels: tuple[str, ...]) -> str:
+    own, baseline = held["scores"], held["baseline"]
+    if "flagged" in own:
+        return f"The model flags {own['flagged']:.1%} of rows that it has not seen as outliers."
+    if len(labels) == 2 and "roc_auc" in own:
+        label = held["positive_class"]
+        found = held["classes"][label]
+        right = when(
+            found["precision"] is not None,
+            f", and is right in {found['precision'] or 0:.0%} of the rows that it flags",
+        )
+        return (
+            f"On rows that it has not seen, the model ranks a row of {quoted(label)} above another "
+            f"row {own['roc_auc']:.0%} of the time; guessing gives 50%. It finds "
+            f"{found['recall']:.0%} of {quoted(label)}{right}."
+        )
+    if labels:
+        return (
+            f"The model is right on {own['accuracy']:.1%} of rows that it has not seen, and the "
+            f"baseline on {baseline['accuracy']:.1%}."
+        )
+    if "mae" in own:
+        return (
+            f"On rows that it has not seen, the model is off by {number(own['mae'])} on average, "
+            f"and the baseline by {number(baseline['mae'])}."
+        )
+    return "The model does better than the baseline on rows that it has not seen."
+
+
+def _facts(data: Summary) -> dict[str, str]:
+    facts = {"Data": f"{count(data['rows'], 'row')}, {count(data['columns'], 'column')} used"}
+    if classes := data["classes"]:
+        shares = (f"{name(label)} {size / data['rows']:.1%}" for label, size in classes.items())
+        facts["Classes"] = ", ".join(shares) if len(classes) <= 4 else f"{len(classes):,}"
+    if aside := list(map(name, data["set_aside"])):
+        facts["Set aside"] = ", ".join(aside) if len(aside) <= 4 else count(len(aside), "column")
+    return facts
+
+
+def _drivers(features: list[Summary], labels: tuple[str, ...]) -> Table:
+    if "weight" not in features[0]:
+        lines = [[each["name"], number(each["effect"])] for each in features]
+        caption = "What drives it: how far the score moves when the column is shuffled."
+        return _table(caption, [["driver", "effect"], *lines])
+    what = "the score of the class" if labels else "the prediction"
+    if len(labels) == 2:
+        what = f"the score for {quoted(labels[1])}"
+    elif any(key.endswith("_ratio") for key in features[0]):
+        what = "the logarithm of the rate or hazard"
+    several = len(labels) > 2
+    lines = [
+        [f"{each['name']} → {each['class']}" if several else each["name"]]
+        + [when(each[key] > 0.0, "+") + number(each[key]) for key in ("weight", "effect")]
+        for each in features
+    ]
+    caption = (
+        f"What drives it: what each adds to {what}, per unit of your column and per standard "
+        "deviation. These are associations, not causes."
+    )
+    return _table(caption, [["driver", "per unit", "per std. dev."], *lines])
+
+
+def _classes_caption(held: Summary) -> str:
+    threshold = held.get("threshold")
+    return "Each line is a true class." + (
+        f" {quoted(held['positive_class'])} is predicted from a probability of {number(threshold)}."
+        if threshold
+        else ""
+    )
+
+
+def _stability(fit: TableFit) -> tuple[Section, Any] | None:
+    model, features = fit.model, fit.model.summary["features"][:_STABLE]
+    if not features or hasattr(model.estimator, "support_"):
+        return None
+    position = {feature.name: k for k, feature in enumerate(model._features())}
+    columns = np.array([position[each["name"]] for each in features])
+    try:
+        halves = weights_on_halves(model.estimator, fit.data, fit.encoded, fit.n_rows, columns)
+    except ValueError:  # there are too few rows, or groups, to halve
+        return None
+    if not len(halves):
+        return None
+    coef = np.atleast_2d(to_dense(model.estimator.coef_))[:, columns]
+    where = np.abs(coef).argmax(axis=0), np.arange(len(columns))
+    ratios = halves[:, where[0], where[1]] / coef[where]
+    names, effects = (
+        [each["name"] for each in features],
+        np.array([each["effect"] for each in features]),
+    )
+    kept = (ratios > 0.0).sum(axis=0)
+    lead = (
+        f"Of the {count(len(names), 'strongest driver')}, {(kept == len(halves)).sum()} kept their "
+        f"direction in all {len(halves)} fits on random halves of the rows."
+    )
+    lines = [[each, f"{n} of {len(halves)}"] for each, n in zip(names, kept, strict=True)]
+    table = _table("Fits that kept the column, with the same sign.", [["driver", "fits"], *lines])
+    section = Section("stability", "How stable the drivers are", lead, ("stability",), table)
+    return section, partial(draw.stability, names, effects, ratios * effects)
+
+
+def _table(caption: str, rows: list[list[str]]) -> Table:
+    headings, *lines = ([short(cell, _LONGEST_CELL) for cell in row] for row in rows)
+    return Table(caption, headings, [True] + [False] * (len(headings) - 1), lines)

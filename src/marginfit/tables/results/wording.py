@@ -1,0 +1,67 @@
+"""Held-out scores in words and tables, for the terminal and for the report alike."""
+
+from typing import Any
+
+USELESS = "The model does no better than the baseline on held-out rows, beyond chance."
+_CONFUSED, _LISTED = 6, 12
+_SCORES = {
+    "accuracy": ("accuracy", ".1%"),
+    "balanced_accuracy": ("balanced accuracy", ".1%"),
+    "roc_auc": ("ROC AUC", ".3f"),
+    "average_precision": ("average precision", ".3f"),
+    "log_loss": ("log loss", ".4g"),
+    "rmse": ("root mean squared error", ".4g"),
+    "mae": ("mean absolute error", ".4g"),
+    "r2": ("R squared", ".3f"),
+    "d2": ("D squared: share of the loss removed", ".3f"),
+    "mean_deviance": ("mean deviance", ".4g"),
+    "predicted_over_observed": ("predicted over observed total", ".3f"),
+    "pinball_loss": ("mean pinball loss", ".4g"),
+    "coverage": ("rows at or below the prediction", ".1%"),
+    "flagged": ("rows flagged as outliers", ".1%"),
+    "concordance": ("concordance", ".3f"),
+}
+
+
+def baseline_words(result: dict[str, Any]) -> str:
+    if "concordance" in result["scores"]:
+        return "gives all rows the same risk"
+    if "flagged" in result["scores"]:
+        return "is the share asked for"
+    guess = result["baseline_guess"]
+    words = f"always says {_shown(guess, '.4g') if isinstance(guess, float) else guess}"
+    return words + ", before each row's exposure or offset" * ("baseline_has_offset" in result)
+
+
+def score_table(result: dict[str, Any]) -> list[list[str]]:
+    table = [["", "model", "baseline"]]
+    for key, score in result["scores"].items():
+        name, style = _SCORES.get(key, (key, ".4g"))
+        table.append([name, _shown(score, style), _shown(result["baseline"][key], style)])
+    return table
+
+
+def class_table(result: dict[str, Any]) -> list[list[str]]:
+    """Of a few classes, also the confusion table. Of many, those that are found least."""
+    classes = result["classes"]
+    rates = {
+        label: [_shown(found[key], ".1%") for key in ("precision", "recall")]
+        for label, found in classes.items()
+    }
+    if len(classes) <= _CONFUSED:
+        return [
+            ["true class", "precision", "recall", *(f"said {label}" for label in classes)],
+            *(
+                [label, *rates[label], *(_shown(float(cell), ",.6g") for cell in row)]
+                for label, row in zip(classes, result["confusion"], strict=True)
+            ),
+        ]
+    worst = sorted(classes, key=lambda label: classes[label]["recall"] or 0.0)[:_LISTED]
+    title = "true class" if len(classes) <= _LISTED else "classes found least"
+    return [[title, "precision", "recall"], *([label, *rates[label]] for label in worst)]
+
+
+def _shown(value: float | None, style: str) -> str:
+    if value is None or value != value:
+        return "-"
+    return format(value, ",.0f" if 1e4 <= abs(value) < 1e12 else style)

@@ -1,0 +1,121 @@
+"""Held-out scores that can be believed, and classes that are rare."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from fixtures.business import claims, visits
+from fixtures.orchard import orchard, read, run
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import metrics
+
+from marginfit.tables.recipe.splits import draw_folds, tuning_rows
+
+
+def test_a_repeated_identifier_is_named_and_a_group_ends_its_use(write):
+    path = write(visits())
+    flattered = run("fit", path, "--json").json()
+    assert flattered["held_out"]["scores"]["r2"] > 0.8
+    assert "--group 'patient'" in flattered["warnings"][0]
+    outcome = run("fit", path, "--group", "patient")
+    assert outcome.out.startswith("Verdict      The model does no better than the baseline")
+    assert "identifier" not in outcome.err
+
+
+@pytest.mark.parametrize("flags", [["group"], ["time"], ["group", "time"]])
+def test_no_split_shares_a_group_or_looks_ahead(write, flags):
+    frame = visits()
+    data = read(write(frame), **{key: {"group": "patient", "time": "week"}[key] for key in flags})
+    chosen = tuning_rows(data, 100, 0)
+    assert set(chosen.sample.positions) <= set(chosen.held_out[0])
+    for train, test in [*draw_folds(data, 5, 0), chosen.held_out]:
+        assert "group" not in flags or not set(frame.patient[train]) & set(frame.patient[test])
+        assert "time" not in flags or frame.week[train].max() < frame.week[test].min()
+
+
+@pytest.mark.parametrize("flags", ["-p 2 --class-weight new=2", "--model logistic"])
+def test_a_class_that_earlier_rows_lack_counts_as_missed(write, flags):
+    frame = orchard().assign(day=np.arange(120))
+    frame.loc[110:, "bears"] = "new"
+    held = run("fit", write(frame), "-t", "bears", "--time", "day", *flags.split(), "--json")
+    assert held.json()["held_out"]["classes"]["new"]["recall"] == 0.0
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda f: pd.concat([f, f[:30]]), "30 rows duplicate"),
+        (lambda f: f.assign(crop=(f.bears == "yes") * f.girth), "'crop' alone gives"),
+        (lambda f: f.assign(sent=f.bears.map({"yes": "a", "no": None})), "'sent' alone gives"),
+    ],
+)
+def test_leaks_are_named(write, change, words):
+    frame = change(orchard().drop(columns=["tree", "owner"]))
+    assert words in run("fit", write(frame), "-t", "bears", "-p", 2, "-C", 1).err
+
+
+def test_rows_that_repeat_by_chance_are_not_called_copies(write):
+    frame = orchard(600)[["soil", "fenced", "bears"]]
+    assert "duplicate" not in run("fit", write(frame), "-p", 2, "-C", 1).err
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "--class-weight balanced -p 2", "--model logistic --class-weight fraud=9"]
+)
+def test_a_rare_class_gets_true_probabilities(write, tmp_path, flags):
+    found = run("fit", write(claims()[0]), *flags.split(), "-o", tmp_path / "m", "--json").json()
+    new, chance = claims(seed=1)
+    answer = run("predict", tmp_path / "m", write(new), "--probabilities", "--scores").frame()
+    assert np.abs(answer.probability_fraud - chance).mean() < 0.25 * chance.mean()
+    assert_array_equal(answer.prediction == "ok", answer.score > 0.0)
+    assert found["held_out"]["positive_class"] == "fraud"
+    assert found["held_out"]["beats_baseline"]
+    assert any("--threshold" in text for text in found["warnings"]) == (not flags)
+
+
+def test_scores_are_scikit_learns(write, tmp_path):
+    flags = "--metric", "neg_brier_score", "--model", "logistic", "--threshold", 0.1
+    assert "neg_brier_score" in run("fit", write(claims()[0]), *flags, "-o", tmp_path / "m").out
+    path = write(new := claims(seed=1)[0])
+    answer = run("predict", tmp_path / "m", path, "--probabilities").frame()
+    found = run("evaluate", tmp_path / "m", path, "--json").json()
+    truth, chance = new.verdict == "fraud", answer.probability_fraud
+    assert_array_equal(answer.prediction == "fraud", chance >= 0.1)
+    expected = {
+        "roc_auc": metrics.roc_auc_score(truth, chance),
+        "average_precision": metrics.average_precision_score(truth, chance),
+        "log_loss": metrics.log_loss(truth, chance),
+        "neg_brier_score": -metrics.brier_score_loss(truth, chance),
+    }
+    assert {key: found["scores"][key] for key in expected} == pytest.approx(expected)
+    assert_allclose(found["confusion"], metrics.confusion_matrix(new.verdict, answer.prediction))
+    rates = metrics.precision_recall_fscore_support(truth, chance >= 0.1, average="binary")
+    assert tuple(found["classes"]["fraud"].values()) == pytest.approx(rates[:2])
+
+
+def test_a_threshold_is_chosen_by_recall_or_by_cost(write):
+    path = write(claims()[0])
+
+    def held_out(rule):
+        return run("fit", path, "-C", 1, "--threshold", rule, "--json").json()["held_out"]
+
+    assert 0.8 <= held_out("recall=0.8")["classes"]["fraud"]["recall"] < 0.82
+    chosen, *others = (np.array(held_out(rule)["confusion"]) for rule in ("cost=10", 0.05, 0.2))
+    costs = [10 * table[0, 1] + table[1, 0] for table in (chosen, *others)]
+    assert costs[0] == min(costs)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--threshold 5", "not understood"),
+        ("--threshold speed=0.5", "not understood"),
+        ("-t soil --threshold 0.5", "two classes"),
+        ("--positive-class maybe", "not a label"),
+        ("--group bears", "is the target"),
+        ("--time frost", "is not a time"),
+        ("--time soil", "is not a date"),
+        ("--time fenced", "is not a date"),
+    ],
+)
+def test_a_wrong_flag_is_named(trees, flags, cause):
+    assert cause in run("fit", trees, *flags.split()).refusal()

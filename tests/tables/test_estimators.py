@@ -1,0 +1,123 @@
+"""The table estimators, with their intervals and reasons."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from fixtures.business import claims, reviews, takings
+from fixtures.orchard import orchard, run
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+
+import marginfit as mf
+from marginfit.tables.intervals import interval
+
+TREES = orchard()
+X, Y = TREES.drop(columns="bears"), TREES.bears
+
+
+def test_pandas_polars_the_shell_and_a_file_agree(tmp_path):
+    TREES.to_csv(tmp_path / "trees", index=False)
+    flags = "-p", 2, "--threshold", "recall=0.9", "--group", "soil", "--class-weight", "no=2"
+    found = run("fit", tmp_path / "trees", *flags, "-o", tmp_path / "m", "--json").json()
+    model = mf.TableClassifier(p=2, threshold="recall=0.9", group="soil", class_weight={"no": 2})
+    assert model.fit(X, Y).summary_["held_out"] == found["held_out"]
+    mf.save(model, tmp_path / "python")
+    frame = pl.from_pandas(X)
+    polar = clone(model).fit(frame, pl.from_pandas(Y))
+    for other in (
+        mf.load(tmp_path / "m"),
+        mf.load(tmp_path / "python"),
+        polar,
+        pickle.loads(pickle.dumps(model)),
+    ):
+        assert_allclose(other.predict_proba(frame), model.predict_proba(X))
+        assert_array_equal(other.predict(X), model.predict(X))
+    written = run("predict", tmp_path / "python", tmp_path / "trees").frame()
+    assert_array_equal(written.prediction, model.predict(X))
+
+
+@pytest.mark.parametrize("labels", [("a", "B"), ("10", "9"), (True, False), (7, -1)])
+def test_classes_are_those_of_y_in_numpys_order(labels):
+    y = np.where(Y == "yes", *labels)
+    model = mf.TableClassifier(p=2, C=1).fit(X, y)
+    assert_array_equal(model.classes_, np.unique(y), strict=True)
+    assert_array_equal(model.classes_[model.predict_proba(X).argmax(axis=1)], model.predict(X))
+    assert cross_val_score(model, X, y, cv=2, scoring="roc_auc").min() > 0.85
+
+
+def test_arrays_and_weights():
+    numbers, weights = X[["girth"]].to_numpy(), np.resize([1, 0, 2], len(X))
+    y = (Y == "yes").to_numpy(float)
+    model = mf.TableRegressor(alpha=0).fit(numbers, y, weights)
+    assert_allclose(model.predict(numbers), mf.Ridge(0.0).fit(numbers, y, weights).predict(numbers))
+    assert "data" not in mf.explain(model, numbers, y, weights).notes
+
+
+@pytest.mark.parametrize(
+    ("options", "frame", "cause"),
+    [
+        ({"kernel": "rfb"}, X, "kernel"),
+        ({"folds": 1}, X, "folds"),
+        ({}, TREES, "holds the target"),
+        ({}, X[1:], "119 rows"),
+    ],
+)
+def test_mistakes_are_named(options, frame, cause):
+    with pytest.raises(ValueError, match=cause):
+        mf.TableClassifier(**options).fit(frame, Y)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"kernel": "rbf", "p": 2, "C": 30, "gamma": 0.02, "epsilon": 0}]
+)
+def test_intervals_cover_new_rows(options):
+    shop, new = takings(1500), takings(2000, seed=1)
+    model = mf.TableRegressor(**options).fit(shop[["when", "staff"]], shop.takings)
+    for level in (0.5, 0.9):
+        lower, upper = model.predict_interval(new, level).T
+        assert new.takings.between(lower, upper).mean() == pytest.approx(level, abs=0.06)
+
+
+def test_an_interval_takes_the_conformal_rank():
+    errors = np.arange(1.0, 20.0)
+    assert interval(mf.Ridge(), errors, np.zeros(1), 0.9).tolist() == [[-18.0, 18.0]]
+    with pytest.raises(ValueError, match=r"Ask for 0\.95 or less"):
+        interval(mf.Ridge(), errors, np.zeros(1), 0.96)
+
+
+@pytest.mark.parametrize(
+    ("frame", "target"),
+    [(takings(), "takings"), (reviews(), "mood"), (claims()[0], "verdict"), (TREES, "soil")],
+)
+def test_all_reasons_sum_to_the_score_less_its_mean(frame, target, tmp_path):
+    frame.to_csv(tmp_path / "rows", index=False)
+    assert run("fit", tmp_path / "rows", "-t", target, "-p", 2, "-o", tmp_path / "m").status == 0
+    found = run("predict", tmp_path / "m", tmp_path / "rows", "--reasons", 99).frame()
+    model = mf.load(tmp_path / "m")
+    scores = getattr(model, "decision_function", model.predict)(frame)
+    moved = scores - scores.mean(axis=0)
+    if moved.ndim == 2:
+        moved = moved[np.arange(len(frame)), scores.argmax(axis=1)]
+    effects = found.filter(like="_effect")
+    assert_allclose(effects.sum(axis=1), moved, atol=1e-9)
+    assert (np.diff(effects.abs(), axis=1) <= 0.0).all()
+    assert set(found.reason_1) <= set(frame)
+
+
+def test_a_kernels_reasons_and_refusals(tmp_path):
+    model = mf.TableClassifier(kernel="rbf", p=1, C=1, gamma=0.1).fit(X, Y)
+    widest = X.nlargest(3, "girth")
+    found = model.reasons(widest, 1)
+    assert found.reason_1.tolist() == ["girth"] * 3
+    assert (found.reason_1_effect > 0.0).all()
+    assert_allclose(pd.to_numeric(found.reason_1_value), widest.girth)
+    mf.save(model, tmp_path / "m")
+    X.to_csv(tmp_path / "rows", index=False)
+    assert (
+        "for a quantity"
+        in run("predict", tmp_path / "m", tmp_path / "rows", "--interval", 0.9).refusal()
+    )

@@ -1,0 +1,73 @@
+"""A table model's report: its order, and its layout in a real browser."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from fixtures.business import reviews, takings
+
+import marginfit as mf
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+MARKUP = "<img src=x onerror=\"this.id='ran'\">" + "W" * 60
+# Frames give exact widths, which a browser's window does not go down to.
+MEASURE = """<script>onload = () => document.body.textContent = JSON.stringify(
+  [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    injected: page.querySelectorAll("script, #ran, img:not([src^=data])").length,
+    drawn: [...page.images].every(image => image.naturalWidth > 0),
+    front: page.querySelector(".front").getBoundingClientRect().bottom,
+    text: page.body.innerText})))</script>"""
+
+
+@pytest.fixture(scope="module")
+def page():
+    frame = reviews()
+    X = frame.drop(columns="mood").rename(columns={"review": MARKUP})
+    X[MARKUP] += " <script>alert(1)</script>"
+    y = frame.mood.replace({"glad": "</td><b id=ran>$x$"}).rename("</title>mood")
+    return mf.explain(mf.TableClassifier(p=2).fit(X, y), X, y).to_html()
+
+
+def test_the_scores_come_first_and_the_certificate_last(page):
+    order = re.findall(r'<section class="([\w-]+)"', page)
+    assert (order[:2], order[-1]) == (["held-out", "stability"], "certificate")
+    charts = re.findall(r'alt="Chart: ([\w ]+)"', page)
+    assert charts[:5] == ["roc", "precision and recall", "calibration", "lift", "stability"]
+    assert page.index("ROC AUC") < page.index("What drives it") < page.index("<section")
+
+
+def test_a_useless_model_says_so_first():
+    shop = takings(100)
+    X, y = shop[["staff"]], shop.takings.to_numpy()[::-1]
+    with pytest.warns(UserWarning, match="no better than the baseline"):
+        model = mf.TableRegressor().fit(X, y)
+    page = mf.explain(model, X, y).to_html()
+    assert re.search(r"</h1>\s*<p[^>]*>The model does no better than the baseline", page)
+    assert 'alt="Chart: residuals"' in page
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
+def test_it_fits_wide_and_narrow_screens_and_markup_stays_text(page, tmp_path):
+    frames = (
+        f'<iframe width={w} height=800 srcdoc="{html.escape(page)}"></iframe>' for w in (1280, 360)
+    )
+    (path := tmp_path / "frames.html").write_text(
+        f"<meta charset=utf-8>{MEASURE}{''.join(frames)}", "utf-8"
+    )
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
+    flags += " --disable-background-networking --disable-component-update"
+    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", path.as_uri()]
+    shown = subprocess.run(command, capture_output=True, check=True).stdout.decode()
+    wide, narrow = json.loads(html.unescape(re.search(r"<body>(.*)</body>", shown, re.S)[1]))
+    for found in (wide, narrow):
+        assert (found["overflow"], found["injected"], found["drawn"]) == (0, 0, True)
+        assert all(
+            text in found["text"] for text in (MARKUP[:35], "</td><b id=ran>$x$", "</title>")
+        )
+    assert wide["front"] < 800
