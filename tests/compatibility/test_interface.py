@@ -19,14 +19,14 @@ def then_and_now(release, part):
 
 def test_every_call_means_what_it_did(release):
     for function, then, now in then_and_now(release, describe.signatures):
-        positional = [parameter for parameter in then if parameter[1] in BY_POSITION]
-        assert now[: len(positional)] == positional, function
+        positional = [parameter[:2] for parameter in then if parameter[1] in BY_POSITION]
+        assert [parameter[:2] for parameter in now[: len(positional)]] == positional, function
         defaults = {name: default for name, kind, default in now if not kind.startswith("VAR")}
         for name, kind, default in then:
             if kind.startswith("VAR"):
                 assert kind in [kind for _, kind, _ in now], function
-            else:
-                assert defaults.pop(name, "removed") == default, (function, name)
+            else:  # a parameter that was required may gain a default
+                assert default in (defaults.pop(name), None), (function, name)
         assert None not in defaults.values(), f"{function} has a new parameter with no default"
 
 

@@ -100,6 +100,16 @@ class Case:
 
 
 rbf = partial(mf.SVC, gamma=0.2)
+
+
+def with_target(make):
+    return lambda: (line()[0], make(line()[1]))
+
+
+counts, amounts = with_target(lambda y: np.round(np.abs(y))), with_target(np.exp)
+survival = with_target(lambda y: np.column_stack([np.exp(y).round(1), np.arange(len(y)) % 4 > 0]))
+tasks = with_target(lambda y: np.column_stack([y, y > 2.0]))
+
 CASES = {
     # Each loss and penalty, in every storage.
     "hinge": Case(mf.LinearSVC(p=1), two, [*LOCAL, "dask"], weighted=True),
@@ -172,6 +182,19 @@ CASES = {
     "path, multinomial": Case(mf.LogisticRegression(l1_ratio=0.5), three, grid=[0.1, 1.0]),
     "path, rbf": Case(rbf(gamma=0.005), data(800, 200, 2), grid=[0.5, 2.0, 8.0]),
     "path, rbf, tube": Case(mf.SVR(p=2, gamma=0.2), line, grid=[0.1, 1.0, 10.0]),
+    # Other losses, groups and bounds.
+    "poisson": Case(mf.PoissonRegressor(alpha=0.01, l1_ratio=0.5), counts, ["C", "csr", "dask"]),
+    "gamma": Case(mf.GammaRegressor(alpha=0.1), amounts, ["C", "csr"], weighted=True),
+    "tweedie": Case(mf.TweedieRegressor(power=1.3, alpha=0.1), counts, ["C", "csr"]),
+    "quantile": Case(mf.QuantileRegressor(quantile=0.8, alpha=0.1, l1_ratio=0.5, p=1.5), line),
+    "cox": Case(mf.CoxRegression(0.05, l1_ratio=0.5), survival, ["C", "csr"], weighted=True),
+    "ridge classifier": Case(mf.RidgeClassifier(), three, ["C", "csr"]),
+    "ridge, bounded": Case(mf.Ridge(lower_bounds=0.01, upper_bounds=0.2), line, ["C", "csr"]),
+    "multi-task lasso": Case(mf.MultiTaskLasso(0.05), tasks, ["C", "csr"]),
+    "multi-task elastic net": Case(mf.MultiTaskElasticNet(0.05), tasks),
+    "nu classifier": Case(mf.NuSVC(nu=0.5, gamma=0.2), two),
+    "nu regressor": Case(mf.NuSVR(gamma=0.2), line),
+    "one class": Case(mf.OneClassSVM(gamma=0.2), line),
     # Priors and tuning.
     "MAP regressor": Case(mf.MAPRegressor(mf.Laplace(0.1), noise_std=0.5), line, ["C", "csr"]),
     "MAP regressor, tuned": Case(mf.MAPRegressor(mf.Gaussian(), tune="both"), line),
@@ -213,7 +236,7 @@ def values(case, model):
     if hasattr(model, "dual_coef_"):
         scores = getattr(model, "decision_function", model.predict)
         return scores(case.data()[0][:MOST_VALUES]).ravel()[:MOST_VALUES]
-    coef, intercept = model.coef_.ravel(), np.ravel(model.intercept_)
+    coef, intercept = model.coef_.ravel(), np.ravel(getattr(model, "intercept_", []))
     if hasattr(model, "predict_proba") and len(intercept) > 1:
         intercept = intercept - intercept.mean()
     return np.append(coef[:: -(-len(coef) // MOST_VALUES)], intercept)

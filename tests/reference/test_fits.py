@@ -46,4 +46,5 @@ def test_a_fit_at_the_default_tol_agrees_with_the_stored_one(name):
 def test_every_public_estimator_has_a_reference_fit():
     public = {getattr(marginfit, name) for name in marginfit.__all__}
     estimators = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
+    estimators -= {marginfit.TableClassifier, marginfit.TableRegressor}  # they wrap the others
     assert estimators == {type(case.model) for case in CASES.values()}

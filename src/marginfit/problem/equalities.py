@@ -60,7 +60,7 @@ class FixedSums:
 
     @property
     def totals(self) -> Floats:
-        return self.total * _SIGNS[: self.n_sides]
+        return np.asarray(self.total * _SIGNS[: self.n_sides])
 
     def groups(self, loss: PowerLoss) -> Indices:
         return np.isinf(loss.lower).astype(np.intp)

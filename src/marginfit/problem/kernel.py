@@ -15,6 +15,9 @@ from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
 
+# Rows of like weight hide less than this share of the objective, which the error bound covers.
+_USUAL_ROUNDING = 1e-11
+
 
 @dataclass(frozen=True, slots=True)
 class KernelSolution:
@@ -72,7 +75,7 @@ class KernelProblem:
         scores, intercepts = self._scores_and_intercepts(duals, guess)
         shifted, half_norm = scores + intercepts[self.groups], max(float(duals @ scores) / 2.0, 0.0)
         value, hidden = self._loss_and_error(duals, scores, intercepts)
-        if hidden > NEGLIGIBLE_SHARE * tol * (half_norm + value):
+        if hidden > max(NEGLIGIBLE_SHARE * tol, _USUAL_ROUNDING) * (half_norm + value):
             intercepts = self._clear_of_kinks(duals, scores, intercepts)
             shifted = scores + intercepts[self.groups]
             value = sum(self._loss_and_error(duals, scores, intercepts))
