@@ -75,6 +75,9 @@ SMALLEST_WORKING_SET, WHOLE_WORKING_SET = 256, 1.5
 SMO_STEPS_PER_ROW, SMO_STEP_WORK = 8, 30.0
 # From this many rows on, one pass in random batches gives a cheaper start (RBF on spam).
 WORTH_ONLINE_PASS = 3000
+# From so many rows on, some are often shrunk wrongly. They are checked before a certificate if
+# under this share of the support has changed (RBF on 70,000 flights).
+UNSHRINK_ROWS, UNSHRINK_SHARE = 30_000, 0.7
 # A ν machine starts instead from a fit on one row in this many (NuSVC on magic).
 KERNEL_SAMPLE_ONE_IN = 4
 # SMO needs another pass over K for this much of a tube's curvature (california in dollars, p = 3).

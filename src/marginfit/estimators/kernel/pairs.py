@@ -5,6 +5,7 @@ value speaks for the first class of its pair. With only two classes it speaks fo
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.special import expit
 
 from marginfit.estimators.kernel.task import Part
 from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 
 # Pairwise probabilities are kept this far from 0 and 1, as in LIBSVM.
 _LEAST_PROBABILITY = 1e-7
@@ -39,8 +40,15 @@ def table_places(codes: Indices, parts: Sequence[Part]) -> list[tuple[Indices, I
 
 def count_votes(decisions: Floats, n_classes: int) -> tuple[Floats, Floats]:
     """Each class's votes, and the sum of the decision values in its favour."""
+    signs = _pair_signs(n_classes)
+    return (decisions > 0.0) @ signs + np.arange(n_classes), decisions @ signs
+
+
+@lru_cache(maxsize=1)
+def _pair_signs(n_classes: int) -> Floats:
+    """For each pair, 1 at its first class and −1 at its second. Class k is second k times."""
     first, second = (np.eye(n_classes)[codes] for codes in np.triu_indices(n_classes, 1))
-    return (decisions > 0.0) @ (first - second) + second.sum(axis=0), decisions @ (first - second)
+    return read_only(first - second)
 
 
 def couple(log_odds: Floats, n_classes: int) -> Floats:

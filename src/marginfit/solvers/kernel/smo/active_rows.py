@@ -67,7 +67,7 @@ class ActiveRows:
         self._all[DIAGONAL] = np.abs(problem.matrix.diagonal[problem.rows])
         self.dual, self.intercepts = 0.0, np.zeros(len(problem.equalities.totals))
         self._shrunk: list[_Shrunk] = []
-        self._last_shrunk_duals = np.zeros(len(problem.rows))
+        self._last_shrunk_duals = self._first_duals = np.zeros(len(problem.rows))
         self._last_block: tuple[Indices, Gram, Array] | None = None
         self._activate(np.empty(0, np.intp), self._all[:, :0].copy())
 
@@ -130,6 +130,14 @@ class ActiveRows:
         self._shrunk.append(_Shrunk(self.positions[is_settled], scores, *change))
         self._activate(self.positions[kept], self.state.take(kept, axis=1))
 
+    def is_worth_unshrinking(self) -> bool:
+        """Whether that costs little beside a certificate, which a wrongly shrunk row would fail."""
+        if not self._shrunk or len(self.problem.rows) < tuning.UNSHRINK_ROWS:
+            return False
+        duals = self.duals()
+        n_changed = np.count_nonzero(duals != self._first_duals)
+        return bool(n_changed < tuning.UNSHRINK_SHARE * np.count_nonzero(duals))
+
     def unshrink(self) -> None:
         """Each row's score needs only the changes made since it was taken out."""
         duals, rows = self.duals(), self.problem.rows
@@ -148,7 +156,8 @@ class ActiveRows:
         if scores is None:
             support, weights = _non_zeros(duals)
             scores = self._apply(rows[support], weights, rows) if len(support) else 0.0 * duals
-        self._all[DUALS], self._last_shrunk_duals, self._shrunk = duals, duals, []
+        self._all[DUALS] = self._last_shrunk_duals = self._first_duals = duals
+        self._shrunk = []
         self._activate(np.arange(len(rows)), self._all.copy())
         self.state[SCORES], self.intercepts = scores, intercepts
         if loss.p > 1.0:

@@ -52,6 +52,9 @@ class Monitor:
             self._attempt.budget.show(self._gap)
             stretch = self._hard_margin_stretch(violations)
             has_arrived = self._gap <= self._goal or stretch > 1.0
+            if has_arrived and self._active.is_worth_unshrinking():
+                self._active.unshrink()
+                continue
             is_slow = not has_arrived and self._is_too_slow(violations.n_free)
             if not (has_arrived or is_slow or self._is_stuck(violations)) and self._allows_round():
                 return violations
