@@ -19,7 +19,7 @@ _PARAMETERS = (
     *("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon"),
     *("prior_scale", "noise_std", "class_weight", "positive", "tol", "power", "quantile", "nu"),
 )
-_DOMINANT_SHARE = 0.8
+_DOMINANT_SHARE, _LARGE = 0.8, 50_000
 _HINTS = {
     "l1_ratio": "It goes with --penalty elasticnet.",
     "gamma": "It goes with --kernel rbf, poly or laplacian.",
@@ -85,6 +85,12 @@ def has_dominant_class(data: Dataset) -> bool:
         return False
     sizes = np.bincount(data.y, data.weights)
     return bool(sizes.max() >= _DOMINANT_SHARE * sizes.sum())
+
+
+def is_large(data: Dataset) -> bool:
+    """Whether a classifier has so many rows to fit, one class at a time, that paths are slow."""
+    n_classes = len(data.target.labels)
+    return len(data) * (1 if n_classes == 2 else n_classes) >= _LARGE
 
 
 def _estimator(settings: Settings, sample: Dataset) -> tuple[Any, dict[str, Any]]:
@@ -166,7 +172,7 @@ def _svm(
         linear = marginfit.LinearSVC if classes else marginfit.LinearSVR
         # Beside a dominant class the best hinge has no weights at all; its square still ranks.
         is_lopsided = has_dominant_class(sample) and not settings.class_weight
-        exponents = [2.0] if is_lopsided else [2.0, 1.5, 1.0]
+        exponents = [2.0] if is_lopsided or is_large(sample) else [2.0, 1.5, 1.0]
         return linear(penalty=penalty), {"C": None, "p": exponents} | parameters
     gamma = typical_gamma(sample.encoder(settings.scale).fit_transform(sample.X), settings.kernel)
     if settings.kernel == "poly":

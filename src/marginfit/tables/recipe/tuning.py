@@ -12,7 +12,7 @@ from marginfit.runtime.arrays import Floats
 from marginfit.selection.path_cv import PathCV
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.progress import Progress
-from marginfit.tables.recipe.candidates import Recipe
+from marginfit.tables.recipe.candidates import Recipe, is_large
 from marginfit.tables.recipe.held_out import HeldOut, predict_held_out
 from marginfit.tables.recipe.metric import choose_metric, own_scorer
 from marginfit.tables.recipe.settings import Settings
@@ -81,14 +81,14 @@ def _search(
     progress: Progress,
 ) -> list[_Trial]:
     """A path along the strength for each candidate of one setting after another."""
-    points = _LINEAR_POINTS if recipe.candidates else _LONE_PATH_POINTS
+    points = _LINEAR_POINTS if recipe.candidates or is_large(sample) else _LONE_PATH_POINTS
     values = recipe.strengths or (_KERNEL_POINTS if settings.has_kernel else points)
     rough = clone(recipe.estimator).set_params(tol=max(recipe.estimator.tol, _SEARCH_TOL))
     pipeline = Pipeline([("encode", sample.encoder(settings.scale)), ("model", rough)])
 
     scoring = None if own_scorer(rough) and not settings.metric else metric
 
-    def path(parameters: dict[str, Any]) -> list[_Trial]:
+    def path(parameters: dict[str, Any], values: Any = values) -> list[_Trial]:
         grid = {_STEP + key: [value] for key, value in parameters.items()}
         search = PathCV(pipeline, grid, grid=values, scoring=scoring, cv=folds, refit=False)
         results = search.fit(sample.X, sample.answers, **sample.fit_options).cv_results_
@@ -105,9 +105,26 @@ def _search(
         trials = path(current)
         for key, candidates in recipe.candidates.items():
             for value in candidates[1:]:
+                # A linear SVM's smaller exponents cost more, and often win only by chance.
+                if key == "p" and not (settings.p or settings.has_kernel):
+                    best = _best(trials)
+                    probes = path(current | {key: value}, _neighbours(best))
+                    if not _is_clearly_better(_best(probes), best):
+                        break
                 trials += path(current | {key: value})
             current[key] = _best(trials).parameters[key]
     return trials
+
+
+def _neighbours(trial: _Trial) -> list[float]:
+    """The trial's C, and the next weaker penalty on its path."""
+    grid = np.sort(trial.search.validation_curve_.grid)
+    return list(grid[grid >= trial.parameters["C"]][:2])
+
+
+def _is_clearly_better(trial: _Trial, other: _Trial) -> bool:
+    gains = trial.fold_scores - other.fold_scores
+    return bool(gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
 def _best(trials: list[_Trial], without_fold: int | None = None) -> _Trial:
