@@ -22,6 +22,7 @@ Kind = Literal["numeric", "categorical", "date", "text", "ignored"]
 
 _FEW = 20
 _FEW_LEVELS = 10
+_MANY_PHRASES = 1_000
 _FEW_WORDS = 3
 _NEARLY_ALL = 0.98
 _INVALID_SHARE = 0.1
@@ -184,6 +185,7 @@ def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
             "--ignore."
         )
     is_long = np.mean([len(key.split()) for key in sample]) >= _WORDS_IN_PROSE
-    if is_long or 2 * len(keys) > filled.sum():
-        return _PROSE if _is_prose(name, categories) else "identifier or free text"
-    return ""
+    is_no_category = is_long or 2 * len(keys) > filled.sum()
+    if (is_no_category or len(keys) > _MANY_PHRASES) and _is_prose(name, categories):
+        return _PROSE
+    return "identifier or free text" if is_no_category else ""
