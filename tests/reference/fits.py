@@ -169,7 +169,7 @@ CASES = {
     "polynomial, raw units": Case(mf.SVC(kernel="poly", degree=2, C=1e4), cancer, tol=1e-7),
     "nu, three classes": Case(mf.NuSVC(gamma=0.2), three, ["C", "csr"], weighted=True),
     "nu, tube": Case(mf.NuSVR(gamma=0.2), line, ["C", "csr"], weighted=True),
-    "one class": Case(mf.OneClassSVM(nu=0.2), line, ["C", "csr"], weighted=True),
+    "one class, weighted": Case(mf.OneClassSVM(nu=0.2), line, ["C", "csr"], weighted=True),
     "rbf, many rows": Case(rbf(), data(3200, 4, 2)),
     "rbf, stored kernel": Case(rbf(gamma=0.005), data(800, 200, 2)),
     "rbf, cached rows": Case(rbf(gamma=0.005, cache_size=1), data(800, 200, 2)),
