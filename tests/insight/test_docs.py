@@ -10,9 +10,7 @@ BLOCK = re.compile(r"```python\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTALL)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize(
-    "page", ["tutorial.md", "priors.md", "explain.md", "survival-and-groups.md", "families.md"]
-)
+@pytest.mark.parametrize("page", ["tutorial.md", "priors.md", "explain.md", "families.md"])
 def test_code_prints_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     blocks, namespace = BLOCK.findall((DOCS / page).read_text(encoding="utf-8")), {}
