@@ -62,13 +62,17 @@ class WorkingSetRule(NamedTuple):
     largest: int
     anchor_share: float
     reduction: float  # of the set's violation, by SMO
+    # Rows are shrunk if their scores would have to move by this share of the violation to matter,
+    # and they are this share of the active ones. At p = 1, less makes first certificates fail.
+    settled: float = 0.5
+    least_shrunk: float = 0.2
 
 
 # A round costs less on a Gram matrix that is stored, and so may do less (RBF on magic and ijcnn1;
 # on USPS; and at p = 1.5 and 3 on magic, where more rows are free).
 SETS_IF_COMPUTED = WorkingSetRule(1.5, 1024, 0.5, 0.02)
 SETS_IF_STORED = WorkingSetRule(1.25, 1024, 0.3, 0.05)
-SETS_IF_CURVED = WorkingSetRule(1.5, 1536, 0.4, 0.1)
+SETS_IF_CURVED = WorkingSetRule(1.5, 1536, 0.4, 0.1, 0.25, 0.06)
 # Active rows that make at most so many sets are all taken at once (RBF on letter).
 SMALLEST_WORKING_SET, WHOLE_WORKING_SET = 256, 1.5
 # The most pair steps in a round, and the work of one, for each row of the set (magic, C = 1,000).

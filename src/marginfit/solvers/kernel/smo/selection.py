@@ -22,8 +22,6 @@ _RANDOM_KEYS = 2**14
 _SHARPNESS = 3.0
 # Priorities are ranked by their sign, exponent and first three bits in float32.
 _RANK_BITS = 12
-# A row is settled if its score would have to move by this share of the violation to matter.
-_SETTLED, _LEAST_SETTLED_SHARE = 0.25, 0.06
 
 
 class WorkingSets:
@@ -67,9 +65,11 @@ class WorkingSets:
             violations.largest,
         )
         if len(chosen) < len(self._active):
-            is_settled = np.maximum(*violations.priorities) < -_SETTLED * 3.0**restarts * largest
+            is_settled = (
+                np.maximum(*violations.priorities) < -self._rule.settled * 3.0**restarts * largest
+            )
             is_settled[chosen] = False
-            if np.count_nonzero(is_settled) > _LEAST_SETTLED_SHARE * len(is_settled):
+            if np.count_nonzero(is_settled) > self._rule.least_shrunk * len(is_settled):
                 self._active.shrink(is_settled)
 
 
