@@ -8,8 +8,8 @@ from scipy.special import chdtr, chdtrc
 from marginfit.estimators import parameters
 from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.dask.outputs import over_blocks
-from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
-from marginfit.estimators.linear.logistic import log_probabilities
+from marginfit.estimators.linear.base import LinearRegressor
+from marginfit.estimators.linear.logistic import LogOddsClassifier
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import add_offset
 from marginfit.estimators.progress import warn_caller
@@ -169,7 +169,7 @@ class MAPRegressor(MAPModel, LinearRegressor):
         self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept[0], n_iter[0]
 
 
-class MAPClassifier(MAPModel, LinearClassifier):
+class MAPClassifier(MAPModel, LogOddsClassifier):
     """Logistic regression that minimises ``Σ sᵢ logloss(yᵢ, xᵢ·w + b) - log p(w)``.
 
     ``s`` holds the sample and class weights. Three classes or more get the multinomial loss. The
@@ -253,20 +253,6 @@ class MAPClassifier(MAPModel, LinearClassifier):
         if not return_std:
             return scores
         return scores, np.sqrt(self._score_variances(X)).reshape(scores.shape)
-
-    @over_blocks
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
-        """The logarithm of ``predict_proba``."""
-        return log_probabilities(self.decision_function(X, offset=offset))
-
-    @over_blocks
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
-        """Each class's probability at the most probable weights, in the order of ``classes_``."""
-        return np.exp(self.predict_log_proba(X, offset=offset))
-
-    @property
-    def _ratio(self) -> str | None:
-        return "odds_ratio" if len(self.classes_) == 2 else None
 
     def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
         loss: LogisticLoss | MultinomialLoss

@@ -16,7 +16,25 @@ from marginfit.problem.losses.multinomial.loss import MultinomialLoss
 from marginfit.runtime.arrays import Floats
 
 
-class LogisticRegression(LinearClassifier):
+class LogOddsClassifier(LinearClassifier):
+    """A linear classifier whose scores are log-odds, or the inputs of a softmax."""
+
+    @over_blocks
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
+        """The logarithm of each class's probability, in the order of ``classes_``."""
+        return log_probabilities(self.decision_function(X, offset=offset))
+
+    @over_blocks
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
+        """Each class's probability, in the order of ``classes_``."""
+        return np.exp(self.predict_log_proba(X, offset=offset))
+
+    @property
+    def _ratio(self) -> str | None:
+        return "odds_ratio" if len(self.classes_) == 2 else None
+
+
+class LogisticRegression(LogOddsClassifier):
     """Logistic regression that minimises ``R(w) + C Σ sᵢ logloss(yᵢ, xᵢ·w + b)``.
 
     ``R(w) = l1_ratio ‖w‖₁ + (1 - l1_ratio) ‖w‖²/2``, and ``s`` holds the sample and class weights.
@@ -86,20 +104,6 @@ class LogisticRegression(LinearClassifier):
         self.solver = solver
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
-
-    @over_blocks
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
-        """The logarithm of each class's probability, in the order of ``classes_``."""
-        return log_probabilities(self.decision_function(X, offset=offset))
-
-    @over_blocks
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
-        """Each class's probability, in the order of ``classes_``."""
-        return np.exp(self.predict_log_proba(X, offset=offset))
-
-    @property
-    def _ratio(self) -> str | None:
-        return "odds_ratio" if len(self.classes_) == 2 else None
 
     def _l1_share(self) -> float:
         # "deprecated" is scikit-learn's default, which arrives with its get_params().
