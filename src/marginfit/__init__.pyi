@@ -1,9 +1,9 @@
 from . import io as io
 from .estimators.bayes.map import MAPClassifier as MAPClassifier
 from .estimators.bayes.map import MAPRegressor as MAPRegressor
-from .estimators.kernel.nu import NuSVC as NuSVC
-from .estimators.kernel.nu import NuSVR as NuSVR
-from .estimators.kernel.nu import OneClassSVM as OneClassSVM
+from .estimators.kernel.nu.one_class import OneClassSVM as OneClassSVM
+from .estimators.kernel.nu.svc import NuSVC as NuSVC
+from .estimators.kernel.nu.svr import NuSVR as NuSVR
 from .estimators.kernel.svc import SVC as SVC
 from .estimators.kernel.svr import SVR as SVR
 from .estimators.linear.least_squares import ElasticNet as ElasticNet

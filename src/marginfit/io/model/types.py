@@ -20,7 +20,9 @@ from sklearn.feature_extraction import text
 from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.bayes.map import MAPClassifier, MAPRegressor
 from marginfit.estimators.kernel.base import KernelModel
-from marginfit.estimators.kernel.nu import NuSVC, NuSVR, OneClassSVM
+from marginfit.estimators.kernel.nu.one_class import OneClassSVM
+from marginfit.estimators.kernel.nu.svc import NuSVC
+from marginfit.estimators.kernel.nu.svr import NuSVR
 from marginfit.estimators.kernel.svc import SVC
 from marginfit.estimators.kernel.svr import SVR
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso, Ridge

@@ -1,0 +1,1 @@
+"""The ν machines, in which a share of the rows takes the place of C or epsilon."""

@@ -1,0 +1,116 @@
+"""The one-class SVM, for novelty detection."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from marginfit.estimators import inputs
+from marginfit.estimators.kernel.base import Equivalent, KernelModel
+from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
+from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
+from marginfit.estimators.kernel.task import KernelTask, Part
+from marginfit.problem.equalities import FixedSums
+from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.runtime.arrays import Array, Floats, to_dense
+
+
+class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
+    """Novelty detection that minimises ``‖w‖²/2 - nu S ρ + Σ sᵢ max(0, ρ - w·φ(xᵢ))``.
+
+    The threshold ``ρ`` is a variable, and ``S`` is the sum of the sample weights ``s``.
+
+    Parameters
+    ----------
+    nu : float
+        At most this share of the training rows are outliers, and at least this share are support
+        vectors.
+    {kernel_parameters}
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        ``ρ``, which is minus ``intercept_``. The other attributes are those of ``SVR``.
+    """
+
+    C, _path_parameter = 1.0, "nu"
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-4,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        shrinking: bool = True,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.shrinking = shrinking
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model and certify it. ``y`` is ignored."""
+        return super().fit(X, y, sample_weight)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Negative for an outlier."""
+        return self._scores(X)[:, 0]
+
+    def score_samples(self, X: Any) -> Floats:
+        """``decision_function`` before ``offset_`` is taken off."""
+        scores: Floats = self.decision_function(X) + self.offset_
+        return scores
+
+    def predict(self, X: Any) -> Array:
+        """−1 for an outlier, and 1 for any other row."""
+        return np.where(self.decision_function(X) < 0.0, -1, 1)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:
+        check_kernel_name(self.kernel)
+        X = check_rows(self, X, reset=True)
+        weights = inputs.check_sample_weight(sample_weight, count_rows(X))
+        return KernelTask.of(self, X, np.zeros(len(weights)), weights, weights)
+
+    def _parts(self, task: KernelTask) -> list[Part]:
+        cost = task.row_weights
+        loss = PowerLoss(np.zeros(len(cost)), np.full(len(cost), np.inf), cost, 1.0)
+        equalities = FixedSums(check_nu(self.nu) * loss.total_cost, n_sides=1)
+        return [Part(np.arange(len(cost)), loss, 0.0, equalities)]
+
+    def _store(
+        self,
+        task: KernelTask,
+        parts: list[Part],
+        solutions: list[KernelSolution],
+        n_iter: list[int],
+    ) -> None:
+        super()._store(task, parts, solutions, n_iter)
+        self.offset_ = -self.intercept_
+
+    def _equivalents(self, task: KernelTask) -> list[Equivalent]:
+        total = float(to_dense(self.dual_coef_).sum())
+        return [Equivalent(self._parts(task)[0], 1.0, total * float(self.intercept_[0]))]
+
+    def _default_grid(self, task: KernelTask, n_points: int) -> Floats:
+        return np.geomspace(0.9, 0.01, n_points)
+
+    def _stall_advice(self, task: KernelTask, rounding: float, tol: float) -> str:
+        return (
+            "The best model is nearly zero, as when the rows surround the origin of the kernel's "
+            "feature space. Use kernel='rbf', or raise nu."
+        )

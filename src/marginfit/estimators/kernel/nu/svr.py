@@ -1,0 +1,102 @@
+"""ν-support vector regression."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from marginfit.estimators import parameters
+from marginfit.estimators.kernel.base import Equivalent
+from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
+from marginfit.estimators.kernel.svr import SVR
+from marginfit.estimators.kernel.task import KernelTask, Part
+from marginfit.problem.equalities import FixedSums
+from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.solvers.budget import Budget
+
+
+class NuSVR(NuMachine, SVR):
+    """Kernel regression that minimises ``‖w‖²/2 + C (nu S ε + Σ sᵢ max(0, |yᵢ - f(xᵢ)| - ε))``.
+
+    The tube's half-width ``ε`` is a variable, and ``S`` is the sum of the sample weights ``s``.
+
+    Parameters
+    ----------
+    nu : float
+        At most this share of the rows lies outside the tube, and at least this share on or
+        outside it.
+    C : float
+        The weight of the loss; a smaller C gives a smoother model.
+    {kernel_parameters}
+
+    Attributes
+    ----------
+    epsilon_ : float
+        The half-width found. The other attributes are those of ``SVR``.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-4,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        shrinking: bool = True,
+    ) -> None:
+        self.nu = nu
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.shrinking = shrinking
+
+    def _parts(self, task: KernelTask) -> list[Part]:
+        """Each row comes twice, once for each edge of the tube."""
+        nu, (rows, tube, origin, _) = check_nu(self.nu), (whole := self._tube(task, 0.0))
+        if not tube.extent:  # a constant target is fitted perfectly
+            return [whole]
+        far = np.full(len(rows), np.inf)
+        lower, upper = np.append(tube.lower, -far), np.append(far, tube.upper)
+        loss, total = PowerLoss(lower, upper, np.tile(tube.cost, 2), 1.0), nu * tube.total_cost / 2
+        return [Part(np.tile(rows, 2), loss, origin, FixedSums(total))]
+
+    def _rescaled(
+        self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
+    ) -> tuple[list[Part], list[KernelSolution]]:
+        (found,) = solutions
+        if not found.certificate.converged and (closed := self._without_tube(task)):
+            self.epsilon_ = 0.0
+            return [self._tube(task, 0.0)], [closed]
+        self.epsilon_ = max(float(found.intercepts[0] - found.intercepts[-1]) / 2.0, 0.0)
+        duals = np.bincount(parts[0].rows, found.duals).astype(np.float64)
+        return [self._tube(task, self.epsilon_)], [replace(found, duals=duals)]
+
+    def _without_tube(self, task: KernelTask) -> KernelSolution | None:
+        """At ε = 0 a row's two coefficients cancel, and lose their digits if C is large.
+
+        The certificate of SVR at ε = 0 holds here too, if its dual point has Σ|β| ≤ νCS.
+        """
+        part, budget = self._tube(task, 0.0), Budget(parameters.check_max_iter(self.max_iter))
+        found = task.solve(part, float(self.tol), budget, None)
+        is_feasible = np.abs(found.duals).sum() <= self.nu * part.loss.total_cost
+        is_proof = found.certificate.converged and found.is_dual_point and is_feasible
+        return found if is_proof else None
+
+    def _equivalents(self, task: KernelTask) -> list[Equivalent]:
+        part = self._tube(task, self.epsilon_)
+        return [Equivalent(part, 1.0, self.nu * part.loss.total_cost * self.epsilon_)]
