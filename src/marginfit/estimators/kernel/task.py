@@ -154,5 +154,5 @@ class KernelTask:
         return float(block.diagonal().mean() - block.mean())
 
     def _features(self, rows: Indices) -> Any:
-        is_whole = np.array_equal(rows, np.arange(self.X.shape[0]))  # pairs sort rows by class
-        return self.X if is_whole else self.X[self.kept[rows]]
+        places = self.kept[rows]
+        return self.X if np.array_equal(places, np.arange(self.X.shape[0])) else self.X[places]
