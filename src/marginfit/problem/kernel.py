@@ -21,7 +21,7 @@ _USUAL_ROUNDING = 1e-11
 
 @dataclass(frozen=True, slots=True)
 class KernelSolution:
-    """The model Σ dualsᵢ K(xᵢ, ·) + intercept. Its ``duals`` are also the feasible dual point.
+    """The model Σ dualsᵢ K(xᵢ, ·) + intercept. Its ``duals`` are nearly always the dual point too.
 
     A linear kernel's model is its ``coef``. Any other comes with its ``scores``, Kβ. If it has not
     converged, ``rounding`` is the part of the relative gap that no solver can remove.
@@ -33,6 +33,7 @@ class KernelSolution:
     rounding: float = 0.0
     coef: Floats | None = None
     scores: Floats | None = None
+    is_dual_point: bool = True
 
     def divided_by(self, divisor: float) -> KernelSolution:
         coef, scores = (None if v is None else v / divisor for v in (self.coef, self.scores))
@@ -81,10 +82,11 @@ class KernelProblem:
             value = sum(self._loss_and_error(duals, scores, intercepts))
         error = self._error_bound(duals, shifted, intercepts)
         primal = half_norm + value + float(intercepts @ totals)
-        primal = primal if abs(primal) > error else max(error, primal)
         dual = self.loss.dual_value(duals) - half_norm
         # The gap is never less than the error, even where that has made the bounds cross.
         dual = (primal if primal < dual <= primal + error else dual) - error
+        if error > max(NEGLIGIBLE_SHARE * tol, _USUAL_ROUNDING) * abs(primal):
+            primal += error
         is_perfect = False
         if self.matrix.semidefinite:
             # The bound must hold for a matrix that has no negative eigenvalue at all.
@@ -114,18 +116,18 @@ class KernelProblem:
         self, duals: Floats, scores: Floats, intercepts: Floats
     ) -> tuple[float, float]:
         """The loss, and how much of it rounding may hide where a heavy row is on a kink."""
-        shifted, errors = scores + intercepts[self.groups], self._score_errors(duals, intercepts)
+        shifted, errors = scores + intercepts[self.groups], self.score_errors(duals, intercepts)
         value = self.loss.value(shifted)
         moved = self.loss.value(shifted + errors) + self.loss.value(shifted - errors)
         return value, max(moved - (2.0 + 16.0 * EPSILON) * value, 0.0)
 
     def _clear_of_kinks(self, duals: Floats, scores: Floats, intercepts: Floats) -> Floats:
         """The intercepts, or the same moved by a few roundings if that lowers the bound."""
-        step = 4.0 * float(self._score_errors(duals, intercepts + self.origin).max())
+        step = 4.0 * float(self.score_errors(duals, intercepts + self.origin).max())
         moved = [(intercepts + each + self.origin) - self.origin for each in (0.0, step, -step)]
         return min(moved, key=lambda each: sum(self._loss_and_error(duals, scores, each)))
 
-    def _score_errors(self, duals: Floats, intercepts: Floats) -> Floats:
+    def score_errors(self, duals: Floats, intercepts: Floats) -> Floats:
         return self.matrix.exact_errors(self.rows, duals) + EPSILON * float(abs(intercepts).max())
 
     def _error_bound(self, duals: Floats, shifted: Floats, intercepts: Floats) -> float:
@@ -152,13 +154,13 @@ class KernelProblem:
         unsure = np.flatnonzero(is_zero & ~is_rough)
         while True:
             scores[unsure] = matrix.exact.apply(sources, weights, self.rows[unsure])
-            intercepts = self._intercepts(scores)
+            intercepts = self.best_intercepts(scores)
             unsure = np.flatnonzero(is_rough & ~(self._clearance(scores, intercepts) > error))
             if len(unsure) == 0:
                 return scores, intercepts
             is_rough[unsure] = False
 
-    def _intercepts(self, scores: Floats) -> Floats:
+    def best_intercepts(self, scores: Floats) -> Floats:
         """The bound must be for the intercepts returned, after they were moved and rounded."""
         return (self.equalities.best_intercepts(self.loss, scores) + self.origin) - self.origin
 

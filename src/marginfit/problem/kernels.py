@@ -61,7 +61,7 @@ class Kernel:
             return Layout(PRODUCT, self.degree, math.sqrt(self.gamma), self.coef0, None, columns)
         # Distances do not depend on the origin, but their rounding errors do.
         sample = None if sparse else X[:: 1 + len(X) // 64]
-        centre = None if sample is None else sample.mean(axis=0, dtype=np.float64)
+        centre = None if sample is None else _mean(sample.astype(np.float64, copy=False))
         if self.name == "laplacian":
             return Layout(ABSOLUTE_DIFFERENCE, 0, self.gamma * _LOG2_E, 0.0, centre, columns)
         scale, term = math.sqrt(self.gamma * _LOG2_E), PRODUCT
@@ -70,3 +70,9 @@ class Kernel:
             if square > _LARGEST_EXPANDED_SQUARE:
                 term = SQUARED_DIFFERENCE
         return Layout(term, 0, scale, 0.0, centre, columns)
+
+
+def _mean(rows: Floats) -> Floats:
+    """Measured from one row, so that it is exact in a constant column."""
+    mean: Floats = rows[0] + (rows - rows[0]).sum(axis=0) / len(rows)
+    return mean

@@ -26,6 +26,7 @@ _FLOAT32_SIZES = (1e-6, 1e6)
 # A single fit reads most of a matrix of up to this many rows, and of any text.
 _MOSTLY_READ = 12_000
 _FEWEST_CACHED_ROWS = 64
+_MOST_KEPT_ENTRIES = 1_000_000
 
 
 class KernelFunction(Protocol):
@@ -42,7 +43,8 @@ class KernelFunction(Protocol):
 class KernelMatrix:
     """``fast`` may be in float32, and ``exact`` is not. See ``Points`` for size and roundoffs.
 
-    ``originals`` gives, for each row, one that stands for all those equal to it.
+    ``originals`` gives, for each row, one that stands for all those equal to it. ``X`` is kept
+    only if it is small.
     """
 
     exact: Gram
@@ -53,6 +55,7 @@ class KernelMatrix:
     indefiniteness: float = 0.0
     error_is_relative: bool = False
     originals: Indices | None = None
+    X: Any = None
 
     @classmethod
     def computed(cls, kernel: KernelFunction, X: Any) -> KernelMatrix:
@@ -80,6 +83,7 @@ class KernelMatrix:
             else indefiniteness(exact, points.diagonal, EPSILON),
             layout.is_expanded,
             find_duplicates(X),
+            _if_small(X),
         )
 
     @classmethod
@@ -89,7 +93,9 @@ class KernelMatrix:
         diagonal = stored.matrix.diagonal().copy()
         shift = indefiniteness(stored, diagonal, float(np.finfo(matrix.dtype).eps))
         size = np.sqrt(np.abs(diagonal))
-        return cls(stored, stored, diagonal, size, np.full(len(size), 8.0), shift)
+        return cls(
+            stored, stored, diagonal, size, np.full(len(size), 8.0), shift, X=_if_small(matrix)
+        )
 
     @property
     def semidefinite(self) -> bool:
@@ -155,3 +161,7 @@ class KernelMatrix:
         spread = self.size[rows] * np.sqrt(self.roundoffs[rows])
         errors: Floats = EPSILON / 2.0 * np.linalg.norm(weights * spread) * spread
         return errors
+
+
+def _if_small(X: Any) -> Any:
+    return X if X.shape[0] * X.shape[1] <= _MOST_KEPT_ENTRIES else None

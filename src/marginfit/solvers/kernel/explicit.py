@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from marginfit.matrix.base import Matrix
+from marginfit.matrix.dense.matrix import Dense
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.kernel_features import FeatureProblem
 from marginfit.problem.linear.problem import LinearProblem, svm_problem
 from marginfit.problem.linear.solution import Solution, solution_of
 from marginfit.problem.losses.base import SlackLoss
@@ -55,6 +57,26 @@ def solve_linear_kernel(
             return tied
     best = min(found, key=lambda each: each.certificate.relative_gap)
     return _certified(problem, problem.join(best.coef, best.intercept), best, tol)
+
+
+def solve_on_features(restated: FeatureProblem, tol: float, budget: Budget) -> KernelSolution:
+    """The coefficients are the dual point if that can be certified, or else the shortest that
+    give the same weights."""
+    problem, features = restated.problem, restated.features
+    tied, apart = Bounds(problem, tol), Bounds(restated, tol)
+    linear = svm_problem(Dense.of(features, centre=True), problem.loss, problem.origin)
+    for found in _ever_tighter(linear, tol / 2.0, budget):
+        tied.offer_primal(np.append(found.duals, 0.0))
+        if tied.converged:
+            return problem.solution(tied, found.certificate.solver)
+        coef = np.linalg.lstsq(features.T, np.nan_to_num(found.coef))[0]
+        apart.offer_dual(found.duals, apart.offer_primal(np.append(coef, 0.0)).weights)
+        if apart.converged:
+            break
+    (coef, intercepts), scores = problem.split(apart.primal.weights), apart.primal.scores
+    certificate = apart.certificate(found.certificate.solver)
+    intercepts = intercepts + problem.origin
+    return KernelSolution(coef, intercepts, certificate, scores=scores, is_dual_point=False)
 
 
 def _weights_of(problem: LinearProblem, loss: SlackLoss, duals: Floats) -> Floats:

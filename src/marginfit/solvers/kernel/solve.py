@@ -10,10 +10,12 @@ from marginfit.problem.bounds import Bounds
 from marginfit.problem.duplicates import Merger
 from marginfit.problem.equalities import FixedSums
 from marginfit.problem.kernel import KernelProblem, KernelSolution
+from marginfit.problem.kernel_features import FeatureProblem
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers import registry, tuning
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.budget import Budget
+from marginfit.solvers.kernel.explicit import solve_on_features
 
 _SAMPLE_TOL, _SAMPLE_STEPS = 0.03, 5
 
@@ -75,7 +77,13 @@ def _solve(
             if bounds.converged or budget.is_spent:
                 break
             weights, scores = bounds.primal.weights, None
-        return problem.solution(bounds, name)
+        solution = problem.solution(bounds, name)
+        is_over = solution.certificate.converged or budget.is_spent or only
+        if not is_over and (restated := FeatureProblem.of(problem)):
+            other = solve_on_features(restated, tol, budget)
+            if other.certificate.converged or other.certificate.primal < bounds.primal.value:
+                return replace(other, rounding=solution.rounding)
+        return solution
 
 
 def _initial_point(problem: KernelProblem, start: WarmStart | None) -> tuple[Floats, Floats | None]:

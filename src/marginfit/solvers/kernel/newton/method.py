@@ -173,5 +173,5 @@ class _Progress:
             bounds.offer_primal(np.append(point.weights, point.intercepts))
         self._least_gap = min(gap, self._least_gap)
         self._least_primal = min(primal, self._least_primal)
-        has_stalled = self._idle >= _PATIENCE or not point.is_solved
+        has_stalled = self._idle >= _PATIENCE * (1 if is_saturated else 2) or not point.is_solved
         return not (bounds.converged or budget.is_spent or has_stalled)
