@@ -32,6 +32,7 @@ class Finding(NamedTuple):
     objective: float
     best_known: float
     is_perfect: bool
+    is_zero: bool = False  # the optimum is 0 to within rounding, and so has no relative gap
 
 
 @dataclass
@@ -232,7 +233,7 @@ def linear_parts(problem, model):
         )
 
 
-def _gram(problem):
+def gram(problem):
     params = problem.params
     if params["kernel"] == "precomputed":
         return problem.stored().astype(float)
@@ -248,7 +249,7 @@ def _gram(problem):
     return K
 
 
-def _expansions(problem, model):
+def expansions(problem, model):
     """(rows, target, coefficients of those rows, intercept) for each separate problem."""
     y, dual_coef = problem.y, model.dual_coef_
     coef = np.zeros((dual_coef.shape[0], len(y)))
@@ -267,8 +268,8 @@ def _expansions(problem, model):
 
 
 def _kernel_parts(problem, model):
-    whole = None if problem.params["kernel"] == "linear" else _gram(problem)
-    for index, (rows, y, beta, b) in enumerate(_expansions(problem, model)):
+    whole = None if problem.params["kernel"] == "linear" else gram(problem)
+    for index, (rows, y, beta, b) in enumerate(expansions(problem, model)):
         costs = _costs(problem)[rows]
         if whole is None:
             X, w = problem.X[rows], model.coef_[[index]]

@@ -41,11 +41,11 @@ class Problem:
 
     @property
     def is_kernel(self):
-        return self.model in ("SVC", "SVR")
+        return self.model in ("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM")
 
     @property
     def is_classifier(self):
-        return self.model in ("LinearSVC", "LogisticRegression", "RidgeClassifier", "SVC")
+        return self.model in ("LinearSVC", "LogisticRegression", "RidgeClassifier", "SVC", "NuSVC")
 
     @property
     def power(self):

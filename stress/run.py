@@ -16,6 +16,7 @@ from stress.extremes import draw_extreme
 from stress.families import draw_family
 from stress.groups import draw_grouped, judge_grouped
 from stress.judge import judge
+from stress.kernels import draw_kernel, judge_kernel
 from stress.problems import draw
 
 HANG_SECONDS = 120
@@ -47,17 +48,17 @@ def falsehood(certificate, finding, tol):
     ours = finding.objective
     if certificate.converged and certificate.dual == 0.0:
         return None if finding.is_perfect else "the fit is not perfect"
-    if certificate.dual > max(finding.best_known * (1 + 1e-8), 0.0):
+    if certificate.dual and certificate.dual > finding.best_known + 1e-8 * abs(finding.best_known):
         return "the dual value is above an objective"
     if not certificate.primal >= ours * (1 - 0.1 * tol * np.sign(ours)):
         return "the primal value is below the objective"
-    if certificate.converged and not ours - certificate.dual <= 1.1 * tol * ours:
+    if certificate.converged and not ours - certificate.dual <= 1.1 * tol * abs(ours):
         return "the gap is above tol"
     return None
 
 
 def verdict(problem, judge=judge):
-    """ "converged", "warned" or the name of a fault, and the evidence."""
+    """ "converged", "warned", "no margin" or the name of a fault, and the evidence."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
@@ -68,12 +69,17 @@ def verdict(problem, judge=judge):
     if np.isnan(certificate.primal):
         return "NOT A NUMBER", str(certificate)
     parts = certificate.parts or [certificate]
-    for part, finding in zip(parts, judge(problem, model), strict=True):
+    findings = list(zip(parts, judge(problem, model), strict=True))
+    for part, finding in findings:
         if fault := falsehood(part, finding, model.tol):
             return "FALSE CERTIFICATE", f"{fault}: {part}, {finding}"
     evidence = str(certificate)
     if kinds != (set() if converged else {ConvergenceWarning}):
         return "WRONG WARNINGS", f"{[str(warning.message) for warning in caught]} {evidence}"
+    if (short := [finding.is_zero for part, finding in findings if not part.converged]) and all(
+        short
+    ):
+        return "no margin", evidence
     return "converged" if converged else "warned", evidence
 
 
@@ -85,20 +91,22 @@ def main():
     kinds.add_argument("--extreme", action="store_true", help="at the limits of float64")
     kinds.add_argument("--families", action="store_true", help="other losses, bounds and offsets")
     kinds.add_argument("--groups", action="store_true", help="groups, several targets and Cox")
+    kinds.add_argument("--kernels", action="store_true", help="only kernels, and the ν machines")
     arguments, tally = parser.parse_args(), Counter()
     source = draw_extreme if arguments.extreme else draw_family if arguments.families else draw
     source, judged = (draw_grouped, judge_grouped) if arguments.groups else (source, judge)
+    source, judged = (draw_kernel, judge_kernel) if arguments.kernels else (source, judged)
     for seed in range(arguments.first, arguments.first + arguments.count):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         problem = source(seed)
         outcome, evidence = verdict(problem, judged)
         tally[outcome] += 1
-        if outcome != "converged":
+        if outcome not in ("converged", "no margin"):
             print(f"seed {seed}: {outcome}: {problem}\n    {evidence}", flush=True)
     faulthandler.cancel_dump_traceback_later()
     print(", ".join(f"{count} {outcome}" for outcome, count in tally.most_common()))
-    has_faults = bool(set(tally) - {"converged", "warned"})
-    least = 0 if arguments.extreme else LEAST_CONVERGED * arguments.count
+    has_faults = bool(set(tally) - {"converged", "warned", "no margin"})
+    least = 0 if arguments.extreme else LEAST_CONVERGED * (arguments.count - tally["no margin"])
     return int(has_faults or tally["converged"] < least)
 
 

@@ -8,6 +8,7 @@ import marginfit
 from stress.extremes import draw_extreme
 from stress.families import draw_family
 from stress.groups import draw_grouped, judge_grouped
+from stress.kernels import draw_kernel, judge_kernel
 from stress.problems import draw
 from stress.run import verdict
 
@@ -17,6 +18,8 @@ HARD_SEEDS = {
     "collinear columns under a negligible penalty": 1222,
     "a hard margin under positive": 2731,
     "a hard margin whose scores round to the wrong side": 113,
+    "a steep tube on a polynomial of low rank": 13120,
+    "a steep tube on identical rows with other targets": 6191,
 }
 
 
@@ -44,6 +47,13 @@ def test_an_extreme_problem_gets_no_false_certificate(seed):
 def test_so_does_one_with_groups_several_targets_or_survival_times(seed):
     outcome, evidence = verdict(draw_grouped(seed), judge_grouped)
     assert outcome == "converged", evidence
+
+
+# 61 is NuSVC with a linear kernel, whose rows are reordered by class.
+@pytest.mark.parametrize("seed", [*range(6), 61])
+def test_so_does_a_kernel_or_nu_machine(seed):
+    outcome, evidence = verdict(draw_kernel(seed), judge_kernel)
+    assert outcome in ("converged", "no margin"), evidence
 
 
 def test_the_judge_refuses_a_bound_above_the_optimum(monkeypatch):
