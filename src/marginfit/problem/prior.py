@@ -85,7 +85,15 @@ class Laplace(_Scaled):
 
 @dataclass(frozen=True, slots=True)
 class GaussianLaplace:
-    """The prior behind an elastic net: the product of two densities, normalised again."""
+    """The prior behind an elastic net: the product of two densities, normalised again.
+
+    Parameters
+    ----------
+    gaussian : Gaussian
+        The L2 part.
+    laplace : Laplace
+        The L1 part.
+    """
 
     gaussian: Gaussian
     laplace: Laplace

@@ -29,9 +29,10 @@ class Path:
     parameter : {"C", "alpha", "nu", "scale_factor"}
     grid : ndarray of shape (n_points,)
     certificates : tuple of Certificate
-    coef : ndarray of shape (n_points, *coef_.shape)
-        For linear models only.
-    intercept : ndarray of shape (n_points, *intercept_.shape)
+    coef : ndarray
+        Each point's ``coef_``, stacked along a first axis. For linear models only.
+    intercept : ndarray
+        Each point's ``intercept_``, likewise.
     """
 
     parameter: str

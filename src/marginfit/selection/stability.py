@@ -117,7 +117,7 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
 
     @property
     def false_picks_bound_(self) -> float:
-        """q² / ((2 threshold - 1) p), where a half picks q of the p penalised columns on average.
+        """``picks² / ((2 threshold - 1) d)``, for a half's mean picks among d penalised columns.
 
         This is the bound of Meinshausen and Bühlmann (2010). It assumes that irrelevant columns
         are all equally likely to be picked, and that the model picks no worse than chance. It

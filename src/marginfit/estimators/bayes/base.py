@@ -42,7 +42,7 @@ class MAPModel(LinearModel):
 
     @property
     def log_evidence_(self) -> float:
-        """log p(y), with the weights integrated out. A classifier's intercept is profiled out."""
+        """The log-likelihood with the weights integrated out, and a classifier's best intercept."""
         return self._gaussian_posterior().log_evidence
 
     @abstractmethod

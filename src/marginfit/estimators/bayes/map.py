@@ -26,10 +26,10 @@ _TOO_LARGE, _TOO_SMALL, _SIGNIFICANCE = 1.15, 1.5, 1e-3
 
 
 class MAPRegressor(MAPModel, LinearRegressor):
-    """Regression with Gaussian noise that minimises ``Σ sᵢrᵢ² / (2 noise_std²) - log p(w)``.
+    """Regression with Gaussian noise that minimises ``Σ sᵢrᵢ² / (2 noise_std²) - log prior(w)``.
 
     ``r`` holds the residuals and ``s`` the sample weights. The certificate leaves out the
-    prior's normalising constant. The intercept has a flat prior.
+    prior's normalising constant. The intercept has a flat prior. ``feature_groups`` is refused.
 
     Parameters
     ----------
@@ -170,11 +170,12 @@ class MAPRegressor(MAPModel, LinearRegressor):
 
 
 class MAPClassifier(MAPModel, LogOddsClassifier):
-    """Logistic regression that minimises ``Σ sᵢ logloss(yᵢ, xᵢ·w + b) - log p(w)``.
+    """Logistic regression that minimises ``Σ sᵢ logloss(yᵢ, xᵢ·w + b) - log prior(w)``.
 
     ``s`` holds the sample and class weights. Three classes or more get the multinomial loss. The
     certificate leaves out the prior's normalising constant. The intercept has a flat prior.
-    Covariance, deviations and evidence are those of the Laplace approximation.
+    Covariance, deviations and evidence are those of the Laplace approximation. ``feature_groups``
+    is refused.
 
     Parameters
     ----------

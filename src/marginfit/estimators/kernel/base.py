@@ -41,7 +41,7 @@ _SHARED_PARAMETERS = """C : float
 _KERNEL_PARAMETERS = """kernel : {"rbf", "poly", "linear", "laplacian", "precomputed"} or callable
         A callable takes two sets of rows and returns their matrix of kernel values.
     degree : int
-        Of the polynomial kernel ``(gamma x·z + coef0) ** degree``.
+        Of the polynomial kernel ``(gamma x·x′ + coef0) ** degree``.
     gamma : float, "scale" or "auto"
         ``"scale"`` is ``1 / (n_features * X.var())`` and ``"auto"`` is ``1 / n_features``.
     coef0 : float

@@ -32,10 +32,10 @@ def _has_probabilities(model: Any) -> bool:
 
 
 class SVC(ClassifierMixin, KernelModel):
-    """A kernel SVM that minimises ``‖w‖²/2 + C Σ sᵢ max(0, 1 - yᵢ f(xᵢ))ᵖ``.
+    """A kernel SVM that minimises ``‖w‖²/2 + C Σ sᵢ max(0, 1 - yᵢzᵢ)ᵖ``.
 
-    ``s`` holds the sample and class weights. Three classes or more are fitted one against one.
-    ``shrinking`` is accepted and has no effect.
+    ``z`` holds the scores, and ``s`` the sample and class weights. Three classes or more are fitted
+    one against one. ``shrinking`` is accepted and has no effect.
 
     Parameters
     ----------
@@ -51,7 +51,7 @@ class SVC(ClassifierMixin, KernelModel):
     break_ties : bool
         Whether tied votes go to the class with the larger decision values, or else to the first.
     random_state : int or RandomState, optional
-        Deals out the folds of the calibration. None deals them the same way every time.
+        Seeds the folds of the calibration. None gives the same folds every time.
 
     Attributes
     ----------

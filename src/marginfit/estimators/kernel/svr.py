@@ -14,9 +14,10 @@ from marginfit.runtime.arrays import Floats
 
 
 class SVR(RegressorMixin, KernelModel):
-    """Kernel regression that minimises ``‖w‖²/2 + C Σ sᵢ max(0, |yᵢ - f(xᵢ)| - epsilon)ᵖ``.
+    """Kernel regression that minimises ``‖w‖²/2 + C Σ sᵢ max(0, |yᵢ - zᵢ| - epsilon)ᵖ``.
 
-    ``s`` holds the sample weights. ``shrinking`` is accepted and has no effect.
+    ``z`` holds the scores and ``s`` the sample weights. ``shrinking`` is accepted and has no
+    effect.
 
     Parameters
     ----------
@@ -71,7 +72,7 @@ class SVR(RegressorMixin, KernelModel):
         self.shrinking = shrinking
 
     def predict(self, X: Any) -> Floats:
-        """Σ dual_coef_ᵢ K(support_vectors_ᵢ, x) + intercept_."""
+        """``Σ dual_coef_ᵢ K(support_vectors_ᵢ, x) + intercept_``."""
         return self._scores(X)[:, 0]
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:

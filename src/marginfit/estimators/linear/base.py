@@ -259,7 +259,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 class LinearRegressor(RegressorMixin, LinearModel):
     @over_blocks
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
-        """X @ coef_.T + intercept_ + offset."""
+        """``X @ coef_.T + intercept_ + offset``."""
         return add_offset(self._scores(X), offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:

@@ -47,7 +47,7 @@ class LinearSVC(LinearClassifier):
         ``decision_function`` then follow them. Class weights do not bias the probabilities:
         ``predict`` names the class with the largest weight times probability.
     random_state : int or RandomState, optional
-        Deals out the folds of the calibration. None deals them the same way every time.
+        Seeds the folds of the calibration. None gives the same folds every time.
     {shared_parameters}
 
     Attributes

@@ -69,7 +69,7 @@ class DevianceModel(LinearRegressor):
 
     @over_blocks
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
-        """The expected y: exp(X @ coef_ + intercept_ + offset), or at power 0 without the exp."""
+        """The expected y: ``exp(X @ coef_ + intercept_ + offset)``, or at power 0 without exp."""
         scores = super().predict(X, offset=offset)
         return np.exp(scores) if self._power() else scores
 
@@ -149,9 +149,9 @@ class DevianceModel(LinearRegressor):
 
 
 class PoissonRegressor(DevianceModel):
-    """Regression of counts or rates that minimises ``Σ sᵢ dᵢ / Σ sᵢ + alpha R(w)``.
+    """Regression of counts or rates that minimises ``Σ sᵢ ℓᵢ / Σ sᵢ + alpha R(w)``.
 
-    ``d = μ - y + y log(y/μ)`` is half the deviance at ``μ = exp(x·w + b + offset)``, ``s`` holds
+    ``ℓ = μ - y + y log(y/μ)`` is half the deviance at ``μ = exp(x·w + b + offset)``, ``s`` holds
     the sample weights, and ``R(w) = l1_ratio ‖w‖₁ + (1 - l1_ratio) ‖w‖²/2``. Give the logarithm
     of each row's exposure as ``offset``. ``solver`` is accepted and has no effect.
 
@@ -176,9 +176,9 @@ class PoissonRegressor(DevianceModel):
 
 
 class GammaRegressor(DevianceModel):
-    """Regression of amounts above 0 that minimises ``Σ sᵢ dᵢ / Σ sᵢ + alpha R(w)``.
+    """Regression of amounts above 0 that minimises ``Σ sᵢ ℓᵢ / Σ sᵢ + alpha R(w)``.
 
-    ``d = log(μ/y) + y/μ - 1`` is half the deviance at ``μ = exp(x·w + b + offset)``. It has the
+    ``ℓ = log(μ/y) + y/μ - 1`` is half the deviance at ``μ = exp(x·w + b + offset)``. It has the
     parameters and attributes of ``PoissonRegressor``.
     """
 
@@ -189,7 +189,7 @@ class GammaRegressor(DevianceModel):
 class TweedieRegressor(DevianceModel):
     """Regression of a target whose variance is proportional to a power of its mean.
 
-    It minimises ``Σ sᵢ dᵢ / Σ sᵢ + alpha R(w)``, where ``d`` is half the deviance, and has the
+    It minimises ``Σ sᵢ ℓᵢ / Σ sᵢ + alpha R(w)``, where ``ℓ`` is half the deviance, and has the
     other parameters and the attributes of ``PoissonRegressor``.
 
     Parameters

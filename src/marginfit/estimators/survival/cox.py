@@ -52,7 +52,7 @@ class SurvivalTask(LinearTask):
 class CoxRegression(LinearModel):
     """Proportional hazards: a row's hazard at any time is a baseline times ``exp(x·w)``.
 
-    It minimises ``L(w) / Σ sᵢ + alpha R(w)``. ``L`` is minus Breslow's log partial likelihood,
+    It minimises ``J(w) / Σ sᵢ + alpha R(w)``. ``J`` is minus Breslow's log partial likelihood,
     less its saturated value, ``s`` holds the sample weights, and ``R(w) = l1_ratio ‖w‖₁ +
     (1 - l1_ratio) ‖w‖²/2``. ``y`` is two columns, the time and then 1 for an event or 0 for a
     censored row; or it is scikit-survival's record array.
@@ -63,7 +63,10 @@ class CoxRegression(LinearModel):
         The strength of the penalty, from 0.
     l1_ratio : float
         The share of L1, from 0 to 1.
-    {shared_parameters}
+    penalty_factor, feature_groups, lower_bounds, upper_bounds, positive
+        As for ``ElasticNet``.
+    tol, max_iter, warm_start, n_jobs, verbose
+        Likewise.
 
     Attributes
     ----------
@@ -113,7 +116,7 @@ class CoxRegression(LinearModel):
         self.verbose = verbose
 
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
-        """The risk score X @ coef_ + offset: the logarithm of the hazard over the baseline."""
+        """The risk score ``X @ coef_ + offset``: the logarithm of the hazard over the baseline."""
         inputs.refuse_dask(type(self).__name__, X, "Or map predict over its blocks.")
         return add_offset(self._scores(X), offset)
 

@@ -17,9 +17,10 @@ from marginfit.runtime.arrays import Array, Floats, to_dense
 
 
 class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
-    """Novelty detection that minimises ``‖w‖²/2 - nu S ρ + Σ sᵢ max(0, ρ - w·φ(xᵢ))``.
+    """Novelty detection that minimises ``‖w‖²/2 - nu S ρ + Σ sᵢ max(0, ρ - w·Φ(xᵢ))``.
 
-    The threshold ``ρ`` is a variable, and ``S`` is the sum of the sample weights ``s``.
+    The threshold ``ρ`` is a variable, ``Φ`` is the kernel's feature map, and ``S`` is the sum of
+    the sample weights ``s``.
 
     Parameters
     ----------

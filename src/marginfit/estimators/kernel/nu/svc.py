@@ -16,11 +16,11 @@ from marginfit.runtime.arrays import Floats
 
 
 class NuSVC(NuMachine, SVC):
-    """A kernel SVM that minimises ``‖w‖²/2 - nu S ρ + Σ sᵢ max(0, ρ - yᵢ f(xᵢ))``.
+    """A kernel SVM that minimises ``‖w‖²/2 - nu S ρ + Σ sᵢ max(0, ρ - yᵢzᵢ)``.
 
-    The margin ``ρ`` is a variable, and ``S`` is the sum of the weights ``s``. As in LIBSVM, the
-    fitted model is divided by ``ρ``; it is then that of ``SVC(C=1/ρ)``. The other parameters and
-    the attributes are those of ``SVC``.
+    The margin ``ρ`` is a variable, ``z`` holds the scores, and ``S`` is the sum of the weights
+    ``s``. As in LIBSVM, the fitted model is divided by ``ρ``; it is then that of ``SVC(C=1/ρ)``.
+    The other parameters and the attributes are those of ``SVC``.
 
     Parameters
     ----------

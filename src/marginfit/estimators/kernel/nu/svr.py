@@ -17,9 +17,10 @@ from marginfit.solvers.budget import Budget
 
 
 class NuSVR(NuMachine, SVR):
-    """Kernel regression that minimises ``‖w‖²/2 + C (nu S ε + Σ sᵢ max(0, |yᵢ - f(xᵢ)| - ε))``.
+    """Kernel regression that minimises ``‖w‖²/2 + C (nu S ε + Σ sᵢ max(0, |yᵢ - zᵢ| - ε))``.
 
-    The tube's half-width ``ε`` is a variable, and ``S`` is the sum of the sample weights ``s``.
+    The tube's half-width ``ε`` is a variable, ``z`` holds the scores, and ``S`` is the sum of the
+    sample weights ``s``.
 
     Parameters
     ----------
