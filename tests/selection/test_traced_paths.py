@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from marginfit import ElasticNet, Lasso, fit_path
 from marginfit.problem.bounds import Bounds
-from marginfit.problem.linear.path import certify_path
+from marginfit.problem.linear.path import Stretch, certify_path
 
 TRACED = "active sets along the path"
 
@@ -78,7 +78,8 @@ def test_a_batch_gets_the_bounds_of_single_fits_for_any_weights(model, error, ma
     fits = [clone(model).set_params(alpha=t).fit(X, y, problem.loss.cost) for t in strengths]
     path = np.array([problem.join(fit.coef_, fit.intercept_) for fit in fits])
     path += error * rng.normal(size=path.shape) * (path != 0.0)
-    found, _ = certify_path(problem, strengths, np.arange(51), path, [None] * 3, 1e-6, "")
+    stretch = Stretch(strengths, np.arange(51), path, dict.fromkeys(range(3)))
+    found, _ = certify_path(problem, stretch, 1e-6, "")
     for t, weights, solution in zip(strengths, path, found, strict=True):
         bounds = Bounds(replace(problem, penalty=problem.penalty.scaled(t)), 1e-6)
         point = bounds.offer_primal(weights)

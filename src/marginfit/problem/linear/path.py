@@ -1,13 +1,14 @@
 """Certifies many fits that differ only in the strength of their penalty.
 
 The bounds are the problem's own. The points share their products with X, and columns that are
-proved to be under their thresholds at every point are left out.
+proved to be under their thresholds at every point are left out. The optimum is concave in the
+strength, so a point with no dual variables is bounded by the chord between two that have them.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from itertools import pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,8 +23,10 @@ from marginfit.runtime.threads import in_stripes
 # The dual variables that a solver offers, given the scores. None stands for the loss's gradient.
 DualOffer: TypeAlias = Callable[[Floats], Floats] | None
 
-# All correlations are computed at one point in this many.
-_STRIDE = 13
+Result = TypeVar("Result")
+
+# All correlations are computed at one point in this many, or at all of so few.
+_STRIDE, _FEW_POINTS = 13, 3
 # With no more entries in a row, a product costs less than proving that it can be left out.
 _SHORT_ROWS = 16
 # A row's loss takes about as long as this many entries of a product. Threads pay only if each
@@ -31,21 +34,23 @@ _SHORT_ROWS = 16
 _WORK_PER_SCORE, _FEWEST_SHARED_SCORES = 30, 10_000
 
 
-def certify_path(
-    problem: LinearProblem,
-    strengths: Floats,
-    columns: Indices,
-    path: Floats,
-    offers: Sequence[DualOffer],
-    tol: float,
-    solver: str,
-) -> tuple[list[Solution], Floats]:
-    """A solution for each point, converged or not; and Xᵀβ at the last.
+class Stretch(NamedTuple):
+    """For the penalty times ``strengths[k]``, the weights of some ``columns`` are ``path[k]`` and
+    the others are zero. The strengths fall."""
 
-    For the penalty times ``strengths[k]``, the weights of some ``columns`` are ``path[k]`` and the
-    others are zero.
-    """
-    design, count = problem.design, len(strengths)
+    strengths: Floats
+    columns: Indices
+    path: Floats
+    offers: Mapping[int, DualOffer]  # for some points, in order, of which the last is one
+    earlier: tuple[float, float] = (math.inf, 0.0)  # a greater strength, and a lower bound there
+
+
+def certify_path(
+    problem: LinearProblem, stretch: Stretch, tol: float, solver: str
+) -> tuple[list[Solution], Floats]:
+    """A solution for each point, converged or not; and Xᵀβ at the last."""
+    strengths, columns, path, offers, earlier = stretch
+    design, count, knots = problem.design, len(strengths), list(offers)
     whole = path
     if len(columns) < design.n_columns:
         whole = np.zeros((count, *problem.penalty.l2.shape))
@@ -54,41 +59,83 @@ def certify_path(
     used = _or_all(columns[(path != 0.0).any(axis=(0, *range(2, path.ndim)))], problem)
     part, weights = problem.take_columns(used), _take(whole, used)
     _, intercepts, rounding = part.split(weights.swapaxes(0, 1))
-    # The bound must be for the intercept returned, after it was rounded.
-    scores = part.design.matvec(_side_by_side(weights)).reshape(-1, *rounding.shape)
-    scores = np.add(scores.swapaxes(0, 1), rounding[:, None], order="C")
-    duals = np.empty_like(scores)
+    scores_at = _scores(part, weights, rounding)
+    duals = np.empty((len(knots), design.n_rows, *rounding.shape[1:]))
 
     def evaluate(k: int) -> tuple[PrimalPoint, float | None]:
-        (loss, gradient, _), offer = problem.loss.expand(scores[k]), offers[k]
+        loss, gradient, _ = problem.loss.expand(scores := scores_at(k))
         value = loss + float(strengths[k]) * part.penalty.value(weights[k])
-        primal = part.upper_bound(weights[k], scores[k], tol, value)
+        primal = part.upper_bound(weights[k], scores, tol, value)
+        if k not in offers:
+            return primal._replace(scores=path), None  # which frees them
+        offer, own = offers[k], duals[knots.index(k)]
         if not (problem.loss.has_conjugate or len(problem.penalty.free_columns)):
-            duals[k] = gradient  # the tangent at these very scores serves
-            return primal, tangent_value(problem.loss, scores[k], loss, gradient)
-        met, tangent = problem.meet_equalities(offer(scores[k]) if offer else gradient, whole[k])
-        duals[k] = 0.0 if met is None else met
+            own[:] = gradient  # the tangent at these very scores serves
+            return primal, tangent_value(problem.loss, scores, loss, gradient)
+        met, tangent = problem.meet_equalities(offer(scores) if offer else gradient, whole[k])
+        own[:] = 0.0 if met is None else met
         return primal, 0.0 if met is None else tangent
 
-    work = _WORK_PER_SCORE * scores.size * (scores[0].size >= _FEWEST_SHARED_SCORES)
-    stripes = in_stripes(lambda a, b: list(map(evaluate, range(a, b))), count, work)
-    evaluated, last = [each for stripe in stripes for each in stripe], None
-    if len(used) < design.n_columns:
+    work = _WORK_PER_SCORE * duals[0].size * (duals[0].size >= _FEWEST_SHARED_SCORES)
+    evaluated = _each(evaluate, count, work)
+    points = strengths[knots], whole[knots], duals, [evaluated[k][1] for k in knots]
+    bounds, last = _lower_bounds(problem, used, *points, work)
+
+    def solution(k: int, dual: float, duals: Floats) -> Solution:
+        primal, coef = evaluated[k][0], whole[k, : design.n_features]
+        certificate = certify(primal.value, dual, tol, solver, is_perfect=primal.is_perfect)
+        return Solution(coef, intercepts[k, ...], duals, certificate, False, whole[k])
+
+    solutions: list[Solution] = []
+    for knot, bound, own in zip(knots, bounds, duals, strict=True):
+        at_knot = solution(knot, bound, own)
+        later = float(strengths[knot]), at_knot.certificate.dual
+        for k in range(len(solutions), knot):
+            solutions.append(solution(k, _chord(earlier, later, float(strengths[k])), own))
+        solutions.append(at_knot)
+        earlier = later
+    return solutions, last
+
+
+def _chord(first: tuple[float, float], second: tuple[float, float], strength: float) -> float:
+    """Between two strengths with their lower bounds."""
+    if not first[0] > strength >= second[0]:
+        return second[1] if strength >= second[0] else 0.0
+    return second[1] + (first[1] - second[1]) * (strength - second[0]) / (first[0] - second[0])
+
+
+def _scores(problem: LinearProblem, weights: Floats, rounding: Floats) -> Callable[[int], Floats]:
+    """At each point, for the intercept that is returned, after it was rounded."""
+    design = problem.design
+    if max(design.matrix.n_entries, _FEWEST_SHARED_SCORES) <= _SHORT_ROWS * design.n_rows:
+        return lambda k: np.add(scores := design.matvec(weights[k]), rounding[k], out=scores)
+    together = design.matvec(_side_by_side(weights)).reshape(-1, *rounding.shape)
+    return np.add(together.swapaxes(0, 1), rounding[:, None], order="C").__getitem__
+
+
+def _lower_bounds(
+    problem: LinearProblem, used: Indices, strengths: Floats, weights: Floats, duals: Floats,
+    tangents: list[float | None], work: float,
+) -> tuple[list[float], Floats]:  # fmt: skip
+    """The dual variables are scaled in place. Return also the last Xᵀβ."""
+    last = None
+    if len(used) < problem.design.n_columns and len(strengths) > _FEW_POINTS:
         counted, last = _columns_that_count(problem, strengths, used, duals)
-        part, weights = problem.take_columns(counted), _take(whole, counted)
-    correlations = _correlations(part, duals)
+        problem, weights = problem.take_columns(counted), _take(weights, counted)
+    correlations = _correlations(problem, duals)
 
-    def solution(k: int) -> Solution:
-        (primal, tangent), strength = evaluated[k], float(strengths[k])
-        dual = part.lower_bound(duals[k], correlations[k], weights[k], tangent, strength)
-        certificate = certify(primal.value, dual.value, tol, solver, is_perfect=primal.is_perfect)
+    def bound(k: int) -> float:
+        given = duals[k], correlations[k], weights[k], tangents[k], float(strengths[k])
+        dual = problem.lower_bound(*given)
         duals[k] *= dual.scale
-        coef = whole[k, : design.n_features]
-        return Solution(coef, intercepts[k, ...], duals[k], certificate, False, whole[k])
+        return dual.value
 
-    stripes_of = in_stripes(lambda a, b: list(map(solution, range(a, b))), count, work)
-    solutions = [each for stripe in stripes_of for each in stripe]
-    return solutions, correlations[-1] if last is None else last
+    return _each(bound, len(strengths), work), correlations[-1] if last is None else last
+
+
+def _each(task: Callable[[int], Result], count: int, work: float) -> list[Result]:
+    stripes = in_stripes(lambda a, b: list(map(task, range(a, b))), count, count * work)
+    return [each for stripe in stripes for each in stripe]
 
 
 def _or_all(columns: Indices, problem: LinearProblem) -> Indices:

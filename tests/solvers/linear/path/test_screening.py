@@ -7,7 +7,7 @@ from fixtures.linear import classes, objective
 from sklearn.base import clone
 
 from marginfit import Lasso, LinearSVC, LogisticRegression, fit_path
-from marginfit.problem.linear.path import certify_path
+from marginfit.problem.linear.path import Stretch, certify_path
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path import screening
 
@@ -67,7 +67,8 @@ def test_a_violation_between_the_points_whose_correlations_are_computed_is_seen(
     fit = clone(fits[4]).fit(X * ~left_out, y)
     path[4] = problem.join(fit.coef_[0], fit.intercept_[0])
     path[[0, 1, 2, 3, 5, 6, 7, 8], :-1] *= ~left_out
-    found, _ = certify_path(problem, strengths, np.arange(401), path, [None] * 9, 1e-6, "")
+    stretch = Stretch(strengths, np.arange(401), path, dict.fromkeys(range(9)))
+    found, _ = certify_path(problem, stretch, 1e-6, "")
     for solution, fit, strength in zip(found, fits, strengths, strict=True):
         assert solution.certificate.dual <= strength * fit.certificate_.primal * (1 + 1e-12)
     assert not found[4].certificate.converged
@@ -92,3 +93,35 @@ def test_a_path_of_groups_whose_first_point_has_no_column():
     X, y = classes(40, 12, 5)
     path = fit_path(Lasso(feature_groups=np.arange(12) // 2, fit_intercept=False), X, y, grid=4)
     assert [coef.any() for coef in path.coef] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("shape", [(30, 400), (150, 12)])
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    MODELS,
+    ids=repr,
+)
+@pytest.mark.parametrize("group_size", [None, 2])
+def test_points_between_knots_have_true_bounds(model, n_classes, shape, group_size, monkeypatch):
+    X, y = classes(*shape, n_classes)
+    model = clone(model).set_params(tol=1e-2)
+    if group_size and not model.positive:
+        model.set_params(feature_groups=np.arange(shape[1]) // group_size)
+    exact = fit_path(clone(model).set_params(tol=1e-9), X, y, grid=60)
+    stretches = []
+
+    def spy(problem, stretch, *others):
+        stretches.append(stretch)
+        return certify_path(problem, stretch, *others)
+
+    monkeypatch.setattr(screening, "certify_path", spy)
+    loose = fit_path(model, X, y, grid=exact.grid)
+    assert any(len(each.offers) < len(each.strengths) for each in stretches)
+    for certificate, best in zip(loose.certificates, exact.certificates, strict=True):
+        assert certificate.converged
+        assert certificate.dual <= best.primal * (1.0 + 1e-12)
+        assert best.dual * (1.0 - 1e-12) <= certificate.primal <= best.primal * (1.0 + 1e-3)
+    if model.feature_groups is None:
+        for index in range(1, 60, 7):
+            value = objective(loose.estimator(index), X, y)
+            assert loose.certificates[index].primal == pytest.approx(value, rel=1e-11)

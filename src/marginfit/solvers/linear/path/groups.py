@@ -7,7 +7,7 @@ never evaluated. A point that is hard for descent is left to the solvers of sing
 
 import math
 from functools import partial
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.block_descent import BlockDescent
+from marginfit.solvers.linear.path.knots import PathSteps, are_even, lagrange_weights
 
 _MOST_STEPS, _MOST_SWEEPS, _WORK_PER_CALL = 8, 2000, 5e8
 _MOST_MEMBERS, _MOST_FAILURES = 1500, 3
@@ -31,57 +32,92 @@ _DESCENT_SHARE, _MODEL_SHARE = 0.3, 1.0
 _REACH = 0.7
 # From further off, an old Hessian predicts dual variables outside their domain.
 _LOOSEST = 1e-4
-_TALL, _UNEVEN = 4, 2.5
+_TALL = 4
 
 
-class GroupSteps:
+class _Knot(NamedTuple):
+    place: float  # the logarithm of the strength
+    solution: Floats
+    evaluated: Floats  # weights near it
+    correlations: Floats  # at those
+
+
+class GroupSteps(PathSteps):
     def __init__(self, problem: LinearProblem) -> None:
         assert problem.penalty.block_norms is not None
         self._problem, self._norms = problem, problem.penalty.block_norms
         design, loss = problem.design, problem.loss
-        self._history: list[tuple[float, Floats]] = []
+        self._history: list[_Knot] = []
         self._is_member = np.zeros(len(self._norms.l1), bool)
         self._expiry, self._failures = math.inf, 0
         # With all blocks as members, the Hessian of a quadratic loss spares every pass over X.
         is_tall = design.n_columns <= min(design.n_rows / _TALL, tuning.NARROW)
-        self._at_zero: Floats | None = None
+        self._at_zero: tuple[float, Floats] | None = None
         if is_tall and loss.is_quadratic:
-            _, duals, curvature = loss.expand(problem.zero_scores())
+            value, duals, curvature = loss.expand(problem.zero_scores())
             if self._build(~self._is_member, curvature):
-                self._at_zero = self._gather(design.rmatvec(duals))
+                self._at_zero = value, self._gather(design.rmatvec(duals))
 
-    def solve(self, strength: float, tol: float, start: Floats) -> tuple[Floats, DualOffer] | None:
-        """None if too many weights are in use, or the steps fail."""
+    def start_from(self, strength: float, weights: Floats) -> None:
+        if not (self._history and np.array_equal(weights, self._history[-1].solution)):
+            design, loss = self._problem.design, self._problem.loss
+            correlations = weights  # an exact model needs none
+            if self._at_zero is None:
+                correlations = design.rmatvec(loss.expand(design.matvec(weights)).duals)
+            self._history = [_Knot(math.log(strength), weights, weights, correlations)]
+
+    def solve(self, strength: float, tol: float) -> tuple[Floats, DualOffer] | None:
         if self._failures >= _MOST_FAILURES:
             return None
-        if self._history and not (start is (last := self._history[-1][1]) or (start == last).all()):
-            self._history = []
-        weights = self._extrapolated(math.log(strength)) if self._history else start.copy()
-        if self._at_zero is None:
-            found = self._corrected(weights, strength, tol)
-        else:
-            correlations = self._at_zero - self._gather(weights) @ self._descent.hessian
-            is_done = self._descend(weights, correlations, strength, tol) is not None
-            found = (weights, None) if is_done else None
+        weights = self._guess(math.log(strength))
+        found = (self._exact if self._at_zero else self._corrected)(weights, strength, tol)
         self._failures = 0 if found else self._failures + 1
-        self._history = [*self._history[-2:], (math.log(strength), weights)] if found else []
-        return found
+        if found is None:
+            self._history = []
+            return None
+        self._history = [*self._history[-2:], found[0]]
+        return weights, found[1]
 
-    def _extrapolated(self, place: float) -> Floats:
-        """By a polynomial in the logarithm of the strength, unless that reaches too far."""
-        places, points = zip(*self._history, strict=True)
-        steps = [before - after for before, after in pairwise([*places, place])]
-        if len(places) < 3 or not 0.0 < max(steps) <= _UNEVEN * min(steps):
-            return self._history[-1][1].copy()
-        a, b, c = (math.prod((place - t) / (s - t) for t in places if t != s) for s in places)
+    def between(self, strengths: Floats, tol: float) -> list[Floats] | None:
+        known, hessian = self._history[-2:], self._descent.hessian
+        places, path = [knot.place for knot in known], []
+        at_zero = [
+            self._gather(k.correlations) + self._gather(k.evaluated) @ hessian for k in known
+        ]
+        for strength in strengths.tolist():
+            first, last = lagrange_weights(places, math.log(strength))
+            weights = first * known[0].solution + last * known[1].solution
+            model = self._at_zero[1] if self._at_zero else first * at_zero[0] + last * at_zero[1]
+            correlations = model - self._gather(weights) @ hessian
+            if self._descend(weights, correlations, strength, tol) is None:
+                return None
+            path.append(weights)
+        return path
+
+    def _guess(self, place: float) -> Floats:
+        """By a parabola in the logarithm of the strength, unless that reaches too far."""
+        places, points, _, _ = zip(*self._history, strict=True)
+        if len(places) < 3 or not are_even([*places, place]):
+            return self._history[-1].solution.copy()
+        a, b, c = lagrange_weights(places, place)
         guess, labels, dots = np.empty(points[-1].shape), self._norms.labels, 0.0 * self._norms.l1
         first, second, last, out = (each.reshape(len(each), -1) for each in (*points, guess))
         _combine(a, b, c, first, second, last, out, labels, dots)
         return guess
 
+    def _exact(self, weights: Floats, strength: float, tol: float) -> tuple[_Knot, None] | None:
+        assert self._at_zero is not None
+        value, at_zero = self._at_zero
+        correlations = at_zero - self._gather(weights) @ self._descent.hessian
+        if self._descend(weights, correlations, strength, tol) is None:
+            return None
+        value -= float(np.vdot(self._gather(weights), at_zero + correlations)) / 2.0
+        self.objective = value + strength * self._problem.penalty.value(weights)
+        return _Knot(math.log(strength), weights, weights, weights), None
+
     def _corrected(
         self, weights: Floats, strength: float, tol: float
-    ) -> tuple[Floats, DualOffer] | None:
+    ) -> tuple[_Knot, DualOffer] | None:
         design, loss, before = self._problem.design, self._problem.loss, math.inf
         for count in range(_MOST_STEPS):
             checkpoint()
@@ -92,17 +128,21 @@ class GroupSteps:
             worst, charge = _nearness(strength, *lines, *self._norms, self._is_member, nearness)
             is_old = strength < self._expiry or (count > 1 and not loss.is_quadratic)
             if is_old or not worst < _ENTERING:
+                was_used = self._norms.of(self._history[-1].solution) > 0.0
+                nearness[0, was_used] = np.inf  # for the points between
                 if not self._build(_members(nearness[0]), curvature):
                     return None
                 self._expiry = 0.0 if loss.is_quadratic else _REACH * strength
                 before = math.inf if count < 3 else before
+            knot = _Knot(math.log(strength), weights, weights.copy(), correlations)
             decrement = self._descend(weights, self._gather(correlations), strength, tol)
             if decrement is None or not decrement < before:
                 return None
             share, before = decrement / np.float64(value + charge), decrement
             gap = share * (tol / min(tol, _LOOSEST)) if loss.has_conjugate else math.sqrt(share)
             if gap <= _MODEL_SHARE * tol:
-                return weights, partial(_predicted_duals, duals, scores, self._curvature)
+                self.objective = value + charge
+                return knot, partial(_predicted_duals, duals, scores, self._curvature)
         return None
 
     def _build(self, is_member: Mask, curvature: Curvature) -> bool:

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.matrix.segments import add_segment, dot_segment
-from marginfit.problem.linear.path import certify_path
+from marginfit.problem.linear.path import Stretch, certify_path
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.problem.penalties.base import free_correlation
@@ -79,8 +79,10 @@ class ActiveSetPath(PathSolver):
 
         def certified(strengths: Floats, path: Floats) -> list[Solution]:
             with np.errstate(all="ignore"):  # what overflows is not certified
-                found = strengths, np.arange(width), path, [None] * len(path)
-                return certify_path(problem, *found, tol, self.name)[0]
+                stretch = Stretch(
+                    strengths, np.arange(width), path, dict.fromkeys(range(len(path)))
+                )
+                return certify_path(problem, stretch, tol, self.name)[0]
 
         path = trace(strengths[:batch])
         while len(path):

@@ -21,6 +21,7 @@ from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers import tuning
+from marginfit.solvers.linear.path.knots import PathSteps, are_even, lagrange_weights
 from marginfit.solvers.linear.steps.active_set import ActiveSet
 
 _MOST_STEPS, _MOST_HALVINGS = 25, 6
@@ -51,7 +52,7 @@ class _Point(NamedTuple):
     penalty: float
 
 
-class ModifiedNewton:
+class ModifiedNewton(PathSteps):
     def __init__(self, problem: LinearProblem) -> None:
         assert problem.penalty.separable is not None
         self._problem, (self._l1, self._bounds) = problem, problem.penalty.separable
@@ -64,16 +65,18 @@ class ModifiedNewton:
         self._is_exact = is_tall and problem.loss.is_quadratic
         self._set: Indices = np.empty(0, np.intp)
         self._is_outside, self._credit = np.ones(size, bool), 0.0
-        self._history: list[tuple[float, _Point]] = []  # the last point evaluated at two strengths
+        self._history: list[tuple[float, _Point]] = []  # the last point evaluated at each knot
         self._solution: Floats = np.empty(0)
 
-    def solve(self, strength: float, tol: float, start: Floats) -> tuple[Floats, DualOffer] | None:
-        """None if too many weights are in use, or the steps fail."""
-        if np.count_nonzero(start) > self._largest_set:
+    def start_from(self, strength: float, weights: Floats) -> None:
+        if not (weights is self._solution or np.array_equal(weights, self._solution)):
+            fits = np.count_nonzero(weights) <= self._largest_set
+            self._history = [(math.log(strength), self._evaluate(weights))] if fits else []
+
+    def solve(self, strength: float, tol: float) -> tuple[Floats, DualOffer] | None:
+        if not self._history:
             return None
-        if not (start is self._solution or np.array_equal(start, self._solution)):
-            self._history = [(strength, self._evaluate(start))]
-        here, decrement = self._history[-1][1], math.inf
+        here, decrement, self._solution = self._history[-1][1], math.inf, np.empty(0)
         for count in range(_MOST_STEPS):
             checkpoint()
             if self._needs_hessian(here, strength, count) and not self._build(here, strength):
@@ -81,7 +84,7 @@ class ModifiedNewton:
             own = here.weights.ravel()[self._set]
             descent = here.correlations.ravel()[self._set] - strength * self._own_l2 * own
             if count == 0 and not self._is_exact:
-                descent += self._unmodelled_change(strength)
+                descent += self._unmodelled_change(math.log(strength))
             if (step := self._active_set.minimise(descent, own, strength * self._own_l1)) is None:
                 return None
             before, decrement = decrement, float(step @ self._hessian @ step)
@@ -89,7 +92,8 @@ class ModifiedNewton:
             if not objective > 0.0:
                 return None
             if count and self._is_last(step, strength, decrement / objective, tol):
-                self._history = [self._history[-1], (strength, here)]
+                self._history = [*self._history[-2:], (math.log(strength), here)]
+                self.objective = objective
                 self._credit -= 0.0 if self._problem.loss.is_quadratic else _AGEING
                 self._solution = self._moved(here, step)
                 offer = partial(_predicted_duals, here, self._curvature)
@@ -99,6 +103,24 @@ class ModifiedNewton:
             here = there or here
             self._credit -= 0.0 if count == 0 else 1.0 if decrement > _SLOW * before else 0.5
         return None
+
+    def between(self, strengths: Floats, tol: float) -> list[Floats] | None:
+        known = self._history if are_even([place for place, _ in self._history]) else []
+        if not known or known[0][1].weights.ravel()[self._is_outside].any():
+            known = self._history[-2:]
+        places, matrix = [place for place, _ in known], self._active_set.matrix
+        weights = np.array([point.weights.ravel()[self._set] for _, point in known])
+        # The descent at zero weights, as the model at each knot has it.
+        at_zero = np.array([point.correlations.ravel()[self._set] for _, point in known])
+        at_zero += weights @ matrix - np.exp(places)[:, None] * self._own_l2 * weights
+        path = np.zeros((len(strengths), self._solution.size))
+        own = self._solution.ravel()[self._set]
+        for k, strength in reversed(list(enumerate(strengths.tolist()))):
+            descent = np.dot(lagrange_weights(places, math.log(strength)), at_zero) - matrix @ own
+            if (step := self._active_set.minimise(descent, own, strength * self._own_l1)) is None:
+                return None
+            path[k, self._set] = own = own + step
+        return list(path.reshape(len(path), *self._solution.shape))
 
     def _is_last(self, step: Floats, strength: float, decrement: float, tol: float) -> bool:
         """Under pure L1, a tangent's gap is the share by which a correlation is too large."""
@@ -145,6 +167,7 @@ class ModifiedNewton:
 
     def _choose_set(self) -> Indices:
         nearness = self._nearness
+        nearness[self._history[-1][1].weights.ravel() != 0.0] = np.inf  # for the points between
         most = _SPARE_PLACES + 3 * int(np.count_nonzero(nearness == np.inf)) // 2
         if self._is_exact or 2 * most > len(nearness):
             return np.arange(len(nearness))
@@ -173,14 +196,14 @@ class ModifiedNewton:
         penalty = self._problem.penalty.value(weights)
         return _Point(weights, here.scores, expansion, here.correlations - image, penalty)
 
-    def _unmodelled_change(self, strength: float) -> Floats | float:
+    def _unmodelled_change(self, place: float) -> Floats | float:
         """The Hessian's error over the last stretch of the path is taken to repeat."""
-        (first, before), (second, last) = self._history[0], self._history[-1]
+        (first, before), (second, last) = self._history[-2:][0], self._history[-1]
         if not first > second:
             return 0.0
         change = (last.correlations - before.correlations).ravel()[self._set]
         change += self._hessian @ (last.weights - before.weights).ravel()[self._set]
-        return change * min(math.log(strength / second) / math.log(second / first), 2.0)
+        return change * min((place - second) / (second - first), 2.0)
 
 
 def _predicted_duals(point: _Point, curvature: Curvature, scores: Floats) -> Floats:

@@ -9,15 +9,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
-from marginfit.problem.linear.path import DualOffer, certify_path
+from marginfit.problem.linear.path import DualOffer, Stretch, certify_path
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
 from marginfit.solvers.linear.path.groups import GroupSteps
+from marginfit.solvers.linear.path.knots import PathSteps, Spacing
 from marginfit.solvers.linear.path.modified_newton import ModifiedNewton
 from marginfit.solvers.linear.workspace import Workspace
 
@@ -28,6 +30,15 @@ _MARGIN = 0.9
 _FEWEST_KEPT, _KEPT_PER_USED = 1000, 4
 # A point that fails its certificate is solved again, to these shares of tol.
 _TIGHTENINGS = (1e-2, 1e-5)
+
+
+class _Origin(NamedTuple):
+    """Where a stretch of the path starts."""
+
+    strength: float
+    weights: Floats
+    before: Floats  # the weights at the point before
+    dual: float = 0.0  # a lower bound at this strength
 
 
 class ScreenedPath(PathSolver):
@@ -49,14 +60,15 @@ class ScreenedPath(PathSolver):
     ) -> Iterator[Solution | None]:
         design, correlations = problem.design, _correlations(problem, weights)
         most = max(_BATCH_ENTRIES // max(weights.size // 8, weights[0].size * design.n_rows), 1)
-        part, before, count, missed = None, weights, 1, np.empty(0, np.intp)
+        part, count, missed, spacing = None, 1, np.empty(0, np.intp), Spacing()
+        origin = _Origin(float(strengths[0]), weights, weights)
         while len(strengths) and np.isfinite(correlations).all():
-            batch = strengths[:count]
+            batch, weights = strengths[:count], origin.weights
             columns = _screen(problem, weights, correlations / (_MARGIN * batch[-1]), missed, part)
             if part is None or columns is not part.columns:
-                part = _Part(problem, columns, solve_one)
+                part = _Part(problem, columns, solve_one, spacing)
             with np.errstate(all="ignore"):  # what overflows is not certified
-                found, correlations = part.certified(batch, tol, before, weights)
+                found, correlations = part.certified(batch, tol, origin)
                 for k, solution in enumerate(found):
                     if not (
                         solution.certificate.converged
@@ -67,12 +79,14 @@ class ScreenedPath(PathSolver):
                             break
             good = list(takewhile(lambda solution: solution.certificate.converged, found))
             yield from good
-            before, weights = found[max(len(found) - 2, 0)].weights, found[-1].weights
+            last, before = found[-1], found[-2:][0].weights
+            origin = _Origin(float(batch[-1]), last.weights, before, last.certificate.dual)
             if len(good) < len(batch):
                 if len(new := part.missed_columns(batch[len(good)], found[len(good)])) == 0:
                     return
                 missed = np.union1d(new, [] if good else missed).astype(np.intp)
-                before = weights = found[len(good)].weights
+                weights = found[len(good)].weights
+                origin = _Origin(float(batch[len(good)]), weights, weights)
                 correlations = _correlations(problem, weights)
             strengths, is_whole = strengths[len(good) :], len(columns) == design.n_columns
             reach = _BATCH_REACH ** (3 if is_whole else 1) * batch[max(len(good) - 1, 0)]
@@ -113,25 +127,27 @@ def _screen(
 class _Part:
     """The problem in some of its columns."""
 
-    def __init__(self, problem: LinearProblem, columns: Indices, solve_one: SolveOne) -> None:
+    def __init__(
+        self, problem: LinearProblem, columns: Indices, solve_one: SolveOne, spacing: Spacing
+    ) -> None:
         self.columns, self._whole, self._solve_one = columns, problem, solve_one
-        self._problem = problem.take_columns(columns)
+        self._problem, self._spacing = problem.take_columns(columns), spacing
         self._workspace = Workspace(self._problem.design)
         penalty = self._problem.penalty
         kind = ModifiedNewton if penalty.separable else GroupSteps if penalty.block_norms else None
-        self._steps = kind(self._problem) if kind else None
+        self._steps: PathSteps | None = kind(self._problem) if kind else None
 
     def certified(
-        self, strengths: Floats, tol: float, before: Floats, start: Floats, tightening: float = 1.0
+        self, strengths: Floats, tol: float, origin: _Origin, tightening: float = 1.0
     ) -> tuple[list[Solution], Floats]:
-        path, offers = self._solve(strengths, tightening * tol, before, start)
-        name = ScreenedPath.name
-        return certify_path(self._whole, strengths, self.columns, path, offers, tol, name)
+        path, offers = self._solve(strengths, tightening * tol, origin)
+        stretch = Stretch(strengths, self.columns, path, offers, (origin.strength, origin.dual))
+        return certify_path(self._whole, stretch, tol, ScreenedPath.name)
 
     def refined(self, strength: float, tol: float, solution: Solution) -> Solution:
         for tightening in _TIGHTENINGS:
-            start = solution.weights
-            (solution,), _ = self.certified(np.array([strength]), tol, start, start, tightening)
+            origin = _Origin(strength, solution.weights, solution.weights)
+            (solution,), _ = self.certified(np.array([strength]), tol, origin, tightening)
             if solution.certificate.converged:
                 break
         return solution
@@ -148,21 +164,42 @@ class _Part:
         return missed[np.flatnonzero(violations[missed] >= least)]
 
     def _solve(
-        self, strengths: Floats, tol: float, before: Floats, start: Floats
-    ) -> tuple[Floats, list[DualOffer]]:
-        problem, before, weights = self._problem, before[self.columns], start[self.columns]
-        path, offers = np.empty((len(strengths), *weights.shape)), []
-        for k, strength in enumerate(strengths.tolist()):
-            found = self._steps.solve(strength, tol, weights) if self._steps else None
-            if found is None:
-                scaled = replace(problem, penalty=problem.penalty.scaled(strength))
-                guess = 2.0 * weights - before
-                guess[guess * weights <= 0.0] = 0.0
-                solution = self._solve_one(scaled, 0.9 * tol, guess, self._workspace)
-                found = solution.weights, partial(_regardless, solution.duals)
-            before, weights, path[k] = weights, found[0], found[0]
-            offers.append(found[1])
-        return path, offers
+        self, strengths: Floats, tol: float, origin: _Origin
+    ) -> tuple[Floats, dict[int, DualOffer]]:
+        path = [origin.before[self.columns], origin.weights[self.columns]]
+        last, offers = origin.strength, {}
+        while len(rest := strengths[len(path) - 2 :]):
+            count = self._spacing.count(last, rest, tol)
+            found = self._follow(last, path[-1], rest[:count], tol)
+            if found is None and count > 1:
+                found = self._follow(last, path[-1], rest[:1], tol)
+            points, offer = found or self._solve_alone(float(rest[0]), tol, *path[-2:])
+            path += points
+            last, offers[len(path) - 3] = float(rest[len(points) - 1]), offer
+        return np.array(path[2:]), offers
+
+    def _follow(
+        self, last: float, start: Floats, strengths: Floats, tol: float
+    ) -> tuple[list[Floats], DualOffer] | None:
+        """From one knot to the next, which is at the last of these strengths."""
+        if (steps := self._steps) is None:
+            return None
+        steps.start_from(last, start)
+        if (knot := steps.solve(strength := float(strengths[-1]), tol)) is None:
+            return None
+        growth = self._problem.penalty.value(knot[0]) - self._problem.penalty.value(start)
+        self._spacing.note(last, strength, growth, steps.objective)
+        between = steps.between(strengths[:-1], tol) if len(strengths) > 1 else []
+        return None if between is None else ([*between, knot[0]], knot[1])
+
+    def _solve_alone(
+        self, strength: float, tol: float, before: Floats, last: Floats
+    ) -> tuple[list[Floats], DualOffer]:
+        scaled = replace(self._problem, penalty=self._problem.penalty.scaled(strength))
+        guess = 2.0 * last - before
+        guess[guess * last <= 0.0] = 0.0
+        solution = self._solve_one(scaled, 0.9 * tol, guess, self._workspace)
+        return [solution.weights], partial(_regardless, solution.duals)
 
 
 def _regardless(duals: Floats, scores: Floats) -> Floats:

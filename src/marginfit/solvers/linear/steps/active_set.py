@@ -56,7 +56,7 @@ class ActiveSet:
         for _ in range(_PIVOTS_PER_WEIGHT * len(step) + 20):
             checkpoint()
             count, newest = _pivot(
-                self._matrix, descent, weights, step, l1, self._bounds, signs,
+                self.matrix, descent, weights, step, l1, self._bounds, signs,
                 self._factor, order, self._count, newest, self._space,
             )  # fmt: skip
             if count < 0:
@@ -70,7 +70,7 @@ class ActiveSet:
         """Return the descent that is left after a first step, and that step."""
         size = len(l1)
         for jitter in JITTERS:
-            matrix = self._matrix = with_diagonal(self._hessian, self._ridge, jitter)
+            matrix = self.matrix = with_diagonal(self._hessian, self._ridge, jitter)
             descent, step = given.copy(), np.zeros(size)
             if size > _FEW_WEIGHTS:
                 sweeps = min(size // 8, 1 + int(_WORK_PER_CALL / size**2))
