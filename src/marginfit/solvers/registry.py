@@ -9,6 +9,7 @@ from marginfit.solvers.kernel.newton.method import KernelNewton
 from marginfit.solvers.kernel.smo.method import ExactSmo, Smo
 from marginfit.solvers.linear.dual_descent import DualDescent
 from marginfit.solvers.linear.interior_point.method import InteriorPoint
+from marginfit.solvers.linear.interior_point.screened import ScreenedInteriorPoint
 from marginfit.solvers.linear.newton.method import WithMultipliers
 from marginfit.solvers.linear.path.base import PathSolver
 from marginfit.solvers.linear.path.least_squares import ActiveSetPath
@@ -38,6 +39,7 @@ _NEWTON = [
     ProximalGradient(),
 ]
 SOLVERS: list[Solver[Any]] = [*_NEWTON, DualDescent(), InteriorPoint(), WithMultipliers(_NEWTON)]
+SOLVERS += [ScreenedInteriorPoint()]
 SOLVERS += [Smo(next_work=KernelNewton.work), KernelNewton(), ExactSmo()]
 # In order: each goes on where the last one ends.
 PATH_SOLVERS: list[PathSolver] = [ActiveSetPath(), ScreenedPath()]

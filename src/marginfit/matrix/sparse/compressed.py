@@ -10,7 +10,7 @@ from marginfit.matrix.base import Segments
 from marginfit.matrix.sparse import loops
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
+from marginfit.runtime.threads import checkpoint, in_stripes, side_by_side, sum_of_stripes
 
 # Outer products are added this many entries at a time, so that Ctrl-C is not kept waiting.
 _PAIRS_PER_CALL = 1e8
@@ -78,24 +78,29 @@ class Compressed:
 
         return sum_of_stripes(stripe, self.n_entries, self.n_entries * self._share_used(factors))
 
-    def outer_products(self, factors: Floats) -> Floats:
-        """Σ factors[s] · segment s ⊗ segment s."""
-        batch = max(1, int(self.count * _PAIRS_PER_CALL / max(self.n_pairs, 1.0)))
+    def outer_products(self, factors: Floats, out: Floats, crosswise: Compressed | None) -> None:
+        """Put Σ factors[s] · segment s ⊗ segment s in the first corner of ``out``, which is zero.
+
+        With the same matrix ``crosswise``, each row of the result is summed in one go.
+        """
+        share = min(_PAIRS_PER_CALL / max(self.n_pairs, 1.0), 1.0)
 
         def stripe(start: int, stop: int) -> Floats:
-            out = np.zeros((self.length, self.length))
+            part, batch = np.zeros((self.length, self.length)), max(1, int(self.count * share))
             start, stop = self._span(start, stop)
             for first in range(start, stop, batch):
                 checkpoint()
                 last = min(first + batch, stop)
-                loops.add_outer_products(*self._arrays, factors, out, first, last)
-            return out
+                loops.add_outer_products(*self._arrays, factors, part, first, last)
+            return part
 
-        work = self.n_pairs * self._share_used(factors) - self.length**2
-        lower = sum_of_stripes(stripe, self.n_entries, work)
-        full: Floats = lower + lower.T
-        np.fill_diagonal(full, lower.diagonal())
-        return full
+        if crosswise is None:
+            work = self.n_pairs * self._share_used(factors) - self.length**2
+            out[: self.length, : self.length] = sum_of_stripes(stripe, self.n_entries, work)
+        else:
+            given, runs = (*self._arrays, *crosswise._arrays, factors, out), 8 * int(1.0 / share)
+            side_by_side(lambda run: loops.fill_rows(*given, run, runs), range(runs))
+        loops.mirror_lower_triangle(out)
 
     def outer_products_times(self, factors: Floats, block: Floats) -> Floats:
         """``outer_products(factors) @ block``, in float32 and padded to whole vector registers."""

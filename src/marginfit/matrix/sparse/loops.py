@@ -101,6 +101,33 @@ def add_outer_products(
 
 
 @compiled
+def fill_rows(
+    values: Array, positions: Array, starts: Array,
+    cross_values: Array, cross_positions: Array, cross_starts: Array,
+    factors: Floats, out: Floats, first: int, step: int,
+) -> None:  # fmt: skip
+    """Some rows of the same triangle, each from the segments that have its position."""
+    for j in range(np.uint64(first), np.uint64(cross_starts.size - 1), np.uint64(step)):
+        row = out[j]
+        for a in range(cross_starts[j], cross_starts[j + _ONE]):
+            s = cross_positions[a]
+            factor, b = factors[s] * cross_values[a], starts[s]
+            while factor != 0.0:
+                row[positions[b]] += factor * values[b]
+                if positions[b] >= j:
+                    break
+                b += _ONE
+
+
+@compiled
+def mirror_lower_triangle(out: Floats) -> None:
+    for first in range(0, len(out), 16):  # a strip's rows stay in the cache
+        for k in range(min(first + 16, len(out))):
+            for j in range(max(first, k + 1), min(first + 16, len(out))):
+                out[k, np.uint64(j)] = out[np.uint64(j), k]
+
+
+@compiled
 def copy_scaled(
     values: Array,
     positions: Array,

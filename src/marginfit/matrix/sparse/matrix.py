@@ -17,6 +17,8 @@ from marginfit.runtime.threads import side_by_side
 _DISTANT_ORIGIN = 4.0
 _ROWS_INSPECTED = 8
 _COPYING_WORK = 8.0
+# A Gram matrix with a longer side is filled a row at a time, which stays in the cache.
+_CACHED_SIDE = 800
 
 
 class Sparse(LocalMatrix):
@@ -93,16 +95,17 @@ class Sparse(LocalMatrix):
         return self._column_sums(curvature, squared=True)
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
-        inner = self.rows.outer_products(curvature)
-        if not ones:
-            return inner
-        gram = np.empty((len(inner) + 1, len(inner) + 1))
-        gram[:-1, :-1] = inner
-        gram[-1] = gram[:, -1] = np.append(self.rmatvec(curvature), curvature.sum())
+        gram = np.zeros((self.shape[1] + ones,) * 2)
+        crosswise = self.columns if self.shape[1] > _CACHED_SIDE else None
+        self.rows.outer_products(curvature, gram, crosswise)
+        if ones:
+            gram[-1] = gram[:, -1] = np.append(self.rmatvec(curvature), curvature.sum())
         return gram
 
     def row_gram(self, scale: Floats) -> Floats:
-        return self.columns.outer_products(scale)
+        gram = np.zeros((self.shape[0],) * 2)
+        self.columns.outer_products(scale, gram, self.rows if len(gram) > _CACHED_SIDE else None)
+        return gram
 
     def row_gram_times(self, scale: Floats, block: Floats) -> Floats:
         return self.columns.outer_products_times(scale, block)

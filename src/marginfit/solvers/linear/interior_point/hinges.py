@@ -19,7 +19,7 @@ _SURPLUS, _ALPHA, _SLACK, _NU = range(4)
 
 class Hinges:
     def __init__(self, signs: Floats, cost: Floats, p: float, point: Floats) -> None:
-        self._signs, self._cost, self._p, self._point = signs, cost, p, point
+        self.signs, self._cost, self._p, self._point = signs, cost, p, point
         self._move = np.zeros_like(point)
         self._terms = np.empty((7, len(signs)))
         self.n_pairs = point.size // 2
@@ -36,6 +36,15 @@ class Hinges:
     def hard(cls, signs: Floats, margins: Floats, product: float) -> Hinges:
         return cls(signs, np.ones_like(margins), 1.0, np.array([margins, product / margins]))
 
+    def move_towards(self, values: Floats, duals: Floats, share: float) -> None:
+        """Go this share of the way to a point on the boundary, whose values less their ends and
+        whose dual variables are given."""
+        margins, alpha = self.signs * values, np.maximum(self.signs * duals, 0.0)
+        slack = np.maximum(-margins, 0.0)
+        spare = np.maximum(self._cost * self._p * slack ** (self._p - 1.0) - alpha, 0.0)
+        there = np.array([slack + margins, alpha, slack, spare])[: len(self._point)]
+        self._point += share * (there - self._point)
+
     @property
     def surplus(self) -> Floats:
         surplus: Floats = self._point[_SURPLUS]
@@ -43,7 +52,7 @@ class Hinges:
 
     @property
     def duals(self) -> Floats:
-        duals: Floats = self._signs * self._point[_ALPHA]
+        duals: Floats = self.signs * self._point[_ALPHA]
         return duals
 
     def complementarity(self, length: float = 0.0) -> float:
@@ -55,14 +64,14 @@ class Hinges:
 
         The second-order terms of the last move are allowed for, until ``advance`` clears it.
         """
-        duals, curvature = np.empty((2, len(self._signs)))
-        rows = self._signs, self._cost, self._point, self._move, self._terms, duals, curvature
+        duals, curvature = np.empty((2, len(self.signs)))
+        rows = self.signs, self._cost, self._point, self._move, self._terms, duals, curvature
         _linearise(self._p, target, *rows)
         return duals, curvature
 
     def follow(self, change: Floats) -> float:
         """Work out the move that goes with a change in the values; return its greatest length."""
-        return 1.0 / max(_follow(self._signs, change, self._point, self._terms, self._move), 1e-9)
+        return 1.0 / max(_follow(self.signs, change, self._point, self._terms, self._move), 1e-9)
 
     def advance(self, length: float) -> None:
         self._move *= length

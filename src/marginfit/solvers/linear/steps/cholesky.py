@@ -1,10 +1,13 @@
 """An exact step under a smooth penalty, by a Cholesky factor of the Hessian."""
 
+from functools import partial
+
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.threads import checkpoint, cores, in_stripes
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
@@ -16,7 +19,7 @@ from marginfit.solvers.linear.workspace import Workspace
 # Shares of the diagonal to add, until rounding no longer hides that the matrix is positive.
 JITTERS = (1e-14, 1e-12, 1e-10, 1e-7, 1e-4, 1e-1)
 _CLEAR_PIVOT = 1e-9
-_SMALL_SIDE = 128
+_SMALL_SIDE, _THREADED_SIDE = 128, 1000
 
 
 def with_diagonal(matrix: Floats, ridge: Floats | float, jitter: float) -> Floats:
@@ -31,10 +34,36 @@ def upper_factor(matrix: Floats) -> Floats | None:
     if 0 < len(matrix) <= _SMALL_SIDE:  # SciPy's call is the quicker; NumPy's releases the GIL
         factor, failure = dpotrf(matrix.T)
         return None if failure else np.asarray(factor)
+    if len(matrix) >= _THREADED_SIDE and cores() > 1:
+        return _factor_by_blocks(matrix)
     try:
         return np.asarray(np.linalg.cholesky(matrix).T, np.float64)
     except np.linalg.LinAlgError:
         return None
+
+
+def _factor_by_blocks(matrix: Floats) -> Floats | None:
+    """Left-looking, so that our threads can share the rows under each diagonal block."""
+    lower, side = np.zeros(matrix.shape), len(matrix)
+    for first in range(0, side, _SMALL_SIDE):
+        checkpoint()
+        block = slice(first, end := min(first + _SMALL_SIDE, side))
+        known = lower[block, :first]
+        if (factor := upper_factor(matrix[block, block] - known @ known.T)) is None:
+            return None
+        lower[block, block] = factor.T
+        fill = partial(
+            _fill_under, matrix[end:, block], lower[end:, :end], known, dtrtri(factor)[0]
+        )
+        in_stripes(fill, side - end, (side - end) * end * _SMALL_SIDE / tuning.HESSIAN_SPEEDUP)
+    return lower.T
+
+
+def _fill_under(
+    given: Floats, lower: Floats, known: Floats, inverse: Floats, start: int, stop: int
+) -> None:
+    done, new = np.hsplit(lower[start:stop], [known.shape[1]])
+    np.matmul(given[start:stop] - done @ known.T, inverse, out=new)
 
 
 def factorise(matrix: Floats, ridge: Floats | float) -> Floats:

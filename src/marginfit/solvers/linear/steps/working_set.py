@@ -74,6 +74,9 @@ class WorkingSetStep(StepRule):
                 at_stake = _l1(model)[columns].ravel() @ np.abs(model.weights[columns]).ravel()
                 leftover = left_out + descent.violation * float(at_stake)
                 return Step(direction, design.matvec(direction), leftover)
+            is_large = len(columns) > tuning.NARROW and not (self._exact or model.is_exact)
+            if is_large and self._sweeps_done > tuning.USUAL_SWEEPS and design.local.is_sparse:
+                return None  # descent crawls, and each pivot of an active set would be dear
             self._columns, self._changes_of_set = columns, self._changes_of_set + 1
             self._hessian = Hessian(design.take_columns(columns), rough=self._rough)
         part = self._hessian.design
