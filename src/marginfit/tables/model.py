@@ -8,17 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import scipy.sparse as sp
-from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.offsets import bind_offset
 from marginfit.runtime.arrays import Array, Floats
-from marginfit.tables.cells.names import numbered_name
-from marginfit.tables.cells.rows import LIBSVM_LABEL, Rows
-from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.encoder import Encoder, Feature, SparseEncoder
@@ -162,7 +157,7 @@ class TableModel:
 
     def _encode_batches(self, batches: Iterable[Rows]) -> Iterator[tuple[Rows, Any]]:
         """Each batch of one table, with its matrix for ``estimator``."""
-        counts = ColumnCounts(self._schema) if isinstance(self._schema, TableSchema) else None
+        counts = ColumnCounts(self._schema) if type(self._schema) is TableSchema else None
         for rows in batches:
             X = self._schema.read(rows)
             if counts:
@@ -175,7 +170,7 @@ class TableModel:
         if self._encoder is not None:
             return self._encoder.transform(X)
         names = getattr(self.estimator, "feature_names_in_", None)
-        return X if names is None or sp.issparse(X) else pd.DataFrame(X, columns=names)
+        return X if names is None or type(X) is not np.ndarray else pd.DataFrame(X, columns=names)
 
     def _answers(self, encoded: Any) -> Array:
         """Quantities, or class codes."""
@@ -218,23 +213,3 @@ def table_model_in(saved: Any) -> Any:
     """The model that a fitted `TableClassifier` or `TableRegressor` holds; else ``saved``."""
     inner = getattr(saved, "model_", None)
     return inner if isinstance(inner, TableModel) else saved
-
-
-def wrap_estimator(estimator: Any, is_libsvm: bool) -> TableModel:
-    """Let an estimator that was fitted in Python read a file's numbers, just as they are."""
-    if not hasattr(estimator, "predict"):
-        raise ValueError(f"The file holds a {type(estimator).__name__}, which does not predict.")
-    check_is_fitted(estimator, msg="The file holds a %(name)s that was saved before it was fitted.")
-    width, exact = estimator.n_features_in_, Spelling(missing=("",), exact_text=True)
-    names = tuple(getattr(estimator, "feature_names_in_", ()))
-    numbered = tuple(map(numbered_name, range(width + 1)))
-    schema: TableSchema | LibsvmSchema
-    if is_libsvm:
-        schema = LibsvmSchema(np.arange(1, width + 1), 1, dense=False)
-    else:
-        layouts = () if names else (numbered, numbered[:-1])
-        schema = TableSchema(names or numbered[:-1], ((),) * width, exact, layouts)
-    labels = tuple(map(str, estimator.classes_)) if is_classifier(estimator) else ()
-    are_numbers = bool(labels) and estimator.classes_.dtype.kind in "biuf"
-    target = Target(LIBSVM_LABEL if is_libsvm else "", labels, Spelling() if are_numbers else exact)
-    return TableModel(schema, None, estimator, target)

@@ -22,9 +22,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import marginfit
-from marginfit.io.model.types import BY_STATE, TYPES, parameters_of
+from marginfit.io.model.types import TYPES, parameters_of
 from marginfit.tables import limits
 
+# These need other steps, a target or text, or hold private values that only their fit uses.
+IN_PIPELINES = {
+    f"sklearn.{name}"
+    for name in (
+        *("ColumnTransformer", "FeatureUnion", "SelectFromModel", "TargetEncoder", "PCA"),
+        *("CountVectorizer", "TfidfVectorizer", "TfidfTransformer"),
+    )
+}
 seeded = settings(
     derandomize=True,
     deadline=None,
@@ -98,12 +106,14 @@ def test_every_example_comes_back_whole(fitted, path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in TYPES if name.startswith("sklearn.") and name not in BY_STATE]
+    "name", [name for name in TYPES if name.startswith("sklearn.") and name not in IN_PIPELINES]
 )
 def test_every_class_of_scikit_learn_comes_back_whole(name, path):
     needed = {"steps": [("scale", StandardScaler())], "test_fold": [0, 1, -1], "n_components": 3}
+    needed |= {"standardize": False, "n_quantiles": 4, "encode": "onehot-dense"}
+    needed |= {"sparse_output": False, "feature_names_out": "one-to-one"}
     value = TYPES[name](**{key: needed[key] for key in needed.keys() & parameters_of(TYPES[name])})
-    X = np.random.default_rng(0).normal(size=(9, 2))
+    X = np.random.default_rng(0).normal(size=(9, 4))
     if hasattr(value, "fit"):
         value.set_output(transform="pandas").fit(X)
     marginfit.save(value, path)

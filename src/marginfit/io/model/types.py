@@ -108,7 +108,7 @@ TYPES: dict[str, Any] = {
     "TableSchema": TableSchema,
     "Target": Target,
     "TextColumn": TextColumn,
-    # Those of scikit-learn whose parameters, public attributes and settings are their whole state.
+    # Those of scikit-learn that their parameters, public attributes and settings can rebuild.
     "sklearn.MaxAbsScaler": preprocessing.MaxAbsScaler,
     "sklearn.MinMaxScaler": preprocessing.MinMaxScaler,
     "sklearn.Nystroem": kernel_approximation.Nystroem,
@@ -127,15 +127,11 @@ TYPES: dict[str, Any] = {
     "sklearn.StratifiedShuffleSplit": model_selection.StratifiedShuffleSplit,
     "sklearn.TimeSeriesSplit": model_selection.TimeSeriesSplit,
     "sklearn.make_column_selector": compose.make_column_selector,
-}
-# Those that hold more. They are stored by the state that scikit-learn itself gives for storing.
-BY_STATE: dict[str, Any] = {
     "sklearn.ColumnTransformer": compose.ColumnTransformer,
     "sklearn.CountVectorizer": text.CountVectorizer,
     "sklearn.FeatureUnion": pipeline.FeatureUnion,
     "sklearn.FunctionTransformer": preprocessing.FunctionTransformer,
     "sklearn.KBinsDiscretizer": preprocessing.KBinsDiscretizer,
-    "sklearn.KNNImputer": impute.KNNImputer,
     "sklearn.MissingIndicator": impute.MissingIndicator,
     "sklearn.Normalizer": preprocessing.Normalizer,
     "sklearn.OneHotEncoder": preprocessing.OneHotEncoder,
@@ -152,7 +148,6 @@ BY_STATE: dict[str, Any] = {
     "sklearn.TruncatedSVD": decomposition.TruncatedSVD,
     "sklearn.VarianceThreshold": feature_selection.VarianceThreshold,
 }
-TYPES |= BY_STATE
 # What such steps take as a ``dtype``.
 ELEMENT_TYPES: dict[str, type] = {
     f"{kind.__module__}.{kind.__name__}": kind

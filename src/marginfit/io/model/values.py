@@ -11,8 +11,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from marginfit.estimators.sparse_inputs import check_sparse
+from marginfit.io.model.steps import PROPERTIES, set_fitted, why_not_stored
 from marginfit.io.model.types import (
-    BY_STATE,
     ELEMENT_TYPES,
     NAMES,
     TYPES,
@@ -25,8 +25,6 @@ from marginfit.io.model.types import (
 from marginfit.runtime.arrays import Array
 
 _SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
-# Routing is among the settings, and the other is an address in memory.
-_NOT_STATE = ("_metadata_request", "_stop_words_id")
 _FITTED_NAME = re.compile(r"[a-zA-Z]\w*_", re.ASCII)
 
 
@@ -98,18 +96,13 @@ class Packer:
             )
         name = NAMES[type(value)]
         settings = {"settings": self.pack(told)} if (told := settings_of(value)) else {}
-        if name in BY_STATE:
-            if getattr(value, "input", "content") != "content":
-                raise TypeError(f"Cannot save a {name} that reads files. Use input='content'.")
-            whole = {
-                key: each for key, each in value.__getstate__().items() if key not in _NOT_STATE
-            }
-            packed = {key: self.pack(each, f"{name}.{key}") for key, each in whole.items()}
-            return {"type": name, "state": packed} | settings
+        if cause := why_not_stored(value):
+            raise TypeError(f"Cannot save a {name} {cause}")
         state = getattr(value, "__dict__", {})
+        fitted = [*state, *(key for key in PROPERTIES if hasattr(value, key))]
         sections = {
             "parameters": parameters_of(type(value)),
-            "fitted": {key: key for key in state if _FITTED_NAME.fullmatch(key)},
+            "fitted": {key: key for key in fitted if _FITTED_NAME.fullmatch(key)},
             "internal": {key: held for key, held in internal_state(value).items() if held in state},
         }
         return (
@@ -155,8 +148,6 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
             return ELEMENT_TYPES[node["value"]]
         case "NA":
             return pd.NA
-        case kind if kind in BY_STATE:
-            return _unpack_state(node, array)
         case "masked":
             return np.ma.MaskedArray(part("data"), part("mask"))
         case "objects":
@@ -173,20 +164,6 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
     return _unpack_object(node, array)
 
 
-def _unpack_state(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
-    """scikit-learn warns if the state is from another of its versions."""
-    kind = BY_STATE[node["type"]]
-    state = {key: unpack(item, array) for key, item in node["state"].items()}
-    if any(callable(getattr(kind, key, None)) for key in state):
-        raise ValueError("the state would hide a method")
-    if state.get("input", "content") != "content":
-        raise ValueError("a vectorizer would open the files that its rows name")
-    value = kind.__new__(kind)
-    value.__setstate__(state)
-    restore(value, unpack(node.get("settings"), array) or {})
-    return value
-
-
 def _unpack_object(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
     name, given = node["type"], node.get("parameters", {})
     known = parameters_of(TYPES[name])
@@ -194,10 +171,12 @@ def _unpack_object(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
     if (unknown := given.keys() - known.keys()) and not name.startswith("sklearn."):
         raise UnknownTypeError(f"{name}.{min(unknown)}")
     value = TYPES[name](**{known[key]: unpack(given[key], array) for key in given.keys() & known})
-    for key, item in node.get("fitted", {}).items():
-        if not _FITTED_NAME.fullmatch(key):
-            raise ValueError(f"{key!r} is not a fitted attribute")
-        setattr(value, key, unpack(item, array))
+    if cause := why_not_stored(value):
+        raise ValueError(f"a {name} {cause}")
+    fitted = {key: unpack(item, array) for key, item in node.get("fitted", {}).items()}
+    if not all(map(_FITTED_NAME.fullmatch, fitted)):
+        raise ValueError(f"a {name} has a name that is not a fitted attribute")
+    set_fitted(value, fitted)
     for key, item in node.get("internal", {}).items():
         setattr(value, internal_state(value)[key], unpack(item, array))
     restore(value, unpack(node.get("settings"), array) or {})

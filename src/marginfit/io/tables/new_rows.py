@@ -10,8 +10,9 @@ from marginfit.io.tables.libsvm import find_first_index
 from marginfit.io.tables.reader import ReadOptions, open_data
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.schema import TableSchema
-from marginfit.tables.model import TableModel, wrap_estimator
+from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
+from marginfit.tables.wrapping import wrap_estimator
 
 
 @contextmanager
