@@ -11,12 +11,49 @@ from fixtures.orchard import orchard, run
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import marginfit as mf
 from marginfit.tables.intervals import interval
 
 TREES = orchard()
 X, Y = TREES.drop(columns="bears"), TREES.bears
+
+
+def inapplicable_checks(estimator):
+    cause = "Copies of a row fall into several folds, and count in the columns' scales."
+    return {"check_sample_weight_equivalence_on_dense_data": cause}
+
+
+@pytest.mark.filterwarnings("ignore::marginfit.tables.messages.DataWarning")
+@parametrize_with_checks(
+    [mf.TableClassifier(p=2, C=1, folds=2), mf.TableRegressor(alpha=0.01, folds=2)],
+    expected_failed_checks=inapplicable_checks,
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_lone_column_of_text_and_an_array_in_place_of_a_frame():
+    frame = reviews()
+    model = mf.TableClassifier(p=2, C=1, folds=2).fit(frame.review, frame.mood)
+    assert_array_equal(model.predict(pl.from_pandas(frame.review)), frame.mood)
+    with pytest.warns(UserWarning, match="feature names"):
+        assert_array_equal(model.predict(frame[["review"]].to_numpy()), frame.mood)
+
+
+def test_counts_and_survival_are_scored_as_their_estimators_are():
+    shop = takings(100)
+    frame, y = (
+        shop[["staff"]].assign(open=np.resize([1, 1, 0], 100)),
+        shop.takings + 30 * shop.staff,
+    )
+    model = mf.TableRegressor(event="open", alpha=0.1, folds=2).fit(frame, y)
+    inner, encoded = model.model_.estimator, model.model_.transform(frame)
+    assert model.score(frame, y) == pytest.approx(inner.score(encoded, np.c_[y, frame.open]))
+    model = mf.TableRegressor(model="poisson", alpha=0.1, folds=2).fit(frame, y)
+    inner, encoded = model.model_.estimator, model.model_.transform(frame)
+    assert model.score(frame, y, frame.staff) == pytest.approx(inner.score(encoded, y, frame.staff))
 
 
 def test_pandas_polars_the_shell_and_a_file_agree(tmp_path):

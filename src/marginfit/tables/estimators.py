@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from marginfit.estimators.parameters import check_choice
 from marginfit.estimators.state import all_or_nothing
@@ -19,6 +19,8 @@ from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.target import Task
 from marginfit.tables.recipe.fit import fit_table
 from marginfit.tables.recipe.settings import FAMILIES, Settings
+from marginfit.tables.results.evaluation import evaluate
+from marginfit.tables.results.family_scores import family_of
 
 _CANDIDATES = ("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon", "prior_scale")
 _COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore", "missing")
@@ -93,6 +95,7 @@ class _TableEstimator(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Decide what each column is, tune, score on held-out rows, and fit on all rows."""
         settings, columns, spelling = self._options()
+        X = _checked(X, fewest_rows=2)
         rows, target, weight = with_answers(rows_of_frame(X), y, sample_weight)
         columns = replace(columns, target=target, weight=weight)
         caught: list[warnings.WarningMessage] = []
@@ -123,7 +126,7 @@ class _TableEstimator(BaseEstimator):
 
     def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
         """For each row, the columns that moved its score most, with their cells and effects."""
-        check_is_fitted(self)
+        X = self._new_rows(X)
         return self.model_.reasons(X, number)
 
     @property
@@ -140,8 +143,16 @@ class _TableEstimator(BaseEstimator):
         return tags
 
     def _explain(self, X: Any, y: Any, sample_weight: Any) -> Any:
-        check_is_fitted(self)
+        X = self._new_rows(X)
         return self.model_._explain(X, y, sample_weight)
+
+    def _new_rows(self, X: Any) -> Any:
+        """A frame's columns go by their names, and an array's by their order."""
+        check_is_fitted(self)
+        if not isinstance(X := _checked(X), np.ndarray):
+            return X
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None))
 
     def _keep_classes(self, data: Dataset, y: Any) -> None:
         """A quantity has none."""
@@ -185,18 +196,18 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""
-        check_is_fitted(self)
+        X = self._new_rows(X)
         labels: Array = self.classes_[np.argsort(self.codes_)][self.model_._call("_answers", X)]
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, in the order of ``classes_``."""
-        check_is_fitted(self)
+        X = self._new_rows(X)
         return np.asarray(self.model_.predict_proba(X)[:, self.codes_])
 
     def decision_function(self, X: Any) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
-        check_is_fitted(self)
+        X = self._new_rows(X)
         scores: Floats = self.model_.decision_function(X)
         return scores[:, self.codes_] if scores.ndim == 2 else scores if self.codes_[1] else -scores
 
@@ -229,10 +240,28 @@ class TableRegressor(RegressorMixin, _TableEstimator):
 
     def predict(self, X: Any) -> Floats:
         """The quantity for each row."""
-        check_is_fitted(self)
+        X = self._new_rows(X)
         return self.model_.predict(X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
         """Two columns, lower and upper, between which a share ``level`` of new answers lie."""
-        check_is_fitted(self)
+        X = self._new_rows(X)
         return np.asarray(self.model_.predict_interval(X, level))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²; but D² for counts, amounts and quantiles, and the concordance for survival."""
+        check_is_fitted(self)
+        model = self.model_
+        if (family := family_of(model.estimator)) is None:
+            return float(super().score(X, y, sample_weight))
+        rows = model._schema.rows_of(self._new_rows(X))
+        rows, target, weight = with_answers(rows, y, sample_weight, model._target.name)
+        scores = evaluate(replace(model, _weight=weight, _baseline=None), [rows], target)["scores"]
+        return float(scores["concordance" if family.name == "cox" else "d2"])
+
+
+def _checked(X: Any, fewest_rows: int = 1) -> Any:
+    """What is no frame, nor one of its columns, must be a matrix."""
+    if hasattr(X, "columns") or hasattr(X, "to_frame") or not hasattr(X, "__array__"):
+        return X
+    return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=fewest_rows)

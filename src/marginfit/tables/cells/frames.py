@@ -18,7 +18,9 @@ def rows_of_frame(data: Any) -> Rows:
     """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of."""
     if sp.issparse(data):
         raise TypeError("A table model takes no sparse matrix. Give it a data frame.")
-    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
+    if not hasattr(data, "columns") and hasattr(data, "to_frame"):  # one column, such as of texts
+        data = data.to_frame()
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame):
         cells, has_header, typed = without_views(pa.table(data)), True, None
     else:
         frame = pd.DataFrame(data)
@@ -43,7 +45,7 @@ def with_answers(
     wanted = name or (own if isinstance(own, str) and own.strip() else "target")
     for title, values in ((wanted, y), ("sample_weight", sample_weight)):
         if values is not None:
-            column = pd.Series(column_or_1d(np.asarray(values))).infer_objects()
+            column = pd.Series(column_or_1d(np.asarray(values), warn=True)).infer_objects()
             if len(column) != len(rows):
                 raise ValueError(f"X has {len(rows):,} rows, but {title} has {len(column):,}.")
             while title in cells.column_names:

@@ -79,6 +79,12 @@ class Dataset:
         """What ``fit`` takes beside X and the answers."""
         return {"sample_weight": self.weights} | offset_option(self.offset)
 
+    @property
+    def width(self) -> int:
+        """About how many columns the encoder makes."""
+        words = (len(role.text.words) for role in self.roles if role.text)
+        return int(self.X.shape[1] + sum(len(role.levels) for role in self.roles) + sum(words))
+
     def take(self, rows: Indices) -> Self:
         by_row = {name: getattr(self, name) for name in _BY_ROW}
         return replace(self, **{k: each[rows] for k, each in by_row.items() if each is not None})
@@ -143,6 +149,8 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     rows, y = rows.only(~unlabelled), y[~unlabelled]
     weights = read_weights(rows, weight, spelling) if weight else None
     if weights is not None:
+        if not weights.any():
+            raise ValueError(f"Every weight in {quote(weight)} is zero. Give some rows more.")
         rows, y, weights = rows.only(weights > 0.0), y[weights > 0.0], weights[weights > 0.0]
     if target.labels:
         present, y = np.unique(y.astype(np.intp), return_inverse=True)
@@ -205,7 +213,8 @@ def _check_target(rows: Rows, target: Target, y: Array) -> None:
     if target.name and y.min() == y.max():
         raise ValueError(
             f"The target {quote(target.name)} is the same in every row, so there is nothing to "
-            "learn. Choose another --target, or add rows with other values."
+            "learn. Choose another --target, or add rows with other "
+            + ("classes." if target.labels else "values.")
         )
     if target.labels and (lone := np.bincount(y)[y] == 1).any():
         cause = f"{rows.point_at(target.name, lone)}, is the only row of its class"

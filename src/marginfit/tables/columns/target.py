@@ -77,7 +77,7 @@ def decide_target(rows: Rows, name: str, spelling: Spelling, task: Task | None) 
         raise ValueError(
             f"The target {quote(name)} has {len(codes):,} different values in {len(rows):,} rows; "
             f"classes must be at most {limits.CLASSES:,} and at most half the rows.\n"
-            "Choose another --target or, if these are quantities, pass --task regression."
+            "Choose another --target or, if it is a continuous quantity, pass --task regression."
         )
     if not numbers.invalid.any():
         codes = codes[np.argsort(numbers.values[labelled][first_rows], kind="stable")]
