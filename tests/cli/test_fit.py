@@ -129,7 +129,7 @@ def test_preprocessing_is_fitted_inside_each_fold(trees, monkeypatch):
         Encoder, "fit", lambda self, X, y=None: sizes.append(len(X)) or fit(self, X)
     )
     assert run("fit", trees, "-p", 2, "-C", "1,2", "--jobs", 1).status == 0
-    assert sizes == [96] * 10 + [120]
+    assert sizes == [96] * 5 + [120]
 
 
 def test_tuning_on_noise_does_not_flatter_the_held_out_score(write):

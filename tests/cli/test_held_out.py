@@ -92,6 +92,23 @@ def test_scores_are_scikit_learns(write, tmp_path):
     assert tuple(found["classes"]["fraud"].values()) == pytest.approx(rates[:2])
 
 
+@pytest.mark.parametrize("flags", ["--metric f1 --class-weight balanced -p 2", "--metric recall"])
+def test_a_metric_is_about_the_positive_class_whatever_its_name(write, flags):
+    frame = claims(800)[0]
+    first, second = (
+        run("fit", write(each), *flags.split(), "-C", "1e-4,0.01,1", "--json").json()
+        for each in (frame, frame.replace({"fraud": "suspect"}))
+    )
+    assert first["model"] == second["model"]
+    assert first["held_out"]["scores"] == pytest.approx(second["held_out"]["scores"], rel=1e-4)
+
+
+def test_codes_that_pass_for_a_quantity_are_named(write):
+    path = write(visits().assign(patient=lambda f: f.week % 7).rename(columns={"patient": "zip"}))
+    assert "'zip' is used as a quantity" in run("fit", path, "--alpha", 1).err
+    assert "'zip'" not in run("fit", path, "--alpha", 1, "--numeric", "zip").err
+
+
 def test_a_threshold_is_chosen_by_recall_or_by_cost(write):
     path = write(claims()[0])
 

@@ -1,10 +1,12 @@
 """The recipe as a library: a frame and a settings value in, a model out, and nothing printed."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from fixtures.orchard import orchard, run
 from numpy.testing import assert_allclose
+from sklearn.datasets import make_classification
 
 import marginfit
 from marginfit.cli.arguments import build_parser
@@ -12,6 +14,7 @@ from marginfit.cli.options import model_settings
 from marginfit.tables.cells.frames import rows_of_frame
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dataset import ColumnOptions, prepare
+from marginfit.tables.recipe import trials
 from marginfit.tables.recipe.fit import fit_table
 from marginfit.tables.recipe.settings import Settings
 
@@ -37,6 +40,27 @@ def test_a_frame_gives_what_the_shell_gives_and_prints_nothing(data, tmp_path, c
 
 def test_the_defaults_are_those_of_the_flags():
     assert model_settings(build_parser().parse_args(["fit", "rows.csv"])) == Settings()
+
+
+def test_one_fold_leads_to_the_strength_that_all_folds_choose(monkeypatch):
+    X, y = make_classification(400, 60, n_informative=4, flip_y=0.2, random_state=0)
+    monkeypatch.setattr(trials, "is_large", lambda sample: True)
+    model = marginfit.TableClassifier(model="logistic")
+    whole = model.fit(X, y).summary_
+    monkeypatch.setattr(trials, "_TELLING_ROWS", 0)
+    near = model.fit(X, y).summary_
+    # A fold that points at too weak a penalty is overruled by the others.
+    search = trials.Trials._search
+
+    def misled(*arguments):
+        runs, curve = search(*arguments)
+        return runs, replace(curve, chosen=7)
+
+    monkeypatch.setattr(trials.Trials, "_search", misled)
+    far = model.fit(X, y).summary_
+    assert whole["model"] == near["model"] == far["model"]
+    assert near["tuning"]["trials"] < far["tuning"]["trials"] < whole["tuning"]["trials"]
+    assert near["held_out"]["scores"] == pytest.approx(whole["held_out"]["scores"], abs=0.005)
 
 
 def test_progress_counts_the_paths_and_the_folds(data):

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 
 import pytest
-from fixtures.business import reviews, takings
+from fixtures.business import claims, reviews, takings
 
 import marginfit as mf
 
@@ -39,6 +39,15 @@ def test_the_scores_come_first_and_the_certificate_last(page):
     charts = re.findall(r'alt="Chart: ([\w ]+)"', page)
     assert charts[:5] == ["roc", "precision and recall", "calibration", "lift", "stability"]
     assert page.index("ROC AUC") < page.index("What drives it") < page.index("<section")
+
+
+def test_the_drivers_are_those_of_the_positive_class():
+    frame = claims(600)[0]
+    X, y = frame[["amount"]], frame.verdict
+    report = mf.explain(mf.TableClassifier(C=1, threshold=0.1, folds=2).fit(X, y), X, y)
+    drivers = report._front.tables[1]
+    assert "fraud" in drivers.caption
+    assert drivers.lines[0][1].startswith("+")
 
 
 def test_a_useless_model_says_so_first():

@@ -35,6 +35,7 @@ IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|row.?names?|no\.?|#|unnamed: \d+"
     r"|__index_level_\d+__)$)|[a-z](Id|ID)$"
 )
+_CODE_NAME = re.compile(r"(?i:(^|[\W_])(zip|(zip|post|postal)?code)$)|[a-z]Code$")
 _QUANTITY = re.compile(r"[(+-]?[\d.,]*\d ?([^\d]*)")
 
 
@@ -72,6 +73,8 @@ def decide_role(
         counts = len(rows) >= _FEW and np.ptp(values - rows.positions) == 0.0
         if counts and values[0].is_integer() and not (forced or reason):
             reason = "row number"
+        if not (forced or reason):
+            _warn_if_named_as_code(name, values[numbers.present])
         return Role(name, "ignored" if reason else "numeric", reason=reason, format=numbers.format)
     categories = spelling.categories(rows, name)
     if not coded and are_numbers_with_errors(numbers, categories):
@@ -121,6 +124,15 @@ def are_numbers_with_errors(numbers: Numbers, categories: Categories) -> bool:
     words = len(np.unique(categories.codes[numbers.invalid]))
     values = len(np.unique(categories.codes[numbers.present]))
     return words <= _FEW_WORDS and values > min(_FEW_LEVELS, present / 2 + words)
+
+
+def _warn_if_named_as_code(name: str, values: Floats) -> None:
+    is_named = IDENTIFIER_NAME.search(name) or _CODE_NAME.search(name)
+    if is_named and (values == np.round(values)).all() and len(np.unique(values)) > 2:
+        warn(
+            f"Column {quote(name)} is used as a quantity, but its name suggests codes.\n"
+            "Pass it to --categorical if it names shops or places, else to --numeric or --ignore."
+        )
 
 
 def _text(rows: Rows, name: str) -> Role:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.base import clone
 
+from marginfit.selection.search.curve import ValidationCurve
 from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.intervals import held_out_errors
@@ -54,7 +55,7 @@ class TableFit:
     encoded: Any  # the rows of ``data`` as the estimator sees them
     n_rows: int  # of the final fit, which may be more than ``data`` holds
     sample: Dataset  # the rows that were tuned on
-    search: Any  # the `PathCV` that chose the settings, if any were left open
+    curve: ValidationCurve | None  # along the strength, if any setting was left open
     seconds: dict[str, float]
 
 
@@ -72,7 +73,7 @@ def fit_table(
     recipe = choose_recipe(settings, rows.sample)
     if settings.has_kernel:
         warn_if_slow(data, settings.jobs)
-    tuning = tune(recipe, data, rows, settings, progress)
+    tuning = tune(recipe, data, rows, settings, positive, progress)
     tuned = time.perf_counter()
     model, encoded = _final_model(data, tuning, settings, all_rows)
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
@@ -94,7 +95,7 @@ def fit_table(
         "held_out": {"method": held.method} | scores,
     } | describe_fitted(model, encoded, data.y, settings.top)
     model, n_rows = replace(model, summary=summary), all_rows.n_rows if all_rows else len(data)
-    return TableFit(model, data, encoded, n_rows, rows.sample, tuning.search, seconds)
+    return TableFit(model, data, encoded, n_rows, rows.sample, tuning.curve, seconds)
 
 
 def _final_model(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from marginfit.estimators.calibration import score_scale
 from marginfit.runtime.arrays import Array, Floats, Indices
@@ -33,6 +34,7 @@ class HeldOut:
 def predict_held_out(
     method: str, fits: list[tuple[Any, Split]], data: Dataset, scale: bool, progress: Progress
 ) -> HeldOut:
+    """Each of ``fits`` is an estimator to fit, or a pipeline that is fitted on that split."""
     parts = []
     with progress("Scoring", "fits") as advance, warnings.catch_warnings(action="ignore"):
         for estimator, (train, test) in fits:
@@ -60,17 +62,19 @@ def size_of(scores: Floats) -> float:
 
 def _predict(estimator: Any, train: Dataset, test: Dataset, scale: bool) -> dict[str, Array]:
     encoder, n_classes = train.encoder(scale), len(train.target.labels)
-    if n_classes and isinstance(weights := estimator.class_weight, dict):
-        estimator.class_weight = {code: weights[code] for code in np.unique(train.y).tolist()}
-    estimator.fit(seen := encoder.fit_transform(train.X), train.answers, **train.fit_options)
+    if isinstance(estimator, Pipeline):
+        encoder, estimator = estimator
+        seen = encoder.transform(train.X) if n_classes else None
+    else:
+        if n_classes and isinstance(weights := estimator.class_weight, dict):
+            estimator.class_weight = {code: weights[code] for code in np.unique(train.y).tolist()}
+        estimator.fit(seen := encoder.fit_transform(train.X), train.answers, **train.fit_options)
     X, offset = encoder.transform(test.X), offset_option(test.offset)
     found = {"predicted": estimator.predict(X, **offset)}
     if not n_classes:
         return found
-    scores, own = (
-        estimator.decision_function(X, **offset),
-        training_scores(estimator, seen, train.offset),
-    )
+    scores = estimator.decision_function(X, **offset)
+    own = training_scores(estimator, seen, train.offset)
     centre, spread = score_scale(own)
     by_class = {"scores": scores / size_of(own), "standard_scores": (scores - centre) / spread}
     if hasattr(estimator, "predict_proba"):

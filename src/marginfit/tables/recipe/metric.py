@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.metrics import get_scorer, get_scorer_names
 
@@ -13,16 +14,25 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.recipe.candidates import Recipe, has_dominant_class
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import Split, stratified_order
+from marginfit.tables.results.metric_score import metric_score
 
 _TRIAL_ROWS = 50
 
 
-def choose_metric(recipe: Recipe, sample: Dataset, folds: list[Split], settings: Settings) -> str:
-    if settings.metric:
-        _check_metric(settings.metric, recipe, sample, settings)
-        return settings.metric
-    if scorer := own_scorer(recipe.estimator):
-        return str(scorer.__name__)
+def choose_metric(
+    recipe: Recipe, sample: Dataset, folds: list[Split], settings: Settings, positive: int
+) -> tuple[str, Any]:
+    """Its name, and the ``scoring`` of a search."""
+    if metric := settings.metric:
+        _check_metric(metric, recipe, sample, settings)
+        return metric, metric if positive else _of_first_class(metric)
+    if isinstance(recipe.estimator, LinearModel) and (own := recipe.estimator._search_scorer()):
+        return own.__name__, own  # that of its field, such as the deviance
+    metric = _usual_metric(recipe, sample, folds, settings)
+    return metric, metric
+
+
+def _usual_metric(recipe: Recipe, sample: Dataset, folds: list[Split], settings: Settings) -> str:
     if not sample.target.labels:
         return "neg_root_mean_squared_error"
     if settings.class_weight:
@@ -39,9 +49,18 @@ def choose_metric(recipe: Recipe, sample: Dataset, folds: list[Split], settings:
     return "accuracy"
 
 
-def own_scorer(estimator: Any) -> Any:
-    """That of a model whose field has one, such as the deviance. `PathCV` takes it by default."""
-    return estimator._search_scorer() if isinstance(estimator, LinearModel) else None
+def _of_first_class(metric: str) -> Any:
+    """scikit-learn's scorers, such as f1, are about the second of two classes."""
+
+    def score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        if hasattr(model, "predict_proba"):
+            probabilities = model.predict_proba(X)
+        else:  # only their order counts, since a metric that needs more has been refused
+            probabilities = expit(model.decision_function(X)[:, None] * [-1.0, 1.0])
+        return metric_score(metric, y, model.predict(X), probabilities, sample_weight, 0)
+
+    score.__name__ = metric
+    return score
 
 
 def _check_metric(metric: str, recipe: Recipe, sample: Dataset, settings: Settings) -> None:

@@ -73,8 +73,8 @@ def assess(
     elif offset is not None:  # on the family's own scale
         guessed = guessed * np.exp(offset) if "mean_deviance" in scores else guessed + offset
     if metric and metric not in scores and (shares is not None or not labels):
-        scores[metric] = metric_score(metric, y, predicted, probabilities, weights)
-        baseline[metric] = metric_score(metric, y, guessed, shares, weights)
+        scores[metric] = metric_score(metric, y, predicted, probabilities, weights, model._positive)
+        baseline[metric] = metric_score(metric, y, guessed, shares, weights, model._positive)
     return result | {"beats_baseline": bool(beats)} | ({"metric": metric} if metric else {})
 
 

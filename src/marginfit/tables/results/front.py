@@ -11,6 +11,7 @@ from marginfit.insight.page.front import Front
 from marginfit.insight.page.sections import Section, Table
 from marginfit.insight.words import count, name, number, quoted, when
 from marginfit.runtime.arrays import to_dense
+from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
 from marginfit.tables.results.stability import weights_on_halves
 from marginfit.tables.results.wording import USELESS, baseline_words, class_table, score_table
@@ -25,8 +26,8 @@ def front_of(fit: TableFit, warnings: list[str]) -> Front:
     is_useful = held.get("beats_baseline", True)
     caption = f"Held out: {held['method']}. The baseline {baseline_words(held)}."
     tables = [_table(caption, score_table(held))]
-    if summary["features"]:
-        tables.append(_drivers(summary["features"][:_DRIVERS], labels))
+    if features := _towards_positive(model):
+        tables.append(_drivers(features[:_DRIVERS], labels, model._positive))
     sections = []
     pictures: dict[str, Any] = {}
     if curves := model._curves:
@@ -42,7 +43,7 @@ def front_of(fit: TableFit, warnings: list[str]) -> Front:
             }
             lead, table = "", None
         sections.append(Section("held-out", "On held-out rows", lead, tuple(pictures), table))
-    if stable := _stability(fit):
+    if stable := _stability(fit, features[:_STABLE]):
         sections.append(stable[0])
         pictures["stability"] = stable[1]
     return Front(
@@ -96,14 +97,22 @@ def _facts(data: Summary) -> dict[str, str]:
     return facts
 
 
-def _drivers(features: list[Summary], labels: tuple[str, ...]) -> Table:
+def _towards_positive(model: TableModel) -> list[Summary]:
+    """Weights are those of the second class, but the page is about the positive one."""
+    features: list[Summary] = model.summary["features"]
+    if model._positive or not any("weight" in each for each in features):
+        return features
+    return [each | {key: -each[key] for key in ("weight", "effect")} for each in features]
+
+
+def _drivers(features: list[Summary], labels: tuple[str, ...], positive: int) -> Table:
     if "weight" not in features[0]:
         lines = [[each["name"], number(each["effect"])] for each in features]
         caption = "What drives it: how far the score moves when the column is shuffled."
         return _table(caption, [["driver", "effect"], *lines])
     what = "the score of the class" if labels else "the prediction"
     if len(labels) == 2:
-        what = f"the score for {quoted(labels[1])}"
+        what = f"the score for {quoted(labels[positive])}"
     elif any(key.endswith("_ratio") for key in features[0]):
         what = "the logarithm of the rate or hazard"
     several = len(labels) > 2
@@ -128,8 +137,8 @@ def _classes_caption(held: Summary) -> str:
     )
 
 
-def _stability(fit: TableFit) -> tuple[Section, Any] | None:
-    model, features = fit.model, fit.model.summary["features"][:_STABLE]
+def _stability(fit: TableFit, features: list[Summary]) -> tuple[Section, Any] | None:
+    model = fit.model
     if not features or hasattr(model.estimator, "support_"):
         return None
     position = {feature.name: k for k, feature in enumerate(model._features())}

@@ -11,9 +11,16 @@ from marginfit.runtime.arrays import Array, Floats
 
 
 def metric_score(
-    metric: str, y: Array, predicted: Array, probabilities: Floats | None, weights: Floats | None
+    metric: str,
+    y: Array,
+    predicted: Array,
+    probabilities: Floats | None,
+    weights: Floats | None,
+    positive: int,
 ) -> float:
-    """NaN where these rows have no such score."""
+    """NaN where these rows have no such score. Of two classes, it is about ``positive``."""
+    if probabilities is not None and not positive:
+        y, predicted, probabilities = 1 - y, 1 - predicted, probabilities[:, ::-1]
     answers = (
         _Quantities(predicted) if probabilities is None else _Classes(predicted, probabilities)
     )

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -46,15 +47,12 @@ def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Repor
 
 def explain_fit(fit: TableFit, messages: list[str]) -> Report:
     """If the model was fitted on more rows than are in memory, those are weighted to match."""
-    model, data, sample, search, n_rows = fit.model, fit.data, fit.sample, fit.search, fit.n_rows
-    if search is not None and len(grid := search.validation_curve_.grid) > 1:
+    model, data, sample, n_rows, search = fit.model, fit.data, fit.sample, fit.n_rows, None
+    if fit.curve and len(grid := fit.curve.grid) > 1:
         X = model._encoder.transform(sample.X) if model._encoder else sample.X
         with warnings.catch_warnings(action="ignore"):  # about fits that were not chosen
-            search.path_ = fit_path(
-                model.estimator, X, sample.answers, grid=grid, **sample.fit_options
-            )
-    else:
-        search = None
+            path = fit_path(model.estimator, X, sample.answers, grid=grid, **sample.fit_options)
+        search = SimpleNamespace(path_=path, validation_curve_=fit.curve)
     weights, is_sample = data.weights, n_rows > len(data)
     if is_sample:
         weights = (np.ones(len(data)) if weights is None else weights) * n_rows / len(data)
