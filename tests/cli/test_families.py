@@ -35,6 +35,21 @@ def policies(n_rows=400):
     return pd.DataFrame(columns)
 
 
+@pytest.mark.parametrize("flags", ["--model poisson", "--quantile 0.7", "--event event"])
+def test_a_lead_within_chance_does_not_beat_the_baseline(write, tmp_path, flags):
+    """On its own training rows, a model of noise always scores a little better."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=300), "event": 1, "y": rng.gamma(2.0, size=300)})
+    run("fit", write(table), *flags.split(), "--alpha", 1e-3, "-o", tmp_path / "m")
+    found = run("evaluate", tmp_path / "m", write(table), "--json").json()
+    main = next(iter(found["scores"]))
+    assert found["scores"][main] > found["baseline"][main]
+    assert not found["beats_baseline"]
+    table["y"] *= np.exp(table.x / 2)
+    found = run("fit", write(table), *flags.split(), "--alpha", 1e-3, "--json").json()
+    assert found["held_out"]["beats_baseline"]
+
+
 def only(*kept):
     return policies().drop(columns=[name for name in OTHERS if name not in kept])
 

@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from marginfit.tables import limits
 from marginfit.tables.cells.frames import rows_of_frame
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.dataset import ColumnOptions, prepare
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
+from marginfit.tables.columns.preparation import ColumnOptions, prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore::marginfit.tables.messages.DataWarning")
 

@@ -99,6 +99,8 @@ def test_arrays_and_weights():
     [
         ({"kernel": "rfb"}, X, "kernel"),
         ({"folds": 1}, X, "folds"),
+        ({"tol": 0}, X, "above 0"),
+        ({"group": X.soil}, X, "name of one column"),
         ({}, TREES, "holds the target"),
         ({}, X[1:], "119 rows"),
     ],

@@ -13,7 +13,7 @@ from marginfit.cli.arguments import build_parser
 from marginfit.cli.options import model_settings
 from marginfit.tables.cells.frames import rows_of_frame
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.dataset import ColumnOptions, prepare
+from marginfit.tables.columns.preparation import ColumnOptions, prepare
 from marginfit.tables.recipe import trials
 from marginfit.tables.recipe.fit import fit_table
 from marginfit.tables.recipe.settings import Settings

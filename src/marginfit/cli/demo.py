@@ -10,7 +10,7 @@ from marginfit.cli.fit import fit_and_print
 from marginfit.cli.options import check_outputs
 from marginfit.tables.cells.frames import rows_of_frame
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.dataset import ColumnOptions, prepare
+from marginfit.tables.columns.preparation import ColumnOptions, prepare
 
 
 def run(options: Namespace) -> None:

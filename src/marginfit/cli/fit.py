@@ -10,7 +10,8 @@ from marginfit.io.atomic import replacing
 from marginfit.io.model.file import save
 from marginfit.io.tables.training import open_training_rows
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.dataset import ColumnOptions, Dataset
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.preparation import ColumnOptions
 from marginfit.tables.recipe.fit import AllRows, TableFit, fit_table
 
 

@@ -5,7 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from marginfit.tables.messages import count
-from marginfit.tables.results.wording import USELESS, baseline_words, class_table, score_table
+from marginfit.tables.results.wording import (
+    RATIOS,
+    USELESS,
+    baseline_words,
+    class_table,
+    score_table,
+)
 
 Summary = dict[str, Any]
 
@@ -13,7 +19,6 @@ _MARGIN = 13
 _WIDTH = 100
 _LISTED = 12
 _NAME_WIDTH = 40
-_RATIOS = {"rate_ratio": "prediction", "hazard_ratio": "hazard"}
 
 
 def describe_fit(summary: Summary) -> str:
@@ -111,12 +116,12 @@ def _features(summary: Summary) -> Iterator[str]:
         yield from _table([[_short(each["name"]), f"{each['effect']:.3g}"] for each in features])
         return
     what = "the prediction" if "data" in summary and not classes else "the score"
-    for ratio in _RATIOS.keys() & features[0].keys():
-        what = f"the logarithm of the {_RATIOS[ratio]}"
+    for ratio in RATIOS.keys() & features[0].keys():
+        what = f"the logarithm of the {RATIOS[ratio]}"
     of_class = f" of {list(classes)[1]}" if len(classes) == 2 else ""
     yield _line("Strongest", f"what each adds to {what}{of_class}")
     headings = {"weight": "per unit", "effect": "per std. dev.", "class": "of class"}
-    headings |= {key: key.replace("_", " ") for key in _RATIOS}
+    headings |= {key: key.replace("_", " ") for key in RATIOS}
     keys = [key for key in headings if key in features[0]]
     table = [["", *(headings[key] for key in keys)]]
     for each in features:
@@ -125,7 +130,7 @@ def _features(summary: Summary) -> Iterator[str]:
 
 
 def _cell(key: str, value: Any) -> str:
-    return _short(value) if key == "class" else format(value, ".4g" if key in _RATIOS else "+.3g")
+    return _short(value) if key == "class" else format(value, ".4g" if key in RATIOS else "+.3g")
 
 
 def _ending(summary: Summary) -> Iterator[str]:

@@ -60,12 +60,15 @@ def lift(curves: Curves, label: str, ax: Axes) -> str:
 
 
 def observed(curves: Curves, ax: Axes) -> str:
-    ax.plot(curves["predicted"], curves["observed"], ".", color=BLUE, alpha=0.5)
-    ends = [curves["predicted"].min(), curves["predicted"].max()]
+    ax.plot(curves["said"], curves["happened"], "o-", color=BLUE)
+    ends = [curves["said"].min(), curves["said"].max()]
     ax.plot(ends, ends, "--", color=GREY)
-    ax.set(xlabel="predicted", ylabel="observed")
+    ax.set(xlabel="mean predicted", ylabel="mean observed")
     ax.locator_params(nbins=5)
-    return f"{len(curves['observed']):,} held-out rows. Perfect predictions lie on the dashed line."
+    return (
+        f"Held-out rows in {len(curves['said'])} equal groups, by their prediction. On the dashed "
+        "line, a group's mean is what the model says."
+    )
 
 
 def residuals(curves: Curves, ax: Axes) -> str:
@@ -75,8 +78,8 @@ def residuals(curves: Curves, ax: Axes) -> str:
     ax.set(xlabel="predicted", ylabel="observed − predicted")
     ax.locator_params(nbins=5)
     return (
-        "Residuals. A bend means that the model misses a pattern. A funnel means that errors grow "
-        "with the prediction."
+        f"The residuals of {len(errors):,} held-out rows. A bend means that the model misses a "
+        "pattern. A funnel means that errors grow with the prediction."
     )
 
 
@@ -91,7 +94,8 @@ def stability(names: Sequence[str], effects: Floats, refits: Floats, ax: Axes) -
     ax.set_xlabel("effect")
     return (
         "Each dot is a column's effect in a fit on half of the rows, and the bar is its effect in "
-        "the model. Do not rely on a column whose dots reach zero."
+        "the model. Do not rely on a column whose dots reach zero. Among many columns, a few "
+        "stay clear of it by chance."
     )
 
 

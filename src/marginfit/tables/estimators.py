@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,8 @@ from marginfit.estimators.state import all_or_nothing
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.frames import rows_of_frame, with_answers
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.dataset import ColumnOptions, Dataset, prepare
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.preparation import ColumnOptions, prepare
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.target import Task
 from marginfit.tables.recipe.fit import fit_table
@@ -24,6 +26,8 @@ from marginfit.tables.results.family_scores import family_of
 
 _CANDIDATES = ("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon", "prior_scale")
 _COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore", "missing")
+_ONE_COLUMN = ("group", "time", "exposure", "offset", "event")
+_ABOVE_ZERO = ("tol", "power", "quantile", "noise_std")
 _CHOICES = {
     "model": (
         "svm",
@@ -166,6 +170,13 @@ class _TableEstimator(BaseEstimator):
             value = given.get(name, least)
             if not (isinstance(value, int | np.integer) and value >= least):
                 raise ValueError(f"{name}={value!r} is not a whole number of {least} or more.")
+        for name in given.keys() & _ABOVE_ZERO:  # the recipe takes 0 for a setting left out
+            if not (isinstance(given[name], Real) and given[name] > 0):
+                raise ValueError(f"{name}={given[name]!r} is not one number above 0.")
+        for name in given.keys() & _ONE_COLUMN:
+            if not isinstance(given[name], str | int):
+                raise ValueError(f"{name} takes the name of one column. Put its values into X.")
+            given[name] = str(given[name])
         given |= {name: np.ravel(given[name]).tolist() for name in given.keys() & _CANDIDATES}
         for name in given.keys() & _COLUMN_LISTS:
             given[name] = tuple(map(str, np.ravel(np.array(given[name], object))))

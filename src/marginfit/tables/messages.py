@@ -23,5 +23,9 @@ def quote(value: object) -> str:
     return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "...")
 
 
+def flag_of(setting: str) -> str:
+    return f"-{setting}" if len(setting) == 1 else f"--{setting.replace('_', '-')}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -9,7 +9,8 @@ import pyarrow as pa
 from marginfit.io.tables.reader import ReadOptions, open_data
 from marginfit.tables.cells.rows import concatenate
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.dataset import ColumnOptions, Dataset, prepare
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.preparation import ColumnOptions, prepare
 from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.fit import AllRows
 from marginfit.tables.recipe.settings import Settings

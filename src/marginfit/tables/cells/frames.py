@@ -39,6 +39,8 @@ def with_answers(
     """The rows with y and any weights as their last columns, and the names of those."""
     if y is None:
         raise ValueError("A table model requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise ValueError(f"y holds the answers, not a column's name. Give X.pop({y!r}).")
     cells, own = rows.cells, getattr(y, "name", None)
     if name is None and own and isinstance(own, str) and own in rows.names:
         raise ValueError(f"X holds the target, {own!r}. Drop that column from X.")

@@ -10,7 +10,7 @@ import marginfit
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import column_variances
 from marginfit.tables.columns.target import Target
-from marginfit.tables.messages import quote
+from marginfit.tables.messages import flag_of, quote
 from marginfit.tables.recipe.families import check_auxiliary, family_estimator, group_levels
 from marginfit.tables.recipe.settings import FAMILIES, LEAST_SQUARES, Settings
 
@@ -57,9 +57,8 @@ def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
     for key in (
         given.keys() - defaults.keys() - ({"positive", "tol"} & estimator.get_params().keys())
     ):
-        flag = f"-{key}" if len(key) == 1 else f"--{key.replace('_', '-')}"
         hint = _HINTS.get(key, "Leave it out, or choose another --model.")
-        raise ValueError(f"{flag} does not apply to this model, a {name}. {hint}")
+        raise ValueError(f"{flag_of(key)} does not apply to this model, a {name}. {hint}")
     if settings.group_levels:
         group_levels(estimator, settings, sample)
     if "class_weight" in given:

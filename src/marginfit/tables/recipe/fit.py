@@ -121,7 +121,8 @@ def _with_held_out(
         return model, held
     if not data.target.labels:
         errors = held_out_errors(model.estimator, held.y, held.predicted, held.weights)
-        return replace(model, _errors=errors, _curves=quantity_curves(held.y, held.predicted)), held
+        curves = quantity_curves(held.y, held.predicted, held.weights)
+        return replace(model, _errors=errors, _curves=curves), held
     model, held = calibrate(model, held, encoded, data)
     if settings.threshold is not None:
         model, held = with_threshold(model, held, settings.threshold)

@@ -10,6 +10,7 @@ from sklearn.base import clone
 import marginfit
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.target import Target
+from marginfit.tables.messages import flag_of
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.candidates import typical_gamma
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
@@ -58,8 +59,9 @@ def _estimator(settings: Settings, encoded: Any) -> Any:
     others = () if kernel == "poly" else ("degree", "coef0")
     for key in (*_REFUSED, *others):
         if getattr(settings, key):
-            flag = f"-{key}" if len(key) == 1 else f"--{key.replace('_', '-')}"
-            raise ValueError(f"{flag} does not apply to this model, a OneClassSVM. Leave it out.")
+            raise ValueError(
+                f"{flag_of(key)} does not apply to this model, a OneClassSVM. Leave it out."
+            )
     parameters = {"gamma": float(f"{typical_gamma(encoded, kernel):.2g}"), "coef0": 1.0}
     for key in ("gamma", "degree", "coef0"):
         if len(given := getattr(settings, key) or []) > 1:

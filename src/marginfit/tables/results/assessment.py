@@ -13,6 +13,7 @@ from marginfit.tables.results.class_scores import (
     probability_scores,
     surprises,
 )
+from marginfit.tables.results.family_scores import family_of
 from marginfit.tables.results.metric_score import metric_score
 from marginfit.tables.results.scores import compare
 from marginfit.tables.results.wording import USELESS
@@ -65,13 +66,19 @@ def assess(
             by_loss = _z(surprises(y, shares) - surprises(y, probabilities), weights, groups)
             by_hits = _z(1.0 * (predicted == y) - (guessed == y), weights, groups)
             beats = by_loss > 1.0 or by_hits > 2.0
-    elif main == "r2":
+    elif family := family_of(model.estimator):
+        guessed = family.baseline(guess, np.zeros(len(y)) if offset is None else offset)
+        before, after = family.losses(y, guessed), family.losses(y, predicted)
+        if before is None or after is None:
+            # By chance, a concordance has a standard deviation of 1 / 3√events.
+            beats = 3.0 * np.sqrt(y[:, 1].sum()) * (scores[main] - baseline[main]) > 2.0
+        else:
+            beats = beats and _z(before - after, weights, groups) > 1.0
+    else:
         guessed = guessed if offset is None else guessed + offset
         errors = np.abs(y - guessed), np.abs(y - predicted)
         gains = (errors[0] ** power - errors[1] ** power for power in (1, 2))
         beats = beats and max(_z(each, weights, groups) for each in gains) > 1.0
-    elif offset is not None:  # on the family's own scale
-        guessed = guessed * np.exp(offset) if "mean_deviance" in scores else guessed + offset
     if metric and metric not in scores and (shares is not None or not labels):
         scores[metric] = metric_score(metric, y, predicted, probabilities, weights, model._positive)
         baseline[metric] = metric_score(metric, y, guessed, shares, weights, model._positive)

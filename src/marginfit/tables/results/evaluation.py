@@ -9,7 +9,7 @@ import numpy as np
 from marginfit.runtime.arrays import Floats, Mask
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import check_family
-from marginfit.tables.columns.dataset import read_weights
+from marginfit.tables.columns.preparation import read_weights
 from marginfit.tables.columns.target import UNKNOWN_CLASS
 from marginfit.tables.messages import quote, warn
 from marginfit.tables.model import TableModel

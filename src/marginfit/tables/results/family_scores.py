@@ -3,6 +3,7 @@
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import boxcox
 
 from marginfit.estimators.linear.quantile import QuantileRegressor
 from marginfit.estimators.linear.tweedie import DevianceModel, MeanDeviance
@@ -29,6 +30,10 @@ class Family(Protocol):
     def scores(
         self, y: Floats, predicted: Floats, baseline: Floats, shares: Floats
     ) -> dict[str, float]: ...
+
+    def losses(self, y: Floats, predicted: Floats) -> Floats | None:
+        """Each row's, but for terms in y alone; None if the score is not a sum over rows."""
+        return None
 
 
 def family_of(estimator: Any) -> Family | None:
@@ -60,6 +65,11 @@ class _Deviance(Family):
             "predicted_over_observed": _ratio(shares @ predicted, shares @ y),
         }
 
+    def losses(self, y: Floats, predicted: Floats) -> Floats:
+        return np.asarray(
+            boxcox(predicted, 2.0 - self._power) - y * boxcox(predicted, 1.0 - self._power)
+        )
+
 
 class _Pinball(Family):
     name = "quantile"
@@ -76,6 +86,10 @@ class _Pinball(Family):
         own, whole = map(QuantileLoss(y, y, shares, *self._shape).value, (predicted, baseline))
         coverage = float(shares @ (y <= predicted))
         return {"d2": 1.0 - _ratio(own, whole), "pinball_loss": own, "coverage": coverage}
+
+    def losses(self, y: Floats, predicted: Floats) -> Floats:
+        p, quantile = self._shape
+        return np.asarray(np.abs(quantile - (y < predicted)) * np.abs(y - predicted) ** p)
 
 
 class _Survival(Family):

@@ -14,7 +14,13 @@ from marginfit.runtime.arrays import to_dense
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
 from marginfit.tables.results.stability import weights_on_halves
-from marginfit.tables.results.wording import USELESS, baseline_words, class_table, score_table
+from marginfit.tables.results.wording import (
+    RATIOS,
+    USELESS,
+    baseline_words,
+    class_table,
+    score_table,
+)
 
 _DRIVERS, _STABLE, _LONGEST_CELL = 8, 10, 40
 Summary = dict[str, Any]
@@ -38,9 +44,10 @@ def front_of(fit: TableFit, warnings: list[str]) -> Front:
             lead = when(len(labels) > 2, f"The charts are for the rarest class, {label}.")
             table = _table(_classes_caption(held), class_table(held))
         else:
-            pictures = {
-                each.__name__: partial(each, curves) for each in (draw.observed, draw.residuals)
-            }
+            kinds = draw.observed, draw.residuals
+            if "coverage" in held["scores"]:  # a quantile is not meant to match the mean
+                kinds = kinds[1:]
+            pictures = {each.__name__: partial(each, curves) for each in kinds}
             lead, table = "", None
         sections.append(Section("held-out", "On held-out rows", lead, tuple(pictures), table))
     if stable := _stability(fit, features[:_STABLE]):
@@ -84,7 +91,15 @@ def _verdict(held: Summary, labels: tuple[str, ...]) -> str:
             f"On rows that it has not seen, the model is off by {number(own['mae'])} on average, "
             f"and the baseline by {number(baseline['mae'])}."
         )
-    return "The model does better than the baseline on rows that it has not seen."
+    if "concordance" in own:
+        return (
+            "Of two rows that it has not seen, the model tells which has its event first "
+            f"{own['concordance']:.0%} of the time; guessing gives 50%."
+        )
+    loss = "deviance" if "mean_deviance" in own else "pinball loss"
+    return (
+        f"On rows that it has not seen, the model removes {own['d2']:.1%} of the baseline's {loss}."
+    )
 
 
 def _facts(data: Summary) -> dict[str, str]:
@@ -113,11 +128,10 @@ def _drivers(features: list[Summary], labels: tuple[str, ...], positive: int) ->
     what = "the score of the class" if labels else "the prediction"
     if len(labels) == 2:
         what = f"the score for {quoted(labels[positive])}"
-    elif any(key.endswith("_ratio") for key in features[0]):
-        what = "the logarithm of the rate or hazard"
-    several = len(labels) > 2
+    for ratio in RATIOS.keys() & features[0].keys():
+        what = f"the logarithm of the {RATIOS[ratio]}"
     lines = [
-        [f"{each['name']} → {each['class']}" if several else each["name"]]
+        [_driver_name(each)]
         + [when(each[key] > 0.0, "+") + number(each[key]) for key in ("weight", "effect")]
         for each in features
     ]
@@ -126,6 +140,13 @@ def _drivers(features: list[Summary], labels: tuple[str, ...], positive: int) ->
         "deviation. These are associations, not causes."
     )
     return _table(caption, [["driver", "per unit", "per std. dev."], *lines])
+
+
+def _driver_name(feature: Summary) -> str:
+    if "class" not in feature:
+        return str(feature["name"])
+    side = "for" if feature["weight"] > 0.0 else "against"
+    return f"{short(feature['name'], _LONGEST_CELL // 2)}, {side} {feature['class']}"
 
 
 def _classes_caption(held: Summary) -> str:
@@ -152,10 +173,8 @@ def _stability(fit: TableFit, features: list[Summary]) -> tuple[Section, Any] | 
     coef = np.atleast_2d(to_dense(model.estimator.coef_))[:, columns]
     where = np.abs(coef).argmax(axis=0), np.arange(len(columns))
     ratios = halves[:, where[0], where[1]] / coef[where]
-    names, effects = (
-        [each["name"] for each in features],
-        np.array([each["effect"] for each in features]),
-    )
+    names = list(map(_driver_name, features))
+    effects = np.array([each["effect"] for each in features])
     kept = (ratios > 0.0).sum(axis=0)
     lead = (
         f"Of the {count(len(names), 'strongest driver')}, {(kept == len(halves)).sum()} kept their "

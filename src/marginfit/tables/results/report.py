@@ -10,9 +10,11 @@ import pandas as pd
 
 from marginfit.insight.explain import explain
 from marginfit.insight.report import Report
+from marginfit.insight.words import quoted
 from marginfit.selection.path import fit_path
 from marginfit.tables.cells.frames import rows_of_frame, with_answers
-from marginfit.tables.columns.dataset import Dataset, read_weights
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.preparation import read_weights
 from marginfit.tables.columns.separation import Separation
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
@@ -82,4 +84,6 @@ def explain_fit(fit: TableFit, messages: list[str]) -> Report:
             " From here on, weights are the estimator's own: on the scaled columns, and before "
             "any calibration."
         )
+        if not model._positive:
+            report.notes["coefficients"] += f" Their signs are for {quoted(data.target.labels[1])}."
     return replace(report, _front=front_of(fit, messages))

@@ -3,6 +3,7 @@
 from typing import Any
 
 USELESS = "The model does no better than the baseline on held-out rows, beyond chance."
+RATIOS = {"rate_ratio": "prediction", "hazard_ratio": "hazard"}
 _CONFUSED, _LISTED = 6, 12
 _SCORES = {
     "accuracy": ("accuracy", ".1%"),

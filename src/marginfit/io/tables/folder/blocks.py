@@ -15,8 +15,9 @@ from marginfit.io.tables.folder.sample import RunAll
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
-from marginfit.tables.columns.dataset import Dataset, read_weights
+from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
+from marginfit.tables.columns.preparation import read_weights
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
 from marginfit.tables.columns.text import values_of

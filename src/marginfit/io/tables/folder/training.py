@@ -11,7 +11,8 @@ from marginfit.io.tables.folder.blocks import FolderBlocks
 from marginfit.io.tables.folder.chunks import Folder
 from marginfit.io.tables.folder.sample import draw_sample
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.dataset import ColumnOptions, Dataset, prepare
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.preparation import ColumnOptions, prepare
 from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.settings import Settings
 

@@ -1,0 +1,248 @@
+"""From a user's rows to a `Dataset`: the target, the weights and the role of each column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from marginfit.runtime.arrays import Array, Floats
+from marginfit.tables import limits
+from marginfit.tables.cells.numbers import NumberFormat
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns import leaks
+from marginfit.tables.columns.auxiliary import AuxiliaryColumns, check_family
+from marginfit.tables.columns.checks import ColumnCounts
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.encoder import DENSE_SHARE
+from marginfit.tables.columns.roles import Kind, Role, decide_role
+from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
+from marginfit.tables.columns.separation import Separation
+from marginfit.tables.columns.target import Target, Task, decide_target
+from marginfit.tables.columns.text import values_of
+from marginfit.tables.messages import count, quote, warn
+
+_FEWEST_ROWS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnOptions:
+    """The user's settings for the columns, as typed."""
+
+    target: str = "last"
+    task: Task | None = None
+    weight: str | None = None
+    numeric: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    date: Sequence[str] = ()
+    text: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    date_order: str | None = None
+    group: str | None = None
+    time: str | None = None
+    exposure: str | None = None
+    offset: str | None = None
+    event: str | None = None
+    family: str | None = None  # of the model, which may limit the target's values
+
+
+def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
+    rows = rows.without_trailing_separator()
+    auxiliary = AuxiliaryColumns.choose(rows, choices.exposure, choices.offset, choices.event)
+    task = choices.task or ("regression" if auxiliary.implied_family else None)
+    if choices.family != "one-class":
+        target = decide_target(rows, rows.names.choose(choices.target), spelling, task)
+    elif choices.target != "last" or auxiliary.names:
+        raise ValueError(
+            "--model one-class takes no --target, --exposure, --offset or --event. "
+            "Pass any column of labels to --ignore."
+        )
+    else:
+        target = Target("", (), spelling)
+    weight = choices.weight and rows.names.choose(choices.weight)
+    if weight == target.name:
+        raise ValueError(f"{quote(weight)} is the target. Name another column as --weight.")
+    answers = [name for name in (target.name, weight) if name]
+    answers += auxiliary.names
+    if twice := [name for name in auxiliary.names if answers.count(name) > 1]:
+        raise ValueError(
+            f"Column {quote(twice[0])} is given two roles. Name it in one of --target (by default "
+            "the last column), --weight, --exposure, --offset and --event."
+        )
+    separation = Separation.choose(rows, choices.group, choices.time)
+    if target.name in (separation.group, separation.time):
+        raise ValueError(
+            f"{quote(target.name)} is the target. Name another column as --group or --time, or "
+            "another --target."
+        )
+    numeric = [name for name in answers if name != auxiliary.event]
+    formats = {name: spelling.numbers(rows, name).format for name in numeric}
+    y: Array = target.read(rows) if target.name else np.zeros(len(rows))
+    unlabelled = ~target.is_known(y)
+    if unlabelled.any():
+        warn(
+            f"Left out because the target is missing: {count(unlabelled.sum(), 'row')}; the first "
+            f"has {rows.point_at(target.name, unlabelled)}."
+        )
+    rows, y = rows.only(~unlabelled), y[~unlabelled]
+    weights = read_weights(rows, weight, spelling) if weight else None
+    if weights is not None:
+        if not weights.any():
+            raise ValueError(f"Every weight in {quote(weight)} is zero. Give some rows more.")
+        rows, y, weights = rows.only(weights > 0.0), y[weights > 0.0], weights[weights > 0.0]
+    if target.labels:
+        present, y = np.unique(y.astype(np.intp), return_inverse=True)
+        target = replace(target, labels=tuple(target.labels[code] for code in present))
+    _check_target(rows, target, y)
+    check_family(rows, target.name, y, choices.family or auxiliary.implied_family)
+    offset, events = auxiliary.read_offset(rows, spelling), auxiliary.read_events(rows, spelling)
+    if events is not None and not events.any():
+        raise ValueError(
+            f"Column {quote(str(auxiliary.event))} marks no event, so there is nothing to learn. "
+            "Mark events with 1, or name the value that means one, as in --event status=dead."
+        )
+    schema: TableSchema | LibsvmSchema
+    if rows.matrix is None:
+        roles = _decide_roles(rows, answers, choices, spelling, separation)
+        schema = _table_schema(rows, roles, target.name, spelling, formats)
+        rows = rows.with_formats(schema.formats or {})
+    else:
+        roles, schema = (), _libsvm_schema(rows, choices)
+    X = schema.read(rows)
+    if isinstance(schema, TableSchema):
+        (counts := ColumnCounts(schema)).add(rows, X)
+        if place := counts.totals_row():
+            raise ValueError(f"{place}, holds the totals of the rows above it. Delete it.")
+    data = Dataset(
+        *(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset, events),
+        separation=separation,
+        groups=separation.read_groups(rows, spelling),
+        times=separation.read_times(rows, spelling, choices.date_order),
+    )
+    if roles:
+        _warn_of_leaks(rows, data)
+    return data
+
+
+def _warn_of_leaks(rows: Rows, data: Dataset) -> None:
+    X, used = values_of(data.X), [role for role in data.roles if role.kind != "ignored"]
+    if not (data.separation.group or data.separation.time):
+        leaks.warn_of_repeated_identifier(rows, data.roles)
+        leaks.warn_of_copies(X, data.y)
+    leaks.warn_of_giveaway(X, data.y, used, len(data.target.labels), data.separation.time)
+
+
+def read_weights(rows: Rows, name: str, spelling: Spelling) -> Floats:
+    weights = spelling.strict_numbers(rows, name)
+    if (faulty := ~(weights >= 0.0)).any():
+        raise ValueError(
+            f"{rows.owner}: {rows.point_at(name, faulty)}, is not a weight. "
+            "Give every row a number of 0 or more."
+        )
+    return weights
+
+
+def _check_target(rows: Rows, target: Target, y: Array) -> None:
+    if len(y) < _FEWEST_ROWS:
+        raise ValueError(
+            f"{rows.owner} has {count(len(y), 'row')} with a value of {quote(target.name)}. "
+            f"To fit and score a model takes at least {_FEWEST_ROWS}."
+        )
+    if target.name and y.min() == y.max():
+        raise ValueError(
+            f"The target {quote(target.name)} is the same in every row, so there is nothing to "
+            "learn. Choose another --target, or add rows with other "
+            + ("classes." if target.labels else "values.")
+        )
+    if target.labels and (lone := np.bincount(y)[y] == 1).any():
+        cause = f"{rows.point_at(target.name, lone)}, is the only row of its class"
+        if len(np.unique(y[~lone])) < 2:
+            raise ValueError(f"{rows.owner}: {cause}. Two classes need two rows each.")
+        warn(f"{cause}. Check that it is not a typing error.")
+
+
+def _decide_roles(
+    rows: Rows,
+    answers: list[str],
+    choices: ColumnOptions,
+    spelling: Spelling,
+    separation: Separation,
+) -> tuple[Role, ...]:
+    forced: dict[str, Kind] = {}
+    typed: dict[Kind, Sequence[str]] = {
+        "numeric": choices.numeric,
+        "categorical": choices.categorical,
+        "date": choices.date,
+        "text": choices.text,
+        "ignored": choices.ignore,
+    }
+    for kind, names in typed.items():
+        for name in rows.names.choose_all(names):
+            if name in forced or name in answers:
+                raise ValueError(
+                    f"Column {quote(name)} is given two roles. Name it in one of --target, "
+                    "--weight, --numeric, --categorical, --ignore and their like; for the target, "
+                    "see --task."
+                )
+            forced[name] = kind
+    features = [name for name in rows.cells.column_names if name not in answers]
+    if len(features) - len(choices.ignore) > limits.ENCODED_COLUMNS:
+        raise _too_wide(len(features), "Wider data can be given in LIBSVM format.")
+    if (time := separation.time) and spelling.numbers(rows, time).invalid.any():
+        forced.setdefault(time, "date")
+    return tuple(
+        Role(name, "ignored", reason="the --group")
+        if name == separation.group and name not in forced
+        else decide_role(rows, name, spelling, forced.get(name), choices.date_order)
+        for name in features
+    )
+
+
+def _table_schema(
+    rows: Rows,
+    roles: Sequence[Role],
+    target: str,
+    spelling: Spelling,
+    formats: dict[str, NumberFormat],
+) -> TableSchema:
+    used = [role for role in roles if role.kind != "ignored"]
+    if not used:
+        reasons = "; ".join(f"{quote(role.name)}: {role.reason}" for role in roles[:3])
+        raise ValueError(
+            f"{rows.owner} has no column to predict {quote(target)} from ({reasons or 'no other'})."
+            "\nSee --numeric, --categorical, --text or, if the columns were not split, --delimiter."
+        )
+    width = sum(len(role.levels) if len(role.levels) > 2 else 1 for role in used)
+    if width > limits.ENCODED_COLUMNS:
+        widest = max(used, key=lambda role: len(role.levels))
+        raise _too_wide(width, f"Pass {quote(widest.name)}, the widest, to --ignore.")
+    everything = tuple(rows.cells.column_names)
+    layouts = (everything, tuple(name for name in everything if name != target))
+    return TableSchema(
+        columns=tuple(role.name for role in used),
+        levels=tuple(role.levels for role in used),
+        spelling=spelling,
+        layouts=() if rows.has_header else layouts,
+        formats=formats | {role.name: role.format for role in used if role.format},
+        dates={role.name: role.date for role in used if role.date},
+        texts={role.name: role.text for role in used if role.text},
+    )
+
+
+def _too_wide(width: int, cure: str) -> ValueError:
+    return ValueError(
+        f"The table would have {width:,} columns after encoding, and the limit is "
+        f"{limits.ENCODED_COLUMNS:,}. {cure}"
+    )
+
+
+def _libsvm_schema(rows: Rows, choices: ColumnOptions) -> LibsvmSchema:
+    if choices.numeric or choices.categorical or choices.ignore or choices.date or choices.text:
+        raise ValueError(
+            "A LIBSVM file has no named columns: leave out --numeric, --ignore and their like."
+        )
+    indices = np.unique(rows.matrix.indices).astype(np.intp)
+    if not len(indices):
+        raise ValueError(f"{rows.owner} holds labels only. Each needs index:value pairs after it.")
+    dense = rows.matrix.nnz >= DENSE_SHARE * len(rows) * len(indices)
+    return LibsvmSchema(indices, int(indices[0] > 0), bool(dense))
