@@ -22,6 +22,8 @@ from .estimators.linear.tweedie import TweedieRegressor as TweedieRegressor
 from .estimators.survival.cox import CoxRegression as CoxRegression
 from .insight.explain import explain as explain
 from .insight.standard_errors import standard_errors as standard_errors
+from .io.export.extra import register_skl2onnx as register_skl2onnx
+from .io.export.formats import export as export
 from .io.model.file import load as load
 from .io.model.file import save as save
 from .problem.certificate import Certificate as Certificate

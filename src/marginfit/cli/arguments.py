@@ -14,6 +14,7 @@ _EXAMPLE = """example:
   marginfit fit customers.csv --target churned -o model.mfit --report report.html
   marginfit predict model.mfit new.csv -o predictions.csv"""
 _DATA_FILE = "CSV, TSV, xlsx, Parquet, Feather, ARFF or LIBSVM, compressed or not; - for a pipe"
+_EXPORTED_FILE = ".onnx, .libsvm, .liblinear, or for a table of weights .csv, .tsv or .parquet"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,7 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
             added.add_argument("model", metavar="MODEL", help="a model file")
         if "FILE" in operands:
             added.add_argument("file", metavar="FILE", help=_DATA_FILE)
-        if name not in ("predict", "compile"):
+        if name not in ("predict", "export", "compile"):
             added.add_argument("--json", action="store_true", help="print JSON, for scripts")
         return added
 
@@ -80,6 +81,11 @@ def build_parser() -> argparse.ArgumentParser:
     _add_layout(evaluate, for_model=True)
 
     command("inspect", "describe a saved model", "MODEL")
+
+    add = command("export", "write a saved model for another program", "MODEL -o PATH").add_argument
+    add("-o", "--output", metavar="PATH", required=True, help=_EXPORTED_FILE)
+    add("--format", choices=["onnx", "libsvm", "liblinear", "weights"], help="default: by suffix")
+
     command("compile", "compile the usual solvers now, so that first fits need not wait", "")
     _add_fitting(command("demo", "fit scikit-learn's breast cancer data, as 'fit' would", ""))
     return parser

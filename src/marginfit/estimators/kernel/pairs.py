@@ -16,7 +16,7 @@ from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 
 # Pairwise probabilities are kept this far from 0 and 1, as in LIBSVM.
-_LEAST_PROBABILITY = 1e-7
+LEAST_PROBABILITY = 1e-7
 _COUPLED_ENTRIES = 2**20
 
 
@@ -40,12 +40,12 @@ def table_places(codes: Indices, parts: Sequence[Part]) -> list[tuple[Indices, I
 
 def count_votes(decisions: Floats, n_classes: int) -> tuple[Floats, Floats]:
     """Each class's votes, and the sum of the decision values in its favour."""
-    signs = _pair_signs(n_classes)
+    signs = pair_signs(n_classes)
     return (decisions > 0.0) @ signs + np.arange(n_classes), decisions @ signs
 
 
 @lru_cache(maxsize=1)
-def _pair_signs(n_classes: int) -> Floats:
+def pair_signs(n_classes: int) -> Floats:
     """For each pair, 1 at its first class and −1 at its second. Class k is second k times."""
     first, second = (np.eye(n_classes)[codes] for codes in np.triu_indices(n_classes, 1))
     return read_only(first - second)
@@ -64,7 +64,7 @@ def couple(log_odds: Floats, n_classes: int) -> Floats:
 def _couple_batch(log_odds: Floats, n_classes: int) -> Floats:
     first, second = np.triu_indices(n_classes, 1)
     wins = np.zeros((len(log_odds), n_classes, n_classes))
-    wins[:, first, second] = expit(log_odds).clip(_LEAST_PROBABILITY, 1.0 - _LEAST_PROBABILITY)
+    wins[:, first, second] = expit(log_odds).clip(LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY)
     wins[:, second, first] = 1.0 - wins[:, first, second]
     # Adding a matrix of ones changes nothing where Σp = 1, and makes the system definite.
     system: Array = 1.0 - wins * wins.transpose(0, 2, 1)

@@ -1,0 +1,19 @@
+"""The doors to what needs ``marginfit[onnx]``, which open without it and say what is missing."""
+
+from importlib.util import find_spec
+
+
+def require(package: str) -> None:
+    if find_spec(package) is None:
+        raise ValueError(f"This needs the package {package}. Run: pip install 'marginfit[onnx]'")
+
+
+def register_skl2onnx() -> None:
+    """Let skl2onnx convert marginfit's estimators, alone or in any ``Pipeline`` that it knows.
+
+    Call it once, before ``skl2onnx.to_onnx``. It needs ``marginfit[onnx]``.
+    """
+    require("skl2onnx")
+    from marginfit.io.export.onnx.converters import register
+
+    register()

@@ -1,0 +1,72 @@
+"""`export`: choose a format, and write its files whole or not at all."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from marginfit.estimators.parameters import check_choice
+from marginfit.estimators.progress import warn_caller
+from marginfit.io.atomic import PathLike, replacing
+from marginfit.io.export.extra import require
+from marginfit.io.export.liblinear import to_liblinear
+from marginfit.io.export.libsvm import to_libsvm
+from marginfit.io.export.predictor import Exported, Predictor, predictor_of
+from marginfit.io.export.weights import to_weights
+
+_BY_SUFFIX = {".onnx": "onnx", ".libsvm": "libsvm", ".liblinear": "liblinear"}
+_BY_SUFFIX |= dict.fromkeys([".csv", ".tsv", ".parquet"], "weights")
+
+
+def export(model: Any, path: PathLike, *, format: str | None = None) -> None:
+    """Write a fitted model in a format that other programs read.
+
+    What the format cannot hold raises a ``ValueError`` that names it, and nothing is written.
+    A warning says what the file's user must know, such as the numbers that stand for labels.
+
+    Parameters
+    ----------
+    model
+        A fitted marginfit estimator, a model that `load` returned, or a ``Pipeline`` of
+        scikit-learn's scalers and ``SimpleImputer`` that ends in an estimator.
+    path : str or path-like
+        The file to write. A scaled kernel model in LIBSVM's format also writes ``path`` +
+        ``".range"``, for ``svm-scale``.
+    format : {"onnx", "libsvm", "liblinear", "weights"}, optional
+        By default the suffix of ``path`` decides: ``.onnx``, ``.libsvm``, ``.liblinear``, and for
+        a table of weights ``.csv``, ``.tsv`` or ``.parquet``. ONNX needs ``marginfit[onnx]``.
+    """
+    if isinstance(model, str | os.PathLike):
+        raise TypeError("The model comes first: export(model, path). See load for a saved one.")
+    path = Path(path)
+    format = _BY_SUFFIX.get(path.suffix.lower()) if format is None else format
+    if format is None:
+        raise ValueError(
+            f"The name {path.name} does not tell the format. End it in {', '.join(_BY_SUFFIX)}, "
+            "or give the format: onnx, libsvm, liblinear or weights."
+        )
+    check_choice("format", format, list(_WRITERS))
+    exported = _WRITERS[format](predictor_of(model), path)
+    with ExitStack() as stack:
+        for name, content in exported.files.items():
+            file = stack.enter_context(replacing(name))
+            file.write(content)
+            file.flush()  # a full disk must show before any of the files is replaced
+    for note in exported.notes:
+        warn_caller(note)
+
+
+def _to_onnx(model: Predictor, path: Path) -> Exported:
+    require("onnx")
+    from marginfit.io.export.onnx.file import to_onnx
+
+    return to_onnx(model, path)
+
+
+_WRITERS: dict[str, Callable[[Predictor, Path], Exported]] = {
+    "onnx": _to_onnx,
+    "libsvm": to_libsvm,
+    "liblinear": to_liblinear,
+    "weights": to_weights,
+}

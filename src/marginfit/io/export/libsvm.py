@@ -1,0 +1,162 @@
+"""LIBSVM's model file, and the range file with which svm-scale prepares rows for it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfit.estimators.kernel.base import KernelModel
+from marginfit.io.export.decision import Decision
+from marginfit.io.export.numbering import Numbering, line
+from marginfit.io.export.predictor import Exported, Predictor
+from marginfit.runtime.arrays import Array, Floats, Indices, to_dense
+
+_TYPES = {
+    "SVC": "c_svc",
+    "NuSVC": "nu_svc",
+    "OneClassSVM": "one_class",
+    "SVR": "epsilon_svr",
+    "NuSVR": "nu_svr",
+}
+
+
+class _Expansion(NamedTuple):
+    """In scikit-learn's layout, which is LIBSVM's but for the sign of two classes."""
+
+    vectors: Any
+    dual_coef: Floats
+    n_support: Array
+    intercept: Floats
+
+
+def to_libsvm(model: Predictor, path: Path) -> Exported:
+    _refuse_what_libsvm_lacks(model)
+    numbering, decision = Numbering.of(model, "LIBSVM"), model.decision
+    expansion = _weights_as_vectors(model) if model.kernel == "linear" else _stored(model.estimator)
+    if decision is None or model.name == "OneClassSVM":
+        header = line("rho", -expansion.intercept)
+    elif decision.is_binary:
+        expansion = _second_class_first(expansion)
+        header = _two_classes(decision, expansion, numbering.labels)
+    else:
+        header = _many_classes(model.estimator, expansion, numbering.labels)
+    lines = [
+        line("svm_type", _TYPES[model.name]),
+        _kernel(model.estimator._kernel),
+        line("nr_class", len(expansion.dual_coef) + 1),
+        line("total_sv", expansion.vectors.shape[0]),
+        header,
+        line("SV"),
+        *_vector_lines(expansion, numbering.indices),
+    ]
+    files, notes = {path: "".join(lines).encode()}, [*numbering.notes, *_on_labels(model)]
+    ranges = path.with_name(f"{path.name}.range")
+    if model.kernel != "linear" and model.scaling.changes_values:
+        files[ranges] = _ranges(model, numbering.indices).encode()
+        notes.append(f"The model takes scaled rows. First run: svm-scale -r {ranges} ROWS > SCALED")
+        return Exported(files, notes)
+    if ranges.exists():
+        notes.append(f"{ranges} is not for this model, which takes its rows unscaled. Delete it.")
+    if model.kernel == "rbf" and numbering.indices[-1] > model.width:
+        notes.append(
+            "The training file skips some indices. The model ignores those, but svm-predict counts "
+            "them in a row's distances: leave them out of new rows."
+        )
+    return Exported(files, notes)
+
+
+def _refuse_what_libsvm_lacks(model: Predictor) -> None:
+    if not isinstance(model.estimator, KernelModel):
+        cause, cure = "is not a kernel machine", "liblinear or onnx"
+    elif model.kernel == "laplacian":
+        cause, cure = "has the kernel 'laplacian'", "onnx"
+    elif model.has_pairs and model.decision and np.ptp(model.decision.winner.bias):
+        cause, cure = "shifts the votes of rare or weighted classes", "onnx"
+    else:
+        return
+    raise ValueError(
+        f"This {model.name} {cause}, so LIBSVM's format cannot hold it. Export it as {cure}."
+    )
+
+
+def _stored(estimator: Any) -> _Expansion:
+    dual_coef, vectors = to_dense(estimator.dual_coef_), sp.csr_array(estimator.support_vectors_)
+    return _Expansion(vectors, dual_coef, estimator.n_support_, estimator.intercept_)
+
+
+def _weights_as_vectors(model: Predictor) -> _Expansion:
+    """Each pair's weights, on unscaled columns, stand as one support vector of its first class."""
+    weights, intercept = model.scaling.fold(*model.linear_weights())
+    n_classes = model.estimator.dual_coef_.shape[0] + 1
+    first, second = np.triu_indices(n_classes, 1)
+    dual_coef = np.eye(n_classes - 1)[:, second - 1]
+    counts = np.bincount(first, minlength=n_classes)
+    return _Expansion(sp.csr_array(weights), dual_coef, counts, intercept)
+
+
+def _second_class_first(expansion: _Expansion) -> _Expansion:
+    """In LIBSVM a positive score speaks for the first label."""
+    vectors, dual_coef, n_support, intercept = expansion
+    order = np.roll(np.arange(vectors.shape[0]), n_support[1])
+    return _Expansion(vectors[order], dual_coef[:, order], n_support[::-1], intercept)
+
+
+def _two_classes(decision: Decision, expansion: _Expansion, labels: Array) -> str:
+    """A threshold moves rho, and probB takes that move back out of the probabilities."""
+    moved = decision.winner.bias
+    header = line("rho", -expansion.intercept - moved) + line("label", labels[::-1])
+    if (log_odds := decision.log_odds) is not None:
+        header += line("probA", -log_odds.slope)
+        header += line("probB", log_odds.slope * (moved - log_odds.bias))
+    return header + line("nr_sv", expansion.n_support)
+
+
+def _many_classes(estimator: Any, expansion: _Expansion, labels: Array) -> str:
+    header = line("rho", -expansion.intercept) + line("label", labels)
+    if estimator.probA_.size:
+        header += line("probA", estimator.probA_) + line("probB", estimator.probB_)
+    return header + line("nr_sv", expansion.n_support)
+
+
+def _kernel(kernel: Any) -> str:
+    if kernel.name == "linear":
+        return line("kernel_type linear")
+    if kernel.name == "rbf":
+        return line("kernel_type rbf") + line("gamma", kernel.gamma)
+    shape = line("degree", int(kernel.degree)) + line("gamma", kernel.gamma)
+    return line("kernel_type polynomial") + shape + line("coef0", kernel.coef0)
+
+
+def _vector_lines(expansion: _Expansion, indices: Indices) -> Iterator[str]:
+    vectors = expansion.vectors.copy()
+    vectors.sum_duplicates()  # which also sorts the indices, as LIBSVM needs
+    for row, coefficients in enumerate(expansion.dual_coef.T):
+        own = slice(*vectors.indptr[row : row + 2])
+        cells = zip(indices[vectors.indices[own]].tolist(), vectors.data[own].tolist(), strict=True)
+        yield line(coefficients, " ".join(f"{index}:{value}" for index, value in cells))
+
+
+def _ranges(model: Predictor, indices: Indices) -> str:
+    """svm-scale maps each range onto 0 to 1, and does not clip what lies outside it."""
+    lows, highs = model.scaling.centre, model.scaling.centre + model.scaling.scale
+    return "x\n0 1\n" + "".join(map(line, indices, lows, highs))
+
+
+def _on_labels(model: Predictor) -> list[str]:
+    """Where svm-predict, with or without -b 1, has another rule for the label than the model."""
+    decision, estimator = model.decision, model.estimator
+    if model.has_pairs and estimator.probA_.size:
+        return ["The model predicts the likeliest class. Pass -b 1, or svm-predict counts votes."]
+    if model.has_pairs and estimator.break_ties:
+        return [
+            "Where the votes of the pairs tie, svm-predict names the first class, and this model "
+            "the one with the larger scores. ONNX gives this model's label there too."
+        ]
+    if decision and decision.is_binary and decision.log_odds and not decision.names_the_likeliest:
+        return [
+            "With -b 1, svm-predict names the likelier class, whatever the model's threshold or "
+            "class weights. Take the labels from a run without -b 1."
+        ]
+    return []

@@ -1,0 +1,1 @@
+"""A model as an ONNX graph of standard operators, in float64."""

@@ -1,0 +1,70 @@
+"""The nodes for what a model's methods return, from its raw scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+from onnx import TensorProto
+
+from marginfit.io.export.decision import Decision, Line
+from marginfit.io.export.onnx import pairs
+from marginfit.io.export.onnx.graph import Value
+from marginfit.io.export.predictor import Predictor
+
+
+class Classified(NamedTuple):
+    codes: Value  # a vector of positions among the decision's classes
+    scores: Value  # a matrix, even of one column
+    probabilities: Value | None
+    by_pair: Value | None = None  # the decision function in the shape "ovo", if that was asked for
+
+
+def regress(raw: Value, model: Predictor) -> Value:
+    return raw.apply("Exp") if model.has_log_link else raw
+
+
+def classify(raw: Value, model: Predictor, decision: Decision) -> Classified:
+    if model.has_pairs:
+        return _classify_by_pairs(raw, model, decision)
+    if not decision.is_binary:
+        return _classify_many(raw, raw, decision)
+    codes = _on(decision.winner, raw).apply("Greater", 0.0).cast(TensorProto.INT64).reshape()
+    scores = _on(decision.scores, raw)
+    probabilities = None
+    if decision.log_odds is not None:
+        both = _on(decision.log_odds, raw) * np.array([-0.5, 0.5])[decision.order]
+        probabilities = _log_softmax(both).apply("Exp")
+    return Classified(codes, scores if decision.order[1] else -scores, probabilities)
+
+
+def _classify_many(raw: Value, for_label: Value, decision: Decision) -> Classified:
+    codes = _on(decision.winner, for_label).apply("ArgMax", axis=1, keepdims=0)
+    scores, probabilities = _on(decision.scores, raw), None
+    if decision.scores_are_log_probabilities:
+        scores = _log_softmax(scores)
+    if decision.log_odds is not None:
+        probabilities = _log_softmax(_on(decision.log_odds, raw)).apply("Exp").take(decision.order)
+    return Classified(codes, scores.take(decision.order), probabilities)
+
+
+def _classify_by_pairs(raw: Value, model: Predictor, decision: Decision) -> Classified:
+    estimator, n_classes = model.estimator, len(decision.classes)
+    is_by_pair = estimator.decision_function_shape == "ovo"
+    if estimator.probA_.size:
+        logs = pairs.couple(raw * -estimator.probA_ - estimator.probB_, n_classes).apply("Log")
+        first, second = np.triu_indices(n_classes, 1)
+        by_pair = logs.take(first) - logs.take(second) if is_by_pair else None
+        return _classify_many(logs, logs, decision)._replace(by_pair=by_pair)
+    votes = pairs.votes(raw, n_classes, break_ties=True)
+    for_label = votes if estimator.break_ties else pairs.votes(raw, n_classes, break_ties=False)
+    return _classify_many(votes, for_label, decision)._replace(by_pair=raw if is_by_pair else None)
+
+
+def _on(line: Line, scores: Value) -> Value:
+    scores = scores if line.slope == 1.0 else scores * line.slope
+    return scores + line.shift if np.any(line.shift) else scores
+
+
+def _log_softmax(scores: Value) -> Value:
+    """Spelled out, since not every runtime has Softmax in float64."""
+    shifted = scores - scores.max()
+    return shifted - shifted.apply("Exp").sum().apply("Log")

@@ -1,0 +1,110 @@
+"""What a format cannot hold is named, and no file is written or changed."""
+
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+from fixtures.business import reviews, takings
+from fixtures.exported import data, quietly, wines
+from fixtures.models import examples
+from fixtures.orchard import run
+from sklearn import svm
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+import marginfit as mf
+
+
+class Shifted(mf.Ridge):
+    def predict(self, X):
+        return super().predict(X) + 1.0
+
+
+@cache
+def models():
+    (X, y), text, dated, wine = data("many"), reviews(60), takings(60), wines()
+    quick = {"alpha": 1, "folds": 2}
+    return {name: model for name, (model, _) in examples().items()} | {
+        "text": quietly(mf.TableRegressor(text="review", **quick).fit, text, text.pop("nights")),
+        "dates": quietly(mf.TableRegressor(**quick).fit, dated, dated.pop("takings")),
+        "categories": quietly(mf.TableRegressor(**quick).fit, wine, wine.pop("hue")),
+        "offset": quietly(
+            mf.TableRegressor(offset="scores", **quick).fit,
+            wine[["ash", "scores"]],
+            wine.ash.fillna(2).to_numpy() ** 2,
+        ),
+        "laplacian": mf.SVR(kernel="laplacian").fit(X, y),
+        "callable": mf.SVR(kernel=lambda A, B: A @ B.T).fit(X, y),
+        "weighted": mf.SVC(probability=True, class_weight={1: 3}).fit(X, y),
+        "pairs": mf.SVC(kernel="linear").fit(X, y),
+        "clipped": make_pipeline(MinMaxScaler(clip=True), mf.Ridge()).fit(X, y),
+        "words": make_pipeline(TfidfVectorizer(), mf.Ridge()).fit(text.review, y[:60]),
+        "zeros": make_pipeline(SimpleImputer(missing_values=0), mf.Ridge()).fit(X, y),
+        "unfitted": make_pipeline(StandardScaler(), mf.SVC()),
+        "no refit": quietly(mf.PathCV(mf.Ridge(), grid=[1.0], refit=False).fit, X, y),
+        "foreign": svm.SVC().fit(X, y),
+        "subclass": Shifted().fit(X, y),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "suffix", "message"),
+    [
+        ("text", "onnx", "'review' holds free text"),
+        ("text", "liblinear", "'review' holds text"),
+        ("dates", "onnx", "'when' holds dates"),
+        ("dates", "liblinear", "'when' holds dates"),
+        ("categories", "liblinear", "'strength' holds categories"),
+        ("offset", "liblinear", "'scores' holds an offset"),
+        ("SVC, precomputed", "onnx", "A precomputed kernel"),
+        ("callable", "libsvm", "A callable kernel"),
+        ("laplacian", "libsvm", "kernel 'laplacian'"),
+        ("weighted", "libsvm", "weighted classes"),
+        ("Ridge", "libsvm", "not a kernel machine"),
+        ("SVR", "liblinear", "kernel 'poly'"),
+        ("SVR", "csv", "no weights"),
+        ("pairs", "liblinear", "pairs of classes"),
+        ("PoissonRegressor", "liblinear", "exponential"),
+        ("MultiTaskLasso", "liblinear", "several targets"),
+        ("Pipeline", "onnx", "(?s)Nystroem.*register_skl2onnx"),
+        ("clipped", "onnx", "MinMaxScaler"),
+        ("words", "liblinear", "TfidfVectorizer"),
+        ("zeros", "onnx", "SimpleImputer"),
+        ("StabilitySelection", "onnx", "StabilitySelection cannot"),
+        ("unfitted", "onnx", "not fitted"),
+        ("no refit", "onnx", "refit=True"),
+        ("foreign", "onnx", "marginfit's estimators"),
+        ("subclass", "onnx", "Shifted cannot"),
+        ("Ridge", "model", "does not tell the format"),
+    ],
+)
+def test_refusal(name, suffix, message, tmp_path):
+    (path := tmp_path / f"old.{suffix}").write_text("old")
+    with pytest.raises(ValueError, match=message):
+        mf.export(models()[name], path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_model_is_not_written_without_its_range_file(tmp_path):
+    (tmp_path / "model.libsvm.range").mkdir()
+    model = make_pipeline(StandardScaler(), mf.SVC()).fit(*data("two", scaled=False))
+    with pytest.raises(OSError, match=r"model\.libsvm\.range"):
+        mf.export(model, tmp_path / "model.libsvm")
+    assert [each.name for each in tmp_path.iterdir()] == ["model.libsvm.range"]
+
+
+def test_an_estimators_offset_is_said_to_be_left_out(tmp_path):
+    X, y = data("quantity")
+    with pytest.warns(UserWarning, match="offset of 0"):
+        mf.export(mf.Ridge().fit(X, y, offset=np.ones(len(y))), tmp_path / "model.onnx")
+
+
+def test_the_command_without_the_extra_or_onto_its_own_input(tmp_path, monkeypatch):
+    mf.save(models()["Ridge"], saved := tmp_path / "model.mfit")
+    assert "named twice" in run("export", saved, "-o", saved, "--format", "weights").refusal()
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert "marginfit[onnx]" in run("export", saved, "-o", tmp_path / "model.onnx").refusal()
+    assert run("export", saved, "-o", tmp_path / "weights.csv").status == 0

@@ -1,0 +1,79 @@
+"""Users' own pipelines convert with skl2onnx."""
+
+import numpy as np
+import pytest
+from fixtures.exported import assert_close, data, quietly, session_of, wines
+from fixtures.models import examples
+from numpy.testing import assert_allclose
+from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import marginfit as mf
+
+OPSETS = {"": 17, "ai.onnx.ml": 3}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _registered():
+    mf.register_skl2onnx()
+
+
+def converted(model, X, target_opset=OPSETS, **options):
+    proto = to_onnx(model, X[:1], target_opset=target_opset, options=options or None)
+    feed = {name: X[[name]].to_numpy() for name in X} if hasattr(X, "columns") else {"X": X}
+    return session_of(proto.SerializeToString()).run(None, feed)
+
+
+def test_every_estimator():
+    for name, (model, rows) in examples().items():
+        if name.startswith(("Table", "Pipeline", "Stability", "SVC, precomputed")):
+            continue
+        X = rows.toarray() if hasattr(rows, "toarray") else np.asarray(rows)
+        found, predicted = converted(model, X)[0], model.predict(rows)
+        if predicted.dtype.kind == "f":
+            assert_close(found, predicted.reshape(len(X), -1))
+        else:
+            assert np.ravel(found).tolist() == predicted.tolist(), name
+
+
+def test_a_column_transformer_in_float32():
+    frame = wines().astype(dict.fromkeys(["ash", "scores", "hue"], np.float32))
+    frame = frame.assign(strength=frame.strength.fillna("none"))
+    y = frame.pop("cultivar")
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["ash", "scores", "hue"]),
+        (OneHotEncoder(handle_unknown="ignore"), ["strength", "dark"]),
+    )
+    model = make_pipeline(columns, mf.SVC(p=1.5, probability=True)).fit(frame, y)
+    frame.loc[3, "strength"] = "rosé"
+    labels, by_label = converted(model, frame.astype({"strength": object, "dark": object}))
+    assert labels.tolist() == model.predict(frame).tolist()
+    found = [[row[label] for label in model.classes_] for row in by_label]
+    assert_allclose(found, model.predict_proba(frame), atol=1e-5)
+
+
+@pytest.mark.parametrize("target_opset", [13, 18, 21])
+def test_a_search_over_a_pipeline_with_options(target_opset):
+    X, y = data("two")
+    tuned = make_pipeline(PCA(3), mf.SVC(kernel="laplacian", probability=True))
+    search = quietly(mf.PathCV(tuned, grid=[1.0], cv=2).fit, X, y)
+    assert_close(converted(search, X, target_opset, zipmap=False)[1], search.predict_proba(X))
+    scores = converted(search, X, target_opset, zipmap=False, raw_scores=True)[1]
+    assert_close(scores, np.outer(search.decision_function(X), [-1, 1]))
+
+
+def test_stability_selection_as_a_step():
+    X, y = data("quantity")
+    model = make_pipeline(mf.StabilitySelection(mf.Lasso()), mf.Ridge()).fit(X, y)
+    assert 0 < model[-1].n_features_in_ < X.shape[1]
+    assert_close(converted(model, X)[0][:, 0], model.predict(X))
+
+
+def test_an_old_opset_is_refused():
+    model, X = examples()["LinearSVR"]
+    with pytest.raises(ValueError, match="target_opset of at least 13"):
+        converted(model, X, 12)
