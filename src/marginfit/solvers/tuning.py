@@ -48,7 +48,7 @@ AMPLE_ROWS_PER_WEIGHT = 5000
 # With more entries, a path's products outweigh its Python (the lasso path on riboflavin).
 COMPILED_PATH_ENTRIES = 1_000_000
 # A path keeps a Hessian of at least this many weights (the elastic net on prostate).
-SMALLEST_PATH_HESSIAN = 400
+SMALLEST_PATH_HESSIAN = 800
 # The Python around one of its steps, and the multiply-adds of its Hessian in the time of one entry
 # (logistic paths on leukemia and on spam).
 STEP_OVERHEAD, HESSIAN_SPEEDUP = 4e5, 24.0

@@ -3,6 +3,8 @@
 ``values`` has the same shape, or is None if every entry is 1; Numba then drops its products.
 """
 
+from typing import Any
+
 import numpy as np
 
 from marginfit.runtime.arrays import Array, Floats, Indices
@@ -10,7 +12,7 @@ from marginfit.runtime.jit import compiled, helper
 
 
 @helper
-def _entry(values: Floats | None, i: int, block: int) -> float:
+def _entry(values: Floats | None, i: Any, block: int) -> float:
     if values is None:
         return 1.0
     return float(values[i, block])
@@ -45,11 +47,19 @@ def encode(
 def gather(
     codes: Array, values: Floats | None, weights: Floats, out: Floats, start: int, stop: int
 ) -> None:
-    for i in range(max(start, 0), stop):
-        total = 0.0
-        for a in range(codes.shape[1]):
-            total += weights[codes[i, a]] * _entry(values, i, a)
-        out[i] = total
+    """Four rows at a time, as each has only a few blocks."""
+    one, last = np.uint64(1), np.uint64(stop - 1)
+    for i in range(np.uint64(start), np.uint64(stop), np.uint64(4)):
+        j = min(i + one, last)
+        k = min(j + one, last)
+        m = min(k + one, last)
+        a = b = c = d = 0.0
+        for block in range(codes.shape[1]):
+            a += weights[codes[i, block]] * _entry(values, i, block)
+            b += weights[codes[j, block]] * _entry(values, j, block)
+            c += weights[codes[k, block]] * _entry(values, k, block)
+            d += weights[codes[m, block]] * _entry(values, m, block)
+        out[i], out[j], out[k], out[m] = a, b, c, d
 
 
 @compiled

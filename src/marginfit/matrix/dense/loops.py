@@ -4,6 +4,7 @@
 ``along`` each line or ``across`` the lines, and the other argument is None.
 """
 
+import math
 from typing import Any
 
 from marginfit.runtime.arrays import Array, Floats, Indices
@@ -93,41 +94,35 @@ def tile_from_columns(
 
 @compiled
 def narrow_gram(
-    Xt: Array,
-    offsets: Floats,
-    curvature: Floats,
-    width: int,
-    tile: Floats,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> None:
-    """Add XᵀDX over a stripe of rows to ``out``, where BLAS would be slow.
+    Xt: Array, offsets: Floats, curvature: Floats, width: int,
+    tile: Array, roots: Floats, out: Floats, start: int, stop: int,
+) -> None:  # fmt: skip
+    """Add XᵀDX over a stripe of rows to ``out``, in the type of ``tile``, where BLAS would be slow.
 
-    The lines of ``tile`` beyond the columns of X hold ones up to ``width``, then zeros up to a
-    multiple of four.
+    A column of ones follows those of X, up to ``width``. The other lines of ``tile``, up to a
+    multiple of three, hold zeros.
     """
+    zero = tile.dtype.type(0.0)
     for first in range(start, stop, tile.shape[1]):
-        count = min(tile.shape[1], stop - first)
-        run_curvature = curvature[first:]
+        count, run_curvature = min(tile.shape[1], stop - first), curvature[first:]
+        for t in range(count):
+            tile[width - 1, t] = roots[t] = math.sqrt(max(run_curvature[t], 0.0))
         for j in range(offsets.size):
             run, offset = Xt[j, first:], offsets[j]
             for t in range(count):
-                tile[j, t] = run[t] - offset
-        for j in range(width):
-            for k in range(0, j + 1, 4):
-                a = b = c = d = 0.0
-                own, four = tile[j], tile[k : k + 4]
+                tile[j, t] = (run[t] - offset) * roots[t]
+        for j in range(0, width, 3):
+            for k in range(0, j + 1, 3):
+                u, v = tile[j : j + 3], tile[k : k + 3]
+                a = b = c = d = e = f = g = h = i = zero
                 for t in range(count):
-                    weighted = run_curvature[t] * own[t]
-                    a += weighted * four[0, t]
-                    b += weighted * four[1, t]
-                    c += weighted * four[2, t]
-                    d += weighted * four[3, t]
-                out[j, k] += a
-                out[j, k + 1] += b
-                out[j, k + 2] += c
-                out[j, k + 3] += d
+                    x, y, z = v[0, t], v[1, t], v[2, t]
+                    a, b, c = a + u[0, t] * x, b + u[0, t] * y, c + u[0, t] * z
+                    d, e, f = d + u[1, t] * x, e + u[1, t] * y, f + u[1, t] * z
+                    g, h, i = g + u[2, t] * x, h + u[2, t] * y, i + u[2, t] * z
+                sums = a, b, c, d, e, f, g, h, i
+                for m in range(9):
+                    out[j + m // 3, k + m % 3] += sums[m]
     for j in range(width):
         for k in range(j):
             out[k, j] = out[j, k]

@@ -24,7 +24,8 @@ _FAR = 1e4
 _SMALL_ARRAY = 2**21
 _TILE_ENTRIES, _LARGE_TILE_ENTRIES = 2**15, 2**22
 _TILE_ROWS = 2048
-_NARROW_TILE_ROWS = 256
+# Up to this many columns, our own loop takes XᵀDX faster than BLAS (the logistic path on spam).
+_NARROW, _NARROW_TILE_ROWS = 128, 520
 # BLAS does about this many multiply-adds while a product reads one entry from memory.
 _BLAS_SPEEDUP = 12.0
 # And a product with several vectors this many.
@@ -79,9 +80,9 @@ class Dense(LocalMatrix):
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         width, n_rows = self.shape[1] + ones, self.shape[0]
-        is_narrow = self.shape[1] <= _SHORT_ROW and not self._by_rows
+        is_narrow = 0 < width <= _NARROW and not self._by_rows
         if is_narrow and (n_rows <= _TILE_ROWS or 3 * np.count_nonzero(curvature > 0.0) > n_rows):
-            return self._narrow_gram(curvature, width)
+            return self._narrow_gram(curvature, width, rough=rough and width > _SHORT_ROW + 1)
         rows = (curvature > 0.0).nonzero()[0]
         roots = np.sqrt(curvature[rows])
         # Each tile's product is added to the whole matrix, so wide tiles must also be tall.
@@ -141,18 +142,21 @@ class Dense(LocalMatrix):
     def _gram_work(self, width: int) -> float:
         return self.shape[0] * width * (1.0 + width / (2.0 * _BLAS_SPEEDUP))
 
-    def _narrow_gram(self, curvature: Floats, width: int) -> Floats:
-        padded = -(-width // 4) * 4
+    def _narrow_gram(self, curvature: Floats, width: int, *, rough: bool) -> Floats:
+        padded, kind = -(-width // 3) * 3, np.float32 if rough else np.float64
 
         def stripe(start: int, stop: int) -> Floats:
-            tile, gram = np.zeros((padded, _NARROW_TILE_ROWS)), np.zeros((padded, padded))
-            tile[self.shape[1] : width] = 1.0
-            narrow_gram(self._lines, self.offsets, curvature, width, tile, gram, start, stop)
+            space = np.zeros((padded, _NARROW_TILE_ROWS), kind), np.empty(_NARROW_TILE_ROWS)
+            gram = np.zeros((padded, padded))
+            narrow_gram(self._lines, self.offsets, curvature, width, *space, gram, start, stop)
             return gram
 
-        return sum_of_stripes(stripe, self.shape[0], self.gram_work)[:width, :width]
+        return sum_of_stripes(stripe, self.shape[0], self.gram_work / (1 + rough))[:width, :width]
 
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
+        if vector.ndim == 2 and 0 < vector.shape[1] <= 2 and self.n_entries <= _SMALL_ARRAY:
+            products = [self._product(each, each_line=each_line) for each in vector.T.copy()]
+            return np.stack(products, axis=1)
         if vector.ndim == 2:
             return self._dot_block(vector) if each_line else self._add_block(vector)
         count, length = self._lines.shape

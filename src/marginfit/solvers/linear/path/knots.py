@@ -15,9 +15,9 @@ from marginfit.problem.linear.path import DualOffer
 from marginfit.runtime.arrays import Floats
 
 # In the logarithm of the strength. Beyond it, a knot takes as many steps as the points would.
-_WIDEST = 0.36
+_WIDEST = 0.38
 # A chord of width h leaves a relative gap of κh²/8. It may take this share of tol.
-_CHORD_SHARE = 0.75
+CHORD_SHARE = 0.75
 _FIRST_CURVATURE, _CURVATURE_MEMORY = 0.45, 0.5
 _UNEVEN = 2.5
 
@@ -45,7 +45,7 @@ class Spacing:
 
     def count(self, last: float, strengths: Floats, tol: float) -> int:
         """How many of these follow a knot at ``last``, up to and with the next knot."""
-        widest = min(math.sqrt(8.0 * _CHORD_SHARE * tol / self._curvature), _WIDEST)
+        widest = min(math.sqrt(8.0 * CHORD_SHARE * tol / self._curvature), _WIDEST)
         most = int(np.count_nonzero(strengths >= last * math.exp(-widest)))
         if most < 2 or not strengths[0] < last:
             return 1

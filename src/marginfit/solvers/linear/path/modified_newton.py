@@ -7,6 +7,7 @@ exactly, however old the Hessian is, so the gap is of second order in what the m
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -33,8 +34,9 @@ _LEFT_OVER = 0.3
 # dual variables outside their domain, and the certificate fails.
 _LOOSEST = 1e-5
 # A Hessian is rebuilt once its age has cost as many steps as a new one does. A step counts in full
-# if its decrement is over the first share of the last one's, and each point counts as the second.
-_SLOW, _AGEING = 0.03, 0.4
+# if its decrement is over the first share of the last one's, and the second is charged for each
+# unit that the logarithm of the strength falls.
+_SLOW, _AGEING = 0.03, 10.0
 # The set is chosen again if a correlation outside it is over this share of its threshold. More is
 # allowed before a point's first step, since correlations fall with the strength.
 _ENTERING, _ENTERING_AT_FIRST = 0.999, 1.15
@@ -77,6 +79,8 @@ class ModifiedNewton(PathSteps):
         if not self._history:
             return None
         here, decrement, self._solution = self._history[-1][1], math.inf, np.empty(0)
+        if not self._problem.loss.is_quadratic:
+            self._credit -= _AGEING * (self._history[-1][0] - math.log(strength))
         for count in range(_MOST_STEPS):
             checkpoint()
             if self._needs_hessian(here, strength, count) and not self._build(here, strength):
@@ -94,7 +98,6 @@ class ModifiedNewton(PathSteps):
             if count and self._is_last(step, strength, decrement / objective, tol):
                 self._history = [*self._history[-2:], (math.log(strength), here)]
                 self.objective = objective
-                self._credit -= 0.0 if self._problem.loss.is_quadratic else _AGEING
                 self._solution = self._moved(here, step)
                 offer = partial(_predicted_duals, here, self._curvature)
                 return self._solution, None if self._is_exact else offer
@@ -109,9 +112,8 @@ class ModifiedNewton(PathSteps):
         if not known or known[0][1].weights.ravel()[self._is_outside].any():
             known = self._history[-2:]
         places, matrix = [place for place, _ in known], self._active_set.matrix
-        weights = np.array([point.weights.ravel()[self._set] for _, point in known])
+        weights, at_zero = self._in_set([point for _, point in known])
         # The descent at zero weights, as the model at each knot has it.
-        at_zero = np.array([point.correlations.ravel()[self._set] for _, point in known])
         at_zero += weights @ matrix - np.exp(places)[:, None] * self._own_l2 * weights
         path = np.zeros((len(strengths), self._solution.size))
         own = self._solution.ravel()[self._set]
@@ -139,7 +141,9 @@ class ModifiedNewton(PathSteps):
     def _needs_hessian(self, here: _Point, strength: float, count: int) -> bool:
         given = here.weights.ravel(), here.correlations.ravel(), self._l1, self._bounds
         worst = _nearness(strength, *given, self._is_outside, self._nearness)
-        return self._credit <= 0.0 or worst > (_ENTERING if count else _ENTERING_AT_FIRST)
+        if count == 0 and len(self._set):  # a Hessian at the next point will serve longer
+            return worst > _ENTERING_AT_FIRST
+        return self._credit <= 0.0 or worst > _ENTERING
 
     def _build(self, here: _Point, strength: float) -> bool:
         """Choose the set and take its Hessian. The credit is its cost, counted in steps."""
@@ -197,13 +201,21 @@ class ModifiedNewton(PathSteps):
         return _Point(weights, here.scores, expansion, here.correlations - image, penalty)
 
     def _unmodelled_change(self, place: float) -> Floats | float:
-        """The Hessian's error over the last stretch of the path is taken to repeat."""
-        (first, before), (second, last) = self._history[-2:][0], self._history[-1]
-        if not first > second:
+        """The Hessian's errors over the last stretches of the path are extrapolated."""
+        places, points = zip(*self._history, strict=True)
+        while len(places) > 1 and not are_even([*places, place]):
+            places, points = places[1:], points[1:]
+        if len(places) < 2:
             return 0.0
-        change = (last.correlations - before.correlations).ravel()[self._set]
-        change += self._hessian @ (last.weights - before.weights).ravel()[self._set]
-        return change * min((place - second) / (second - first), 2.0)
+        shares = lagrange_weights(places, place)
+        shares[-1] -= 1.0
+        weights, correlations = self._in_set(points)
+        change: Floats = np.dot(shares, correlations) + np.dot(shares, weights) @ self._hessian
+        return change
+
+    def _in_set(self, points: Sequence[_Point]) -> tuple[Floats, Floats]:
+        weights = np.array([point.weights.ravel()[self._set] for point in points])
+        return weights, np.array([point.correlations.ravel()[self._set] for point in points])
 
 
 def _predicted_duals(point: _Point, curvature: Curvature, scores: Floats) -> Floats:

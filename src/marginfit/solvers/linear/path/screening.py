@@ -19,12 +19,12 @@ from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
 from marginfit.solvers.linear.path.groups import GroupSteps
-from marginfit.solvers.linear.path.knots import PathSteps, Spacing
+from marginfit.solvers.linear.path.knots import CHORD_SHARE, PathSteps, Spacing
 from marginfit.solvers.linear.path.modified_newton import ModifiedNewton
 from marginfit.solvers.linear.workspace import Workspace
 
 # A batch ends where the strength has fallen to this share, or its arrays have this many entries.
-_BATCH_REACH, _BATCH_ENTRIES = 0.6, 2**21
+_BATCH_REACH, _BATCH_ENTRIES = 0.48, 2**21
 # A column is kept if it would enter at this share of the batch's last strength.
 _MARGIN = 0.9
 _FEWEST_KEPT, _KEPT_PER_USED = 1000, 4
@@ -185,7 +185,8 @@ class _Part:
         if (steps := self._steps) is None:
             return None
         steps.start_from(last, start)
-        if (knot := steps.solve(strength := float(strengths[-1]), tol)) is None:
+        strength, own_tol = float(strengths[-1]), tol * (1.0 - CHORD_SHARE * (len(strengths) > 1))
+        if (knot := steps.solve(strength, own_tol)) is None:
             return None
         growth = self._problem.penalty.value(knot[0]) - self._problem.penalty.value(start)
         self._spacing.note(last, strength, growth, steps.objective)
