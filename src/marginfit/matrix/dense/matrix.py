@@ -16,12 +16,15 @@ from marginfit.matrix.dense.loops import (
     tile_from_rows,
 )
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
+from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 
 # Rows this short do not fill a vector register, so a small array is better stored by columns.
 _SHORT_ROW = 32
 _FAR = 1e4
 _SMALL_ARRAY = 2**21
+# Up to this many entries NumPy is as fast, on a centred copy, and nothing needs compiling.
+_COPIED_ARRAY = 2**15
 _TILE_ENTRIES, _LARGE_TILE_ENTRIES = 2**15, 2**22
 _TILE_ROWS = 2048
 # Up to this many columns, our own loop takes XᵀDX faster than BLAS (the logistic path on spam).
@@ -80,6 +83,11 @@ class Dense(LocalMatrix):
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         width, n_rows = self.shape[1] + ones, self.shape[0]
+        if self.n_entries <= _COPIED_ARRAY:
+            tile = np.empty((width, n_rows))
+            tile[-1:] = roots = np.sqrt(np.maximum(curvature, 0.0))
+            np.multiply(self._centred.T, roots, out=tile[: self.shape[1]])
+            return tile @ tile.T
         is_narrow = 0 < width <= _NARROW and not self._by_rows
         if is_narrow and (n_rows <= _TILE_ROWS or 3 * np.count_nonzero(curvature > 0.0) > n_rows):
             return self._narrow_gram(curvature, width, rough=rough and width > _SHORT_ROW + 1)
@@ -139,6 +147,10 @@ class Dense(LocalMatrix):
         lines *= row_scale
         return Segments(lines.ravel(), None, np.arange(len(columns) + 1) * self.shape[0])
 
+    @cached_property
+    def _centred(self) -> Floats:
+        return self.dense_rows(0, self.shape[0])
+
     def _gram_work(self, width: int) -> float:
         return self.shape[0] * width * (1.0 + width / (2.0 * _BLAS_SPEEDUP))
 
@@ -154,6 +166,10 @@ class Dense(LocalMatrix):
         return sum_of_stripes(stripe, self.shape[0], self.gram_work / (1 + rough))[:width, :width]
 
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
+        if self.n_entries <= _COPIED_ARRAY:
+            with np.errstate(all="ignore"):  # as in the loops
+                lines = self._centred if self._by_rows == each_line else self._centred.T
+                return (lines * lines if squared else lines) @ vector
         if vector.ndim == 2 and 0 < vector.shape[1] <= 2 and self.n_entries <= _SMALL_ARRAY:
             products = [self._product(each, each_line=each_line) for each in vector.T.copy()]
             return np.stack(products, axis=1)

@@ -15,12 +15,13 @@ from marginfit.runtime.jit import compiled, loop_helper
 
 # The rows of a point, and of a move.
 _SURPLUS, _ALPHA, _SLACK, _NU = range(4)
+_SPREAD = 10.0
 
 
 class Hinges:
     def __init__(self, signs: Floats, cost: Floats, p: float, point: Floats) -> None:
         self.signs, self._cost, self._p, self._point = signs, cost, p, point
-        self._move = np.zeros_like(point)
+        self.move = np.zeros_like(point)
         self._terms = np.empty((7, len(signs)))
         self.n_pairs = point.size // 2
 
@@ -57,26 +58,34 @@ class Hinges:
 
     def complementarity(self, length: float = 0.0) -> float:
         """Σ αt + νξ after a move of this length: the duality gap of a feasible point."""
-        return _complementarity(self._point, self._move, length)
+        return _complementarity(self._point, self.move, length)
 
-    def linearise(self, target: float) -> tuple[Floats, Floats]:
-        """The dual variables and curvature of a step that aims every product at ``target``.
+    def aim_at(self, target: float) -> None:
+        """Aim every product at ``target``. The second-order terms of the last move are allowed
+        for, until ``advance`` clears it."""
+        self._targets = target - self.move[::2] * self.move[1::2]
 
-        The second-order terms of the last move are allowed for, until ``advance`` clears it.
-        """
+    def recentre(self, length: float, target: float) -> None:
+        """Also correct the products that would be far from it after a move of this length."""
+        moved = self._point + length * self.move
+        products, low, high = moved[::2] * moved[1::2], target / _SPREAD, target * _SPREAD
+        self._targets += np.maximum(np.clip(products, low, high) - products, -high)
+
+    def linearise(self) -> tuple[Floats, Floats]:
+        """The dual variables and curvature of a step to those aims."""
         duals, curvature = np.empty((2, len(self.signs)))
-        rows = self.signs, self._cost, self._point, self._move, self._terms, duals, curvature
-        _linearise(self._p, target, *rows)
+        rows = self.signs, self._cost, self._point, self._terms, duals, curvature
+        _linearise(self._p, self._targets, *rows)
         return duals, curvature
 
     def follow(self, change: Floats) -> float:
         """Work out the move that goes with a change in the values; return its greatest length."""
-        return 1.0 / max(_follow(self.signs, change, self._point, self._terms, self._move), 1e-9)
+        return 1.0 / max(_follow(self.signs, change, self._point, self._terms, self.move), 1e-9)
 
     def advance(self, length: float) -> None:
-        self._move *= length
-        self._point += self._move
-        self._move.fill(0.0)
+        self.move *= length
+        self._point += self.move
+        self.move.fill(0.0)
 
 
 @compiled
@@ -90,30 +99,28 @@ def _complementarity(point: Floats, move: Floats, length: float) -> float:
 
 
 @loop_helper
-def _linearise_pair(target: float, point: Floats, move: Floats, terms: Floats, row: int) -> None:
+def _linearise_pair(targets: Floats, point: Floats, terms: Floats, row: int) -> None:
     """The multiplier after a move d of its variable will be aim − ratio · d."""
     value, multiplier, ratio, aim = point[row], point[row + 1], terms[row], terms[row + 1]
-    value_move, multiplier_move = move[row], move[row + 1]
     for i in range(value.size):
         inverse = 1.0 / value[i]
         ratio[i] = multiplier[i] * inverse
-        aim[i] = (target - value_move[i] * multiplier_move[i]) * inverse
+        aim[i] = targets[i] * inverse
 
 
 @compiled
 def _linearise(
     p: float,
-    target: float,
+    targets: Floats,
     signs: Floats,
     cost: Floats,
     point: Floats,
-    move: Floats,
     terms: Floats,
     duals: Floats,
     curvature: Floats,
 ) -> None:
     for pair in range(len(point) // 2):
-        _linearise_pair(target, point, move, terms, 2 * pair)
+        _linearise_pair(targets[pair], point, terms, 2 * pair)
     ratio, aim, slack_ratio, slack_aim = terms[0], terms[1], terms[2], terms[3]
     if len(point) == 2:
         for i in range(signs.size):

@@ -4,6 +4,7 @@ The loss is one block of hinges, or two for a tube; an L1 part is two more, as
 |w| = max(w, 0) + max(−w, 0); and each side of the bounds is a block of hard ones.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,10 @@ class _OnColumns(NamedTuple):
 
 
 class Iterate:
-    def __init__(self, problem: LinearProblem) -> None:
+    def __init__(self, problem: LinearProblem, correctors: int = 0) -> None:
+        """Gondzio's (1996) ``correctors`` lengthen a step, and pay where a factor is dear."""
+        self._correctors = correctors
+        self._model: Model | None = None
         self._problem, design, loss = problem, problem.design, problem.loss.slacks
         assert loss is not None
         assert problem.penalty.separable is not None
@@ -43,7 +47,7 @@ class Iterate:
         n_bounded = max(int(np.count_nonzero(np.isfinite(lower) | np.isfinite(upper))), 1)
         inset = slack * np.sqrt(design.n_rows / design.positive_squares) / n_bounded
         inset = np.minimum(inset, (upper - lower) / 2.0)
-        self._weights = weights = np.clip(0.0, lower + inset, upper - inset)
+        self.weights = weights = np.clip(0.0, lower + inset, upper - inset)
         self._scores = design.matvec(weights)
         self._on_rows = [
             Hinges.soft(signs, signs * (self._scores - ends), cost, loss.p, np.array(slack))
@@ -80,11 +84,11 @@ class Iterate:
                 hinges.move_towards(weights[columns], own, share)
             else:
                 hinges.move_towards(weights[columns] - bound, 0.0 * bound, share)
-        self._weights += share * (weights - self._weights)
+        self.weights += share * (weights - self.weights)
         self._scores += share * (scores - self._scores)
 
     def objective(self) -> float:
-        return self._problem.objective(self._weights, self._scores)
+        return self._problem.objective(self.weights, self._scores)
 
     def complementarity(self, length: float = 0.0) -> float:
         return sum(block.complementarity(length) for block in self._blocks)
@@ -98,13 +102,18 @@ class Iterate:
     def predict_and_correct(self) -> bool:
         """Take one step, if its equations can be solved."""
         gap, n_pairs = self.complementarity(), sum(block.n_pairs for block in self._blocks)
-        if (predictor := self._newton_step(0.0)) is None:
+        for block in self._blocks:
+            block.aim_at(0.0)
+        if (predictor := self._newton_step()) is None:
             return False
-        centring = np.divide(self.complementarity(min(predictor[1], 1.0)), gap) ** 3
-        if (corrector := self._newton_step(centring * gap / n_pairs)) is None:
+        target = np.divide(self.complementarity(min(predictor[1], 1.0)), gap) ** 3 * gap / n_pairs
+        for block in self._blocks:
+            block.aim_at(target)
+        if (corrector := self._newton_step()) is None:
             return False
-        step, length = corrector[0], min(1.0, _TO_BOUNDARY * corrector[1])
-        self._weights = self._weights + length * step.direction
+        step, longest = self._lengthened(*corrector, target)
+        length = min(1.0, _TO_BOUNDARY * longest)
+        self.weights = self.weights + length * step.direction
         self._scores += length * step.change
         for block in self._blocks:
             block.advance(length)
@@ -116,32 +125,57 @@ class Iterate:
         A weight's distance and its multiplier's have a product that tends to 0. In units of the
         objective, the smaller of the two is the one that vanishes.
         """
-        weights, l1, objective = self._weights.copy(), self._l1, self.objective()
+        weights, l1, objective = self.weights.copy(), self._l1, self.objective()
         norms = np.sqrt(self._problem.design.positive_squares)
         unit = np.where(l1 > 0.0, l1, norms * np.linalg.norm(self.duals()))
         soft = [each.hinges.duals for each in self._on_columns if each.ends is None]
         kinked, spare = self._kinked, l1[self._kinked] - np.abs(np.sum(soft, axis=0))
-        weights[kinked[np.abs(weights[kinked]) * unit[kinked] ** 2 < objective * spare]] = 0.0
+        share = objective / max(min(len(kinked), len(self._scores)), 1)  # of one weight in use
+        vanishing = kinked[np.abs(weights[kinked]) * unit[kinked] ** 2 < share * spare]
+        if self._model and self._correctors:
+            weights += self._compensation(weights, vanishing)
+        weights[vanishing] = 0.0
         for columns, hinges, ends in self._on_columns:
             if ends is not None:
                 is_tight = hinges.surplus * unit[columns] ** 2 < objective * np.abs(hinges.duals)
                 weights[columns[is_tight]] = ends[is_tight]
         return np.asarray(weights)
 
-    def _newton_step(self, target: float) -> tuple[Step, float] | None:
+    def _compensation(self, weights: Floats, vanishing: Indices) -> Floats | float:
+        """A step that takes these weights nearly to zero, and leaves the scores on their kinks."""
+        assert self._model is not None
+        descent = np.zeros_like(weights)
+        descent[vanishing] = -(self._model.l2 * weights)[vanishing]
+        step = self._rule.step(replace(self._model, correlations=descent))
+        return step.direction if step and np.isfinite(step.direction).all() else 0.0
+
+    def _lengthened(self, step: Step, longest: float, target: float) -> tuple[Step, float]:
+        for _ in range(self._correctors if longest < _TO_BOUNDARY else 0):
+            moves = [block.move.copy() for block in self._blocks]
+            for block in self._blocks:
+                block.recentre(min(1.0, 1.3 * longest + 0.2), target)
+            if (trial := self._newton_step()) is None or trial[1] <= longest:
+                for block, move in zip(self._blocks, moves, strict=True):
+                    block.move = move
+                break
+            step, longest = trial
+        return step, longest
+
+    def _newton_step(self) -> tuple[Step, float] | None:
         """The step in the weights and the scores, and the greatest length that it allows."""
         design, penalty = self._problem.design, self._problem.penalty
-        (duals, curvature), *other_side = (block.linearise(target) for block in self._on_rows)
+        (duals, curvature), *other_side = (block.linearise() for block in self._on_rows)
         for more_duals, more_curvature in other_side:
             duals, curvature = duals + more_duals, curvature + more_curvature
-        descent = design.rmatvec(duals) - penalty.l2 * self._weights - self._l1_slope
+        descent = design.rmatvec(duals) - penalty.l2 * self.weights - self._l1_slope
         ridge = penalty.l2.copy()
         for columns, hinges, _ in self._on_columns:
-            column_duals, column_curvature = hinges.linearise(target)
+            column_duals, column_curvature = hinges.linearise()
             descent[columns] += column_duals
             ridge[columns] += column_curvature
         damping, rows = 1e-20 * float(curvature.mean()), DiagonalCurvature(curvature)
         model = Model(design, penalty, ridge, np.zeros_like(ridge), descent, rows, damping, 1e-4)
+        self._model = model
         if (step := self._rule.step(model)) is None or not np.isfinite(step.direction).all():
             return None
         lengths = [block.follow(step.change) for block in self._on_rows]

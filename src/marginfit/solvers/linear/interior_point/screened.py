@@ -1,7 +1,7 @@
-"""An interior-point method on few of the columns, for an L1 part on large, sparse data.
+"""An interior-point method on few of the rows and columns, for an L1 part on large, sparse data.
 
-A first-order method tells which columns are near to entering, and gives a warm start. A column
-that was missed shows in the correlations, and the interior point then starts afresh.
+A first-order method tells which of them are in doubt, and gives a warm start. If one was missed,
+that shows on the way, and the interior point starts afresh from where it is.
 """
 
 import math
@@ -9,23 +9,24 @@ import math
 import numpy as np
 
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.arrays import Floats
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Attempt, Robustness
 from marginfit.solvers.linear import costs
-from marginfit.solvers.linear.interior_point.hybrid_gradient import HybridGradient
+from marginfit.solvers.linear.interior_point.hybrid_gradient import hybrid_gradient
 from marginfit.solvers.linear.interior_point.iterate import Iterate
 from marginfit.solvers.linear.interior_point.method import InteriorPoint
+from marginfit.solvers.linear.interior_point.reduction import Reduction
 
-_FIRST_RUN, _RUN_GROWTH, _LONGEST_RUN = 10, 1.4, 150
-# The support has settled when a run changes under this share of it.
-_SETTLED = 0.045
-# Each method has so many columns for each one in use, and some more.
-_FIRST_ORDER_PLACES, _INTERIOR_PLACES, _SPARE_PLACES = 1.8, 1.22, 50
-_FIRST_INSET = 1e-2
-# From this gap on, a column that still violates its threshold has been missed.
+_FIRST_RUN, _SHORT_RUN, _LONGEST_RUN, _RUN_GROWTH, _MOST_RUNS = 15, 60, 200, 1.5, 30
+# The support has settled when a long run changes under this share of it.
+_SETTLED = 0.035
+# Each method has so many columns for each one in use, and so many rows for each free one.
+_FIRST_ORDER_PLACES, _INTERIOR_PLACES = (1.8, 2.5), (1.22, 2.4)
+_FIRST_INSET, _CORRECTORS = 1e-2, 3
+# From this gap on, a row or column that is still on the wrong side has been missed.
 _TELLING_GAP = 1e-3
-_MOST_STARTS, _MOST_STEPS = 6, 40
+_MOST_STARTS, _MOST_STEPS = 8, 40
 
 
 class ScreenedInteriorPoint(InteriorPoint):
@@ -45,65 +46,59 @@ class ScreenedInteriorPoint(InteriorPoint):
         return 1.5 * costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
 
     def run(self, attempt: Attempt[LinearProblem]) -> None:
-        problem, first_order = attempt.problem, _until_support_settles(attempt)
-        weights, duals, inset = first_order.weights, first_order.duals, _FIRST_INSET
+        weights, duals = _until_support_settles(attempt)
+        inset, places = _FIRST_INSET, _INTERIOR_PLACES
         for _ in range(_MOST_STARTS):
-            columns = _nearest(problem, weights, duals, first_order.squares, _INTERIOR_PLACES)
-            if len(columns) > tuning.MAX_FACTOR_SIDE:
+            part = Reduction(attempt.problem, weights, duals, *places)
+            if len(part.columns) > tuning.MAX_FACTOR_SIDE:
                 break
-            point = Iterate(problem.take_columns(columns))
-            point.move_towards(weights[columns], duals, 1.0 - inset)
-            if (found := _until_column_is_missed(attempt, point, columns)) is None:
+            point = Iterate(part.problem, _CORRECTORS)
+            point.move_towards(part.weights, part.duals, 1.0 - inset)
+            if (found := _until_mistaken(attempt, part, point)) is None:
                 break
-            weights, duals, inset = *found, min(_FIRST_INSET, point.relative_gap())
+            weights, duals = found
+            inset, places = min(_FIRST_INSET, point.relative_gap()), (1.0, 2.0)
         if not attempt.bounds.converged:
             attempt.bounds.offer_dual(duals, attempt.bounds.offer_primal(weights).weights)
 
 
-def _until_support_settles(attempt: Attempt[LinearProblem]) -> HybridGradient:
-    problem, length = attempt.problem, float(_FIRST_RUN)
-    method = HybridGradient(problem, attempt.weights, attempt.duals)
-    while attempt.budget.allows_step():
-        before, duals = method.weights, method.duals
-        duals = duals if duals.any() else problem.loss.expand(problem.design.matvec(before)).duals
-        places = _FIRST_ORDER_PLACES, _SPARE_PLACES + problem.design.n_rows // 8
-        method.run(_nearest(problem, before, duals, method.squares, *places), int(length))
-        changed = np.count_nonzero((before == 0.0) != (method.weights == 0.0))
-        is_long = length > _LONGEST_RUN / 2
-        if is_long and not changed > _SETTLED * np.count_nonzero(method.weights):
+def _until_support_settles(attempt: Attempt[LinearProblem]) -> tuple[Floats, Floats]:
+    problem, loss = attempt.problem, attempt.problem.loss.slacks
+    assert loss is not None
+    weights, duals, length = attempt.weights, loss.clip(attempt.duals), float(_FIRST_RUN)
+    balance, spare = loss.typical_slack ** (loss.p - 2.0), 50 + problem.design.n_rows // 12
+    for _ in range(_MOST_RUNS):
+        if not attempt.budget.allows_step():
+            break
+        # While the scores still move far, no row can be left out.
+        places = _FIRST_ORDER_PLACES[0], _FIRST_ORDER_PLACES[1] if length > _SHORT_RUN else math.inf
+        part, was_used = Reduction(problem, weights, duals, *places, spare), weights != 0.0
+        start = part.weights, part.duals, balance
+        *point, balance = hybrid_gradient(part.problem, *start, int(length))
+        weights, duals = part.restore(*point)
+        changed = np.count_nonzero(was_used != (weights != 0.0))
+        if length > _LONGEST_RUN / 2 and not changed > _SETTLED * np.count_nonzero(weights):
             break
         length = min(_RUN_GROWTH * length, _LONGEST_RUN)
-    return method
+    return weights, duals
 
 
-def _until_column_is_missed(
-    attempt: Attempt[LinearProblem], point: Iterate, columns: Indices
+def _until_mistaken(
+    attempt: Attempt[LinearProblem], part: Reduction, point: Iterate
 ) -> tuple[Floats, Floats] | None:
     """The weights and dual variables then; or None if it has converged or stalled."""
-    problem, bounds = attempt.problem, attempt.bounds
+    bounds = attempt.bounds
     for _ in range(_MOST_STEPS):
         if not (attempt.budget.allows_step() and point.predict_and_correct()):
             break
         attempt.budget.show(gap := point.relative_gap())
-        if gap <= max(_TELLING_GAP, bounds.tol):
-            weights, duals = problem.zero_weights(), point.duals()
-            weights[columns] = point.rounded()
-            dual = bounds.offer_dual(duals, bounds.offer_primal(weights).weights)
-            if bounds.converged or dual is None or gap < 1e-13:
-                break
-            violations = problem.penalty.violations(weights, dual.correlations)
-            if np.delete(violations, columns).max(initial=0.0) > 0.0:
+        if gap <= _TELLING_GAP:
+            weights, duals = part.restore(point.weights, point.duals())
+            if part.is_mistaken(weights, duals):
                 return weights, duals
+        if gap <= 3.0 * max(bounds.tol, 1e-9):
+            weights, duals = part.restore(point.rounded(), point.duals())
+            bounds.offer_dual(duals, bounds.offer_primal(weights).weights)
+            if bounds.converged or gap < 1e-13:
+                break
     return None
-
-
-def _nearest(
-    problem: LinearProblem, weights: Floats, duals: Floats, squares: Floats,
-    places: float, spare: int = _SPARE_PLACES,
-) -> Indices:  # fmt: skip
-    """The columns in use, and those nearest to entering. A long column's correlation moves more."""
-    correlations, (l1, _) = problem.design.rmatvec(duals), problem.penalty.separable or (0.0, None)
-    nearness = (np.abs(correlations) - l1) / squares**0.25
-    nearness[(weights != 0.0) | (l1 == 0.0)] = np.inf
-    count = min(int(places * np.count_nonzero(nearness == np.inf)) + spare, len(weights))
-    return np.sort(np.argpartition(-nearness, count - 1)[:count])

@@ -63,6 +63,9 @@ class WorkingSetStep(StepRule):
             return Step(direction, design.matvec(direction))
         if columns is not self._columns:
             sweeps = self._sweeps_worth_a_hessian(columns, classes)
+            if self._crawls(model, columns, sweeps):
+                self._sweeps_done = 0
+                return None
             if sweeps > max(tuning.USUAL_SWEEPS, self._sweeps_done):
                 if not design.is_local:
                     return None
@@ -74,9 +77,6 @@ class WorkingSetStep(StepRule):
                 at_stake = _l1(model)[columns].ravel() @ np.abs(model.weights[columns]).ravel()
                 leftover = left_out + descent.violation * float(at_stake)
                 return Step(direction, design.matvec(direction), leftover)
-            is_large = len(columns) > tuning.NARROW and not (self._exact or model.is_exact)
-            if is_large and self._sweeps_done > tuning.USUAL_SWEEPS and design.local.is_sparse:
-                return None  # descent crawls, and each pivot of an active set would be dear
             self._columns, self._changes_of_set = columns, self._changes_of_set + 1
             self._hessian = Hessian(design.take_columns(columns), rough=self._rough)
         part = self._hessian.design
@@ -85,6 +85,17 @@ class WorkingSetStep(StepRule):
             return None
         direction[columns] = step
         return Step(direction, part.matvec(step), left_out)
+
+    def _crawls(self, model: Model, columns: Indices, sweeps_worth_a_hessian: float) -> bool:
+        """Whether descent is slow on a sparse set so large that each pivot would be dear too.
+
+        With more weights in use than rows that have curvature, it will stay slow.
+        """
+        is_slow = self._sweeps_done > tuning.USUAL_SWEEPS and len(columns) > tuning.NARROW
+        if self._exact or model.is_exact or not (is_slow and self._design.local.is_sparse):
+            return False
+        is_singular = np.count_nonzero(model.weights) > np.count_nonzero(model.curvature.diagonal)
+        return is_singular or self._sweeps_done >= sweeps_worth_a_hessian
 
     def _choose(self, model: Model, classes: int) -> tuple[Indices, float]:
         """The working set, and infinity if it leaves out most of the columns that violate KKT."""
