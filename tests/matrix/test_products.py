@@ -1,4 +1,4 @@
-"""Each storage's products equal NumPy's, on both sides of every size at which its method changes."""
+"""Each storage's products equal NumPy's, on both sides of each size where its method changes."""
 
 import numpy as np
 import pytest
