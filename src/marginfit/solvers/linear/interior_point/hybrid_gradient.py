@@ -32,10 +32,10 @@ def hybrid_gradient(
     squares[squares == 0.0] = squares.max() or 1.0
 
     def scores_of(weights: Floats) -> Floats:
-        return design.matvec(weights) - means @ weights
+        return design.matvec(weights) - float(means @ weights)
 
     def correlations_of(duals: Floats) -> Floats:
-        return design.rmatvec(duals) - means * duals.sum()
+        return np.subtract(design.rmatvec(duals), means * duals.sum())
 
     top = np.random.default_rng(0).normal(size=design.n_rows)
     for _ in range(_POWER_STEPS):

@@ -83,5 +83,5 @@ class Reduction:
 
 
 def _nearest(distance: Floats, is_needed: Mask, places: float, spare: int) -> Indices:
-    count = int(min(places * max(np.count_nonzero(is_needed), 1) + spare, len(distance)))
+    count = int(min(places * max(int(is_needed.sum()), 1) + spare, len(distance)))
     return np.sort(np.argpartition(np.where(is_needed, -np.inf, distance), count - 1)[:count])

@@ -95,7 +95,7 @@ class WorkingSetStep(StepRule):
         if self._exact or model.is_exact or not (is_slow and self._design.local.is_sparse):
             return False
         is_singular = np.count_nonzero(model.weights) > np.count_nonzero(model.curvature.diagonal)
-        return is_singular or self._sweeps_done >= sweeps_worth_a_hessian
+        return bool(is_singular) or self._sweeps_done >= sweeps_worth_a_hessian
 
     def _choose(self, model: Model, classes: int) -> tuple[Indices, float]:
         """The working set, and infinity if it leaves out most of the columns that violate KKT."""
