@@ -10,6 +10,7 @@ switched off, and as the instructions that it compiles to. Offsets count the ent
 C-ordered array of any shape, and are not checked.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -20,6 +21,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from marginfit.runtime.arrays import Array
@@ -30,6 +32,7 @@ Pack: TypeAlias = Any
 _BYTES = 256
 _CACHE_LINE = 64
 MOST_LANES = _BYTES // 4
+PACKS_IN_REGISTERS = 8 if "+avx512f" in get_host_cpu_features() else 2
 # ``tag`` gives up this many values of the last bits of a float to hold its position.
 MOST_TAGS = 4096
 
@@ -54,7 +57,8 @@ def aligned(rows: int, columns: int, dtype: np.dtype[Any]) -> Array:
     """An empty matrix that starts on a cache line, so that no register straddles two."""
     size = rows * columns * dtype.itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray((rows, columns), dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # quicker than ``memory.ctypes``
+    return np.ndarray((rows, columns), dtype, memory, -address % _CACHE_LINE)
 
 
 def lanes(array: Array) -> int:

@@ -2,19 +2,15 @@
 
 Every kernel is a function of one number, ``t = offset(x) + offset(z) + Σₖ term(xₖ, zₖ)``:
 either 2⁻ᵗ (``degree = 0``) or a whole power of t. A pack of *target* rows is turned on its side
-into a panel that stays in the first-level cache, and the *source* rows stream past it. Each pack
-of values is finished in registers and then either stored in ``out[source, target]`` or, if there
-are ``weights``, added to the targets' ``sums``. In a symmetric product each value also counts the
-other way round: times ``target_weights``, it is added to ``source_sums``.
-
-The panel has a line for each column, one for the targets' offsets and one for running totals,
-which would not fit in the registers beside t.
+into a panel that stays in the first-level cache, and the *source* rows stream past it in runs.
+The panel has a line for the t of each source of a run, one for the targets' offsets, and one for
+each column.
 """
 
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import compiled, helper
+from marginfit.runtime.jit import compiled, loop_helper
 from marginfit.runtime.packs import (
-    Pack,
+    PACKS_IN_REGISTERS,
     add_into,
     filled,
     halved,
@@ -28,28 +24,34 @@ from marginfit.runtime.packs import (
 
 # The terms of the sum over columns.
 PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE = range(3)
-# Running totals move to float64 after this many sources, which bounds their rounding.
+# The length of a run. Its total then moves to float64, which bounds the rounding.
 SOURCES_PER_SUM = 16
-EXTRA_PANEL_LINES = 2
+_OFFSETS, FIRST_COLUMN = SOURCES_PER_SUM, SOURCES_PER_SUM + 1
+# Two sources share each load of the panel, if the sums of both fit in the registers.
+_IN_TWOS = PACKS_IN_REGISTERS >= 4
 
 
-@helper
-def _finish(t: Pack, degree: int) -> Pack:
-    return halved(abs(t)) if degree == 0 else raised(t, degree)  # t < 0 only by rounding
+@loop_helper
+def _finish_run(
+    degree: int, panel: Array, start: int, stop: int,
+    weights: Array, sums: Floats, out: Array, at: int, source_sums: Floats,
+) -> None:  # fmt: skip
+    """Store the run's values in ``out[source, at:]`` or, if there are weights, add to ``sums``.
 
-
-# These two have no branches, or Numba would count references to their arrays in the hot loop.
-@helper
-def _add_to_totals(panel: Array, values: Pack) -> None:
-    line = panel.size - lanes(panel)
-    store(panel, line, load(panel, line) + values)
-
-
-@helper
-def _move_totals(panel: Array, sums: Floats, at: int) -> None:
-    line = panel.size - lanes(panel)
-    add_into(sums, at, load(panel, line))
-    store(panel, line, filled(panel, 0.0))
+    In a symmetric product each value also counts the other way round, in ``source_sums``.
+    """
+    total = filled(panel, 0.0)
+    for s in range(start, stop):
+        t = load(panel, (s - start) * lanes(panel))
+        values = halved(abs(t)) if degree == 0 else raised(t, degree)  # t < 0 only by rounding
+        if weights.size == 0:
+            store(out, s * out.shape[1] + at, values)
+        else:
+            total = total + values * spread(weights, s)
+            if s < source_sums.size:
+                source_sums[s] += summed(values * load(weights, at))
+    if weights.size:
+        add_into(sums, at, total)
 
 
 @compiled
@@ -57,39 +59,43 @@ def dense_tile(
     term: int, degree: int, factor: float,
     target_values: Array, target_offsets: Array, targets: Indices,
     source_values: Array, source_offsets: Array, sources: Indices,
-    weights: Array, panel: Array, sums: Floats, out: Array, out_start: int,
-    target_weights: Array, source_sums: Floats,
+    panel: Array, weights: Array, sums: Floats, out: Array, at: int, source_sums: Floats,
 ) -> None:  # fmt: skip
     """Sums for a whole pack of targets stay in registers while a source's columns go by."""
     step, width = lanes(panel), source_values.shape[1]
     for first in range(0, targets.size, step):
-        for lane in range(min(step, targets.size - first)):
-            row = targets[first + lane]
+        for lane in range(step):
+            row = targets[min(first + lane, targets.size - 1)]
+            panel[_OFFSETS, lane] = target_offsets[row]
             for k in range(width):
-                panel[k, lane] = factor * target_values[row, k]
-            panel[width, lane] = target_offsets[row]
-        for s in range(sources.size):
-            t = load(panel, width * step) + spread(source_offsets, sources[s])
-            start = sources[s] * width
-            if term == PRODUCT:
-                for k in range(width):
-                    t = t + load(panel, k * step) * spread(source_values, start + k)
-            elif term == SQUARED_DIFFERENCE:
-                for k in range(width):
-                    apart = load(panel, k * step) - spread(source_values, start + k)
-                    t = t + apart * apart
-            else:
-                for k in range(width):
-                    t = t + abs(load(panel, k * step) - spread(source_values, start + k))
-            values = _finish(t, degree)
-            if weights.size == 0:
-                store(out, s * out.shape[1] + out_start + first, values)
-                continue
-            _add_to_totals(panel, values * spread(weights, s))
-            if s < source_sums.size:
-                source_sums[s] += summed(values * load(target_weights, out_start + first))
-            if (s + 1) % SOURCES_PER_SUM == 0 or s + 1 == weights.size:
-                _move_totals(panel, sums, out_start + first)
+                panel[FIRST_COLUMN + k, lane] = factor * target_values[row, k]
+        for start in range(0, sources.size, SOURCES_PER_SUM):
+            stop = min(start + SOURCES_PER_SUM, sources.size)
+            for s in range(start, stop, 2 if _IN_TWOS else 1):
+                one, other = sources[s], sources[min(s + 1, stop - 1)]
+                t = load(panel, _OFFSETS * step) + spread(source_offsets, one)
+                u = load(panel, _OFFSETS * step) + spread(source_offsets, other)
+                one, other = one * width, other * width
+                if term == PRODUCT:
+                    for k in range(width):
+                        x = load(panel, (FIRST_COLUMN + k) * step)
+                        t = t + x * spread(source_values, one + k)
+                        u = u + x * spread(source_values, other + k)
+                elif term == SQUARED_DIFFERENCE:
+                    for k in range(width):
+                        x = load(panel, (FIRST_COLUMN + k) * step)
+                        y = x - spread(source_values, one + k)
+                        z = x - spread(source_values, other + k)
+                        t, u = t + y * y, u + z * z
+                else:
+                    for k in range(width):
+                        x = load(panel, (FIRST_COLUMN + k) * step)
+                        t = t + abs(x - spread(source_values, one + k))
+                        u = u + abs(x - spread(source_values, other + k))
+                store(panel, (s - start) * step, t)
+                if _IN_TWOS:  # or else the compiler drops u altogether
+                    store(panel, (s + 1 - start) * step, u)
+            _finish_run(degree, panel, start, stop, weights, sums, out, at + first, source_sums)
 
 
 @compiled
@@ -98,47 +104,45 @@ def sparse_tile(
     target_values: Array, target_columns: Array, target_starts: Array,
     target_offsets: Array, targets: Indices,
     source_values: Array, source_columns: Array, source_starts: Array,
-    source_offsets: Array, sources: Indices,
-    weights: Array, panel: Array, sums: Floats, out: Array, out_start: int,
-    target_weights: Array, source_sums: Floats, places: Array,
+    source_offsets: Array, sources: Indices, places: Array,
+    panel: Array, weights: Array, sums: Floats, out: Array, at: int, source_sums: Floats,
 ) -> None:  # fmt: skip
     """Only a source's non-zeros cost time, and only the targets' columns have a line in the panel.
 
-    ``places`` says where that line starts. It must come filled with zeros, which is the place of a
-    line that stays empty.
+    ``places`` says where that line starts, after the first. It must come filled with zeros, which
+    is the place of a line that stays empty.
     """
-    step, width = lanes(panel), panel.shape[0] - EXTRA_PANEL_LINES
+    step = lanes(panel)
+    empty = FIRST_COLUMN * step
+    store(panel, empty, filled(panel, 0.0))
     for first in range(0, targets.size, step):
         used, n_lines = min(step, targets.size - first), 1
+        store(panel, _OFFSETS * step, filled(panel, 0.0))
         for lane in range(used):
             row = targets[first + lane]
+            panel[_OFFSETS, lane] = target_offsets[row]
             for k in range(target_starts[row], target_starts[row + 1]):
                 column = target_columns[k]
                 if places[column] == 0:
-                    store(panel, n_lines * step, filled(panel, 0.0))
+                    store(panel, empty + n_lines * step, filled(panel, 0.0))
                     places[column], n_lines = n_lines * step, n_lines + 1
-                panel[places[column] // step, lane] = factor * target_values[k]
-            panel[width, lane] = target_offsets[row]
-        for s in range(sources.size):
-            row = sources[s]
-            t = load(panel, width * step) + spread(source_offsets, row)
-            start, stop = source_starts[row], source_starts[row + 1]
-            if term == PRODUCT:
-                for k in range(start, stop):
-                    t = t + load(panel, places[source_columns[k]]) * spread(source_values, k)
-            else:  # the offsets hold ‖x‖₁ + ‖z‖₁, the distance if no column were shared
-                for k in range(start, stop):
-                    x, z = load(panel, places[source_columns[k]]), spread(source_values, k)
-                    t = t + (abs(x - z) - abs(x) - abs(z))
-            values = _finish(t, degree)
-            if weights.size == 0:
-                store(out, s * out.shape[1] + out_start + first, values)
-                continue
-            _add_to_totals(panel, values * spread(weights, s))
-            if s < source_sums.size:
-                source_sums[s] += summed(values * load(target_weights, out_start + first))
-            if (s + 1) % SOURCES_PER_SUM == 0 or s + 1 == weights.size:
-                _move_totals(panel, sums, out_start + first)
+                panel[FIRST_COLUMN + places[column] // step, lane] = factor * target_values[k]
+        for start in range(0, sources.size, SOURCES_PER_SUM):
+            stop = min(start + SOURCES_PER_SUM, sources.size)
+            for s in range(start, stop):
+                row = sources[s]
+                t = load(panel, _OFFSETS * step) + spread(source_offsets, row)
+                if term == PRODUCT:
+                    for k in range(source_starts[row], source_starts[row + 1]):
+                        x = load(panel, empty + places[source_columns[k]])
+                        t = t + x * spread(source_values, k)
+                else:  # the offsets hold ‖x‖₁ + ‖z‖₁, the distance if no column were shared
+                    for k in range(source_starts[row], source_starts[row + 1]):
+                        x = load(panel, empty + places[source_columns[k]])
+                        z = spread(source_values, k)
+                        t = t + (abs(x - z) - abs(x) - abs(z))
+                store(panel, (s - start) * step, t)
+            _finish_run(degree, panel, start, stop, weights, sums, out, at + first, source_sums)
         for lane in range(used):
             row = targets[first + lane]
             for k in range(target_starts[row], target_starts[row + 1]):
@@ -148,22 +152,16 @@ def sparse_tile(
 @compiled
 def product_tile(
     degree: int, factor: float, products: Array, target_offsets: Array, source_offsets: Array,
-    weights: Array, panel: Array, sums: Floats, out: Array, out_start: int,
-    target_weights: Array, source_sums: Floats,
+    skipped: int,
+    panel: Array, weights: Array, sums: Floats, out: Array, at: int, source_sums: Floats,
 ) -> None:  # fmt: skip
-    """Finish inner products that BLAS has computed, one row for each source."""
-    n_sources, n_targets = products.shape
-    for run in range(0, n_sources, SOURCES_PER_SUM):
-        for first in range(0, n_targets, lanes(products)):
-            for s in range(run, min(run + SOURCES_PER_SUM, n_sources)):
+    """Finish inner products that BLAS has computed, for the sources after those ``skipped``."""
+    (n_sources, n_targets), step = products.shape, lanes(panel)
+    for start in range(0, n_sources, SOURCES_PER_SUM):
+        stop = min(start + SOURCES_PER_SUM, n_sources)
+        for first in range(0, n_targets, step):
+            for s in range(start, stop):
                 t = load(target_offsets, first) + spread(source_offsets, s)
-                t = t + load(products, s * n_targets + first) * factor
-                values = _finish(t, degree)
-                if weights.size == 0:
-                    store(out, s * out.shape[1] + out_start + first, values)
-                    continue
-                _add_to_totals(panel, values * spread(weights, s))
-                if s < source_sums.size:
-                    source_sums[s] += summed(values * load(target_weights, out_start + first))
-                if (s + 1) % SOURCES_PER_SUM == 0 or s + 1 == weights.size:
-                    _move_totals(panel, sums, out_start + first)
+                store(panel, (s - start) * step, t + load(products, s * n_targets + first) * factor)
+            begin, end = skipped + start, skipped + stop
+            _finish_run(degree, panel, begin, end, weights, sums, out, at + first, source_sums)

@@ -143,14 +143,14 @@ class KernelMatrix:
             for side in (weights > 0.0, weights < 0.0)
         )
         mass, own = np.abs(weights) * self.size[sources], self.roundoffs[targets]
-        total = own * mass.sum() + self.roundoffs[sources] @ mass
+        theirs, whole = self.roundoffs[sources], mass.sum()
+        total = own * whole + theirs @ mass
         if self.error_is_relative and len(sources):
             # Rows of more than the usual roundoffs are charged as if their kernel values were 1.
-            usual = min(2.0 * self.roundoffs[sources].mean(), _MOST_RELATIVE_ROUNDOFFS)
-            unusual = np.maximum(self.roundoffs[sources] - usual, 0.0) @ mass
-            relative = 1.01 * ((own + usual) * (above + below) + unusual) + 1e-9 * mass.sum()
-            is_small = own <= _MOST_RELATIVE_ROUNDOFFS
-            total = np.where(is_small, np.minimum(total, relative), total)
+            usual = min(2.0 * theirs.sum() / len(theirs), _MOST_RELATIVE_ROUNDOFFS)
+            unusual = np.maximum(theirs - usual, 0.0) @ mass
+            relative = 1.01 * (own + usual) * (above + below) + (1.01 * unusual + 1e-9 * whole)
+            np.minimum(total, relative, out=total, where=own <= _MOST_RELATIVE_ROUNDOFFS)
         return above - below, _ROUNDOFF_32 * self.size[targets] * total
 
     def exact_errors(self, rows: Indices, weights: Floats) -> Floats:

@@ -11,10 +11,10 @@ import scipy.sparse as sp
 from marginfit.matrix.gram.loops import ABSOLUTE_DIFFERENCE, PRODUCT, SOURCES_PER_SUM
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.packs import MOST_LANES
+from marginfit.runtime.packs import MOST_LANES, PACKS_IN_REGISTERS
 
 # From this many dense columns on, BLAS multiplies faster than the fused loop.
-WIDE = 96
+WIDE = 320 if PACKS_IN_REGISTERS >= 4 else 96
 
 
 @dataclass(frozen=True)

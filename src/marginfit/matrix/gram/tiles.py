@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from marginfit.matrix.gram.loops import (
-    EXTRA_PANEL_LINES,
+    FIRST_COLUMN,
     PRODUCT,
     dense_tile,
     product_tile,
@@ -69,9 +69,13 @@ class Tiles:
     sources: Points
     targets: Points
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return self.sources.values.dtype
+
+    @cached_property
+    def _no_block(self) -> Array:
+        return np.empty((0, 0), self.dtype)
 
     @cached_property
     def work(self) -> float:
@@ -108,13 +112,10 @@ class Tiles:
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
         sums = np.zeros(whole_packs(len(targets)))
-        # A symmetric product reads the weights in whole packs.
-        padded = np.zeros(whole_packs(len(sources)), self.dtype)
-        padded[: len(sources)] = weights
-        output = _Output(padded[: len(sources)], sums, np.empty((0, 0), self.dtype), 0, _NO_SUMS)
-        if self._is_symmetric(sources, targets) and len(targets) > 2 * _STRIP:
-            self._apply_symmetric(sources, output)
+        if len(targets) > 2 * _STRIP and self._is_symmetric(sources, targets):
+            self._apply_symmetric(sources, weights, sums)
         else:
+            output = _Output(weights.astype(self.dtype), sums, self._no_block, 0, _NO_SUMS)
             self._in_stripes(sources, targets, output)
         return sums[: len(targets)]
 
@@ -124,24 +125,23 @@ class Tiles:
     def _is_symmetric(self, sources: Indices, targets: Indices) -> bool:
         return sources is targets and self.sources is self.targets
 
-    def _apply_symmetric(self, rows: Indices, output: _Output) -> None:
+    def _apply_symmetric(self, rows: Indices, weights: Floats, sums: Floats) -> None:
         """A strip of targets meets the sources up to its own end, and returns what the earlier
         ones gain from it."""
-        width = _BLAS_TILE if self.uses_blas else _STRIP
+        width, padded = _BLAS_TILE if self.uses_blas else _STRIP, np.zeros(len(sums), self.dtype)
+        padded[: len(rows)] = weights  # those of the targets are read in whole packs
 
         def strip(start: int) -> Floats:
-            stop = start + width
-            part = output._replace(
-                weights=output.weights[:stop], start=start, source_sums=np.zeros(start)
-            )
-            self._fill(rows[:stop], rows[start:stop], part)
-            return part.source_sums
+            stop, gains = start + width, np.zeros(start)
+            output = _Output(padded[:stop], sums, self._no_block, start, gains)
+            self._fill(rows[:stop], rows[start:stop], output)
+            return gains
 
         starts = range(0, len(rows), width)
         for first in range(0, len(starts), _STRIPS_AT_ONCE):
             checkpoint()
             for gains in side_by_side(strip, starts[first : first + _STRIPS_AT_ONCE][::-1]):
-                output.sums[: len(gains)] += gains
+                sums[: len(gains)] += gains
 
     def _fill_symmetric(self, rows: Indices, out: Array) -> None:
         """Compute the tiles on and above the diagonal, and mirror them."""
@@ -178,15 +178,13 @@ class Tiles:
 
     def _fill(self, sources: Indices, targets: Indices, output: _Output) -> None:
         source, target, layout = self.sources, self.targets, self.layout
-        weights, sums, block, start, source_sums = output
         if self.uses_blas:
             self._fill_by_blas(sources, targets, output)
         elif target.columns is None:
             dense_tile(
                 layout.term, layout.degree, layout.factor,
                 target.values, target.offsets, targets,
-                source.values, source.offsets, sources,
-                weights, self._panel(source.width), sums, block, start, weights, source_sums,
+                source.values, source.offsets, sources, self._panel(source.width), *output,
             )  # fmt: skip
         else:
             assert target.starts is not None
@@ -196,8 +194,7 @@ class Tiles:
                 layout.term, layout.degree, layout.factor,
                 target.values, target.columns, target.starts, target.offsets, targets,
                 source.values, source.columns, source.starts, source.offsets, sources,
-                weights, self._panel(1 + target.panel_width), sums, block, start,
-                weights, source_sums, np.zeros(source.width, np.uint32),
+                np.zeros(source.width, np.uint32), self._panel(1 + target.panel_width), *output,
             )  # fmt: skip
 
     def _fill_by_blas(self, sources: Indices, targets: Indices, output: _Output) -> None:
@@ -205,21 +202,17 @@ class Tiles:
         right, offsets = _rows(self.targets.values, padded), self.targets.offsets[padded]
         for start in range(0, len(sources), _BLAS_TILE):
             checkpoint()
-            rows = sources[(part := slice(start, start + _BLAS_TILE))]
+            rows = sources[start : start + _BLAS_TILE]
             # NumPy halves the work of a matrix times its own transpose.
             is_square = self.sources is self.targets and np.array_equal(rows, targets)
             left = right if is_square else _rows(self.sources.values, rows)
             product_tile(
                 self.layout.degree, self.layout.factor, (left @ right.T)[: len(rows)],
-                offsets, self.sources.offsets[rows], output.weights[part], panel, output.sums,
-                output.block[start:], output.start, output.weights, output.source_sums[part],
+                offsets, self.sources.offsets[rows], start, panel, *output,
             )  # fmt: skip
 
     def _panel(self, width: int) -> Array:
-        panel = aligned(width + EXTRA_PANEL_LINES, lanes(self.sources.values), self.dtype)
-        # The sparse loop clears the other lines as it uses them.
-        panel[: width if self.sources.columns is None else 1] = panel[width:] = 0.0
-        return panel
+        return aligned(FIRST_COLUMN + width, lanes(self.sources.values), self.dtype)
 
 
 def padded_to_packs(rows: Indices) -> Indices:

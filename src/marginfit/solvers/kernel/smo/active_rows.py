@@ -10,37 +10,35 @@ import numpy as np
 from marginfit.matrix.gram.tiles import Gram, padded_to_packs
 from marginfit.problem.kernel import KernelProblem
 from marginfit.problem.losses.slack import shortfall, unusual, usual_marginal
-from marginfit.runtime.arrays import Array, Floats, Indices, Mask
+from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices, Mask
 from marginfit.runtime.elementary import power
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.packs import aligned
 from marginfit.solvers import tuning
 from marginfit.solvers.kernel.smo.pairs import (
-    ANCHOR,
     COST,
     DIAGONAL,
     DUALS,
+    FALL,
     GROUP,
     IMPLIED,
     LOWER,
+    RISE,
     SCORES,
     UPPER,
     dual_slopes,
     optimise_pairs,
 )
 
+_EPSILONS = {4: float(np.finfo(np.float32).eps), 8: EPSILON}
+
 
 class Violations(NamedTuple):
-    """How far the active rows are from the KKT conditions, and the duality gap that they make.
-
-    ``priorities`` ranks the rows for the next working set: a line to rise and a line to fall. A
-    negative entry is the distance that the row's score must move before it would want to.
-    """
+    """How far the active rows are from the KKT conditions, and the duality gap that they make."""
 
     gap: float
     largest: float
     n_free: int
-    priorities: Floats
 
 
 class _Shrunk(NamedTuple):
@@ -61,14 +59,14 @@ class ActiveRows:
 
     def __init__(self, problem: KernelProblem, gram: Gram) -> None:
         self.problem, self.gram, self.steps, self.work = problem, gram, 0, 0.0
-        self._all = np.zeros((ANCHOR + 1, len(problem.rows)))
+        self._all = np.zeros((FALL + 1, len(problem.rows)))
         self._all[LOWER], self._all[UPPER] = problem.loss.lower, problem.loss.upper
         self._all[COST], self._all[GROUP] = problem.loss.cost, problem.groups
         self._all[DIAGONAL] = np.abs(problem.matrix.diagonal[problem.rows])
         self.dual, self.intercepts = 0.0, np.zeros(len(problem.equalities.totals))
         self._shrunk: list[_Shrunk] = []
         self._last_shrunk_duals = self._first_duals = np.zeros(len(problem.rows))
-        self._last_block: tuple[Indices, Gram, Array] | None = None
+        self._last_block: tuple[bytes, Gram, Array] | None = None
         self._activate(np.empty(0, np.intp), self._all[:, :0].copy())
 
     def __len__(self) -> int:
@@ -76,45 +74,30 @@ class ActiveRows:
 
     def duals(self) -> Floats:
         """Of all rows, active or not."""
-        self._all[DUALS, self.positions] = self.state[DUALS]
+        self._all[DUALS][self.positions] = self.state[DUALS]
         duals: Floats = self._all[DUALS].copy()
         return duals
 
-    def is_free(self, rows: Indices | slice) -> Mask:
-        """Whether these rows' coefficients can move either way without meeting a kink."""
-        size = np.abs(self.state[DUALS][rows])
-        is_free: Mask = size > 0.0
-        return is_free & (size < self.state[COST][rows]) if self.problem.loss.p == 1.0 else is_free
-
     def violations(self) -> Violations:
-        p, priorities, (first, last) = (
-            self.problem.loss.p,
-            np.empty((2, len(self))),
-            self.intercepts[[0, -1]],
-        )
-        return Violations(
-            *_violations(p, unusual(p), self.state, first, last, priorities), priorities
-        )
+        """It also sets the lines ``RISE`` and ``FALL``."""
+        p = self.problem.loss.p
+        return Violations(*_violations(p, unusual(p), self.state, self.intercepts))
 
-    def improve(
-        self, chosen: Indices, violation: float, reduction: float
-    ) -> tuple[Indices, Floats]:
-        """Run SMO on the chosen rows and update all active scores. Returns who moved, and how."""
-        block, duals, p = self._block(self.rows[chosen]), self.state[DUALS], self.problem.loss.p
-        before, shifts = duals[chosen], np.zeros(len(self.intercepts))
-        steps, gain = optimise_pairs(
+    def improve(self, chosen: Indices, violation: float, reduction: float) -> None:
+        """Run SMO on the chosen rows and update all active scores."""
+        block, p = self._block(self.rows[chosen]), self.problem.loss.p
+        shifts, moved = np.zeros(len(self.intercepts)), np.empty(len(chosen), np.intp)
+        change = np.empty(len(chosen))
+        steps, gain, n_moved = optimise_pairs(
             block, chosen, self.state, p, None if p == 1.0 else p,
             self.intercepts, shifts, violation, reduction,
-            int(tuning.SMO_STEPS_PER_ROW * len(block)), float(np.finfo(block.dtype).eps),
-            aligned(2 + 2 * len(shifts), len(block), block.dtype),
+            tuning.SMO_STEPS_PER_ROW * len(block), _EPSILONS[block.itemsize],
+            aligned(2 + 2 * len(shifts), len(block), block.dtype), moved, change,
         )  # fmt: skip
-        changed, change = _non_zeros(duals[chosen] - before)
-        moved = chosen[changed]
-        self.state[SCORES] += self._apply(self.rows[moved], change, self.rows)
+        self.state[SCORES] += self._apply(self.rows[moved[:n_moved]], change[:n_moved], self.rows)
         self.dual, self.intercepts = self.dual + gain, self.intercepts + shifts
         self.steps += steps
         self.work += steps * len(block) * tuning.SMO_STEP_WORK
-        return moved, change
 
     def admit(self, positions: Indices) -> None:
         """Add rows that have never been active, after those that are."""
@@ -123,11 +106,10 @@ class ActiveRows:
         state[SCORES] = self._apply(rows[support], duals, rows[positions])
         self._activate(np.append(self.positions, positions), np.hstack([self.state, state]))
 
-    def shrink(self, is_settled: Mask) -> None:
-        duals, kept = self.duals(), (~is_settled).nonzero()[0]
+    def shrink(self, is_kept: Mask) -> None:
+        duals, kept, settled = self.duals(), is_kept.nonzero()[0], (~is_kept).nonzero()[0]
         change, self._last_shrunk_duals = _non_zeros(duals - self._last_shrunk_duals), duals
-        scores = self.state[SCORES][is_settled]
-        self._shrunk.append(_Shrunk(self.positions[is_settled], scores, *change))
+        self._shrunk.append(_Shrunk(self.positions[settled], self.state[SCORES][settled], *change))
         self._activate(self.positions[kept], self.state.take(kept, axis=1))
 
     def is_worth_unshrinking(self) -> bool:
@@ -169,9 +151,9 @@ class ActiveRows:
 
     def _block(self, rows: Indices) -> Array:
         last, gram = self._last_block, self.gram
-        if last is None or last[1] is not gram or not np.array_equal(rows, last[0]):
+        if last is None or last[1] is not gram or rows.tobytes() != last[0]:
             padded = padded_to_packs(rows)
-            last = self._last_block = rows, gram, gram.block(padded, padded)
+            last = self._last_block = rows.tobytes(), gram, gram.block(padded, padded)
             self.work += len(padded) ** 2 * gram.work
         return last[2]
 
@@ -187,9 +169,9 @@ def _non_zeros(values: Floats) -> tuple[Indices, Floats]:
 
 @compiled
 def _violations(
-    p: float, unusual_p: float | None, state: Floats, first: float, last: float, priorities: Floats
+    p: float, unusual_p: float | None, state: Floats, intercepts: Floats
 ) -> tuple[float, float, int]:
-    """``first`` and ``last`` are the groups' intercepts."""
+    first, last = intercepts[0], intercepts[-1]
     gap, most_rise, most_fall, n_free = 0.0, 0.0, 0.0, 0
     for i in range(state.shape[1]):
         lower, upper, cost, own = state[LOWER, i], state[UPPER, i], state[COST, i], state[DUALS, i]
@@ -206,7 +188,7 @@ def _violations(
         # A violation counts for less if the loss lets β move only a little to mend it.
         violation, reach = max(rise, fall), min(abs(math.copysign(p * slope, step) - own), 1e100)
         priority = violation * math.sqrt(reach / (state[DIAGONAL, i] * reach + violation))
-        priorities[0, i] = priority if rise > 0.0 else rise
-        priorities[1, i] = priority if fall > 0.0 else fall
+        state[RISE, i] = priority if rise > 0.0 else rise
+        state[FALL, i] = priority if fall > 0.0 else fall
         most_rise, most_fall = max(most_rise, rise), max(most_fall, fall)
     return gap, most_rise + most_fall, n_free

@@ -6,8 +6,10 @@ changes. Here rows arrive in random batches, and only a few near the margin stay
 
 import numpy as np
 
+from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.kernel.smo.active_rows import ActiveRows
+from marginfit.solvers.kernel.smo.pairs import COST, DUALS, FALL, RISE
 
 _FIRST_BATCH, _NEW_VIOLATORS, _MOST_CHOSEN = 256, 640, 2048
 _MOST_KEPT, _KEPT_PER_FREE_ROW = 768, 1.5
@@ -24,18 +26,24 @@ def online_pass(active: ActiveRows) -> None:
         active.admit(order[seen : seen + batch])
         seen += batch
         violations = active.violations()
-        is_chosen = violations.priorities.max(axis=0) > 0.0
+        is_chosen = _priorities(active) > 0.0
         is_chosen[: max(n_kept, _FIRST_BATCH)] = True
         chosen = is_chosen.nonzero()[0]
         if 0.0 < violations.largest < np.inf:
             active.improve(chosen[:_MOST_CHOSEN], violations.largest, _REDUCTION)
         # Keep some free rows at random and, if those are few, the nearest to being free.
-        violations, is_free = active.violations(), active.is_free(slice(None))
-        nearness = np.minimum(violations.priorities.max(axis=0), 0.0)
+        violations, sizes = active.violations(), np.abs(active.state[DUALS])
+        is_free = (sizes > 0.0) & ((sizes < active.state[COST]) | (active.problem.loss.p > 1.0))
+        nearness = np.minimum(_priorities(active), 0.0)
         nearness[is_free] = 1.0 + random.random(np.count_nonzero(is_free))
         size = min(_MOST_KEPT, int(_KEPT_PER_FREE_ROW * violations.n_free) + 32, len(nearness))
-        is_settled = np.ones(len(nearness), bool)
-        is_settled[np.argpartition(-nearness, size - 1)[:size]] = False
-        active.shrink(is_settled)
+        is_kept = np.zeros(len(nearness), bool)
+        is_kept[np.argpartition(-nearness, size - 1)[:size]] = True
+        active.shrink(is_kept)
         batch = min(seen, 1 + batch * _NEW_VIOLATORS // (1 + len(chosen) - n_kept))
     active.unshrink()
+
+
+def _priorities(active: ActiveRows) -> Floats:
+    larger: Floats = np.maximum(active.state[RISE], active.state[FALL])
+    return larger

@@ -44,10 +44,7 @@ class Smo(Solver[KernelProblem]):
         active = self._initial_point(attempt)
         monitor, sets = Monitor(attempt, active, self._next_work), WorkingSets(active)
         while (violations := monitor.next_round()) is not None:
-            chosen, reduction = sets.choose(violations, monitor.wanted_reduction)
-            moved, change = active.improve(chosen, violations.largest, reduction)
-            sets.keep_anchors(moved, change)
-            sets.shrink(violations, chosen, monitor.restarts)
+            sets.improve(violations, monitor.wanted_reduction, monitor.restarts)
 
     def _initial_point(self, attempt: Attempt[KernelProblem]) -> ActiveRows:
         problem, gram = attempt.problem, attempt.problem.matrix.fast

@@ -21,8 +21,10 @@ _LEAST_CURVATURE = 1e-20
 # A coefficient this near the box is on it: rescaling C leaves such rounding.
 _INSIDE_BOX = 1.0 - 1e-14
 _STEP_ACCURACY, _MAX_ROOT_STEPS = 0.05, 24
-# The lines of ``state``, which has a column for each row.
-LOWER, UPPER, COST, DIAGONAL, GROUP, DUALS, IMPLIED, SCORES, ANCHOR = range(9)
+# The lines of ``state``, which has a column for each row. ``ANCHOR`` is how far a free row has
+# just moved. ``RISE`` and ``FALL`` rank the rows for the next working set; a negative entry is the
+# distance that the row's score must move before it would want to.
+LOWER, UPPER, COST, DIAGONAL, GROUP, DUALS, IMPLIED, SCORES, ANCHOR, RISE, FALL = range(11)
 # The lines of ``scratch``. Each group has a pair of slopes, which block the other group's rows.
 _CHANGE, _CURVATURE, _RISE, _FALL = range(4)
 
@@ -121,12 +123,14 @@ def optimise_pairs(
     block: Array, chosen: Indices, state: Floats, p: float, curved_p: float | None,
     intercepts: Floats, shifts: Floats,
     unit: float, reduction: float, max_steps: int, epsilon: float, scratch: Array,
-) -> tuple[int, float]:  # fmt: skip
+    moved: Indices, change: Floats,
+) -> tuple[int, float, int]:  # fmt: skip
     """Improve the ``chosen`` rows until their violation has fallen by the factor ``reduction``.
 
-    Returns the steps taken and the dual's gain. ``shifts`` gets the change of each intercept that
-    those rows agree on. Scores and slopes in ``scratch`` are in multiples of ``unit``, the size of
-    a violation, and relative to the start, so that float32 loses nothing near the optimum.
+    Returns the steps taken, the dual's gain, and how many rows it has listed in ``moved`` and
+    ``change``. ``shifts`` gets the change of each intercept that the chosen rows agree on. Scores
+    and slopes in ``scratch`` are in multiples of ``unit``, the size of a violation, and relative to
+    the start, so that float32 loses nothing near the optimum.
     ``curved_p`` is None at p = 1, so that Numba does not compile what only other exponents need.
     """
     size, n_groups, gain, goal, level, other_level = chosen.size, shifts.size, 0.0, 0.0, 0.0, 0.0
@@ -134,6 +138,8 @@ def optimise_pairs(
         blocked = _BLOCKED if line % 2 else -_BLOCKED
         for k in range(block.shape[1]):
             scratch[line, k] = blocked if line >= _RISE else line
+    for k in range(size):
+        change[k] = state[DUALS, chosen[k]]
     steps, turns, n_done, group, i, j, step, n_stale = 0, 0, 0, 0, 0, 0, 0.0, size
     while n_done < n_groups:
         # At first every row's slopes are new, later those of the last pair.
@@ -179,4 +185,13 @@ def optimise_pairs(
         state[DUALS, up], state[DUALS, down] = dual_i + step, -dual_j - step
         gain += step * (violation - step * curvature / 2.0 if p == 1.0 else violation / 2.0)
         steps, n_stale, n_done = steps + 1, 2, 0
-    return steps, gain
+    n_moved = 0
+    for k in range(size):
+        row = chosen[k]
+        dual, difference = abs(state[DUALS, row]), state[DUALS, row] - change[k]
+        state[ANCHOR, row] = abs(difference) * (
+            (dual > 0.0) & ((p > 1.0) | (dual < state[COST, row]))
+        )
+        moved[n_moved], change[n_moved] = row, difference
+        n_moved += difference != 0.0
+    return steps, gain, n_moved
