@@ -70,9 +70,9 @@ class WorkingSetRule(NamedTuple):
 
 # A round costs less on a Gram matrix that is stored, and so may do less (RBF on magic and ijcnn1;
 # on USPS; and at p = 1.5 and 3 on magic, where more rows are free).
-SETS_IF_COMPUTED = WorkingSetRule(1.5, 1024, 0.5, 0.02)
+SETS_IF_COMPUTED = WorkingSetRule(1.5, 1024, 0.5, 0.1)
 SETS_IF_STORED = WorkingSetRule(1.25, 1024, 0.3, 0.05)
-SETS_IF_CURVED = WorkingSetRule(1.5, 1536, 0.4, 0.1, 0.25, 0.06)
+SETS_IF_CURVED = WorkingSetRule(1.5, 1536, 0.4, 0.2, 0.25, 0.06)
 # Active rows that make at most so many sets are all taken at once (RBF on letter).
 SMALLEST_WORKING_SET, WHOLE_WORKING_SET = 256, 1.5
 # The most pair steps in a round, and the work of one, for each row of the set (magic, C = 1,000).
@@ -90,6 +90,6 @@ SMO_CURVATURE_PER_PASS = 100.0
 SMO_TRIAL_SHARE = 0.015
 # Newton's multiply-adds count this many times, for all its steps and for float64, if the loss is
 # smooth and if it is not (california in dollars, and magic at C = 1,000).
-KERNEL_NEWTON_IF_SMOOTH, KERNEL_NEWTON_IF_KINKED = 40.0, 100.0
+KERNEL_NEWTON_IF_SMOOTH, KERNEL_NEWTON_IF_KINKED = 40.0, 70.0
 # Its dense matrix and its low-rank factor may each hold this many numbers: 320 MB.
 KERNEL_NEWTON_ENTRIES = 40_000_000

@@ -16,6 +16,11 @@ N_ROWS = 613
 SOURCES, TARGETS = np.arange(3, N_ROWS, 2), np.arange(N_ROWS)[::-1][5:].copy()
 
 
+@pytest.fixture(autouse=True)
+def wide_rows_go_to_blas_on_any_processor(monkeypatch):
+    monkeypatch.setattr("marginfit.matrix.gram.tiles.WIDE", 96)
+
+
 def build(name, storage, *, spread=1.0):
     random = np.random.default_rng(0)
     width = {"narrow": 7, "wide": 130, "sparse": 40, "mostly unused columns": 20_000}[storage]

@@ -11,7 +11,7 @@ from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.kernel.smo.active_rows import ActiveRows
 from marginfit.solvers.kernel.smo.pairs import COST, DUALS, FALL, RISE
 
-_FIRST_BATCH, _NEW_VIOLATORS, _MOST_CHOSEN = 256, 640, 2048
+_FIRST_BATCH, _NEW_VIOLATORS, _MOST_CHOSEN = 256, 900, 2048
 _MOST_KEPT, _KEPT_PER_FREE_ROW = 768, 1.5
 _REDUCTION = 0.1
 

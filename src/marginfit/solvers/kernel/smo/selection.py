@@ -37,12 +37,8 @@ class WorkingSets:
 
     def improve(self, violations: Violations, wanted_reduction: float, restarts: int) -> None:
         """One round. After each certificate that has failed, fewer rows count as settled."""
-        active, rule, largest, last = (
-            self._active,
-            self._rule,
-            violations.largest,
-            self._last_violation,
-        )
+        active, rule = self._active, self._rule
+        largest, last = violations.largest, self._last_violation
         self._rounds, self._last_violation = self._rounds + 1, largest
         size = int(rule.rows_per_free_row * violations.n_free)
         size = min(max(size, tuning.SMALLEST_WORKING_SET), rule.largest)
