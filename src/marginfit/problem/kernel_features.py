@@ -75,12 +75,12 @@ class FeatureProblem:
         matrix, rows = self.problem.matrix, self.problem.rows
         duals = self.problem.equalities.project(self.loss, duals)
         if self.originals is None:
-            square = np.sum((duals @ self.features) ** 2)
+            square = float(np.sum((duals @ self.features) ** 2))
         else:
             sums = np.bincount(self.originals, duals, len(rows)).astype(np.float64)
-            square = sums @ matrix.exact.apply(rows, sums, rows)
-            square += np.abs(sums) @ matrix.exact_errors(rows, sums)
-            square += matrix.indefiniteness * matrix.diagonal[rows] @ sums**2
+            scores = matrix.exact.apply(rows, sums, rows)
+            scores += matrix.indefiniteness * matrix.diagonal[rows] * sums
+            square = float(sums @ scores + np.abs(sums) @ matrix.exact_errors(rows, sums))
         # This covers the sums, and the change of one variable that would make Σβ exactly zero.
         error = EPSILON * (len(rows) + matrix.roundoffs.max()) * np.abs(duals).sum()
         norm = np.sqrt(max(square, 0.0)) + error * matrix.size[rows].max()

@@ -57,7 +57,7 @@ def aligned(rows: int, columns: int, dtype: np.dtype[Any]) -> Array:
     """An empty matrix that starts on a cache line, so that no register straddles two."""
     size = rows * columns * dtype.itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # quicker than ``memory.ctypes``
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # ``.ctypes`` is slower
     return np.ndarray((rows, columns), dtype, memory, -address % _CACHE_LINE)
 
 
