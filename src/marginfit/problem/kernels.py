@@ -64,11 +64,10 @@ class Kernel:
         centre = None if sample is None else _mean(sample.astype(np.float64, copy=False))
         if self.name == "laplacian":
             return Layout(ABSOLUTE_DIFFERENCE, 0, self.gamma * _LOG2_E, 0.0, centre, columns)
-        scale, term = math.sqrt(self.gamma * _LOG2_E), PRODUCT
+        scale, square = math.sqrt(self.gamma * _LOG2_E), 0.0
         if sample is not None:
             square = np.square((sample - centre) * scale).sum() / len(sample)
-            if square > _LARGEST_EXPANDED_SQUARE:
-                term = SQUARED_DIFFERENCE
+        term = SQUARED_DIFFERENCE if square > _LARGEST_EXPANDED_SQUARE else PRODUCT
         return Layout(term, 0, scale, 0.0, centre, columns)
 
 

@@ -22,8 +22,8 @@ from marginfit.runtime.packs import (
     summed,
 )
 
-# The terms of the sum over columns.
-PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE = range(3)
+# The terms of the sum over columns. Given None, Numba does not compile the other branches.
+PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE = None, 1, 2
 # The length of a run. Its total then moves to float64, which bounds the rounding.
 SOURCES_PER_SUM = 16
 _OFFSETS, FIRST_COLUMN = SOURCES_PER_SUM, SOURCES_PER_SUM + 1
@@ -56,7 +56,7 @@ def _finish_run(
 
 @compiled
 def dense_tile(
-    term: int, degree: int, factor: float,
+    term: int | None, degree: int, factor: float,
     target_values: Array, target_offsets: Array, targets: Indices,
     source_values: Array, source_offsets: Array, sources: Indices,
     panel: Array, weights: Array, sums: Floats, out: Array, at: int, source_sums: Floats,
@@ -76,7 +76,7 @@ def dense_tile(
                 t = load(panel, _OFFSETS * step) + spread(source_offsets, one)
                 u = load(panel, _OFFSETS * step) + spread(source_offsets, other)
                 one, other = one * width, other * width
-                if term == PRODUCT:
+                if term is None:
                     for k in range(width):
                         x = load(panel, (FIRST_COLUMN + k) * step)
                         t = t + x * spread(source_values, one + k)
@@ -100,7 +100,7 @@ def dense_tile(
 
 @compiled
 def sparse_tile(
-    term: int, degree: int, factor: float,
+    term: int | None, degree: int, factor: float,
     target_values: Array, target_columns: Array, target_starts: Array,
     target_offsets: Array, targets: Indices,
     source_values: Array, source_columns: Array, source_starts: Array,
@@ -132,7 +132,7 @@ def sparse_tile(
             for s in range(start, stop):
                 row = sources[s]
                 t = load(panel, _OFFSETS * step) + spread(source_offsets, row)
-                if term == PRODUCT:
+                if term is None:
                     for k in range(source_starts[row], source_starts[row + 1]):
                         x = load(panel, empty + places[source_columns[k]])
                         t = t + x * spread(source_values, k)

@@ -50,7 +50,7 @@ class Points:
 class Layout:
     """A kernel as the tile loops compute it, on rows ``scale·(x − centre)``."""
 
-    term: int
+    term: int | None
     degree: int
     scale: float
     coef0: float
@@ -60,7 +60,7 @@ class Layout:
     @property
     def is_expanded(self) -> bool:
         """Whether ‖x − z‖² is taken as ‖x‖² + ‖z‖² − 2x·z. Errors are then relative to K."""
-        return self.term == PRODUCT and self.degree == 0
+        return self.term is PRODUCT and self.degree == 0
 
     @property
     def factor(self) -> float:
@@ -105,7 +105,7 @@ class Layout:
             size = np.sqrt(norms + abs(self.coef0)) ** self.degree
             roundoffs = (finishing + self.degree * (terms + 6.0)) * ones
             return ones * (self.coef0 / 2.0), (norms + self.coef0) ** self.degree, size, roundoffs
-        if sparse or self.term == PRODUCT:
+        if sparse or self.term is PRODUCT:
             most = np.max(terms, initial=0)
             return norms, ones, ones, finishing + 1.4 * (most + 6.0) * norms
         # Differences keep t accurate relative to itself, and t·2⁻ᵗ never exceeds 0.54.

@@ -88,7 +88,7 @@ class Tiles:
     @cached_property
     def uses_blas(self) -> bool:
         dense = self.sources.columns is None
-        return dense and self.layout.term == PRODUCT and self.sources.width >= WIDE
+        return dense and self.layout.term is PRODUCT and self.sources.width >= WIDE
 
     def in_float32(self) -> Tiles:
         """The same square matrix at twice the speed."""
