@@ -18,6 +18,7 @@ from stress.groups import draw_grouped, judge_grouped
 from stress.judge import judge
 from stress.kernels import draw_kernel, judge_kernel
 from stress.problems import draw
+from stress.solvers import draw_for_any_solver, fit_by_any_solver
 
 HANG_SECONDS = 120
 LEAST_CONVERGED = 0.995
@@ -57,7 +58,7 @@ def falsehood(certificate, finding, tol):
     return None
 
 
-def verdict(problem, judge=judge):
+def verdict(problem, judge=judge, fit=fit):
     """ "converged", "warned", "no margin" or the name of a fault, and the evidence."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -83,30 +84,41 @@ def verdict(problem, judge=judge):
     return "converged" if converged else "warned", evidence
 
 
+KINDS = {
+    "extreme": (draw_extreme, judge, fit, "at the limits of float64"),
+    "families": (draw_family, judge, fit, "other losses, bounds and offsets"),
+    "groups": (draw_grouped, judge_grouped, fit, "groups, several targets and Cox"),
+    "kernels": (draw_kernel, judge_kernel, fit, "only kernels, and the ν machines"),
+    "solvers": (draw_for_any_solver, judge, fit_by_any_solver, "any solver first; fine paths"),
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("first", type=int, nargs="?", default=0)
     parser.add_argument("count", type=int, nargs="?", default=5000)
     kinds = parser.add_mutually_exclusive_group()
-    kinds.add_argument("--extreme", action="store_true", help="at the limits of float64")
-    kinds.add_argument("--families", action="store_true", help="other losses, bounds and offsets")
-    kinds.add_argument("--groups", action="store_true", help="groups, several targets and Cox")
-    kinds.add_argument("--kernels", action="store_true", help="only kernels, and the ν machines")
+    for name, (*_, description) in KINDS.items():
+        kinds.add_argument(
+            f"--{name}", action="store_const", const=name, dest="kind", help=description
+        )
     arguments, tally = parser.parse_args(), Counter()
-    source = draw_extreme if arguments.extreme else draw_family if arguments.families else draw
-    source, judged = (draw_grouped, judge_grouped) if arguments.groups else (source, judge)
-    source, judged = (draw_kernel, judge_kernel) if arguments.kernels else (source, judged)
+    source, judged, fitted, _ = KINDS.get(arguments.kind, (draw, judge, fit, ""))
     for seed in range(arguments.first, arguments.first + arguments.count):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         problem = source(seed)
-        outcome, evidence = verdict(problem, judged)
+        outcome, evidence = verdict(problem, judged, fitted)
         tally[outcome] += 1
         if outcome not in ("converged", "no margin"):
             print(f"seed {seed}: {outcome}: {problem}\n    {evidence}", flush=True)
     faulthandler.cancel_dump_traceback_later()
     print(", ".join(f"{count} {outcome}" for outcome, count in tally.most_common()))
     has_faults = bool(set(tally) - {"converged", "warned", "no margin"})
-    least = 0 if arguments.extreme else LEAST_CONVERGED * (arguments.count - tally["no margin"])
+    least = (
+        0
+        if arguments.kind == "extreme"
+        else LEAST_CONVERGED * (arguments.count - tally["no margin"])
+    )
     return int(has_faults or tally["converged"] < least)
 
 

@@ -35,7 +35,7 @@ def hybrid_gradient(
         return design.matvec(weights) - float(means @ weights)
 
     def correlations_of(duals: Floats) -> Floats:
-        return np.subtract(design.rmatvec(duals), means * duals.sum())
+        return design.rmatvec(duals) - means * float(duals.sum())
 
     top = np.random.default_rng(0).normal(size=design.n_rows)
     for _ in range(_POWER_STEPS):
