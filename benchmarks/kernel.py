@@ -15,7 +15,7 @@ import time
 
 import numpy as np
 import scipy.sparse as sp
-from kernel_rivals import ADAPTERS
+from kernel_peers import ADAPTERS
 from sklearn.base import is_regressor
 from sklearn.datasets import load_svmlight_file, make_classification, make_friedman1
 from sklearn.metrics.pairwise import rbf_kernel
@@ -105,7 +105,7 @@ def main():
     parser.add_argument("cases", nargs="*", default=list(CASES), metavar="CASE[=FILE]")
     parser.add_argument("-C", type=float)
     parser.add_argument("--gamma", type=float)
-    parser.add_argument("--peers-python", default=sys.executable, help="a Python with the rivals")
+    parser.add_argument("--peers-python", default=sys.executable, help="a Python with the peers")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:

@@ -5,7 +5,7 @@
 
 A fit counts when its objective, recomputed here, is within --accuracy of the optimum, relatively.
 Each library gets the loosest tolerance that does so, in a process of its own, after a fit that
-loads its code. A rival that is not installed is skipped; the others are liblinear-official,
+loads its code. A peer that is not installed is skipped; the others are liblinear-official,
 celer, skglm and cvxpy.
 """
 
@@ -18,7 +18,7 @@ import time
 import warnings
 
 from linear_cases import CASES, load
-from linear_rivals import ADAPTERS
+from linear_peers import ADAPTERS
 
 TOLERANCES = [10.0**-digits for digits in range(13)]
 SECONDS_FOR_REPEATS, MOST_REPEATS = 1.0, 5
@@ -96,7 +96,7 @@ def main():
     parser.add_argument("cases", nargs="*", metavar="CASE[=FILE]", help=", ".join(CASES))
     parser.add_argument("--accuracy", type=float, default=1e-4)
     parser.add_argument("--limit", type=float, default=20.0, help="seconds for one fit")
-    parser.add_argument("--peers-python", default=sys.executable, help="where the rivals live")
+    parser.add_argument("--peers-python", default=sys.executable, help="where the peers live")
     parser.add_argument("--only", action="append", choices=ADAPTERS, help="may be repeated")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     parser.add_argument("--optimum", type=float, help=argparse.SUPPRESS)

@@ -1,4 +1,4 @@
-"""The problems that linear.py times: their data, and their objective as every rival is judged."""
+"""The problems that linear.py times: their data, and their objective, recomputed for each peer."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -76,7 +76,7 @@ def load(case, file):
         X, y = (np.load(file)[key].astype(np.float64) for key in "Xy")
     else:
         X, y = load_svmlight_file(file)
-        X = sp.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)  # 32-bit, as rivals need
+        X = sp.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)  # 32-bit, as peers need
     if len(labels := np.unique(y)) == 2:
         return X, np.where(y == labels[1], 1.0, -1.0)
     if case.loss != "squares":

@@ -49,7 +49,7 @@ def _change_loss(rng, problem):
         amounts = rng.gamma(rng.choice([0.3, 20.0]), size=len(y)) * 10.0 ** rng.uniform(-3, 6)
         counts = amounts * (means if problem.model == "GammaRegressor" else counts)
     problem.y = counts
-    # With few counts above 0, an unpenalised column can leave no minimum, and nothing to judge.
+    # With few counts above 0, an unpenalised column can leave no minimum, and nothing to audit.
     if "penalty_factor" in params and np.count_nonzero(counts * problem.weights) < len(y) / 2:
         params["penalty_factor"][params["penalty_factor"] == 0.0] = 1.0
 

@@ -1,6 +1,6 @@
 """The unkind problems, restated with groups of columns, several targets or survival times.
 
-Their judge adds the group penalty and two losses to that of ``judge``.
+Their audit adds the group penalty and two losses to that of ``audit``.
 """
 
 import warnings
@@ -10,9 +10,9 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
-from stress import judge
+from stress import audit
+from stress.audit import Finding, exp, extended, log
 from stress.families import draw_family
-from stress.judge import Finding, exp, extended, log
 from stress.problems import BLOCKS, draw
 
 BOUNDS = "positive", "lower_bounds", "upper_bounds"
@@ -73,26 +73,26 @@ def _make_survival(rng, problem):
         params["penalty_factor"][params["penalty_factor"] == 0.0] = 1.0
 
 
-def judge_grouped(problem, model):
+def audit_grouped(problem, model):
     if problem.model in ("CoxRegression", "MultiTaskElasticNet"):
         return [_finding(problem, model)]
     parts = [
         replace(
             part,
             penalty=lambda w, _: _penalty(problem, w),
-            rival=partial(_row_loss_rival, problem, part),
+            reference=partial(_row_loss_reference, problem, part),
         )
-        for part in judge.linear_parts(problem, model)
+        for part in audit.linear_parts(problem, model)
     ]
-    return [judge.finding(problem, part) for part in parts]
+    return [audit.finding(problem, part) for part in parts]
 
 
-def _row_loss_rival(problem, part, costs, scale):
+def _row_loss_reference(problem, part, costs, scale):
     def loss(scores, origin):
-        return judge.conic_loss(problem, costs, part.y - origin, scores)
+        return audit.conic_loss(problem, costs, part.y - origin, scores)
 
     is_shifted = not (problem.is_classifier or problem.power)
-    return _rival(problem, loss, part.coef.shape, np.median(part.y) if is_shifted else 0, scale)
+    return _reference(problem, loss, part.coef.shape, np.median(part.y) if is_shifted else 0, scale)
 
 
 def _finding(problem, model):
@@ -115,11 +115,11 @@ def _finding(problem, model):
         return cp.sum(shares @ (y - origin - offset[kept, None] - scores[kept]) ** 2) / 2
 
     best = ours = value(model.coef_.T, model.intercept_)
-    lower, upper = judge.bounds_of(problem, model.coef_.T.shape)
+    lower, upper = audit.bounds_of(problem, model.coef_.T.shape)
     if ((lower > model.coef_.T) | (upper < model.coef_.T)).any():
         return Finding(np.inf, best, False)
     origin = 0 if is_cox else np.median(y, axis=0)
-    if best > 0 and (point := _rival(problem, conic, model.coef_.T.shape, origin, best)):
+    if best > 0 and (point := _reference(problem, conic, model.coef_.T.shape, origin, best)):
         best = min(best, value(*point))
     return Finding(ours, best, False)
 
@@ -160,7 +160,7 @@ def _rates(problem):
 def _penalty(problem, w):
     groups, l1, l2 = _rates(problem)
     squares = np.array([(extended(w[group]) ** 2).sum() for group in groups])
-    return l1 @ [judge.MP.sqrt(square) for square in squares] + l2 @ squares
+    return l1 @ [audit.MP.sqrt(square) for square in squares] + l2 @ squares
 
 
 def _conic_penalty(problem, w):
@@ -173,7 +173,7 @@ def _conic_penalty(problem, w):
     return total
 
 
-def _rival(problem, loss, shape, origin, scale):
+def _reference(problem, loss, shape, origin, scale):
     """Weights and an intercept from Clarabel, for an objective of about ``scale``."""
     X, is_cox = problem.X, problem.model == "CoxRegression"
     has_intercept = problem.params.get("fit_intercept", not is_cox)
@@ -184,7 +184,7 @@ def _rival(problem, loss, shape, origin, scale):
     w = cp.multiply(1 / (units if len(shape) == 1 else units[:, None]), v)
     goal = loss((X - centre) / units @ v + np.full((len(X), 1), 1.0 * has_intercept) @ b, origin)
     goal, limits = goal if is_cox else (goal, [])
-    lower, upper = judge.bounds_of(problem, shape)
+    lower, upper = audit.bounds_of(problem, shape)
     for sign, ends in ((1, lower), (-1, upper)):
         if (is_set := np.isfinite(ends)).any():
             limits.append(sign * v[is_set] >= sign * (ends * units)[is_set])

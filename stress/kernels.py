@@ -1,4 +1,4 @@
-"""The kernel problems of ``problems``, some restated for the ν machines, and a judge of those."""
+"""The kernel problems of ``problems``, some restated for the ν machines, and an audit of those."""
 
 import warnings
 from contextlib import suppress
@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from marginfit.runtime.arrays import to_dense
-from stress.judge import ROUNDING, Finding, expansions, extended, gram, judge
+from stress.audit import ROUNDING, Finding, audit, expansions, extended, gram
 from stress.problems import draw
 
 
@@ -30,9 +30,9 @@ def draw_kernel(seed):
     return problem
 
 
-def judge_kernel(problem, model):
+def audit_kernel(problem, model):
     if "nu" not in problem.params:
-        return judge(problem, model)
+        return audit(problem, model)
     is_linear = problem.params["kernel"] == "linear"
     whole, findings = extended(problem.X) if is_linear else gram(problem), []
     for index, (rows, y, beta, b) in enumerate(expansions(problem, model)):
@@ -76,10 +76,10 @@ def _finding(problem, design, y, costs, point):
         ours = min(ours, value(*point[:2], margins[order[last]]))
     best = ours
     if kept.any() and (
-        rival := _conic_point(problem, vectors[:, kept] * np.sqrt(values[kept]), y, costs, ours)
+        reference := _conic_point(problem, vectors[:, kept] * np.sqrt(values[kept]), y, costs, ours)
     ):
-        beta = extended(vectors[:, kept] / np.sqrt(values[kept])) @ rival[0]
-        best = min(best, value(beta @ design if is_linear else beta, *rival[1:]))
+        beta = extended(vectors[:, kept] / np.sqrt(values[kept])) @ reference[0]
+        best = min(best, value(beta @ design if is_linear else beta, *reference[1:]))
     # The terms of βᵀKβ are this large, and they cancel to the objective.
     terms = 0.0 if problem.model == "NuSVR" else problem.params["nu"] * costs**2 @ K.diagonal()
     return Finding(ours, best, np.ptp(y) == 0 == ours, -best < 1e4 * ROUNDING * terms > 0)

@@ -55,7 +55,7 @@ class Problem:
 
     @property
     def is_large_kernel(self):
-        """Whether the kernel has too many entries for the judge's extended arithmetic."""
+        """Whether the kernel has too many entries for the audit's extended arithmetic."""
         return "large" in self.traits and self.params.get("kernel", "linear") != "linear"
 
     def stored(self):
@@ -182,7 +182,7 @@ def _parameters(rng, problem):
         params["positive"] = True
     if rng.random() < 0.2:
         factor = 10.0 ** rng.uniform(-1, 1, problem.X.shape[1])
-        # An unpenalised column can leave a log-loss with no minimum, and nothing to judge.
+        # An unpenalised column can leave a log-loss with no minimum, and nothing to audit.
         if model != "LogisticRegression":
             factor[rng.integers(len(factor), size=2)] = 0.0
         params["penalty_factor"] = factor

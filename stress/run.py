@@ -12,11 +12,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 import marginfit
+from stress.audit import audit
 from stress.extremes import draw_extreme
 from stress.families import draw_family
-from stress.groups import draw_grouped, judge_grouped
-from stress.judge import judge
-from stress.kernels import draw_kernel, judge_kernel
+from stress.groups import audit_grouped, draw_grouped
+from stress.kernels import audit_kernel, draw_kernel
 from stress.problems import draw
 from stress.solvers import draw_for_any_solver, fit_by_any_solver
 
@@ -58,7 +58,7 @@ def falsehood(certificate, finding, tol):
     return None
 
 
-def verdict(problem, judge=judge, fit=fit):
+def verdict(problem, audit=audit, fit=fit):
     """ "converged", "warned", "no margin" or the name of a fault, and the evidence."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -70,7 +70,7 @@ def verdict(problem, judge=judge, fit=fit):
     if np.isnan(certificate.primal):
         return "NOT A NUMBER", str(certificate)
     parts = certificate.parts or [certificate]
-    findings = list(zip(parts, judge(problem, model), strict=True))
+    findings = list(zip(parts, audit(problem, model), strict=True))
     for part, finding in findings:
         if fault := falsehood(part, finding, model.tol):
             return "FALSE CERTIFICATE", f"{fault}: {part}, {finding}"
@@ -85,11 +85,11 @@ def verdict(problem, judge=judge, fit=fit):
 
 
 KINDS = {
-    "extreme": (draw_extreme, judge, fit, "at the limits of float64"),
-    "families": (draw_family, judge, fit, "other losses, bounds and offsets"),
-    "groups": (draw_grouped, judge_grouped, fit, "groups, several targets and Cox"),
-    "kernels": (draw_kernel, judge_kernel, fit, "only kernels, and the ν machines"),
-    "solvers": (draw_for_any_solver, judge, fit_by_any_solver, "any solver first; fine paths"),
+    "extreme": (draw_extreme, audit, fit, "at the limits of float64"),
+    "families": (draw_family, audit, fit, "other losses, bounds and offsets"),
+    "groups": (draw_grouped, audit_grouped, fit, "groups, several targets and Cox"),
+    "kernels": (draw_kernel, audit_kernel, fit, "only kernels, and the ν machines"),
+    "solvers": (draw_for_any_solver, audit, fit_by_any_solver, "any solver first; fine paths"),
 }
 
 
@@ -103,11 +103,11 @@ def main():
             f"--{name}", action="store_const", const=name, dest="kind", help=description
         )
     arguments, tally = parser.parse_args(), Counter()
-    source, judged, fitted, _ = KINDS.get(arguments.kind, (draw, judge, fit, ""))
+    source, audited, fitted, _ = KINDS.get(arguments.kind, (draw, audit, fit, ""))
     for seed in range(arguments.first, arguments.first + arguments.count):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         problem = source(seed)
-        outcome, evidence = verdict(problem, judged, fitted)
+        outcome, evidence = verdict(problem, audited, fitted)
         tally[outcome] += 1
         if outcome not in ("converged", "no margin"):
             print(f"seed {seed}: {outcome}: {problem}\n    {evidence}", flush=True)

@@ -1,4 +1,4 @@
-"""A slice of the stress run, and a check that its judge can tell a false certificate."""
+"""A slice of the stress run, and a check that its audit can tell a false certificate."""
 
 from dataclasses import replace
 
@@ -7,8 +7,8 @@ import pytest
 import marginfit
 from stress.extremes import draw_extreme
 from stress.families import draw_family
-from stress.groups import draw_grouped, judge_grouped
-from stress.kernels import draw_kernel, judge_kernel
+from stress.groups import audit_grouped, draw_grouped
+from stress.kernels import audit_kernel, draw_kernel
 from stress.problems import draw
 from stress.run import verdict
 
@@ -45,18 +45,18 @@ def test_an_extreme_problem_gets_no_false_certificate(seed):
 # in 217 the terms of tied events cancel.
 @pytest.mark.parametrize("seed", [*range(1, 10), 19, 124, 190, 217, 238])
 def test_so_does_one_with_groups_several_targets_or_survival_times(seed):
-    outcome, evidence = verdict(draw_grouped(seed), judge_grouped)
+    outcome, evidence = verdict(draw_grouped(seed), audit_grouped)
     assert outcome == "converged", evidence
 
 
 # 61 is NuSVC with a linear kernel, whose rows are reordered by class. In 617 NuSVR's tube closes.
 @pytest.mark.parametrize("seed", [*range(6), 61, 617])
 def test_so_does_a_kernel_or_nu_machine(seed):
-    outcome, evidence = verdict(draw_kernel(seed), judge_kernel)
+    outcome, evidence = verdict(draw_kernel(seed), audit_kernel)
     assert outcome in ("converged", "no margin"), evidence
 
 
-def test_the_judge_refuses_a_bound_above_the_optimum(monkeypatch):
+def test_the_audit_refuses_a_bound_above_the_optimum(monkeypatch):
     class Boastful(marginfit.Ridge):
         def fit(self, X, y, sample_weight=None):
             super().fit(X, y, sample_weight)

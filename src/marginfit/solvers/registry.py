@@ -38,9 +38,17 @@ _NEWTON = [
     BlockWorkingSets(exact=True),
     ProximalGradient(),
 ]
-SOLVERS: list[Solver[Any]] = [*_NEWTON, DualDescent(), InteriorPoint(), WithMultipliers(_NEWTON)]
-SOLVERS += [ScreenedInteriorPoint()]
-SOLVERS += [Smo(next_work=KernelNewton.work), KernelNewton(), ExactSmo()]
+# Of two that cost the same, the earlier runs first.
+SOLVERS: list[Solver[Any]] = [
+    *_NEWTON,
+    DualDescent(),
+    InteriorPoint(),
+    WithMultipliers(_NEWTON),
+    ScreenedInteriorPoint(),
+    Smo(next_work=KernelNewton.work),
+    KernelNewton(),
+    ExactSmo(),
+]
 # In order: each goes on where the last one ends.
 PATH_SOLVERS: list[PathSolver] = [ActiveSetPath(), ScreenedPath()]
 

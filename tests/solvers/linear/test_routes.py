@@ -57,8 +57,8 @@ def test_a_route_reaches_the_optimum(route, model, data):
 def test_many_classes_by_conjugate_gradients():
     X, y = classes(400, 120, 8)
     model = LogisticRegression().fit(X, y)
-    rival = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
+    peer = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
     assert "conjugate gradients" in model.certificate_.solver
-    assert_allclose(model.predict_proba(X), rival.predict_proba(X), atol=2e-3)
-    model.coef_, model.intercept_ = rival.coef_, rival.intercept_
+    assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=2e-3)
+    model.coef_, model.intercept_ = peer.coef_, peer.intercept_
     assert model.certificate_.dual <= objective(model, X, y) <= model.certificate_.primal + 1e-9

@@ -27,7 +27,7 @@ def _estimator(module, model, parameters):
 
 
 def _at_p_1(parameters):
-    """No rival has another exponent, so they solve the easier problem."""
+    """No peer has another exponent, so they solve the easier problem."""
     return {name: value for name, value in parameters.items() if name != "p"}
 
 

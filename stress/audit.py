@@ -1,4 +1,4 @@
-"""An independent verdict on a fit: its objective in 256-bit arithmetic, and a rival's.
+"""An independent check of a fit: its objective in 256-bit arithmetic, beside a conic solver's.
 
 Whatever the conic solver returns is a feasible point, however badly it has solved the problem.
 Its objective, recomputed here, is an upper bound on the optimum that no dual value may exceed.
@@ -45,10 +45,10 @@ class Part:
     coef: np.ndarray
     intercept: np.ndarray | float
     penalty: Callable
-    rival: Callable  # from costs and the size of the objective, to (coef, intercept) or None
+    reference: Callable  # from costs and the size of the objective, to (coef, intercept) or None
 
 
-def judge(problem, model):
+def audit(problem, model):
     """A finding for each class or pair of classes that is a separate problem, or else just one."""
     parts = (_kernel_parts if problem.is_kernel else linear_parts)(problem, model)
     return [finding(problem, part) for part in parts]
@@ -69,10 +69,10 @@ def finding(problem, part):
         )
 
     best = ours = value(part.coef, part.intercept)
-    if 0 < best < np.inf and (point := part.rival(part.costs, best)):
+    if 0 < best < np.inf and (point := part.reference(part.costs, best)):
         best = min(best, value(*point))
     is_stiff = 0 < HEAVIEST * best < part.costs.max()
-    if is_stiff and (point := part.rival(np.minimum(part.costs, HEAVIEST * best), best)):
+    if is_stiff and (point := part.reference(np.minimum(part.costs, HEAVIEST * best), best)):
         best = min(best, value(*point, STRETCHES))
     return Finding(ours, best, _is_perfect(problem, part, design))
 
@@ -274,16 +274,16 @@ def _kernel_parts(problem, model):
         if whole is None:
             X, w = problem.X[rows], model.coef_[[index]]
             w = np.ravel(w.toarray() if hasattr(w, "toarray") else w)
-            rival = partial(_conic_point, problem, X, y, np.zeros(len(w)), np.ones(len(w)))
-            yield Part(X, y, costs, w, b, lambda w, _: w @ w / 2, rival)
+            reference = partial(_conic_point, problem, X, y, np.zeros(len(w)), np.ones(len(w)))
+            yield Part(X, y, costs, w, b, lambda w, _: w @ w / 2, reference)
         else:
             K = whole[np.ix_(rows, rows)]
-            rival = partial(_conic_expansion, problem, K, y)
-            yield Part(K, y, costs, beta, b, lambda beta, products: beta @ products / 2, rival)
+            reference = partial(_conic_expansion, problem, K, y)
+            yield Part(K, y, costs, beta, b, lambda beta, products: beta @ products / 2, reference)
 
 
 def _conic_expansion(problem, K, y, costs, scale):
-    """A rival along K's positive eigenvectors only: an indefinite K has no minimum over all."""
+    """A reference along K's positive eigenvectors only: an indefinite K has no minimum over all."""
     values, vectors = np.linalg.eigh(K.astype(float))
     kept = values > 1e-13 * values.max(initial=1e-300)
     features, ones = vectors[:, kept] * np.sqrt(values[kept]), np.ones(kept.sum())

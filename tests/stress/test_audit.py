@@ -1,4 +1,4 @@
-"""The judge against objectives worked out by hand, at sizes where float64 would lose them."""
+"""The audit against objectives worked out by hand, at sizes where float64 would lose them."""
 
 from types import SimpleNamespace
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from marginfit import Certificate
-from stress.judge import judge
+from stress.audit import audit
 from stress.problems import Problem
 from stress.run import falsehood
 
@@ -17,7 +17,7 @@ def two_rows(coef, intercept, centre=0.0, **params):
     """An L1 hinge on the rows centre ∓ 1. With costs of at least 1 its optimum is 1, at w = 1."""
     X, y = centre + np.array([[-1.0], [1.0]]), np.array([0, 1])
     problem = Problem("LinearSVC", "rows", X, y, np.ones(2), {"p": 1, "l1_ratio": 1} | params)
-    (finding,) = judge(problem, SimpleNamespace(coef_=[[coef]], intercept_=[intercept]))
+    (finding,) = audit(problem, SimpleNamespace(coef_=[[coef]], intercept_=[intercept]))
     return finding
 
 
@@ -33,7 +33,7 @@ def test_scores_on_timestamps_are_exact():
 
 @pytest.mark.parametrize("centre", [0.0, 1.7e12])
 @pytest.mark.parametrize("weight", [1.0, 1e16])
-def test_the_rival_is_near_the_optimum(centre, weight):
+def test_the_reference_is_near_the_optimum(centre, weight):
     finding = two_rows(0.0, 1.0, centre, class_weight={1: weight})
     assert finding.objective == 2.0
     assert 1.0 <= finding.best_known <= 1.0 + TOL
