@@ -40,6 +40,8 @@ class AugmentedLagrangian(Objective):
         largest = float(np.abs(multipliers / loss.cost).max())
         self._unit *= min(1.0, 10.0 * largest / self._slope) or 1.0
         self._secants: Floats | None = None
+        # On a degenerate problem, steps with and without secants can alternate for ever.
+        self._takes_secants = not attempt.is_last
         super().__init__(attempt, self._envelope(multipliers, _FIRST_SIGMA * self._unit))
 
     def model_curvature(self) -> Curvature:
@@ -70,7 +72,7 @@ class AugmentedLagrangian(Objective):
     def _update_secants(self, step: Step, move: Move) -> None:
         if self._secants is not None:
             self._secants = None if move.length >= 0.95 else _SECANT_DECAY * self._secants
-        if move.length < _SHORT_STEP:
+        if move.length < _SHORT_STEP and self._takes_secants:
             loss = self._loss
             before = np.zeros_like(step.change) if self._secants is None else self._secants
             rows = move.scores, step.change, self._shift, loss.lower, loss.upper, loss.cost, before
