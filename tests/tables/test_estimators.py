@@ -83,6 +83,8 @@ def test_classes_are_those_of_y_in_numpys_order(labels):
     model = mf.TableClassifier(p=2, C=1).fit(X, y)
     assert_array_equal(model.classes_, np.unique(y), strict=True)
     assert_array_equal(model.classes_[model.predict_proba(X).argmax(axis=1)], model.predict(X))
+    scores, effects = model.decision_function(X), model.reasons(X, 99).filter(like="_effect")
+    assert_allclose(effects.sum(axis=1), scores - scores.mean(), atol=1e-9)
     assert cross_val_score(model, X, y, cv=2, scoring="roc_auc").min() > 0.85
 
 
@@ -101,6 +103,9 @@ def test_arrays_and_weights():
         ({"folds": 1}, X, "folds"),
         ({"tol": 0}, X, "above 0"),
         ({"group": X.soil}, X, "name of one column"),
+        ({"ignore": [1]}, X, "not positions"),
+        ({"positive": "no"}, X, "not a truth value"),
+        ({"metric": len}, X, "name of a scikit-learn scorer"),
         ({}, TREES, "holds the target"),
         ({}, X[1:], "119 rows"),
     ],
@@ -108,6 +113,12 @@ def test_arrays_and_weights():
 def test_mistakes_are_named(options, frame, cause):
     with pytest.raises(ValueError, match=cause):
         mf.TableClassifier(**options).fit(frame, Y)
+
+
+def test_dask_collections_are_refused():
+    array = pytest.importorskip("dask.array").from_array(X[["girth"]].to_numpy())
+    with pytest.raises(TypeError, match="Dask collection"):
+        mf.TableRegressor().fit(array, X.frost)
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from marginfit.estimators.parameters import check_choice
+from marginfit.estimators.inputs import refuse_dask
+from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.state import all_or_nothing
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.frames import rows_of_frame, with_answers
+from marginfit.tables.cells.names import Names
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import ColumnOptions, prepare
@@ -25,9 +27,10 @@ from marginfit.tables.results.evaluation import evaluate
 from marginfit.tables.results.family_scores import family_of
 
 _CANDIDATES = ("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon", "prior_scale")
-_COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore", "missing")
+_COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore")
 _ONE_COLUMN = ("group", "time", "exposure", "offset", "event")
 _ABOVE_ZERO = ("tol", "power", "quantile", "noise_std")
+_FLAGS = ("positive", "group_levels", "scale", "exact_text")
 _CHOICES = {
     "model": (
         "svm",
@@ -98,9 +101,9 @@ class _TableEstimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Decide what each column is, tune, score on held-out rows, and fit on all rows."""
-        settings, columns, spelling = self._options()
-        X = _checked(X, fewest_rows=2)
-        rows, target, weight = with_answers(rows_of_frame(X), y, sample_weight)
+        rows = rows_of_frame(X := _checked(X, fewest_rows=2))
+        settings, columns, spelling = self._options(rows.names)
+        rows, target, weight = with_answers(rows, y, sample_weight)
         columns = replace(columns, target=target, weight=weight)
         caught: list[warnings.WarningMessage] = []
         try:
@@ -161,11 +164,15 @@ class _TableEstimator(BaseEstimator):
     def _keep_classes(self, data: Dataset, y: Any) -> None:
         """A quantity has none."""
 
-    def _options(self) -> tuple[Settings, ColumnOptions, Spelling]:
+    def _options(self, names: Names) -> tuple[Settings, ColumnOptions, Spelling]:
         given = self.get_params(deep=False)
         given = {name: value for name, value in given.items() if value is not None}
         for name in given.keys() & _CHOICES:
             check_choice(name, given[name], _CHOICES[name])
+        for name in given.keys() & _FLAGS:
+            given[name] = check_flag(name, given[name])
+        if not isinstance(given.get("metric", ""), str):
+            raise ValueError("metric takes the name of a scikit-learn scorer, such as 'roc_auc'.")
         for name, least in (("folds", 2), ("tune_rows", 20), ("random_state", 0)):
             value = given.get(name, least)
             if not (isinstance(value, int | np.integer) and value >= least):
@@ -176,10 +183,11 @@ class _TableEstimator(BaseEstimator):
         for name in given.keys() & _ONE_COLUMN:
             if not isinstance(given[name], str | int):
                 raise ValueError(f"{name} takes the name of one column. Put its values into X.")
-            given[name] = str(given[name])
+            given[name] = _column(name, given[name], names)
         given |= {name: np.ravel(given[name]).tolist() for name in given.keys() & _CANDIDATES}
         for name in given.keys() & _COLUMN_LISTS:
-            given[name] = tuple(map(str, np.ravel(np.array(given[name], object))))
+            given[name] = tuple(_column(name, each, names) for each in _listed(given[name]))
+        given["missing"] = tuple(map(str, _listed(given.get("missing", ()))))
         given |= {"seed": self.random_state or 0, "jobs": self.n_jobs, "task": self._task}
 
         def build(kind: Any) -> Any:
@@ -221,6 +229,14 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         X = self._new_rows(X)
         scores: Floats = self.model_.decision_function(X)
         return scores[:, self.codes_] if scores.ndim == 2 else scores if self.codes_[1] else -scores
+
+    def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
+        """For each row, the columns that moved its score most, with their cells and effects."""
+        found = super().reasons(X, number)
+        if self.codes_.tolist() == [1, 0]:  # as in decision_function
+            effects = found.filter(like="_effect")
+            found[effects.columns] = 0.0 - effects
+        return found
 
     def _keep_classes(self, data: Dataset, y: Any) -> None:
         """scikit-learn's scorers expect y's own values, in NumPy's order."""
@@ -271,8 +287,20 @@ class TableRegressor(RegressorMixin, _TableEstimator):
         return float(scores["concordance" if family.name == "cox" else "d2"])
 
 
+def _listed(values: Any) -> Array:
+    return np.ravel(np.array(values, object))
+
+
+def _column(parameter: str, label: Any, names: Names) -> str:
+    """The shell counts columns from 1 and Python from 0, so a position is not taken."""
+    if not (isinstance(label, str) or str(label) in names):
+        raise ValueError(f"{parameter} takes names, not positions, and X has no column {label}.")
+    return str(label)
+
+
 def _checked(X: Any, fewest_rows: int = 1) -> Any:
     """What is no frame, nor one of its columns, must be a matrix."""
+    refuse_dask("A table model", X, "'marginfit fit' takes a folder of Parquet files of any size.")
     if hasattr(X, "columns") or hasattr(X, "to_frame") or not hasattr(X, "__array__"):
         return X
     return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=fewest_rows)
