@@ -45,6 +45,11 @@ def test_the_order_of_day_and_month_is_kept_and_never_guessed(tmp_path):
         model.predict(early[:1].assign(when="01/13/2024"))
 
 
+def test_a_short_year_in_front_is_not_taken_for_the_day(tmp_path):
+    SHOP.assign(when=SHOP.when.dt.strftime("%y-%m-%d")).to_csv(tmp_path / "shop", index=False)
+    assert "seems to start with the year" in read(tmp_path / "shop").roles[0].reason
+
+
 def test_a_date_gives_its_trend_weekday_and_hour():
     model = mf.TableRegressor().fit(SHOP[["when", "staff"]], SHOP.takings)
     assert model.summary_["data"]["dates"] == {"when": ["trend", "weekday", "month", "hour"]}

@@ -24,8 +24,9 @@ CALENDAR = {
     "month": tuple(_MONTHS.split()),
     "hour": tuple(map(str, range(24))),
 }
-_YEAR_LAST = r"^(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.]"
+_YEAR_LAST = r"^(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.](?P<year>\d{0,4})"
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+_DAYS, _MOST_DAYS = {f"{day:02}" for day in range(1, 32)}, 28
 _MICROSECONDS_PER_DAY = 86_400e6
 
 
@@ -75,9 +76,15 @@ def _read(
     absent = is_among(pa.chunked_array([cells]), (*NO_NUMBER, "", "nat", *spelling.missing))
     year_last = pc.extract_regex(cells, _YEAR_LAST)
     if day_first is None and len(found := year_last.drop_null()):
+        where: Mask = np.asarray(year_last.is_valid())[of_rows]
+        if _ends_in_days(found):
+            raise DateError(
+                rows.owner,
+                f"{rows.point_at(name, where)}, seems to start with the year. Write the year in "
+                "four digits or, if it comes last, pass --date-order",
+            )
         day_first = _shown_order(found)
         if day_first is None:
-            where: Mask = np.asarray(year_last.is_valid())[of_rows]
             raise DateError(
                 rows.owner,
                 f"{rows.point_at(name, where)}, may start with the day or the month. Say which "
@@ -92,6 +99,12 @@ def _read(
             + ". Correct it, or declare it missing with --missing WORD",
         )
     return days[of_rows], day_first
+
+
+def _ends_in_days(found: pa.StructArray) -> bool:
+    """In 24-01-31, what stands in the year's place takes most days of the month and no others."""
+    first, last = (set(pc.unique(found.field(key)).to_pylist()) for key in ("first", "year"))
+    return last <= _DAYS and len(last) >= _MOST_DAYS and len(first) < len(last)
 
 
 def _shown_order(found: pa.StructArray) -> bool | None:
