@@ -1,11 +1,12 @@
 """Counts, amounts, quantiles and survival from the shell."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from fixtures.orchard import run
+from fixtures.orchard import read, run
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
@@ -108,6 +109,21 @@ def test_survival(write, tmp_path):
     expected = model.estimator.score(model.transform(table), y)
     assert found["scores"]["concordance"] == pytest.approx(expected)
     assert expected > 0.6 > found["baseline"]["concordance"] == 0.5
+
+
+def test_the_time_flag_is_not_taken_for_the_survival_time(write):
+    table = write(only("days", "status")[["days", "status", "age"]])
+    outcome = run("fit", table, "--time", "days", "--event", "status=lapsed")
+    assert "Pass --target 'days'" in outcome.refusal()
+
+
+def test_small_counts_are_not_taken_for_classes_in_silence(write):
+    counts = np.repeat([0, 1, 2, 3], [60, 28, 9, 3])
+    table = write(pd.DataFrame({"x": np.cos(np.arange(100)), "claims": counts}))
+    with pytest.warns(UserWarning, match="looks like counts"):
+        assert read(table).target.labels == ("0", "1", "2", "3")
+    with warnings.catch_warnings(action="error"):
+        read(table, task="classification")
 
 
 def test_one_class_flags_the_unusual_rows(write, tmp_path):

@@ -64,7 +64,9 @@ def test_rows_that_repeat_by_chance_are_not_called_copies(write):
 def test_a_rare_class_gets_true_probabilities(write, tmp_path, flags):
     found = run("fit", write(claims()[0]), *flags.split(), "-o", tmp_path / "m", "--json").json()
     new, chance = claims(seed=1)
-    answer = run("predict", tmp_path / "m", write(new), "--probabilities", "--scores").frame()
+    outputs = "--probabilities", "--scores", "--reasons", 1
+    answer = (outcome := run("predict", tmp_path / "m", write(new), *outputs)).frame()
+    assert "a negative one speaks for 'fraud'" in outcome.err
     assert np.abs(answer.probability_fraud - chance).mean() < 0.25 * chance.mean()
     assert_array_equal(answer.prediction == "ok", answer.score > 0.0)
     assert found["held_out"]["positive_class"] == "fraud"

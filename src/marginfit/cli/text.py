@@ -47,9 +47,8 @@ def _data(data: Summary) -> Iterator[str]:
     yield _line("Data", f"{data['file']}: {count(data['rows'], 'row')}; {data['layout']}")
     classes = data["classes"] or {}
     sizes = _listing(f"{label} ({count(size, 'row')})" for label, size in classes.items())
-    yield _line(
-        "Target", f"{data['target'] or 'none'}: {data['task']}" + f" into {sizes}" * bool(classes)
-    )
+    task = "the time until the event" if "event" in data else data["task"]
+    yield _line("Target", f"{data['target'] or 'none'}: {task}" + f" into {sizes}" * bool(classes))
     if data["weight"]:
         yield _line("Weights", data["weight"])
     for role in ("exposure", "offset", "event"):

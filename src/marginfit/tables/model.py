@@ -91,10 +91,8 @@ class TableModel:
     def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
         """For each row, the columns that moved its score most, with their cells and effects."""
         rows = self._schema.rows_of(X)
-        moved, encoded = (
-            self._offset_by(self._read_offset(rows)),
-            self._encode(self._schema.read(rows)),
-        )
+        moved = self._offset_by(self._read_offset(rows))
+        encoded = self._encode(self._schema.read(rows))
         found = find_reasons(self, rows, encoded, moved._answers(encoded), number)
         frame: pd.DataFrame = pa.table(dict(found)).to_pandas()
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
@@ -139,10 +137,10 @@ class TableModel:
         return self._shifts is not None and self.estimator.class_weight is None
 
     def _interval(self, predicted: Array, level: float) -> Floats:
-        if self._target.labels or self._auxiliary.event:
-            raise ValueError(
-                "Intervals are for a quantity, not for classes or survival. See --probabilities."
-            )
+        if self._target.labels:
+            raise ValueError("Intervals are for a quantity, not for classes. See --probabilities.")
+        if self._auxiliary.event:
+            raise ValueError("A survival model predicts a risk score, which has no interval.")
         if self._errors is None:
             raise ValueError(
                 "This model does not hold the held-out errors that intervals need. "
@@ -199,6 +197,8 @@ class TableModel:
         return self._temperature is not None or hasattr(self.estimator, "predict_proba")
 
     def _probabilities(self, encoded: Any) -> Floats:
+        if not self._target.labels:
+            raise ValueError("A regression model has no probabilities. See --interval.")
         if not self._has_probabilities:
             raise ValueError(
                 f"This {type(self.estimator).__name__} has no probabilities. They take a "

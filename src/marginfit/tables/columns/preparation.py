@@ -75,6 +75,11 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
             f"{quote(target.name)} is the target. Name another column as --group or --time, or "
             "another --target."
         )
+    if auxiliary.event and separation.time and choices.target == "last":
+        raise ValueError(
+            "The time until the event is the --target; --time only orders rows for holding out. "
+            f"Pass --target {quote(separation.time)} in its place, or name the --target too."
+        )
     numeric = [name for name in answers if name != auxiliary.event]
     formats = {name: spelling.numbers(rows, name).format for name in numeric}
     y: Array = target.read(rows) if target.name else np.zeros(len(rows))

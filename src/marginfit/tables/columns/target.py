@@ -10,13 +10,14 @@ from marginfit.tables import limits
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling, require_numbers
 from marginfit.tables.columns.roles import are_codes, are_numbers_with_errors
-from marginfit.tables.messages import quote
+from marginfit.tables.messages import quote, warn
 
 Task = Literal["classification", "regression"]
 
 UNKNOWN_CLASS = -1
 _FEW_CLASSES = 10
 _ROWS_PER_CLASS = 5
+_RARE_COUNT = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +68,7 @@ def decide_target(rows: Rows, name: str, spelling: Spelling, task: Task | None) 
         values = require_numbers(numbers, rows, name, cure)[numbers.present]
         if not _are_class_codes(values):
             return Target(name, (), spelling)
+        _warn_if_counts(name, values)
     categories = spelling.categories(rows, name)
     if task is None and are_numbers_with_errors(numbers, categories):
         require_numbers(numbers, rows, name, cure)
@@ -86,8 +88,18 @@ def decide_target(rows: Rows, name: str, spelling: Spelling, task: Task | None) 
     return Target(name, tuple(labels[code] for code in codes), spelling)
 
 
+def _warn_if_counts(name: str, values: Floats) -> None:
+    """Counts start at 0, and their largest values are rare."""
+    distinct, sizes = np.unique(values, return_counts=True)
+    if len(distinct) > 3 and distinct[0] == 0 and sizes[-2:].max() < _RARE_COUNT * sizes.max():
+        warn(
+            f"The target {quote(name)} is taken as classes, but looks like counts.\n"
+            "If it is, pass --model poisson or --task regression; if not, --task classification."
+        )
+
+
 def _are_class_codes(values: Floats) -> bool:
-    """Codes count from 0 or 1, or have gaps. Grades such as 3 to 8, and counts, are quantities."""
+    """Codes count from 0 or 1, or have gaps. Grades such as 3 to 8 are quantities."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= 2:
         return True

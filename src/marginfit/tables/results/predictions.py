@@ -9,6 +9,7 @@ import pyarrow as pa
 from marginfit.runtime.arrays import Array
 from marginfit.tables.cells.names import distinct_names
 from marginfit.tables.cells.rows import Rows
+from marginfit.tables.messages import quote, warn
 from marginfit.tables.model import TableModel
 from marginfit.tables.reasons import find_reasons
 
@@ -29,6 +30,11 @@ def predict_batches(
 ) -> Iterator[pa.Table]:
     """Labels are spelled as in training or, if ``typed_labels``, are those of ``classes_``."""
     labels = model._target.labels
+    if reasons and not model._positive:
+        warn(
+            f"Effects are on the score of {quote(labels[1])}, so a negative one speaks for "
+            f"{quote(labels[0])}."
+        )
     size = _SCORES_AT_ONCE // max(len(labels), 1)
     parts = (part for batch in batches for part in batch.split(size))
     for rows, X in model._encode_batches(parts):
