@@ -20,7 +20,7 @@ MEASURE = """<script>onload = () => document.body.textContent = JSON.stringify(
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     injected: page.querySelectorAll("script, #ran, img:not([src^=data])").length,
     drawn: [...page.images].every(image => image.naturalWidth > 0),
-    front: page.querySelector(".front").getBoundingClientRect().bottom,
+    overview: page.querySelector(".overview").getBoundingClientRect().bottom,
     text: page.body.innerText})))</script>"""
 
 
@@ -45,7 +45,7 @@ def test_the_drivers_are_those_of_the_positive_class():
     frame = claims(600)[0]
     X, y = frame[["amount"]], frame.verdict
     report = mf.explain(mf.TableClassifier(C=1, threshold=0.1, folds=2).fit(X, y), X, y)
-    drivers = report._front.tables[1]
+    drivers = report._overview.tables[1]
     assert "fraud" in drivers.caption
     assert drivers.lines[0][1].startswith("+")
 
@@ -79,4 +79,4 @@ def test_it_fits_wide_and_narrow_screens_and_markup_stays_text(page, tmp_path):
         assert all(
             text in found["text"] for text in (MARKUP[:35], "</td><b id=ran>$x$", "</title>")
         )
-    assert wide["front"] < 800
+    assert wide["overview"] < 800

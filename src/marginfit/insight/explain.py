@@ -125,7 +125,7 @@ def _findings(subject: Subject, tuning: Any) -> Findings:
         noise_std=_one_or_each(noises, len(noises) > 1),
         certificate=model.certificate_,
         notes=notes,
-        _setting=_setting(subject, output, list(coefficients), found, tuning),
+        _setting=_setting(subject, output, found, tuning),
     )
 
 
@@ -165,14 +165,13 @@ def _one_or_each(values: dict[str, Any], several: bool) -> Any:
 
 
 def _setting(
-    subject: Subject, output: Output, outputs: list[str], spectra: dict[str, Spectrum], tuning: Any
+    subject: Subject, output: Output, spectra: dict[str, Spectrum], tuning: Any
 ) -> Setting:
     loss, model = output.loss, subject.model
     return Setting(
         model=model,
         shape=(len(subject.rows), len(subject.columns)),
         classes=None if subject.classes is None else list(map(str, subject.classes)),
-        outputs=outputs,
         columns=subject.columns,
         counts_rows=subject.rows.equals(pd.RangeIndex(len(subject.rows))),
         p=loss.p if isinstance(loss, PowerLoss) else None,

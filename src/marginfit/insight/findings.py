@@ -15,7 +15,6 @@ class Setting:
     model: Any
     shape: tuple[int, int]
     classes: list[str] | None
-    outputs: list[str]
     columns: pd.Index
     counts_rows: bool  # from 0, since they have no labels of their own
     p: float | None
@@ -47,7 +46,7 @@ class Findings:
     certificate: Certificate
     notes: dict[str, str]
     _setting: Setting
-    _front: Any = None  # a `Front`, for a table model
+    _overview: Any = None  # an `Overview`, for a table model
 
 
 def first(value: Any) -> Any:

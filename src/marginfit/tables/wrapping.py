@@ -9,13 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit.tables.cells.names import numbered_name
 from marginfit.tables.cells.rows import LIBSVM_LABEL
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.pipeline import (
-    PipelineSchema,
-    TextsSchema,
-    column_uses,
-    takes_one_text,
-    unused_columns,
-)
+from marginfit.tables.columns.pipeline import PipelineSchema, TextsSchema
+from marginfit.tables.columns.pipeline_steps import column_uses, takes_one_text, unused_columns
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
 from marginfit.tables.model import TableModel

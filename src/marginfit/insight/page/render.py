@@ -25,21 +25,19 @@ _SETTINGS = ("alpha", "C", "nu", "epsilon", "scale_factor")
 
 
 def render(found: Findings, template: str, title: str | None) -> str:
-    front, shown = found._front, []
+    overview, shown = found._overview, []
     drawn: dict[str, Any] = {key: partial(each, found) for key, each in gallery(found).items()}
-    drawn |= front.pictures if front else {}
-    for section in (*(front.sections if front else ()), *sections(found)):
+    drawn |= overview.pictures if overview else {}
+    for section in (*(overview.sections if overview else ()), *sections(found)):
         panels = [_panel(key, drawn[key]) for key in section.pictures if key in drawn]
         verdict, _, reason = found.notes.get(section.key, "").partition(": ")
         if panels or section.lead or verdict:
             shown.append((section, panels, verdict, reason))
+    on_penalty = f"{type(found._setting.model).__name__}: what the penalty did"
     return _TEMPLATES.get_template(template).render(
-        title=title
-        or (
-            front.title if front else f"{type(found._setting.model).__name__}: what the penalty did"
-        ),
-        facts=front.facts | {"Model": _model(found)} if front else _facts(found),
-        front=front,
+        title=title or (overview.title if overview else on_penalty),
+        facts=overview.facts | {"Model": _model(found)} if overview else _facts(found),
+        overview=overview,
         warning=found.notes.get("data"),
         sections=shown,
     )

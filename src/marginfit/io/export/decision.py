@@ -15,14 +15,14 @@ from marginfit.tables.model import TableModel
 _CERTAIN_LOG_ODDS = 54 * np.log(2.0)  # from here on a probability rounds to 1
 
 
-class Line(NamedTuple):
+class Affine(NamedTuple):
     """``slope · score + shift``. The slope is above 0, and the shift may differ by class."""
 
     slope: float = 1.0
     shift: Any = 0.0
 
-    def plus(self, shift: Any) -> "Line":
-        return Line(self.slope, self.shift + shift)
+    def plus(self, shift: Any) -> "Affine":
+        return Affine(self.slope, self.shift + shift)
 
     @property
     def bias(self) -> Floats:
@@ -32,41 +32,41 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Decision:
-    """Lines on the raw scores: one score for two classes, and otherwise one for each class.
+    """Affine maps of the raw scores: one score for two classes, and otherwise one for each class.
 
     Where pairs of classes vote, the raw scores are those of ``SVC._class_scores``.
     """
 
     classes: Array  # in the order of the raw scores
     order: Indices  # the positions among those of the classes that the user sees, in their order
-    scores: Line  # gives the decision function
-    log_odds: Line | None
-    winner: Line  # the highest wins; of two classes, the second wins above 0
+    scores: Affine  # gives the decision function
+    log_odds: Affine | None
+    winner: Affine  # the highest wins; of two classes, the second wins above 0
     scores_are_log_probabilities: bool = False
 
     @classmethod
     def of_estimator(cls, estimator: Any) -> Self | None:
         """None for a regressor."""
         if isinstance(estimator, OneClassSVM):
-            return cls(np.array([-1, 1]), np.arange(2), Line(), None, Line())
+            return cls(np.array([-1, 1]), np.arange(2), Affine(), None, Affine())
         if not hasattr(estimator, "classes_"):
             return None
         classes, order = estimator.classes_, np.arange(len(estimator.classes_))
         if not len(getattr(estimator, "probA_", ())):
-            log_odds = Line() if isinstance(estimator, LogOddsClassifier) else None
-            return cls(classes, order, Line(), log_odds, Line())
+            log_odds = Affine() if isinstance(estimator, LogOddsClassifier) else None
+            return cls(classes, order, Affine(), log_odds, Affine())
         is_coupled = isinstance(estimator, SVC) and len(classes) > 2
-        line = Line() if is_coupled else Line(-float(estimator.probA_[0]), estimator.probB_)
+        odds = Affine() if is_coupled else Affine(-float(estimator.probA_[0]), estimator.probB_)
         weights = estimator._decision_weights
         logs = np.zeros(len(classes)) if weights is None else np.log(weights)
-        winner = line.plus(np.diff(logs) if len(classes) == 2 else logs)
-        return cls(classes, order, line, line, winner, len(classes) > 2 and not is_coupled)
+        winner = odds.plus(np.diff(logs) if len(classes) == 2 else logs)
+        return cls(classes, order, odds, odds, winner, len(classes) > 2 and not is_coupled)
 
     def under(self, table: TableModel) -> Self:
         """With a table model's labels, calibration and threshold. Its SVM is not calibrated."""
         scores, log_odds, winner = self.scores, self.log_odds, self.winner
         if table._temperature is not None:
-            log_odds = Line(
+            log_odds = Affine(
                 1.0 / table._temperature, 0.0 if table._shifts is None else table._shifts
             )
             if table._follows_probabilities:

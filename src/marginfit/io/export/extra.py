@@ -1,4 +1,4 @@
-"""The doors to what needs ``marginfit[onnx]``, which open without it and say what is missing."""
+"""Entry points that can be imported without the ``onnx`` extra, and say if it is missing."""
 
 from importlib.util import find_spec
 

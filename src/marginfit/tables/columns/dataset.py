@@ -11,7 +11,7 @@ from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.columns.expansion import ExpandingEncoder
 from marginfit.tables.columns.roles import Role
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
-from marginfit.tables.columns.separation import Separation
+from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.target import Target
 
 _BY_ROW = ("X", "y", "weights", "positions", "offset", "events", "groups", "times")
@@ -31,7 +31,7 @@ class Dataset:
     offset: Floats | None = None
     events: Floats | None = None
     flagged: Indices | None = None  # see `Encoder`
-    separation: Separation = field(default_factory=Separation)
+    split_by: SplitColumns = field(default_factory=SplitColumns)
     groups: Indices | None = None
     times: Floats | None = None
 

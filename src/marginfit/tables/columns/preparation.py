@@ -17,7 +17,7 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import DENSE_SHARE
 from marginfit.tables.columns.roles import Kind, Role, decide_role
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
-from marginfit.tables.columns.separation import Separation
+from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.target import Target, Task, decide_target
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import count, quote, warn
@@ -69,16 +69,16 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
             f"Column {quote(twice[0])} is given two roles. Name it in one of --target (by default "
             "the last column), --weight, --exposure, --offset and --event."
         )
-    separation = Separation.choose(rows, choices.group, choices.time)
-    if target.name in (separation.group, separation.time):
+    split_by = SplitColumns.choose(rows, choices.group, choices.time)
+    if target.name in (split_by.group, split_by.time):
         raise ValueError(
             f"{quote(target.name)} is the target. Name another column as --group or --time, or "
             "another --target."
         )
-    if auxiliary.event and separation.time and choices.target == "last":
+    if auxiliary.event and split_by.time and choices.target == "last":
         raise ValueError(
             "The time until the event is the --target; --time only orders rows for holding out. "
-            f"Pass --target {quote(separation.time)} in its place, or name the --target too."
+            f"Pass --target {quote(split_by.time)} in its place, or name the --target too."
         )
     numeric = [name for name in answers if name != auxiliary.event]
     formats = {name: spelling.numbers(rows, name).format for name in numeric}
@@ -108,7 +108,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         )
     schema: TableSchema | LibsvmSchema
     if rows.matrix is None:
-        roles = _decide_roles(rows, answers, choices, spelling, separation)
+        roles = _decide_roles(rows, answers, choices, spelling, split_by)
         schema = _table_schema(rows, roles, target.name, spelling, formats)
         rows = rows.with_formats(schema.formats or {})
     else:
@@ -120,9 +120,9 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
             raise ValueError(f"{place}, holds the totals of the rows above it. Delete it.")
     data = Dataset(
         *(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset, events),
-        separation=separation,
-        groups=separation.read_groups(rows, spelling),
-        times=separation.read_times(rows, spelling, choices.date_order),
+        split_by=split_by,
+        groups=split_by.read_groups(rows, spelling),
+        times=split_by.read_times(rows, spelling, choices.date_order),
     )
     if roles:
         _warn_of_leaks(rows, data)
@@ -131,10 +131,10 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
 
 def _warn_of_leaks(rows: Rows, data: Dataset) -> None:
     X, used = values_of(data.X), [role for role in data.roles if role.kind != "ignored"]
-    if not (data.separation.group or data.separation.time):
+    if not (data.split_by.group or data.split_by.time):
         leaks.warn_of_repeated_identifier(rows, data.roles)
         leaks.warn_of_copies(X, data.y)
-    leaks.warn_of_giveaway(X, data.y, used, len(data.target.labels), data.separation.time)
+    leaks.warn_of_giveaway(X, data.y, used, len(data.target.labels), data.split_by.time)
 
 
 def read_weights(rows: Rows, name: str, spelling: Spelling) -> Floats:
@@ -171,7 +171,7 @@ def _decide_roles(
     answers: list[str],
     choices: ColumnOptions,
     spelling: Spelling,
-    separation: Separation,
+    split_by: SplitColumns,
 ) -> tuple[Role, ...]:
     forced: dict[str, Kind] = {}
     typed: dict[Kind, Sequence[str]] = {
@@ -193,11 +193,11 @@ def _decide_roles(
     features = [name for name in rows.cells.column_names if name not in answers]
     if len(features) - len(choices.ignore) > limits.ENCODED_COLUMNS:
         raise _too_wide(len(features), "Wider data can be given in LIBSVM format.")
-    if (time := separation.time) and spelling.numbers(rows, time).invalid.any():
+    if (time := split_by.time) and spelling.numbers(rows, time).invalid.any():
         forced.setdefault(time, "date")
     return tuple(
         Role(name, "ignored", reason="the --group")
-        if name == separation.group and name not in forced
+        if name == split_by.group and name not in forced
         else decide_role(rows, name, spelling, forced.get(name), choices.date_order)
         for name in features
     )

@@ -170,8 +170,8 @@ def _svm(
     if not settings.has_kernel:
         linear = marginfit.LinearSVC if classes else marginfit.LinearSVR
         # Beside a dominant class the best hinge has no weights at all; its square still ranks.
-        is_lopsided = has_dominant_class(sample) and not settings.class_weight
-        exponents = [2.0] if is_lopsided or is_large(sample) else [2.0, 1.5, 1.0]
+        is_imbalanced = has_dominant_class(sample) and not settings.class_weight
+        exponents = [2.0] if is_imbalanced or is_large(sample) else [2.0, 1.5, 1.0]
         return linear(penalty=penalty), {"C": None, "p": exponents} | parameters
     gamma = typical_gamma(sample.encoder(settings.scale).fit_transform(sample.X), settings.kernel)
     if settings.kernel == "poly":

@@ -70,7 +70,7 @@ def draw_folds(data: Dataset, count: int, seed: int, in_time: bool = True) -> li
         if test.any() and _can_fit(data, train)
     ]
     if len(folds) < 2:
-        names = " and ".join(map(quote, filter(None, astuple(data.separation))))
+        names = " and ".join(map(quote, filter(None, astuple(data.split_by))))
         raise ValueError(
             f"There are too few values of {names} to hold some out and still fit on a target that "
             "varies. Add rows, or leave out --group or --time."
@@ -80,7 +80,7 @@ def draw_folds(data: Dataset, count: int, seed: int, in_time: bool = True) -> li
 
 def describe_split(data: Dataset, n_folds: int | None, n_held: int) -> str:
     """``n_folds`` is None if one set of ``n_held`` rows is held out."""
-    group, time = astuple(data.separation)
+    group, time = astuple(data.split_by)
     if time and n_folds:
         words = f"{n_folds} periods of {time}, each predicted from earlier rows"
     elif time:

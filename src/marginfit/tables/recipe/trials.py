@@ -24,7 +24,7 @@ _SEARCH_TOL = 1e-4
 # The fits of a path are kept, to predict the held-out rows, if each has at most so many weights.
 _KEPT_WEIGHTS = 100_000
 # With fewer held-out rows outside the largest class, one fold's scores are too noisy to go by.
-_TELLING_ROWS = 500
+_FEWEST_MINORITY_ROWS = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,7 @@ class Trials:
             points = _LINEAR_POINTS if self.recipe.candidates else _LONE_PATH_POINTS
             return self._whole(parameters, points)
         sizes = np.bincount(sample.y[self.folds[-1][1]])
-        if sizes.sum() - sizes.max() < _TELLING_ROWS:
+        if sizes.sum() - sizes.max() < _FEWEST_MINORITY_ROWS:
             return self._whole(parameters, _LINEAR_POINTS)
         return self._near_the_best(parameters)
 
@@ -103,14 +103,14 @@ class Trials:
         The stretch grows for as long as its end is clearly the best on all folds.
         """
         *others, last = self.folds  # in time, the last has the most rows
-        (scout,), curve = self._search(parameters, _LINEAR_POINTS, [last])
+        (full_run,), curve = self._search(parameters, _LINEAR_POINTS, [last])
         curve = replace(curve, scoring=f"{curve.scoring} on one fold")
         found: dict[int, Trial] = {}
         points, grid = [curve.chosen - 1, curve.chosen, curve.chosen + 1], curve.grid
         while points := [k for k in points if 0 <= k < len(grid) and k not in found]:
             runs, _ = self._search(parameters, grid[points], others)
             for place, point in enumerate(points):
-                fits = [*((run, place) for run in runs), (scout, point)]
+                fits = [*((run, place) for run in runs), (full_run, point)]
                 found[point] = self._trial(parameters, curve, point, fits)
             low, high = min(found), max(found)
             points = [

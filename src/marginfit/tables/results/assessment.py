@@ -10,8 +10,8 @@ from marginfit.tables.model import TableModel
 from marginfit.tables.results.class_scores import (
     by_class,
     class_shares,
+    log_losses,
     probability_scores,
-    surprises,
 )
 from marginfit.tables.results.family_scores import family_of
 from marginfit.tables.results.metric_score import metric_score
@@ -63,8 +63,10 @@ def assess(
             shares = class_shares(y, len(labels), weights)
             # A gain in a squared or logarithmic loss is second order in the signal, so one
             # standard error of it is as unlikely by chance as two of a gain in accuracy.
-            by_loss = _z(surprises(y, shares) - surprises(y, probabilities), weights, groups)
-            by_hits = _z(1.0 * (predicted == y) - (guessed == y), weights, groups)
+            by_loss = _z_score(
+                log_losses(y, shares) - log_losses(y, probabilities), weights, groups
+            )
+            by_hits = _z_score(1.0 * (predicted == y) - (guessed == y), weights, groups)
             beats = by_loss > 1.0 or by_hits > 2.0
     elif family := family_of(model.estimator):
         guessed = family.baseline(guess, np.zeros(len(y)) if offset is None else offset)
@@ -73,12 +75,12 @@ def assess(
             # By chance, a concordance has a standard deviation of 1 / 3√events.
             beats = 3.0 * np.sqrt(y[:, 1].sum()) * (scores[main] - baseline[main]) > 2.0
         else:
-            beats = beats and _z(before - after, weights, groups) > 1.0
+            beats = beats and _z_score(before - after, weights, groups) > 1.0
     else:
         guessed = guessed if offset is None else guessed + offset
         errors = np.abs(y - guessed), np.abs(y - predicted)
         gains = (errors[0] ** power - errors[1] ** power for power in (1, 2))
-        beats = beats and max(_z(each, weights, groups) for each in gains) > 1.0
+        beats = beats and max(_z_score(each, weights, groups) for each in gains) > 1.0
     if metric and metric not in scores and (shares is not None or not labels):
         scores[metric] = metric_score(metric, y, predicted, probabilities, weights, model._positive)
         baseline[metric] = metric_score(metric, y, guessed, shares, weights, model._positive)
@@ -99,7 +101,7 @@ def warn_if_useless(result: dict[str, Any]) -> None:
                 )
 
 
-def _z(gains: Floats, weights: Floats | None, groups: Indices | None) -> float:
+def _z_score(gains: Floats, weights: Floats | None, groups: Indices | None) -> float:
     """The mean gain over its standard error. The rows of a group count as one draw."""
     weights = np.ones(len(gains)) if weights is None else weights
     total = float(weights @ gains)

@@ -20,7 +20,7 @@ def counts_by_threshold(
     return np.append(0.0, false), np.append(0.0, true), np.append(np.inf, levels)
 
 
-def surprises(y: Array, probabilities: Floats) -> Floats:
+def log_losses(y: Array, probabilities: Floats) -> Floats:
     """Each row's log loss."""
     return np.asarray(-np.log(probabilities[np.arange(len(y)), y].clip(EPSILON)))
 
@@ -44,7 +44,7 @@ def probability_scores(
         own["roc_auc"], own["average_precision"] = np.mean(areas, axis=0).tolist()
         guessed = {"roc_auc": 0.5, "average_precision": float(baseline[0, ranked].mean())}
     for scores, each in ((own, probabilities), (guessed, baseline)):
-        scores["log_loss"] = float(np.average(surprises(y, each), weights=weights))
+        scores["log_loss"] = float(np.average(log_losses(y, each), weights=weights))
     return own, guessed
 
 

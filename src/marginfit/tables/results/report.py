@@ -15,10 +15,10 @@ from marginfit.selection.path import fit_path
 from marginfit.tables.cells.frames import rows_of_frame, with_answers
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import read_weights
-from marginfit.tables.columns.separation import Separation
+from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
-from marginfit.tables.results.front import front_of
+from marginfit.tables.results.overview import overview_of
 
 
 def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Report:
@@ -42,7 +42,7 @@ def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Repor
         events=model._auxiliary.read_events(rows, target.spelling),
     )
     if (group := model.summary["data"].get("group")) and group in rows.names:
-        data = replace(data, groups=Separation(group).read_groups(rows, target.spelling))
+        data = replace(data, groups=SplitColumns(group).read_groups(rows, target.spelling))
     fit = TableFit(model, data, model._encode(data.X), len(data), data, None, {})
     return explain_fit(fit, model.summary.get("warnings", []))
 
@@ -86,4 +86,4 @@ def explain_fit(fit: TableFit, messages: list[str]) -> Report:
         )
         if not model._positive:
             report.notes["coefficients"] += f" Their signs are for {quoted(data.target.labels[1])}."
-    return replace(report, _front=front_of(fit, messages))
+    return replace(report, _overview=overview_of(fit, messages))

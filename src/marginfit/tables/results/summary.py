@@ -38,7 +38,7 @@ def describe_data(data: Dataset, scaled: bool) -> dict[str, Any]:
         "categorical": {role.name: len(role.levels) for role in data.roles if role.levels},
         "dates": {role.name: ["trend", *role.date.parts] for role in data.roles if role.date},
         "text": {role.name: len(role.text.words) for role in data.roles if role.text},
-        **asdict(data.separation),
+        **asdict(data.split_by),
         "set_aside": {role.name: role.reason for role in data.roles if role.kind == "ignored"},
         "filled": {names[column]: int(gaps[column]) for column in np.flatnonzero(gaps)},
         "scaled": scaled,

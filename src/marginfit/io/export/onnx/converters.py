@@ -63,10 +63,8 @@ def _parse_best(scope: Any, search: PathCV, inputs: Any, custom_parsers: Any = N
 
 def _shapes(operator: Any) -> None:
     model, (first, *_) = predictor_of(operator.raw_operator), operator.inputs
-    rows, is_double = (
-        first.get_first_dimension(),
-        isinstance(first.type, data_types.DoubleTensorType),
-    )
+    rows = first.get_first_dimension()
+    is_double = isinstance(first.type, data_types.DoubleTensorType)
     floats = data_types.DoubleTensorType if is_double else data_types.FloatTensorType
     if model.decision is None:
         operator.outputs[0].type = floats([rows, *(model.target_shape or [1])])
@@ -76,9 +74,8 @@ def _shapes(operator: Any) -> None:
     else:
         defaults = {"nocl": False, "zipmap": True}
         options = operator.scope_inst.get_options(operator.raw_operator, defaults)
-        floats = (
-            data_types.FloatTensorType if options["zipmap"] is True else floats
-        )  # as ZipMap needs
+        if options["zipmap"] is True:  # ZipMap takes only float32
+            floats = data_types.FloatTensorType
         is_text = _labels(model).dtype == object and not options["nocl"]
         labels = data_types.StringTensorType if is_text else data_types.Int64TensorType
         operator.outputs[0].type = labels([rows])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from marginfit.io.export.decision import Decision, Line
+from marginfit.io.export.decision import Affine, Decision
 from marginfit.io.export.onnx import pairs
 from marginfit.io.export.onnx.graph import Value
 from marginfit.io.export.predictor import Predictor
@@ -27,22 +27,24 @@ def classify(raw: Value, model: Predictor, decision: Decision) -> Classified:
         return _classify_by_pairs(raw, model, decision)
     if not decision.is_binary:
         return _classify_many(raw, raw, decision)
-    codes = _on(decision.winner, raw).apply("Greater", 0.0).cast(TensorProto.INT64).reshape()
-    scores = _on(decision.scores, raw)
+    codes = _mapped(decision.winner, raw).apply("Greater", 0.0).cast(TensorProto.INT64).reshape()
+    scores = _mapped(decision.scores, raw)
     probabilities = None
     if decision.log_odds is not None:
-        both = _on(decision.log_odds, raw) * np.array([-0.5, 0.5])[decision.order]
+        both = _mapped(decision.log_odds, raw) * np.array([-0.5, 0.5])[decision.order]
         probabilities = _log_softmax(both).apply("Exp")
     return Classified(codes, scores if decision.order[1] else -scores, probabilities)
 
 
 def _classify_many(raw: Value, for_label: Value, decision: Decision) -> Classified:
-    codes = _on(decision.winner, for_label).apply("ArgMax", axis=1, keepdims=0)
-    scores, probabilities = _on(decision.scores, raw), None
+    codes = _mapped(decision.winner, for_label).apply("ArgMax", axis=1, keepdims=0)
+    scores, probabilities = _mapped(decision.scores, raw), None
     if decision.scores_are_log_probabilities:
         scores = _log_softmax(scores)
     if decision.log_odds is not None:
-        probabilities = _log_softmax(_on(decision.log_odds, raw)).apply("Exp").take(decision.order)
+        probabilities = (
+            _log_softmax(_mapped(decision.log_odds, raw)).apply("Exp").take(decision.order)
+        )
     return Classified(codes, scores.take(decision.order), probabilities)
 
 
@@ -59,9 +61,9 @@ def _classify_by_pairs(raw: Value, model: Predictor, decision: Decision) -> Clas
     return _classify_many(votes, for_label, decision)._replace(by_pair=raw if is_by_pair else None)
 
 
-def _on(line: Line, scores: Value) -> Value:
-    scores = scores if line.slope == 1.0 else scores * line.slope
-    return scores + line.shift if np.any(line.shift) else scores
+def _mapped(affine: Affine, scores: Value) -> Value:
+    scores = scores if affine.slope == 1.0 else scores * affine.slope
+    return scores + affine.shift if np.any(affine.shift) else scores
 
 
 def _log_softmax(scores: Value) -> Value:

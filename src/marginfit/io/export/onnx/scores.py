@@ -38,9 +38,8 @@ def _expansion(X: Value, kernel: Kernel, vectors: Floats, dual_coef: Floats) -> 
     if kernel.name == "poly":
         base = X.dot(kernel.gamma * vectors, kernel.coef0)
         return base.apply("Pow", float(kernel.degree)).dot(dual_coef)
-    centre: Floats = vectors.mean(
-        axis=0
-    )  # distances do not depend on the origin, but their errors do
+    # Distances do not depend on the origin, but their errors do.
+    centre: Floats = vectors.mean(axis=0)
     squares = kernel.gamma * np.square(vectors - centre).sum(axis=1)
     if kernel.name == "laplacian" or squares.max() > _LARGEST_EXPANDED_SQUARE:
         return _row_by_row(X, kernel, vectors, dual_coef)

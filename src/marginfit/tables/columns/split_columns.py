@@ -12,7 +12,7 @@ from marginfit.tables.columns.dates import DateColumn
 
 
 @dataclass(frozen=True, slots=True)
-class Separation:
+class SplitColumns:
     group: str | None = None
     time: str | None = None
 

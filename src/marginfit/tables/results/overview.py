@@ -7,7 +7,7 @@ import numpy as np
 
 from marginfit.insight import held_out_pictures as draw
 from marginfit.insight.drawing import short
-from marginfit.insight.page.front import Front
+from marginfit.insight.page.overview import Overview
 from marginfit.insight.page.sections import Section, Table
 from marginfit.insight.words import count, name, number, quoted, when
 from marginfit.runtime.arrays import to_dense
@@ -26,7 +26,7 @@ _DRIVERS, _STABLE, _LONGEST_CELL = 8, 10, 40
 Summary = dict[str, Any]
 
 
-def front_of(fit: TableFit, warnings: list[str]) -> Front:
+def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
     model, summary = fit.model, fit.model.summary
     held, labels = summary["held_out"], model._target.labels
     is_useful = held.get("beats_baseline", True)
@@ -53,7 +53,7 @@ def front_of(fit: TableFit, warnings: list[str]) -> Front:
     if stable := _stability(fit, features[:_STABLE]):
         sections.append(stable[0])
         pictures["stability"] = stable[1]
-    return Front(
+    return Overview(
         title=f"Predicting {name(model._target.name or 'outliers')}",
         verdict=_verdict(held, labels) if is_useful else USELESS,
         is_useful=is_useful,

@@ -9,7 +9,7 @@ from marginfit.insight.page.sections import Section, Table
 
 
 @dataclass(frozen=True)
-class Front:
+class Overview:
     title: str
     verdict: str
     is_useful: bool
