@@ -105,6 +105,14 @@ def test_a_metric_is_about_the_positive_class_whatever_its_name(write, flags):
     assert first["held_out"]["scores"] == pytest.approx(second["held_out"]["scores"], rel=1e-4)
 
 
+def test_a_metric_on_which_all_settings_tie_does_not_choose(write):
+    flags = "fit", write(claims(800)[0]), "--model", "logistic", "-C", "1e-6,0.01", "--json"
+    found = run(*flags, "--metric", "f1").json()
+    assert (found["model"]["parameters"]["C"], found["tuning"]["metric"]) == (0.01, "neg_log_loss")
+    assert found["held_out"]["scores"]["f1"] == 0.0
+    assert "Every setting has the same f1" in found["warnings"][0]
+
+
 def test_codes_that_pass_for_a_quantity_are_named(write):
     path = write(visits().assign(patient=lambda f: f.week % 7).rename(columns={"patient": "zip"}))
     assert "'zip' is used as a quantity" in run("fit", path, "--alpha", 1).err

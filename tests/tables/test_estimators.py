@@ -158,6 +158,16 @@ def test_all_reasons_sum_to_the_score_less_its_mean(frame, target, tmp_path):
     assert set(found.reason_1) <= set(frame)
 
 
+@pytest.mark.parametrize("levels", [("a", "a", "b"), ("a", "a", "b", "c")])
+def test_a_kernels_reason_compares_a_level_with_the_real_ones(levels):
+    frame = X[["girth"]].assign(kind=np.resize(levels, len(X)))
+    model = mf.TableClassifier(kernel="rbf", p=1, C=1, gamma=1, folds=2).fit(frame, Y)
+    usual = np.mean([model.decision_function(frame.assign(kind=each)) for each in levels], axis=0)
+    found = model.reasons(frame, 2)
+    effects = np.where(found.reason_1 == "kind", found.reason_1_effect, found.reason_2_effect)
+    assert_allclose(effects, model.decision_function(frame) - usual, atol=1e-12)
+
+
 def test_a_kernels_reasons_and_refusals(tmp_path):
     model = mf.TableClassifier(kernel="rbf", p=1, C=1, gamma=0.1).fit(X, Y)
     widest = X.nlargest(3, "girth")

@@ -12,6 +12,7 @@ from marginfit.tables.cells.syntax import as_text
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 
 _MOST_KERNEL_FEATURES, _CELLS_AT_ONCE, _WORDS = 2_000, 2**21, 3
+_LEVEL_DRAWS = 24
 
 
 def find_reasons(
@@ -66,7 +67,7 @@ def _linear_effects(model: Any, X: Any, answers: Array) -> Floats:
 
 
 def _kernel_effects(model: Any, X: Any, answers: Array) -> Floats:
-    """How far the score falls when the column is put at its mean."""
+    """How far the score falls when the column is given its usual values."""
     if X.shape[1] > _MOST_KERNEL_FEATURES:
         raise ValueError(
             f"Reasons for a kernel model take at most {_MOST_KERNEL_FEATURES:,} encoded columns, "
@@ -79,9 +80,30 @@ def _kernel_effects(model: Any, X: Any, answers: Array) -> Floats:
         scores: Floats = model._scores(matrix)
         return scores if scores.ndim == 1 else scores[np.arange(len(scores)), answers]
 
-    X, columns = to_dense(X), range(len(model._schema.columns))
-    without = [score(np.where(model._sources == column, model._means, X)) for column in columns]
-    return score(X)[:, None] - np.column_stack(without)
+    X, without = to_dense(X), np.zeros((X.shape[0], len(model._schema.columns)))
+    for column, levels in enumerate(model._schema.levels):
+        for values, share in zip(*_usual_values(model, column, bool(levels)), strict=True):
+            without[:, column] += share * score(np.where(model._sources == column, values, X))
+    return score(X)[:, None] - without
+
+
+def _usual_values(model: Any, column: int, is_category: bool) -> tuple[Floats, Floats]:
+    """Encoded rows, and their shares: a number's mean, or levels about as often as they occur.
+
+    The mean of a category's indicators is unlike any row, and a kernel would score it as such.
+    """
+    if not (is_category or (model._sources == column).sum() > 1):
+        return model._means[None], np.ones(1)
+    rows, generator = np.tile(model._means, (_LEVEL_DRAWS, 1)), np.random.default_rng(0)
+    groups = model._encoder.groups()
+    labels, sizes = np.unique(groups[model._sources == column], return_counts=True)
+    for label in labels[(sizes > 1) | is_category]:
+        own = np.flatnonzero(groups == label)
+        quantiles = (generator.permutation(_LEVEL_DRAWS) + 0.5) / _LEVEL_DRAWS
+        drawn = np.searchsorted(np.cumsum(model._means[own]), quantiles)
+        rows[:, own] = drawn[:, None] == np.arange(len(own))
+    rows, counts = np.unique(rows, axis=0, return_counts=True)
+    return rows, counts / _LEVEL_DRAWS
 
 
 def _cells(schema: TableSchema | LibsvmSchema, rows: Rows, sources: Indices) -> Array:

@@ -44,6 +44,10 @@ def best_trial(trials: list[Trial], without_fold: int | None = None) -> Trial:
     return trials[int(np.nanargmax(means.astype(np.float32)))]
 
 
+def all_tie(trials: list[Trial]) -> bool:
+    return len(trials) > 1 and not np.ptp([trial.fold_scores for trial in trials], axis=0).any()
+
+
 @dataclass(frozen=True, slots=True)
 class Trials:
     recipe: Recipe

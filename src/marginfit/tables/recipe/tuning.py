@@ -1,19 +1,20 @@
 """Choosing the settings that the user left open, and scoring on rows not used to choose them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import clone
 
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.messages import warn
 from marginfit.tables.progress import Progress
-from marginfit.tables.recipe.candidates import Recipe
+from marginfit.tables.recipe.candidates import Recipe, has_dominant_class
 from marginfit.tables.recipe.held_out import HeldOut, predict_held_out
 from marginfit.tables.recipe.metric import choose_metric
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import TuningRows, describe_split, draw_folds
-from marginfit.tables.recipe.trials import Trials, best_trial
+from marginfit.tables.recipe.trials import Trials, all_tie, best_trial
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,12 @@ def tune(
     sample, folds = chosen.sample, draw_folds(chosen.sample, settings.folds, settings.seed)
     metric, scoring = choose_metric(recipe, sample, folds, settings, positive)
     trials = Trials(recipe, sample, folds, scoring, settings).run(progress) if recipe.tuned else []
+    if settings.metric and has_dominant_class(sample) and all_tie(trials):
+        # A rare class that no setting predicts has an f1 of 0, and the strongest penalty would win.
+        usual, scoring = choose_metric(recipe, sample, folds, replace(settings, metric=None), 1)
+        if usual != metric:
+            warn(f"Every setting has the same {metric}, so the model is tuned by {usual}.")
+            metric, trials = usual, Trials(recipe, sample, folds, scoring, settings).run(progress)
 
     def estimator(without_fold: int | None = None) -> Any:
         parameters = best_trial(trials, without_fold).parameters if trials else {}
