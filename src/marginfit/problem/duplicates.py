@@ -42,4 +42,4 @@ class Merger:
     def share_out(self, duals: Floats) -> Floats:
         """A group's coefficient, split in proportion to cost. That changes neither bound."""
         cost = self.whole.cost
-        return self.whole.clip((duals / self.gather(cost))[self.group] * cost)
+        return (duals / self.gather(cost))[self.group] * cost

@@ -48,8 +48,10 @@ def solve_kernel(
         start = start._replace(duals=merger.gather(start.duals), scores=scores)
     solution = _solve(merged, tol, budget, start, only)
     assert solution.scores is not None
-    scores = solution.scores[merger.group]
-    return replace(solution, duals=merger.share_out(solution.duals), scores=scores)
+    shares = merger.share_out(solution.duals)
+    if solution.is_dual_point:  # rounding must not take a share out of the box
+        shares = problem.loss.clip(shares)
+    return replace(solution, duals=shares, scores=solution.scores[merger.group])
 
 
 def _solve(
