@@ -190,10 +190,14 @@ def test_zeros_on_both_sides_of_a_column_leave_a_minimum():
         mf.PoissonRegressor().fit(X, 0 * y)
 
 
-def test_a_score_that_lacks_the_offset_warns():
+def test_a_score_that_lacks_the_offset_warns(tmp_path):
     X, y, _, offset = data()
-    with pytest.warns(UserWarning, match="scored without one"):
-        mf.PoissonRegressor().fit(X, y, offset=offset).score(X, y)
+    model = mf.PoissonRegressor().fit(X, y, offset=offset)
+    mf.save(model, tmp_path / "counts.mfit")
+    search = mf.PathCV(model, grid=[10.0, 0.1, 1e-3]).fit(X, y, offset=offset)
+    for each in (model, mf.load(tmp_path / "counts.mfit"), search.best_estimator_):
+        with pytest.warns(UserWarning, match="scored without one"):
+            each.score(X, y)
 
 
 @pytest.mark.parametrize(

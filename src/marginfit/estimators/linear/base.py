@@ -72,9 +72,6 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
         have a column for each. Predictions add only the offset that they are given.
         """
         with all_or_nothing(self), using_cores(check_n_jobs(self.n_jobs)):
-            self.__dict__.pop("_had_offset", None)
-            if offset is not None:
-                self._had_offset = True
             return self._solve(self._prepare(X, y, sample_weight, offset))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -157,6 +154,9 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
 
     def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
         self.certificate_ = combine([solution.certificate for solution in solutions])
+        self.__dict__.pop("_had_offset", None)
+        if task.offset is not None:
+            self._had_offset = True
         rows = [np.array(each.coef.T, ndmin=2, order="C", copy=None) for each in solutions]
         coef = rows[0] if len(rows) == 1 else np.concatenate(rows)
         intercept = np.concatenate([solution.intercept.ravel() for solution in solutions])

@@ -25,6 +25,7 @@ from marginfit.estimators.kernel.nu.svc import NuSVC
 from marginfit.estimators.kernel.nu.svr import NuSVR
 from marginfit.estimators.kernel.svc import SVC
 from marginfit.estimators.kernel.svr import SVR
+from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso, Ridge
 from marginfit.estimators.linear.logistic import LogisticRegression
 from marginfit.estimators.linear.multi_task import MultiTaskElasticNet, MultiTaskLasso
@@ -166,6 +167,7 @@ _INTERNAL: dict[type, dict[str, str]] = {
         "fitted_C": "_fitted_C",
         "decision_weights": "_decision_weights",
     },
+    LinearModel: {"had_offset": "_had_offset"},
     LinearSVC: {"decision_weights": "_decision_weights"},
     MAPModel: {"posterior": "_posterior", "contradicting_std": "_contradicting_std"},
 }
@@ -181,7 +183,8 @@ def parameters_of(kind: type) -> dict[str, str]:
 
 
 def internal_state(value: object) -> dict[str, str]:
-    return next((names for kind, names in _INTERNAL.items() if isinstance(value, kind)), {})
+    kinds = (kind for kind in _INTERNAL if isinstance(value, kind))
+    return {name: attribute for kind in kinds for name, attribute in _INTERNAL[kind].items()}
 
 
 def settings_of(value: Any) -> dict[str, Any]:
