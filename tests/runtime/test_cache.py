@@ -42,7 +42,9 @@ COMPILED, CACHED = "33.0 65.0 0", "33.0 65.0 2"
 def folder(tmp_path):
     """A package of our runtime, and a loop that uses a helper, a constant and packs."""
     source, package = Path(marginfit.__file__).parent, tmp_path / "marginfit"
-    shutil.copytree(source / "runtime", package / "runtime")
+    # Python's own bytecode would outlive an edit that keeps a file's size and time.
+    bytecode = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(source / "runtime", package / "runtime", ignore=bytecode)
     files = {"__init__": "", "loop": LOOP, "steps": STEPS, "constants": "STEP = 1\n", "other": ""}
     for name, text in files.items():
         (package / f"{name}.py").write_text(text)

@@ -47,7 +47,7 @@ def test_one_fold_leads_to_the_strength_that_all_folds_choose(monkeypatch):
     monkeypatch.setattr(trials, "is_large", lambda sample: True)
     model = marginfit.TableClassifier(model="logistic")
     whole = model.fit(X, y).summary_
-    monkeypatch.setattr(trials, "_TELLING_ROWS", 0)
+    monkeypatch.setattr(trials, "_FEWEST_MINORITY_ROWS", 0)
     near = model.fit(X, y).summary_
     # A fold that points at too weak a penalty is overruled by the others.
     search = trials.Trials._search
