@@ -25,7 +25,7 @@ def hybrid_gradient(
     design, loss, penalty = problem.design, problem.loss.slacks, problem.penalty
     assert loss is not None
     # Centred columns take the largest singular value away, which allows longer steps.
-    means = design.rmatvec(loss.cost) / loss.cost.sum() * design.intercept
+    means: Floats = design.rmatvec(loss.cost) / loss.cost.sum() * design.intercept
     means[design.n_features :] = 0.0
     squares = design.gram_diagonal(loss.cost)
     squares = np.maximum(squares - loss.cost.sum() * means**2, 1e-6 * squares)
