@@ -59,7 +59,9 @@ class ConjugateGradientStep(StepRule):
             decrease += length * size / 2.0
             _advance(length, search.ravel(), product.ravel(), direction.ravel(), residual.ravel())
             moved *= length
-            change = design.matrix.keep(moved if change is None else change + moved)
+            if change is not None:
+                moved += change
+            change = design.matrix.keep(moved)
             scaled = precondition(residual)
             size, before = float(np.vdot(residual, scaled)), size
             search *= size / before

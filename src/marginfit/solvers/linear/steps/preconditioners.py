@@ -70,6 +70,7 @@ def _block_for_each_score(model: Model, ridge: Floats) -> Preconditioner:
         return result
 
     work = width**2 * (count / tuning.HESSIAN_SPEEDUP + width / tuning.FACTOR_SPEEDUP)
+    work += tuning.PRODUCT_OVERHEAD
     return Preconditioner(apply, _RELUCTANCE * work / max(design.matrix.n_entries, 1))
 
 
