@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 
 import marginfit.runtime.notice  # noqa: F401
@@ -14,6 +15,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Reordering sums lets loops vectorise. Infinities and NaN keep their meaning.
 _REORDER_SUMS = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+# A counter that starts from a bare literal has Numba compile each callee twice: once for that value.
+as_variable = cast(Callable[[int], int], np.intp)
 
 
 def compiled(function: Function) -> Function:

@@ -12,7 +12,7 @@ import math
 
 from marginfit.problem.losses.slack import marginal, slack_at
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import compiled, helper, loop_helper
+from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper
 from marginfit.runtime.packs import filled, lanes, larger, largest, load, store, tag, winner
 
 # Stands for infinity, whose last bits cannot hold a tag.
@@ -140,7 +140,8 @@ def optimise_pairs(
             scratch[line, k] = blocked if line >= _RISE else line
     for k in range(size):
         change[k] = state[DUALS, chosen[k]]
-    steps, turns, n_done, group, i, j, step, n_stale = 0, 0, 0, 0, 0, 0, 0.0, size
+    steps, turns, n_done, group, step, n_stale = 0, 0, 0, 0, 0.0, size
+    i = j = as_variable(0)
     while n_done < n_groups:
         # At first every row's slopes are new, later those of the last pair.
         for stale in range(n_stale):

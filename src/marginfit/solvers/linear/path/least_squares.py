@@ -23,7 +23,7 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.problem.penalties.base import free_correlation
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
-from marginfit.runtime.jit import compiled, loop_helper
+from marginfit.runtime.jit import as_variable, compiled, loop_helper
 from marginfit.runtime.threads import side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
@@ -168,7 +168,8 @@ def _trace(
     """Fill ``path`` from ``weights`` on, and return the number of points done."""
     correlations, due, members, scanned = by_column[0], by_column[1], lists[0], lists[1]
     residuals, before = by_row[0], by_row[1]
-    size, joined, count, point, scans, drift = 0, 0, 0, 0, -1, 0.0
+    size = joined = count = as_variable(0)
+    point, scans, drift = 0, -1, 0.0
     for j in range(weights.size):
         members[size], size = j, size + is_member[j]
     while point < strengths.size:
@@ -185,7 +186,7 @@ def _trace(
         drift += math.sqrt(moved) if scans >= 0 else 0.0
         for j in range(weights.size):
             scanned[n_scanned], n_scanned = j, n_scanned + (is_member[j] | (due[j] <= drift))
-        n_near = 0
+        n_near = as_variable(0)
         for k in range(n_scanned):
             j = scanned[k]
             correlations[j] = dot_segment(values, positions, starts[j], starts[j + 1], residuals)

@@ -14,7 +14,7 @@ import numpy as np
 
 from marginfit.problem.penalties.base import Separable, interval
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.runtime.jit import compiled, helper, loop_helper
+from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.steps.cholesky import JITTERS, upper_factor, with_diagonal
 from marginfit.solvers.linear.steps.model import Model
@@ -278,7 +278,7 @@ def pivot_to_optimum(
     """
     if not _has_same_active_set(weights, step, l1, bounds, signs, order, count):
         count = 0
-    is_new, newest = count == 0, -1
+    is_new, newest = count == 0, as_variable(-1)
     for j in range(step.size):
         if is_new and signs[j] != 0.0:
             _extend(matrix, factor, order, count, j, space)
