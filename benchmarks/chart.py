@@ -7,24 +7,31 @@ from matplotlib.figure import Figure
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 # | problem | data | peer | its time | ours | ratio× | ours at the default tol |
-ROW = re.compile(r"^\| ([^|]+) \| ([^|]+) \| ([^|]+) \|[^|]+\|[^|]+\| ([\d.]+)× \|", re.MULTILINE)
+ROW = re.compile(r"^\| ([^|]+) \| ([^|]+) \| ([^|]+) \|[^|]+\|[^|]+\| ([^|]+)× \|", re.MULTILINE)
+TICKS = [1, 3, 10, 30, 100, 300]
+
+
+def draw(axes, title, rows):
+    ratios = [float(row[3].removeprefix("over ")) for row in rows]
+    colours = ["#2b6cb0" if ratio >= 1 else "#c53030" for ratio in ratios]
+    bars = axes.barh(range(len(rows)), [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.bar_label(bars, [f"{ratio}× {peer}" for *_, peer, ratio in rows], padding=3, fontsize=8)
+    axes.set_yticks(range(len(rows)), [f"{row[0]}, {row[1]}" for row in rows], fontsize=8)
+    axes.set(xscale="log", xlim=(min(1, *ratios), 20 * TICKS[-1]), ylim=(len(rows) - 0.4, -0.6))
+    axes.set_xticks(TICKS, [f"{tick}×" for tick in TICKS], fontsize=8)
+    axes.set_title(title, fontsize=9, loc="left")
+    axes.minorticks_off()
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 def main():
-    rows = ROW.findall((DOCS / "speed.md").read_text(encoding="utf-8"))
-    half = -(-len(rows) // 2)
-    figure = Figure(figsize=(11, 0.26 * half + 0.8), layout="constrained")
-    largest = max(float(row[3]) for row in rows)
-    for axes, part in zip(figure.subplots(1, 2), (rows[:half], rows[half:]), strict=True):
-        ratios = [float(ratio) for *_, ratio in part]
-        bars = axes.barh(range(len(part)), [r - 1 for r in ratios], left=1, color="#2b6cb0")
-        labels = [f"{ratio}× {peer}" for _, _, peer, ratio in part]
-        axes.bar_label(bars, labels, padding=3, fontsize=8)
-        axes.set_yticks(range(len(part)), [f"{row[0]}, {row[1]}" for row in part], fontsize=8)
-        axes.set(xscale="log", xlim=(1, 12 * largest), ylim=(half - 0.4, -0.6))
-        axes.set_xticks([1, 3, 10, 30, 100], ["1×", "3×", "10×", "30×", "100×"], fontsize=8)
-        axes.minorticks_off()
-        axes.spines[["top", "right"]].set_visible(False)
+    sections = (DOCS / "speed.md").read_text(encoding="utf-8").split("\n### ")[1:]
+    tables = [(section.partition("\n")[0], ROW.findall(section)) for section in sections]
+    figure = Figure(figsize=(12, 7.5), layout="constrained")
+    for column, part in zip(figure.subfigures(1, 2), (tables[:2], tables[2:]), strict=True):
+        panels = column.subplots(len(part), height_ratios=[len(rows) for _, rows in part])
+        for axes, table in zip(panels, part, strict=True):
+            draw(axes, *table)
     figure.suptitle("The fastest peer's time over marginfit's, to the same accuracy", fontsize=10)
     figure.savefig(DOCS / "images" / "speed.png", dpi=110)
 

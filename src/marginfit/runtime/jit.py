@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _REORDER_SUMS = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
-# A counter that starts from a bare literal has Numba compile each callee twice: once for that value.
+# A counter that starts from a bare literal has Numba compile each callee once more for it.
 as_variable = cast(Callable[[int], int], np.intp)
 
 
