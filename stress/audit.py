@@ -283,8 +283,12 @@ def _kernel_parts(problem, model):
 
 
 def _conic_expansion(problem, K, y, costs, scale):
-    """A reference along K's positive eigenvectors only: an indefinite K has no minimum over all."""
-    values, vectors = np.linalg.eigh(K.astype(float))
+    """A reference along K's positive eigenvectors only: an indefinite K has no minimum over all.
+
+    A row of weight zero is not part of the problem, and gets no coefficient.
+    """
+    is_used = np.outer(costs > 0, costs > 0)
+    values, vectors = np.linalg.eigh(K.astype(float) * is_used)
     kept = values > 1e-13 * values.max(initial=1e-300)
     features, ones = vectors[:, kept] * np.sqrt(values[kept]), np.ones(kept.sum())
     point = kept.any() and _conic_point(problem, features, y, 0 * ones, ones, costs, scale)

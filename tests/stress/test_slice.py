@@ -35,7 +35,7 @@ def test_so_does_one_with_another_loss_bounds_or_offsets(seed):
     assert outcome == "converged", evidence
 
 
-@pytest.mark.parametrize("seed", [*range(10_000, 10_040), 2138, 3041])
+@pytest.mark.parametrize("seed", [*range(10_000, 10_040), 915, 2138, 3041])
 def test_an_extreme_problem_gets_no_false_certificate(seed):
     outcome, evidence = verdict(draw_extreme(seed))
     assert outcome in ("converged", "warned"), evidence
