@@ -25,6 +25,8 @@ from marginfit.solvers.linear.workspace import Workspace
 
 # A batch ends where the strength has fallen to this share, or its arrays have this many entries.
 _BATCH_REACH, _BATCH_ENTRIES = 0.48, 2**21
+# Once a batch has missed columns, it is this share instead (Cox on lymphoma).
+_CAUTIOUS_REACH = 0.65
 # A column is kept if it would enter at this share of the batch's last strength.
 _MARGIN = 0.9
 _FEWEST_KEPT, _KEPT_PER_USED = 1000, 4
@@ -61,7 +63,7 @@ class ScreenedPath(PathSolver):
         design, correlations = problem.design, _correlations(problem, weights)
         most = max(_BATCH_ENTRIES // max(weights.size // 8, weights[0].size * design.n_rows), 1)
         part, count, missed, spacing = None, 1, np.empty(0, np.intp), Spacing()
-        origin = _Origin(float(strengths[0]), weights, weights)
+        origin, share = _Origin(float(strengths[0]), weights, weights), _BATCH_REACH
         while len(strengths) and np.isfinite(correlations).all():
             batch, weights = strengths[:count], origin.weights
             columns = _screen(problem, weights, correlations / (_MARGIN * batch[-1]), missed, part)
@@ -69,27 +71,20 @@ class ScreenedPath(PathSolver):
                 part = _Part(problem, columns, solve_one, spacing)
             with np.errstate(all="ignore"):  # what overflows is not certified
                 found, correlations = part.certified(batch, tol, origin)
-                for k, solution in enumerate(found):
-                    if not (
-                        solution.certificate.converged
-                        or part.missed_columns(batch[k], solution).size
-                    ):
-                        found[k] = part.refined(batch[k], tol, solution)
-                        if not found[k].certificate.converged:
-                            break
+                new = part.mend(batch, tol, found)
             good = list(takewhile(lambda solution: solution.certificate.converged, found))
             yield from good
             last, before = found[-1], found[-2:][0].weights
             origin = _Origin(float(batch[-1]), last.weights, before, last.certificate.dual)
             if len(good) < len(batch):
-                if len(new := part.missed_columns(batch[len(good)], found[len(good)])) == 0:
+                if len(new) == 0:
                     return
                 missed = np.union1d(new, [] if good else missed).astype(np.intp)
-                weights = found[len(good)].weights
+                weights, share = found[len(good)].weights, _CAUTIOUS_REACH
                 origin = _Origin(float(batch[len(good)]), weights, weights)
                 correlations = _correlations(problem, weights)
             strengths, is_whole = strengths[len(good) :], len(columns) == design.n_columns
-            reach = _BATCH_REACH ** (3 if is_whole else 1) * batch[max(len(good) - 1, 0)]
+            reach = share ** (3 if is_whole else 1) * batch[max(len(good) - 1, 0)]
             count = min(max(int(np.count_nonzero(strengths >= reach)), 1), most)
 
 
@@ -144,7 +139,23 @@ class _Part:
         stretch = Stretch(strengths, self.columns, path, offers, (origin.strength, origin.dual))
         return certify_path(self._whole, stretch, tol, ScreenedPath.name)
 
-    def refined(self, strength: float, tol: float, solution: Solution) -> Solution:
+    def mend(self, strengths: Floats, tol: float, found: list[Solution]) -> Indices:
+        """Refine the points that are not certified, unless columns were missed: return those.
+
+        A column that a later knot misses spoils the chords before it, so the last point goes first.
+        """
+        failed = [k for k, each in enumerate(found) if not each.certificate.converged]
+        if failed and len(missed := self._missed(strengths[failed[-1]], found[failed[-1]])):
+            return missed
+        for k in failed:
+            if k != failed[-1] and len(missed := self._missed(strengths[k], found[k])):
+                return missed
+            found[k] = self._refined(strengths[k], tol, found[k])
+            if not found[k].certificate.converged:
+                return self._missed(strengths[k], found[k])
+        return self.columns[:0]
+
+    def _refined(self, strength: float, tol: float, solution: Solution) -> Solution:
         for tightening in _TIGHTENINGS:
             origin = _Origin(strength, solution.weights, solution.weights)
             (solution,), _ = self.certified(np.array([strength]), tol, origin, tightening)
@@ -152,7 +163,7 @@ class _Part:
                 break
         return solution
 
-    def missed_columns(self, strength: float, solution: Solution) -> Indices:
+    def _missed(self, strength: float, solution: Solution) -> Indices:
         """The worst violators among the other columns."""
         if self._problem is self._whole:
             return self.columns[:0]
