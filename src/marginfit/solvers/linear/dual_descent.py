@@ -2,6 +2,8 @@
 
 Each visit maximises the dual over one row's variable (Hsieh et al., 2008). The intercept is a
 proximal variable: a constant column during an epoch, re-centred after it, so it is not penalised.
+A slow descent gains Nesterov's momentum from epoch to epoch, with restarts (O'Donoghue and Candès,
+2015).
 """
 
 import math
@@ -23,9 +25,13 @@ from marginfit.solvers.watchdog import Watchdog
 _INTERCEPT_SHARE = 0.1
 _ENTRIES_PER_CALL = 3e7
 # The epochs after which the gap should have fallen by a fifth; else Newton's method takes over.
-_PATIENCE, _LAST_PATIENCE = 25, 1000
+# Under momentum it can stand still for 200 (LinearSVR at C = 10 on 20 Newsgroups).
+_PATIENCE, _LAST_PATIENCE = 300, 1000
 _EPOCHS_PER_STEP = 4
+# Momentum starts after so many epochs (the hinge on 20 Newsgroups).
+_PLAIN_EPOCHS = 12
 _RUN = 4
+_ROUNDING = 1e-13
 
 
 class DualDescent(Solver[LinearProblem]):
@@ -83,7 +89,8 @@ class _Descent:
         share = _ENTRIES_PER_CALL / max(design.matrix.n_entries, 1)
         self._batch, self._active = max(1, int(design.n_rows * share)), np.arange(design.n_rows)
         self._random, self._margin, self._last_gap = np.random.default_rng(0), math.inf, 0.0
-        self.epochs = 0
+        self.epochs, self._since_restart, self._lagrangian = 0, 0, -math.inf
+        self._before = np.zeros(self.duals.shape), np.zeros(self._coef.shape)
 
     @property
     def is_idle(self) -> bool:
@@ -92,6 +99,8 @@ class _Descent:
     def epoch(self) -> tuple[float, float]:
         """Visit each active row. Return the dual value, and an estimate of the relative gap."""
         loss, order = self._loss, _shuffle_in_runs(self._active, self._random)
+        if self.epochs >= _PLAIN_EPOCHS:
+            self._extrapolate()
         # The intercept, then this epoch's sums: the rows' gaps, and the largest move in a score.
         totals = np.array([self._intercept.sum() + self._constant * self.duals.sum(), 0.0, 0.0])
         values, positions, starts = self._rows
@@ -107,6 +116,7 @@ class _Descent:
         if order.min(initial=0) < 0:
             self._active = np.sort(order[order >= 0])
         dual = loss.dual_value(self.duals) - self._l2 * float(self._coef @ self._coef) / 2.0
+        self._restart_if_falling(dual - float(self._intercept.sum() * self.duals.sum()))
         # The rows' gaps were met before their visits, so they lag by most of an epoch.
         expected = gap * min(gap / self._last_gap, 1.0) ** 0.75 if self._last_gap else gap
         self._last_gap, self.epochs = gap, self.epochs + 1
@@ -114,7 +124,22 @@ class _Descent:
 
     def unshrink(self, scores: Floats) -> None:
         depth = np.minimum(scores - self._loss.lower, self._loss.upper - scores)
-        self._active = np.flatnonzero((self.duals != 0.0) | (depth < self._margin))
+        is_moving = (self.duals != self._before[0]) & (self._since_restart > 0)
+        self._active = np.flatnonzero((self.duals != 0.0) | (depth < self._margin) | is_moving)
+
+    def _extrapolate(self) -> None:
+        """A row that this takes out of its domain has just moved, so the next visit mends it."""
+        momentum = self._since_restart / (self._since_restart + 3.0)
+        self._since_restart += 1
+        for now, before in zip((self.duals, self._coef), self._before, strict=True):
+            change = momentum * (now - before)
+            before[:] = now
+            now += change
+
+    def _restart_if_falling(self, lagrangian: float) -> None:
+        if not lagrangian >= self._lagrangian - _ROUNDING * abs(lagrangian):
+            self._since_restart = 0
+        self._lagrangian = lagrangian
 
 
 def _shuffle_in_runs(rows: Indices, random: np.random.Generator) -> Indices:

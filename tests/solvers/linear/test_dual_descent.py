@@ -1,0 +1,34 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.preprocessing import normalize
+
+from marginfit import LinearSVR
+from marginfit.solvers import registry
+from marginfit.solvers.linear.dual_descent import DualDescent
+
+
+def near_duplicates():
+    """Each row has a copy that differs a little and has another target."""
+    rng = np.random.default_rng(0)
+    rows = normalize(sp.random_array((60, 500), density=0.03, rng=rng))
+    changes = normalize(sp.random_array((60, 500), density=0.02, rng=rng))
+    return sp.vstack([rows, rows + 0.03 * changes], format="csr"), rng.normal(size=120)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize(("p", "epsilon"), [(1, 0.0), (1, 0.2), (1.5, 0.1), (2, 0.0)])
+def test_momentum_solves_near_duplicate_rows_in_few_epochs(p, epsilon, fit_intercept, monkeypatch):
+    monkeypatch.setattr(registry, "ranked", lambda *_: [DualDescent()])
+    (X, y), C = near_duplicates(), 1000.0
+    model = LinearSVR(C=C, p=p, epsilon=epsilon, fit_intercept=fit_intercept, max_iter=250)
+    certificate = model.fit(X, y).certificate_
+
+    w, b = cp.Variable(X.shape[1]), cp.Variable() if fit_intercept else 0.0
+    slacks = cp.pos(cp.abs(y - X @ w - b) - epsilon)
+    objective = cp.sum_squares(w) / 2 + C * cp.sum(cp.power(slacks, p))
+    optimum = cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
+    assert certificate.converged
+    assert certificate.dual <= optimum * (1 + 1e-8)
+    assert certificate.primal == pytest.approx(optimum, rel=2e-6)
