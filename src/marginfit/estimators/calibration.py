@@ -66,7 +66,7 @@ def _fit_sigmoid(decisions: Floats, is_positive: Mask, weights: Floats) -> tuple
     positives, negatives = counts @ is_positive, counts @ ~is_positive
     targets = np.where(is_positive, (positives + 1.0) / (positives + 2.0), 1.0 / (negatives + 2.0))
     centre, spread = float(decisions.mean()), float(decisions.std())
-    spread = spread if spread > 1e-9 else 1.0
+    spread = spread if spread > _LEAST_SPREAD else 1.0
     standard, shares = (decisions - centre) / spread, weights / weights.sum()
 
     def loss(line: Floats) -> tuple[float, Floats]:

@@ -165,9 +165,6 @@ class MAPRegressor(MAPModel, LinearRegressor):
         loss = PowerLoss(targets, targets, task.row_weights / (2.0 * noise_std**2), 2.0)
         return LinearProblem(task.design, loss, self._penalty(task, factor, ()), mean)
 
-    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
-        self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept[0], n_iter[0]
-
 
 class MAPClassifier(MAPModel, LogOddsClassifier):
     """Logistic regression that minimises ``Σ sᵢ logloss(yᵢ, xᵢ·w + b) - log prior(w)``.

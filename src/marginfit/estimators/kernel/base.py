@@ -170,7 +170,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
         parts, solutions = self._rescaled(task, parts, solutions)
         self.certificate_ = combine([solution.certificate for solution in solutions])
         self.fit_status_ = int(not self.certificate_.converged)
-        self.shape_fit_ = tuple(getattr(task.X, "shape", (count_rows(task.X),)))
+        self.shape_fit_ = _shape(task.X)
         self.intercept_ = np.array([solution.intercepts.mean() for solution in solutions])
         is_linear = task.kernel.name == "linear"
         self._coef = np.array([each.coef for each in solutions]) if is_linear else None
@@ -228,7 +228,7 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
 
     def _warm_starts(self, task: KernelTask, parts: list[Part], C: float) -> list[WarmStart] | None:
         """The fitted model, unless the data has changed shape since."""
-        shape = tuple(getattr(task.X, "shape", (count_rows(task.X),)))
+        shape = _shape(task.X)
         if getattr(self, "shape_fit_", None) != shape or len(self.intercept_) != len(parts):
             return None
         fitted = self._fitted_duals(task, parts)
@@ -279,3 +279,8 @@ class KernelModel(BaseEstimator, metaclass=ABCMeta):
 def _like(vectors: Any, values: Floats) -> Any:
     """Coefficients are sparse if the training rows were, as in scikit-learn."""
     return type(vectors)(values) if sp.issparse(vectors) else values
+
+
+def _shape(X: Any) -> tuple[int, ...]:
+    """A callable kernel may be given a plain list."""
+    return tuple(getattr(X, "shape", (count_rows(X),)))

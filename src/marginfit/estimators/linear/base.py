@@ -286,5 +286,9 @@ class LinearRegressor(RegressorMixin, LinearModel):
         self._check_targets(targets, weights)
         return LinearTask.of(self, X, targets, weights, check_offset(offset, X.shape[0]))
 
+    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
+        self.coef_, self.intercept_ = coef[0], intercept[0]
+        self.n_iter_: Any = n_iter[0]
+
     def _check_targets(self, y: Any, sample_weight: Any) -> None:
         """Refuse values that the loss has no meaning for. Rows still have the user's numbers."""

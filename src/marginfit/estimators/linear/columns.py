@@ -103,3 +103,8 @@ def _check_side(estimator: Any, name: str, unbounded: float, n_features: int) ->
 def name_column(estimator: Any, index: int) -> str:
     names = getattr(estimator, "feature_names_in_", None)
     return f"column {index}" if names is None else f"column {names[index]!r}"
+
+
+def name_columns(estimator: Any, indices: Indices, most: int) -> str:
+    shown = ", ".join(name_column(estimator, j) for j in indices[:most].tolist())
+    return shown + " and others" * (len(indices) > most)

@@ -8,7 +8,6 @@ from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.quantile import QuantileLoss
-from marginfit.runtime.arrays import Floats
 
 
 class QuantileRegressor(LinearRegressor):
@@ -89,9 +88,6 @@ class QuantileRegressor(LinearRegressor):
         ((targets, mean),), cost = task.centred_targets, task.row_weights / task.row_weights.sum()
         loss = QuantileLoss(targets, targets, cost, p, quantile)
         return [LinearProblem(task.design, loss, penalty, mean)]
-
-    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
-        self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept[0], n_iter[0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

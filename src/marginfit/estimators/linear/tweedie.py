@@ -13,7 +13,7 @@ from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.linear.base import LinearRegressor
-from marginfit.estimators.linear.columns import name_column
+from marginfit.estimators.linear.columns import name_columns
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.progress import warn_caller
 from marginfit.estimators.state import copy_with
@@ -136,16 +136,12 @@ class DevianceModel(LinearRegressor):
         )
         if len(columns) == 0:
             return ""
-        names = [name_column(self, j) for j in columns[columns < design.n_features].tolist()]
-        shown = ", ".join(names[:_MOST_NAMED]) + " and others" * (len(names) > _MOST_NAMED)
+        shown = name_columns(self, columns[columns < design.n_features], _MOST_NAMED)
         return (
             "Unpenalised columns single out rows in which y is always 0, so the loss has no "
             f"minimum and the size of their weights is arbitrary (see {shown}). Add a penalty, "
             "with alpha and penalty_factor above 0, or merge such a level with another."
         )
-
-    def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
-        self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept[0], n_iter[0]
 
 
 class PoissonRegressor(DevianceModel):

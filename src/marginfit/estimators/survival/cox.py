@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.linear.base import LinearModel
-from marginfit.estimators.linear.columns import name_column
+from marginfit.estimators.linear.columns import name_columns
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import add_offset, check_offset
 from marginfit.estimators.progress import warn_caller
@@ -200,8 +200,7 @@ class CoxRegression(LinearModel):
         )
         if len(columns) == 0:
             return ""
-        shown = ", ".join(name_column(self, j) for j in columns[:_MOST_NAMED].tolist())
-        shown += " and others" * (len(columns) > _MOST_NAMED)
+        shown = name_columns(self, columns, _MOST_NAMED)
         return (
             "Unpenalised columns rank each event at the top of the rows at risk (monotone "
             "likelihood), as when a level has no events. So the loss has no minimum, and the size "

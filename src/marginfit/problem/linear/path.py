@@ -109,7 +109,7 @@ def _scores(problem: LinearProblem, weights: Floats, rounding: Floats) -> Callab
     design = problem.design
     if max(design.matrix.n_entries, _FEWEST_SHARED_SCORES) <= _SHORT_ROWS * design.n_rows:
         return lambda k: np.add(scores := design.matvec(weights[k]), rounding[k], out=scores)
-    together = design.matvec(_side_by_side(weights)).reshape(-1, *rounding.shape)
+    together = design.matvec(_as_columns(weights)).reshape(-1, *rounding.shape)
     return np.add(together.swapaxes(0, 1), rounding[:, None], order="C").__getitem__
 
 
@@ -163,13 +163,13 @@ def _take(points: Floats, columns: Indices) -> Floats:
     return points if len(columns) == points.shape[1] else points.take(columns, axis=1)
 
 
-def _side_by_side(points: Floats) -> Floats:
+def _as_columns(points: Floats) -> Floats:
     """One vector or matrix for each point, as the columns of one matrix."""
     return points.swapaxes(0, 1).reshape(points.shape[1], len(points) * math.prod(points.shape[2:]))
 
 
 def _correlations(problem: LinearProblem, duals: Floats) -> Floats:
-    found = problem.design.rmatvec(_side_by_side(duals))
+    found = problem.design.rmatvec(_as_columns(duals))
     return np.ascontiguousarray(found.reshape(-1, len(duals), *duals.shape[2:]).swapaxes(0, 1))
 
 
