@@ -49,8 +49,9 @@ def test_so_does_one_with_groups_several_targets_or_survival_times(seed):
     assert outcome == "converged", evidence
 
 
-# 61 is NuSVC with a linear kernel, whose rows are reordered by class. In 617 NuSVR's tube closes.
-@pytest.mark.parametrize("seed", [*range(6), 61, 617])
+# 61 is NuSVC with a linear kernel, whose rows are reordered by class. In 617 NuSVR's tube closes,
+# and in 55, 140, 312 and 750 its width has to be searched for.
+@pytest.mark.parametrize("seed", [*range(6), 61, 617, 55, 140, 312, 750])
 def test_so_does_a_kernel_or_nu_machine(seed):
     outcome, evidence = verdict(draw_kernel(seed), audit_kernel)
     assert outcome in ("converged", "no margin"), evidence

@@ -33,7 +33,12 @@ class KernelSolution:
     rounding: float = 0.0
     coef: Floats | None = None
     scores: Floats | None = None
-    is_dual_point: bool = True
+    dual_point: Floats | None = None  # if that is not ``duals``
+
+    @property
+    def dual_norm(self) -> float:
+        """Σ|β| at the dual point."""
+        return float(np.abs(self.duals if self.dual_point is None else self.dual_point).sum())
 
     def divided_by(self, divisor: float) -> KernelSolution:
         coef, scores = (None if v is None else v / divisor for v in (self.coef, self.scores))

@@ -76,7 +76,8 @@ def solve_on_features(restated: FeatureProblem, tol: float, budget: Budget) -> K
     (coef, intercepts), scores = problem.split(apart.primal.weights), apart.primal.scores
     certificate = apart.certificate(found.certificate.solver)
     intercepts = intercepts + problem.origin
-    return KernelSolution(coef, intercepts, certificate, scores=scores, is_dual_point=False)
+    point = apart.dual.duals if apart.dual.value > 0.0 else 0.0 * coef
+    return KernelSolution(coef, intercepts, certificate, scores=scores, dual_point=point)
 
 
 def _weights_of(problem: LinearProblem, loss: SlackLoss, duals: Floats) -> Floats:

@@ -48,10 +48,11 @@ def solve_kernel(
         start = start._replace(duals=merger.gather(start.duals), scores=scores)
     solution = _solve(merged, tol, budget, start, only)
     assert solution.scores is not None
+    solution = replace(solution, scores=solution.scores[merger.group])
     shares = merger.share_out(solution.duals)
-    if solution.is_dual_point:  # rounding must not take a share out of the box
-        shares = problem.loss.clip(shares)
-    return replace(solution, duals=shares, scores=solution.scores[merger.group])
+    if solution.dual_point is None:  # rounding must not take a share out of the box
+        return replace(solution, duals=problem.loss.clip(shares))
+    return replace(solution, duals=shares, dual_point=merger.share_out(solution.dual_point))
 
 
 def _solve(

@@ -14,6 +14,7 @@ from marginfit.problem.equalities import FixedSums
 from marginfit.problem.kernel import KernelSolution
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.solvers.budget import Budget
+from marginfit.solvers.kernel.tube_search import search_tube
 
 
 class NuSVR(NuMachine, SVR):
@@ -80,23 +81,24 @@ class NuSVR(NuMachine, SVR):
         self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
     ) -> tuple[list[Part], list[KernelSolution]]:
         (found,) = solutions
-        if not found.certificate.converged and (closed := self._without_tube(task)):
-            self.epsilon_ = 0.0
-            return [self._tube(task, 0.0)], [closed]
+        if not found.certificate.converged:
+            self.epsilon_, other = self._search(task)
+            if other.certificate.converged or other.certificate.primal < found.certificate.primal:
+                return [self._tube(task, self.epsilon_)], [other]
         self.epsilon_ = max(float(found.intercepts[0] - found.intercepts[-1]) / 2.0, 0.0)
         duals = np.bincount(parts[0].rows, found.duals).astype(np.float64)
         return [self._tube(task, self.epsilon_)], [replace(found, duals=duals)]
 
-    def _without_tube(self, task: KernelTask) -> KernelSolution | None:
-        """At ε = 0 a row's two coefficients cancel, and lose their digits if C is large.
+    def _search(self, task: KernelTask) -> tuple[float, KernelSolution]:
+        """SVR has more ways to keep its digits: one coefficient a row, and explicit features."""
+        task = replace(task, matrix=None) if task.kernel.name == "linear" else task
 
-        The certificate of SVR at ε = 0 holds here too, if its dual point has Σ|β| ≤ νCS.
-        """
-        part, budget = self._tube(task, 0.0), Budget(parameters.check_max_iter(self.max_iter))
-        found = task.solve(part, float(self.tol), budget, None)
-        is_feasible = np.abs(found.duals).sum() <= self.nu * part.loss.total_cost
-        is_proof = found.certificate.converged and found.is_dual_point and is_feasible
-        return found if is_proof else None
+        def solve(epsilon: float, tol: float) -> KernelSolution:
+            budget = Budget(parameters.check_max_iter(self.max_iter))
+            return task.solve(self._tube(task, epsilon), tol, budget, None)
+
+        price = self.nu * self._tube(task, 0.0).loss.total_cost
+        return search_tube(solve, price, float(self.tol))
 
     def _equivalents(self, task: KernelTask) -> list[Equivalent]:
         part = self._tube(task, self.epsilon_)
