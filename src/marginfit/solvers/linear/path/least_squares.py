@@ -23,7 +23,7 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.problem.penalties.base import free_correlation
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
-from marginfit.runtime.jit import as_variable, compiled, loop_helper
+from marginfit.runtime.jit import as_variable, compiled, loop_helper, spliced
 from marginfit.runtime.threads import side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
@@ -132,7 +132,7 @@ def _admit(
     return size
 
 
-@loop_helper
+@spliced
 def _settle(
     members: Indices, size: int, correlations: Floats, l1: Floats, l2: Floats,
     bounds: Floats | None, strength: float, weights: Floats, squares: Floats, lines: Floats,

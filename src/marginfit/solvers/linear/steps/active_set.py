@@ -14,7 +14,7 @@ import numpy as np
 
 from marginfit.problem.penalties.base import Separable, interval
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper
+from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper, spliced
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.steps.cholesky import JITTERS, upper_factor, with_diagonal
 from marginfit.solvers.linear.steps.model import Model
@@ -267,7 +267,7 @@ def _extend(
     factor[count, count] = math.sqrt(max(rest, 1e-14 * diagonal))
 
 
-@loop_helper
+@spliced
 def pivot_to_optimum(
     matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats,
     bounds: Floats | None, signs: Floats, factor: Floats, order: Indices, count: int, space: Floats,
