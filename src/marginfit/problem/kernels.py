@@ -16,10 +16,13 @@ from marginfit.matrix.gram.loops import (
     SQUARED_DIFFERENCE,
 )
 from marginfit.matrix.gram.points import Layout
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, to_dense
 
 # ‖x − z‖² = ‖x‖² + ‖z‖² − 2x·z is faster, but loses too many digits beyond this typical ‖x‖².
 _LARGEST_EXPANDED_SQUARE = 30.0
+# Sparse rows have only that form. From this size on they are made dense, if that takes no more
+# than so many entries, or so many for each that is stored.
+_LARGEST_SPARSE_SIZE, _FEW_ENTRIES, _ENTRIES_PER_STORED = 1e5, 2**22, 16
 _LOG2_E = 1.0 / math.log(2.0)
 
 
@@ -50,9 +53,19 @@ class Kernel:
                 distances = cdist(Z, X, "sqeuclidean" if self.name == "rbf" else "cityblock").T
             return np.asarray(np.exp(-self.gamma * distances))
 
+    def needs_dense_rows(self, X: Any) -> bool:
+        """Whether a sparse X has entries so large, such as timestamps, that distances cancel."""
+        most = max(_FEW_ENTRIES, _ENTRIES_PER_STORED * X.nnz)
+        if self.name == "poly" or X.shape[0] * X.shape[1] > most:
+            return False
+        largest = float(np.abs(X.data).max(initial=0.0))
+        return (
+            self.gamma * largest * (largest if self.name == "rbf" else 1.0) > _LARGEST_SPARSE_SIZE
+        )
+
     def layout(self, X: Any) -> Layout:
         """How to lay out X, and any rows that are to be compared with it."""
-        sparse = sp.issparse(X)
+        sparse = sp.issparse(X) and not self.needs_dense_rows(X)
         # A tile keeps a table with an entry for each column, so unused ones are left out.
         columns = np.unique(X.indices) if sparse and X.shape[1] > X.nnz else None
         if self.name == "poly":
@@ -60,7 +73,7 @@ class Kernel:
                 return Layout(PRODUCT, 1, 0.0, 1.0, None, columns)
             return Layout(PRODUCT, self.degree, math.sqrt(self.gamma), self.coef0, None, columns)
         # Distances do not depend on the origin, but their rounding errors do.
-        sample = None if sparse else X[:: 1 + len(X) // 64]
+        sample = None if sparse else to_dense(X[:: 1 + X.shape[0] // 64])
         centre = None if sample is None else _mean(sample.astype(np.float64, copy=False))
         if self.name == "laplacian":
             return Layout(ABSOLUTE_DIFFERENCE, 0, self.gamma * _LOG2_E, 0.0, centre, columns)

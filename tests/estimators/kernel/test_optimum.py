@@ -140,3 +140,17 @@ def test_an_interval_of_intercepts_gives_its_middle():
     scores = model.decision_function(X) - model.intercept_
     ends = (-1.0 - scores[:2]).max(), (1.0 - scores[2:]).min()
     assert model.intercept_[0] == pytest.approx(np.mean(ends))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_a_timestamp_in_sparse_rows_gives_the_model_of_dense_ones(kernel):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(0, 2, (80, 3)), 1.7e12 + rng.normal(size=80)])
+    y = X[:, 0] + np.sin(X[:, 3] - 1.7e12)
+    dense, sparse = (
+        SVR(kernel=kernel, gamma=0.5, tol=1e-9).fit(store(X), y)
+        for store in (np.asarray, sp.csr_array)
+    )
+    assert sparse.certificate_.converged
+    for rows in (X, X[:1]):
+        assert_allclose(sparse.predict(sp.csr_array(rows)), dense.predict(rows), atol=1e-6)

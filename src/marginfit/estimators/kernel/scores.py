@@ -22,7 +22,9 @@ def grams_for(kernel: Kernel, vectors: Any, X: Any) -> Iterable[tuple[Gram, int]
     """As ``tiles_for``, but a few rows do not wait for the vectors to be laid out for tiles."""
     # Sparse vectors meet a dense copy of the rows, which must not be far larger than they are.
     is_awkward = sp.issparse(vectors) and (
-        kernel.name == "laplacian" or X.shape[0] * X.shape[1] > _BATCH_ENTRIES
+        kernel.name == "laplacian"
+        or X.shape[0] * X.shape[1] > _BATCH_ENTRIES
+        or kernel.needs_dense_rows(vectors)
     )
     if X.shape[0] > _FEW_ROWS or is_awkward:
         return tiles_for(kernel, vectors, X)
@@ -34,11 +36,12 @@ def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[Tiles, int
     """K[vectors, batch] and the batch's length, for each batch of X, dense or sparse."""
     layout = kernel.layout(vectors)
     sources = layout.place(vectors)
-    stays_sparse = sp.issparse(vectors) and sp.issparse(X)
+    is_sparse = sources.columns is not None
+    stays_sparse = is_sparse and sp.issparse(X)
     length = X.shape[0] if stays_sparse else _TILE_ROWS + _BATCH_ENTRIES // X.shape[1]
     for start in range(0, X.shape[0], length):
         batch = X if length >= X.shape[0] else X[start : start + length]
-        if sp.issparse(vectors) != sp.issparse(batch):
+        if is_sparse != sp.issparse(batch):
             batch = batch.toarray() if sp.issparse(batch) else sp.csr_array(batch)
         yield Tiles(layout, sources, layout.place(batch)), batch.shape[0]
 

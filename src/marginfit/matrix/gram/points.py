@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfit.matrix.gram.loops import ABSOLUTE_DIFFERENCE, PRODUCT, SOURCES_PER_SUM
-from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.packs import MOST_LANES, PACKS_IN_REGISTERS
 
@@ -69,8 +69,9 @@ class Layout:
 
     def place(self, X: Any) -> Points:
         """A float64 copy of a dense array or of a CSR matrix without repeated entries."""
+        is_sparse = sp.issparse(X) and self.centre is None
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._place_sparse(X) if sp.issparse(X) else self._place_dense(X)
+            return self._place_sparse(X) if is_sparse else self._place_dense(to_dense(X))
 
     def _place_dense(self, X: Array) -> Points:
         centre = 0.0 if self.centre is None else self.centre
