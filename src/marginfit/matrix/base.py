@@ -149,9 +149,9 @@ class LocalMatrix(Matrix):
     def is_sparse(self) -> bool:
         return False
 
-    def sparse_rows(self) -> Segments:
-        """The rows of a matrix that ``is_sparse``."""
-        raise NotImplementedError
+    def stored_rows(self) -> Segments | None:
+        """The rows, if single ones are quick to read. Dense ones still hold the ``offsets``."""
+        return None
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         gram = np.zeros((self.shape[1] + ones,) * 2)
@@ -163,6 +163,11 @@ class LocalMatrix(Matrix):
     def gram_diagonal(self, curvature: Floats) -> Floats:
         parts = [(run**2).T @ curvature[rows] for rows, run in self._runs(0, self.shape[0])]
         return np.asarray(np.sum(parts, axis=0))
+
+    def gram_times(self, curvature: Floats, weights: Floats, shift: float) -> Floats:
+        """Xᵀβ and then Σβ, for β = D(Xw + shift)."""
+        duals = curvature * (self.matvec(weights) + shift)
+        return np.append(self.rmatvec(duals), duals.sum())
 
     def row_gram(self, scale: Floats) -> Floats:
         """X diag(scale) Xᵀ, for scale ≥ 0."""

@@ -19,6 +19,7 @@ from marginfit.solvers.linear.steps.cholesky import Cholesky
 from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradients
 from marginfit.solvers.linear.steps.proximal_gradient import ProximalGradient
 from marginfit.solvers.linear.steps.row_space import RowSpaceGradients
+from marginfit.solvers.linear.steps.sampled_hessian import SampledHessian
 from marginfit.solvers.linear.steps.schur import Schur
 from marginfit.solvers.linear.steps.svd import Svd
 from marginfit.solvers.linear.steps.woodbury import CholeskyOnRows
@@ -31,6 +32,7 @@ _NEWTON = [
     CholeskyOnRows(),
     ConjugateGradients(),
     RowSpaceGradients(),
+    SampledHessian(),
     Svd(),
     WorkingSets(),
     WorkingSets(exact=True),

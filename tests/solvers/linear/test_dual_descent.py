@@ -4,8 +4,9 @@ import pytest
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
-from marginfit import LinearSVR
+from marginfit import LinearSVC, LinearSVR
 from marginfit.solvers import registry
+from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.dual_descent import DualDescent
 
 
@@ -17,13 +18,16 @@ def near_duplicates():
     return sp.vstack([rows, rows + 0.03 * changes], format="csr"), rng.normal(size=120)
 
 
+@pytest.mark.parametrize("is_dense", [False, True])
 @pytest.mark.parametrize("fit_intercept", [False, True])
 @pytest.mark.parametrize(("p", "epsilon"), [(1, 0.0), (1, 0.2), (1.5, 0.1), (2, 0.0)])
-def test_momentum_solves_near_duplicate_rows_in_few_epochs(p, epsilon, fit_intercept, monkeypatch):
+def test_momentum_solves_near_duplicate_rows_in_few_epochs(
+    p, epsilon, fit_intercept, is_dense, monkeypatch
+):
     monkeypatch.setattr(registry, "ranked", lambda *_: [DualDescent()])
     (X, y), C = near_duplicates(), 1000.0
     model = LinearSVR(C=C, p=p, epsilon=epsilon, fit_intercept=fit_intercept, max_iter=250)
-    certificate = model.fit(X, y).certificate_
+    certificate = model.fit(X.toarray() if is_dense else X, y).certificate_
 
     w, b = cp.Variable(X.shape[1]), cp.Variable() if fit_intercept else 0.0
     slacks = cp.pos(cp.abs(y - X @ w - b) - epsilon)
@@ -32,3 +36,12 @@ def test_momentum_solves_near_duplicate_rows_in_few_epochs(p, epsilon, fit_inter
     assert certificate.converged
     assert certificate.dual <= optimum * (1 + 1e-8)
     assert certificate.primal == pytest.approx(optimum, rel=2e-6)
+
+
+def test_momentum_leaves_the_estimate_of_the_gap_finite(monkeypatch):
+    monkeypatch.setattr(registry, "ranked", lambda *_: [DualDescent()])
+    monkeypatch.setattr(Budget, "show", lambda _, gap: gaps.append(gap))
+    X, gaps = np.random.default_rng(0).normal(size=(300, 40)), []
+    assert LinearSVC(p=2).fit(X, X[:, 0] > 0).certificate_.converged
+    assert len(gaps) > 30
+    assert np.isfinite(gaps).all()

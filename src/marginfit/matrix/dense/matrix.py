@@ -9,6 +9,7 @@ import numpy as np
 from marginfit.matrix.base import LocalMatrix, RowSample, Segments
 from marginfit.matrix.dense import block_loops
 from marginfit.matrix.dense.loops import (
+    add_outer_products_times,
     add_up,
     dot_each,
     narrow_gram,
@@ -111,6 +112,18 @@ class Dense(LocalMatrix):
         work = self.gram_work * len(rows) / self.shape[0] - width**2
         return sum_of_stripes(stripe, len(rows), work)
 
+    def gram_times(self, curvature: Floats, weights: Floats, shift: float) -> Floats:
+        if self.n_entries <= _COPIED_ARRAY or not self._by_rows:
+            return super().gram_times(curvature, weights, shift)
+        rows = np.flatnonzero(curvature)
+
+        def stripe(start: int, stop: int) -> Floats:
+            out, given = np.zeros(len(weights) + 1), (rows[start:stop], curvature, weights, shift)
+            add_outer_products_times(self._lines, self.offsets, *given, out)
+            return out
+
+        return sum_of_stripes(stripe, len(rows), len(rows) * len(weights))
+
     def row_gram(self, scale: Floats) -> Floats:
         n_rows, roots = self.shape[0], np.sqrt(scale)
 
@@ -136,6 +149,12 @@ class Dense(LocalMatrix):
     def sample(self, one_in: int, ample_rows: int) -> RowSample:
         rows = Dense(self._values[::one_in].copy(order="K"), self.offsets)
         return RowSample(rows, lambda array: array[::one_in].copy())
+
+    def stored_rows(self) -> Segments | None:
+        if not self._by_rows:
+            return None
+        starts = np.arange(self.shape[0] + 1, dtype=np.uint64) * np.uint64(self.shape[1])
+        return Segments(self._lines.reshape(-1), None, starts)
 
     def dense_rows(self, start: int, stop: int) -> Floats:
         rows: Floats = self._values[start:stop] - self.offsets

@@ -62,7 +62,7 @@ class Sparse(LocalMatrix):
     def is_sparse(self) -> bool:
         return True
 
-    def sparse_rows(self) -> Segments:
+    def stored_rows(self) -> Segments:
         return Segments(self.rows.values, self.rows.positions, self.rows.starts)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Dual coordinate descent, for a power of slacks under an L2 penalty on wide, sparse rows.
+"""Dual coordinate descent, for a power of slacks under an L2 penalty on long rows.
 
 Each visit maximises the dual over one row's variable (Hsieh et al., 2008). The intercept is a
 proximal variable: a constant column during an epoch, re-centred after it, so it is not penalised.
@@ -30,6 +30,10 @@ _PATIENCE, _LAST_PATIENCE = 300, 1000
 _EPOCHS_PER_STEP = 4
 # Momentum starts after so many epochs (the hinge on 20 Newsgroups).
 _PLAIN_EPOCHS = 12
+# On dense rows (Fashion-MNIST and USPS): the passes that it takes, what one counts for against a
+# Hessian, and how many times as many it may take before Newton's method goes on.
+_FEWEST_PASSES, _PASSES_PER_ROOT, _SHARE_IF_SMOOTH, _SHARE_IF_KINKED = 5.0, 8.0, 1.2, 0.3
+_VISIT_OVERHEAD, _DENSE_EPOCH_OVERHEAD, _MOST_OVERRUN = 100.0, 1e6, 3.0
 _RUN = 4
 _ROUNDING = 1e-13
 
@@ -41,17 +45,27 @@ class DualDescent(Solver[LinearProblem]):
 
     def accepts(self, problem: LinearProblem) -> bool:
         matrix, slacks = problem.design.matrix.local, problem.loss.slacks
-        if not (matrix and matrix.is_sparse and slacks and slacks.is_symmetric):
+        if not (matrix and slacks and slacks.is_symmetric):
+            return False
+        if not (matrix.is_sparse or (matrix.stored_rows() and not slacks.is_quadratic)):
             return False
         l2 = problem.penalty.l2[: problem.design.n_features]
         return problem.penalty.is_smooth and l2.size > 0 and 0.0 < l2.min() == l2.max()
 
     def cost(self, problem: LinearProblem) -> float:
-        return costs.iterations(problem, tuning.EPOCH_OVERHEAD)
+        if problem.design.local.is_sparse:
+            return costs.iterations(problem, tuning.EPOCH_OVERHEAD)
+        share = _SHARE_IF_SMOOTH if problem.loss.is_smooth else _SHARE_IF_KINKED
+        design = problem.design
+        epoch = design.matrix.n_entries + _VISIT_OVERHEAD * design.n_rows + _DENSE_EPOCH_OVERHEAD
+        return share * _expected_passes(problem) * epoch
 
     def run(self, attempt: Attempt[LinearProblem]) -> None:
         bounds, budget, descent = attempt.bounds, attempt.budget, _Descent(attempt)
         watchdog, caution = Watchdog(_LAST_PATIENCE if attempt.is_last else _PATIENCE), 1.0
+        problem, most_visits = attempt.problem, math.inf
+        if not (problem.design.local.is_sparse or attempt.is_last):
+            most_visits = _MOST_OVERRUN * _expected_passes(problem) * problem.design.n_rows
         while descent.epochs % _EPOCHS_PER_STEP or budget.allows_step():
             dual, gap = descent.epoch()
             budget.show(gap)
@@ -64,10 +78,19 @@ class DualDescent(Solver[LinearProblem]):
                     return
                 caution = min(2.0 * caution, 4.0)
                 descent.unshrink(primal.scores)
-            if watchdog.has_stalled():
+            if watchdog.has_stalled() or descent.visits > most_visits:
                 break
         bounds.offer_primal(descent.weights)
         bounds.offer_dual(descent.duals, descent.weights)
+
+
+def _expected_passes(problem: LinearProblem) -> float:
+    """Over dense rows. They grow as the root of how far one row can move its own score."""
+    design, loss = problem.design, problem.loss.slacks
+    assert loss is not None
+    square = float(design.matrix.squares.sum()) / design.n_rows / float(problem.penalty.l2[0])
+    pull = float(loss.cost.mean() * loss.p * np.float64(loss.typical_slack) ** (loss.p - 2.0))
+    return _FEWEST_PASSES + _PASSES_PER_ROOT * math.sqrt(min(abs(pull * square), 1e100))
 
 
 class _Descent:
@@ -77,8 +100,11 @@ class _Descent:
         problem, design = attempt.problem, attempt.problem.design
         assert problem.loss.slacks is not None
         self._loss, self._l2 = problem.loss.slacks, float(problem.penalty.l2[0])
-        self._rows = design.local.sparse_rows()
-        squares = _squares(self._rows.values, self._rows.starts, np.empty(design.n_rows)) / self._l2
+        rows = design.local.stored_rows()
+        assert rows is not None
+        self._rows, self._offsets = rows, design.matrix.offsets if rows.positions is None else None
+        squares = _squares(rows.values, rows.starts, self._offsets, np.empty(design.n_rows))
+        squares /= self._l2
         self._constant = _INTERCEPT_SHARE * float(squares.mean()) * design.intercept
         self._diagonal = np.maximum(squares + self._constant, 1e-100)
         self.duals, self.weights = self._loss.clip(attempt.duals), problem.zero_weights()
@@ -89,7 +115,7 @@ class _Descent:
         share = _ENTRIES_PER_CALL / max(design.matrix.n_entries, 1)
         self._batch, self._active = max(1, int(design.n_rows * share)), np.arange(design.n_rows)
         self._random, self._margin, self._last_gap = np.random.default_rng(0), math.inf, 0.0
-        self.epochs, self._since_restart, self._lagrangian = 0, 0, -math.inf
+        self.epochs, self.visits, self._since_restart, self._lagrangian = 0, 0, 0, -math.inf
         self._before = np.zeros(self.duals.shape), np.zeros(self._coef.shape)
 
     @property
@@ -103,16 +129,16 @@ class _Descent:
             self._extrapolate()
         # The intercept, then this epoch's sums: the rows' gaps, and the largest move in a score.
         totals = np.array([self._intercept.sum() + self._constant * self.duals.sum(), 0.0, 0.0])
-        values, positions, starts = self._rows
-        assert positions is not None
+        self.visits += len(order)
         for first in range(0, len(order), self._batch):
             checkpoint()
             _visit(
-                values, positions, starts, loss.lower, loss.upper, loss.cost, self._diagonal,
+                *self._rows, self._offsets, loss.lower, loss.upper, loss.cost, self._diagonal,
                 loss.p, 1.0 / self._l2, self._constant, self._margin,
                 order[first : first + self._batch], self.duals, self._coef, totals,
             )  # fmt: skip
         self._intercept[:], gap, self._margin = totals
+        gap = abs(gap)  # a row outside its box counts negatively
         if order.min(initial=0) < 0:
             self._active = np.sort(order[order >= 0])
         dual = loss.dual_value(self.duals) - self._l2 * float(self._coef @ self._coef) / 2.0
@@ -152,18 +178,18 @@ def _shuffle_in_runs(rows: Indices, random: np.random.Generator) -> Indices:
 
 
 @compiled
-def _squares(values: Array, starts: Array, out: Floats) -> Floats:
+def _squares(values: Array, starts: Array, offsets: Floats | None, out: Floats) -> Floats:
     for i in range(out.size):
-        total = 0.0
-        for k in range(starts[i], starts[i + 1]):
-            total += np.float64(values[k]) ** 2
+        total, first = 0.0, starts[i]
+        for k in range(first, starts[i + 1]):
+            total += (values[k] - (0.0 if offsets is None else offsets[k - first])) ** 2
         out[i] = total
     return out
 
 
 @compiled
 def _visit(
-    values: Array, positions: Array, starts: Array,
+    values: Array, positions: Array | None, starts: Array, offsets: Floats | None,
     lower: Floats, upper: Floats, cost: Floats, diagonal: Floats,
     p: float, inverse_l2: float, constant: float, margin: float,
     rows: Indices, duals: Floats, coef: Floats, totals: Floats,
@@ -176,19 +202,25 @@ def _visit(
         for per_row in (lower, upper, cost, diagonal, duals):
             prefetch(per_row, far)
         prefetch(values, starts[far])
-        prefetch(positions, starts[far])
-        score = intercept + dot_sparse(values, positions, starts[i], starts[i + 1], coef)
-        for k in range(starts[ahead], starts[ahead + 1], np.uint64(8)):
-            prefetch(values, k)
-            prefetch(positions, k)
+        score, first = intercept, starts[i]
+        if positions is not None:
+            prefetch(positions, starts[far])
+            score += dot_sparse(values, positions, starts[i], starts[i + 1], coef)
+            for k in range(starts[ahead], starts[ahead + 1], np.uint64(8)):
+                prefetch(values, k)
+                prefetch(positions, k)
+        if offsets is not None:
+            for j in range(np.uint64(coef.size)):
+                score += (values[first + j] - offsets[j]) * coef[j]
         old, depth = duals[i], min(score - lower[i], upper[i] - score)
         if old == 0.0 and depth >= 0.0:
             rows[t] = -1 if depth > margin else i
             continue
         slack = max(-depth, 0.0)
         gap += cost[i] * slack * marginal(slack, p)
-        if old != 0.0:
-            gap -= old * ((lower[i] if old > 0.0 else upper[i]) - score)
+        end = lower[i] if old > 0.0 else upper[i]
+        if old != 0.0 and abs(end) < math.inf:  # momentum can give it the wrong sign
+            gap -= old * (end - score)
             if p > 1.0:
                 gap += (1.0 - 1.0 / p) * abs(old) * slack_at(abs(old) / (cost[i] * p), p)
         step, new = shortfall(score - diagonal[i] * old, lower[i], upper[i]), 0.0
@@ -196,8 +228,12 @@ def _visit(
             reach = diagonal[i] * cost[i] * p
             new = math.copysign(cost[i] * p * (prox(abs(step), reach, p)[1] / reach), step)
         if abs(new - old) > 1e-15 * abs(old):
-            duals[i] = new
-            add_sparse(values, positions, starts[i], starts[i + 1], (new - old) * inverse_l2, coef)
+            duals[i], factor = new, (new - old) * inverse_l2
+            if positions is not None:
+                add_sparse(values, positions, starts[i], starts[i + 1], factor, coef)
+            if offsets is not None:
+                for j in range(np.uint64(coef.size)):
+                    coef[j] += (values[first + j] - offsets[j]) * factor
             intercept += constant * (new - old)
             largest = max(largest, diagonal[i] * abs(new - old))
         elif p == 1.0 and slack > margin:

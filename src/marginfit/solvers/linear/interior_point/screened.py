@@ -37,7 +37,9 @@ class ScreenedInteriorPoint(InteriorPoint):
         matrix, separable = problem.design.matrix.local, problem.penalty.separable
         if not (matrix and matrix.is_sparse and problem.loss.slacks and separable):
             return False
-        return problem.loss.slacks.p <= 2.0 and separable.bounds is None and bool(separable.l1.any())
+        return (
+            problem.loss.slacks.p <= 2.0 and separable.bounds is None and bool(separable.l1.any())
+        )
 
     def cost(self, problem: LinearProblem) -> float:
         """Before the exact working sets, if their Hessians could be large."""

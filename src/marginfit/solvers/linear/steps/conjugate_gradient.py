@@ -38,10 +38,18 @@ class ConjugateGradientStep(StepRule):
         self._preconditioner: Preconditioner | None = None
         self._products = 0
 
+    def new_preconditioner(self, model: Model) -> Preconditioner:
+        return preconditioner(model)
+
+    def hessian_times(self, model: Model, search: Floats) -> tuple[Floats, Floats | None]:
+        """XᵀDX·search, and X·search if that is found on the way."""
+        moved = model.design.matvec(search)
+        return np.ascontiguousarray(model.design.rmatvec(model.curvature.apply(moved))), moved
+
     def step(self, model: Model) -> Step | None:
-        design, curvature, ridge = model.design, model.curvature, model.ridge()
+        design, ridge = model.design, model.ridge()
         if self._preconditioner is None or self._products >= self._preconditioner.cost:
-            self._preconditioner, self._products = preconditioner(model), 0
+            self._preconditioner, self._products = self.new_preconditioner(model), 0
         precondition, residual = self._preconditioner.apply, np.ascontiguousarray(model.descent())
         search = precondition(residual)
         size = first_size = float(np.vdot(residual, search))
@@ -50,23 +58,23 @@ class ConjugateGradientStep(StepRule):
             if size <= model.accuracy**2 * first_size:
                 break
             checkpoint()
-            moved = design.matvec(search)
-            product = np.ascontiguousarray(design.rmatvec(curvature.apply(moved)))
+            product, moved = self.hessian_times(model, search)
             self._products += 1
             if not (along := _add_ridge(ridge.ravel(), search.ravel(), product.ravel())) > 0.0:
                 break
             length = size / along
             decrease += length * size / 2.0
             _advance(length, search.ravel(), product.ravel(), direction.ravel(), residual.ravel())
-            moved *= length
-            if change is not None:
-                moved += change
-            change = design.matrix.keep(moved)
+            if moved is not None:
+                moved *= length
+                if change is not None:
+                    moved += change
+                change = design.matrix.keep(moved)
             scaled = precondition(residual)
             size, before = float(np.vdot(residual, scaled)), size
             search *= size / before
             search += scaled
-        change = design.matrix.zeros(residual.shape[1:]) if change is None else change
+        change = design.matvec(direction) if change is None else change
         return Step(direction, change, decrease * size / first_size if first_size else 0.0)
 
 

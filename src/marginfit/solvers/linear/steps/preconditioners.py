@@ -48,7 +48,7 @@ def _block_for_each_score(model: Model, ridge: Floats) -> Preconditioner:
     design, width, curvature = model.design, model.design.n_columns, model.curvature.diagonal
     count = min(16.0 * design.n_rows / width, _MOST_ROWS_PER_COLUMN * width)
     count = max(count, _FEWEST_ROWS_PER_COLUMN * width)
-    drawn, ridge = _drawn(design, curvature, ridge, count)
+    drawn, ridge = draw_rows(design, curvature, ridge, count)
 
     def factor(k: int) -> Floats:
         return factorise(design.gram(drawn[k], rough=True), ridge[:, k])
@@ -78,20 +78,22 @@ def _shared_block(model: Model, ridge: Floats) -> Preconditioner:
     design, curvature = model.design, _mean_of_scores(model.curvature.diagonal)
     count = _MOST_ROWS_PER_COLUMN * design.n_columns / 4.0
     if design.is_local and design.n_rows > count:
-        curvature, ridge = _drawn(design, curvature[:, None], ridge, count)
+        curvature, ridge = draw_rows(design, curvature[:, None], ridge, count)
         curvature = curvature[0]
     gram = design.gram(curvature, rough=True)
     factor = factorise(gram, ridge[:, 0])
     return Preconditioner(lambda residual: np.ascontiguousarray(solve_with(factor, residual)))
 
 
-def _drawn(design: Design, curvature: Floats, ridge: Floats, count: float) -> tuple[Floats, Floats]:
+def draw_rows(
+    design: Design, curvature: Floats, ridge: Floats, count: float
+) -> tuple[Floats, Floats]:
     """For each score, the curvature of about so many rows that stand for all; and a larger ridge.
 
     A column that no row drawn has used must not pass for one with no curvature.
     """
     drawn, totals = np.zeros(curvature.shape[::-1]), np.einsum("ik->k", curvature)
-    _draw_rows(np.ascontiguousarray(curvature), totals / count, drawn)
+    _sample_systematically(np.ascontiguousarray(curvature), totals / count, drawn)
     share = 0.1 * totals.mean() / (design.n_rows * count)
     return drawn, ridge + share * design.positive_squares[:, None]
 
@@ -102,7 +104,7 @@ def _mean_of_scores(curvature: Floats) -> Floats:
 
 
 @compiled
-def _draw_rows(curvature: Floats, steps: Floats, drawn: Floats) -> None:
+def _sample_systematically(curvature: Floats, steps: Floats, drawn: Floats) -> None:
     """Systematic sampling. A row over the step is kept as it is, and another stands for a step."""
     passed = 0.5 * steps
     for i in range(len(curvature)):
