@@ -17,6 +17,7 @@ from marginfit.solvers.linear.path.screening import ScreenedPath
 from marginfit.solvers.linear.steps.blocks.working_set import BlockWorkingSets
 from marginfit.solvers.linear.steps.cholesky import Cholesky
 from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradients
+from marginfit.solvers.linear.steps.narrow_softmax import NarrowSoftmax
 from marginfit.solvers.linear.steps.proximal_gradient import ProximalGradient
 from marginfit.solvers.linear.steps.row_space import RowSpaceGradients
 from marginfit.solvers.linear.steps.sampled_hessian import SampledHessian
@@ -33,6 +34,7 @@ _NEWTON = [
     ConjugateGradients(),
     RowSpaceGradients(),
     SampledHessian(),
+    NarrowSoftmax(),
     Svd(),
     WorkingSets(),
     WorkingSets(exact=True),

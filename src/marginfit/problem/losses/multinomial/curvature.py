@@ -50,6 +50,14 @@ class SoftmaxCurvature(Curvature):
         in_stripes(stripe, len(change), change.size)
         return result
 
+    @by_rows("sum", "sum")
+    def along(self, duals: Floats, change: Floats) -> tuple[float, float]:
+        given = self.cost, self.probabilities, *map(np.ascontiguousarray, (duals, change))
+        parts = in_stripes(
+            lambda a, b: _along(*(each[a:b] for each in given)), len(change), change.size
+        )
+        return sum(slope for slope, _ in parts), sum(second for _, second in parts)
+
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
         return design.matrix.total(_hessian, design.intercept, rough, self)
 
@@ -109,3 +117,17 @@ def _apply(cost: Floats, shares: Floats, change: Floats, result: Floats) -> None
             mean += shares[i, k] * change[i, k]
         for k in range(change.shape[1]):
             result[i, k] = cost[i] * shares[i, k] * (change[i, k] - mean)
+
+
+@compiled
+def _along(cost: Floats, shares: Floats, duals: Floats, change: Floats) -> tuple[float, float]:
+    slope, second = 0.0, 0.0
+    for i in range(len(change)):
+        mean, variance = 0.0, 0.0
+        for k in range(change.shape[1]):
+            mean += shares[i, k] * change[i, k]
+            slope -= duals[i, k] * change[i, k]
+        for k in range(change.shape[1]):
+            variance += shares[i, k] * (change[i, k] - mean) ** 2
+        second += cost[i] * variance
+    return slope, second

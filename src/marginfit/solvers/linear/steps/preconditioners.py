@@ -56,22 +56,31 @@ def _block_for_each_score(model: Model, ridge: Floats) -> Preconditioner:
     scores = range(len(drawn))
     is_large = count * width**2 > tuning.WORTH_FLOAT32
     factors = side_by_side(factor, scores) if is_large else list(map(factor, scores))
-    is_flat = model.curvature.ignores_common_shift
 
-    inverse = np.divide(1.0, model.l2, out=np.zeros_like(ridge), where=model.l2 > 0.0)
+    def solve(residual: Floats) -> Floats:
+        pairs = zip(factors, residual.T, strict=True)
+        return np.column_stack([solve_with(*pair) for pair in pairs])
 
-    def apply(residual: Floats) -> Floats:
-        common = residual.mean(axis=1, keepdims=True) * is_flat
-        pairs = zip(factors, (residual - common).T, strict=True)
-        result: Floats = np.column_stack([solve_with(*pair) for pair in pairs])
-        if is_flat:  # only the penalty resists a shift of all the scores
-            result -= result.mean(axis=1, keepdims=True)
-            result += common * inverse
-        return result
-
+    apply = with_common_shift(solve, model) if model.curvature.ignores_common_shift else solve
     work = width**2 * (count / tuning.HESSIAN_SPEEDUP + width / tuning.FACTOR_SPEEDUP)
     work += tuning.PRODUCT_OVERHEAD
     return Preconditioner(apply, _RELUCTANCE * work / max(design.matrix.n_entries, 1))
+
+
+def with_common_shift(
+    solve: Callable[[Floats], Floats], model: Model
+) -> Callable[[Floats], Floats]:
+    """Only the penalty resists a shift of all the scores, so that part is solved apart."""
+    inverse = np.divide(1.0, model.l2, out=np.zeros(model.l2.shape), where=model.l2 > 0.0)
+
+    def apply(residual: Floats) -> Floats:
+        common = residual.mean(axis=1, keepdims=True)
+        result = solve(residual - common)
+        result -= result.mean(axis=1, keepdims=True)
+        result += common * inverse
+        return result
+
+    return apply
 
 
 def _shared_block(model: Model, ridge: Floats) -> Preconditioner:
