@@ -70,6 +70,19 @@ def test_float32_bound_holds_for_one_source_at_any_gamma(spread):
         assert (np.abs(rough + 3.0 * gram[source, TARGETS]) <= bound).all()
 
 
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+def test_one_long_sparse_row_loosens_only_its_own_float32_bound(name):
+    random = np.random.default_rng(0)
+    X = random.random((600, 3000)) * (random.random((600, 3000)) < 0.003)
+    X[:2] = random.random((2, 3000)) / 300.0
+    matrix = KernelMatrix.computed(Kernel(name, 0.3), sp.csr_array(X))
+    gram, rows = pairwise_kernels(X, metric=name, gamma=0.3), np.arange(600)
+    for source in (0, 2):
+        rough, bound = matrix.fast_sums(np.array([source]), np.array([1.0]), rows)
+        assert (np.abs(rough - gram[source]) <= bound).all()
+    assert np.median(bound) < 1e-5
+
+
 def test_distances_survive_a_column_of_timestamps():
     X = np.random.default_rng(2).normal(size=(90, 3))
     X[:, 0] += 1.7e9 + 1e5 * (np.arange(90) % 3)

@@ -107,8 +107,8 @@ class Layout:
             roundoffs = (finishing + self.degree * (terms + 6.0)) * ones
             return ones * (self.coef0 / 2.0), (norms + self.coef0) ** self.degree, size, roundoffs
         if sparse or self.term is PRODUCT:
-            most = np.max(terms, initial=0)
-            return norms, ones, ones, finishing + 1.4 * (most + 6.0) * norms
+            # Only the columns that two rows share are rounded, and neither has fewer than those.
+            return norms, ones, ones, finishing + 1.4 * (terms + 6.0) * norms
         # Differences keep t accurate relative to itself, and t·2⁻ᵗ never exceeds 0.54.
         reach = norms if self.term == ABSOLUTE_DIFFERENCE else np.sqrt(norms)
         return 0.0 * ones, ones, ones, finishing + 0.2 * (terms + 3.0) + 2.0 * reach

@@ -87,14 +87,21 @@ class ActiveRows:
         """Run SMO on the chosen rows and update all active scores."""
         block, p = self._block(self.rows[chosen]), self.problem.loss.p
         shifts, moved = np.zeros(len(self.intercepts)), np.empty(len(chosen), np.intp)
-        change = np.empty(len(chosen))
+        change, scratch = (
+            np.empty(len(chosen)),
+            aligned(2 + 2 * len(shifts), len(block), block.dtype),
+        )
         steps, gain, n_moved = optimise_pairs(
             block, chosen, self.state, p, None if p == 1.0 else p,
             self.intercepts, shifts, violation, reduction,
             tuning.SMO_STEPS_PER_ROW * len(block), _EPSILONS[block.itemsize],
-            aligned(2 + 2 * len(shifts), len(block), block.dtype), moved, change,
+            scratch, moved, change,
         )  # fmt: skip
-        self.state[SCORES] += self._apply(self.rows[moved[:n_moved]], change[:n_moved], self.rows)
+        if len(chosen) < len(self):
+            is_other = np.ones(len(self), bool)
+            is_other[chosen] = False
+            others, sources = is_other.nonzero()[0], self.rows[moved[:n_moved]]
+            self.state[SCORES][others] += self._apply(sources, change[:n_moved], self.rows[others])
         self.dual, self.intercepts = self.dual + gain, self.intercepts + shifts
         self.steps += steps
         self.work += steps * len(block) * tuning.SMO_STEP_WORK

@@ -127,6 +127,7 @@ def optimise_pairs(
 ) -> tuple[int, float, int]:  # fmt: skip
     """Improve the ``chosen`` rows until their violation has fallen by the factor ``reduction``.
 
+    Their own scores are brought up to date, and those of the other rows are not.
     Returns the steps taken, the dual's gain, and how many rows it has listed in ``moved`` and
     ``change``. ``shifts`` gets the change of each intercept that the chosen rows agree on. Scores
     and slopes in ``scratch`` are in multiples of ``unit``, the size of a violation, and relative to
@@ -189,6 +190,7 @@ def optimise_pairs(
     n_moved = 0
     for k in range(size):
         row = chosen[k]
+        state[SCORES, row] += unit * scratch[_CHANGE, k]
         dual, difference = abs(state[DUALS, row]), state[DUALS, row] - change[k]
         state[ANCHOR, row] = abs(difference) * (
             (dual > 0.0) & ((p > 1.0) | (dual < state[COST, row]))
