@@ -26,9 +26,10 @@ class Segments(NamedTuple):
     starts: Array
 
     def take(self, chosen: Indices) -> Segments:
-        lengths = np.diff(self.starts)[chosen]
+        firsts = self.starts[chosen].astype(np.intp)
+        lengths = self.starts[chosen + 1].astype(np.intp) - firsts
         starts = np.r_[0, lengths.cumsum()]
-        entries = np.arange(starts[-1]) + np.repeat(self.starts[chosen] - starts[:-1], lengths)
+        entries = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)
         positions = None if self.positions is None else self.positions[entries]
         return Segments(self.values[entries], positions, starts)
 

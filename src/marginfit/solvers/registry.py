@@ -7,7 +7,7 @@ from marginfit.problem.base import Problem
 from marginfit.solvers.base import Solver
 from marginfit.solvers.kernel.newton.method import KernelNewton
 from marginfit.solvers.kernel.smo.method import ExactSmo, Smo
-from marginfit.solvers.linear.dual_descent import DualDescent
+from marginfit.solvers.linear.dual_descent.method import DualDescent
 from marginfit.solvers.linear.interior_point.method import InteriorPoint
 from marginfit.solvers.linear.interior_point.screened import ScreenedInteriorPoint
 from marginfit.solvers.linear.newton.method import WithMultipliers

@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 from marginfit import LinearSVC, LinearSVR
 from marginfit.solvers import registry
 from marginfit.solvers.budget import Budget
-from marginfit.solvers.linear.dual_descent import DualDescent
+from marginfit.solvers.linear.dual_descent.method import DualDescent
 
 
 def near_duplicates():

@@ -1,0 +1,131 @@
+"""Dual coordinate descent, for a power of slacks under an L2 penalty on long rows.
+
+Each visit maximises the dual over one row's variable (Hsieh et al., 2008). The intercept is a
+proximal variable: a constant column during an epoch, re-centred after it, so it is not penalised.
+A slow descent gains Nesterov's momentum from epoch to epoch, with restarts (O'Donoghue and Candès,
+2015).
+"""
+
+import math
+
+import numpy as np
+
+from marginfit.matrix.base import Segments
+from marginfit.matrix.columns import matrix_of_columns
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.threads import checkpoint
+from marginfit.solvers.base import Attempt
+from marginfit.solvers.linear.dual_descent.block import best_duals_of
+from marginfit.solvers.linear.dual_descent.loops import RUN, extrapolate, row_squares, visit
+
+_INTERCEPT_SHARE = 0.1
+_ENTRIES_PER_CALL = 3e7
+# Momentum starts after so many epochs (the hinge on 20 Newsgroups).
+_PLAIN_EPOCHS = 12
+# So often, so many rows are solved together. With those out of the way, more momentum than that of
+# so many epochs only overshoots (LinearSVR at C = 10 on the same).
+_EPOCHS_PER_BLOCK, _BLOCK, _LONGEST_WITH_BLOCKS = 4, 200, 40
+_ROUNDING = 1e-13
+
+
+class Descent:
+    """Keeps w = Xᵀβ/l2. Shrinking drops the rows that are more than ``margin`` from moving."""
+
+    def __init__(self, attempt: Attempt[LinearProblem]) -> None:
+        problem, design = attempt.problem, attempt.problem.design
+        assert problem.loss.slacks is not None
+        self._loss, self._l2 = problem.loss.slacks, float(problem.penalty.l2[0])
+        rows = design.local.stored_rows()
+        assert rows is not None
+        self._rows, self._offsets = rows, design.matrix.offsets if rows.positions is None else None
+        squares = row_squares(rows.values, rows.starts, self._offsets, np.empty(design.n_rows))
+        squares /= self._l2
+        self._constant = _INTERCEPT_SHARE * float(squares.mean()) * design.intercept
+        self._diagonal = np.maximum(squares + self._constant, 1e-100)
+        self.duals, self.weights = self._loss.clip(attempt.duals), problem.zero_weights()
+        self._coef, self._intercept = np.split(self.weights, [design.n_features])
+        self._intercept[:] = attempt.weights[design.n_features :]
+        if self.duals.any():
+            self._coef += design.matrix.rmatvec(self.duals) / self._l2
+        share = _ENTRIES_PER_CALL / max(design.matrix.n_entries, 1)
+        self._batch, self._active = max(1, int(design.n_rows * share)), np.arange(design.n_rows)
+        self._random, self._margin, self._last_gap = np.random.default_rng(0), math.inf, 0.0
+        self.epochs, self.visits, self._since_restart, self._lagrangian = 0, 0, 0, -math.inf
+        self._has_blocks = self._offsets is None and self._loss.p in (1.0, 2.0)
+        self._before = np.zeros(self.duals.shape), np.zeros(self._coef.shape)
+
+    @property
+    def is_idle(self) -> bool:
+        return len(self._active) == 0
+
+    def epoch(self) -> tuple[float, float]:
+        """Visit each active row. Return the dual value, and an estimate of the relative gap."""
+        loss, order = self._loss, _shuffle_in_runs(self._active, self._random)
+        if self.epochs >= _PLAIN_EPOCHS:
+            self._extrapolate()
+        # The intercept, then this epoch's sums: the rows' gaps, and the largest move in a score.
+        totals = np.array([self._intercept.sum() + self._constant * self.duals.sum(), 0.0, 0.0])
+        self.visits += len(order)
+        for first in range(0, len(order), self._batch):
+            checkpoint()
+            visit(
+                *self._rows, self._offsets, loss.lower, loss.upper, loss.cost, self._diagonal,
+                loss.p, 1.0 / self._l2, self._constant, self._margin,
+                order[first : first + self._batch], self.duals, self._coef, totals,
+            )  # fmt: skip
+        self._intercept[:], gap, self._margin = totals
+        gap = abs(gap)  # a row outside its box counts negatively
+        if self._has_blocks and self.epochs > _PLAIN_EPOCHS and not self.epochs % _EPOCHS_PER_BLOCK:
+            self._solve_block()
+        if order.min(initial=0) < 0:
+            self._active = np.sort(order[order >= 0])
+        dual = loss.dual_value(self.duals) - self._l2 * float(self._coef @ self._coef) / 2.0
+        self._restart_if_falling(dual - float(self._intercept.sum() * self.duals.sum()))
+        # The rows' gaps were met before their visits, so they lag by most of an epoch.
+        expected = gap * min(gap / self._last_gap, 1.0) ** 0.75 if self._last_gap else gap
+        self._last_gap, self.epochs = gap, self.epochs + 1
+        return dual, expected / (dual + expected) if dual > 0.0 else 1.0
+
+    def unshrink(self, scores: Floats) -> None:
+        depth = np.minimum(scores - self._loss.lower, self._loss.upper - scores)
+        is_moving = (self.duals != self._before[0]) & (self._since_restart > 0)
+        self._active = np.flatnonzero((self.duals != 0.0) | (depth < self._margin) | is_moving)
+
+    def _extrapolate(self) -> None:
+        """A row that this takes out of its domain has just moved, so the next visit mends it."""
+        momentum = self._since_restart / (self._since_restart + 3.0)
+        self._since_restart += not self._has_blocks or self._since_restart < _LONGEST_WITH_BLOCKS
+        extrapolate(momentum, self.duals, self._before[0])
+        extrapolate(momentum, self._coef, self._before[1])
+
+    def _solve_block(self) -> None:
+        """Near duplicates with different targets would drift apart for hundreds of epochs."""
+        (duals_before, coef_before), size = self._before, min(_BLOCK, len(self.duals) - 1)
+        rows = np.argpartition(-np.abs(self.duals - duals_before), size)[: size + 1]
+        values, positions, starts = self._rows.take(rows)
+        assert positions is not None
+        used, places = np.unique(positions, return_inverse=True)
+        part = matrix_of_columns([Segments(values, places, starts)], len(used))
+        gram = part.gram(np.ones(len(used)), ones=False, rough=False) / self._l2 + self._constant
+        scores, old = part.rmatvec(self._coef[used]) + self._intercept.sum(), self.duals[rows]
+        new = best_duals_of(self._loss, rows, gram, scores, old)
+        self._coef[used] += part.matvec(new - old) / self._l2
+        self._intercept += self._constant * (new - old).sum()
+        # These rows have arrived, so they keep no momentum.
+        coef_before[used] += part.matvec(new - duals_before[rows]) / self._l2
+        self.duals[rows] = duals_before[rows] = new
+
+    def _restart_if_falling(self, lagrangian: float) -> None:
+        if not lagrangian >= self._lagrangian - _ROUNDING * abs(lagrangian):
+            self._since_restart = 0
+        self._lagrangian = lagrangian
+
+
+def _shuffle_in_runs(rows: Indices, random: np.random.Generator) -> Indices:
+    """A random order that keeps a few neighbours together."""
+    rows = np.roll(rows, random.integers(RUN))
+    whole = len(rows) - len(rows) % RUN
+    runs = rows[:whole].reshape(-1, RUN)
+    runs[:] = runs[random.permutation(len(runs))]
+    return rows
