@@ -18,20 +18,22 @@ def near_duplicates():
     return sp.vstack([rows, rows + 0.03 * changes], format="csr"), rng.normal(size=120)
 
 
-@pytest.mark.parametrize("is_dense", [False, True])
+@pytest.mark.parametrize(("is_dense", "l1_ratio"), [(False, 0.0), (True, 0.0), (False, 0.5)])
 @pytest.mark.parametrize("fit_intercept", [False, True])
 @pytest.mark.parametrize(("p", "epsilon"), [(1, 0.0), (1, 0.2), (1.5, 0.1), (2, 0.0)])
 def test_momentum_solves_near_duplicate_rows_in_few_epochs(
-    p, epsilon, fit_intercept, is_dense, monkeypatch
+    p, epsilon, fit_intercept, is_dense, l1_ratio, monkeypatch
 ):
     monkeypatch.setattr(registry, "ranked", lambda *_: [DualDescent()])
     (X, y), C = near_duplicates(), 1000.0
     model = LinearSVR(C=C, p=p, epsilon=epsilon, fit_intercept=fit_intercept, max_iter=250)
+    model.set_params(penalty="elasticnet", l1_ratio=l1_ratio)
     certificate = model.fit(X.toarray() if is_dense else X, y).certificate_
 
     w, b = cp.Variable(X.shape[1]), cp.Variable() if fit_intercept else 0.0
     slacks = cp.pos(cp.abs(y - X @ w - b) - epsilon)
-    objective = cp.sum_squares(w) / 2 + C * cp.sum(cp.power(slacks, p))
+    penalty = (1 - l1_ratio) * cp.sum_squares(w) / 2 + l1_ratio * cp.norm1(w)
+    objective = penalty + C * cp.sum(cp.power(slacks, p))
     optimum = cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
     assert certificate.converged
     assert certificate.dual <= optimum * (1 + 1e-8)

@@ -1,4 +1,4 @@
-"""Dual coordinate descent, for a power of slacks under an L2 penalty on long rows.
+"""Dual coordinate descent, for a power of slacks under an L2 or elastic-net penalty on long rows.
 
 Each visit maximises the dual over one row's variable (Hsieh et al., 2008). The intercept is a
 proximal variable: a constant column during an epoch, re-centred after it, so it is not penalised.
@@ -23,14 +23,17 @@ _INTERCEPT_SHARE = 0.1
 _ENTRIES_PER_CALL = 3e7
 # Momentum starts after so many epochs (the hinge on 20 Newsgroups).
 _PLAIN_EPOCHS = 12
-# So often, so many rows are solved together. With those out of the way, more momentum than that of
-# so many epochs only overshoots (LinearSVR at C = 10 on the same).
-_EPOCHS_PER_BLOCK, _BLOCK, _LONGEST_WITH_BLOCKS = 4, 200, 40
+# So many rows are solved together after so many visits, but within these numbers of epochs. With
+# those rows out of the way, the momentum of a longer run only overshoots (LinearSVR at C = 10).
+_BLOCK, _VISITS_PER_BLOCK, _EPOCHS_PER_BLOCK, _LONGEST_WITH_BLOCKS = 200, 50_000, (4, 12), 40
 _ROUNDING = 1e-13
 
 
 class Descent:
-    """Keeps w = Xᵀβ/l2. Shrinking drops the rows that are more than ``margin`` from moving."""
+    """Keeps Xᵀβ/l2, which an L1 part soft-thresholds to give w (Shalev-Shwartz and Zhang, 2016).
+
+    Shrinking drops the rows that are more than ``margin`` from moving.
+    """
 
     def __init__(self, attempt: Attempt[LinearProblem]) -> None:
         problem, design = attempt.problem, attempt.problem.design
@@ -43,8 +46,10 @@ class Descent:
         squares /= self._l2
         self._constant = _INTERCEPT_SHARE * float(squares.mean()) * design.intercept
         self._diagonal = np.maximum(squares + self._constant, 1e-100)
-        self.duals, self.weights = self._loss.clip(attempt.duals), problem.zero_weights()
-        self._coef, self._intercept = np.split(self.weights, [design.n_features])
+        assert problem.penalty.separable is not None
+        self._threshold = float(problem.penalty.separable.l1[0]) / self._l2 or None
+        self.duals = self._loss.clip(attempt.duals)
+        self._coef, self._intercept = np.split(problem.zero_weights(), [design.n_features])
         self._intercept[:] = attempt.weights[design.n_features :]
         if self.duals.any():
             self._coef += design.matrix.rmatvec(self.duals) / self._l2
@@ -53,11 +58,16 @@ class Descent:
         self._random, self._margin, self._last_gap = np.random.default_rng(0), math.inf, 0.0
         self.epochs, self.visits, self._since_restart, self._lagrangian = 0, 0, 0, -math.inf
         self._has_blocks = self._offsets is None and self._loss.p in (1.0, 2.0)
+        self._period = int(np.clip(_VISITS_PER_BLOCK // design.n_rows, *_EPOCHS_PER_BLOCK))
         self._before = np.zeros(self.duals.shape), np.zeros(self._coef.shape)
 
     @property
     def is_idle(self) -> bool:
         return len(self._active) == 0
+
+    @property
+    def weights(self) -> Floats:
+        return np.append(self._thresholded(self._coef), self._intercept)
 
     def epoch(self) -> tuple[float, float]:
         """Visit each active row. Return the dual value, and an estimate of the relative gap."""
@@ -71,16 +81,17 @@ class Descent:
             checkpoint()
             visit(
                 *self._rows, self._offsets, loss.lower, loss.upper, loss.cost, self._diagonal,
-                loss.p, 1.0 / self._l2, self._constant, self._margin,
+                loss.p, 1.0 / self._l2, self._threshold, self._constant, self._margin,
                 order[first : first + self._batch], self.duals, self._coef, totals,
             )  # fmt: skip
         self._intercept[:], gap, self._margin = totals
         gap = abs(gap)  # a row outside its box counts negatively
-        if self._has_blocks and self.epochs > _PLAIN_EPOCHS and not self.epochs % _EPOCHS_PER_BLOCK:
+        if self._has_blocks and self.epochs > _PLAIN_EPOCHS and not self.epochs % self._period:
             self._solve_block()
         if order.min(initial=0) < 0:
             self._active = np.sort(order[order >= 0])
-        dual = loss.dual_value(self.duals) - self._l2 * float(self._coef @ self._coef) / 2.0
+        coef = self._thresholded(self._coef)
+        dual = loss.dual_value(self.duals) - self._l2 * float(coef @ coef) / 2.0
         self._restart_if_falling(dual - float(self._intercept.sum() * self.duals.sum()))
         # The rows' gaps were met before their visits, so they lag by most of an epoch.
         expected = gap * min(gap / self._last_gap, 1.0) ** 0.75 if self._last_gap else gap
@@ -108,13 +119,18 @@ class Descent:
         used, places = np.unique(positions, return_inverse=True)
         part = matrix_of_columns([Segments(values, places, starts)], len(used))
         gram = part.gram(np.ones(len(used)), ones=False, rough=False) / self._l2 + self._constant
-        scores, old = part.rmatvec(self._coef[used]) + self._intercept.sum(), self.duals[rows]
+        scores = part.rmatvec(self._thresholded(self._coef[used])) + self._intercept.sum()
+        old = self.duals[rows]
         new = best_duals_of(self._loss, rows, gram, scores, old)
         self._coef[used] += part.matvec(new - old) / self._l2
         self._intercept += self._constant * (new - old).sum()
         # These rows have arrived, so they keep no momentum.
         coef_before[used] += part.matvec(new - duals_before[rows]) / self._l2
         self.duals[rows] = duals_before[rows] = new
+
+    def _thresholded(self, coef: Floats) -> Floats:
+        most = self._threshold
+        return coef if most is None else coef - np.clip(coef, -most, most)
 
     def _restart_if_falling(self, lagrangian: float) -> None:
         if not lagrangian >= self._lagrangian - _ROUNDING * abs(lagrangian):

@@ -29,7 +29,7 @@ def row_squares(values: Array, starts: Array, offsets: Floats | None, out: Float
 def visit(
     values: Array, positions: Array | None, starts: Array, offsets: Floats | None,
     lower: Floats, upper: Floats, cost: Floats, diagonal: Floats,
-    p: float, inverse_l2: float, constant: float, margin: float,
+    p: float, inverse_l2: float, threshold: float | None, constant: float, margin: float,
     rows: Indices, duals: Floats, coef: Floats, totals: Floats,
 ) -> None:  # fmt: skip
     """Visit some rows. One that rests more than ``margin`` from moving is replaced by −1."""
@@ -43,7 +43,12 @@ def visit(
         score, first = intercept, starts[i]
         if positions is not None:
             prefetch(positions, starts[far])
-            score += dot_sparse(values, positions, starts[i], starts[i + 1], coef)
+            if threshold is None:
+                score += dot_sparse(values, positions, first, starts[i + 1], coef)
+            else:
+                for k in range(first, starts[i + 1]):
+                    whole = coef[positions[k]]
+                    score += values[k] * (whole - min(max(whole, -threshold), threshold))
             for k in range(starts[ahead], starts[ahead + 1], np.uint64(8)):
                 prefetch(values, k)
                 prefetch(positions, k)

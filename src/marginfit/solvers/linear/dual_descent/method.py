@@ -15,6 +15,8 @@ from marginfit.solvers.watchdog import Watchdog
 # Under momentum it can stand still for 200 (LinearSVR at C = 10 on 20 Newsgroups).
 _PATIENCE, _LAST_PATIENCE = 300, 1000
 _EPOCHS_PER_STEP = 4
+# An L1 part may cut each weight by what moves a score this many slacks (the elastic net on the same).
+_LARGEST_THRESHOLD = 3.0
 # On dense rows (Fashion-MNIST and USPS): the passes that it takes, what one counts for against a
 # Hessian, and how many times as many it may take before Newton's method goes on.
 _FEWEST_PASSES, _PASSES_PER_ROOT, _SHARE_IF_SMOOTH, _SHARE_IF_KINKED = 5.0, 8.0, 1.2, 0.3
@@ -32,12 +34,17 @@ class DualDescent(Solver[LinearProblem]):
             return False
         if not (matrix.is_sparse or (matrix.stored_rows() and not slacks.is_quadratic)):
             return False
-        l2 = problem.penalty.l2[: problem.design.n_features]
-        return problem.penalty.is_smooth and l2.size > 0 and 0.0 < l2.min() == l2.max()
+        separable, width = problem.penalty.separable, problem.design.n_features
+        if not (separable and separable.bounds is None and width):
+            return False
+        l1, l2 = separable.l1[:width], problem.penalty.l2[:width]
+        is_even = 0.0 < l2.min() == l2.max() and l1.min() == l1.max()
+        return is_even and (matrix.is_sparse or problem.penalty.is_smooth)
 
     def cost(self, problem: LinearProblem) -> float:
         if problem.design.local.is_sparse:
-            return costs.iterations(problem, tuning.EPOCH_OVERHEAD)
+            work = costs.iterations(problem, tuning.EPOCH_OVERHEAD)
+            return work if problem.penalty.is_smooth or _suits_l1(problem, work) else math.inf
         share = _SHARE_IF_SMOOTH if problem.loss.is_smooth else _SHARE_IF_KINKED
         design = problem.design
         epoch = design.matrix.n_entries + _VISIT_OVERHEAD * design.n_rows + _DENSE_EPOCH_OVERHEAD
@@ -65,6 +72,18 @@ class DualDescent(Solver[LinearProblem]):
                 break
         bounds.offer_primal(descent.weights)
         bounds.offer_dual(descent.duals, descent.weights)
+
+
+def _suits_l1(problem: LinearProblem, work: float) -> bool:
+    """Whether X is large both ways, and the L2 part is strong enough to keep the dual smooth."""
+    design, loss, penalty = problem.design, problem.loss.slacks, problem.penalty
+    assert loss is not None
+    assert penalty.separable is not None
+    if design.n_rows < tuning.NARROW or costs.factor_by_columns(problem) < work:
+        return False
+    norm = math.sqrt(design.matrix.squares.sum() / design.n_rows)
+    reach = penalty.separable.l1[0] / penalty.l2[0] * norm
+    return bool(reach <= _LARGEST_THRESHOLD * loss.typical_slack)
 
 
 def _expected_passes(problem: LinearProblem) -> float:
