@@ -15,7 +15,7 @@ from marginfit.solvers.watchdog import Watchdog
 # Under momentum it can stand still for 200 (LinearSVR at C = 10 on 20 Newsgroups).
 _PATIENCE, _LAST_PATIENCE = 300, 1000
 _EPOCHS_PER_STEP = 4
-# An L1 part may cut each weight by what moves a score this many slacks (the elastic net on the same).
+# An L1 part may cut each weight by what moves a score this many slacks (on the same data).
 _LARGEST_THRESHOLD = 3.0
 # On dense rows (Fashion-MNIST and USPS): the passes that it takes, what one counts for against a
 # Hessian, and how many times as many it may take before Newton's method goes on.
