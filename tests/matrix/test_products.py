@@ -41,6 +41,24 @@ def test_dense(shape, order):
     check(Dense.of(X, centre=True), X)
 
 
+def test_a_large_array_has_its_norms_from_the_pass_that_centres_it():
+    X = np.random.default_rng(0).normal(size=(7100, 300))
+    X[:, 0], X[0, 1], X[5, 2] = 0.1, 1e12, 1e12
+    X[:, 3] += 1.7e9
+    with using_cores(2):
+        matrix = Dense.of(X, centre=True)
+    assert_allclose(matrix.squares, ((X - matrix.offsets) ** 2).sum(axis=0), rtol=1e-9)
+
+
+def test_a_remembered_product_survives_changes_to_either_array():
+    X = np.random.default_rng(0).normal(size=(9, 300))
+    matrix, weights = Dense.of(X, centre=False), np.ones(300)
+    matrix.matvec(weights)[:] = 0.0
+    assert_allclose(matrix.matvec(weights), X @ weights)
+    weights[0] = 2.0
+    assert_allclose(matrix.matvec(weights), X @ weights)
+
+
 @pytest.mark.parametrize("form", ["csr", "csc"])
 @pytest.mark.parametrize("shape", [(900, 30), (200, 850)])
 def test_sparse(shape, form):

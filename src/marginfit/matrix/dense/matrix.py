@@ -28,6 +28,9 @@ _SMALL_ARRAY = 2**21
 _COPIED_ARRAY = 2**15
 _TILE_ENTRIES, _LARGE_TILE_ENTRIES = 2**15, 2**22
 _TILE_ROWS = 2048
+# Beside rows this long, remembering the last Xw costs nothing. A certificate asks for it again
+# after one step from zero (ridge on Fashion-MNIST).
+_LONG_ROW = 256
 # Up to this many columns, our own loop takes XᵀDX faster than BLAS (the logistic path on spam).
 _NARROW, _NARROW_TILE_ROWS = 128, 520
 # BLAS does about this many multiply-adds while a product reads one entry from memory.
@@ -48,6 +51,7 @@ class Dense(LocalMatrix):
         self.offsets, self.skips_rows = offsets, self._by_rows
         self.shape: tuple[int, int] = values.shape
         self.n_entries = values.size
+        self._last_product: tuple[Floats, Floats] | None = None
         self.gram_work = self._gram_work(self.shape[1])
 
     @classmethod
@@ -65,14 +69,30 @@ class Dense(LocalMatrix):
             return cls(values, np.zeros(n_columns))
         # Means are measured from the first row, so that a constant column becomes exactly zero.
         moved = cls(values, values[0].astype(np.float64))
-        means = moved.offsets + moved.rmatvec(np.ones(n_rows)) / n_rows
-        return cls(moved._values, _unless_far_from_most(means, values))
+        if not (moved._by_rows and values.size > _SMALL_ARRAY):
+            means = moved.offsets + moved.rmatvec(np.ones(n_rows)) / n_rows
+            return cls(moved._values, _unless_far_from_most(means, values))
+        sums, squares = moved._sums_and_squares()
+        with np.errstate(all="ignore"):  # the caller refuses squares that are not finite
+            offsets = _unless_far_from_most(moved.offsets + sums / n_rows, values)
+            matrix, shift = cls(moved._values, offsets), offsets - moved.offsets
+            # No row is further from the mean than √n standard deviations, so little cancels.
+            matrix.squares = np.maximum(squares - shift * (2.0 * sums - n_rows * shift), 0.0)
+        return matrix
 
     def work_on(self, columns: Indices) -> tuple[float, float]:
         return self.shape[0] * len(columns), self._gram_work(len(columns))
 
     def matvec(self, weights: Floats) -> Floats:
-        return self._product(weights, each_line=self._by_rows)
+        if self.shape[1] < _LONG_ROW or weights.ndim > 1:
+            return self._product(weights, each_line=self._by_rows)
+        last = self._last_product
+        if last is None or not np.array_equal(last[0], weights):
+            last = self._last_product = (
+                weights.copy(),
+                self._product(weights, each_line=self._by_rows),
+            )
+        return last[1].copy()
 
     def rmatvec(self, duals: Floats) -> Floats:
         return self._product(duals, each_line=not self._by_rows)
@@ -169,6 +189,20 @@ class Dense(LocalMatrix):
     @cached_property
     def _centred(self) -> Floats:
         return self.dense_rows(0, self.shape[0])
+
+    def _sums_and_squares(self) -> Floats:
+        """Of the columns of a matrix stored by rows. Each run is read again from the cache."""
+        ones, height = np.ones(self.shape[0]), 1 + _TILE_ENTRIES // self.shape[1]
+
+        def stripe(start: int, stop: int) -> Floats:
+            both = np.zeros((2, self.shape[1]))
+            for first in range(start, stop, height):
+                for squared, out in zip((False, True), both, strict=True):
+                    span = first, min(first + height, stop)
+                    add_up(self._lines, self._along, None, ones, squared, out, *span)
+            return both
+
+        return sum_of_stripes(stripe, self.shape[0], self.n_entries)
 
     def _gram_work(self, width: int) -> float:
         return self.shape[0] * width * (1.0 + width / (2.0 * _BLAS_SPEEDUP))
