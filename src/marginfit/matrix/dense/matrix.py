@@ -216,7 +216,8 @@ class Dense(LocalMatrix):
             narrow_gram(self._lines, self.offsets, curvature, width, *space, gram, start, stop)
             return gram
 
-        return sum_of_stripes(stripe, self.shape[0], self.gram_work / (1 + rough))[:width, :width]
+        work = self.gram_work / (3.0 if rough else 1.0)
+        return sum_of_stripes(stripe, self.shape[0], work)[:width, :width]
 
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
         if self.n_entries <= _COPIED_ARRAY:

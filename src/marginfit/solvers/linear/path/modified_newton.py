@@ -37,6 +37,8 @@ _LOOSEST = 1e-5
 # if its decrement is over the first share of the last one's, and the second is charged for each
 # unit that the logarithm of the strength falls.
 _SLOW, _AGEING = 0.03, 10.0
+# Under a loose tol an old Hessian takes no more corrections, so it ages more slowly (spam).
+_LOOSE_TOL, _LOOSE_AGEING = 1e-4, 4.0
 # The set is chosen again if a correlation outside it is over this share of its threshold. More is
 # allowed before a point's first step, since correlations fall with the strength.
 _ENTERING, _ENTERING_AT_FIRST = 0.999, 1.15
@@ -80,7 +82,8 @@ class ModifiedNewton(PathSteps):
             return None
         here, decrement, self._solution = self._history[-1][1], math.inf, np.empty(0)
         if not self._problem.loss.is_quadratic:
-            self._credit -= _AGEING * (self._history[-1][0] - math.log(strength))
+            ageing = _AGEING if tol < _LOOSE_TOL else _LOOSE_AGEING
+            self._credit -= ageing * (self._history[-1][0] - math.log(strength))
         for count in range(_MOST_STEPS):
             checkpoint()
             if self._needs_hessian(here, strength, count) and not self._build(here, strength):
