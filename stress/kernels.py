@@ -82,7 +82,8 @@ def _finding(problem, design, y, costs, point):
         best = min(best, value(beta @ design if is_linear else beta, *reference[1:]))
     # The terms of βᵀKβ are this large, and they cancel to the objective.
     terms = 0.0 if problem.model == "NuSVR" else problem.params["nu"] * costs**2 @ K.diagonal()
-    return Finding(ours, best, np.ptp(y) == 0 == ours, -best < 1e4 * ROUNDING * terms > 0)
+    is_zero = problem.model != "NuSVR" and -best <= 1e4 * ROUNDING * terms
+    return Finding(ours, best, np.ptp(y) == 0 == ours, is_zero)
 
 
 def _conic_point(problem, features, y, costs, size):

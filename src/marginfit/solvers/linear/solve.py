@@ -52,6 +52,8 @@ def solve(
             solver.run(Attempt(problem, bounds, budget, workspace, weights, duals, is_last))
             if bounds.converged or budget.is_spent:
                 break
+            if bounds.certificate("").relative_gap >= 1.0:  # it may have diverged
+                bounds.offer_primal(problem.zero_weights())
             if (best := bounds.primal).value < np.inf:
                 if problem.has_no_minimum(best.weights, best.scores):
                     break
