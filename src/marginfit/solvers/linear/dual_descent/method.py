@@ -32,7 +32,7 @@ class DualDescent(Solver[LinearProblem]):
         matrix, slacks = problem.design.matrix.local, problem.loss.slacks
         if not (matrix and slacks and slacks.is_symmetric):
             return False
-        if not (matrix.is_sparse or (matrix.stored_rows() and not slacks.is_quadratic)):
+        if not (matrix.is_sparse or (not slacks.is_quadratic and matrix.stored_rows())):
             return False
         separable, width = problem.penalty.separable, problem.design.n_features
         if not (separable and separable.bounds is None and width):
@@ -61,17 +61,17 @@ class DualDescent(Solver[LinearProblem]):
             budget.show(gap)
             watchdog.note(gap=gap)
             if gap * caution <= bounds.tol or descent.is_idle:
-                primal = bounds.offer_primal(descent.weights)
+                primal = bounds.offer_primal(weights := descent.weights)
                 if bounds.primal.value - dual <= bounds.tol * bounds.primal.value:
-                    bounds.offer_dual(descent.duals, descent.weights)
+                    bounds.offer_dual(descent.duals, weights)
                 if bounds.converged:
                     return
                 caution = min(2.0 * caution, 4.0)
                 descent.unshrink(primal.scores)
             if watchdog.has_stalled() or descent.visits > most_visits:
                 break
-        bounds.offer_primal(descent.weights)
-        bounds.offer_dual(descent.duals, descent.weights)
+        bounds.offer_primal(weights := descent.weights)
+        bounds.offer_dual(descent.duals, weights)
 
 
 def _suits_l1(problem: LinearProblem, work: float) -> bool:

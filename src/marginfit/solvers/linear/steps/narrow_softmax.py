@@ -23,7 +23,7 @@ from marginfit.solvers.linear.steps.preconditioners import Preconditioner, with_
 from marginfit.solvers.linear.workspace import Workspace
 
 _MOST_COLUMNS, _TILE_SCORES = 64, 2**16
-# Its time beside that of plain conjugate gradients (letter).
+# Just under the cost of plain conjugate gradients, so that it replaces them but not Cholesky.
 _SHARE = 0.9
 # Smaller probabilities would make slow subnormal numbers.
 _LEAST_SHARE = 1e-15
