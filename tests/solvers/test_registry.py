@@ -113,6 +113,7 @@ def test_those_problems_reach_every_linear_solver(monkeypatch):
     cases = product(SHAPES, LOSSES, PENALTIES, [np.asarray, sp.csr_array])
     reached = {solver.name for case in cases for solver in registry.candidates(state(*case))}
     reached.add("Schur complement")  # which tests/matrix/categorical reaches
+    reached.add("a sketch")  # and linear/test_sketch.py this one
     assert reached == {each.name for each in registry.SOLVERS if each.problem_type is LinearProblem}
 
 

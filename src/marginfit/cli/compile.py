@@ -19,6 +19,9 @@ def run(options: Namespace) -> None:
         print(f"Compiling for {name} data.", flush=True)
         with warnings.catch_warnings(action="ignore"):
             _fit_each_kind(X)
+    for dtype in (np.float64, np.float32):  # ridge takes a sketch only of a table this large
+        X = np.random.default_rng(0).random((24_000, 500), dtype)
+        mf.Ridge(tol=1e-2).fit(X, X[:, 0])
     print(f"Done in {time.perf_counter() - started:.0f} s.")
 
 

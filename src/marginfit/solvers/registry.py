@@ -22,6 +22,7 @@ from marginfit.solvers.linear.steps.proximal_gradient import ProximalGradient
 from marginfit.solvers.linear.steps.row_space import RowSpaceGradients
 from marginfit.solvers.linear.steps.sampled_hessian import SampledHessian
 from marginfit.solvers.linear.steps.schur import Schur
+from marginfit.solvers.linear.steps.sketch import Sketch
 from marginfit.solvers.linear.steps.svd import Svd
 from marginfit.solvers.linear.steps.woodbury import CholeskyOnRows
 from marginfit.solvers.linear.steps.working_set import WorkingSets
@@ -45,6 +46,7 @@ _NEWTON = [
 # Of two that cost the same, the earlier runs first.
 SOLVERS: list[Solver[Any]] = [
     *_NEWTON,
+    Sketch(),
     DualDescent(),
     InteriorPoint(),
     WithMultipliers(_NEWTON),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -204,6 +204,8 @@ class LinearTask:
         """Problems with the same Hessian take turns with it; others run side by side."""
         budgets = [Budget(max_iter, reporter) for reporter in reporters]
         first_hessian = FirstHessian() if len(problems) > 1 else None
+        if share_hessian and (len(problems) > 1 or self._workspaces):
+            problems = [replace(problem, shares_hessian=True) for problem in problems]
 
         def solve_one(index: int) -> Solution:
             key = 0 if share_hessian else index

@@ -69,6 +69,15 @@ def add_up(
 
 
 @compiled
+def add_sums_and_squares(X: Array, offsets: Floats, sums: Floats, squares: Floats) -> None:
+    for i in range(len(X)):
+        for j in range(offsets.size):
+            centred = X[i, j] - offsets[j]
+            sums[j] += centred
+            squares[j] += centred * centred
+
+
+@compiled
 def add_outer_products_times(
     X: Array, offsets: Floats, rows: Indices, curvature: Floats, weights: Floats, shift: float,
     out: Floats,

@@ -10,6 +10,7 @@ from marginfit.matrix.base import LocalMatrix, RowSample, Segments
 from marginfit.matrix.dense import block_loops
 from marginfit.matrix.dense.loops import (
     add_outer_products_times,
+    add_sums_and_squares,
     add_up,
     dot_each,
     narrow_gram,
@@ -191,15 +192,11 @@ class Dense(LocalMatrix):
         return self.dense_rows(0, self.shape[0])
 
     def _sums_and_squares(self) -> Floats:
-        """Of the columns of a matrix stored by rows. Each run is read again from the cache."""
-        ones, height = np.ones(self.shape[0]), 1 + _TILE_ENTRIES // self.shape[1]
+        """Of the columns of a matrix stored by rows, in one pass."""
 
         def stripe(start: int, stop: int) -> Floats:
             both = np.zeros((2, self.shape[1]))
-            for first in range(start, stop, height):
-                for squared, out in zip((False, True), both, strict=True):
-                    span = first, min(first + height, stop)
-                    add_up(self._lines, self._along, None, ones, squared, out, *span)
+            add_sums_and_squares(self._lines[start:stop], self.offsets, *both)
             return both
 
         return sum_of_stripes(stripe, self.shape[0], self.n_entries)

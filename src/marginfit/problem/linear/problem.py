@@ -29,6 +29,7 @@ class LinearProblem:
     loss: Loss
     penalty: Penalty
     target_offset: Any = 0.0  # a number, or one for each score
+    shares_hessian: bool = False  # with other targets, or with other points of a path
 
     def zero_weights(self) -> Floats:
         """Or the nearest that the penalty allows."""

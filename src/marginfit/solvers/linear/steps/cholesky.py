@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from marginfit.problem.linear.problem import LinearProblem
@@ -74,8 +75,9 @@ def factorise(matrix: Floats, ridge: Floats | float) -> Floats:
 
 
 def solve_with(factor: Floats, right: Floats) -> Floats:
-    solution: Floats = dpotrs(factor, right)[0]
-    return solution
+    if right.ndim == 1 and len(right) > _SMALL_SIDE:  # LAPACK would treat it as a matrix
+        return np.asarray(dtrsv(factor, dtrsv(factor, right, trans=1)))
+    return np.asarray(dpotrs(factor, right)[0])
 
 
 class Cholesky(NewtonSolver):

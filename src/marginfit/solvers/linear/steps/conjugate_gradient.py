@@ -14,8 +14,6 @@ from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 from marginfit.solvers.linear.steps.preconditioners import Preconditioner, preconditioner
 from marginfit.solvers.linear.workspace import Workspace
 
-_MAX_PRODUCTS = 500
-
 
 class ConjugateGradients(NewtonSolver):
     name = "conjugate gradients"
@@ -34,6 +32,8 @@ class ConjugateGradients(NewtonSolver):
 class ConjugateGradientStep(StepRule):
     """A preconditioner is kept until the products taken with it have cost as much as a new one."""
 
+    most_products = 500
+
     def __init__(self) -> None:
         self._preconditioner: Preconditioner | None = None
         self._products = 0
@@ -46,6 +46,10 @@ class ConjugateGradientStep(StepRule):
         moved = model.design.matvec(search)
         return np.ascontiguousarray(model.design.rmatvec(model.curvature.apply(moved))), moved
 
+    def is_enough(self, model: Model, residual: Floats, share_left: float, fall: float) -> bool:
+        """``share_left`` is of the first squared residual, and ``fall`` is the model's so far."""
+        return share_left <= model.accuracy**2
+
     def step(self, model: Model) -> Step | None:
         design, ridge = model.design, model.ridge()
         if self._preconditioner is None or self._products >= self._preconditioner.cost:
@@ -54,8 +58,8 @@ class ConjugateGradientStep(StepRule):
         search = precondition(residual)
         size = first_size = float(np.vdot(residual, search))
         direction, change, decrease = np.zeros_like(residual), None, 0.0
-        for _ in range(_MAX_PRODUCTS):
-            if size <= model.accuracy**2 * first_size:
+        for _ in range(self.most_products):
+            if not first_size > 0.0 or self.is_enough(model, residual, size / first_size, decrease):
                 break
             checkpoint()
             product, moved = self.hessian_times(model, search)
