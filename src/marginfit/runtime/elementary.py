@@ -17,8 +17,18 @@ _INTEGER_SHIFT = 2.0**52  # adding it leaves an integer in the low bits of a flo
 _INTEGER_SHIFT_BITS = 0x4330000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _ONE_BITS = 0x3FF0000000000000
-_EXP_SERIES = tuple(1.0 / math.factorial(k) for k in range(13, -1, -1))
-_ATANH_SERIES = tuple(2.0 / k for k in range(21, 0, -2))
+_EXP_SERIES = tuple(1.0 / math.factorial(k) for k in range(4, 14))
+_ATANH_SERIES = tuple(2.0 / k for k in range(3, 23, 2))
+
+
+@helper
+def _polynomial(c: tuple[float, ...], x: float) -> float:
+    """The first ten terms, by Estrin's scheme. With Horner's, each would wait for the last."""
+    square = x * x
+    fourth = square * square
+    low = (c[0] + c[1] * x) + (c[2] + c[3] * x) * square
+    middle = (c[4] + c[5] * x) + (c[6] + c[7] * x) * square
+    return low + (middle + (c[8] + c[9] * x) * fourth) * fourth
 
 
 @helper
@@ -27,9 +37,9 @@ def exp(x: float) -> float:
     bounded = min(max(x, -708.0), 709.0)
     octave = np.floor(bounded * _LOG2_E + 0.5)
     rest = bounded - octave * _LOG2_HIGH - octave * _LOG2_LOW
-    total = 0.0
-    for coefficient in _EXP_SERIES:
-        total = total * rest + coefficient
+    square = rest * rest
+    total = (1.0 / 2.0 + rest * (1.0 / 6.0)) + square * _polynomial(_EXP_SERIES, rest)
+    total = 1.0 + (rest + square * total)
     bits = np.float64(octave + (_INTEGER_SHIFT + 1023.0)).view(np.int64) << 52
     result: float = total * np.int64(bits).view(np.float64)
     return 0.0 if x < -708.0 else math.inf if x > 709.0 else result
@@ -38,10 +48,7 @@ def exp(x: float) -> float:
 @helper
 def _twice_atanh(s: float) -> float:
     """log((1 + s) / (1 − s)) for |s| < 0.172."""
-    total = 0.0
-    for coefficient in _ATANH_SERIES:
-        total = total * (s * s) + coefficient
-    return total * s
+    return s * (2.0 + s * s * _polynomial(_ATANH_SERIES, s * s))
 
 
 @helper

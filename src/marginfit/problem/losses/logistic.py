@@ -48,12 +48,16 @@ class LogisticLoss(RowLoss):
 
 @compiled
 def _expand(z: Floats, signs: Floats, cost: Floats, duals: Floats, curvature: Floats) -> float:
+    """In three loops, since the processor overlaps the rows of a short one."""
     total = 0.0
     for i in range(z.size):
-        margin = signs[i] * z[i]
-        odds = exp(-abs(margin))
+        curvature[i] = exp(-abs(z[i]))
+    for i in range(z.size):
+        total += cost[i] * log1p(curvature[i])
+    for i in range(z.size):
+        margin, odds = signs[i] * z[i], curvature[i]
         likelier = 1.0 / (1.0 + odds)
-        total += cost[i] * (max(-margin, 0.0) + log1p(odds))
+        total += cost[i] * max(-margin, 0.0)
         duals[i] = signs[i] * cost[i] * likelier * (odds if margin > 0.0 else 1.0)
         curvature[i] = cost[i] * odds * likelier * likelier
     return total
