@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 
 import marginfit
-from marginfit.solvers import registry, tuning
+from marginfit.solvers import registry
 from stress.problems import BLOCKS, draw
 
 LOOSE_PATH = np.geomspace(2.0, 0.7, 22)
@@ -36,6 +36,7 @@ def fit_by_any_solver(problem):
         return model, model.certificate_.converged
     index, name = choice % len(LOOSE_PATH), "C" if "C" in problem.params else "alpha"
     grid = problem.params[name] * (LOOSE_PATH / LOOSE_PATH[index]) ** (-1 if name == "C" else 1)
-    with mock.patch.object(tuning, "COMPILED_PATH_ENTRIES", 0):
+    solvers = registry.PATH_SOLVERS
+    with mock.patch.object(registry, "PATH_SOLVERS", solvers[choice % len(solvers) :]):
         path = marginfit.fit_path(model, *data, grid=grid, sample_weight=problem.weights)
     return path.estimator(index), all(each.converged for each in path.certificates)

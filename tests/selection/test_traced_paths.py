@@ -25,7 +25,7 @@ def objective(model, X, y, weights):
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csc_array])
-@pytest.mark.parametrize("shape", [(25, 2500), (200, 30)])
+@pytest.mark.parametrize("shape", [(25, 2500), (120, 30)])
 @pytest.mark.parametrize(
     "model",
     [Lasso(), Lasso(positive=True), Lasso(fit_intercept=False), ElasticNet(l1_ratio=0.9)],

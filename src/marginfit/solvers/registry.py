@@ -12,6 +12,7 @@ from marginfit.solvers.linear.interior_point.method import InteriorPoint
 from marginfit.solvers.linear.interior_point.screened import ScreenedInteriorPoint
 from marginfit.solvers.linear.newton.method import WithMultipliers
 from marginfit.solvers.linear.path.base import PathSolver
+from marginfit.solvers.linear.path.covariance import CovariancePath
 from marginfit.solvers.linear.path.least_squares import ActiveSetPath
 from marginfit.solvers.linear.path.screening import ScreenedPath
 from marginfit.solvers.linear.steps.blocks.working_set import BlockWorkingSets
@@ -56,7 +57,7 @@ SOLVERS: list[Solver[Any]] = [
     ExactSmo(),
 ]
 # In order: each goes on where the last one ends.
-PATH_SOLVERS: list[PathSolver] = [ActiveSetPath(), ScreenedPath()]
+PATH_SOLVERS: list[PathSolver] = [CovariancePath(), ActiveSetPath(), ScreenedPath()]
 
 
 def candidates(problem: Problem) -> Iterator[Solver[Any]]:

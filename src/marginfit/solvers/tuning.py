@@ -11,8 +11,8 @@ MAX_FACTOR_SIDE = 4000
 FACTOR_SPEEDUP = 60.0
 # An SVD against a Cholesky factor, and a float32 Hessian against a float64 one (the same).
 SVD_FACTORS, FLOAT32_SHARE = 10.0, 0.9
-# A float32 Hessian pays from this much work on (logistic regression on USPS).
-WORTH_FLOAT32 = 3e7
+# A float32 Hessian pays from this much work on (ridge on USPS).
+WORTH_FLOAT32 = 1e7
 
 # The products that an iterative method takes, if the loss is smooth and if it is not (the squared
 # and the plain hinge on a9a and 20 Newsgroups).

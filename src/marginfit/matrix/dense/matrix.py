@@ -34,6 +34,8 @@ _TILE_ROWS = 2048
 _LONG_ROW = 256
 # Up to this many columns, our own loop takes XᵀDX faster than BLAS (the logistic path on spam).
 _NARROW, _NARROW_TILE_ROWS = 128, 520
+# Up to this many, float32 would not speed that loop up.
+_FLOAT64_WIDTH = 33
 # BLAS does about this many multiply-adds while a product reads one entry from memory.
 _BLAS_SPEEDUP = 12.0
 # And a product with several vectors this many.
@@ -110,9 +112,9 @@ class Dense(LocalMatrix):
             tile[-1:] = roots = np.sqrt(np.maximum(curvature, 0.0))
             np.multiply(self._centred.T, roots, out=tile[: self.shape[1]])
             return tile @ tile.T
-        is_narrow = 0 < width <= _NARROW and not self._by_rows
+        is_narrow = 0 < width <= _NARROW
         if is_narrow and (n_rows <= _TILE_ROWS or 3 * np.count_nonzero(curvature > 0.0) > n_rows):
-            return self._narrow_gram(curvature, width, rough=rough and width > _SHORT_ROW + 1)
+            return self._narrow_gram(curvature, width, rough=rough and width > _FLOAT64_WIDTH)
         rows = (curvature > 0.0).nonzero()[0]
         roots = np.sqrt(curvature[rows])
         # Each tile's product is added to the whole matrix, so wide tiles must also be tall.
@@ -210,7 +212,7 @@ class Dense(LocalMatrix):
         def stripe(start: int, stop: int) -> Floats:
             space = np.zeros((padded, _NARROW_TILE_ROWS), kind), np.empty(_NARROW_TILE_ROWS)
             gram = np.zeros((padded, padded))
-            narrow_gram(self._lines, self.offsets, curvature, width, *space, gram, start, stop)
+            narrow_gram(self._values.T, self.offsets, curvature, width, *space, gram, start, stop)
             return gram
 
         work = self.gram_work / (3.0 if rough else 1.0)

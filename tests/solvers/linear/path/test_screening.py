@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from marginfit import Lasso, LinearSVC, LogisticRegression, fit_path
 from marginfit.problem.linear.path import Stretch, certify_path
-from marginfit.solvers import tuning
+from marginfit.solvers import registry, tuning
 from marginfit.solvers.linear.path import screening
 
 MODELS = [
@@ -33,8 +33,8 @@ def check(model, X, y, storage=np.asarray):
 
 
 @pytest.fixture(autouse=True)
-def without_the_compiled_path(monkeypatch):
-    monkeypatch.setattr(tuning, "COMPILED_PATH_ENTRIES", 0)
+def without_the_least_squares_paths(monkeypatch):
+    monkeypatch.setattr(registry, "PATH_SOLVERS", [screening.ScreenedPath()])
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])

@@ -7,7 +7,7 @@ a loose tol it certifies the points between them, with no dual point of their ow
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -58,8 +58,8 @@ class Spacing:
             self._curvature = max(seen, _CURVATURE_MEMORY * self._curvature, 1e-9)
 
 
-def lagrange_weights(places: Sequence[float], place: float) -> list[float]:
-    """Of values at these places, for the polynomial through them."""
+def lagrange_weights(places: Sequence[float], place: Any) -> list[Any]:
+    """Of values at these places, for the polynomial through them. ``place`` may be an array."""
     return [math.prod((place - t) / (s - t) for t in places if t != s) for s in places]
 
 

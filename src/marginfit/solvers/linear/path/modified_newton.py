@@ -120,9 +120,12 @@ class ModifiedNewton(PathSteps):
         at_zero += weights @ matrix - np.exp(places)[:, None] * self._own_l2 * weights
         path = np.zeros((len(strengths), self._solution.size))
         own = self._solution.ravel()[self._set]
-        for k, strength in reversed(list(enumerate(strengths.tolist()))):
-            descent = np.dot(lagrange_weights(places, math.log(strength)), at_zero) - matrix @ own
-            if (step := self._active_set.minimise(descent, own, strength * self._own_l1)) is None:
+        descents = np.transpose(lagrange_weights(places, np.log(strengths))) @ at_zero
+        cuts = np.outer(strengths, self._own_l1)
+        for k in reversed(range(len(strengths))):
+            if (
+                step := self._active_set.minimise(descents[k] - matrix @ own, own, cuts[k])
+            ) is None:
                 return None
             path[k, self._set] = own = own + step
         return list(path.reshape(len(path), *self._solution.shape))

@@ -25,6 +25,8 @@ from marginfit.solvers.linear.workspace import Workspace
 _MOST_COLUMNS, _TILE_SCORES = 64, 2**16
 # Just under the cost of plain conjugate gradients, so that it replaces them but not Cholesky.
 _SHARE = 0.9
+# With many classes it replaces Cholesky too, unless the table is tiny (parts of letter).
+_MANY_CLASSES, _SHARE_IF_MANY = 8, 0.2
 # Smaller probabilities would make slow subnormal numbers.
 _LEAST_SHARE = 1e-15
 _ROUNDING = 1e-6
@@ -43,7 +45,8 @@ class NarrowSoftmax(NewtonSolver):
         return is_softmax and is_narrow and problem.penalty.is_smooth
 
     def cost(self, problem: LinearProblem) -> float:
-        return _SHARE * costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
+        share = _SHARE_IF_MANY if problem.loss.score_shape[0] >= _MANY_CLASSES else _SHARE
+        return share * costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
 
     def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         return _NarrowStep(problem.design, problem.loss.score_shape[0])

@@ -1,0 +1,61 @@
+"""A quadratic loss as XᵀDX and Xᵀβ at zero, from which fits are certified without reading X.
+
+Rounding moves each of those sums by at most (n + d)ε times the norms of its two columns. So with
+the *reach* R = ‖√D·y‖ + Σ ‖√D·xⱼ‖|wⱼ|, a correlation is known to (n + d)εR per unit of its column's
+norm, and the loss to (n + d)εR². Both bounds are charged for that.
+"""
+
+import math
+
+import numpy as np
+
+from marginfit.problem.base import NEGLIGIBLE_SHARE
+from marginfit.problem.certificate import certify
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.solution import Solution
+from marginfit.runtime.arrays import EPSILON, Floats
+
+
+def rounding_of_moments(problem: LinearProblem) -> float:
+    return (problem.design.n_rows + problem.design.n_columns + 8.0) * EPSILON
+
+
+class Moments:
+    """For a separable penalty with no bounds, under which only the intercept is free."""
+
+    def __init__(self, problem: LinearProblem) -> None:
+        self._problem = problem
+        self._at_zero, duals, curvature = problem.loss.expand(problem.zero_scores())
+        self.hessian = problem.design.gram(curvature.diagonal)
+        self.correlations = problem.design.rmatvec(duals)
+
+    def certified(self, strengths: Floats, path: Floats, tol: float, solver: str) -> list[Solution]:
+        """For the penalty times each strength. The dual variables are never formed, and are
+        returned as zeros."""
+        problem, width = self._problem, self._problem.design.n_features
+        norms, penalty = np.sqrt(self.hessian.diagonal()), problem.penalty
+        correlations, explained = self.correlations - path @ self.hessian, path @ self.correlations
+        losses = self._at_zero - (explained + np.einsum("kj,kj->k", path, correlations)) / 2.0
+        reach = math.sqrt(2.0 * self._at_zero) + np.abs(path) @ norms
+        drift = rounding_of_moments(problem) * reach
+        errors = drift * reach
+        # The dual point is that of the best intercept, whose residuals are no further than this.
+        drift += np.abs(correlations[:, width:] / norms[width:]).sum(axis=1)
+        largest = (np.abs(correlations) + np.outer(drift, norms)) / strengths[:, None]
+        largest[:, width:] = 0.0
+        _, intercepts, rounding = problem.split(path.T)
+        moved, no_duals = np.abs(rounding) * norms[width:].sum(), problem.zero_scores()
+        as_returned = losses + moved * (moved / 2.0 + drift)
+        along_targets = 2.0 * self._at_zero - explained - drift * reach  # β·y
+        numbers = np.array([strengths, as_returned, errors, along_targets, losses + errors])
+
+        solutions = []
+        for k, (strength, loss, error, slope, most_loss) in enumerate(numbers.T.tolist()):
+            primal = loss + strength * penalty.value(weights := path[k])
+            primal += error if error > NEGLIGIBLE_SHARE * tol * primal else 0.0
+            scale, conjugate = penalty.conjugate(largest[k], weights, norms, 0.0)
+            dual = scale * (slope - scale * most_loss) - strength * conjugate
+            certificate = certify(primal, dual, tol, solver)
+            fit = weights[:width], intercepts[k, ...], no_duals, certificate, False, weights
+            solutions.append(Solution(*fit))
+        return solutions
