@@ -44,11 +44,11 @@ def test_duplicate_rows_share_out_coefficients_that_are_not_a_dual_point():
     X = random.normal(3.0, size=(1800, 2))
     y = np.sign(X[:, 0] - X[:, 1] + random.normal(size=len(X)))
     X, y = np.r_[X, X[:400]], np.r_[y, y[:400]]
-    model = SVC(kernel="poly", degree=2, gamma=1.0, coef0=1.0, p=3, C=1e6).fit(X, y)
+    model = SVC(kernel="poly", degree=2, gamma=1.0, coef0=1.0, p=3, C=1e7).fit(X, y)
     coef, gram = model.dual_coef_[0], polynomial_kernel(model.support_vectors_, None, 2, 1.0)
     slack = np.maximum(1.0 - y * model.decision_function(X), 0.0)
     assert (coef * y[model.support_] < 0.0).any()
-    objective = coef @ gram @ coef / 2.0 + 1e6 * np.sum(slack**3)
+    objective = coef @ gram @ coef / 2.0 + 1e7 * np.sum(slack**3)
     assert objective == pytest.approx(model.certificate_.primal, rel=1e-9)
 
 
