@@ -29,8 +29,10 @@ def _matrices() -> Iterator[tuple[str, Any]]:
     """Each layout and type is compiled apart, and the shape decides which solver runs."""
     random = np.random.default_rng(0)
     yield "narrow", random.normal(size=(3200, 8))
-    yield "tall", random.normal(size=(1000, 130))
-    yield "float32", random.normal(size=(1000, 130)).astype(np.float32)
+    for width in (50, 130):
+        X = random.normal(size=(1000, width))
+        yield f"{width}-column", X
+        yield f"{width}-column float32", X.astype(np.float32)
     yield "wide", random.normal(size=(40, 600))
     yield "narrow sparse", sp.csr_array(sp.random(1000, 40, 0.1, random_state=random))
     yield "wide sparse", sp.csr_array(sp.random(1200, 5000, 0.002, random_state=random))
