@@ -123,9 +123,8 @@ class ModifiedNewton(PathSteps):
         descents = np.transpose(lagrange_weights(places, np.log(strengths))) @ at_zero
         cuts = np.outer(strengths, self._own_l1)
         for k in reversed(range(len(strengths))):
-            if (
-                step := self._active_set.minimise(descents[k] - matrix @ own, own, cuts[k])
-            ) is None:
+            step = self._active_set.minimise(descents[k] - matrix @ own, own, cuts[k])
+            if step is None:
                 return None
             path[k, self._set] = own = own + step
         return list(path.reshape(len(path), *self._solution.shape))
