@@ -1,4 +1,4 @@
-"""A least-squares path on a tall X, which is read only once, to form XᵀDX.
+"""A least-squares path on a tall X, which is read only at the start, to form XᵀDX and Xᵀβ.
 
 These are the covariance updates of Friedman, Hastie and Tibshirani (2010), with the active-set
 method in place of coordinate descent.
@@ -51,10 +51,9 @@ class CovariancePath(PathSolver):
             return
         with np.errstate(all="ignore"):  # what overflows is not certified
             moments = Moments(problem)
-            path = np.array([*_follow(problem, moments, strengths, weights)], ndmin=2)
-            found = (
-                moments.certified(strengths[: len(path)], path, tol, self.name) if path.size else []
-            )
+            if not (path := list(_follow(problem, moments, strengths, weights))):
+                return
+            found = moments.certified(strengths[: len(path)], np.array(path), tol, self.name)
         yield from takewhile(lambda solution: solution.certificate.converged, found)
 
 
