@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -32,14 +33,17 @@ from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.problem.penalties.group import GroupPenalty
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.threads import side_by_side
+from marginfit.runtime.threads import cores, side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.budget import Budget
-from marginfit.solvers.linear.solve import Start, solve
+from marginfit.solvers.linear.solve import Start, shares_passes, solve, solve_in_turns
 from marginfit.solvers.linear.steps.hessian import FirstHessian
 from marginfit.solvers.linear.workspace import Workspace
 
 Value = TypeVar("Value")
+
+# Each problem that takes turns keeps several numbers for each row.
+_MOST_IN_TURNS = 8
 
 
 @dataclass
@@ -201,8 +205,10 @@ class LinearTask:
         *,
         share_hessian: bool,
     ) -> tuple[list[Solution], list[Budget]]:
-        """Problems with the same Hessian take turns with it; others run side by side."""
+        """Problems with the same Hessian take turns with it; others run side by side, in groups
+        if they can share their passes over X."""
         budgets = [Budget(max_iter, reporter) for reporter in reporters]
+        starts = [self.starts[k] if self.starts else None for k in range(len(problems))]
         first_hessian = FirstHessian() if len(problems) > 1 else None
         if share_hessian and (len(problems) > 1 or self._workspaces):
             problems = [replace(problem, shares_hessian=True) for problem in problems]
@@ -211,17 +217,31 @@ class LinearTask:
             key = 0 if share_hessian else index
             if key not in self._workspaces:
                 self._workspaces[key] = Workspace(self.design, first_hessian)
-            start = self.starts[index] if self.starts else None
-            solution = solve(problems[index], tol, budgets[index], start, self._workspaces[key])
+            solution = solve(
+                problems[index], tol, budgets[index], starts[index], self._workspaces[key]
+            )
             budgets[index].show(solution.certificate.relative_gap)
             if len(problems) > 1 and not share_hessian:
                 del self._workspaces[key]  # a Hessian for every class would outgrow the data
             return solution
 
+        def solve_group(group: Indices) -> list[Solution]:
+            found = solve_in_turns(
+                (problems[k], tol, budgets[k], starts[k], Workspace(self.design, first_hessian))
+                for k in group
+            )
+            for k, solution in zip(group, found, strict=True):
+                budgets[k].show(solution.certificate.relative_gap)
+            return found
+
         # On a cluster one problem keeps every worker busy, and each more has its own rows' state.
         is_small = self.design.matrix.n_entries < tuning.WORTH_THREADS
         if share_hessian or is_small or not self.design.is_local:
             solutions = [solve_one(index) for index in range(len(problems))]
+        elif len(problems) > cores() and shares_passes(problems[0]):
+            count = cores() * math.ceil(len(problems) / (cores() * _MOST_IN_TURNS))
+            groups = np.array_split(np.arange(len(problems)), count)
+            solutions = [each for found in side_by_side(solve_group, groups) for each in found]
         else:
             solutions = side_by_side(solve_one, range(len(problems)))
         self.start_from(solutions)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,26 +41,60 @@ def solve(
     only: str | None = None,
 ) -> Solution:
     """Run the solvers that the registry ranks, each going on from the best point so far."""
-    bounds, workspace = Bounds(problem, tol), workspace or Workspace(problem.design)
+    return _in_turns([_solving(problem, tol, budget, start, workspace, only, takes_turns=False)])[0]
+
+
+def shares_passes(problem: LinearProblem) -> bool:
+    """Whether several such problems on one X should go to ``solve_in_turns``."""
+    with np.errstate(all="ignore"):
+        return registry.ranked(problem)[0].shares_passes(problem)
+
+
+def solve_in_turns(
+    jobs: Iterable[tuple[LinearProblem, float, Budget, Start | None, Workspace]],
+) -> list[Solution]:
+    """``solve`` for each, taking turns on each block of rows, so that one read serves all."""
+    return _in_turns([_solving(*job, None, takes_turns=True) for job in jobs])
+
+
+def _in_turns(runs: list[Generator[None, None, Solution]]) -> list[Solution]:
+    solutions: dict[int, Solution] = {}
     with np.errstate(all="ignore"):  # a trial step may overflow; it is then refused
-        if (constant := problem.constant_fit()) is not None:
-            bounds.offer_primal(constant)
-            return solution_of(problem, bounds, "a constant")
-        weights, duals = _initial_point(problem, start or _start_from_sample(problem))
-        for solver in (solvers := registry.ranked(problem, only)):
-            is_last = solver is solvers[-1]
-            solver.run(Attempt(problem, bounds, budget, workspace, weights, duals, is_last))
-            if bounds.converged or budget.is_spent:
+        while unfinished := [k for k in range(len(runs)) if k not in solutions]:
+            for k in unfinished:
+                try:
+                    next(runs[k])
+                except StopIteration as end:
+                    solutions[k] = end.value
+    return [solutions[k] for k in range(len(runs))]
+
+
+def _solving(
+    problem: LinearProblem, tol: float, budget: Budget, start: Start | None,
+    workspace: Workspace | None, only: str | None, *, takes_turns: bool,
+) -> Generator[None, None, Solution]:  # fmt: skip
+    bounds, workspace = Bounds(problem, tol), workspace or Workspace(problem.design)
+    if (constant := problem.constant_fit()) is not None:
+        bounds.offer_primal(constant)
+        return solution_of(problem, bounds, "a constant")
+    weights, duals = _initial_point(problem, start or _start_from_sample(problem))
+    for solver in (solvers := registry.ranked(problem, only)):
+        attempt = Attempt(problem, bounds, budget, workspace, weights, duals, solver is solvers[-1])
+        if takes_turns and solver.shares_passes(problem):
+            yield from solver.run_in_turns(attempt)
+        else:
+            solver.run(attempt)
+        if bounds.converged or budget.is_spent:
+            break
+        if bounds.certificate("").relative_gap >= 1.0:  # it may have diverged
+            bounds.offer_primal(problem.zero_weights())
+        if (best := bounds.primal).value < np.inf:
+            if problem.has_no_minimum(best.weights, best.scores):
                 break
-            if bounds.certificate("").relative_gap >= 1.0:  # it may have diverged
-                bounds.offer_primal(problem.zero_weights())
-            if (best := bounds.primal).value < np.inf:
-                if problem.has_no_minimum(best.weights, best.scores):
-                    break
-                weights, duals = best.weights, best_duals(problem, bounds)
-            else:
-                weights, duals = _initial_point(problem, None)
-        return solution_of(problem, bounds, solver.describe(problem))
+            weights, duals = best.weights, best_duals(problem, bounds)
+        else:
+            weights, duals = _initial_point(problem, None)
+    return solution_of(problem, bounds, solver.describe(problem))
 
 
 def solve_path(

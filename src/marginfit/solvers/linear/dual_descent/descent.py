@@ -7,6 +7,8 @@ A slow descent gains Nesterov's momentum from epoch to epoch, with restarts (O'D
 """
 
 import math
+from collections.abc import Generator
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from marginfit.solvers.linear.dual_descent.loops import RUN, extrapolate, row_sq
 
 _INTERCEPT_SHARE = 0.1
 _ENTRIES_PER_CALL = 3e7
+# Problems that take turns do so on blocks that stay in the cache (ten classes of Fashion-MNIST).
+_ENTRIES_PER_TURN = 4e5
 # Momentum starts after so many epochs (the hinge on 20 Newsgroups).
 _PLAIN_EPOCHS = 12
 # So many rows are solved together after so many visits, but within these numbers of epochs. With
@@ -35,7 +39,7 @@ class Descent:
     Shrinking drops the rows that are more than ``margin`` from moving.
     """
 
-    def __init__(self, attempt: Attempt[LinearProblem]) -> None:
+    def __init__(self, attempt: Attempt[LinearProblem], *, takes_turns: bool) -> None:
         problem, design = attempt.problem, attempt.problem.design
         assert problem.loss.slacks is not None
         self._loss, self._l2 = problem.loss.slacks, float(problem.penalty.l2[0])
@@ -53,7 +57,10 @@ class Descent:
         self._intercept[:] = attempt.weights[design.n_features :]
         if self.duals.any():
             self._coef += design.matrix.rmatvec(self.duals) / self._l2
-        share = _ENTRIES_PER_CALL / max(design.matrix.n_entries, 1)
+        self._takes_turns = takes_turns
+        share = (_ENTRIES_PER_TURN if takes_turns else _ENTRIES_PER_CALL) / max(
+            design.matrix.n_entries, 1
+        )
         self._batch, self._active = max(1, int(design.n_rows * share)), np.arange(design.n_rows)
         self._random, self._margin, self._last_gap = np.random.default_rng(0), math.inf, 0.0
         self.epochs, self.visits, self._since_restart, self._lagrangian = 0, 0, 0, -math.inf
@@ -69,21 +76,25 @@ class Descent:
     def weights(self) -> Floats:
         return np.append(self._thresholded(self._coef), self._intercept)
 
-    def epoch(self) -> tuple[float, float]:
-        """Visit each active row. Return the dual value, and an estimate of the relative gap."""
-        loss, order = self._loss, _shuffle_in_runs(self._active, self._random)
+    def epoch(self) -> Generator[None, None, tuple[float, float]]:
+        """Visit each active row, with a pause after each batch.
+
+        Return the dual value, and an estimate of the relative gap.
+        """
+        loss, (order, edges) = self._loss, self._batches()
         if self.epochs >= _PLAIN_EPOCHS:
             self._extrapolate()
         # The intercept, then this epoch's sums: the rows' gaps, and the largest move in a score.
         totals = np.array([self._intercept.sum() + self._constant * self.duals.sum(), 0.0, 0.0])
         self.visits += len(order)
-        for first in range(0, len(order), self._batch):
+        for first, end in pairwise(edges):
             checkpoint()
             visit(
                 *self._rows, self._offsets, loss.lower, loss.upper, loss.cost, self._diagonal,
                 loss.p, 1.0 / self._l2, self._threshold, self._constant, self._margin,
-                order[first : first + self._batch], self.duals, self._coef, totals,
+                order[first:end], self.duals, self._coef, totals,
             )  # fmt: skip
+            yield
         self._intercept[:], gap, self._margin = totals
         gap = abs(gap)  # a row outside its box counts negatively
         if self._has_blocks and self.epochs > _PLAIN_EPOCHS and not self.epochs % self._period:
@@ -102,6 +113,17 @@ class Descent:
         depth = np.minimum(scores - self._loss.lower, self._loss.upper - scores)
         is_moving = (self.duals != self._before[0]) & (self._since_restart > 0)
         self._active = np.flatnonzero((self.duals != 0.0) | (depth < self._margin) | is_moving)
+
+    def _batches(self) -> tuple[Indices, list[int]]:
+        """The active rows in a random order, and the edges of its batches."""
+        if not self._takes_turns:
+            order = _shuffle_in_runs(self._active, self._random)
+            return order, [*range(0, len(order), self._batch), len(order)]
+        # Each problem draws the same order of all rows, whichever of them it has shrunk.
+        rows = _shuffle_in_runs(np.arange(len(self.duals)), self._random)
+        places = np.flatnonzero(np.isin(rows, self._active))
+        edges = places.searchsorted(np.arange(0, len(rows) + self._batch, self._batch))
+        return rows[places], edges.tolist()
 
     def _extrapolate(self) -> None:
         """A row that this takes out of its domain has just moved, so the next visit mends it."""

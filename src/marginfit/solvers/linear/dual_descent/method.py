@@ -1,6 +1,7 @@
 """Dual coordinate descent as a solver: when it is cheapest, and when it stops."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,6 +22,9 @@ _LARGEST_THRESHOLD = 3.0
 # Hessian, and how many times as many it may take before Newton's method goes on.
 _FEWEST_PASSES, _PASSES_PER_ROOT, _SHARE_IF_SMOOTH, _SHARE_IF_KINKED = 5.0, 8.0, 1.2, 0.3
 _VISIT_OVERHEAD, _DENSE_EPOCH_OVERHEAD, _MOST_OVERRUN = 100.0, 1e6, 3.0
+# A dense X with more entries outgrows the cache. Sparse rows gain nothing from staying in it, as
+# each problem's weights then displace the last one's (20 Newsgroups).
+_CACHED_ENTRIES = 4e6
 
 
 class DualDescent(Solver[LinearProblem]):
@@ -50,14 +54,25 @@ class DualDescent(Solver[LinearProblem]):
         epoch = design.matrix.n_entries + _VISIT_OVERHEAD * design.n_rows + _DENSE_EPOCH_OVERHEAD
         return share * _expected_passes(problem) * epoch
 
+    def shares_passes(self, problem: LinearProblem) -> bool:
+        matrix = problem.design.local
+        return not matrix.is_sparse and matrix.n_entries > _CACHED_ENTRIES
+
     def run(self, attempt: Attempt[LinearProblem]) -> None:
-        bounds, budget, descent = attempt.bounds, attempt.budget, Descent(attempt)
+        for _ in self._descend(attempt, Descent(attempt, takes_turns=False)):
+            pass
+
+    def run_in_turns(self, attempt: Attempt[LinearProblem]) -> Iterator[None]:
+        return self._descend(attempt, Descent(attempt, takes_turns=True))
+
+    def _descend(self, attempt: Attempt[LinearProblem], descent: Descent) -> Iterator[None]:
+        bounds, budget = attempt.bounds, attempt.budget
         watchdog, caution = Watchdog(_LAST_PATIENCE if attempt.is_last else _PATIENCE), 1.0
         problem, most_visits = attempt.problem, math.inf
         if not (problem.design.local.is_sparse or attempt.is_last):
             most_visits = _MOST_OVERRUN * _expected_passes(problem) * problem.design.n_rows
         while descent.epochs % _EPOCHS_PER_STEP or budget.allows_step():
-            dual, gap = descent.epoch()
+            dual, gap = yield from descent.epoch()
             budget.show(gap)
             watchdog.note(gap=gap)
             if gap * caution <= bounds.tol or descent.is_idle:
