@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from sklearn.compose import make_column_transformer
 from sklearn.kernel_approximation import Nystroem
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import marginfit as mf
 from marginfit.cli import main
@@ -40,6 +41,29 @@ TABLE = FRAME.round(3).assign(
     bears=np.where(TWO, "yes", "no"),
 )
 COUNTS = sp.csr_array(RANDOM.poisson(0.2, size=(36, 30)).astype(float))
+EVENTS, AMOUNTS = RANDOM.poisson(np.exp(LINE / 3)), np.exp(LINE / 3)
+LIFETIMES = np.column_stack([np.ceil(4 * AMOUNTS), np.arange(36) % 4 > 0])
+OFFSET = np.log(1 + np.arange(36) % 3)
+PLANTED = pd.Timestamp("2021-03-01") + pd.to_timedelta(RANDOM.randint(0, 20_000, 36), "h")
+WORDS = ["dry leaves", "green leaves", "split bark", "smooth bark", "deep roots", "few buds"]
+RECORDS = TABLE[["a", "b", "soil"]].assign(
+    planted=PLANTED.strftime("%d/%m/%Y"),
+    seen=PLANTED.strftime("%Y-%m-%dT%H:%M:%S+02:00"),
+    price=[f"${1000 * value:,.2f}" for value in np.exp(X[:, 2])],
+    note=[" and ".join(RANDOM.choice(WORDS, 2)) for _ in range(36)],
+    years=1 + np.arange(36) % 3,
+    fell=LIFETIMES[:, 1].astype(int),
+    age=LIFETIMES[:, 0],
+    nests=EVENTS,
+    bears=TABLE["bears"],
+)
+# Beyond the training range, a new level, and missing cells.
+NEW_RECORDS = RECORDS.assign(
+    a=RECORDS["a"].mask(RECORDS.index == 0, 12.0),
+    soil=RECORDS["soil"].mask(RECORDS.index == 1, "peat"),
+    planted=RECORDS["planted"].mask(RECORDS.index == 2, "31/12/2026").mask(RECORDS.index == 3),
+    note=RECORDS["note"].mask(RECORDS.index == 3),
+)
 
 BOTH = mf.GaussianLaplace(mf.Gaussian(2.0), mf.Laplace(3.0))
 FITS = {
@@ -51,6 +75,21 @@ FITS = {
     "prior": "trees.csv -t height --ignore kind,bears --prior gaussian --noise-std 1",
     "libsvm": "counts.svm -p 2 -C 1",
 }
+NO_WORDS = "planted,seen,note"
+RECORD_FITS = {
+    "dates-text": "-t age --ignore fell,nests --date planted,seen --text note --alpha 1",
+    "exposure": f"-t nests --ignore {NO_WORDS},age --model poisson --exposure years --alpha 0.1",
+    "offset": f"-t age --ignore {NO_WORDS} --model gamma --offset years --alpha 0.1",
+    "quantile": f"-t age --ignore {NO_WORDS} --model quantile --quantile 0.8 --alpha 0.1",
+    "cox": f"-t age --ignore {NO_WORDS} --model cox --event fell --alpha 0.1",
+    "threshold": f"--ignore {NO_WORDS} -p 2 -C 1 --threshold recall=0.8",
+    "levels": f"--ignore {NO_WORDS} --model logistic --penalty l1 --group-levels -C 1",
+    "one-class": f"--ignore {NO_WORDS} --model one-class --nu 0.2",
+}
+EXPLAINED = (
+    *("Ridge", "LinearSVC-l1", "SVC", "MAPClassifier", "LassoCV", "PathCV"),
+    *("CoxRegression", "Pipeline-columns", "TableClassifier", "TableRegressor"),
+)
 
 
 class Case(NamedTuple):
@@ -59,10 +98,20 @@ class Case(NamedTuple):
     value: Any
     X: Any = None
     y: Any = None
+    offset: Any = None
+
+    @property
+    def options(self):
+        return {} if self.offset is None else {"offset": self.offset}
 
 
 def _estimators():
     scaled = make_pipeline(StandardScaler(), mf.SVC())
+    columns = make_column_transformer((OneHotEncoder(), ["soil"]), (StandardScaler(), ["a"]))
+    encoded = make_pipeline(columns, mf.PoissonRegressor(alpha=0.1))
+    dated, plain = RECORDS[["a", "soil", "planted", "note"]], RECORDS[["a", "b", "soil", "years"]]
+    classifier = mf.TableClassifier(p=2, C=[0.1, 1], date="planted", text="note", folds=3)
+    regressor = mf.TableRegressor(model="poisson", exposure="years", alpha=0.1, folds=3)
     return {
         "LinearSVC": (mf.LinearSVC(), X, TWO),
         "LinearSVC-l1": (mf.LinearSVC(p=1.5, penalty="l1", class_weight={"ash": 2}), FRAME, THREE),
@@ -106,19 +155,41 @@ def _estimators():
         "StabilitySelection": (mf.StabilitySelection(mf.Lasso()), FRAME, LINE),
         "GridSearchCV": (GridSearchCV(mf.Ridge(), {"alpha": [0.1, 99]}, cv=3), X, LINE),
         "Pipeline": (make_pipeline(Nystroem(n_components=5, random_state=0), mf.Ridge()), X, LINE),
+        "PoissonRegressor": (mf.PoissonRegressor(alpha=0.1), FRAME, EVENTS),
+        "PoissonRegressor-offset": (mf.PoissonRegressor(alpha=0.1), X, EVENTS, OFFSET),
+        "GammaRegressor-warm": (mf.GammaRegressor(alpha=0.1, warm_start=True), X, AMOUNTS),
+        "TweedieRegressor": (mf.TweedieRegressor(power=1.5, l1_ratio=0.5, alpha=0.1), X, EVENTS),
+        "QuantileRegressor": (mf.QuantileRegressor(quantile=0.8, alpha=0.01), X, LINE),
+        "CoxRegression": (mf.CoxRegression(alpha=0.1), FRAME, LIFETIMES),
+        "MultiTaskLasso": (mf.MultiTaskLasso(0.1), X, LINES),
+        "MultiTaskElasticNet": (mf.MultiTaskElasticNet(0.1), X, LINES),
+        "RidgeClassifier": (mf.RidgeClassifier(), X, THREE),
+        "LinearSVC-probability": (mf.LinearSVC(probability=True, class_weight="balanced"), X, TWO),
+        "NuSVC": (mf.NuSVC(nu=0.3), X, THREE),
+        "NuSVR": (mf.NuSVR(), X, LINE),
+        "OneClassSVM": (mf.OneClassSVM(nu=0.2), X, LINE),
+        "PathCV-cox": (mf.PathCV(mf.CoxRegression(), grid=3, cv=3), X, LIFETIMES),
+        "Pipeline-columns": (encoded, plain, EVENTS),
+        "TableClassifier": (classifier, dated, THREE),
+        "TableRegressor": (regressor, plain, EVENTS),
     }
 
 
 @cache
 def cases():
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of such short grids
-        made = {name: Case(model.fit(X, y), X, y) for name, (model, X, y) in _estimators().items()}
-    for name in ("Ridge", "LinearSVC-l1", "SVC", "MAPClassifier", "LassoCV", "PathCV"):
-        made[f"explain-{name}"] = Case(mf.explain(*made[name]))
+        made = {name: Case(*parts) for name, parts in _estimators().items()}
+        for case in made.values():
+            case.value.fit(case.X, case.y, **case.options)
+    for name in EXPLAINED:
+        made[f"explain-{name}"] = Case(mf.explain(*made[name][:3]))
     with _folder():
         for name, flags in FITS.items():
             _run(f"fit {flags} -o model")
             made[f"table-{name}"] = Case(mf.load("model"), COUNTS if name == "libsvm" else TABLE)
+        for name, flags in RECORD_FITS.items():
+            _run(f"fit records.csv {flags} --folds 3 -o model")
+            made[f"table-{name}"] = Case(mf.load("model"), NEW_RECORDS)
     return made | {
         "unfitted": Case(mf.SVC(p=1.5, C=3.0)),
         "path": Case(mf.fit_path(mf.Lasso(), X, LINE, grid=3), X),
@@ -128,6 +199,10 @@ def cases():
         "Laplace": Case(mf.Laplace(2.0)),
         "GaussianLaplace": Case(BOTH),
     }
+
+
+def has_model_file(name):
+    return not name.startswith(("explain", "GridSearchCV"))
 
 
 def json_documents():
@@ -148,6 +223,7 @@ def json_documents():
 def _folder():
     with TemporaryDirectory() as folder, contextlib.chdir(folder):
         TABLE.to_csv("trees.csv", index=False)
+        RECORDS.to_csv("records.csv", index=False)
         lines = (
             " ".join([str(int(label)), *(f"{1 + j}:{row[j]}" for j in np.flatnonzero(row))])
             for label, row in zip(TWO, COUNTS.toarray(), strict=True)

@@ -12,7 +12,10 @@ from compatibility.cases import cases, json_documents
 import marginfit as mf
 from marginfit.cli.arguments import build_parser
 
-METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "transform")
+METHODS = (
+    *("predict", "predict_proba", "predict_log_proba"),
+    *("decision_function", "score_samples", "transform"),
+)
 
 
 def signatures():
@@ -62,7 +65,7 @@ def json_keys():
     return {name: dict(_keys(document)) for name, document in json_documents().items()}
 
 
-def contents(value, X=None):
+def contents(value, X=None, offset=None):
     """All that a program can read from a stored object, its predictions for X included."""
     found = dict(_leaves(value, ""))
     if hasattr(value, "grid") and hasattr(value, "certificates"):
@@ -70,9 +73,11 @@ def contents(value, X=None):
             point = contents(value.estimator(index), X)
             found |= {f".estimator({index}){key}": leaf for key, leaf in point.items()}
     elif X is not None:
+        options = {} if offset is None else {"offset": offset[:5]}
+        is_one_class = isinstance(getattr(value, "estimator", None), mf.OneClassSVM)
         for method in METHODS:
-            if hasattr(value, method):
-                found |= _leaves(getattr(value, method)(X[:5]), f".{method}(X)")
+            if hasattr(value, method) and not (is_one_class and method == "predict_proba"):
+                found |= _leaves(getattr(value, method)(X[:5], **options), f".{method}(X)")
         if isinstance(value, mf.MAPRegressor) and hasattr(value, "coef_covariance_"):
             found |= _leaves(value.predict(X[:5], return_std=True), ".predict(X, return_std)")
     return json.loads(json.dumps(found, default=np.generic.item))

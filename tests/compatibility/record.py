@@ -11,11 +11,17 @@ import pickle
 import sys
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import joblib
 from compatibility import describe
-from compatibility.cases import cases
+from compatibility.cases import cases, has_model_file
+
+import marginfit as mf
+
+# joblib's pickles differ from plain ones only in how they hold arrays.
+WITH_JOBLIB = ("Lasso", "SVC-sparse", "PathCV-pipeline", "TableClassifier", "table-dates-text")
 
 
 def main(release):
@@ -27,12 +33,17 @@ def main(release):
     libraries = {name: version(name) for name in ("pandas", "scikit-learn")}
     (folder / "libraries.json").write_text(json.dumps(libraries) + "\n")
     with ZipFile(folder / "stored.zip", "w", ZIP_DEFLATED) as archive:
-        for name, (value, X, _) in cases().items():
+        for name, (value, X, _, offset) in cases().items():
             # Predicting comes first, so that whatever it keeps in the object is stored too.
-            archive.writestr(f"{name}.json", json.dumps(describe.contents(value, X)))
+            archive.writestr(f"{name}.json", json.dumps(describe.contents(value, X, offset)))
             archive.writestr(f"{name}.pickle", pickle.dumps(value))
-            joblib.dump(value, dumped := io.BytesIO())
-            archive.writestr(f"{name}.joblib", dumped.getvalue())
+            if name in WITH_JOBLIB:
+                joblib.dump(value, dumped := io.BytesIO())
+                archive.writestr(f"{name}.joblib", dumped.getvalue())
+            if has_model_file(name):
+                with TemporaryDirectory() as scratch:
+                    mf.save(value, path := Path(scratch, "model"))
+                    archive.writestr(f"{name}.mfit", path.read_bytes())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a release stored with pickle or joblib opens whole, predicts as it did and refits."""
+"""What a release pickled or saved opens whole, predicts as it did and refits."""
 
 import dataclasses
 import io
@@ -12,7 +12,7 @@ from zipfile import ZipFile
 import joblib
 import numpy as np
 import pytest
-from compatibility.cases import cases
+from compatibility.cases import cases, has_model_file
 from compatibility.describe import contents
 from numpy.testing import assert_allclose
 from packaging.version import Version
@@ -21,16 +21,20 @@ from sklearn.base import clone
 import marginfit as mf
 from marginfit._moved import MOVED
 
-STORED = [
-    pytest.param(archive, name.removesuffix(".pickle"), id=f"{archive.parent.name}-{name[:-7]}")
-    for archive in sorted(Path(__file__).parent.glob("releases/*/stored.zip"))
-    for name in ZipFile(archive).namelist()
-    if name.endswith(".pickle")
-]
-pytestmark = [
-    pytest.mark.parametrize(("archive", "name"), STORED),
-    pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
-]
+ARCHIVES = sorted(Path(__file__).parent.glob("releases/*/stored.zip"))
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.InconsistentVersionWarning", "ignore:Categories not seen"
+)
+
+
+def every(*forms):
+    stored = [
+        pytest.param(archive, *member.split("."), id=f"{archive.parent.name}-{member}")
+        for archive in ARCHIVES
+        for member in ZipFile(archive).namelist()
+        if member.endswith(forms)
+    ]
+    return pytest.mark.parametrize(("archive", "name", "form"), stored)
 
 
 def read(archive, member):
@@ -38,7 +42,7 @@ def read(archive, member):
         return opened.read(member)
 
 
-def load(archive, name, form="pickle"):
+def load(archive, name, form):
     stored = read(archive, f"{name}.pickle")
     written_with = json.loads(archive.with_name("libraries.json").read_text())
     for library, module in (("pandas", b"pandas"), ("scikit-learn", b"sklearn.")):
@@ -52,6 +56,10 @@ def load(archive, name, form="pickle"):
     return joblib.load(io.BytesIO(read(archive, f"{name}.joblib")))
 
 
+def predictions(value, X, offset):
+    return {key: each for key, each in contents(value, X, offset).items() if "(X" in key}
+
+
 def assert_same(found, expected, rtol=1e-9, atol=1e-12):
     for key, value in expected.items():
         assert key in found
@@ -62,14 +70,24 @@ def assert_same(found, expected, rtol=1e-9, atol=1e-12):
             assert found[key] == value, key
 
 
-@pytest.mark.parametrize("form", ["pickle", "joblib"])
+@every("pickle", "joblib")
 def test_it_shows_and_predicts_what_it_did(archive, name, form):
     stored, expected = load(archive, name, form), json.loads(read(archive, f"{name}.json"))
-    assert_same(contents(stored, cases()[name].X), expected)
-    assert_same(contents(pickle.loads(pickle.dumps(stored)), cases()[name].X), expected)
+    _, X, _, offset = cases()[name]
+    assert_same(contents(stored, X, offset), expected)
+    assert_same(contents(pickle.loads(pickle.dumps(stored)), X, offset), expected)
 
 
-def test_it_lacks_nothing_that_a_new_one_has(archive, name):
+@every("mfit")
+def test_its_model_file_shows_and_predicts_what_it_did(archive, name, form, tmp_path):
+    (tmp_path / "model").write_bytes(read(archive, f"{name}.{form}"))
+    _, X, _, offset = cases()[name]
+    expected = json.loads(read(archive, f"{name}.json"))
+    assert_same(contents(mf.load(tmp_path / "model"), X, offset), expected)
+
+
+@every("pickle")
+def test_it_lacks_nothing_that_a_new_one_has(archive, name, form):
     def compare(old, new):
         if isinstance(new, list | tuple) and isinstance(old, list | tuple):
             for pair in zip(old, new, strict=False):
@@ -80,37 +98,39 @@ def test_it_lacks_nothing_that_a_new_one_has(archive, name):
             for key in {field.name for field in fields} | set(getattr(new, "__dict__", ())):
                 compare(getattr(old, key), getattr(new, key))
 
-    compare(load(archive, name), cases()[name].value)
+    compare(load(archive, name, form), cases()[name].value)
 
 
-def test_it_can_still_be_used(archive, name, tmp_path):
-    stored, (_, X, y) = load(archive, name), cases()[name]
+@every("pickle")
+def test_it_can_still_be_used(archive, name, form, tmp_path):
+    stored, (_, X, y, offset) = load(archive, name, form), cases()[name]
     assert repr(stored)
     if name.startswith("explain"):
         assert "<svg" in stored.to_html() or "<img" in stored.to_html()
-    elif name != "GridSearchCV":  # which a model file does not hold
+    elif has_model_file(name):
         mf.save(stored, tmp_path / "model")
-        methods = {key: value for key, value in contents(stored, X).items() if "(X" in key}
-        assert_same(contents(mf.load(tmp_path / "model"), X), methods)
+        expected = predictions(stored, X, offset)
+        assert_same(contents(mf.load(tmp_path / "model"), X, offset), expected)
     if y is not None:
         X, y = (X, y[::-1]) if "precomputed" in name else (X[6:], y[6:])
+        options = {} if offset is None else {"offset": offset[6:]}
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of short grids
-            fresh, refitted = clone(stored).fit(X, y), stored.fit(X, y)
+            fresh, refitted = clone(stored).fit(X, y, **options), stored.fit(X, y, **options)
         if "warm" in name:  # it starts elsewhere, and ends within the same bounds
             first, second = fresh.certificate_, refitted.certificate_
             assert second.converged
             assert max(first.dual, second.dual) <= min(first.primal, second.primal) * (1 + 1e-12)
         else:
-            methods = {key: value for key, value in contents(fresh, X).items() if "(X" in key}
-            assert_same(contents(refitted, X), methods)
+            assert_same(contents(refitted, X, offset), predictions(fresh, X, offset))
 
 
-def test_the_table_of_moves_lists_all_that_it_names(archive, name):
+@every("pickle")
+def test_the_table_of_moves_lists_all_that_it_names(archive, name, form):
     class Checked(pickle.Unpickler):
         def find_class(self, module, name):
             if module.startswith("marginfit"):
                 assert f"{module}.{name}".removeprefix("marginfit.") in MOVED
             return super().find_class(module, name)
 
-    load(archive, name)
+    load(archive, name, form)
     Checked(io.BytesIO(read(archive, f"{name}.pickle"))).load()
