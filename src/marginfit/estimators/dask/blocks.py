@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from marginfit.estimators.dask.alignment import as_array
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.matrix.dask.cluster import active_client, hold_delayed
@@ -53,7 +54,7 @@ def as_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
         validate_data(estimator, names, reset=reset, skip_check_array=True)
         if set(X.dtypes) not in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
             X = X.astype(np.float64)
-        return _as_array(X)
+        return as_array(X)
     validate_data(estimator, np.empty((0, X.shape[1])), reset=reset, skip_check_array=True)
     return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X.copy()
 
@@ -64,8 +65,6 @@ def as_column(values: Any) -> Any:
 
     if not is_dask(values):
         return da.from_array(np.atleast_1d(values), chunks=-1)
-    if hasattr(values, "to_dask_array"):
-        values = _as_array(values)
     # Measuring reads the column, so it is held from then on.
     return values.persist().compute_chunk_sizes() if np.isnan(values.shape[0]) else values
 
@@ -101,17 +100,6 @@ def as_floats(block: Any) -> Any:
     return check_array(
         block, "csr", dtype=(np.float64, np.float32), ensure_all_finite=False, ensure_min_samples=0
     )
-
-
-def _as_array(frame: Any) -> Any:
-    """A block for each partition. Dask would join those of a narrow y, and not those of X."""
-    import dask
-
-    with dask.config.set({"optimization.tune.active": False}):
-        # Text, categories and nullable numbers have arrays of pandas' own, which Dask cannot cut.
-        if frame.ndim == 1 and not isinstance(frame.dtype, np.dtype):
-            return frame.map_partitions(np.asarray, meta=np.empty(0, object))
-        return frame.to_dask_array()
 
 
 def _is_persisted(X: Any) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfit.estimators import inputs
+from marginfit.estimators.dask.alignment import in_step
 from marginfit.estimators.dask.blocks import (
     MISALIGNED,
     as_column,
@@ -32,6 +33,7 @@ def line_up(
     if y is None:
         raise ValueError(f"{type(estimator).__name__} needs a target. Call fit(X, y).")
     X = as_matrix(estimator, X, reset=reset)
+    X, y, sample_weight, offset = in_step(X, y=y, sample_weight=sample_weight, offset=offset)
     y = as_column(y)
     if np.isnan(X.shape[0]) and X.numblocks[0] != y.numblocks[0]:
         X.compute_chunk_sizes()
@@ -99,7 +101,8 @@ def store(X: RowArray, *, centre: bool) -> RowBlocks:
     statistics = apply(_measure, X, centre).keep_when_computed()
     # Any origin near the data will do for dense columns, so files need no pass just for that.
     if X.is_kept or known[0].is_full is not None:
-        known = statistics.collect()
+        first, known = known[0], statistics.collect()
+        first.confirm_checksum(known[0].checksum)
     return RowBlocks.of(X, statistics, known, centre=centre)
 
 

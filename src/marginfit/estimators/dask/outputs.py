@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from marginfit.estimators.dask.alignment import in_step
 from marginfit.estimators.dask.blocks import as_column, as_floats, as_matrix
 from marginfit.estimators.dask.inputs import check_targets, line_up
 from marginfit.estimators.inputs import is_dask
@@ -29,6 +30,8 @@ def over_blocks(method: Method) -> Method:
             return method(self, X, *arguments, **options)
         check_is_fitted(self)
         X = as_matrix(self, X, reset=False)
+        if "offset" in options:
+            X, options["offset"] = in_step(X, offset=options["offset"])
         rows = _with_offset(X, options.pop("offset")) if np.ndim(options.get("offset", 0)) else (X,)
         call = partial(_call, getattr(_unnamed(self), method.__name__), arguments, options)
         example = call(np.zeros((1, X.shape[1])))

@@ -46,13 +46,16 @@ class BlockStatistics(NamedTuple):
 
     def confirm(self, block: Any) -> Any:
         """The block, if it is still the one that was measured."""
-        if not abs(_checksum(block) - self.checksum) <= _SAME_CHECKSUM * self.checksum:
+        self.confirm_checksum(_checksum(block))
+        return block
+
+    def confirm_checksum(self, checksum: float) -> None:
+        if not abs(checksum - self.checksum) <= _SAME_CHECKSUM * self.checksum:
             raise ValueError(
                 "A block of X changed between two passes: its files are being written, or it is "
-                "made with unseeded randomness. Write X to files that stay as they are, or "
-                "persist it."
+                "made with unseeded randomness. Write the rows to files that stay as they are, or "
+                "persist them before you split them into X and y."
             )
-        return block
 
 
 def full_columns(block: Any) -> Mask:
