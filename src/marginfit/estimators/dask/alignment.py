@@ -49,7 +49,7 @@ def as_array(values: Any) -> Any:
         parts = values.to_delayed(optimize_graph=not _shuffles(values))
     if values.ndim == 1:
         trailing: tuple[int, ...] = ()
-        dtype = values.dtype if isinstance(values.dtype, np.dtype) else None
+        dtype: Any = values.dtype if isinstance(values.dtype, np.dtype) else None
     else:
         trailing = (len(values.columns),)
         dtype = np.float32 if set(values.dtypes) == {np.dtype(np.float32)} else np.float64
