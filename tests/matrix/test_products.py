@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.threads import using_cores
-from marginfit.solvers.linear.steps.cholesky import upper_factor
+from marginfit.solvers.linear.direct.cholesky import upper_factor
 
 
 def check(matrix, X):

@@ -7,6 +7,15 @@ from marginfit.problem.base import Problem
 from marginfit.solvers.base import Solver
 from marginfit.solvers.kernel.newton.method import KernelNewton
 from marginfit.solvers.kernel.smo.method import ExactSmo, Smo
+from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradients
+from marginfit.solvers.linear.conjugate_gradients.narrow_softmax import NarrowSoftmax
+from marginfit.solvers.linear.conjugate_gradients.row_space import RowSpaceGradients
+from marginfit.solvers.linear.conjugate_gradients.sampled_hessian import SampledHessian
+from marginfit.solvers.linear.conjugate_gradients.sketch import Sketch
+from marginfit.solvers.linear.direct.cholesky import Cholesky
+from marginfit.solvers.linear.direct.schur import Schur
+from marginfit.solvers.linear.direct.svd import Svd
+from marginfit.solvers.linear.direct.woodbury import CholeskyOnRows
 from marginfit.solvers.linear.dual_descent.method import DualDescent
 from marginfit.solvers.linear.interior_point.method import InteriorPoint
 from marginfit.solvers.linear.interior_point.screened import ScreenedInteriorPoint
@@ -15,18 +24,9 @@ from marginfit.solvers.linear.path.base import PathSolver
 from marginfit.solvers.linear.path.covariance import CovariancePath
 from marginfit.solvers.linear.path.least_squares import ActiveSetPath
 from marginfit.solvers.linear.path.screening import ScreenedPath
-from marginfit.solvers.linear.steps.blocks.working_set import BlockWorkingSets
-from marginfit.solvers.linear.steps.cholesky import Cholesky
-from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradients
-from marginfit.solvers.linear.steps.narrow_softmax import NarrowSoftmax
-from marginfit.solvers.linear.steps.proximal_gradient import ProximalGradient
-from marginfit.solvers.linear.steps.row_space import RowSpaceGradients
-from marginfit.solvers.linear.steps.sampled_hessian import SampledHessian
-from marginfit.solvers.linear.steps.schur import Schur
-from marginfit.solvers.linear.steps.sketch import Sketch
-from marginfit.solvers.linear.steps.svd import Svd
-from marginfit.solvers.linear.steps.woodbury import CholeskyOnRows
-from marginfit.solvers.linear.steps.working_set import WorkingSets
+from marginfit.solvers.linear.proximal_gradient import ProximalGradient
+from marginfit.solvers.linear.working_sets.groups import BlockWorkingSets
+from marginfit.solvers.linear.working_sets.method import WorkingSets
 
 _NEWTON = [
     Cholesky(rough=True),

@@ -36,8 +36,6 @@ EVEN_SHARE = 0.1
 TRIVIAL_HESSIAN = 2e5
 # The sweeps that coordinate descent takes, and the Python around one (the lasso on 20 Newsgroups).
 USUAL_SWEEPS, SWEEP_OVERHEAD = 25, 1.5e5
-# A Hessian is updated, not rebuilt, from this much work per row on (the squared hinge on a9a).
-WORTH_UPDATING = 30.0
 
 # A tall problem starts from one row in this many, if that leaves so many for each column, times
 # the root of the classes, and a Hessian takes so much work (logistic regression on a9a).

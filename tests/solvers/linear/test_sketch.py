@@ -10,7 +10,7 @@ from marginfit.estimators.inputs import store
 from marginfit.matrix.dense.rounded_rows import RoundedRows
 from marginfit.matrix.design import Design
 from marginfit.runtime.threads import using_cores
-from marginfit.solvers.linear.steps import sketch
+from marginfit.solvers.linear.conjugate_gradients import sketch
 
 
 def table(n_rows, width=40):

@@ -37,7 +37,6 @@ from marginfit.runtime.threads import cores, side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, shares_passes, solve, solve_in_turns
-from marginfit.solvers.linear.steps.hessian import FirstHessian
 from marginfit.solvers.linear.workspace import Workspace
 
 Value = TypeVar("Value")
@@ -209,14 +208,13 @@ class LinearTask:
         if they can share their passes over X."""
         budgets = [Budget(max_iter, reporter) for reporter in reporters]
         starts = [self.starts[k] if self.starts else None for k in range(len(problems))]
-        first_hessian = FirstHessian() if len(problems) > 1 else None
         if share_hessian and (len(problems) > 1 or self._workspaces):
             problems = [replace(problem, shares_hessian=True) for problem in problems]
 
         def solve_one(index: int) -> Solution:
             key = 0 if share_hessian else index
             if key not in self._workspaces:
-                self._workspaces[key] = Workspace(self.design, first_hessian)
+                self._workspaces[key] = Workspace(self.design)
             solution = solve(
                 problems[index], tol, budgets[index], starts[index], self._workspaces[key]
             )
@@ -227,8 +225,7 @@ class LinearTask:
 
         def solve_group(group: Indices) -> list[Solution]:
             found = solve_in_turns(
-                (problems[k], tol, budgets[k], starts[k], Workspace(self.design, first_hessian))
-                for k in group
+                (problems[k], tol, budgets[k], starts[k], Workspace(self.design)) for k in group
             )
             for k, solution in zip(group, found, strict=True):
                 budgets[k].show(solution.certificate.relative_gap)

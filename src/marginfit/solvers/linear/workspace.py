@@ -7,7 +7,6 @@ import numpy as np
 
 from marginfit.matrix.design import Design
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.linear.steps.hessian import FirstHessian
 
 State = TypeVar("State")
 
@@ -15,8 +14,8 @@ State = TypeVar("State")
 class Workspace:
     """Serves one solve at a time. The points of a path, or several targets, take turns with it."""
 
-    def __init__(self, design: Design, first_hessian: FirstHessian | None = None) -> None:
-        self.design, self.first_hessian = design, first_hessian
+    def __init__(self, design: Design) -> None:
+        self.design = design
         self._states: dict[Hashable, Any] = {}
         self._known_correlations: tuple[Floats, Floats] | None = None
         self._known_scores: tuple[Floats, Floats] | None = None

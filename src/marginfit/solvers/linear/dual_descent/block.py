@@ -4,7 +4,7 @@ import numpy as np
 
 from marginfit.problem.losses.base import SlackLoss
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.solvers.linear.steps.active_set import ActiveSet
+from marginfit.solvers.linear.working_sets.active_set import ActiveSet
 
 
 def best_duals_of(

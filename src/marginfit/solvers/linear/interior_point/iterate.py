@@ -13,11 +13,11 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers import tuning
+from marginfit.solvers.linear.direct.cholesky import CholeskyStep
+from marginfit.solvers.linear.direct.woodbury import WoodburyStep
+from marginfit.solvers.linear.hessian import Hessian
 from marginfit.solvers.linear.interior_point.hinges import Hinges
-from marginfit.solvers.linear.steps.cholesky import CholeskyStep
-from marginfit.solvers.linear.steps.hessian import Hessian
-from marginfit.solvers.linear.steps.model import Model, Step, StepRule
-from marginfit.solvers.linear.steps.woodbury import WoodburyStep
+from marginfit.solvers.linear.model import Model, Step, StepRule
 
 _TO_BOUNDARY = 0.99
 

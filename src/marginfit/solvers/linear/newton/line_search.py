@@ -7,7 +7,7 @@ import numpy as np
 
 from marginfit.problem.losses.base import Expansion, Smooth
 from marginfit.runtime.arrays import EPSILON, Floats
-from marginfit.solvers.linear.steps.model import Model, Step
+from marginfit.solvers.linear.model import Model, Step
 
 _FLAT_ENOUGH = 0.1
 _MAX_TRIALS = 40

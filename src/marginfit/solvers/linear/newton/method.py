@@ -1,6 +1,6 @@
 """Proximal Newton, inside the method of multipliers where the loss is not smooth enough.
 
-Its solvers differ only in how they minimise the quadratic model. Each is a file in ``steps``.
+Its solvers differ only in how they minimise the quadratic model. Each has a ``StepRule``.
 """
 
 import math
@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.solvers.base import Attempt, Robustness, Solver
+from marginfit.solvers.linear.model import StepRule
 from marginfit.solvers.linear.newton.monitor import Monitor
 from marginfit.solvers.linear.newton.multipliers import AugmentedLagrangian
 from marginfit.solvers.linear.newton.objective import Objective
-from marginfit.solvers.linear.steps.model import StepRule
 from marginfit.solvers.linear.workspace import Workspace
 
 

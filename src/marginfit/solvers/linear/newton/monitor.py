@@ -8,9 +8,9 @@ import numpy as np
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import EPSILON
 from marginfit.solvers.base import Attempt
+from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.line_search import Move
 from marginfit.solvers.linear.newton.objective import Objective
-from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 from marginfit.solvers.watchdog import Watchdog
 
 # The steps without progress that a solver is allowed, and the last one, which has no successor.

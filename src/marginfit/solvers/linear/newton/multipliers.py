@@ -13,9 +13,9 @@ from marginfit.problem.losses.curvature import Curvature, DiagonalCurvature
 from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.runtime.jit import compiled
 from marginfit.solvers.base import Attempt
+from marginfit.solvers.linear.model import Step
 from marginfit.solvers.linear.newton.line_search import Move
 from marginfit.solvers.linear.newton.objective import Objective
-from marginfit.solvers.linear.steps.model import Step
 
 # With a larger first σ, no row would start in the envelope's curved band.
 _FIRST_SIGMA, _SIGMA_GROWTH, _MAX_SIGMA = 0.5, 3.0, 1e9

@@ -7,9 +7,9 @@ from marginfit.problem.losses.base import Expansion, Smooth
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.base import Attempt
+from marginfit.solvers.linear.model import Model, Step
 from marginfit.solvers.linear.newton.line_search import Move, search_line
 from marginfit.solvers.linear.newton.prefetch import Prefetcher
-from marginfit.solvers.linear.steps.model import Model, Step
 from marginfit.solvers.linear.workspace import Workspace
 
 # A trace of damping keeps the step finite along directions with no curvature at all.
@@ -30,6 +30,7 @@ class Objective:
         self.problem, self.weights = attempt.problem, attempt.weights
         self.workspace: Workspace = attempt.workspace
         self.smooth: Smooth = smooth or self.problem.loss
+        self._tol = attempt.bounds.tol
         self.prefetcher = Prefetcher(self.problem, attempt.bounds.tol)
         self.scores = self.workspace.scores(self.weights)
         if not self.workspace.knows_scores(self.weights):
@@ -52,6 +53,8 @@ class Objective:
             _DAMPING * typical / duals.size,
             _ACCURACY,
             problem.loss.is_quadratic,
+            self.here.value,
+            self._tol,
         )
 
     def model_curvature(self) -> Curvature:

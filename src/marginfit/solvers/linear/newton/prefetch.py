@@ -13,7 +13,7 @@ from marginfit.problem.losses.base import Expansion, Smooth
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers import tuning
-from marginfit.solvers.linear.steps.model import Model, Step
+from marginfit.solvers.linear.model import Model, Step
 
 
 class Prefetcher:

@@ -15,7 +15,7 @@ from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
-from marginfit.solvers.linear.steps.active_set import ActiveSet
+from marginfit.solvers.linear.working_sets.active_set import ActiveSet
 
 _ROWS_PER_COLUMN = 4
 # An L2 part needs a new factor at each point, which pays only with so many rows for each entry.

@@ -18,8 +18,8 @@ from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers import tuning
-from marginfit.solvers.linear.path.block_descent import BlockDescent
 from marginfit.solvers.linear.path.knots import PathSteps, are_even, lagrange_weights
+from marginfit.solvers.linear.working_sets.block_descent import BlockDescent
 
 _MOST_STEPS, _MOST_SWEEPS, _WORK_PER_CALL = 8, 2000, 5e8
 _MOST_MEMBERS, _MOST_FAILURES = 1500, 3

@@ -27,7 +27,7 @@ from marginfit.runtime.jit import as_variable, compiled, loop_helper, spliced
 from marginfit.runtime.threads import side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
-from marginfit.solvers.linear.steps.active_set import pivot_to_optimum
+from marginfit.solvers.linear.working_sets.active_set import pivot_to_optimum
 
 _MOST_MEMBERS, _MOST_NEWCOMERS, _MOST_SCANS = 384, 8, 50
 # These bound the memory of a batch of points, and the wait for Ctrl-C.

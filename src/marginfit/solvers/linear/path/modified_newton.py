@@ -23,7 +23,7 @@ from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.knots import PathSteps, are_even, lagrange_weights
-from marginfit.solvers.linear.steps.active_set import ActiveSet
+from marginfit.solvers.linear.working_sets.active_set import ActiveSet
 
 _MOST_STEPS, _MOST_HALVINGS = 25, 6
 # A weight joins the set from this share of its threshold on, if there is a place for it.

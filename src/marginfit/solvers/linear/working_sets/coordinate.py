@@ -15,8 +15,8 @@ from marginfit.problem.penalties.base import Separable
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint
-from marginfit.solvers.linear.steps.active_set import ActiveSet, coordinate_step
-from marginfit.solvers.linear.steps.model import Model
+from marginfit.solvers.linear.model import Model
+from marginfit.solvers.linear.working_sets.active_set import ActiveSet, coordinate_step
 
 _SWEEPS_PER_FULL_SWEEP = 4
 _VISIT_OVERHEAD = 16  # in entries

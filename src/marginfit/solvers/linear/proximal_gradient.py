@@ -15,9 +15,9 @@ from marginfit.runtime.threads import checkpoint
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.hessian import Hessian
+from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.steps.hessian import Hessian
-from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 from marginfit.solvers.linear.workspace import Workspace
 
 _MAX_PRODUCTS, _MAX_PRODUCTS_WITH_HESSIAN = 500, 20_000

@@ -16,10 +16,13 @@ from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradientStep
+from marginfit.solvers.linear.conjugate_gradients.preconditioners import (
+    Preconditioner,
+    with_common_shift,
+)
+from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradientStep
-from marginfit.solvers.linear.steps.model import Model, Step, StepRule
-from marginfit.solvers.linear.steps.preconditioners import Preconditioner, with_common_shift
 from marginfit.solvers.linear.workspace import Workspace
 
 _MOST_COLUMNS, _TILE_SCORES = 64, 2**16

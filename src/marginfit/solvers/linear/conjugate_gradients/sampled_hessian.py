@@ -14,11 +14,11 @@ from marginfit.runtime.arrays import Floats
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradientStep
+from marginfit.solvers.linear.conjugate_gradients.preconditioners import Preconditioner, draw_rows
+from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
+from marginfit.solvers.linear.model import Model, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.steps.cholesky import factorise, solve_with
-from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradientStep
-from marginfit.solvers.linear.steps.model import Model, StepRule
-from marginfit.solvers.linear.steps.preconditioners import Preconditioner, draw_rows
 from marginfit.solvers.linear.workspace import Workspace
 
 # The sample's size, and the passes that a step adds to it (logistic regression on Fashion-MNIST).

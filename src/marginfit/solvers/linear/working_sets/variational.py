@@ -16,8 +16,8 @@ import numpy as np
 from marginfit.problem.penalties.base import BlockNorms, Separable
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, Mask
 from marginfit.runtime.threads import checkpoint
-from marginfit.solvers.linear.steps.active_set import minimise_quadratic
-from marginfit.solvers.linear.steps.cholesky import factorise, solve_with
+from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
+from marginfit.solvers.linear.working_sets.active_set import minimise_quadratic
 
 _MAX_STEPS, _MAX_HALVINGS = 60, 30
 _EXACT = 1e-11

@@ -11,8 +11,8 @@ from marginfit.runtime.arrays import Floats
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import side_by_side
 from marginfit.solvers import tuning
-from marginfit.solvers.linear.steps.cholesky import factorise, solve_with
-from marginfit.solvers.linear.steps.model import Model
+from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
+from marginfit.solvers.linear.model import Model
 
 # On text, the Hessian's full diagonal is a worse preconditioner than none (Hsia, Chiang and Lin,
 # 2018). A small share of it still evens out columns in raw units.

@@ -15,13 +15,13 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.base import Attempt, Robustness, Solver
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradientStep
+from marginfit.solvers.linear.conjugate_gradients.preconditioners import Preconditioner
+from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
+from marginfit.solvers.linear.model import Model, Step
 from marginfit.solvers.linear.newton.method import proximal_newton
 from marginfit.solvers.linear.newton.monitor import Monitor
 from marginfit.solvers.linear.newton.objective import Objective
-from marginfit.solvers.linear.steps.cholesky import factorise, solve_with
-from marginfit.solvers.linear.steps.conjugate_gradient import ConjugateGradientStep
-from marginfit.solvers.linear.steps.model import Model, Step
-from marginfit.solvers.linear.steps.preconditioners import Preconditioner
 
 # The sketch's size, and the work that the copy and its products add, in passes over X (ridge on
 # Fashion-MNIST).

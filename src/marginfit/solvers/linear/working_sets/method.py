@@ -12,11 +12,11 @@ from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.hessian import Hessian, gains_from_float32
+from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.steps.active_set import minimise_with_hessian
-from marginfit.solvers.linear.steps.coordinate import minimise_by_coordinates
-from marginfit.solvers.linear.steps.hessian import Hessian, gains_from_float32
-from marginfit.solvers.linear.steps.model import Model, Step, StepRule
+from marginfit.solvers.linear.working_sets.active_set import minimise_with_hessian
+from marginfit.solvers.linear.working_sets.coordinate import minimise_by_coordinates
 from marginfit.solvers.linear.workspace import Workspace
 
 _FEWEST_NEWCOMERS = 24

@@ -13,12 +13,12 @@ from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.direct.cholesky import JITTERS, with_diagonal
+from marginfit.solvers.linear.hessian import Hessian
+from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.steps.blocks.variational import BlockModel
-from marginfit.solvers.linear.steps.cholesky import JITTERS, with_diagonal
-from marginfit.solvers.linear.steps.hessian import Hessian
-from marginfit.solvers.linear.steps.model import Model, Step, StepRule
-from marginfit.solvers.linear.steps.proximal_gradient import Fista
+from marginfit.solvers.linear.proximal_gradient import Fista
+from marginfit.solvers.linear.working_sets.variational import BlockModel
 from marginfit.solvers.linear.workspace import Workspace
 
 _FEWEST_NEWCOMERS = 10

@@ -12,9 +12,9 @@ from marginfit.runtime.threads import checkpoint, cores, in_stripes
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.hessian import Hessian, gains_from_float32
+from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.steps.hessian import Hessian, gains_from_float32
-from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 from marginfit.solvers.linear.workspace import Workspace
 
 # Shares of the diagonal to add, until rounding no longer hides that the matrix is positive.
@@ -98,9 +98,7 @@ class Cholesky(NewtonSolver):
         return costs.factor_by_columns(problem) * (tuning.FLOAT32_SHARE if self._rough else 1.0)
 
     def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
-        return CholeskyStep(
-            Hessian(problem.design, rough=self._rough, first=workspace.first_hessian)
-        )
+        return CholeskyStep(Hessian(problem.design, rough=self._rough))
 
 
 class CholeskyStep(StepRule):

@@ -11,9 +11,9 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.direct.cholesky import JITTERS, factorise, solve_with
+from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.steps.cholesky import JITTERS, factorise, solve_with
-from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 from marginfit.solvers.linear.workspace import Workspace
 
 

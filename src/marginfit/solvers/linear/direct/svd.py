@@ -14,8 +14,8 @@ from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.steps.model import Model, Step, StepRule
 from marginfit.solvers.linear.workspace import Workspace
 
 

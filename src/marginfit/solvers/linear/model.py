@@ -27,6 +27,9 @@ class Model:
     damping: float
     accuracy: float  # the forcing term: the share of the gradient that a step may leave
     is_exact: bool = False  # the loss is quadratic, so its curvature never changes
+    # For a step that can end the fit: the loss at Δ = 0, and the relative gap wanted.
+    loss_value: float = 0.0
+    tol: float = 0.0
 
     def descent(self) -> Floats:
         """Minus the gradient of the smooth terms at Δ = 0."""

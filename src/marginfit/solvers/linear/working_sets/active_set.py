@@ -16,8 +16,8 @@ from marginfit.problem.penalties.base import Separable, interval
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper, spliced
 from marginfit.runtime.threads import checkpoint
-from marginfit.solvers.linear.steps.cholesky import JITTERS, upper_factor, with_diagonal
-from marginfit.solvers.linear.steps.model import Model
+from marginfit.solvers.linear.direct.cholesky import JITTERS, upper_factor, with_diagonal
+from marginfit.solvers.linear.model import Model
 
 _WORK_PER_CALL = 5e8
 _PIVOTS_PER_WEIGHT = 6

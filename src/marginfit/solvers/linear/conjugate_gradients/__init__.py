@@ -1,0 +1,1 @@
+"""Inexact Newton steps under a smooth penalty: conjugate gradients and their preconditioners."""

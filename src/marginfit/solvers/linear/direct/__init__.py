@@ -1,0 +1,1 @@
+"""Exact Newton steps under a smooth penalty, each by one factorisation."""

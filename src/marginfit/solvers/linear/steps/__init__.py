@@ -1,1 +1,0 @@
-"""Ways to find a Newton step: each minimises the same quadratic model."""

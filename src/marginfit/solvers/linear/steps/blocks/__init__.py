@@ -1,1 +1,0 @@
-"""Newton steps under a sum of Euclidean norms."""
