@@ -18,7 +18,8 @@ def test_a_fit(line, python):
     estimator, _, arguments = python.partition(".fit")
     model = tightened(evaluate(estimator, **names), 1e-11)
     evaluate(f"model.fit{arguments}", model=model, **names)
-    predicted = getattr(model, "predict_proba", model.predict)(names["X"][:SHOWN])
+    rates = {"offset": 0} if "offset" in line else {}
+    predicted = getattr(model, "predict_proba", model.predict)(names["X"][:SHOWN], **rates)
     predicted = predicted[:, 1] if "binomial" in line else predicted
     assert_allclose(predicted.ravel(order="F"), ANSWERS[line], atol=1e-4)
 

@@ -50,14 +50,30 @@ def add_offset(scores: Floats, offset: Any) -> Floats:
     return scores + (values[:, None] if values.ndim < scores.ndim else values)
 
 
+def subtract_offset(targets: Floats, offset: Any) -> Floats:
+    return -add_offset(-targets, offset)
+
+
 def bind_offset(model: Any, offset: Any) -> Any:
     """A copy that adds ``offset`` to its scores, for callers that pass none on, such as scorers."""
     if offset is None:
         return model
     check_takes_offset(model)
-    return copy_with(
-        model, _scores=lambda X: add_offset(model._scores(X), offset), _had_offset=False
-    )
+    return copy_with(model, _bound_offset=offset)
+
+
+def offset_for(model: Any, offset: Any) -> Any:
+    """The given offset, or else the bound one. A model that was fitted with one needs one."""
+    if offset is None:
+        offset = getattr(model, "_bound_offset", None)
+    if offset is None and getattr(model, "_had_offset", False):
+        raise ValueError(
+            f"This {type(model).__name__} was fitted with an offset, so it needs one here too. "
+            "Give each row's as offset=, or offset=0 for none, which gives rates per unit of "
+            "exposure. scikit-learn's named scorers pass no offset on: use PathCV, or the model's "
+            "own score with metadata routing and set_score_request(offset=True)."
+        )
+    return offset
 
 
 def check_takes_offset(model: Any) -> None:

@@ -15,6 +15,7 @@ from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.offsets import offset_for
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
 from marginfit.selection.pipelines import last_step, transformers
@@ -65,6 +66,7 @@ class Subject:
             else:
                 model, search = model.best_estimator_, model
         check_is_fitted(model)
+        offset = offset_for(model, offset)
         width = getattr(model, "n_features_in_", 0)
         if names is None or len(names) != width:
             names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(width)])

@@ -60,7 +60,7 @@ def test_a_fit_is_optimal(model, n_classes, storage, bounds):
     model = clone(model).set_params(**bounds).fit(storage(X), y, weights, offset=offset)
     check(model, X, y, weights, offset)
     scores = model.decision_function if is_classifier(model) else model.predict
-    assert_allclose(scores(X, offset=offset), scores(X) + offset)
+    assert_allclose(scores(X, offset=offset), scores(X, offset=0) + offset)
     assert "data" not in mf.explain(model, X, y, weights, offset=offset).notes
 
 

@@ -105,7 +105,7 @@ def test_paths_searches_reports_and_files(model, tmp_path):
     assert report.margins is None
     assert ("rate_ratio" in report.coefficients) != isinstance(model, mf.QuantileRegressor)
     mf.save(search, tmp_path / "model")
-    assert_allclose(mf.load(tmp_path / "model").predict(X), search.predict(X))
+    assert_allclose(mf.load(tmp_path / "model").predict(X, offset=0), search.predict(X, offset=0))
     selector = mf.StabilitySelection(model, n_picks=1, n_subsamples=4, grid=8)
     assert selector.fit(X, y, offset=offset).frequencies_.argmax() == 0
 
@@ -188,16 +188,6 @@ def test_zeros_on_both_sides_of_a_column_leave_a_minimum():
     assert mf.PoissonRegressor(alpha=0.0).fit(X, y).certificate_.converged
     with pytest.warns(ConvergenceWarning, match="Every y is 0"):
         mf.PoissonRegressor().fit(X, 0 * y)
-
-
-def test_a_score_that_lacks_the_offset_warns(tmp_path):
-    X, y, _, offset = data()
-    model = mf.PoissonRegressor().fit(X, y, offset=offset)
-    mf.save(model, tmp_path / "counts.mfit")
-    search = mf.PathCV(model, grid=[10.0, 0.1, 1e-3]).fit(X, y, offset=offset)
-    for each in (model, mf.load(tmp_path / "counts.mfit"), search.best_estimator_):
-        with pytest.warns(UserWarning, match="scored without one"):
-            each.score(X, y)
 
 
 @pytest.mark.parametrize(

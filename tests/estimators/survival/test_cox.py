@@ -10,7 +10,6 @@ from fixtures.conic import assert_certified, minimum
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -185,16 +184,12 @@ def test_a_perfect_order_is_not_certified(ties):
         assert not CoxRegression(0.0).fit(X, y).certificate_.converged
 
 
-def test_a_search_scores_by_partial_likelihood():
+def test_a_search_takes_records_and_scores_new_rows_by_their_own_partial_likelihood():
     (X, y), offset = cohort(), np.sin(np.arange(80))
     record = np.rec.fromarrays([y[:, 1] == 1, y[:, 0]])
-    search = mf.PathCV(CoxRegression(l1_ratio=1.0, tol=1e-9), grid=[0.3, 0.02, 1e-4], cv=3)
-    search.fit(X, record, offset=offset)
-    scores = []
-    for train, test in KFold(3).split(X):
-        fit = CoxRegression(0.02, l1_ratio=1.0).fit(X[train], y[train], offset=offset[train])
-        scores.append(-breslow(y[test], X[test] @ fit.coef_ + offset[test], np.ones(len(test))))
-    assert search.cv_results_["mean_test_score"][1] == pytest.approx(np.mean(scores), rel=1e-5)
+    search = mf.PathCV(CoxRegression(), grid=[0.02], cv=3).fit(X, record, offset=offset)
+    expected = -breslow(y, X @ search.coef_ + offset, np.ones(80))
+    assert search.score(X, record, offset=offset) == pytest.approx(expected)
 
 
 def test_a_path_and_stability_selection_find_the_columns_that_matter():

@@ -11,7 +11,6 @@ from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.logistic import LogOddsClassifier
 from marginfit.estimators.linear.task import LinearTask
-from marginfit.estimators.offsets import add_offset
 from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
@@ -111,7 +110,7 @@ class MAPRegressor(MAPModel, LinearRegressor):
 
         That counts the noise and the uncertainty of the weights, and needs a Gaussian prior.
         """
-        mean = add_offset(self._scores(X), offset)
+        mean = self._scores_with_offset(X, offset)
         if not return_std:
             return mean
         variances = self._score_variances(X)[:, 0]

@@ -13,6 +13,7 @@ from marginfit.estimators.dask.alignment import in_step
 from marginfit.estimators.dask.blocks import as_column, as_floats, as_matrix
 from marginfit.estimators.dask.inputs import check_targets, line_up
 from marginfit.estimators.inputs import is_dask
+from marginfit.estimators.offsets import subtract_offset
 from marginfit.estimators.state import copy_with
 from marginfit.matrix.dask.row_array import RowArray, apply, total
 from marginfit.runtime.arrays import Array, Floats
@@ -34,7 +35,7 @@ def over_blocks(method: Method) -> Method:
             X, options["offset"] = in_step(X, offset=options["offset"])
         rows = _with_offset(X, options.pop("offset")) if np.ndim(options.get("offset", 0)) else (X,)
         call = partial(_call, getattr(_unnamed(self), method.__name__), arguments, options)
-        example = call(np.zeros((1, X.shape[1])))
+        example = call(np.zeros((1, X.shape[1])), 0.0 if len(rows) > 1 else None)
         if isinstance(example, tuple):
             return tuple(_OnBlock(call, part, k).over(*rows) for k, part in enumerate(example))
         return _OnBlock(call, example, None).over(*rows)
@@ -43,14 +44,17 @@ def over_blocks(method: Method) -> Method:
 
 
 def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
-    predicted, y, weights = predictions(estimator, X, y, sample_weight, offset)
+    predicted, y, weights, _ = predictions(estimator, X, y, sample_weight, offset)
     return float(total(_hits, predicted, y, weights) / weights.sum())
 
 
 def r_squared(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
     """As scikit-learn's: the mean over the targets, of which a constant one scores 1 or 0."""
-    predicted, y, weights = predictions(estimator, X, y, sample_weight, offset)
+    predicted, y, weights, offset = predictions(estimator, X, y, sample_weight, offset)
     y = check_targets(y, several=True)
+    if offset is not None:
+        predicted = apply(subtract_offset, predicted, offset)
+        y = apply(subtract_offset, y, offset, trailing=y.shape[1:])
     origin = y[0]
     mean = origin + total(np.dot, weights, y - origin) / weights.sum()
     unexplained, spread = total(_squares, predicted, y, mean, weights)
@@ -103,10 +107,10 @@ def _unnamed(estimator: Any) -> Any:
 
 def predictions(
     estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any
-) -> tuple[RowArray, Any, Any]:
+) -> tuple[RowArray, Any, Any, Any]:
     check_is_fitted(estimator)
     X, y, weights, offset = line_up(estimator, X, y, sample_weight, offset, reset=False)
-    return apply(_call, _unnamed(estimator).predict, (), {}, X, offset), y, weights
+    return apply(_call, _unnamed(estimator).predict, (), {}, X, offset), y, weights, offset
 
 
 def _hits(predicted: Array, y: Array, weights: Floats) -> float:

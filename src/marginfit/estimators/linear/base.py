@@ -20,7 +20,13 @@ from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.linear.columns import ColumnDefaults
 from marginfit.estimators.linear.path import solve_along
 from marginfit.estimators.linear.task import LinearTask
-from marginfit.estimators.offsets import add_offset, bind_offset, check_offset
+from marginfit.estimators.offsets import (
+    add_offset,
+    bind_offset,
+    check_offset,
+    offset_for,
+    subtract_offset,
+)
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_caller, warn_if_short
 from marginfit.estimators.state import all_or_nothing
@@ -69,7 +75,7 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
         """Fit the model and certify it. A weight of k counts as k copies of the row.
 
         ``offset`` is a known addition to each row's score. With several classes or targets it may
-        have a column for each. Predictions add only the offset that they are given.
+        have a column for each. A model that is fitted with one needs one to predict; 0 means none.
         """
         with all_or_nothing(self), using_cores(check_n_jobs(self.n_jobs)):
             return self._solve(self._prepare(X, y, sample_weight, offset))
@@ -140,14 +146,6 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
         """What the field calls exp(weight), if that has a meaning: a column of ``explain``."""
         return None
 
-    def _warn_if_offset_is_missing(self, offset: Any) -> None:
-        if offset is None and self._had_offset:
-            warn_caller(
-                "This model was fitted with an offset, but is scored without one. Give it to score "
-                "too, or offset=0 to mean none. In scikit-learn's searches, that takes metadata "
-                "routing and set_score_request(offset=True); PathCV needs neither."
-            )
-
     def _search_scorer(self) -> Any:
         """What ``PathCV`` scores by unless it is told otherwise. None is accuracy or R²."""
         return None
@@ -193,12 +191,15 @@ class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
         scores: Floats = to_dense(product) + self.intercept_
         return scores
 
+    def _scores_with_offset(self, X: Any, offset: Any) -> Floats:
+        return add_offset(self._scores(X), offset_for(self, offset))
+
 
 class LinearClassifier(ClassifierMixin, LinearModel):
     @over_blocks
     def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
-        scores = add_offset(self._scores(X), offset)
+        scores = self._scores_with_offset(X, offset)
         return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
     @over_blocks
@@ -211,7 +212,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of the rows, by weight, whose class is predicted."""
-        self._warn_if_offset_is_missing(offset)
+        offset = offset_for(self, offset)
         if is_dask(X):
             return dask_outputs.accuracy(self, X, y, sample_weight, offset)
         return float(ClassifierMixin.score(bind_offset(self, offset), X, y, sample_weight))
@@ -260,14 +261,17 @@ class LinearRegressor(RegressorMixin, LinearModel):
     @over_blocks
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
         """``X @ coef_.T + intercept_ + offset``."""
-        return add_offset(self._scores(X), offset)
+        return self._scores_with_offset(X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """R², the share of the variance of y that the predictions explain."""
-        self._warn_if_offset_is_missing(offset)
+        """R², the share of the variance of y, less any offset, that the predictions explain."""
+        offset = offset_for(self, offset)
         if is_dask(X):
             return dask_outputs.r_squared(self, X, y, sample_weight, offset)
-        return float(RegressorMixin.score(bind_offset(self, offset), X, y, sample_weight))
+        if offset is None:
+            return float(RegressorMixin.score(self, X, y, sample_weight))
+        rest = subtract_offset(inputs.check_targets(self, np.asarray(y), y, several=True), offset)
+        return float(RegressorMixin.score(bind_offset(self, 0.0), X, rest, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

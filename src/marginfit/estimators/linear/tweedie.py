@@ -15,6 +15,7 @@ from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.columns import name_columns
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.offsets import check_offset, offset_for
 from marginfit.estimators.progress import warn_caller
 from marginfit.estimators.state import copy_with
 from marginfit.matrix.blockwise import each_block
@@ -74,19 +75,25 @@ class DevianceModel(LinearRegressor):
         return np.exp(scores) if self._power() else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """D², the share of the deviance of y's mean that the predictions remove."""
-        self._warn_if_offset_is_missing(offset)
+        """D², the share of the null model's deviance that the predictions remove.
+
+        The null model has the best intercept for these rows, and their offsets.
+        """
+        if not (power := self._power()):
+            return super().score(X, y, sample_weight, offset=offset)
+        offset = offset_for(self, offset)
         predicted: Any
         if inputs.is_dask(X):
-            predicted, y, weights = dask_outputs.predictions(self, X, y, sample_weight, offset)
+            given = X, y, sample_weight, offset
+            predicted, y, weights, offset = dask_outputs.predictions(self, *given)
             y = dask_inputs.check_targets(y, several=False)
         else:
             predicted = self.predict(X, offset=offset)
             y = inputs.check_targets(self, predicted, y)
             weights = inputs.check_sample_weight(sample_weight, len(y))
-        deviance = MeanDeviance(self._power())
-        mean = y[0] + (y - y[0]) @ weights / weights.sum()
-        left, whole = (deviance.of(y, each, weights) for each in (predicted, 0.0 * y + mean))
+            offset = check_offset(offset, len(y))
+        deviance = MeanDeviance(power)
+        left, whole = deviance.of(y, predicted, weights), deviance.of_null_model(y, offset, weights)
         return 1.0 - left / whole if whole > 0.0 else float(left == 0.0)
 
     def __sklearn_tags__(self) -> Any:
@@ -275,6 +282,13 @@ class MeanDeviance:
         with np.errstate(divide="ignore"):  # a mean of 0 is right where y is 0
             scores = np.log(np.where(shares > 0.0, predicted, 1.0))
         return 2.0 * TweedieLoss.of(targets, shares, self.power, None).value(scores)
+
+    def of_null_model(self, targets: Floats, offset: Floats | None, weights: Floats) -> float:
+        """That of the offsets and the best intercept, under the log link."""
+        if not weights @ targets > 0.0:  # a mean of 0 fits exactly
+            return 0.0
+        loss = TweedieLoss.of(targets, weights / weights.sum(), self.power, offset)
+        return 2.0 * loss.value(0.0 * targets + loss.best_constant())
 
 
 def _centred_loss(task: LinearTask, power: float) -> tuple[RowLoss, float]:

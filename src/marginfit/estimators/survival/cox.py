@@ -11,7 +11,7 @@ from marginfit.estimators import inputs, parameters
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.columns import name_columns
 from marginfit.estimators.linear.task import LinearTask
-from marginfit.estimators.offsets import add_offset, check_offset
+from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.progress import warn_caller
 from marginfit.estimators.survival.inputs import check_events, check_survival, check_times
 from marginfit.estimators.survival.monotone import monotone_columns
@@ -118,7 +118,7 @@ class CoxRegression(LinearModel):
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
         """The risk score ``X @ coef_ + offset``: the logarithm of the hazard over the baseline."""
         inputs.refuse_dask(type(self).__name__, X, "Or map predict over its blocks.")
-        return add_offset(self._scores(X), offset)
+        return self._scores_with_offset(X, offset)
 
     def predict_cumulative_hazard(self, X: Any, times: Any = None, *, offset: Any = None) -> Floats:
         """For each row, at each of ``times``, which are by default ``event_times_``."""
@@ -137,7 +137,6 @@ class CoxRegression(LinearModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Concordance: of the pairs whose order is known, the share in which the earlier event has
         the higher risk score. It is NaN if there is no such pair."""
-        self._warn_if_offset_is_missing(offset)
         return concordance(self.predict(X, offset=offset), y, sample_weight)
 
     @property

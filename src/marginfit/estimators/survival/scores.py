@@ -1,6 +1,7 @@
 """How well risk scores order the times until an event."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,29 @@ def partial_log_likelihood(estimator: Any, X: Any, y: Any, sample_weight: Any = 
     """A scorer: Breslow's on these rows alone, less its saturated value, per unit of weight."""
     scores = estimator.predict(X)
     y, weights = check_survival(y, len(scores)), check_sample_weight(sample_weight, len(scores))
+    return _log_likelihood_of(y, weights / weights.sum())(scores)
+
+
+def cross_validated_likelihood(
+    y: Floats, weights: Floats, n_train: int
+) -> Callable[[Floats], float]:
+    """A fold's score, from the risk scores of its training rows and then of its held-out rows.
+
+    It is the partial log-likelihood of all those rows less that of the training rows, per unit of
+    held-out weight (Verweij and van Houwelingen, 1993). Held-out rows are so compared with the
+    training rows too, and a fold may be a single row.
+    """
+    shares = weights / weights[n_train:].sum()
+    of_all = _log_likelihood_of(y, shares)
+    of_training = _log_likelihood_of(y[:n_train], shares[:n_train])
+    return lambda scores: of_all(scores) - of_training(scores[:n_train])
+
+
+def _log_likelihood_of(y: Floats, weights: Floats) -> Callable[[Floats], float]:
     order = np.flatnonzero(weights)
     order = order[falling_order(y[order])]
-    loss = CoxLoss.of(y[order, 0], y[order, 1], weights[order] / weights.sum())
-    return -loss.expand(scores[order] - scores[order].mean()).value
+    loss = CoxLoss.of(y[order, 0], y[order, 1], weights[order])
+    return lambda scores: -loss.value(scores[order] - scores[order].mean())
 
 
 @loop_helper

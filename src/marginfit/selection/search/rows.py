@@ -61,6 +61,9 @@ class Rows:
         offset = check_offset(routed.offset, n_rows)
         return cls(X, y, weights, routed.preprocessing, score_params, classes, codes, offset)
 
+    def __len__(self) -> int:
+        return count_rows(self.X)
+
     @property
     def score_weights(self) -> Floats | None:
         return self.score_params.get("sample_weight")

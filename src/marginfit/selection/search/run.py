@@ -113,8 +113,9 @@ class Search:
         else:
             model.n_jobs = cores()  # for its predictions
             columns = split[0] if get_tags(estimator).input_tags.pairwise else None
-            task = prepare_fold(estimator, rows.take(split[0], columns))
-            score = held_out_scorer(estimator, task, self.scoring, rows.take(split[1], columns))
+            train, test = (rows.take(part, columns) for part in split)
+            task = prepare_fold(estimator, train)
+            score = held_out_scorer(estimator, task, self.scoring, train, test)
         scores, gaps, fit_seconds, score_seconds = np.zeros((4, len(grid)))
         fits, n_short, keeps = {}, 0, self.keep_paths or split is None
         for index, fitted in fits_along(model, task, grid, quiet=True):

@@ -15,8 +15,11 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring, get_scorer
 
 from marginfit.estimators import inputs
-from marginfit.estimators.offsets import bind_offset
+from marginfit.estimators.linear.base import LinearRegressor
+from marginfit.estimators.offsets import bind_offset, subtract_offset
 from marginfit.estimators.progress import warn_caller
+from marginfit.estimators.survival.inputs import check_survival
+from marginfit.estimators.survival.scores import cross_validated_likelihood, partial_log_likelihood
 from marginfit.runtime.arrays import EPSILON, Array, Floats
 from marginfit.selection.pipelines import final_model, preprocess, with_model
 from marginfit.selection.routing import Params, scorer_params
@@ -58,20 +61,46 @@ def call_scorer(scorer: Any, estimator: Any, X: Any, y: Any, params: Params) -> 
 
 def score_of(estimator: Any, scoring: Any, X: Any, y: Any, given: Params) -> float:
     """What a search's ``score`` returns."""
-    scorer = scoring if callable(scoring) else get_scorer(name_scoring(estimator, scoring))
+    is_own = scoring is None and isinstance(final_model(estimator), LinearRegressor)
+    scorer = _own_score if is_own else get_scorer(scoring or name_scoring(estimator, None))
     return float(call_scorer(scorer, estimator, X, y, scorer_params(estimator, scoring, given)))
 
 
-def held_out_scorer(estimator: Any, task: Any, scoring: Any, test: Rows) -> Scorer:
+def _own_score(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """Unlike the scorer named "r2", a model's own gives the null model the offset too."""
+    return float(final_model(estimator).score(preprocess(estimator, X), y, sample_weight))
+
+
+def held_out_scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows) -> Scorer:
     """A function of each model that is fitted on the task, behind the fitted preprocessing."""
+    if scoring is partial_log_likelihood:
+        return _survival_scorer(estimator, task, train, test)
     if callable(scoring):  # it may look into the pipeline, or at the raw columns
         return lambda fit: _score_fold(scoring, estimator, test, bind_offset(fit, test.offset))
     model, name = final_model(estimator), name_scoring(estimator, scoring)
     test = replace(test, X=preprocess(estimator, test.X))
+    if scoring is None and name == "r2" and test.offset is not None:  # as in the model's ``score``
+        y = inputs.check_targets(model, np.asarray(test.y), test.y, several=True)
+        test = replace(test, y=subtract_offset(y, test.offset), offset=np.zeros(len(y)))
     bind = bind_to_rows(model, task, test.X)
     if (measure := _quick_scorer(model, name, test)) is None:
         measure = partial(_score_fold, get_scorer(name), model, test)
     return lambda fitted: measure(bind_offset(bind(fitted), test.offset))
+
+
+def _survival_scorer(estimator: Any, task: Any, train: Rows, test: Rows) -> Scorer:
+    model, parts = final_model(estimator), (train, test)
+    y = np.vstack([check_survival(rows.y, len(rows)) for rows in parts])
+    weights = [inputs.check_sample_weight(rows.score_weights, len(rows)) for rows in parts]
+    likelihood = cross_validated_likelihood(y, np.concatenate(weights), len(train))
+    binds = [bind_to_rows(model, task, preprocess(estimator, rows.X)) for rows in parts]
+
+    def score(fitted: Any) -> float:
+        pairs = zip(binds, parts, strict=True)
+        risks = [bind(fitted).predict(rows.X, offset=rows.offset) for bind, rows in pairs]
+        return likelihood(np.concatenate(risks))
+
+    return score
 
 
 def _score_fold(scorer: Any, estimator: Any, test: Rows, fitted: Any) -> float:
