@@ -1,7 +1,6 @@
 """Held-out scores that can be believed, and classes that are rare."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from fixtures.business import claims, visits
 from fixtures.orchard import orchard, read, run
@@ -9,16 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 
 from marginfit.tables.recipe.splits import draw_folds, tuning_rows
-
-
-def test_a_repeated_identifier_is_named_and_a_group_ends_its_use(write):
-    path = write(visits())
-    flattered = run("fit", path, "--json").json()
-    assert flattered["held_out"]["scores"]["r2"] > 0.8
-    assert "--group 'patient'" in flattered["warnings"][0]
-    outcome = run("fit", path, "--group", "patient")
-    assert outcome.out.startswith("Verdict      The model does no better than the baseline")
-    assert "identifier" not in outcome.err
 
 
 @pytest.mark.parametrize("flags", [["group"], ["time"], ["group", "time"]])
@@ -43,7 +32,6 @@ def test_a_class_that_earlier_rows_lack_counts_as_missed(write, flags):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda f: pd.concat([f, f[:30]]), "30 rows duplicate"),
         (lambda f: f.assign(crop=(f.bears == "yes") * f.girth), "'crop' alone gives"),
         (lambda f: f.assign(sent=f.bears.map({"yes": "a", "no": None})), "'sent' alone gives"),
     ],
@@ -51,11 +39,6 @@ def test_a_class_that_earlier_rows_lack_counts_as_missed(write, flags):
 def test_leaks_are_named(write, change, words):
     frame = change(orchard().drop(columns=["tree", "owner"]))
     assert words in run("fit", write(frame), "-t", "bears", "-p", 2, "-C", 1).err
-
-
-def test_rows_that_repeat_by_chance_are_not_called_copies(write):
-    frame = orchard(600)[["soil", "fenced", "bears"]]
-    assert "duplicate" not in run("fit", write(frame), "-p", 2, "-C", 1).err
 
 
 @pytest.mark.parametrize(

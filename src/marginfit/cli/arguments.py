@@ -108,6 +108,11 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         "--group", metavar="COLUMN", help="hold out the rows of one value together, as a customer's"
     )
     add("--time", metavar="COLUMN", help="a date or a number: always score on later rows")
+    add(
+        "--independent-rows",
+        action="store_true",
+        help="do not hold out duplicates, or the rows of a repeated identifier, together",
+    )
     add("--numeric", **_COLUMNS, help="use as numbers")
     add("--categorical", **_COLUMNS, help="use as categories")
     add("--date", **_COLUMNS, help="use as dates: trend, weekday, month and hour")

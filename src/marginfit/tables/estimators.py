@@ -30,7 +30,7 @@ _CANDIDATES = ("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsil
 _COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore")
 _ONE_COLUMN = ("group", "time", "exposure", "offset", "event")
 _ABOVE_ZERO = ("tol", "power", "quantile", "noise_std")
-_FLAGS = ("positive", "group_levels", "scale", "exact_text")
+_FLAGS = ("positive", "group_levels", "scale", "exact_text", "independent_rows")
 _CHOICES = {
     "model": (
         "svm",
@@ -78,6 +78,7 @@ class _TableEstimator(BaseEstimator):
     tol: float | None = None
     group: str | None = None
     time: str | None = None
+    independent_rows: bool = False
     offset: str | None = None
     numeric: Any = None
     categorical: Any = None

@@ -44,6 +44,13 @@ class Dataset:
         return self.y if self.events is None else np.column_stack([self.y, self.events])
 
     @property
+    def strata(self) -> Indices:
+        """What every fold should have its share of: each class, or the events."""
+        if self.events is not None:
+            return self.events.astype(np.intp)
+        return self.y if self.target.labels else np.zeros(len(self), np.intp)
+
+    @property
     def fit_options(self) -> dict[str, Any]:
         """What ``fit`` takes beside X and the answers."""
         return {"sample_weight": self.weights} | offset_option(self.offset)

@@ -10,16 +10,16 @@ from marginfit.tables import limits
 from marginfit.tables.cells.numbers import NumberFormat
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns import leaks
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns, check_family
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import DENSE_SHARE
+from marginfit.tables.columns.leaks import warn_of_giveaway
+from marginfit.tables.columns.related_rows import with_related_rows
 from marginfit.tables.columns.roles import Kind, Role, decide_role
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.target import Target, Task, decide_target
-from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import count, quote, warn
 
 _FEWEST_ROWS = 4
@@ -40,6 +40,7 @@ class ColumnOptions:
     date_order: str | None = None
     group: str | None = None
     time: str | None = None
+    independent_rows: bool = False
     exposure: str | None = None
     offset: str | None = None
     event: str | None = None
@@ -124,17 +125,11 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         groups=split_by.read_groups(rows, spelling),
         times=split_by.read_times(rows, spelling, choices.date_order),
     )
+    if not choices.independent_rows:
+        data = with_related_rows(rows, data)
     if roles:
-        _warn_of_leaks(rows, data)
+        warn_of_giveaway(data)
     return data
-
-
-def _warn_of_leaks(rows: Rows, data: Dataset) -> None:
-    X, used = values_of(data.X), [role for role in data.roles if role.kind != "ignored"]
-    if not (data.split_by.group or data.split_by.time):
-        leaks.warn_of_repeated_identifier(rows, data.roles)
-        leaks.warn_of_copies(X, data.y)
-    leaks.warn_of_giveaway(X, data.y, used, len(data.target.labels), data.split_by.time)
 
 
 def read_weights(rows: Rows, name: str, spelling: Spelling) -> Floats:

@@ -15,6 +15,8 @@ from marginfit.tables.columns.dates import DateColumn
 class SplitColumns:
     group: str | None = None
     time: str | None = None
+    identifiers: tuple[str, ...] = ()  # that were found to repeat, and are held out as groups
+    duplicates: int = 0  # the rows that are held out with an earlier one that they equal
 
     @classmethod
     def choose(cls, rows: Rows, group: str | None, time: str | None) -> Self:

@@ -1,13 +1,13 @@
 """Which rows to tune on and to score on, by class, by group or in time."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from marginfit.runtime.arrays import Indices, Mask
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.messages import quote
+from marginfit.tables.messages import count, quote
 
 Split = tuple[Indices, Indices]
 
@@ -37,29 +37,29 @@ def tuning_rows(data: Dataset, most: int, seed: int) -> TuningRows:
 
 
 def stratified_order(data: Dataset, seed: int) -> Indices:
-    """The rows in a random order, any stretch of which holds the classes in proportion."""
+    """The rows in a random order, any stretch of which holds the strata in proportion."""
     order = np.random.default_rng(seed).permutation(len(data))
-    if not data.target.labels:
-        return order
-    order = order[np.argsort(data.y[order], kind="stable")]
-    sizes, codes = np.bincount(data.y), data.y[order]
+    strata = data.strata
+    order = order[np.argsort(strata[order], kind="stable")]
+    sizes, codes = np.bincount(strata), strata[order]
     rank = np.arange(len(data)) - (np.cumsum(sizes) - sizes)[codes]
     # Two rows of each class come first, so that no sample lacks a rare one.
     return order[np.argsort(np.maximum(rank - 1, 0) / sizes[codes], kind="stable")]
 
 
-def draw_folds(data: Dataset, count: int, seed: int, in_time: bool = True) -> list[Split]:
+def draw_folds(data: Dataset, n_folds: int, seed: int, in_time: bool = True) -> list[Split]:
     """No group is on both sides of a split, and held-out rows are later than all training rows."""
     times = data.times if in_time else None
     if times is None and data.groups is None:
-        return _stratified_folds(data, count, seed)
-    dealt: Any = None if data.groups is None else _deal_groups(data, data.groups, count, seed)
+        return _stratified_folds(data, n_folds, seed)
+    dealt: Any = None if data.groups is None else _deal_groups(data, data.groups, n_folds, seed)
     if times is None:
-        sides = [(dealt != fold, dealt == fold) for fold in range(count)]
+        sides = [(dealt != fold, dealt == fold) for fold in range(n_folds)]
     else:
-        cuts = np.quantile(times, np.arange(1, count + 1) / (count + 1), method="higher")
+        counted = times if data.events is None else times[data.events > 0.0]
+        cuts = np.quantile(counted, np.arange(1, n_folds + 1) / (n_folds + 1), method="higher")
         periods = np.searchsorted(np.unique(cuts), times, side="right")
-        sides = [(periods <= fold, periods == fold + 1) for fold in range(count)]
+        sides = [(periods <= fold, periods == fold + 1) for fold in range(n_folds)]
         if data.groups is not None:  # one that spans the cut is held out in only one fold
             for fold, (train, test) in enumerate(sides):
                 test &= (dealt == fold) | ~np.isin(data.groups, data.groups[train])
@@ -70,17 +70,20 @@ def draw_folds(data: Dataset, count: int, seed: int, in_time: bool = True) -> li
         if test.any() and _can_fit(data, train)
     ]
     if len(folds) < 2:
-        names = " and ".join(map(quote, filter(None, astuple(data.split_by))))
+        split_by = data.split_by
+        names = list(filter(None, (split_by.group, split_by.time, *split_by.identifiers)))
+        what = f"values of {' and '.join(map(quote, names))}" if names else "different rows"
+        is_asked = split_by.group or split_by.time
         raise ValueError(
-            f"There are too few values of {names} to hold some out and still fit on a target that "
-            "varies. Add rows, or leave out --group or --time."
+            f"There are too few {what} to hold some out and still fit on a target that varies. Add "
+            f"rows, or {'leave out --group or --time' if is_asked else 'pass --independent-rows'}."
         )
     return folds
 
 
 def describe_split(data: Dataset, n_folds: int | None, n_held: int) -> str:
     """``n_folds`` is None if one set of ``n_held`` rows is held out."""
-    group, time = astuple(data.split_by)
+    split_by, time = data.split_by, data.split_by.time
     if time and n_folds:
         words = f"{n_folds} periods of {time}, each predicted from earlier rows"
     elif time:
@@ -89,7 +92,12 @@ def describe_split(data: Dataset, n_folds: int | None, n_held: int) -> str:
         words = (
             f"{n_folds}-fold cross-validation" if n_folds else f"{n_held:,} rows drawn at random"
         )
-    return words + f", with no {group} on both sides" * bool(group)
+    if names := list(filter(None, (split_by.group, *split_by.identifiers))):
+        words += f", with no {' or '.join(names)} on both sides"
+    if split_by.duplicates:
+        words += f", with {count(split_by.duplicates, 'duplicate row')} kept beside the original"
+    is_found = split_by.identifiers or split_by.duplicates
+    return words + " (see --independent-rows)" * bool(is_found)
 
 
 def _can_fit(data: Dataset, rows: Mask) -> bool:
@@ -97,24 +105,21 @@ def _can_fit(data: Dataset, rows: Mask) -> bool:
     return bool(rows.any() and has_event and (np.ptp(data.y[rows]) > 0 or not data.target.name))
 
 
-def _deal_groups(data: Dataset, groups: Indices, count: int, seed: int) -> Indices:
-    """Each row's fold. Groups are dealt out in turn, those with the rarest class first."""
+def _deal_groups(data: Dataset, groups: Indices, n_folds: int, seed: int) -> Indices:
+    """Each row's fold. Groups are dealt out in turn, those of the rarest stratum first."""
     codes = np.unique(groups, return_inverse=True)[1]
-    rarity = np.full(codes.max() + 1, len(data))
-    if data.target.labels:
-        np.minimum.at(rarity, codes, np.bincount(data.y).argsort().argsort()[data.y])
+    rarity, strata = np.full(codes.max() + 1, len(data)), data.strata
+    np.minimum.at(rarity, codes, np.bincount(strata).argsort().argsort()[strata])
     order = np.lexsort([np.random.default_rng(seed).permutation(len(rarity)), rarity])
-    return np.asarray(np.argsort(order)[codes] % count)
+    return np.asarray(np.argsort(order)[codes] % n_folds)
 
 
-def _stratified_folds(data: Dataset, count: int, seed: int) -> list[Split]:
-    """Stratified by class. A class's only row is never held out, so no fit lacks a class."""
+def _stratified_folds(data: Dataset, n_folds: int, seed: int) -> list[Split]:
+    """A class's only row is never held out, so no fit lacks a class."""
     order = np.random.default_rng(seed).permutation(len(data))
     if data.target.labels:
         order = order[np.bincount(data.y)[data.y[order]] > 1]
-        order = order[np.argsort(data.y[order], kind="stable")]
-    elif data.events is not None:  # so that the folds share the events evenly
-        order = order[np.argsort(data.events[order], kind="stable")]
-    count = min(count, len(order))
-    tests = [np.sort(order[fold::count]) for fold in range(count)]
+    order = order[np.argsort(data.strata[order], kind="stable")]
+    n_folds = min(n_folds, len(order))
+    tests = [np.sort(order[fold::n_folds]) for fold in range(n_folds)]
     return [(np.delete(np.arange(len(data)), test), test) for test in tests]

@@ -41,7 +41,9 @@ def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Repor
         *(rows.positions, model._auxiliary, model._read_offset(rows)),
         events=model._auxiliary.read_events(rows, target.spelling),
     )
-    if (group := model.summary["data"].get("group")) and group in rows.names:
+    described = model.summary["data"]
+    group = described.get("group") or next(iter(described.get("identifiers", ())), None)
+    if group and group in rows.names:
         data = replace(data, groups=SplitColumns(group).read_groups(rows, target.spelling))
     fit = TableFit(model, data, model._encode(data.X), len(data), data, None, {})
     return explain_fit(fit, model.summary.get("warnings", []))

@@ -39,6 +39,7 @@ def describe_data(data: Dataset, scaled: bool) -> dict[str, Any]:
         "dates": {role.name: ["trend", *role.date.parts] for role in data.roles if role.date},
         "text": {role.name: len(role.text.words) for role in data.roles if role.text},
         **asdict(data.split_by),
+        "identifiers": list(data.split_by.identifiers),
         "set_aside": {role.name: role.reason for role in data.roles if role.kind == "ignored"},
         "filled": {names[column]: int(gaps[column]) for column in np.flatnonzero(gaps)},
         "scaled": scaled,

@@ -1,0 +1,173 @@
+"""Rows that must be held out together: those of one identifier, and duplicates."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from marginfit.runtime.arrays import Array, Indices
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.syntax import as_text
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.roles import IDENTIFIER_NAME, Role
+from marginfit.tables.columns.split_columns import SplitColumns
+from marginfit.tables.columns.text import values_of
+from marginfit.tables.messages import quote, warn
+
+_OWNER_NAME = re.compile(
+    r"(?i)(cust(omer)?|client|user|patient|subject|participant|respondent|member|account|household"
+    r"|person|employee|student|device|e-?mail)[\W_]?((?P<id>id|no\.?|nr|num(ber)?)|code|name)?"
+)
+_AREA_NAME = re.compile(r"(?i)zip|post(al|[\W_]?code)|(^|[\W_])(plz|fips)|district|county|region")
+_CATEGORY_NAME = re.compile(r"(?i)store|shop|branch|product|item|city|state|country|categ|type")
+_CODE = r"^([A-Za-z]{1,8}[-_ ]?\d+|[0-9a-fA-F-]{16,}|\S+@\S+)$"
+_FEWEST_GROUPS, _FEW_VALUES, _ROWS_PER_CATEGORY, _ROWS_PER_COMBINATION = 5, 20, 50, 10
+_PLACEHOLDER_SHARE, _LARGEST_SHARE, _CONSTANT_SHARE, _COMMON_TIES = 0.2, 0.5, 0.02, 0.05
+
+
+def with_related_rows(rows: Rows, data: Dataset) -> Dataset:
+    """A --group or a --time says what new rows are like, so no identifier is then looked for."""
+    groups, names = data.groups, []
+    for name, codes in () if data.split_by.group or data.split_by.time else _ranked(rows, data):
+        if groups is None or _can_split(codes := _joined(groups, codes)):
+            groups = codes
+            names.append(name)
+        else:
+            warn(
+                f"Rows of one {quote(name)} cannot be held out together as well as those of one "
+                f"{quote(names[0])}: they link most rows.\nThe scores are for known values of "
+                f"{quote(name)}. To score on new ones, pass --group {quote(name)}."
+            )
+    n_copies = 0
+    if (copies := _duplicates(data)) is not None:
+        joined = copies if groups is None else _joined(groups, copies)
+        if groups is not None and not _can_split(joined):
+            warn(
+                "Duplicate rows link most groups, so held-out scores may be too good. Delete them."
+            )
+        else:
+            groups, n_copies = joined, _count_repeats(copies)
+    split_by = replace(data.split_by, identifiers=tuple(names), duplicates=n_copies)
+    return replace(data, groups=groups, split_by=split_by)
+
+
+def _joined(first: Indices, second: Indices) -> Indices:
+    """The finest groups that split none of either kind."""
+    second = second + first.max() + 1
+    links = sp.coo_array((np.ones(len(first)), (first, second)), (second.max() + 1,) * 2)
+    return np.asarray(connected_components(links, directed=False)[1][first], np.intp)
+
+
+def _can_split(groups: Indices) -> bool:
+    return bool(np.bincount(groups).max() <= _LARGEST_SHARE * len(groups))
+
+
+def _ranked(rows: Rows, data: Dataset) -> list[tuple[str, Indices]]:
+    """The repeated identifiers, from the one that says most about the target."""
+    candidates = (role for role in data.roles if role.kind not in ("date", "text"))
+    found = ((role.name, _identifier_codes(rows, role, data)) for role in candidates)
+    repeated = [(name, codes) for name, codes in found if codes is not None]
+    return sorted(repeated, key=lambda each: _variation_within(each[1], data))
+
+
+def _identifier_codes(rows: Rows, role: Role, data: Dataset) -> Indices | None:
+    """Each row's group, if the column is an identifier that repeats."""
+    owner = _OWNER_NAME.fullmatch(role.name)
+    is_named = bool(owner or IDENTIFIER_NAME.search(role.name))
+    may_be_unnamed = len(role.levels) > _FEW_VALUES or not (role.levels or role.kind == "numeric")
+    if not (is_named or may_be_unnamed) or _AREA_NAME.search(role.name):
+        return None
+    cells = as_text(rows.column(role.name)).drop_null()
+    values = pc.unique(cells)
+    fewest = _FEWEST_GROUPS if owner and owner["id"] else _FEW_VALUES + 1
+    if not fewest <= len(values) < len(cells):
+        return None
+    is_category = len(values) * _ROWS_PER_CATEGORY < len(rows)
+    if is_category and (not is_named or _CATEGORY_NAME.search(role.name)):
+        return None
+    are_codes = np.mean(np.asarray(pc.match_substring_regex(values, _CODE))) > 0.9
+    if not (is_named or are_codes or role.levels):
+        return None
+    codes = SplitColumns(role.name).read_groups(rows, data.target.spelling)
+    assert codes is not None
+    if len(values) > _FEW_VALUES:  # one that stands for nobody, such as 0 or "guest"
+        is_placeholder = np.bincount(codes)[codes] > _PLACEHOLDER_SHARE * len(codes)
+        codes = np.where(is_placeholder, codes.max() + 1 + np.arange(len(codes)), codes)
+    if not (_count_repeats(codes) and _can_split(codes)):
+        return None
+    is_identifier = is_named or are_codes or _variation_within(codes, data) <= _CONSTANT_SHARE
+    return codes if is_identifier else None
+
+
+def _variation_within(groups: Indices, data: Dataset) -> float:
+    """How much the target differs between two rows of a group, over that between any two."""
+    order = np.random.default_rng(0).permutation(len(data))
+    grouped = order[np.argsort(groups[order], kind="stable")]
+    y = data.y if data.target.labels else pd.Series(data.y).rank().to_numpy()
+    steps = np.diff(y[grouped])[np.diff(groups[grouped]) == 0], np.diff(y[order])
+    within, overall = (np.mean(each != 0 if data.target.labels else each**2) for each in steps)
+    return float(within / overall) if overall else 1.0
+
+
+def _duplicates(data: Dataset) -> Indices | None:
+    """A label that equal rows share; None if there are none, or chance explains them."""
+    X, n_rows = values_of(data.X), len(data)
+    features = [X @ _hash_weights(X)] if sp.issparse(X) else list(X.T)
+    answers = [each for each in (data.y, data.events, data.offset) if each is not None]
+    labels = _label_equal_rows([*answers, *features], n_rows)
+    if not (copies := _count_repeats(labels)):
+        return None
+    if (n_rows - copies) * _ROWS_PER_COMBINATION <= n_rows and _are_whole(X, data.y):
+        return None  # a few combinations of categories, which new rows will have too
+    by_chance = _count_repeats(_label_equal_rows(_shuffled(answers, X), n_rows))
+    # Shuffling undoes the ties between columns, such as a town's to its region. Where rows with
+    # equal features differ in the target, some also agree in it by chance.
+    if data.target.name and pd.Series(data.y).value_counts(normalize=True).max() > _COMMON_TIES:
+        by_features = pd.Series(labels).groupby(_label_equal_rows(features, n_rows))
+        is_mixed = by_features.transform("nunique").to_numpy() > 1
+        by_chance = max(by_chance, _count_repeats(labels[is_mixed]))
+    return labels if copies > 2 * by_chance + 3 * np.sqrt(by_chance) else None
+
+
+def _shuffled(answers: list[Array], X: Any) -> Iterator[Array]:
+    """Each column in an order of its own. Sparse ones come as one hash of their rows."""
+    generator = np.random.default_rng(0)
+    yield from map(generator.permutation, answers)
+    if sp.issparse(X):
+        new_rows = generator.integers(X.shape[0], size=X.nnz)
+        yield sp.csr_array((X.data, (new_rows, X.indices)), X.shape) @ _hash_weights(X)
+    else:
+        yield from map(generator.permutation, X.T)
+
+
+def _hash_weights(X: Any) -> Array:
+    return np.random.default_rng(1).normal(size=int(X.shape[1]))
+
+
+def _are_whole(X: Any, y: Array) -> bool:
+    return not any((each % 1.0 > 0.0).any() for each in (y, X.data if sp.issparse(X) else X))
+
+
+def _label_equal_rows(columns: Iterable[Array], n_rows: int) -> Indices:
+    """Only rows that still have a twin are read in the next column."""
+    rows, kinds = np.arange(n_rows), np.zeros(n_rows, np.intp)
+    for column in columns:
+        codes, values = pd.factorize(column[rows], use_na_sentinel=False)
+        kinds = pd.factorize(kinds * len(values) + codes)[0]
+        has_twin = np.bincount(kinds)[kinds] > 1
+        rows, kinds = rows[has_twin], kinds[has_twin]
+        if not len(rows):
+            break
+    labels = np.arange(n_rows)
+    labels[rows] = n_rows + kinds
+    return labels
+
+
+def _count_repeats(labels: Indices) -> int:
+    return len(labels) - int(np.count_nonzero(np.bincount(labels)))
