@@ -1,23 +1,23 @@
 """``marginfit compile``: fill the cache of compiled code, by fitting each kind of problem."""
 
+import io
 import time
-import warnings
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import redirect_stderr
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 import marginfit as mf
-from marginfit.runtime.notice import notice
 
 
 def run(options: Namespace) -> None:
-    started, notice.has_spoken = time.perf_counter(), True
+    started = time.perf_counter()
     for name, X in _matrices():
         print(f"Compiling for {name} data.", flush=True)
-        with warnings.catch_warnings(action="ignore"):
+        with redirect_stderr(io.StringIO()):  # warnings, and the notice that advises this command
             _fit_each_kind(X)
     for dtype in (np.float64, np.float32):  # ridge takes a sketch only of a table this large
         X = np.random.default_rng(0).random((24_000, 500), dtype)

@@ -13,10 +13,6 @@ Array: TypeAlias = NDArray[Any]
 
 EPSILON = float(np.finfo(np.float64).eps)
 
-# glibc hands each large block back to the system when it is freed, until it has seen a larger one
-# freed. Temporary arrays would then cost a page fault for every 4 kB. This one is never touched.
-np.empty(31 * 2**20, np.uint8)
-
 
 def read_only(array: Array) -> Array:
     """A view that nothing can write to, so memory maps need no compilation of their own."""

@@ -3,7 +3,6 @@
 Some builds have one limit for the process, and others one for each thread that calls them.
 """
 
-import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -86,10 +85,7 @@ def _set_threads(libraries: Sequence[Any], counts: list[int]) -> None:
             library.clear_controlling_thread()
 
 
-def _forget_holders() -> None:
+def forget_holders() -> None:
+    """A forked process has none of its parent's fits."""
     global _process_limit
     _process_limit = _ProcessLimit()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_holders)

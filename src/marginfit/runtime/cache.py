@@ -18,6 +18,10 @@ from numba.core.serialize import dumps
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^ *(?:from|import) (marginfit[\w.]*)(?: import (\([^)]*\)|.*))?", re.M)
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_NOTICE = (
+    "marginfit is compiling its loops for this kind of problem. That happens once, as the result "
+    "is kept on disk; `marginfit compile` does it ahead of time."
+)
 
 
 class DiskCache(FunctionCache):  # type: ignore[misc]
@@ -33,9 +37,21 @@ class DiskCache(FunctionCache):  # type: ignore[misc]
         stem = f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
         self._cache_file = _Files(Path(self.cache_path, stem), _fingerprint(source))
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if (code := super().load_overload(sig, target_context)) is None:
+            _announce_compilation()
+        return code
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # the disk is full, or the folder is no longer writable
             super().save_overload(sig, data)
+
+
+@cache
+def _announce_compilation() -> None:
+    """Tell a user at a terminal or in a notebook, once, why the fit pauses."""
+    if "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()):
+        print(_NOTICE, file=sys.stderr, flush=True)
 
 
 class _Files:
@@ -100,4 +116,6 @@ def _modules() -> dict[str, Path]:
         parts = path.parts[len(_PACKAGE.parts) - 1 :]
         return ".".join(parts).removesuffix(".py").removesuffix(".__init__")
 
-    return {name(path): path for path in _PACKAGE.rglob("*.py")}
+    # The private modules at the top only say where names are, which compiled code does not hold.
+    paths = set(_PACKAGE.rglob("*.py")) - set(_PACKAGE.glob("_*.py"))
+    return {name(path): path for path in paths}

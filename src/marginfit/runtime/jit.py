@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numba import njit
 
-import marginfit.runtime.notice  # noqa: F401
 from marginfit.runtime.cache import DiskCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])

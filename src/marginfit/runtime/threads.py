@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import cpu_count
 from joblib.parallel import get_active_backend
 
 from marginfit.runtime.arrays import Floats
-from marginfit.runtime.blas import limit_this_thread, serial_blas
+from marginfit.runtime.blas import forget_holders, limit_this_thread, serial_blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -44,10 +46,16 @@ def _usable_cores() -> int:
 def _forget_threads() -> None:
     _this_thread.cores = None
     _pool.cache_clear()
+    forget_holders()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+@cache
+def _before_first_fit() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_forget_threads)
+    # glibc returns each large block to the system when it is freed, until it has seen a larger one
+    # freed. A fit's temporary arrays would cost a page fault for every 4 kB: up to half its time.
+    np.empty(31 * 2**20, np.uint8)
 
 
 def count_cores(n_jobs: int | None) -> int:
@@ -85,6 +93,7 @@ def _stated_limit() -> int | None:
 @contextmanager
 def using_cores(n_jobs: int | None) -> Iterator[None]:
     """Let the calling thread spread work over the cores that ``n_jobs`` asks for."""
+    _before_first_fit()
     before, _this_thread.cores = _this_thread.cores, count_cores(n_jobs)
     try:
         with serial_blas():
@@ -110,14 +119,16 @@ def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
     if threads <= 1:
         return [task(item) for item in items]
     results: list[Any] = [None] * len(items)
-    waiting = iter(range(len(items)))
+    waiting: SimpleQueue[int | None] = SimpleQueue()
+    for index in [*range(len(items)), *[None] * threads]:  # a None stops one thread
+        waiting.put(index)
     share, cancelled = cores() // threads, _this_thread.cancelled or threading.Event()
 
     def work() -> None:
         before = _this_thread.cores, _this_thread.cancelled
         _this_thread.cores, _this_thread.cancelled = share, cancelled
         try:
-            for index in waiting:
+            while (index := waiting.get()) is not None:
                 checkpoint()
                 results[index] = task(items[index])
         except BaseException:
