@@ -1,10 +1,8 @@
 """Regularised learning, with a duality gap as proof of each answer."""
 
-import sys
-
 import lazy_loader
 
-from marginfit import _moved
+from marginfit import _stored
 
 # The public names are listed in __init__.pyi and imported on first use.
 _public, _names, __all__ = lazy_loader.attach_stub(__name__, __file__)
@@ -22,4 +20,4 @@ def __dir__() -> list[str]:
     return [*_names(), "__version__"]
 
 
-sys.meta_path.insert(0, _moved.Finder())
+_stored.add_old_modules()

@@ -1,4 +1,5 @@
 from . import io as io
+from ._stored import Pickled as Pickled
 from .estimators.bayes.map import MAPClassifier as MAPClassifier
 from .estimators.bayes.map import MAPRegressor as MAPRegressor
 from .estimators.kernel.nu.one_class import OneClassSVM as OneClassSVM

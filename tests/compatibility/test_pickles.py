@@ -19,7 +19,6 @@ from packaging.version import Version
 from sklearn.base import clone
 
 import marginfit as mf
-from marginfit._moved import MOVED
 
 ARCHIVES = sorted(Path(__file__).parent.glob("releases/*/stored.zip"))
 pytestmark = pytest.mark.filterwarnings(
@@ -122,15 +121,3 @@ def test_it_can_still_be_used(archive, name, form, tmp_path):
             assert max(first.dual, second.dual) <= min(first.primal, second.primal) * (1 + 1e-12)
         else:
             assert_same(contents(refitted, X, offset), predictions(fresh, X, offset))
-
-
-@every("pickle")
-def test_the_table_of_moves_lists_all_that_it_names(archive, name, form):
-    class Checked(pickle.Unpickler):
-        def find_class(self, module, name):
-            if module.startswith("marginfit"):
-                assert f"{module}.{name}".removeprefix("marginfit.") in MOVED
-            return super().find_class(module, name)
-
-    load(archive, name, form)
-    Checked(io.BytesIO(read(archive, f"{name}.pickle"))).load()

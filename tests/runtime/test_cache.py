@@ -133,3 +133,13 @@ def test_a_full_disk_leaves_no_partial_file(folder):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     assert run(folder, limit) == COMPILED
     assert not [path for path in (folder / "cache").rglob("*") if path.is_file()]
+
+
+def test_a_terminal_is_told_once_that_loops_are_compiled(folder):
+    terminal = "import sys; sys.stderr = sys.stdout; sys.stdout.isatty = lambda: True"
+    assert run(folder, terminal).count("happens once") == 1
+    assert run(folder, terminal) == CACHED
+
+
+def test_a_log_file_is_not_told(folder):
+    assert run(folder, "import sys; sys.stderr = sys.stdout") == COMPILED

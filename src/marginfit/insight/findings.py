@@ -5,11 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from marginfit._stored import Storable
 from marginfit.problem.certificate import Certificate
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setting(Storable):
     """What the pictures and words need besides the tables."""
 
     model: Any
@@ -34,7 +35,7 @@ class Setting:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Findings:
+class Findings(Storable):
     coefficients: pd.DataFrame | None
     shrinkage: pd.DataFrame | None
     directions: pd.DataFrame | None

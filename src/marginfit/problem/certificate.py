@@ -6,12 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from marginfit._stored import Storable
+
 # How far rounding alone can push a dual value above the primal one, relative to the latter.
 _ROUNDING_EXCESS = 1e-9
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Certificate:
+@dataclass(frozen=True, kw_only=True)
+class Certificate(Storable):
     """Proof of how near a fitted model is to the optimum: ``dual ≤ optimum ≤ primal``.
 
     Attributes

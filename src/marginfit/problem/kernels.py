@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
+from marginfit._stored import Storable
 from marginfit.matrix.gram.loops import (
     ABSOLUTE_DIFFERENCE,
     PRODUCT,
@@ -26,8 +27,8 @@ _LARGEST_SPARSE_SIZE, _FEW_ENTRIES, _ENTRIES_PER_STORED = 1e5, 2**22, 16
 _LOG2_E = 1.0 / math.log(2.0)
 
 
-@dataclass(frozen=True, slots=True)
-class Kernel:
+@dataclass(frozen=True)
+class Kernel(Storable):
     """``rbf``: exp(−γ‖x − z‖²). ``laplacian``: exp(−γ‖x − z‖₁). ``poly``: (γ x·z + coef0)ᵈ."""
 
     name: str

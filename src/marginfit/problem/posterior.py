@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
+from marginfit._stored import Storable
 from marginfit.matrix.design import Design
 from marginfit.matrix.woodbury import Woodbury
 from marginfit.problem.linear.problem import LinearProblem
@@ -27,7 +28,7 @@ _LEAST_PIVOT = 1e-7
 
 
 @dataclass(frozen=True)
-class Posterior:
+class Posterior(Storable):
     """A⁻¹ = diag(variances) + PPᵀ − MMᵀ, which takes no more room than the data when X is wide.
 
     Each array is indexed by the design's column, then by score. The design's columns are the

@@ -9,13 +9,14 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy.special import erfcx
 
+from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats
 
 _SMALLEST_SCALE = 1e-154
 
 
 @dataclass(frozen=True, eq=False)
-class _Scaled:
+class _Scaled(Storable):
     scale: Any = 1.0
 
     def __post_init__(self) -> None:
@@ -83,8 +84,8 @@ class Laplace(_Scaled):
         return 1.0 / self.scale, 0.0
 
 
-@dataclass(frozen=True, slots=True)
-class GaussianLaplace:
+@dataclass(frozen=True)
+class GaussianLaplace(Storable):
     """The prior behind an elastic net: the product of two densities, normalised again.
 
     Parameters

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from marginfit._stored import Storable
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import progress
 from marginfit.estimators.state import copy_with
@@ -21,7 +22,7 @@ from marginfit.selection.routing import route
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path:
+class Path(Storable):
     """What ``fit_path`` returns: one fitted and certified model for each value of a grid.
 
     Attributes

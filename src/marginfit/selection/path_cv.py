@@ -14,6 +14,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from marginfit._stored import Storable
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
@@ -31,7 +32,7 @@ def _best_has(name: str) -> Callable[[PathCV], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), name)
 
 
-class PathCV(MetaEstimatorMixin, BaseEstimator):
+class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
     """Choose C or alpha, and any other parameters, by cross-validation.
 
     For each fold and each combination in ``param_grid``, one path is fitted and scored.

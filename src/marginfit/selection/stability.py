@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import WARN
 from sklearn.utils.validation import check_is_fitted
 
+from marginfit._stored import Storable
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.columns import check_feature_groups
@@ -34,7 +35,7 @@ from marginfit.selection.search.run import prepare_fold
 _PICKED_SQUARED_PER_COLUMN = 0.8
 
 
-class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
+class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Storable):
     """Keep the columns that an L1 model picks on most random halves of the rows.
 
     On each half the model's path is followed from the strongest penalty, and the first columns to

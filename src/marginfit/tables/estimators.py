@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from marginfit._stored import Storable
 from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.state import all_or_nothing
@@ -60,7 +61,7 @@ _SHARED = """Each parameter is the flag of ``marginfit fit`` of that name; messa
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _TableEstimator(BaseEstimator):
+class _TableEstimator(BaseEstimator, Storable):
     model: str | None = None
     kernel: str | None = None
     penalty: str | None = None

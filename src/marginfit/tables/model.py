@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.utils.metaestimators import available_if
 
+from marginfit._stored import Storable
 from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.offsets import bind_offset
 from marginfit.runtime.arrays import Array, Floats
@@ -27,7 +28,7 @@ _NO_AUXILIARY = AuxiliaryColumns()
 
 
 @dataclass(frozen=True, repr=False)
-class TableModel:
+class TableModel(Storable):
     """What `marginfit.load` returns for a file written by ``marginfit fit``.
 
     Its methods take a pandas or polars frame with the columns of the training file, in any order

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
+from marginfit._stored import Storable
 from marginfit.estimators import parameters
 from marginfit.estimators.kernel.inputs import call_kernel, check_rows, count_rows
 from marginfit.estimators.kernel.scores import expansion, grams_for
@@ -69,7 +70,7 @@ class Equivalent(NamedTuple):
     shift: float = 0.0
 
 
-class KernelModel(BaseEstimator, metaclass=ABCMeta):
+class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
     """A fit is ``_solve(_prepare(...))``. A path prepares once, and solves for many C."""
 
     _path_parameter: ClassVar[str] = "C"

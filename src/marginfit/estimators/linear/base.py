@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from marginfit._stored import Storable
 from marginfit.estimators import inputs
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask import outputs as dask_outputs
@@ -59,7 +60,7 @@ _SHARED_PARAMETERS = """fit_intercept : bool
         Whether to show a progress bar that follows the gap."""
 
 
-class LinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
+class LinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
     """A fit is ``_solve(_prepare(...))``. A path prepares once, and solves many times."""
 
     _path_parameter: ClassVar[str] = "C"

@@ -2,14 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from matplotlib.axes import Axes
 
+from marginfit._stored import Storable
+from marginfit.insight import held_out_pictures
 from marginfit.insight.page.sections import Section, Table
 
 
 @dataclass(frozen=True)
-class Overview:
+class Picture(Storable):
+    """A function of `held_out_pictures`, by its name, and what it takes before the axes."""
+
+    name: str
+    arguments: tuple[Any, ...]
+
+    def __call__(self, ax: Axes) -> str:
+        return str(getattr(held_out_pictures, self.name)(*self.arguments, ax))
+
+
+@dataclass(frozen=True)
+class Overview(Storable):
     title: str
     verdict: str
     is_useful: bool

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from marginfit._stored import Storable
 from marginfit.insight.drawing import MOST_BARS
 from marginfit.insight.findings import Findings, first, strongest
 from marginfit.insight.words import count, describe_prior, name, number, quoted, when
@@ -24,16 +25,16 @@ _HEADINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+@dataclass(frozen=True)
+class Table(Storable):
     caption: str
     headings: list[str]
     is_text: list[bool]
     lines: Sequence[Sequence[str]]
 
 
-@dataclass(frozen=True, slots=True)
-class Section:
+@dataclass(frozen=True)
+class Section(Storable):
     """``key`` finds its note."""
 
     key: str

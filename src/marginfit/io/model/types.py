@@ -17,98 +17,17 @@ from sklearn import (
 )
 from sklearn.feature_extraction import text
 
+import marginfit
+from marginfit._stored import MODEL_PARTS, Storable, find
 from marginfit.estimators.bayes.base import MAPModel
-from marginfit.estimators.bayes.map import MAPClassifier, MAPRegressor
 from marginfit.estimators.kernel.base import KernelModel
-from marginfit.estimators.kernel.nu.one_class import OneClassSVM
-from marginfit.estimators.kernel.nu.svc import NuSVC
-from marginfit.estimators.kernel.nu.svr import NuSVR
-from marginfit.estimators.kernel.svc import SVC
-from marginfit.estimators.kernel.svr import SVR
 from marginfit.estimators.linear.base import LinearModel
-from marginfit.estimators.linear.least_squares import ElasticNet, Lasso, Ridge
-from marginfit.estimators.linear.logistic import LogisticRegression
-from marginfit.estimators.linear.multi_task import MultiTaskElasticNet, MultiTaskLasso
-from marginfit.estimators.linear.quantile import QuantileRegressor
-from marginfit.estimators.linear.ridge_classifier import RidgeClassifier
-from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
-from marginfit.estimators.linear.tweedie import GammaRegressor, PoissonRegressor, TweedieRegressor
-from marginfit.estimators.survival.cox import CoxRegression
-from marginfit.problem.certificate import Certificate
-from marginfit.problem.kernels import Kernel
-from marginfit.problem.posterior import Posterior
-from marginfit.problem.prior import Gaussian, GaussianLaplace, Laplace
-from marginfit.selection.linear_cv.elastic_net import ElasticNetCV, LassoCV
-from marginfit.selection.linear_cv.logistic import LogisticRegressionCV
-from marginfit.selection.linear_cv.ridge import RidgeCV
-from marginfit.selection.path import Path
-from marginfit.selection.path_cv import PathCV
-from marginfit.selection.search.curve import ValidationCurve
-from marginfit.selection.stability import StabilitySelection
-from marginfit.tables.cells.numbers import NumberFormat
-from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.auxiliary import AuxiliaryColumns
-from marginfit.tables.columns.dates import DateColumn
-from marginfit.tables.columns.encoder import Encoder, SparseEncoder
-from marginfit.tables.columns.expansion import ExpandingEncoder
-from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
-from marginfit.tables.columns.target import Target
-from marginfit.tables.columns.text import TextColumn
-from marginfit.tables.estimators import TableClassifier, TableRegressor
-from marginfit.tables.model import TableModel
+from marginfit.estimators.linear.svm import LinearSVC
 
+_PUBLIC_CLASSES = [name for name in dir(marginfit) if name[0].isupper()]
 TYPES: dict[str, Any] = {
-    "CoxRegression": CoxRegression,
-    "ElasticNet": ElasticNet,
-    "ElasticNetCV": ElasticNetCV,
-    "GammaRegressor": GammaRegressor,
-    "Lasso": Lasso,
-    "LassoCV": LassoCV,
-    "LinearSVC": LinearSVC,
-    "LinearSVR": LinearSVR,
-    "LogisticRegression": LogisticRegression,
-    "LogisticRegressionCV": LogisticRegressionCV,
-    "MAPClassifier": MAPClassifier,
-    "MAPRegressor": MAPRegressor,
-    "MultiTaskElasticNet": MultiTaskElasticNet,
-    "MultiTaskLasso": MultiTaskLasso,
-    "NuSVC": NuSVC,
-    "NuSVR": NuSVR,
-    "OneClassSVM": OneClassSVM,
-    "PathCV": PathCV,
-    "PoissonRegressor": PoissonRegressor,
-    "QuantileRegressor": QuantileRegressor,
-    "Ridge": Ridge,
-    "RidgeClassifier": RidgeClassifier,
-    "RidgeCV": RidgeCV,
-    "StabilitySelection": StabilitySelection,
-    "SVC": SVC,
-    "SVR": SVR,
-    "TableClassifier": TableClassifier,
-    "TableRegressor": TableRegressor,
-    "TweedieRegressor": TweedieRegressor,
-    # The values that estimators hold.
-    "Certificate": Certificate,
-    "Gaussian": Gaussian,
-    "GaussianLaplace": GaussianLaplace,
-    "Kernel": Kernel,
-    "Laplace": Laplace,
-    "Path": Path,
-    "Posterior": Posterior,
-    "ValidationCurve": ValidationCurve,
-    # The command line's preprocessing.
-    "AuxiliaryColumns": AuxiliaryColumns,
-    "DateColumn": DateColumn,
-    "Encoder": Encoder,
-    "ExpandingEncoder": ExpandingEncoder,
-    "LibsvmSchema": LibsvmSchema,
-    "NumberFormat": NumberFormat,
-    "SparseEncoder": SparseEncoder,
-    "Spelling": Spelling,
-    "TableModel": TableModel,
-    "TableSchema": TableSchema,
-    "Target": Target,
-    "TextColumn": TextColumn,
+    **{name: find(name) for name in _PUBLIC_CLASSES if issubclass(find(name), Storable)},
+    **{name: find(name) for name in MODEL_PARTS},
     # Those of scikit-learn that their parameters, public attributes and settings can rebuild.
     "sklearn.MaxAbsScaler": preprocessing.MaxAbsScaler,
     "sklearn.MinMaxScaler": preprocessing.MinMaxScaler,

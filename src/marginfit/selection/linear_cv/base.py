@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from marginfit._stored import Storable
 from marginfit.estimators import inputs
 from marginfit.estimators.linear.columns import ColumnDefaults
 from marginfit.estimators.parameters import check_choice
@@ -43,7 +44,7 @@ _SHARED_PARAMETERS = """rule : {"min", "1se"}
         Whether to show a progress bar."""
 
 
-class TunedLinearModel(ColumnDefaults, BaseEstimator, metaclass=ABCMeta):
+class TunedLinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
     """A linear model that chooses its own penalty, and then predicts with the chosen model."""
 
     _takes_several_targets: ClassVar[bool] = False

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from marginfit._stored import Storable
 from marginfit.estimators.progress import warn_caller
 from marginfit.runtime.arrays import Floats
 from marginfit.selection.grid import strongest_first
@@ -13,8 +14,8 @@ RULES = ("min", "1se")
 _ROUNDING = 1e-14
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class ValidationCurve:
+@dataclass(frozen=True, eq=False)
+class ValidationCurve(Storable):
     """The cross-validated score at each value of C or alpha. Higher is better.
 
     Attributes

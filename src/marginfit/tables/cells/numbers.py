@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Mask
 from marginfit.tables.cells.syntax import GROUP_MARKS, NO_NUMBER, ParsedCells, as_text, is_among
 
@@ -26,7 +27,7 @@ _LOOSE_DURATION = rf"{_DURATION}|^{_CLOCK}$|^-?\d+ days?$"
 
 
 @dataclass(frozen=True)
-class NumberFormat:
+class NumberFormat(Storable):
     """How a column wrote its numbers in training. The defaults say that nothing is known."""
 
     decimal: str | None = None

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.tables.cells.numbers import SECONDS, Numbers, as_seconds, read_numbers
 from marginfit.tables.cells.rows import Rows
@@ -68,8 +69,8 @@ class Categories:
                 return
 
 
-@dataclass(frozen=True, slots=True)
-class Spelling:
+@dataclass(frozen=True)
+class Spelling(Storable):
     """The user's settings for cells: more words for "missing", and whether letter case matters.
 
     An empty word among ``missing`` means that NA and the like are real categories.

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from marginfit._stored import Storable
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
@@ -13,8 +14,8 @@ from marginfit.tables.messages import quote
 _EVENTS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 
 
-@dataclass(frozen=True, slots=True)
-class AuxiliaryColumns:
+@dataclass(frozen=True)
+class AuxiliaryColumns(Storable):
     exposure: str | None = None
     offset: str | None = None
     event: str | None = None

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Mask
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
@@ -39,7 +40,7 @@ class DateError(ValueError):
 
 
 @dataclass(frozen=True)
-class DateColumn:
+class DateColumn(Storable):
     day_first: bool | None = None  # in 01/02/2024; None if training had no such cell
     parts: tuple[str, ...] = ()  # those of `CALENDAR` that varied
 

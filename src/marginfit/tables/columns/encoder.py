@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
+from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.tables.cells.spelling import MISSING
 
@@ -28,7 +29,7 @@ class Feature:
     source: int = 0  # the position of the schema's column that it comes from
 
 
-class Encoder(TransformerMixin, BaseEstimator):
+class Encoder(TransformerMixin, BaseEstimator, Storable):
     """Fills and standardises numbers, and turns category codes into columns of 0 and 1.
 
     The output holds the plain columns (numbers, and categories with two levels), then flags for
@@ -123,7 +124,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         return np.flatnonzero(self.level_counts > 2)
 
 
-class SparseEncoder(TransformerMixin, BaseEstimator):
+class SparseEncoder(TransformerMixin, BaseEstimator, Storable):
     """Shrinks sparse columns into [-1, 1]. Those already there, such as TF-IDF, are left alone."""
 
     def __init__(self, scale: bool = True) -> None:

@@ -9,13 +9,14 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
 
+from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.tables.columns.dates import CALENDAR, calendar_codes
 from marginfit.tables.columns.encoder import Encoder, Feature
 from marginfit.tables.columns.text import values_of
 
 
-class ExpandingEncoder(TransformerMixin, BaseEstimator):
+class ExpandingEncoder(TransformerMixin, BaseEstimator, Storable):
     """`Encoder`'s columns, in which the parts of dates are categories; then TF-IDF of each text.
 
     Parameters

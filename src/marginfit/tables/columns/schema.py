@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from marginfit._stored import Storable
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Indices
 from marginfit.tables.cells.frames import rows_of_frame
@@ -23,7 +24,7 @@ _FEW_ROWS = 10
 
 
 @dataclass(frozen=True)
-class TableSchema:
+class TableSchema(Storable):
     """The columns of a table that a model uses."""
 
     columns: tuple[str, ...]
@@ -110,7 +111,7 @@ class TableSchema:
 
 
 @dataclass(frozen=True)
-class LibsvmSchema:
+class LibsvmSchema(Storable):
     """The indices of a LIBSVM file that a model uses."""
 
     indices: Indices  # rising, as written in the file

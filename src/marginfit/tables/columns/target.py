@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from marginfit._stored import Storable
 from marginfit.runtime.arrays import Array, Floats, Mask
 from marginfit.tables import limits
 from marginfit.tables.cells.rows import Rows
@@ -20,8 +21,8 @@ _ROWS_PER_CLASS = 5
 _RARE_COUNT = 0.2
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+@dataclass(frozen=True)
+class Target(Storable):
     name: str
     labels: tuple[str, ...]  # as the user wrote them, by class code; none for a quantity
     spelling: Spelling

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
+from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.syntax import as_text
@@ -16,7 +17,7 @@ _MOST_WORDS, _SAMPLE_ROWS = 50_000, 250_000
 
 
 @dataclass(frozen=True)
-class TextColumn:
+class TextColumn(Storable):
     words: tuple[str, ...]
 
     @classmethod

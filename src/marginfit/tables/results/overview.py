@@ -1,13 +1,11 @@
 """The start of a table model's report: what it predicts, how well, and by what."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from marginfit.insight import held_out_pictures as draw
 from marginfit.insight.drawing import short
-from marginfit.insight.page.overview import Overview
+from marginfit.insight.page.overview import Overview, Picture
 from marginfit.insight.page.sections import Section, Table
 from marginfit.insight.words import count, name, number, quoted, when
 from marginfit.runtime.arrays import to_dense
@@ -39,15 +37,15 @@ def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
     if curves := model._curves:
         if labels:
             label = quoted(labels[int(curves["class"][0])])
-            kinds: Any = draw.roc, draw.precision_and_recall, draw.calibration, draw.lift
-            pictures = {each.__name__: partial(each, curves, label) for each in kinds}
+            kinds = ["roc", "precision_and_recall", "calibration", "lift"]
+            pictures = {kind: Picture(kind, (curves, label)) for kind in kinds}
             lead = when(len(labels) > 2, f"The charts are for the rarest class, {label}.")
             table = _table(_classes_caption(held), class_table(held))
         else:
-            kinds = draw.observed, draw.residuals
+            kinds = ["observed", "residuals"]
             if "coverage" in held["scores"]:  # a quantile is not meant to match the mean
                 kinds = kinds[1:]
-            pictures = {each.__name__: partial(each, curves) for each in kinds}
+            pictures = {kind: Picture(kind, (curves,)) for kind in kinds}
             lead, table = "", None
         sections.append(Section("held-out", "On held-out rows", lead, tuple(pictures), table))
     if stable := _stability(fit, features[:_STABLE]):
@@ -183,7 +181,7 @@ def _stability(fit: TableFit, features: list[Summary]) -> tuple[Section, Any] | 
     lines = [[each, f"{n} of {len(halves)}"] for each, n in zip(names, kept, strict=True)]
     table = _table("Fits that kept the column, with the same sign.", [["driver", "fits"], *lines])
     section = Section("stability", "How stable the drivers are", lead, ("stability",), table)
-    return section, partial(draw.stability, names, effects, ratios * effects)
+    return section, Picture("stability", (names, effects, ratios * effects))
 
 
 def _table(caption: str, rows: list[list[str]]) -> Table:
