@@ -1,17 +1,25 @@
 """From an SVM's held-out decision values to probabilities: Platt's sigmoid, or one divisor."""
 
+from itertools import chain
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
+from sklearn.utils import check_random_state
 
+from marginfit.estimators.folds import deal_folds, find_originals
+from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.linear.logistic import log_probabilities
+from marginfit.estimators.progress import warn_of_short_fits
+from marginfit.problem.certificate import Certificate
 from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.solve import WarmStart
 
-_FOLDS = 5
+N_FOLDS = 5
 # The folds' decision values feed only two numbers, so they need few digits.
 _FOLD_TOL = 1e-3
 # Probabilities must rise with the decision value, even where it tells nothing.
@@ -22,41 +30,54 @@ _LOG_TEMPERATURES = (-12.0, 12.0)
 
 def calibrate(
     task: KernelTask,
-    part: Part,
-    solution: KernelSolution,
-    shuffled: Indices,
+    parts: list[Part],
+    solutions: list[KernelSolution],
+    random_state: Any,
     max_iter: int,
-) -> tuple[float, float]:
-    """The slope and offset that turn decision values into the log-odds of the positive class.
+) -> Floats:
+    """For each part, the slope and offset that turn its decision values into log-odds.
 
     Rows count by their sample weights alone: class weights move the SVM, not the truth.
     """
-    is_positive = np.isinf(part.loss.upper)
-    if 1 < np.count_nonzero(is_positive) < len(is_positive) - 1:
-        decisions = _held_out(task, part, solution, _folds(is_positive, shuffled), max_iter)
-    else:  # a class of one row cannot be both trained on and held out
-        decisions = task.scores(solution, part.rows, part.rows)
-    return _fit_sigmoid(decisions, is_positive, task.sample_weights[part.rows])
+    codes = np.full(count_rows(task.X), task.targets.max() + 1)  # for the rows of no weight
+    codes[task.kept] = task.targets
+    ranks = shuffled_ranks(find_originals(task.X, codes, has_classes=True)[task.kept], random_state)
+
+    def calibrate_one(share: KernelTask, index: int) -> tuple[Any, list[Certificate]]:
+        part, solution = parts[index], solutions[index]
+        is_positive = np.isinf(part.loss.upper)
+        if 1 < np.count_nonzero(is_positive) < len(is_positive) - 1:
+            folds = deal_folds(is_positive, ranks[part.rows], N_FOLDS)
+            decisions, certificates = _held_out(share, part, solution, folds, max_iter)
+        else:  # a class of one row cannot be both trained on and held out
+            decisions, certificates = share.scores(solution, part.rows, part.rows), []
+        return _fit_sigmoid(decisions, is_positive, task.sample_weights[part.rows]), certificates
+
+    lines, certificates = zip(*task.for_each(parts, calibrate_one), strict=True)
+    warn_of_short_fits("the calibration's", list(chain(*certificates)))
+    return np.array(lines)
 
 
-def _folds(is_positive: Mask, shuffled: Indices) -> Indices:
-    """Each row's fold. The rows of each class are dealt out in the order of ``shuffled``."""
-    folds = np.empty(len(shuffled), np.intp)
-    folds[np.lexsort([shuffled, is_positive])] = np.arange(len(folds)) % _FOLDS
-    return folds
+def shuffled_ranks(originals: Indices, random_state: Any) -> Indices:
+    """A random rank for each row, which its duplicates share."""
+    _, first, places = np.unique(originals, return_index=True, return_inverse=True)
+    random = check_random_state(0 if random_state is None else random_state)
+    ranks: Indices = random.permutation(len(originals))[first[places]]
+    return ranks
 
 
 def _held_out(
     task: KernelTask, part: Part, solution: KernelSolution, folds: Indices, max_iter: int
-) -> Floats:
-    decisions = np.empty(len(folds))
+) -> tuple[Floats, list[Certificate]]:
+    decisions, certificates = np.empty(len(folds)), []
     for fold in np.unique(folds):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         rows = part.rows[train]
         start = WarmStart(solution.duals[train], solution.intercepts, solution.coef, 1.0)
         fitted = task.solve(Part(rows, part.loss.take(train)), _FOLD_TOL, Budget(max_iter), start)
         decisions[test] = task.scores(fitted, rows, part.rows[test])
-    return decisions
+        certificates.append(fitted.certificate)
+    return decisions, certificates
 
 
 def _fit_sigmoid(decisions: Floats, is_positive: Mask, weights: Floats) -> tuple[float, float]:

@@ -4,7 +4,7 @@ import inspect
 import math
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -67,6 +67,17 @@ def warn_if_short(name: str, certificate: Certificate, tol: float, advice: str) 
         f"{name} stopped at a relative duality gap of {gap:.2g}, above tol={tol:g}. {advice}",
         ConvergenceWarning,
     )
+
+
+def warn_of_short_fits(whose: str, certificates: Sequence[Certificate]) -> None:
+    """One warning speaks for all the fits of a search or a calibration."""
+    if gaps := [each.relative_gap for each in certificates if not each.converged]:
+        warn_caller(
+            f"{len(gaps)} of {whose} {len(certificates)} fits stopped short of tol, at relative "
+            f"duality gaps of up to {max(gaps):.2g}. Raise max_iter, loosen tol, standardise the "
+            "columns or use stronger penalties. A single fit will name the cause.",
+            ConvergenceWarning,
+        )
 
 
 def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:

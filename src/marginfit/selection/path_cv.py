@@ -23,6 +23,7 @@ from marginfit.selection.grid import Grid, check_grid
 from marginfit.selection.pipelines import final_model, offset_by, path_parameter
 from marginfit.selection.routing import route, router
 from marginfit.selection.search.curve import RULES
+from marginfit.selection.search.folds import draw_splits
 from marginfit.selection.search.rows import Rows
 from marginfit.selection.search.run import Candidate, Run, Search
 from marginfit.selection.search.scoring import score_of
@@ -50,7 +51,8 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         Any scikit-learn scorer. By default the deviance of a Poisson, Gamma or Tweedie model, the
         pinball loss of a quantile, Cox's partial likelihood, and otherwise accuracy or R².
     cv : int, splitter or iterable, optional
-        As for ``GridSearchCV``. By default 5 folds, stratified for a classifier.
+        As for ``GridSearchCV``. By default 5 folds. Given a number, the search shares out classes
+        or events, and keeps together the rows of a group, or else duplicate rows.
     rule : {"min", "1se"}
         "min" takes the best mean score. "1se" then goes along the same path to the strongest
         penalty whose score is within one standard error of the best.
@@ -128,7 +130,7 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
             estimator = clone(self.estimator).set_params(**clone(setting, safe=False))
             settings.append(setting)
             candidates.append(Candidate.of(estimator, grid, rows, n_jobs))
-        splits = rows.splits(self.cv, self.estimator, routed.splitter)
+        splits = draw_splits(rows, self.cv, routed.splitter)
         search = Search(
             type(self).__name__, self._scoring(), n_jobs, self.verbose, self.rule, refit
         )

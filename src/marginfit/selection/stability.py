@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import chain
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -17,9 +18,10 @@ from marginfit._stored import Storable
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.columns import check_feature_groups
-from marginfit.estimators.progress import progress
+from marginfit.estimators.progress import progress, warn_of_short_fits
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.state import all_or_nothing
+from marginfit.problem.certificate import Certificate
 from marginfit.runtime.arrays import Array, Indices, Mask
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.correlated import correlated_groups
@@ -58,8 +60,8 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
     min_correlation : float or None
         Columns form a group if every pair's correlation is this large in size. None forms none.
     n_subsamples : int
-        The number of halves. They are drawn in complementary pairs, and keep the classes in
-        proportion.
+        The number of halves. They are drawn in complementary pairs, and keep the classes or
+        events in proportion.
     random_state : int or RandomState, optional
         Seeds the halves. None is the same as 0.
     n_jobs : int, optional
@@ -153,7 +155,9 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         jobs = [(self.estimator, rows, half, grid, n_picks) for half in halves]
         with progress(type(self).__name__, len(jobs), "half", shown=self.verbose) as advance:
             overlap = should_overlap(self.estimator, X)
-            votes = np.array(run_all(_vote, jobs, overlap, n_jobs, advance))
+            picks, certificates = zip(*run_all(_vote, jobs, overlap, n_jobs, advance), strict=True)
+        warn_of_short_fits(f"{type(self).__name__}'s", list(chain(*certificates)))
+        votes = np.array(picks)
         self.frequencies_ = votes.mean(axis=0)
         self.groups_: list[Indices] = []
         if self.min_correlation is not None:
@@ -200,14 +204,14 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
             _check_count("n_picks", self.n_picks)
 
     def _halves(self, rows: Rows, groups: Any = None) -> list[Indices]:
-        """Each deals out whole units: the ``groups``, or else single rows."""
+        """Each deals out whole units: the ``groups``, or else rows with their duplicates."""
         n_rows = rows.X.shape[0]
         kept = np.arange(n_rows) if rows.weights is None else np.flatnonzero(rows.weights)
-        labels = kept if groups is None else _check_groups(groups, n_rows)[kept]
-        units = np.unique(labels, return_inverse=True)[1]
+        labels = rows.originals() if groups is None else _check_groups(groups, n_rows)
+        units = np.unique(labels[kept], return_inverse=True)[1]
         strata = np.zeros(units.max() + 1, np.intp)
-        if rows.codes is not None:  # a unit counts as the rarest class that it holds
-            codes = rows.codes[kept]
+        if rows.strata is not None:  # a unit counts as the rarest class that it holds
+            codes = rows.strata[kept]
             by_rarity = np.lexsort([codes, np.bincount(codes)[codes]])
             strata = codes[by_rarity][np.unique(units[by_rarity], return_index=True)[1]]
         # The only unit of a class goes to both halves, so that neither lacks the class.
@@ -232,7 +236,9 @@ def _check_groups(groups: Any, n_rows: int) -> Array:
     return labels
 
 
-def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -> Mask:
+def _vote(
+    estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int
+) -> tuple[Mask, list[Certificate]]:
     """The columns that cannot be dropped, and the first ``n_picks`` others to enter the path."""
     model, rows = clone(estimator), rows.take(half)
     task = prepare_fold(model, rows)
@@ -248,7 +254,9 @@ def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -
     if task.bounds is not None:
         picked |= (task.bounds[0, :width] > 0.0) | (task.bounds[1, :width] < 0.0)
     values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
-    for _, fitted in fits_along(model, task, values):
+    certificates = []
+    for _, fitted in fits_along(model, task, values, quiet=True):
+        certificates.append(fitted.certificate_)
         weights = np.abs(fitted.coef_).reshape(-1, width).max(axis=0)
         # Of those that enter within one step, the ones that have gone furthest came first.
         reach = np.bincount(units, weights * task.design.norms[:width] * ~picked)
@@ -257,7 +265,7 @@ def _vote(estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int) -
         picked[np.isin(units, new)], n_picks = True, n_picks - len(new)
         if n_picks == 0 or picked.all():
             break
-    return picked
+    return picked, certificates
 
 
 def _check_share(name: str, value: Any) -> float:

@@ -49,3 +49,20 @@ def test_a_fold_scores_what_its_rows_add_to_the_partial_likelihood(cv):
 def test_leave_one_out_finds_the_signal():
     search = mf.PathCV(mf.CoxRegression(l1_ratio=1.0), cv=LeaveOneOut(), grid=8).fit(*patients(50))
     assert search.coef_[0] > 0.4
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_folds_share_out_events_that_are_listed_first(cv):
+    X, y = patients(200)
+    order = np.lexsort([y[:, 0], -y[:, 1]])
+    X, y = X[order], y[order]
+    y[30:] = 30.0, 0.0
+    counts = []
+
+    def count_events(model, X, y):
+        counts.append(y[:, 1].sum())
+        return 0.0
+
+    mf.PathCV(mf.CoxRegression(), grid=[1.0], scoring=count_events, cv=cv).fit(X, y)
+    assert counts == ([10] * 3 if cv else [6] * 5)
+    assert mf.PathCV(mf.CoxRegression(l1_ratio=1.0), grid=8, cv=cv).fit(X, y).coef_[0] > 0.4

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import expit, log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from marginfit.estimators import inputs, parameters
@@ -224,24 +223,14 @@ class SVC(ClassifierMixin, KernelModel):
         self.n_support_ = np.bincount(codes[support], minlength=n_classes).astype(np.int32)
         self.n_iter_ = np.array(n_iter, np.int32)
         calibrated = _asks_for_probabilities(self)
-        lines = self._calibrate(task, parts, solutions) if calibrated else np.empty((0, 2))
+        lines = np.empty((0, 2))
+        if calibrated:
+            max_iter = parameters.check_max_iter(self.max_iter)
+            lines = calibrate(task, parts, solutions, self.random_state, max_iter)
         self.probA_, self.probB_ = -lines[:, 0], self._offset_sign * lines[:, 1]
         self.__dict__.pop("_decision_weights", None)
         if calibrated and self.class_weight is not None:
             self._decision_weights = self.class_weight_
-
-    def _calibrate(
-        self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
-    ) -> Floats:
-        seed = 0 if self.random_state is None else self.random_state
-        shuffled = check_random_state(seed).permutation(len(task.targets))
-        max_iter = parameters.check_max_iter(self.max_iter)
-
-        def calibrate_one(share: KernelTask, index: int) -> tuple[float, float]:
-            part = parts[index]
-            return calibrate(share, part, solutions[index], shuffled[part.rows], max_iter)
-
-        return np.array(task.for_each(parts, calibrate_one))
 
     def _duals_from_table(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
         return [table[place] for place in pairs.table_places(task.targets, parts)]

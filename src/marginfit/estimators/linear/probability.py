@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 
 from marginfit.estimators import inputs
-from marginfit.estimators.calibration import fit_log_odds, score_scale
+from marginfit.estimators.calibration import N_FOLDS, fit_log_odds, score_scale, shuffled_ranks
+from marginfit.estimators.folds import deal_folds, find_originals
 from marginfit.estimators.offsets import check_offset
+from marginfit.estimators.progress import warn_of_short_fits
 from marginfit.runtime.arrays import Floats, Indices
-
-_FOLDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,18 +41,22 @@ class Calibrator:
         scores = self._scores(model, everything)
         centre, spread = score_scale(scores)
         standard = (scores - centre) / spread
-        seed = 0 if model.random_state is None else model.random_state
-        order = np.lexsort([check_random_state(seed).permutation(len(everything)), self.codes])
-        order = order[np.bincount(self.codes)[self.codes[order]] > 1]  # no fit may lack a class
+        originals = find_originals(self.X, self.codes, has_classes=True)
+        ranks = shuffled_ranks(originals, model.random_state)
+        dealt = np.flatnonzero(np.bincount(self.codes)[self.codes] > 1)  # no fit may lack a class
+        folds, certificates = deal_folds(self.codes[dealt], ranks[dealt], N_FOLDS), []
         plain = clone(model).set_params(probability=False, class_weight=None, verbose=0)
-        for fold in range(min(_FOLDS, len(order))):
-            test = order[fold::_FOLDS]
+        for fold in np.unique(folds):
+            test = dealt[folds == fold]
             train = np.delete(everything, test)
             weights = self.weights[train] * self.class_weights[self.codes[train]]
             offset = None if self.offset is None else self.offset[train]
-            fitted = clone(plain).fit(self.X[train], self.codes[train], weights, offset=offset)
+            fitted = clone(plain)
+            task = fitted._prepare(self.X[train], self.codes[train], weights, offset)
+            certificates.append(fitted._solve(task, quiet=True).certificate_)
             middle, width = score_scale(self._scores(fitted, train))
             standard[test] = (self._scores(fitted, test) - middle) / width
+        warn_of_short_fits("the calibration's", certificates)
         slope, shifts = fit_log_odds(standard, self.codes, self.weights)
         return slope / spread, shifts - slope * centre / spread
 

@@ -9,6 +9,7 @@ from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.linear_cv.base import TunedLinearRegressor
 from marginfit.selection.routing import Params
+from marginfit.selection.search.folds import draw_splits
 from marginfit.selection.search.rows import Rows
 from marginfit.selection.search.run import Candidate, Search
 
@@ -23,7 +24,7 @@ class _SquaredErrorCV(TunedLinearRegressor):
         candidates = [Candidate.of(model, grid, rows, self.n_jobs, depth) for model in models]
         name, scoring = type(self).__name__, "neg_mean_squared_error"
         search = Search(name, scoring, self.n_jobs, self.verbose, self.rule)
-        outcome = search.run(candidates, rows, rows.splits(self.cv, self, split_params))
+        outcome = search.run(candidates, rows, draw_splits(rows, self.cv, split_params))
         best = outcome.winner
         self._adopt(best, outcome.path, outcome.curve)
         self.alpha_, self.dual_gap_, self.n_iter_ = best.alpha, best.dual_gap_, best.n_iter_

@@ -17,6 +17,7 @@ from marginfit.selection.linear_cv.base import TunedLinearModel
 from marginfit.selection.path import Path
 from marginfit.selection.routing import Params
 from marginfit.selection.search.curve import first_best
+from marginfit.selection.search.folds import draw_splits
 from marginfit.selection.search.rows import Rows
 from marginfit.selection.search.run import Candidate, Outcome, Search
 from marginfit.selection.search.scoring import score_of
@@ -158,7 +159,7 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         search = Search(
             name, self._scoring(), self.n_jobs, self.verbose, self.rule, keep_paths=True
         )
-        outcome = search.run(candidates, rows, rows.splits(self.cv, self, split_params))
+        outcome = search.run(candidates, rows, draw_splits(rows, self.cv, split_params))
         best = outcome.winner
         self.classes_, self.Cs_, self.l1_ratios_ = best.classes_, grid, np.array(ratios)
         self._store_folds(outcome)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from marginfit.selection.linear_cv.leave_one_out import Block, left_out_residual
 from marginfit.selection.path import as_path, fits_along
 from marginfit.selection.routing import Params
 from marginfit.selection.search.curve import ValidationCurve, best_position, choose, warn_at_edge
+from marginfit.selection.search.folds import draw_splits, tell_of_copies
 from marginfit.selection.search.rows import Rows
 from marginfit.selection.search.run import Candidate, Search
 from marginfit.selection.search.scoring import call_scorer, name_scoring
@@ -118,7 +120,7 @@ class RidgeCV(TunedLinearRegressor):
         else:
             search = Search(type(self).__name__, self.scoring, self.n_jobs, self.verbose, self.rule)
             candidate = Candidate.of(model, grid, rows, self.n_jobs)
-            outcome = search.run([candidate], rows, rows.splits(self.cv, self, split_params))
+            outcome = search.run([candidate], rows, draw_splits(rows, self.cv, split_params))
             self._adopt(outcome.winner, outcome.path, outcome.curve)
             self.best_score_: Any = float(outcome.curve.mean[outcome.curve.chosen])
         self.alpha_, self.n_iter_ = self.best_estimator_.alpha, self.best_estimator_.n_iter_
@@ -149,15 +151,28 @@ class RidgeCV(TunedLinearRegressor):
             )
 
     def _leave_one_out(self, model: Ridge, grid: Grid, rows: Rows) -> None:
+        originals, weights = rows.originals(), inputs.check_sample_weight(rows.weights, len(rows))
+        tell_of_copies(originals)
+        # A row takes the weight of its duplicates, which are so left out with it.
+        merged = np.bincount(originals, weights, len(rows)).astype(np.float64)
+        rows = replace(rows, weights=merged)
         task = model._prepare(rows.X, rows.y, rows.weights, rows.offset)
         alphas = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
         per_target = self.alpha_per_target and len(task.centred_targets) > 1
+        self.cv_results_: Floats
         if self.scoring is None:
             label = "neg_mean_squared_error"
             scores, error = self._squared_errors(model, task, alphas, rows)
+            if self.store_cv_results:
+                whole = merged[originals]
+                shares = np.divide(weights, whole, out=np.zeros(len(rows)), where=whole > 0.0)
+                self.cv_results_ = (shares * self.cv_results_[originals].T).T
         else:
             label = name_scoring(model, self.scoring)
-            scores = self._scores(self._predictions(model, task, alphas, rows), rows, per_target)
+            predictions = self._predictions(model, task, alphas, rows)[originals]
+            if self.store_cv_results:
+                self.cv_results_ = predictions.reshape(*rows.y.shape, len(alphas))
+            scores = self._scores(predictions, rows, per_target)
             error = np.zeros(len(alphas))  # a score of all the rows at once has no spread
         mean = scores.mean(axis=0)
         chosen = choose("alpha", alphas, mean, error, self.rule)
@@ -200,8 +215,6 @@ class RidgeCV(TunedLinearRegressor):
                 predictions[idle, :, index] = _predict(fitted, rows.take(idle)).reshape(
                     len(idle), -1
                 )
-        if self.store_cv_results:
-            self.cv_results_ = predictions.reshape(*rows.y.shape, len(alphas))
         return predictions
 
     def _scores(self, predictions: Floats, rows: Rows, per_target: bool) -> Floats:

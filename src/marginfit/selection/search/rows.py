@@ -1,4 +1,4 @@
-"""The data of a search, and its folds."""
+"""The data of a search."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
+from marginfit.estimators.folds import find_originals
 from marginfit.estimators.inputs import check_sample_weight, encode_labels, refuse_dask
 from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.sparse_inputs import check_sparse
+from marginfit.estimators.survival.cox import CoxRegression
+from marginfit.estimators.survival.inputs import check_survival
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.selection.pipelines import last_step
 from marginfit.selection.routing import Params, Routed
@@ -35,6 +36,7 @@ class Rows:
     classes: Array | None = None  # those of all the rows, for a classifier
     codes: Indices | None = None  # each row's position among them
     offset: Floats | None = None
+    survival: Floats | None = None  # each row's time and event, for Cox's model
 
     @classmethod
     def of(cls, search: Any, X: Any, y: Any, routed: Routed, *, has_classes: bool) -> Rows:
@@ -54,12 +56,15 @@ class Rows:
                 routed.scorer["sample_weight"], n_rows
             )
         classes, codes = encode_labels(search, np.empty(n_rows), y) if has_classes else (None, None)
+        model = last_step(getattr(search, "estimator", None))
         if classes is not None:
             y = y if np.ndim(y) == 1 else classes[codes]
-        elif isinstance(model := last_step(getattr(search, "estimator", None)), LinearRegressor):
+        elif isinstance(model, LinearRegressor):
             model._check_targets(y, weights)  # while rows still have the user's numbers
         offset = check_offset(routed.offset, n_rows)
-        return cls(X, y, weights, routed.preprocessing, score_params, classes, codes, offset)
+        survival = check_survival(y, n_rows) if isinstance(model, CoxRegression) else None
+        params = routed.preprocessing, score_params
+        return cls(X, y, weights, *params, classes, codes, offset, survival)
 
     def __len__(self) -> int:
         return count_rows(self.X)
@@ -77,6 +82,22 @@ class Rows:
             self.classes[np.bincount(self.codes, minlength=len(self.classes)) == 0].tolist()
         )
 
+    @property
+    def strata(self) -> Array | None:
+        """What folds should share out: the classes, or the events that have weight."""
+        if self.survival is None:
+            return self.codes
+        has_weight = check_sample_weight(self.weights, len(self)) > 0.0
+        return has_weight * (1 + self.survival[:, 1].astype(np.intp))
+
+    def originals(self) -> Indices:
+        """For each row, the first one that it is a duplicate of, or itself."""
+        if self.codes is not None:
+            return find_originals(self.X, self.codes, has_classes=True)
+        y = np.asarray(self.y, np.float64) if self.survival is None else self.survival
+        y = y if self.offset is None else np.column_stack([y, self.offset])
+        return find_originals(self.X, y, has_classes=False)
+
     def take(self, rows: Indices, columns: Indices | None = None) -> Rows:
         """Some rows; of a precomputed kernel, also some columns."""
         X, n_rows = _take(self.X, rows), count_rows(self.X)
@@ -92,7 +113,8 @@ class Rows:
             for params in (self.step_params, self.score_params)
         )
         y, offset = _take(self.y, rows), None if self.offset is None else self.offset[rows]
-        return Rows(X, y, weights, step_params, score_params, self.classes, codes, offset)
+        survival = None if self.survival is None else self.survival[rows]
+        return Rows(X, y, weights, step_params, score_params, self.classes, codes, offset, survival)
 
     def class_weight(self, given: Any) -> Any:
         """A fit takes a weight for a class that it lacks for a misspelling. In a fold it is not."""
@@ -100,27 +122,6 @@ class Rows:
             return given
         absent = self.absent_classes
         return {label: weight for label, weight in given.items() if label not in absent}
-
-    def splits(self, cv: Any, estimator: Any, params: Params) -> list[Split]:
-        """Drawn once, so that every candidate meets the same folds."""
-        splitter = check_cv(cv, self.y, classifier=is_classifier(estimator))
-        others = {name: value for name, value in params.items() if name != "groups"}
-        drawn = splitter.split(self.X, self.y, params.get("groups"), **others)
-        numbers = np.arange(count_rows(self.X))  # a split may also be a pair of masks
-        splits = [(numbers[np.asarray(a)], numbers[np.asarray(b)]) for a, b in drawn]
-        if not splits:
-            raise ValueError(
-                f"cv={cv!r} gave no folds. A generator can be used only once: "
-                "give a list of (train, test) pairs, or a splitter such as KFold."
-            )
-        for number, split in enumerate(splits):
-            for weights, rows in zip((self.weights, self.score_weights), split, strict=True):
-                if weights is not None and not weights[rows].any():
-                    raise ValueError(
-                        f"In fold {number}, the training or the held-out rows have sample weights "
-                        "that are all zero. Drop the rows of weight zero, or shuffle the folds."
-                    )
-        return splits
 
 
 def _length(value: Any) -> int | None:

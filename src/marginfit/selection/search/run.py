@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
 from marginfit.estimators.parameters import check_n_jobs
-from marginfit.estimators.progress import progress, warn_caller
+from marginfit.estimators.progress import progress, warn_of_short_fits
+from marginfit.problem.certificate import Certificate
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import cores, using_cores
 from marginfit.selection.grid import Grid, derive_grid
@@ -50,11 +50,19 @@ class Run:
     """One candidate's path on one fold. Each array has an entry for each value of the grid."""
 
     scores: Floats
-    gaps: Floats
+    certificates: list[Certificate]
     fit_seconds: Floats
     score_seconds: Floats
-    n_short: int  # of the fits that did not converge
     path: Path | None
+
+    @property
+    def gaps(self) -> Floats:
+        return np.array([each.relative_gap for each in self.certificates])
+
+    @property
+    def n_short(self) -> int:
+        """Of the fits that did not converge."""
+        return sum(not each.converged for each in self.certificates)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +108,8 @@ class Search:
             if self.refit and not whole:
                 last = [(candidates[best], rows, None)]
                 whole = run_all(self._fit, last, overlap, n_jobs, advance)
-        _warn_if_short(self.name, whole + done)
+        certificates = [each for run in whole + done for each in run.certificates]
+        warn_of_short_fits(f"{self.name}'s", certificates)
         warn_at_edge(curve)
         return Outcome(runs, best, curve, whole[0].path if whole else None)
 
@@ -116,19 +125,19 @@ class Search:
             train, test = (rows.take(part, columns) for part in split)
             task = prepare_fold(estimator, train)
             score = held_out_scorer(estimator, task, self.scoring, train, test)
-        scores, gaps, fit_seconds, score_seconds = np.zeros((4, len(grid)))
-        fits, n_short, keeps = {}, 0, self.keep_paths or split is None
+        scores, fit_seconds, score_seconds = np.zeros((3, len(grid)))
+        fits, certificates, keeps = {}, {}, self.keep_paths or split is None
         for index, fitted in fits_along(model, task, grid, quiet=True):
             fitted_at = time.perf_counter()
             scores[index] = score(fitted) if score else np.nan
-            gaps[index] = fitted.certificate_.relative_gap
-            n_short += not fitted.certificate_.converged
+            certificates[index] = fitted.certificate_
             if keeps:
                 fits[index] = fitted
             fit_seconds[index], clock = fitted_at - clock, time.perf_counter()
             score_seconds[index] = clock - fitted_at
         path = as_path(estimator, grid, fits) if keeps else None
-        return Run(scores, gaps, fit_seconds, score_seconds, n_short, path)
+        in_order = [certificates[index] for index in range(len(grid))]
+        return Run(scores, in_order, fit_seconds, score_seconds, path)
 
     def _choose(
         self, candidates: Sequence[Candidate], runs: list[list[Run]], label: str
@@ -151,15 +160,3 @@ def prepare_fold(estimator: Any, rows: Rows) -> Any:
         model = final_model(estimator)
         model.class_weight = rows.class_weight(model.class_weight)
     return prepare(estimator, rows.X, rows.y, rows.weights, rows.step_params, rows.offset)
-
-
-def _warn_if_short(name: str, runs: Sequence[Run]) -> None:
-    """One warning speaks for all the fits."""
-    if n_short := sum(run.n_short for run in runs):
-        gaps = np.concatenate([run.gaps for run in runs])
-        warn_caller(
-            f"{n_short} of {name}'s {len(gaps)} fits stopped short of tol, at relative duality "
-            f"gaps of up to {gaps.max():.2g}. Raise max_iter, loosen tol, standardise the columns "
-            "or drop the weakest penalties from the grid. A single fit will name the cause.",
-            ConvergenceWarning,
-        )

@@ -1,0 +1,79 @@
+"""Folds that keep duplicate rows together: a row whose copy was trained on is not held out."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfit.runtime.arrays import Array, Floats, Indices
+
+# A smaller share of duplicates hardly moves a score, and fewer distinct rows repeat by chance.
+_LEAST_SHARE, _FEWEST_DISTINCT = 0.02, 10
+_COLUMN_SETS, _CHANCE_SHARE = 4, 0.1
+
+
+def deal_folds(strata: Array, ranks: Array, n_folds: int) -> Indices:
+    """Each row's fold. Each stratum is dealt out by rank, and rows of one rank stay together."""
+    _, first, places = np.unique(ranks, return_index=True, return_inverse=True)
+    folds = np.empty(len(first), np.intp)
+    folds[np.argsort(strata[first], kind="stable")] = np.arange(len(first)) % n_folds
+    return folds[places]
+
+
+def find_originals(X: Any, y: Array, *, has_classes: bool) -> Indices:
+    """For each row, the first one with the same X and y; or itself, if rows repeat by chance.
+
+    Rows that repeat by chance, as those of a few categories do, are independent observations, and
+    holding them out together would bias a score. Unlike copies, they repeat much more often once
+    the target and a quarter of the columns are ignored.
+    """
+    X = _as_numbers(X)
+    rows, width = np.arange(X.shape[0]), X.shape[1]
+    mix = np.random.default_rng(0).random(width)
+    prints = _fingerprints(X, mix)
+    if len(np.unique(prints)) > (1.0 - _LEAST_SHARE) * len(rows):
+        return rows
+    keys = np.column_stack([prints, y])
+    _, first, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    n_copies = len(rows) - len(first)
+    if n_copies < _LEAST_SHARE * len(rows) or len(first) < _FEWEST_DISTINCT:
+        return rows
+    sets = np.arange(width) % _COLUMN_SETS
+    still_distinct = max(
+        len(np.unique(_fingerprints(X, mix * (sets != ignored)))) for ignored in np.unique(sets)
+    )
+    if len(first) - still_distinct > _CHANCE_SHARE * min(n_copies, len(first)):
+        return rows
+    originals: Indices = first[places.ravel()]
+    copies = np.flatnonzero(originals != rows)
+    differences = (X[copies] != X[originals[copies]]).sum(axis=1)
+    unequal = copies[np.ravel(differences) > 0]  # different rows can share a fingerprint
+    originals[unequal] = unequal
+    if has_classes:  # a class of one row and its copies must be in every training fold
+        return np.where(np.bincount(y[first])[y] == 1, rows, originals)
+    return originals
+
+
+def _fingerprints(X: Any, mix: Floats) -> Floats:
+    """A sum for each row, without the last bits, which can depend on the row's place."""
+    sums = X @ mix if sp.issparse(X) else np.einsum("ij,j->i", X, mix, dtype=np.float64)
+    fractions, exponents = np.frexp(sums)
+    return np.asarray(np.ldexp(fractions.round(12), exponents))
+
+
+def _as_numbers(X: Any) -> Any:
+    """A finite matrix whose rows are equal where those of X are. A pipeline's X may be anything."""
+    if sp.issparse(X):
+        return X if X.format == "csc" else X.tocsr()
+    is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and np.can_cast(X.dtype, np.float64)
+    if is_matrix and np.isfinite(X.sum()):
+        return X
+    import pandas as pd  # only such input pays for the import
+
+    if not isinstance(X, pd.DataFrame):
+        X = np.asarray(X, dtype=object)
+        # A document stands for many columns, of which some can be ignored.
+        X = np.column_stack([X, X]) if X.ndim == 1 else X.reshape(len(X), -1)
+        X = pd.DataFrame(X).infer_objects()
+    columns = (cells.map(repr) if cells.dtype == object else cells for _, cells in X.items())
+    return np.column_stack([pd.factorize(cells)[0] for cells in columns])
