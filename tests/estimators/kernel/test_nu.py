@@ -38,9 +38,6 @@ def inapplicable_checks(estimator):
         return {
             "check_class_weight_classifiers": "No useful nu is feasible at weights of 1e7 to 1."
         }
-    if isinstance(estimator, OneClassSVM):
-        names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-        return dict.fromkeys(names, "Rounding decides the side of rows that lie on the boundary.")
     return {}
 
 
@@ -196,3 +193,15 @@ def test_a_model_is_saved_and_explained(name, tmp_path):
     found = explain(loaded, X, y)
     assert "data" not in found.notes
     assert "nu = 0.5" in found.to_html().replace("\xa0", " ")
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-4, 1e-10])
+@pytest.mark.parametrize("n_distinct", [3, 12, 200])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_one_class_flags_at_most_nu_of_its_rows(n_distinct, tol, dtype):
+    for seed, nu in enumerate([0.02, 0.05, 0.2, 0.5]):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n_distinct, 6)).astype(dtype)[rng.integers(n_distinct, size=400)]
+        model = OneClassSVM(nu=nu, tol=tol).fit(X)
+        assert model.certificate_.converged
+        assert (model.predict(X) == -1).mean() <= nu

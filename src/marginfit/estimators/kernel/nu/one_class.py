@@ -1,5 +1,6 @@
 """The one-class SVM, for novelty detection."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +11,14 @@ from marginfit.estimators.kernel.base import Equivalent, KernelModel
 from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
 from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
 from marginfit.estimators.kernel.task import KernelTask, Part
+from marginfit.problem.certificate import certify
 from marginfit.problem.equalities import FixedSums
 from marginfit.problem.kernel import KernelSolution
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats, to_dense
+
+# Above the rounding of a decision value, as a share of the largest that the coefficients allow.
+_CLEARANCE = 1e-10
 
 
 class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
@@ -92,6 +97,24 @@ class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
         loss = PowerLoss(np.zeros(len(cost)), np.full(len(cost), np.inf), cost, 1.0)
         equalities = FixedSums(check_nu(self.nu) * loss.total_cost, n_sides=1)
         return [Part(np.arange(len(cost)), loss, 0.0, equalities)]
+
+    def _rescaled(
+        self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
+    ) -> tuple[list[Part], list[KernelSolution]]:
+        """Lower ρ a little, so that rounding cannot make outliers of the rows on the boundary.
+
+        That adds at most ``nu S`` times the step to the objective, and the gap must have room.
+        """
+        assert task.matrix is not None
+        (solution,), total = solutions, float(parts[0].equalities.totals[0])
+        old = solution.certificate
+        step = _CLEARANCE * total * float(np.abs(task.matrix.diagonal).max())
+        if old.converged:
+            step = min(step, (self.tol - old.relative_gap) * abs(old.primal) / (4.0 * total))
+        if not step > 0.0:
+            return parts, solutions
+        new = certify(old.primal + total * step, old.dual, self.tol, old.solver, is_signed=True)
+        return parts, [replace(solution, intercepts=solution.intercepts + step, certificate=new)]
 
     def _store(
         self,
