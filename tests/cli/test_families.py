@@ -167,8 +167,11 @@ def test_a_folder_is_fitted_with_the_offsets_of_all_rows(write, tmp_path):
     flags = "-t", "claims", "--exposure", "years", "--ignore", "miles", "--penalty", "none"
     with distributed.LocalCluster(1, processes=False, dashboard_address=None) as cluster:
         on_cluster = "--scheduler", cluster.scheduler_address, "--tune-rows", 100
-        blocks = run("fit", folder, *flags, *on_cluster, "--json").json()
-    whole = run("fit", write(table), *flags, "--json").json()
+        blocks = run("fit", folder, *flags, *on_cluster, "-o", tmp_path / "blocks", "--json").json()
+    whole = run("fit", write(table), *flags, "-o", tmp_path / "whole", "--json").json()
+    far, models = table.assign(age=900.0), (tmp_path / "blocks", tmp_path / "whole")
+    held = (run("predict", each, write(far)).err for each in models)
+    assert len(set(held)) == 1  # the limits are those of all rows, and not the sample's
     assert blocks["certificate"]["primal"] == pytest.approx(whole["certificate"]["primal"], 1e-5)
 
 
@@ -192,3 +195,22 @@ def test_a_folder_is_fitted_with_the_offsets_of_all_rows(write, tmp_path):
 )
 def test_refusals(write, flags, message):
     assert re.search(message, run("fit", write(policies()), *flags.split()).refusal())
+
+
+@pytest.mark.parametrize("nu", [0.01, 0.05, 0.3])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "poly", "linear"])
+def test_one_class_flags_at_most_nu_of_rows_that_repeat(write, tmp_path, nu, kernel):
+    path = write(policies()[["region", "colour"]])
+    flags = "--model", "one-class", "--nu", nu, "--kernel", kernel, "--folds", 2
+    assert run("fit", path, *flags, "-o", tmp_path / "m").status == 0
+    assert (run("predict", tmp_path / "m", path).frame().prediction == "outlier").mean() <= nu
+
+
+@pytest.mark.parametrize("flags", ["-t claims --model poisson", "-t days --event status=lapsed"])
+def test_the_report_has_the_terminals_ratios(write, tmp_path, flags):
+    table = only("claims") if "poisson" in flags else only("days", "status")
+    page = tmp_path / "page.html"
+    outcome = run("fit", write(table), *flags.split(), "--alpha", 0.01, "--report", page)
+    printed = re.search(r"^ +age .* (\S+)$", outcome.out, re.MULTILINE)[1]
+    assert float(printed) == pytest.approx(np.exp(-0.02), abs=0.01)
+    assert page.read_text().count(f">{printed}<") == 2  # among the drivers, and the weights

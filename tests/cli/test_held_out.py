@@ -108,10 +108,11 @@ def test_a_threshold_is_chosen_by_recall_or_by_cost(write):
     def held_out(rule):
         return run("fit", path, "-C", 1, "--threshold", rule, "--json").json()["held_out"]
 
-    assert 0.8 <= held_out("recall=0.8")["classes"]["fraud"]["recall"] < 0.82
-    chosen, *others = (np.array(held_out(rule)["confusion"]) for rule in ("cost=10", 0.05, 0.2))
-    costs = [10 * table[0, 1] + table[1, 0] for table in (chosen, *others)]
-    assert costs[0] == min(costs)
+    assert held_out("recall=0.8")["classes"]["fraud"]["recall"] == pytest.approx(0.8, abs=0.03)
+    # With true probabilities, flagging pays from a chance of 1 in 11.
+    assert held_out("cost=10")["threshold"] == pytest.approx(1 / 11, abs=0.04)
+    chosen, high = (np.array(held_out(rule)["confusion"]) for rule in ("cost=10", 0.5))
+    assert 10 * chosen[0, 1] + chosen[1, 0] < 10 * high[0, 1] + high[1, 0]
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ from typing import Any
 from marginfit.tables.messages import count
 from marginfit.tables.results.wording import (
     RATIOS,
-    USELESS,
     baseline_words,
     class_table,
+    remarks,
     score_table,
+    verdict,
 )
 
 Summary = dict[str, Any]
@@ -40,7 +41,7 @@ def describe_evaluation(result: Summary) -> str:
 
 def _verdict(result: Summary) -> Iterator[str]:
     if not result.get("beats_baseline", True):
-        yield _line("Verdict", f"{USELESS} Do not rely on it.")
+        yield _line("Verdict", f"{verdict(result)} Do not rely on it.")
 
 
 def _data(data: Summary) -> Iterator[str]:
@@ -83,10 +84,13 @@ def _model(summary: Summary) -> Iterator[str]:
     settings = ", ".join(f"{key}={_value(value)}" for key, value in model["parameters"].items())
     yield _line("Model", f"{model['estimator']}({settings})")
     if tuning := summary.get("tuning"):
+        n_short = tuning.get("not_converged", 0)
         yield _line(
             "Tuned",
             f"{', '.join(tuning['tuned'])}: the best {tuning['metric']} of {tuning['trials']:,} "
-            f"settings, over {tuning['folds']} folds of {tuning['rows']:,} rows",
+            f"settings, over {tuning['folds']} folds of {tuning['rows']:,} rows"
+            + f"; {count(n_short, 'fit')} did not converge"
+            * bool(n_short),
         )
     if "weights" in model:
         yield _line("Kept", f"{model['weights_kept']:,} of {count(model['weights'], 'weight')}")
@@ -97,6 +101,7 @@ def _model(summary: Summary) -> Iterator[str]:
 def _scores(result: Summary, title: str) -> Iterator[str]:
     yield _line(title, f"{result['method']}; the baseline {baseline_words(result)}")
     yield from _table(score_table(result))
+    yield from (_line("", remark) for remark in remarks(result))
     if "classes" not in result:
         return
     words = "each against the rest"

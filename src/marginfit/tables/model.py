@@ -19,6 +19,7 @@ from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.encoder import Encoder, Feature, SparseEncoder
 from marginfit.tables.columns.expansion import ExpandingEncoder
+from marginfit.tables.columns.ranges import HeldCells, hold
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
 from marginfit.tables.intervals import interval
@@ -59,6 +60,7 @@ class TableModel(Storable):
     _errors: Floats | None = None  # on held-out rows, for intervals
     _means: Floats | None = None  # of the encoded training rows, for reasons
     _curves: dict[str, Floats] | None = None  # of the held-out rows, for a report
+    _limits: Floats | None = None  # within which cells are held, under a log link
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator!r}, target={self._target.name!r})"
@@ -93,14 +95,14 @@ class TableModel(Storable):
         """For each row, the columns that moved its score most, with their cells and effects."""
         rows = self._schema.rows_of(X)
         moved = self._offset_by(self._read_offset(rows))
-        encoded = self._encode(self._schema.read(rows))
+        encoded = self._matrix(rows)
         found = find_reasons(self, rows, encoded, moved._answers(encoded), number)
         frame: pd.DataFrame = pa.table(dict(found)).to_pandas()
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
     def transform(self, X: Any) -> Any:
         """The matrix that ``estimator`` sees: filled, scaled, and with categories expanded."""
-        return self._encode(self._schema.read(self._schema.rows_of(X)))
+        return self._matrix(self._schema.rows_of(X))
 
     def get_feature_names_out(self) -> Array:
         """The names of `transform`'s columns."""
@@ -109,7 +111,7 @@ class TableModel(Storable):
     def _call(self, method: str, X: Any) -> Array:
         rows = self._schema.rows_of(X)
         moved = self._offset_by(self._read_offset(rows))
-        return np.asarray(getattr(moved, method)(self._encode(self._schema.read(rows))))
+        return np.asarray(getattr(moved, method)(self._matrix(rows)))
 
     def _read_offset(self, rows: Rows) -> Floats | None:
         return self._auxiliary.read_offset(rows, self._target.spelling)
@@ -154,20 +156,31 @@ class TableModel(Storable):
 
         return explain_rows(self, X, y, sample_weight)
 
-    def _encode_batches(self, batches: Iterable[Rows]) -> Iterator[tuple[Rows, Any]]:
+    def _matrix(self, rows: Rows) -> Any:
+        X, held = self._schema.read(rows), HeldCells(self._schema.columns, self._limits)
+        held.add(rows, X)
+        held.warn()
+        return self._encode(X)
+
+    def _encode_batches(
+        self, batches: Iterable[Rows], held: HeldCells | None = None
+    ) -> Iterator[tuple[Rows, Any]]:
         """Each batch of one table, with its matrix for ``estimator``."""
         counts = ColumnCounts(self._schema) if type(self._schema) is TableSchema else None
+        held = held or HeldCells(self._schema.columns, self._limits)
         for rows in batches:
             X = self._schema.read(rows)
+            held.add(rows, X)
             if counts:
                 counts.add(rows, X)
             yield rows, self._encode(X)
         if counts:
             counts.warn_of_faults()
+        held.warn()
 
     def _encode(self, X: Any) -> Any:
         if self._encoder is not None:
-            return self._encoder.transform(X)
+            return self._encoder.transform(X if self._limits is None else hold(X, self._limits))
         names = getattr(self.estimator, "feature_names_in_", None)
         return X if names is None or type(X) is not np.ndarray else pd.DataFrame(X, columns=names)
 

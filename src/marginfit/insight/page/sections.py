@@ -181,6 +181,12 @@ def _about(found: Findings, value: Any) -> str:
     return f" for the {found._setting.output_kind} {quoted(next(iter(value)))}"
 
 
+def _cell(value: Any, column: Any) -> str:
+    if column.name in _RATIOS:  # with the digits that the command line prints
+        return format(value, ".4g")
+    return number(value) if column.dtype.kind == "f" else name(value)
+
+
 def _table(found: Findings, frame: pd.DataFrame, caption: str, written: Any = ()) -> Table | None:
     """``written`` lists columns of numbers that are text already."""
     if frame.empty:
@@ -190,10 +196,7 @@ def _table(found: Findings, frame: pd.DataFrame, caption: str, written: Any = ()
     is_text = [True] * len(levels)
     is_text += [each.name not in written and each.dtype.kind != "f" for each in values]
     columns = [*levels, *values]
-    cells = [
-        [number(value) if is_number else name(value) for value in column]
-        for column, is_number in ((each, each.dtype.kind == "f") for each in columns)
-    ]
+    cells = [[_cell(value, column) for value in column] for column in columns]
     renamed = _HEADINGS | {"output": found._setting.output_kind}
     headings = [renamed.get(each.name, each.name) for each in columns]
     return Table(caption, headings, is_text, list(zip(*cells, strict=True)))

@@ -65,6 +65,16 @@ class Predictor:
         return isinstance(self.estimator, DevianceModel) and bool(self.estimator._power())
 
     @property
+    def limits(self) -> Floats | None:
+        """The lowest and the highest value that each column counts with, in the user's units."""
+        if self.table is None or self.table._limits is None:
+            return None
+        limits = np.tile([[-np.inf], [np.inf]], self.width)
+        sources, first = np.unique(self.table._sources, return_index=True)  # a flag comes later
+        limits[:, first] = self.table._limits[:, sources]
+        return limits if np.isfinite(limits).any() else None
+
+    @property
     def notes(self) -> list[str]:
         """For every format."""
         if self.table is not None or not getattr(self.estimator, "_had_offset", False):

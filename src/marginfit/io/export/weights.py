@@ -27,15 +27,20 @@ def to_weights(model: Predictor, path: Path) -> Exported:
     names = model.names or [f"feature {number}" for number in range(1, model.width + 1)]
     columns = [pa.array(["(intercept)", *names, *offsets]), *(rows + 0.0)]  # no −0
     headers = ["feature", *headers]
-    if not np.isnan(model.scaling.fill).all():
-        fill = np.concatenate([[np.nan], model.scaling.fill, np.full(len(offsets), np.nan)])
-        columns, headers = [*columns, pa.array(fill, from_pandas=True)], [*headers, "if_missing"]
+    beside = {} if np.isnan(model.scaling.fill).all() else {"if_missing": model.scaling.fill}
+    notes = [*model.notes, *_on_labels(model)]
+    if (limits := model.limits) is not None:
+        beside["lowest"], beside["highest"] = np.where(np.isfinite(limits), limits, np.nan)
+        notes.append("Hold each number between its lowest and its highest before weighing it.")
+    for header, values in beside.items():
+        cells = np.concatenate([[np.nan], values, np.full(len(offsets), np.nan)])
+        columns, headers = [*columns, pa.array(cells, from_pandas=True)], [*headers, header]
     table, file, suffix = pa.table(columns, names=headers), io.BytesIO(), path.suffix.lower()
     if suffix == ".parquet":
         write_parquet(iter([table]), file)
     else:
         write_text([table], file, "\t" if suffix == ".tsv" else ",")
-    return Exported({path: file.getvalue()}, [*model.notes, *_on_labels(model)])
+    return Exported({path: file.getvalue()}, notes)
 
 
 def _by_score(model: Predictor, rows: Floats) -> tuple[Floats, list[str]]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.columns.expansion import ExpandingEncoder
@@ -54,6 +54,14 @@ class Dataset:
     def fit_options(self) -> dict[str, Any]:
         """What ``fit`` takes beside X and the answers."""
         return {"sample_weight": self.weights} | offset_option(self.offset)
+
+    @property
+    def quantities(self) -> Mask:
+        """The schema's columns that are numbers, and neither a date nor the time."""
+        if not self.roles:
+            return np.ones(len(self.schema.columns), bool)
+        used = (role for role in self.roles if role.kind != "ignored")
+        return np.array([r.kind == "numeric" and r.name != self.split_by.time for r in used])
 
     @property
     def width(self) -> int:

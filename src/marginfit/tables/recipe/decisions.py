@@ -1,7 +1,8 @@
 """From held-out scores to a classifier's probabilities, and to its threshold."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import chdtri
 
 from marginfit.estimators.calibration import fit_log_odds, fit_temperature, score_scale
 from marginfit.estimators.linear.logistic import log_probabilities
+from marginfit.runtime.arrays import Floats, Indices
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.messages import quote
 from marginfit.tables.model import TableModel
@@ -19,6 +21,9 @@ from marginfit.tables.results.class_scores import counts_by_threshold
 # A class is rare if it has under this share of an even split: a fifth of the rows, of two classes.
 _RARE = 0.4
 _SIGNIFICANCE = 0.01
+_PARTS = 5
+# A temperature that serves only to score some held-out rows is fitted to at most so many scores.
+_ENOUGH_SCORES = 100_000
 
 
 def positive_class(data: Dataset, settings: Settings) -> int:
@@ -46,54 +51,114 @@ def positive_class(data: Dataset, settings: Settings) -> int:
     return int(second <= first)
 
 
-def calibrate(
-    model: TableModel, held: HeldOut, encoded: Any, data: Dataset
-) -> tuple[TableModel, HeldOut]:
-    """The final model and the held-out rows, each with probabilities that are true to the data."""
-    is_weighted = model.estimator.class_weight is not None
-    if held.probabilities is not None and not is_weighted:
-        return model, held
-    assert held.scores is not None
-    assert held.standard_scores is not None
-    weights = np.ones(len(held.y)) if held.weights is None else held.weights
+def with_decisions(
+    model: TableModel, held: HeldOut, encoded: Any, data: Dataset, asked: float | str | None
+) -> TableModel:
+    """The final model, with a calibration and any threshold from all the held-out rows."""
+    calibration = _Calibration.fit(held, model.estimator.class_weight is not None)
+    if asked is not None:
+        threshold = _threshold(calibration.apply(held), model._positive, asked)
+        model = replace(model, _threshold=threshold)
+    if calibration.temperature is None:
+        return model
     own = training_scores(model.estimator, encoded, data.offset)
-    temperature = fit_temperature(held.scores, held.y, weights)
-    logs, sizes = log_probabilities(held.scores / temperature), np.bincount(data.y, data.weights)
-    # One divisor leaves the SVM's own predictions the likeliest, but cannot fit uneven classes.
-    if is_weighted or sizes.min() < _RARE * sizes.mean():
+    if calibration.shifts is None:
+        return replace(model, _temperature=calibration.temperature * size_of(own))
+    centre, spread = score_scale(own)
+    temperature = spread * calibration.temperature
+    return replace(
+        model, _temperature=temperature, _shifts=calibration.shifts - centre / temperature
+    )
+
+
+def decide_held_out(
+    model: TableModel, held: HeldOut, earlier: list[HeldOut], asked: float | str | None
+) -> HeldOut:
+    """Each row's probabilities and label, by a calibration and a threshold from other rows."""
+    predicted, positive = held.predicted.copy(), model._positive
+    probabilities = np.empty((len(held.y), len(model._target.labels)))
+    for rows, others in _parts(held, earlier):
+        calibration = _Calibration.fit(
+            others, model.estimator.class_weight is not None, _ENOUGH_SCORES
+        )
+        part = calibration.apply(held.take(rows))
+        predicted[rows], probabilities[rows] = part.predicted, part.probabilities
+        if asked is not None:
+            threshold = _threshold(calibration.apply(others), positive, asked)
+            is_found = probabilities[rows, positive] >= threshold
+            predicted[rows] = np.where(is_found, positive, 1 - positive)
+    return replace(held, predicted=predicted, probabilities=probabilities)
+
+
+def _parts(held: HeldOut, earlier: list[HeldOut]) -> Iterator[tuple[Indices, HeldOut]]:
+    """Some of the rows, and the predictions that may be used to decide theirs."""
+    if earlier:
+        yield from ((np.flatnonzero(held.folds == k), each) for k, each in enumerate(earlier))
+        return
+    parts = held.folds
+    if not parts.any() and held.groups is not None:
+        parts = np.unique(held.groups, return_inverse=True)[1]
+    if not parts.any():
+        parts = np.argsort(np.argsort(held.y, kind="stable"))
+    for part in np.unique(parts := parts % _PARTS):
+        yield np.flatnonzero(parts == part), held.take(parts != part)
+
+
+@dataclass(frozen=True, slots=True)
+class _Calibration:
+    """Log-odds are scores over the temperature or, with shifts, standard scores over it."""
+
+    temperature: float | None = None  # None leaves a model its own probabilities
+    shifts: Floats | None = None
+    keeps_labels: bool = True
+
+    @classmethod
+    def fit(cls, held: HeldOut, is_weighted: bool, most: float = math.inf) -> "_Calibration":
+        if held.probabilities is not None and not is_weighted:
+            return cls()
+        assert held.scores is not None
+        assert held.standard_scores is not None
+        weights = np.ones(len(held.y)) if held.weights is None else held.weights
+        size = int(min(len(held.y), most / held.scores[0].size))
+        some = np.sort(np.random.default_rng(0).permutation(len(held.y))[:size])
+        plain = cls(fit_temperature(held.scores[some], held.y[some], weights[some]))
+        sizes = np.bincount(held.y, weights, minlength=max(held.scores[0].size, 2))
+        # One divisor leaves the SVM's own predictions the likeliest, but cannot fit uneven classes.
+        if not is_weighted and sizes.min() >= _RARE * sizes.mean():
+            return plain
         slope, shifts = fit_log_odds(held.standard_scores, held.y, weights)
-        shifted = log_probabilities(slope * held.standard_scores + shifts)
-        gains = (shifted - logs)[np.arange(len(held.y)), held.y]
+        shifted = cls(1.0 / slope, shifts, keeps_labels=is_weighted)
+        gains = (shifted._logs(held) - plain._logs(held))[np.arange(len(held.y)), held.y]
         deviance = 2.0 * len(gains) * np.average(gains, weights=weights)
-        if is_weighted or deviance > chdtri(len(sizes) - 1, _SIGNIFICANCE):
-            centre, spread = score_scale(own)
-            shifts = shifts - slope * centre / spread
-            predicted = held.predicted if is_weighted else shifted.argmax(axis=1)
-            return (
-                replace(model, _temperature=spread / slope, _shifts=shifts),
-                replace(held, predicted=predicted, probabilities=np.exp(shifted)),
-            )
-    model = replace(model, _temperature=temperature * size_of(own))
-    return model, replace(held, probabilities=np.exp(logs))
+        return shifted if is_weighted or deviance > chdtri(len(sizes) - 1, _SIGNIFICANCE) else plain
+
+    def apply(self, held: HeldOut) -> HeldOut:
+        if self.temperature is None:
+            return held
+        logs = self._logs(held)
+        predicted = held.predicted if self.keeps_labels else logs.argmax(axis=1)
+        return replace(held, predicted=predicted, probabilities=np.exp(logs))
+
+    def _logs(self, held: HeldOut) -> Floats:
+        scores: Any = held.scores if self.shifts is None else held.standard_scores
+        shifts = 0.0 if self.shifts is None else self.shifts
+        return log_probabilities(scores / self.temperature + shifts)
 
 
-def with_threshold(
-    model: TableModel, held: HeldOut, asked: float | str
-) -> tuple[TableModel, HeldOut]:
+def _threshold(held: HeldOut, positive: int, asked: float | str) -> float:
+    rule, value = _parse_threshold(asked)
+    if not rule:
+        return value
     assert held.probabilities is not None
-    (rule, value), positive = _parse_threshold(asked), model._positive
     chances = held.probabilities[:, positive]
-    if rule:
-        false, true, levels = counts_by_threshold(held.y == positive, chances, held.weights)
-        if rule == "recall":
-            chosen = int(np.argmax(true >= value * true[-1] * (1.0 - 1e-12)))
-        else:
-            chosen = int(np.argmin(false - value * true))
-        # Half way to the next row's probability.
-        levels = np.concatenate([[1.0], levels[1:], [0.0]])
-        value = float(levels[chosen : chosen + 2].mean())
-    predicted = np.where(chances >= value, positive, 1 - positive)
-    return replace(model, _threshold=value), replace(held, predicted=predicted)
+    false, true, levels = counts_by_threshold(held.y == positive, chances, held.weights)
+    if rule == "recall":
+        chosen = int(np.argmax(true >= value * true[-1] * (1.0 - 1e-12)))
+    else:
+        chosen = int(np.argmin(false - value * true))
+    # Half way to the next row's probability.
+    levels = np.concatenate([[1.0], levels[1:], [0.0]])
+    return float(levels[chosen : chosen + 2].mean())
 
 
 def _parse_threshold(asked: float | str) -> tuple[str, float]:

@@ -3,8 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+from sklearn.pipeline import Pipeline
+
 import marginfit
+from marginfit.estimators.linear.tweedie import DevianceModel
 from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.ranges import TrainingRange
 from marginfit.tables.recipe.settings import Settings
 
 _LOG_LINKS = ("poisson", "gamma", "tweedie")
@@ -32,6 +36,16 @@ def family_estimator(model: str, settings: Settings) -> tuple[Any, dict[str, Any
     if settings.penalty == "none":
         return estimator.set_params(alpha=0.0), parameters
     return estimator, parameters | {"alpha": None}
+
+
+def has_log_link(estimator: Any) -> bool:
+    return isinstance(estimator, DevianceModel) and bool(estimator._power())
+
+
+def fold_pipeline(estimator: Any, data: Dataset, scale: bool) -> Pipeline:
+    """The estimator behind all that is learned anew from each fold's training rows."""
+    held = [("hold", TrainingRange(data.quantities))] if has_log_link(estimator) else []
+    return Pipeline([*held, ("encode", data.encoder(scale)), ("model", estimator)])
 
 
 def check_auxiliary(model: str, settings: Settings, sample: Dataset) -> None:

@@ -7,16 +7,18 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.base import clone
 
+from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
+from marginfit.tables.columns.ranges import extremes_of, limits_of
 from marginfit.tables.intervals import held_out_errors
 from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe
-from marginfit.tables.recipe.decisions import calibrate, positive_class, with_threshold
-from marginfit.tables.recipe.families import with_fixed_columns
-from marginfit.tables.recipe.held_out import HeldOut
+from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
+from marginfit.tables.recipe.families import has_log_link, with_fixed_columns
+from marginfit.tables.recipe.held_out import HeldOut, warn_of_short_fits
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
 from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
@@ -35,6 +37,7 @@ class AllRows(Protocol):
     """The rows of a table that is too large for memory, of which a `Dataset` holds a sample."""
 
     n_rows: int
+    extremes: Floats  # as `extremes_of` gives them
 
     def arrays(self, encoder: Encoder | SparseEncoder) -> tuple[Any, Any, Any]:
         """X, y and the weights, if there are any."""
@@ -78,7 +81,7 @@ def fit_table(
     model, encoded = _final_model(data, tuning, settings, all_rows)
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
     model, held = _with_held_out(
-        replace(model, _positive=positive), tuning.held_out, encoded, data, settings
+        replace(model, _positive=positive), tuning, encoded, data, settings
     )
     scores = assess(
         *(model, held.y, held.predicted, float(model._baseline or 0)),
@@ -88,11 +91,15 @@ def fit_table(
         metric=settings.metric,
         groups=held.groups,
     )
+    scores["not_converged"] = len(np.unique(held.folds[~held.converged]))
+    if model._limits is not None:
+        scores["held_cells"] = int(held.held_cells.sum())
+    warn_of_short_fits(scores["not_converged"])
     warn_if_useless(scores)
     summary = {
         "data": describe_data(data, settings.scale) | (all_rows.description() if all_rows else {}),
         "tuning": tuning.description,
-        "held_out": {"method": held.method} | scores,
+        "held_out": {"method": tuning.method} | scores,
     } | describe_fitted(model, encoded, data.y, settings.top)
     model, n_rows = replace(model, summary=summary), all_rows.n_rows if all_rows else len(data)
     return TableFit(model, data, encoded, n_rows, rows.sample, tuning.curve, seconds)
@@ -109,23 +116,26 @@ def _final_model(
     estimator.fit(X, y, sample_weight=weights, **offset_option(offset)).set_params(verbose=0)
     guess = baseline_prediction(estimator, data.target, data.answers, data.weights, data.offset)
     model = TableModel(data.schema, encoder, estimator, data.target, data.weight, guess)
+    if has_log_link(estimator):
+        extremes = all_rows.extremes if all_rows else extremes_of(data.X)
+        model = replace(model, _limits=limits_of(extremes, data.quantities))
     means = np.asarray(encoded.mean(axis=0)).ravel()
     return replace(model, _auxiliary=data.auxiliary, _means=means), encoded
 
 
 def _with_held_out(
-    model: TableModel, held: HeldOut, encoded: Any, data: Dataset, settings: Settings
+    model: TableModel, tuning: Tuning, encoded: Any, data: Dataset, settings: Settings
 ) -> tuple[TableModel, HeldOut]:
     """The model with all that it learns from the held-out rows, and their final predictions."""
+    held = tuning.held_out
     if data.events is not None:
         return model, held
     if not data.target.labels:
         errors = held_out_errors(model.estimator, held.y, held.predicted, held.weights)
         curves = quantity_curves(held.y, held.predicted, held.weights)
         return replace(model, _errors=errors, _curves=curves), held
-    model, held = calibrate(model, held, encoded, data)
-    if settings.threshold is not None:
-        model, held = with_threshold(model, held, settings.threshold)
+    model = with_decisions(model, held, encoded, data, settings.threshold)
+    held = decide_held_out(model, held, tuning.earlier, settings.threshold)
     assert held.probabilities is not None
     shown = model._positive if len(data.target.labels) == 2 else int(np.bincount(data.y).argmin())
     return replace(

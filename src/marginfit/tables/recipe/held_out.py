@@ -1,16 +1,20 @@
 """Predictions for rows that each fit did not see."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from marginfit.estimators.calibration import score_scale
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.tables.columns.dataset import Dataset, offset_option
+from marginfit.tables.columns.ranges import outside
+from marginfit.tables.messages import count
 from marginfit.tables.progress import Progress
+from marginfit.tables.recipe.families import fold_pipeline
 from marginfit.tables.recipe.splits import Split
 
 _SCALE_ROWS, _SCALE_ROWS_WITH_KERNEL = 50_000, 2_000
@@ -20,31 +24,47 @@ _SCALE_ROWS, _SCALE_ROWS_WITH_KERNEL = 50_000, 2_000
 class HeldOut:
     """Fits differ in the size of their scores, so each fit's are measured by its training rows'."""
 
-    method: str
     y: Array
     predicted: Array
     weights: Floats | None
     offset: Floats | None
     groups: Indices | None
+    folds: Indices  # of each row
+    held_cells: Indices  # of each row, how many lay outside its fit's training range
+    converged: Mask  # for each row, whether its fit did
     scores: Floats | None = None  # a classifier's decision function, over `size_of`
     standard_scores: Floats | None = None  # the same, in the units of `score_scale`
     probabilities: Floats | None = None
 
+    def take(self, rows: Any) -> Self:
+        by_row = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: each[rows] for k, each in by_row.items() if each is not None})
+
 
 def predict_held_out(
-    method: str, fits: list[tuple[Any, Split]], data: Dataset, scale: bool, progress: Progress
+    fits: list[tuple[Any, Split]], data: Dataset, scale: bool, progress: Progress
 ) -> HeldOut:
     """Each of ``fits`` is an estimator to fit, or a pipeline that is fitted on that split."""
     parts = []
     with progress("Scoring", "fits") as advance, warnings.catch_warnings(action="ignore"):
-        for estimator, (train, test) in fits:
-            parts.append(_predict(estimator, data.take(train), data.take(test), scale))
+        for fold, (estimator, (train, test)) in enumerate(fits):
+            part = _predict(estimator, data.take(train), data.take(test), scale)
+            parts.append(part | {"folds": np.full(len(test), fold)})
             advance(1)
     held = np.concatenate([test for _, (_, test) in fits])
     by_row = {name: getattr(data, name) for name in ("weights", "offset", "groups")}
     found: dict[str, Any] = {k: None if each is None else each[held] for k, each in by_row.items()}
     found |= {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    return HeldOut(method, data.answers[held], **found)
+    return HeldOut(data.answers[held], **found)
+
+
+def warn_of_short_fits(n_short: int) -> None:
+    if n_short:
+        message = (
+            f"{count(n_short, 'held-out fit')} did not converge, so the held-out scores may be "
+            "off.\nUse a stronger penalty, a looser --tol, or scaled columns."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
 
 def training_scores(estimator: Any, X: Any, offset: Floats | None) -> Floats:
@@ -61,16 +81,24 @@ def size_of(scores: Floats) -> float:
 
 
 def _predict(estimator: Any, train: Dataset, test: Dataset, scale: bool) -> dict[str, Array]:
-    encoder, n_classes = train.encoder(scale), len(train.target.labels)
-    if isinstance(estimator, Pipeline):
-        encoder, estimator = estimator
-        seen = encoder.transform(train.X) if n_classes else None
+    pipeline, n_classes = estimator, len(train.target.labels)
+    if isinstance(pipeline, Pipeline):
+        estimator = pipeline[-1]
+        seen = pipeline[:-1].transform(train.X) if n_classes else None
     else:
         if n_classes and isinstance(weights := estimator.class_weight, dict):
             estimator.class_weight = {code: weights[code] for code in np.unique(train.y).tolist()}
-        estimator.fit(seen := encoder.fit_transform(train.X), train.answers, **train.fit_options)
-    X, offset = encoder.transform(test.X), offset_option(test.offset)
-    found = {"predicted": estimator.predict(X, **offset)}
+        pipeline = fold_pipeline(estimator, train, scale)
+        seen = pipeline[:-1].fit_transform(train.X)
+        estimator.fit(seen, train.answers, **train.fit_options)
+    X, offset = pipeline[:-1].transform(test.X), offset_option(test.offset)
+    holder = pipeline.named_steps.get("hold")
+    held_rows = outside(test.X, holder.limits_)[0] if holder else np.zeros(0, np.intp)
+    found = {
+        "predicted": estimator.predict(X, **offset),
+        "held_cells": np.bincount(held_rows, minlength=len(test)),
+        "converged": np.full(len(test), estimator.certificate_.converged),
+    }
     if not n_classes:
         return found
     scores = estimator.decision_function(X, **offset)

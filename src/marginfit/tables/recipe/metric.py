@@ -24,7 +24,6 @@ def choose_metric(
 ) -> tuple[str, Any]:
     """Its name, and the ``scoring`` of a search."""
     if metric := settings.metric:
-        _check_metric(metric, recipe, sample, settings)
         return metric, metric if positive else _of_first_class(metric)
     if isinstance(recipe.estimator, LinearModel) and (own := recipe.estimator._search_scorer()):
         return own.__name__, own  # that of its field, such as the deviance
@@ -63,7 +62,7 @@ def _of_first_class(metric: str) -> Any:
     return score
 
 
-def _check_metric(metric: str, recipe: Recipe, sample: Dataset, settings: Settings) -> None:
+def check_metric(metric: str, recipe: Recipe, sample: Dataset, settings: Settings) -> None:
     if metric not in get_scorer_names():
         nearest = difflib.get_close_matches(metric, get_scorer_names(), cutoff=0.0)
         raise ValueError(f"--metric {metric} is unknown. Nearest names: {', '.join(nearest)}.")

@@ -15,6 +15,7 @@ from marginfit.selection.search.run import Candidate, Run, Search
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.candidates import Recipe, is_large
+from marginfit.tables.recipe.families import fold_pipeline
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import Split
 
@@ -33,6 +34,7 @@ class Trial:
     fold_scores: Floats
     curve: ValidationCurve  # of the path that it lies on
     fits: list[Pipeline]  # one for each fold, or none
+    n_short: int  # of the folds' fits, which did not converge
 
 
 def best_trial(trials: list[Trial], without_fold: int | None = None) -> Trial:
@@ -59,7 +61,7 @@ class Trials:
     def run(self, progress: Progress) -> list[Trial]:
         """A path along the strength for each candidate of one setting after another."""
         choices, settings = self.recipe.candidates, self.settings
-        # Only the final fit's warnings concern the user: its certificate is the one that is shown.
+        # Fits that stop short are counted, and the edge of a grid is no fault of the user's.
         with progress("Tuning", "paths") as advance, warnings.catch_warnings(action="ignore"):
             current = {key: candidates[0] for key, candidates in choices.items()}
             trials = self._path(current)
@@ -74,6 +76,10 @@ class Trials:
                     advance(1)
                 current[key] = best_trial(trials).parameters[key]
         return trials
+
+    @property
+    def _tol(self) -> float:
+        return float(max(self.recipe.estimator.tol, _SEARCH_TOL))
 
     def _helps(self, parameters: dict[str, Any], best: Trial) -> bool:
         """Tried at the best C, and at the next weaker penalty on its path."""
@@ -128,8 +134,8 @@ class Trials:
         self, parameters: dict[str, Any], grid: Floats | int, folds: list[Split]
     ) -> tuple[list[Run], ValidationCurve]:
         sample, settings, model = self.sample, self.settings, clone(self.recipe.estimator)
-        model.set_params(tol=max(model.tol, _SEARCH_TOL), **parameters)
-        pipeline = Pipeline([("encode", sample.encoder(settings.scale)), ("model", model)])
+        model.set_params(tol=self._tol, **parameters)
+        pipeline = fold_pipeline(model, sample, settings.scale)
         n_classes, weights = len(sample.target.labels), sample.weights
         classes, codes = (np.arange(n_classes), sample.y) if n_classes else (None, None)
         scored = {} if weights is None else {"sample_weight": weights}
@@ -139,9 +145,12 @@ class Trials:
         outcome = search.run([Candidate.of(pipeline, grid, rows, settings.jobs)], rows, folds)
         return outcome.runs[0], outcome.curve
 
-    @staticmethod
     def _trial(
-        parameters: dict[str, Any], curve: ValidationCurve, point: int, fits: list[tuple[Run, int]]
+        self,
+        parameters: dict[str, Any],
+        curve: ValidationCurve,
+        point: int,
+        fits: list[tuple[Run, int]],
     ) -> Trial:
         """``fits`` has each fold's run, and the place of this point in it."""
         return Trial(
@@ -149,6 +158,7 @@ class Trials:
             np.array([run.scores[place] for run, place in fits]),
             replace(curve, chosen=point),
             [run.path.estimator(place) for run, place in fits if run.path],
+            sum(bool(run.n_short and run.gaps[place] > self._tol) for run, place in fits),
         )
 
 

@@ -16,7 +16,7 @@ from marginfit.tables.results.class_scores import (
 from marginfit.tables.results.family_scores import family_of
 from marginfit.tables.results.metric_score import metric_score
 from marginfit.tables.results.scores import compare
-from marginfit.tables.results.wording import USELESS
+from marginfit.tables.results.wording import is_total_off, verdict
 
 # For the main score of each kind of model.
 _CURES = {
@@ -76,6 +76,8 @@ def assess(
             beats = 3.0 * np.sqrt(y[:, 1].sum()) * (scores[main] - baseline[main]) > 2.0
         else:
             beats = beats and _z_score(before - after, weights, groups) > 1.0
+            # A deviance may grow only as the logarithm of a prediction that is far too high.
+            beats = beats and not is_total_off(result)
     else:
         guessed = guessed if offset is None else guessed + offset
         errors = np.abs(y - guessed), np.abs(y - predicted)
@@ -90,7 +92,7 @@ def assess(
 def warn_if_useless(result: dict[str, Any]) -> None:
     if not result["beats_baseline"]:
         cure = next(cure for key, cure in _CURES.items() if key in result["scores"])
-        warn(f"{USELESS} Check --target{cure}.")
+        warn(f"{verdict(result)} Check --target{cure}.")
     elif "threshold" in result and result["threshold"] is None:
         for label, found in result["classes"].items():
             if found["recall"] is not None and found["recall"] < _POOR_RECALL:

@@ -10,6 +10,7 @@ from marginfit.runtime.arrays import Floats, Mask
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import check_family
 from marginfit.tables.columns.preparation import read_weights
+from marginfit.tables.columns.ranges import HeldCells
 from marginfit.tables.columns.target import UNKNOWN_CLASS
 from marginfit.tables.messages import quote, warn
 from marginfit.tables.model import TableModel
@@ -25,8 +26,8 @@ def evaluate(
     family = family_of(model.estimator)
     if family and family.name == "cox" and not model._auxiliary.event:
         raise ValueError("This survival model does not know its event column. Score it in Python.")
-    parts, chances = [], []
-    for rows, X in model._encode_batches(batches):
+    parts, chances, held = [], [], HeldCells(model._schema.columns, model._limits)
+    for rows, X in model._encode_batches(batches, held):
         part, known = _answers_and_predictions(model, rows, X, target)
         parts.append(part)
         if model._target.labels and model._has_probabilities:
@@ -41,13 +42,14 @@ def evaluate(
         if model._baseline is None
         else model._baseline
     )
-    return assess(
+    result = assess(
         *(model, y, predicted, guess),
         probabilities=np.vstack(chances) if chances else None,
         weights=weights,
         offset=offset,
         metric=model.summary.get("held_out", {}).get("metric"),
     )
+    return result if model._limits is None else result | {"held_cells": held.total}
 
 
 def _answers_and_predictions(

@@ -14,10 +14,11 @@ from marginfit.tables.recipe.fit import TableFit
 from marginfit.tables.results.stability import weights_on_halves
 from marginfit.tables.results.wording import (
     RATIOS,
-    USELESS,
     baseline_words,
     class_table,
+    remarks,
     score_table,
+    verdict,
 )
 
 _DRIVERS, _STABLE, _LONGEST_CELL = 8, 10, 40
@@ -29,7 +30,7 @@ def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
     held, labels = summary["held_out"], model._target.labels
     is_useful = held.get("beats_baseline", True)
     caption = f"Held out: {held['method']}. The baseline {baseline_words(held)}."
-    tables = [_table(caption, score_table(held))]
+    tables = [_table(" ".join([caption, *remarks(held)]), score_table(held))]
     if features := _towards_positive(model):
         tables.append(_drivers(features[:_DRIVERS], labels, model._positive))
     sections = []
@@ -53,10 +54,10 @@ def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
         pictures["stability"] = stable[1]
     return Overview(
         title=f"Predicting {name(model._target.name or 'outliers')}",
-        verdict=_verdict(held, labels) if is_useful else USELESS,
+        verdict=_verdict(held, labels) if is_useful else verdict(held),
         is_useful=is_useful,
         facts=_facts(summary["data"]),
-        warnings=[text for text in warnings if not text.startswith(USELESS[:40])],
+        warnings=[text for text in warnings if not text.startswith(verdict(held))],
         tables=tables,
         sections=sections,
         pictures=pictures,
@@ -126,18 +127,21 @@ def _drivers(features: list[Summary], labels: tuple[str, ...], positive: int) ->
     what = "the score of the class" if labels else "the prediction"
     if len(labels) == 2:
         what = f"the score for {quoted(labels[positive])}"
-    for ratio in RATIOS.keys() & features[0].keys():
+    ratios = [key for key in RATIOS if key in features[0]]
+    for ratio in ratios:
         what = f"the logarithm of the {RATIOS[ratio]}"
     lines = [
         [_driver_name(each)]
         + [when(each[key] > 0.0, "+") + number(each[key]) for key in ("weight", "effect")]
+        + [format(each[key], ".4g") for key in ratios]
         for each in features
     ]
     caption = (
         f"What drives it: what each adds to {what}, per unit of your column and per standard "
         "deviation. These are associations, not causes."
     )
-    return _table(caption, [["driver", "per unit", "per std. dev."], *lines])
+    headings = ["driver", "per unit", "per std. dev.", *(key.replace("_", " ") for key in ratios)]
+    return _table(caption, [headings, *lines])
 
 
 def _driver_name(feature: Summary) -> str:

@@ -53,7 +53,7 @@ def explain_fit(fit: TableFit, messages: list[str]) -> Report:
     """If the model was fitted on more rows than are in memory, those are weighted to match."""
     model, data, sample, n_rows, search = fit.model, fit.data, fit.sample, fit.n_rows, None
     if fit.curve and len(grid := fit.curve.grid) > 1:
-        X = model._encoder.transform(sample.X) if model._encoder else sample.X
+        X = model._encode(sample.X)
         with warnings.catch_warnings(action="ignore"):  # about fits that were not chosen
             path = fit_path(model.estimator, X, sample.answers, grid=grid, **sample.fit_options)
         search = SimpleNamespace(path_=path, validation_curve_=fit.curve)
@@ -82,9 +82,13 @@ def explain_fit(fit: TableFit, messages: list[str]) -> Report:
             "weight is to being dropped."
         )
     if report.coefficients is not None and "coefficients" in report.notes:
+        if ratio := getattr(model.estimator, "_ratio", None):
+            units = [feature.unit for feature in model._features()]
+            with np.errstate(over="ignore"):
+                report.coefficients[ratio] = np.exp(report.coefficients["weight"] / units)
         report.notes["coefficients"] += (
             " From here on, weights are the estimator's own: on the scaled columns, and before "
-            "any calibration."
+            "any calibration." + " Ratios are per unit of your column." * bool(ratio)
         )
         if not model._positive:
             report.notes["coefficients"] += f" Their signs are for {quoted(data.target.labels[1])}."

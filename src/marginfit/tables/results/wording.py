@@ -2,9 +2,12 @@
 
 from typing import Any
 
-USELESS = "The model does no better than the baseline on held-out rows, beyond chance."
+from marginfit.tables.messages import count
+
+_USELESS = "The model does no better than the baseline on held-out rows, beyond chance."
 RATIOS = {"rate_ratio": "prediction", "hazard_ratio": "hazard"}
 _CONFUSED, _LISTED = 6, 12
+_TOTAL_FACTOR = 2.0
 _SCORES = {
     "accuracy": ("accuracy", ".1%"),
     "balanced_accuracy": ("balanced accuracy", ".1%"),
@@ -22,6 +25,29 @@ _SCORES = {
     "flagged": ("rows flagged as outliers", ".1%"),
     "concordance": ("concordance", ".3f"),
 }
+
+
+def is_total_off(result: dict[str, Any]) -> bool:
+    ratio = result["scores"].get("predicted_over_observed", 1.0)
+    return not 1.0 / _TOTAL_FACTOR <= ratio <= _TOTAL_FACTOR
+
+
+def verdict(result: dict[str, Any]) -> str:
+    """On a model that does not beat the baseline."""
+    if not is_total_off(result):
+        return _USELESS
+    ratio = _shown(result["scores"]["predicted_over_observed"], ".3g")
+    return f"{_USELESS} The predicted total over the observed one is {ratio}."
+
+
+def remarks(result: dict[str, Any]) -> list[str]:
+    """What else went into the scores."""
+    found = []
+    if n_cells := result.get("held_cells"):
+        found.append(f"{count(n_cells, 'cell')} lay outside the training range: held near it.")
+    if n_short := result.get("not_converged"):
+        found.append(f"{count(n_short, 'held-out fit')} did not converge.")
+    return found
 
 
 def baseline_words(result: dict[str, Any]) -> str:

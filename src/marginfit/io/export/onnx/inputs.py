@@ -37,6 +37,14 @@ def input_names(model: Predictor) -> list[str]:
 
 
 def read_inputs(graph: Graph, model: Predictor) -> Inputs:
+    inputs = _read_and_scale(graph, model)
+    if (limits := model.limits) is None:
+        return inputs
+    lowest, highest = (limits - model.scaling.centre) / model.scaling.scale
+    return inputs._replace(matrix=inputs.matrix.apply("Max", lowest).apply("Min", highest))
+
+
+def _read_and_scale(graph: Graph, model: Predictor) -> Inputs:
     if model.table is None:
         return Inputs(scaled(graph.input("X", DOUBLE, [ROWS, model.width]), model.scaling))
     if isinstance(schema := model.table._schema, LibsvmSchema):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.columns.preparation import read_weights
+from marginfit.tables.columns.ranges import extremes_of
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
 from marginfit.tables.columns.text import values_of
@@ -29,6 +31,7 @@ class _Counts(NamedTuple):
     n_unlabelled: int
     class_sizes: Indices
     gaps: Indices  # of each column: missing numbers, or categories that the sample lacks
+    extremes: list[Floats]  # of each chunk that has rows
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,13 @@ class _Reader:
 
     def count_rows(self, chunk: Chunk) -> _Counts:
         rows, y, _, n_unlabelled = self._read(chunk, self.schema.columns)
-        if len(y):
-            self.auxiliary.read_offset(rows, self.target.spelling)
         classes = len(self.target.labels)
         sizes = np.bincount(y if classes else np.zeros(0, np.intp), minlength=classes)
-        gaps = np.isnan(values_of(self.schema.read(rows))).sum(axis=0) if len(y) else 0
-        return _Counts(len(y), n_unlabelled, sizes, gaps + np.zeros(len(self.schema.columns), int))
+        if not len(y):
+            return _Counts(0, n_unlabelled, sizes, np.zeros(len(self.schema.columns), int), [])
+        self.auxiliary.read_offset(rows, self.target.spelling)
+        X = values_of(self.schema.read(rows))
+        return _Counts(len(y), n_unlabelled, sizes, np.isnan(X).sum(axis=0), [extremes_of(X)])
 
     def features(self, encoder: Encoder | SparseEncoder, chunk: Chunk) -> Any:
         return encoder.transform(self.schema.read(self._read(chunk, self.schema.columns)[0]))
@@ -87,7 +91,8 @@ class FolderBlocks:
         counts = run_all([partial(self._reader.count_rows, chunk) for chunk in folder.chunks])
         pairs = zip(folder.chunks, counts, strict=True)
         self._chunks = [(chunk, each.n_rows) for chunk, each in pairs if each.n_rows]
-        self._total = _Counts(*map(sum, zip(*counts, strict=True)))  # type: ignore[arg-type]
+        self._total = _Counts(*(reduce(add, each) for each in zip(*counts, strict=True)))
+        self.extremes = extremes_of(np.vstack(self._total.extremes))
         self.n_rows = self._total.n_rows
         self._warn()
 

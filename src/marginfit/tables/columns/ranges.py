@@ -1,0 +1,91 @@
+"""Under a log link a prediction is exponential in each number, so those are held near their range.
+
+Limits are two rows, the lowest and the highest value, with a column for each of the schema's.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from marginfit.runtime.arrays import Floats, Mask, to_dense
+from marginfit.tables.cells.rows import Rows
+from marginfit.tables.columns.text import WithWords, values_of
+from marginfit.tables.messages import count, warn
+
+# How far a number may pass either end of its training range, as a share of that range.
+_MARGIN = 0.1
+
+
+def extremes_of(X: Any) -> Floats:
+    """Each column's least and greatest value, or NaN. A sparse column's range takes in 0."""
+    if sp.issparse(X := values_of(X)):
+        least, greatest = (to_dense(each).ravel() for each in (X.min(axis=0), X.max(axis=0)))
+        return np.array([np.minimum(least, 0.0), np.maximum(greatest, 0.0)])
+    return np.array([np.fmin.reduce(X), np.fmax.reduce(X)])
+
+
+def limits_of(extremes: Floats, is_held: Mask) -> Floats:
+    sides = np.array([[-1.0], [1.0]])
+    limits = extremes + sides * _MARGIN * (extremes[1] - extremes[0])
+    return np.asarray(np.where(is_held & ~np.isnan(limits), limits, sides * np.inf))
+
+
+def hold(X: Any, limits: Floats) -> Any:
+    if isinstance(X, WithWords):
+        return replace(X, values=hold(X.values, limits))
+    if sp.issparse(X):
+        return sp.csr_matrix((X.data.clip(*limits[:, X.indices]), X.indices, X.indptr), X.shape)
+    return X.clip(*limits)
+
+
+def outside(X: Any, limits: Floats) -> Any:
+    """The rows and the columns of the cells that `hold` moves."""
+    X = values_of(X)
+    return (abs(hold(X, limits) - X) > 0.0).nonzero()
+
+
+class TrainingRange(TransformerMixin, BaseEstimator):
+    """`hold` as a step of a fold's pipeline, with the limits of that fold's training rows."""
+
+    def __init__(self, is_held: Mask) -> None:
+        self.is_held = is_held
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        self.limits_ = limits_of(extremes_of(X), self.is_held)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return hold(X, self.limits_)
+
+
+@dataclass
+class HeldCells:
+    """A running count over the batches of a table."""
+
+    columns: tuple[str, ...]
+    limits: Floats | None
+    total: int = 0
+    first: str = ""
+
+    def add(self, rows: Rows, X: Any) -> None:
+        if self.limits is None:
+            return
+        in_rows, in_columns = outside(X, self.limits)
+        if len(in_rows) and not self.total:
+            name, row = self.columns[in_columns[0]], in_rows[0]
+            low, high = self.limits[:, in_columns[0]]
+            cell = f"{name}, {rows.locate(int(rows.positions[row]))}"
+            if rows.matrix is None:
+                cell = rows.point_at(name, np.arange(len(rows)) == row)
+            self.first = f"{cell}, which counts only from {low:.6g} to {high:.6g}"
+        self.total += len(in_rows)
+
+    def warn(self) -> None:
+        if self.total:
+            warn(
+                f"Held near the training range: {count(self.total, 'cell')} outside it; the first "
+                f"is {self.first}."
+            )
