@@ -112,8 +112,7 @@ def test_those_problems_reach_every_linear_solver(monkeypatch):
     monkeypatch.setattr(tuning, "WORTH_FLOAT32", 0.0)
     cases = product(SHAPES, LOSSES, PENALTIES, [np.asarray, sp.csr_array])
     reached = {solver.name for case in cases for solver in registry.candidates(state(*case))}
-    reached.add("Schur complement")  # which tests/matrix/categorical reaches
-    reached.add("a sketch")  # and linear/test_sketch.py this one
+    reached.add("conjugate gradients, a sketch")  # which linear/test_sketch.py reaches
     assert reached == {each.name for each in registry.SOLVERS if each.problem_type is LinearProblem}
 
 
@@ -143,7 +142,8 @@ def test_a_stalled_solver_hands_over_to_a_more_robust_one(monkeypatch):
     monkeypatch.setattr(first, "run", lambda attempt: None)
     certificate = solve(problem, TOL, Budget(1000)).certificate
     assert certificate.converged
-    assert certificate.solver == second.name == "interior point"
+    assert second.robustness > first.robustness
+    assert certificate.solver == second.describe(problem)
 
 
 def test_asking_for_a_solver_that_does_not_apply_is_an_error():

@@ -8,12 +8,12 @@ from marginfit.solvers.base import Solver
 from marginfit.solvers.kernel.newton.method import KernelNewton
 from marginfit.solvers.kernel.smo.method import ExactSmo, Smo
 from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradients
-from marginfit.solvers.linear.conjugate_gradients.narrow_softmax import NarrowSoftmax
-from marginfit.solvers.linear.conjugate_gradients.row_space import RowSpaceGradients
-from marginfit.solvers.linear.conjugate_gradients.sampled_hessian import SampledHessian
+from marginfit.solvers.linear.conjugate_gradients.preconditioner import Preconditioner
+from marginfit.solvers.linear.conjugate_gradients.row_space import RowSpace
+from marginfit.solvers.linear.conjugate_gradients.sampled_rows import SampledRows
 from marginfit.solvers.linear.conjugate_gradients.sketch import Sketch
+from marginfit.solvers.linear.conjugate_gradients.softmax import SoftmaxBlocks
 from marginfit.solvers.linear.direct.cholesky import Cholesky
-from marginfit.solvers.linear.direct.schur import Schur
 from marginfit.solvers.linear.direct.svd import Svd
 from marginfit.solvers.linear.direct.woodbury import CholeskyOnRows
 from marginfit.solvers.linear.dual_descent.method import DualDescent
@@ -31,12 +31,8 @@ from marginfit.solvers.linear.working_sets.method import WorkingSets
 _NEWTON = [
     Cholesky(rough=True),
     Cholesky(),
-    Schur(),
     CholeskyOnRows(),
-    ConjugateGradients(),
-    RowSpaceGradients(),
-    SampledHessian(),
-    NarrowSoftmax(),
+    *map(ConjugateGradients, [SampledRows, Preconditioner, Sketch, RowSpace, SoftmaxBlocks]),
     Svd(),
     WorkingSets(),
     WorkingSets(exact=True),
@@ -47,7 +43,6 @@ _NEWTON = [
 # Of two that cost the same, the earlier runs first.
 SOLVERS: list[Solver[Any]] = [
     *_NEWTON,
-    Sketch(),
     DualDescent(),
     InteriorPoint(),
     WithMultipliers(_NEWTON),

@@ -20,6 +20,13 @@ PRODUCTS_IF_SMOOTH, PRODUCTS_IF_KINKED = 100.0, 400.0
 # The Python around one product, and around one epoch of compiled code (the hinge on heart).
 PRODUCT_OVERHEAD, EPOCH_OVERHEAD = 1e5, 1e4
 
+# The work of conjugate gradients, in passes over X, with sampled rows (logistic regression on
+# Fashion-MNIST), with a sketch (ridge on the same), in the row space (multinomial on 20 Newsgroups)
+# and on float32 tiles (multinomial on letter).
+PASSES_IF_SAMPLED, PASSES_IF_SKETCHED, PASSES_IN_ROW_SPACE, PASSES_IF_TILED = 14.0, 15.0, 45.0, 25.0
+# The most columns for a sample of rows with one score, and for those tiles (the same).
+MOST_SAMPLED_COLUMNS, MOST_TILED_COLUMNS = 2000, 64
+
 # Up to this many columns, a Gram matrix is cheap beside the fit (multinomial on Fashion-MNIST).
 NARROW = 1000
 # The entries of one such matrix for each class (the same).

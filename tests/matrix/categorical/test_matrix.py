@@ -51,20 +51,19 @@ def test_other_sparse_data_is_left_alone():
 
 
 @pytest.mark.parametrize(
-    ("model", "solver"),
+    "model",
     [
-        (mf.PoissonRegressor(alpha=1e-3), "Schur"),
-        (mf.PoissonRegressor(alpha=1e-3, fit_intercept=False), "Schur"),
-        (mf.PoissonRegressor(alpha=0.0), "Schur"),
-        (mf.PoissonRegressor(alpha=1e-2, l1_ratio=1.0), ""),
-        (mf.LinearSVR(), ""),
-        (mf.Ridge(), "Schur"),
+        mf.PoissonRegressor(alpha=1e-3),
+        mf.PoissonRegressor(alpha=1e-3, fit_intercept=False),
+        mf.PoissonRegressor(alpha=0.0),
+        mf.PoissonRegressor(alpha=1e-2, l1_ratio=1.0),
+        mf.LinearSVR(),
+        mf.Ridge(),
     ],
     ids=str,
 )
-def test_fits(model, solver):
+def test_fits(model):
     stored, dense = (clone(model).fit(X, COUNTS) for X in (sp.csr_array(MIXED), MIXED))
-    assert solver in stored.certificate_.solver
     assert stored.certificate_.dual <= dense.certificate_.primal * (1 + 1e-12)
     assert stored.certificate_.primal == pytest.approx(dense.certificate_.primal, rel=2e-6)
 

@@ -1,16 +1,18 @@
-"""Ridge by a sketch and a rounded copy agrees with the closed form, and runs only where it pays."""
+"""Ridge by a sketch and a rounded copy agrees with the closed form."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import linear_model
 
-from marginfit import Ridge, fit_path
+from marginfit import Ridge
 from marginfit.estimators.inputs import store
 from marginfit.matrix.dense.rounded_rows import RoundedRows
 from marginfit.matrix.design import Design
 from marginfit.runtime.threads import using_cores
-from marginfit.solvers.linear.conjugate_gradients import sketch
+from marginfit.solvers import registry
+from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradients
+from marginfit.solvers.linear.conjugate_gradients.sketch import Sketch
 
 
 def table(n_rows, width=40):
@@ -24,8 +26,11 @@ def table(n_rows, width=40):
 
 
 @pytest.fixture
-def on_small_data(monkeypatch):
-    monkeypatch.setattr(sketch, "_USUAL_PASSES", 0.0)
+def sketch_first(monkeypatch):
+    ranked = registry.ranked
+    monkeypatch.setattr(
+        registry, "ranked", lambda *given: [ConjugateGradients(Sketch), *ranked(*given)]
+    )
 
 
 @pytest.mark.parametrize("intercept", [False, True])
@@ -52,7 +57,7 @@ def test_the_sketch_keeps_every_length_within_a_factor(cores):
     assert 0.7 < stretches.min() < stretches.max() < 1.3
 
 
-@pytest.mark.usefixtures("on_small_data")
+@pytest.mark.usefixtures("sketch_first")
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("tol", [1e-2, 1e-10])
 @pytest.mark.parametrize("intercept", [False, True])
@@ -66,27 +71,13 @@ def test_it_encloses_the_closed_form(intercept, tol, dtype):
     value, best = (
         weights @ (y - m.predict(X)) ** 2 + 2.0 * m.coef_ @ m.coef_ for m in (ours, exact)
     )
-    assert ours.certificate_.solver == "Newton (a sketch)"
+    assert Sketch.name in ours.certificate_.solver
     assert ours.certificate_.dual <= best * (1.0 + 1e-12)
     assert value <= best * (1.0 + tol)
     assert_allclose(ours.certificate_.primal, value, rtol=1e-10)
 
 
-@pytest.mark.usefixtures("on_small_data")
-def test_a_factor_that_serves_several_fits_is_preferred():
-    X, y, _ = table(3001)
-    assert "sketch" not in Ridge().fit(X, np.c_[y, y**2]).certificate_.solver
-    path = fit_path(Ridge(), X, y, grid=[3.0, 2.0, 1.0])
-    assert sum("sketch" in each.solver for each in path.certificates) <= 1
-
-
-@pytest.mark.usefixtures("on_small_data")
-def test_a_ridge_that_rounding_would_hide_is_left_to_a_factor():
-    X, y, _ = table(3001)
-    assert "Cholesky" in Ridge(alpha=1e-4).fit(X, y).certificate_.solver
-
-
-@pytest.mark.usefixtures("on_small_data")
+@pytest.mark.usefixtures("sketch_first")
 @pytest.mark.parametrize(("of_X", "of_y"), [(1e25, 1.0), (1e-25, 1.0), (1.0, 1e45), (1.0, 1e-50)])
 def test_sizes_beyond_float32_still_converge(of_X, of_y):
     X, y, _ = table(3001)

@@ -24,6 +24,10 @@ def iterations(problem: LinearProblem, overhead: float) -> float:
     return products * (problem.design.matrix.n_entries + overhead)
 
 
+def passes(problem: LinearProblem, count: float) -> float:
+    return count * (problem.design.matrix.n_entries + tuning.PRODUCT_OVERHEAD)
+
+
 def affords_svd(design: Design) -> bool:
     entries = design.n_rows * design.n_columns
     return design.n_columns <= tuning.NARROW or entries <= tuning.SVD_ENTRIES

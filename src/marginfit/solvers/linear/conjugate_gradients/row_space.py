@@ -1,107 +1,95 @@
-"""Conjugate gradients for several scores on a wide X, with vectors as long as the rows.
+"""The L2 penalty Λ as a preconditioner, for several scores on a wide X.
 
-Every vector that the method meets is Λ⁻¹(s·g + XᵀA), for the gradient g, a number s and one row of
-A for each row of X. So only products with XΛ⁻¹Xᵀ are needed, and none has to hold a weight for
-each column and score. The intercepts are eliminated first, which also centres the columns.
+Every residual is then s·g + XᵀA, for the gradient g, a number s and one row of A for each row of X.
+So only products with XΛ⁻¹Xᵀ are needed, and no vector holds a weight for each column and score. The
+intercepts are eliminated first, which also centres the columns.
+
+A vector has two halves. A residual is [(s, A), 0]. The direction v = Λ⁻¹(s·g + XᵀA) is
+[(g·v, Xv), (s, A)]. So their plain dot product is that of the vectors which they stand for.
 """
 
-from functools import partial
+import math
 
 import numpy as np
 from scipy.linalg import pinvh
 
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
-from marginfit.runtime.threads import checkpoint
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
-from marginfit.solvers.linear.model import Model, Step, StepRule
-from marginfit.solvers.linear.newton.method import NewtonSolver
-from marginfit.solvers.linear.workspace import Workspace
-
-_MAX_PRODUCTS = 200
+from marginfit.solvers.linear.conjugate_gradients.preconditioner import Preconditioner
+from marginfit.solvers.linear.model import Model
 
 
-class RowSpaceGradients(NewtonSolver):
-    name = "conjugate gradients on the rows"
+class RowSpace(Preconditioner):
+    name = "in the row space"
     robustness = Robustness.FIRST_ORDER
+    most_products = 200
 
-    def accepts(self, problem: LinearProblem) -> bool:
-        design, penalty = problem.design, problem.penalty
-        is_wide = design.is_local and design.n_features > design.n_rows
-        if not (is_wide and penalty.l2.ndim == 2 and penalty.is_smooth):
+    @staticmethod
+    def accepts(problem: LinearProblem) -> bool:
+        design, l2 = problem.design, problem.penalty.l2[: problem.design.n_features]
+        if not (design.is_local and design.n_features > design.n_rows and l2.ndim == 2):
             return False
-        l2 = penalty.l2[: design.n_features]
         return bool(l2[:, 0].all() and (l2[:, -1] == l2[:, 0]).all())
 
-    def cost(self, problem: LinearProblem) -> float:
-        """It has no preconditioner, and so suits only columns of like size, as text has."""
+    @staticmethod
+    def cost(problem: LinearProblem) -> float:
+        """It suits only columns of like size, as text has."""
         matrix = problem.design.local
-        is_even = (
-            matrix.is_sparse and matrix.squares.max() < tuning.EVEN_SHARE * matrix.squares.sum()
-        )
-        return (0.5 if is_even else 2.0) * costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
+        if matrix.is_sparse and matrix.squares.max() < tuning.EVEN_SHARE * matrix.squares.sum():
+            return costs.passes(problem, tuning.PASSES_IN_ROW_SPACE)
+        return math.inf
 
-    def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
-        return _RowSpaceStep()
-
-
-class _RowSpaceStep(StepRule):
-    def step(self, model: Model) -> Step | None:
-        design, matrix, curvature = model.design, model.design.local, model.curvature
-        width, descent = design.n_features, model.descent()
-        inverse, zeros = 1.0 / model.l2[:width, 0], np.zeros(curvature.diagonal.shape)
-        gradient = descent[:width]
-        scaled = inverse[:, None] * gradient
-        image_of_gradient, square = matrix.matvec(scaled), float(np.vdot(gradient, scaled))
-        on_intercept = descent[-1] * design.intercept
-        intercept_inverse = np.zeros((descent.shape[-1],) * 2)
+    def right_side(self, model: Model) -> Floats:
+        design, descent = model.design, model.descent()
+        self._matrix, self._curvature, width = design.local, model.curvature, design.n_features
+        self._inverse, self._gradient = 1.0 / model.l2[:width, 0], descent[:width]
+        scaled = self._inverse[:, None] * self._gradient
+        self._square, self._image = np.vdot(self._gradient, scaled), self._matrix.matvec(scaled)
+        self._intercept_descent = descent[-1] * design.intercept
+        self._intercept_inverse = np.zeros((descent.shape[-1],) * 2)
         if design.intercept:
-            intercept_inverse = pinvh(curvature.hessian(design.take_columns(np.array([width]))))
+            ones = design.take_columns(np.array([width]))
+            self._intercept_inverse = pinvh(model.curvature.hessian(ones))
+        shift = np.tile(self._intercept_inverse @ self._intercept_descent, (design.n_rows, 1))
+        residual = np.zeros((2, 1 + shift.size))
+        residual[0, 0], residual[0, 1:] = 1.0, -model.curvature.apply(shift).ravel()
+        return residual
 
-        def intercept_for(image: Floats, slope: Floats | float = 0.0) -> Floats:
-            """The best intercepts beside this change of the scores."""
-            found: Floats = intercept_inverse @ (slope - np.einsum("ik->k", curvature.apply(image)))
-            return found
+    def build(self, model: Model) -> float:
+        return 0.0
 
-        def norm(s: float, rows: Floats, image: Floats) -> float:
-            return float(s * (s * square + np.vdot(image_of_gradient, rows)) + np.vdot(rows, image))
+    def apply(self, residual: Floats) -> Floats:
+        s, rows = self._split(residual[0])
+        direction = np.empty(residual.shape)
+        direction[0, 0] = s * self._square + np.vdot(self._image, rows)
+        scores = self._split(direction[0])[1]
+        np.multiply(self._image, s, out=scores)
+        scores += self._matrix.row_gram_times(self._inverse, rows)
+        direction[1] = residual[0]
+        return direction
 
-        times = partial(matrix.row_gram_times, inverse)
+    def hessian_times(self, model: Model, search: Floats) -> tuple[Floats, None]:
+        scores, product = self._split(search[0])[1], np.zeros(search.shape)
+        product[0] = search[1]
+        product[0, 1:] += self._curvature.apply(scores + self._best_intercepts(scores)).ravel()
+        return product, None
 
-        # Each vector is s, A and the change of the scores that it makes.
-        first = -curvature.apply(zeros + intercept_inverse @ on_intercept)
-        residual = search = (1.0, first, image_of_gradient + times(first))
-        s, rows, decrease = 0.0, zeros, 0.0
-        size = first_size = norm(*residual)
-        for _ in range(_MAX_PRODUCTS):
-            if not size > model.accuracy**2 * first_size:
-                break
-            checkpoint()
-            reaction = curvature.apply(search[2] + intercept_for(search[2]))
-            length = size / (norm(*search) + np.vdot(search[2], reaction))
-            s, rows = s + length * search[0], rows + length * search[1]
-            product = search[0], search[1] + reaction, search[2] + times(reaction)
-            residual = _add(residual, -length, product)
-            decrease += length * size / 2.0
-            size, before = norm(*residual), size
-            search = _add(residual, size / before, search)
-        direction = np.empty(descent.shape)
-        np.multiply(s * gradient + matrix.rmatvec(rows), inverse[:, None], out=direction[:width])
-        change = matrix.matvec(direction[:width])
-        direction[width:] = intercept = intercept_for(change, on_intercept)
-        return Step(
-            direction, change + intercept, decrease * size / first_size if size > 0 else 0.0
-        )
+    def step(self, model: Model, solution: Floats, change: Floats | None) -> tuple[Floats, Floats]:
+        (s, rows), width = self._split(solution[1]), len(self._inverse)
+        direction, unscaled = np.empty(model.weights.shape), self._matrix.rmatvec(rows)
+        unscaled += s * self._gradient
+        np.multiply(unscaled, self._inverse[:, None], out=direction[:width])
+        change = self._matrix.matvec(direction[:width])
+        direction[width:] = intercepts = self._best_intercepts(change, self._intercept_descent)
+        return direction, change + intercepts
 
+    def _split(self, half: Floats) -> tuple[float, Floats]:
+        return half[0], half[1:].reshape(self._image.shape)
 
-_Vector = tuple[float, Floats, Floats]
-
-
-def _add(vector: _Vector, factor: float, other: _Vector) -> _Vector:
-    return (
-        vector[0] + factor * other[0],
-        vector[1] + factor * other[1],
-        vector[2] + factor * other[2],
-    )
+    def _best_intercepts(self, change: Floats, descent: Floats | float = 0.0) -> Floats:
+        """Beside this change of the scores."""
+        left = descent - np.einsum("ik->k", self._curvature.apply(change))
+        return np.asarray(self._intercept_inverse @ left)

@@ -1,11 +1,9 @@
-"""Ridge on a dense X with many rows and hundreds of columns, without the cost of XᵀX.
+"""A CountSketch of X as a preconditioner (Clarkson and Woodruff, 2013), for ridge on a dense X.
 
-A CountSketch of X preconditions conjugate gradients (Clarkson and Woodruff, 2013). They run on a
-rounded copy of X, and the next Newton step corrects what the rounding leaves.
+Products are taken with a rounded copy of X. The next Newton step corrects what the rounding leaves.
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -13,57 +11,65 @@ from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.dense.rounded_rows import ROUNDING_SHARE, RoundedRows
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers.base import Attempt, Robustness, Solver
+from marginfit.solvers import tuning
 from marginfit.solvers.linear import costs
-from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradientStep
-from marginfit.solvers.linear.conjugate_gradients.preconditioners import Preconditioner
+from marginfit.solvers.linear.conjugate_gradients.preconditioner import Preconditioner
 from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
-from marginfit.solvers.linear.model import Model, Step
-from marginfit.solvers.linear.newton.method import proximal_newton
-from marginfit.solvers.linear.newton.monitor import Monitor
-from marginfit.solvers.linear.newton.objective import Objective
+from marginfit.solvers.linear.model import Model
 
-# The sketch's size, and the work that the copy and its products add, in passes over X (ridge on
-# Fashion-MNIST).
-_ROWS_PER_COLUMN, _USUAL_PASSES = 6, 15.0
+_ROWS_PER_COLUMN = 6
 # A step aims at this share of tol, but no product resolves a smaller share of the first error.
-_AIM, _RESOLUTION = 0.3, 1e-8
+_SHARE_OF_TOL, _RESOLUTION = 0.3, 1e-8
 # The ridge must be this many times what rounding adds (generated X of low rank).
 _OVER_ROUNDING = 300.0
-# Beyond these, X is too ill-conditioned for a rounded copy.
-_MOST_STEPS, _MOST_PRODUCTS = 4, 40
 
 
-class Sketch(Solver[LinearProblem]):
-    problem_type = LinearProblem
+class Sketch(Preconditioner):
     name = "a sketch"
-    robustness = Robustness.APPROXIMATE_FACTOR
+    most_products, rounds_products = 40, True
+    _l2: Floats | None = None
 
-    def accepts(self, problem: LinearProblem) -> bool:
-        design, loss, penalty = problem.design, problem.loss, problem.penalty
-        if not (loss.is_quadratic and penalty.is_smooth and penalty.l2.ndim == 1):
+    @staticmethod
+    def accepts(problem: LinearProblem) -> bool:
+        design, l2 = problem.design, problem.penalty.l2
+        if not (problem.loss.is_quadratic and l2.ndim == 1 and design.is_local):
             return False
-        is_dense = design.is_local and not design.local.is_sparse
-        has_ridge = design.n_features > 0 and bool(penalty.l2[: design.n_features].all())
-        is_stored_by_rows = is_dense and design.local.stored_rows() is not None
-        return is_stored_by_rows and has_ridge and math.isfinite(costs.factor_by_columns(problem))
+        has_dense_rows = not design.local.is_sparse and design.local.stored_rows() is not None
+        has_ridge = design.n_features > 0 and bool(l2[: design.n_features].all())
+        return has_dense_rows and has_ridge and design.n_columns <= tuning.MAX_FACTOR_SIDE
 
-    def cost(self, problem: LinearProblem) -> float:
-        whole = costs.factor_by_columns(problem)
-        work = _USUAL_PASSES * problem.design.matrix.n_entries + whole / _fold(problem)
+    @staticmethod
+    def cost(problem: LinearProblem) -> float:
+        """A Hessian that other fits will share is as good as free."""
+        design, whole = problem.design, costs.factor_by_columns(problem)
+        share = min(_ROWS_PER_COLUMN * design.n_columns / design.n_rows, 1.0)
+        work = share * whole + costs.passes(problem, tuning.PASSES_IF_SKETCHED)
         is_slower = work > whole or problem.shares_hessian or not _outweighs_rounding(problem)
         return math.inf if is_slower else work
 
-    def describe(self, problem: LinearProblem) -> str:
-        return f"Newton ({self.name})"
+    def build(self, model: Model) -> float:
+        if model.l2 is not self._l2:  # the loss is quadratic, so only a new problem needs another
+            design, self._l2 = model.design, model.l2
+            fold = max(1, round(design.n_rows / (_ROWS_PER_COLUMN * design.n_columns)))
+            self._rows = RoundedRows(design, np.sqrt(model.curvature.diagonal), fold)
+            sketch = Dense(self._rows.sketch, np.zeros(design.n_columns))
+            gram = sketch.gram(np.ones(sketch.shape[0]), ones=False, rough=True)
+            self._factor = factorise(gram, model.l2)
+        return 0.0
 
-    def run(self, attempt: Attempt[LinearProblem]) -> None:
-        objective = Objective(attempt)
-        try:
-            rule = _SketchedStep(objective, attempt.bounds.tol)
-        except np.linalg.LinAlgError:
-            return
-        proximal_newton(objective, rule, Monitor(attempt, objective, rule))
+    def apply(self, residual: Floats) -> Floats:
+        return solve_with(self._factor, residual)
+
+    def hessian_times(self, model: Model, search: Floats) -> tuple[Floats, None]:
+        return self._rows.gram_times(search) + self._ridge * search, None
+
+    def is_enough(self, model: Model, residual: Floats, share_left: float, fall: float) -> bool:
+        """One step should end the fit, since the next would read X again."""
+        objective = model.loss_value + model.penalty.value(model.weights) - fall
+        penalised = model.l2 > 0.0
+        gap = float((residual[penalised] ** 2 / model.l2[penalised]).sum()) / 2.0
+        is_close = share_left < 1.0 and gap <= _SHARE_OF_TOL * model.tol * objective
+        return is_close or share_left <= _RESOLUTION
 
 
 def _outweighs_rounding(problem: LinearProblem) -> bool:
@@ -71,35 +77,3 @@ def _outweighs_rounding(problem: LinearProblem) -> bool:
     curvature = problem.loss.expand(problem.zero_scores()).curvature.diagonal.max()
     rounding = ROUNDING_SHARE * curvature * problem.design.matrix.squares
     return bool((problem.penalty.l2[: len(rounding)] >= _OVER_ROUNDING * rounding).all())
-
-
-def _fold(problem: LinearProblem) -> int:
-    return max(1, round(problem.design.n_rows / (_ROWS_PER_COLUMN * problem.design.n_columns)))
-
-
-class _SketchedStep(ConjugateGradientStep):
-    most_products = _MOST_PRODUCTS
-
-    def __init__(self, objective: Objective, tol: float) -> None:
-        super().__init__()
-        self._objective, self._tol, self._steps = objective, tol, 0
-        problem, roots = objective.problem, np.sqrt(objective.here.curvature.diagonal)
-        self._rows, l2 = RoundedRows(problem.design, roots, _fold(problem)), problem.penalty.l2
-        sketch = Dense(self._rows.sketch, np.zeros(len(l2)))
-        self._factor = factorise(sketch.gram(np.ones(sketch.shape[0]), ones=False, rough=True), l2)
-        self._gap_per_square = np.divide(0.5, l2, out=np.zeros(len(l2)), where=l2 > 0.0)
-
-    def new_preconditioner(self, model: Model) -> Preconditioner:
-        return Preconditioner(partial(solve_with, self._factor))
-
-    def hessian_times(self, model: Model, search: Floats) -> tuple[Floats, None]:
-        return self._rows.gram_times(search), None
-
-    def is_enough(self, model: Model, residual: Floats, share_left: float, fall: float) -> bool:
-        value = self._objective.here.value + model.penalty.value(model.weights) - fall
-        gap = float(self._gap_per_square @ residual**2)
-        return share_left <= _RESOLUTION or (share_left < 1.0 and gap <= _AIM * self._tol * value)
-
-    def step(self, model: Model) -> Step | None:
-        self._steps += 1
-        return super().step(model) if self._steps <= _MOST_STEPS else None

@@ -1,0 +1,122 @@
+"""The Hessian of a sample of rows as a preconditioner, with one block for each score.
+
+Rows are drawn in proportion to their curvature (Xu, Yang, Roosta-Khorasani, Ré and Mahoney, 2016).
+"""
+
+import math
+
+import numpy as np
+
+from marginfit.matrix.design import Design
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.runtime.arrays import Floats
+from marginfit.runtime.jit import compiled
+from marginfit.runtime.threads import side_by_side
+from marginfit.solvers import tuning
+from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.conjugate_gradients.preconditioner import (
+    Preconditioner,
+    mean_of_scores,
+    with_common_shift,
+)
+from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
+from marginfit.solvers.linear.model import Model
+
+# The rows drawn for each column, if there is one score and if several share one block.
+_ROWS_FOR_ONE_SCORE, _ROWS_IF_SHARED = 5.0, 7.5
+# With a block for each score, a sample costs about so many products, within these sizes.
+_PRODUCTS_PER_SAMPLE, _FEWEST_ROWS, _MOST_ROWS = 16.0, 2.5, 30.0
+# A sample serves until its products have cost this many times as much (Fashion-MNIST).
+_LIFE_FOR_ONE_SCORE, _LIFE_FOR_SEVERAL = 0.3, 3.0
+
+
+class SampledRows(Preconditioner):
+    name = "sampled rows"
+
+    @staticmethod
+    def accepts(problem: LinearProblem) -> bool:
+        """With one score, a power of slacks is left to Cholesky: few of its rows have curvature."""
+        design, loss = problem.design, problem.loss
+        if loss.score_shape:
+            return design.n_columns <= tuning.NARROW
+        if not design.is_local or design.local.is_sparse:
+            return False
+        is_curved = loss.is_smooth and loss.has_diagonal_curvature and loss.slacks is None
+        return is_curved and design.n_columns <= tuning.MOST_SAMPLED_COLUMNS
+
+    @staticmethod
+    def cost(problem: LinearProblem) -> float:
+        design = problem.design
+        if problem.loss.score_shape:
+            return costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
+        if not design.matrix.skips_rows:  # stored by columns, it takes twice Cholesky's time
+            return math.inf
+        share = _ROWS_FOR_ONE_SCORE * design.n_columns / design.n_rows
+        sample = share * costs.factor_by_columns(problem)
+        return sample + costs.passes(problem, tuning.PASSES_IF_SAMPLED)
+
+    def build(self, model: Model) -> float:
+        design, curvature, width = model.design, model.curvature.diagonal, model.design.n_columns
+        self._l2 = model.l2 if model.curvature.ignores_common_shift else None
+        fits = design.is_local and self._ridge.size * width <= tuning.MOST_BLOCK_ENTRIES
+        if curvature.ndim == 1:
+            blocks, rows, life = [curvature], _ROWS_FOR_ONE_SCORE, _LIFE_FOR_ONE_SCORE
+        elif fits and model.weights.any():  # at the start all scores have the same curvature
+            rows = _PRODUCTS_PER_SAMPLE * design.n_rows / width**2
+            rows = min(max(rows, _FEWEST_ROWS), _MOST_ROWS)
+            blocks, life = list(curvature.T.copy()), _LIFE_FOR_SEVERAL
+        else:
+            blocks, rows, life = [mean_of_scores(curvature)], _ROWS_IF_SHARED, 0.0
+            self._l2 = None
+        ridge = self._ridge.reshape(width, -1)
+
+        def factor(k: int) -> Floats:
+            return _factor(design, blocks[k], ridge[:, k], rows * width)
+
+        is_large, scores = rows * width**3 > tuning.WORTH_FLOAT32, range(len(blocks))
+        self._factors = side_by_side(factor, scores) if is_large else list(map(factor, scores))
+        work = width**3 * (rows / tuning.HESSIAN_SPEEDUP + 1.0 / tuning.FACTOR_SPEEDUP)
+        return life * (work + tuning.PRODUCT_OVERHEAD) / max(design.matrix.n_entries, 1)
+
+    def apply(self, residual: Floats) -> Floats:
+        if self._l2 is None:
+            return self._solve(residual)
+        common = residual.mean(axis=1, keepdims=True)
+        return with_common_shift(self._solve(residual - common), common, self._l2)
+
+    def hessian_times(self, model: Model, search: Floats) -> tuple[Floats, Floats | None]:
+        if search.ndim == 2:
+            return super().hessian_times(model, search)
+        product = model.design.gram_times(model.curvature.diagonal, search)  # it reads X once
+        return product + self._ridge * search, None
+
+    def _solve(self, residual: Floats) -> Floats:
+        if len(self._factors) == 1:
+            return np.ascontiguousarray(solve_with(self._factors[0], residual))
+        pairs = zip(self._factors, residual.T, strict=True)
+        return np.column_stack([solve_with(factor, right) for factor, right in pairs])
+
+
+def _factor(design: Design, curvature: Floats, ridge: Floats, count: float) -> Floats:
+    """Of the Hessian of about so many rows, which stand for all."""
+    if design.is_local and design.n_rows > count:
+        spacing, drawn = float(curvature.sum()) / count, np.zeros(design.n_rows)
+        _sample_systematically(curvature, spacing, drawn)
+        # A column that no row drawn has used must not pass for one with no curvature.
+        curvature, ridge = drawn, ridge + 0.1 * spacing * design.positive_squares / design.n_rows
+    try:
+        return factorise(design.gram(curvature, rough=True), ridge)
+    except np.linalg.LinAlgError:  # float32 has overflowed
+        return factorise(design.gram(curvature), ridge)
+
+
+@compiled
+def _sample_systematically(curvature: Floats, spacing: float, drawn: Floats) -> None:
+    """A row over the spacing is kept as it is, and any other that is drawn stands for as much."""
+    passed = 0.5 * spacing
+    for i in range(curvature.size):
+        if curvature[i] >= spacing:
+            drawn[i] = curvature[i]
+        elif (passed := passed + curvature[i]) >= spacing:
+            drawn[i] = spacing
+            passed -= spacing

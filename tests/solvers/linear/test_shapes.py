@@ -1,0 +1,60 @@
+"""Each shape of problem reaches the optimum, by whichever solver the registry chooses."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from fixtures.linear import assert_solved, classes, objective, signal, two_classes
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+
+from marginfit import ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression, Ridge
+
+
+def text(shape=(700, 3000), density=0.003):
+    """Many short rows over more columns still, so that no factorisation pays."""
+    X = sp.random_array(shape, density=density, format="csr", rng=0)
+    return X, (X @ np.random.default_rng(0).normal(size=shape[1]) > 0.2).astype(int)
+
+
+def wide():
+    return two_classes(25, 300)
+
+
+def three_classes():
+    return classes(90, 6, 3)
+
+
+CASES = [
+    (LinearSVC(p=3), two_classes),
+    (LogisticRegression(), three_classes),
+    (LinearSVC(p=1), two_classes),
+    (LinearSVR(p=1.2, epsilon=0.1), two_classes),
+    (Ridge(), wide),
+    (LinearSVC(p=1), wide),
+    (LogisticRegression(), wide),
+    (Ridge(alpha=0), lambda: (np.tile(signal(40, 3)[0], 2), signal(40, 3)[1])),
+    (Lasso(alpha=0.01), wide),
+    (ElasticNet(alpha=1e-3), text),
+    (LinearSVC(p=1, penalty="l1"), wide),
+    (LogisticRegression(l1_ratio=1, C=5), wide),
+    (LogisticRegression(l1_ratio=0.5), three_classes),
+    (LinearSVC(p=1), text),
+    (LinearSVC(p=2.5), text),
+    (LinearSVR(p=2, epsilon=0.1), text),
+    (LogisticRegression(), lambda: text((1200, 5000), 0.001)),
+]
+
+
+@pytest.mark.parametrize(("model", "data"), CASES, ids=lambda x: getattr(x, "__name__", x))
+def test_a_fit_reaches_the_optimum(model, data):
+    X, y = data()
+    assert_solved(model.fit(X, y), X, y)
+
+
+def test_many_classes():
+    X, y = classes(400, 120, 8)
+    model = LogisticRegression().fit(X, y)
+    peer = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
+    assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=2e-3)
+    model.coef_, model.intercept_ = peer.coef_, peer.intercept_
+    assert model.certificate_.dual <= objective(model, X, y) <= model.certificate_.primal + 1e-9
