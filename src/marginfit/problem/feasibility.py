@@ -4,7 +4,7 @@ import math
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import pinvh
+from scipy.linalg import eigh
 
 from marginfit.matrix.design import Design
 from marginfit.problem.losses.base import Loss
@@ -78,7 +78,8 @@ def tangent_value(loss: Loss, scores: Floats, value: float, duals: Floats) -> fl
 
 class _Equalities:
     def __init__(self, free: Design, at_bounds: AtBounds) -> None:
-        self._free, self._has_stepped = free, False
+        self._free = free
+        self._unreached: Floats | None = None  # the direction that the last step could not follow
         nowhere: Mask = np.zeros((), bool)
         self._at_lower, self._at_upper = at_bounds or (nowhere, nowhere)
         self._is_enforced = ~(self._at_lower | self._at_upper)
@@ -86,9 +87,9 @@ class _Equalities:
     def are_met(self, duals: Floats) -> bool:
         self._correlations = correlations = self._free.rmatvec(duals)
         rounding = rounding_of_sums(duals)
-        if self._has_stepped:  # where many terms are equal, their rounding errors add up
-            rounding *= math.sqrt(len(duals))
         norms = self._free.norms_on(duals) if self._free.has_large_entries else self._free.norms
+        if self._has_only_rounding_left(duals, rounding * norms):
+            rounding *= math.sqrt(len(duals))  # where many terms are equal, their errors add up
         is_excused = np.where(correlations > 0.0, self._at_upper, self._at_lower)
         is_broken = ~((rounding * norms >= np.abs(correlations).T).T | is_excused)
         self._is_enforced = self._is_enforced | is_broken
@@ -104,6 +105,20 @@ class _Equalities:
             return None
         scale, step = np.sqrt(np.abs(np.diag(system))), np.zeros(right.size)
         scale[scale == 0.0] = 1.0
-        step[used] = pinvh(system / scale / scale[:, None]) @ (right[used] / scale) / scale
-        self._has_stepped = True
+        values, vectors = eigh(system / scale / scale[:, None])
+        is_flat = values <= len(values) * EPSILON * values.max(initial=0.0)
+        amounts, unreached = (right[used] / scale) @ vectors, np.zeros(right.size)
+        step[used] = vectors[:, ~is_flat] @ (amounts[~is_flat] / values[~is_flat]) / scale
+        unreached[used] = vectors[:, is_flat] @ amounts[is_flat] / scale
+        self._unreached = unreached.reshape(self._correlations.shape)
         return self._free.matvec(step.reshape(self._correlations.shape))
+
+    def _has_only_rounding_left(self, duals: Floats, rounding: Floats) -> bool:
+        """Whether a step has been taken, and the equality that it could not reach is met.
+
+        That one is summed from the scores of its direction, which are small, and so is accurate.
+        """
+        if self._unreached is None or not self._unreached.any():
+            return self._unreached is not None
+        excess = float(np.vdot(duals, self._free.matvec(self._unreached)))
+        return bool(abs(excess) <= np.sum(rounding @ np.abs(self._unreached)))

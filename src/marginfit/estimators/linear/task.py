@@ -103,10 +103,13 @@ class LinearTask:
 
     def centred(self, columns: list[Floats]) -> list[tuple[Floats, float]]:
         """Each target less ``offset`` and the mean of what is left; and that mean."""
-        if self.offset is not None:
-            columns = [each - self.offset_of(k, len(columns)) for k, each in enumerate(columns)]
-        means = [_mean(column, self.row_weights) * self.design.intercept for column in columns]
-        return [(column - mean, mean) for column, mean in zip(columns, means, strict=True)]
+        found = []
+        for k, column in enumerate(columns):
+            offset = None if self.offset is None else self.offset_of(k, len(columns))
+            left = column if offset is None else column - offset
+            mean = _mean(left, self.row_weights) * self.design.intercept
+            found.append((_less(column, offset, mean), mean))
+        return found
 
     def offset_of(self, index: int, n_scores: int) -> Floats:
         assert self.offset is not None
@@ -155,11 +158,12 @@ class LinearTask:
     @cached_property
     def joint_squared_error(self) -> tuple[MultiTaskLoss, Floats]:
         """Σ sᵢ‖rᵢ‖² / (2 Σ sᵢ) over all targets, with their means."""
-        targets, means = self.targets, np.array([mean for _, mean in self.centred_targets])
-        if self.offset is not None:
-            targets = targets - (self.offset if self.offset.ndim == 2 else self.offset[:, None])
+        offset, means = self.offset, np.array([mean for _, mean in self.centred_targets])
+        offset = offset if offset is None or offset.ndim == 2 else offset[:, None]
         cost = self.row_weights / self.row_weights.sum()
-        return MultiTaskLoss(self.design.matrix.keep(targets - means), cost), means
+        return MultiTaskLoss(
+            self.design.matrix.keep(_less(self.targets, offset, means)), cost
+        ), means
 
     def penalty(
         self, strength: float, l1_ratio: float, n_scores: int = 1, *, ties_scores: bool = False
@@ -246,6 +250,15 @@ class LinearTask:
 
     def start_from(self, solutions: Sequence[Solution]) -> None:
         self.starts = [Start(s.coef, s.intercept, s.duals, s.weights) for s in solutions]
+
+
+def _less(targets: Floats, offset: Floats | None, mean: Floats | float) -> Floats:
+    """What rounding takes from targets − offset is put back once the mean is off (Knuth's sum)."""
+    if offset is None:
+        return targets - mean
+    left = targets - offset
+    taken = targets - left
+    return (left - mean) + ((targets - (left + taken)) + (taken - offset))
 
 
 def _mean(values: Floats, weights: Floats) -> float:

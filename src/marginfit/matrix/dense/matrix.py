@@ -83,6 +83,10 @@ class Dense(LocalMatrix):
             matrix.squares = np.maximum(squares - shift * (2.0 * sums - n_rows * shift), 0.0)
         return matrix
 
+    @property
+    def uncentred(self) -> Array:
+        return self._values
+
     def work_on(self, columns: Indices) -> tuple[float, float]:
         return self.shape[0] * len(columns), self._gram_work(len(columns))
 

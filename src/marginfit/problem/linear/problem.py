@@ -122,13 +122,15 @@ class LinearProblem:
             value = self.loss.dual_value(duals if scale == 1.0 else scale * duals)
         else:  # the dual is concave, and at least 0 at β = 0
             value = scale * tangent_value
-        return DualPoint(value - strength * conjugate, duals, correlations, scale)
+        # The loss's terms cancel as the scores do, and its targets were rounded too.
+        error = scale * self.score_rounding(weights) * math.sqrt(np.vdot(duals, duals))
+        return DualPoint(value - strength * conjugate - error, duals, correlations, scale)
 
     def score_rounding(self, weights: Floats) -> float:
         """The rounding error of a typical score."""
         reach = self.design.norms.dot(abs(weights))
         size = float(reach if weights.ndim == 1 else reach.max())
-        return EPSILON * size / math.sqrt(self.design.n_rows)
+        return EPSILON * size / math.sqrt(self.design.n_rows) + self.loss.target_rounding
 
     def has_no_minimum(self, weights: Floats, scores: Floats) -> bool:
         """Whether unpenalised columns separate the classes, so a log-loss only tends to 0."""

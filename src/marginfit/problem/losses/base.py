@@ -13,10 +13,11 @@ from dataclasses import fields, replace
 from typing import Any, NamedTuple, Protocol, Self, cast
 
 import numpy as np
+import scipy.sparse as sp
 
 from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.curvature import Curvature, DiagonalCurvature
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
 
 
@@ -26,6 +27,23 @@ class Expansion(NamedTuple):
     value: float
     duals: Floats
     curvature: Curvature
+
+
+class Margins(NamedTuple):
+    """A loss falls for ever along Δz if ``matrix @ Δz.ravel()`` is at least 0, and is not all 0.
+
+    The dual variables are ``matrix.T @ multipliers``, but a margin that must be exactly 0 has an
+    infinite multiplier.
+    """
+
+    matrix: Any
+    multipliers: Floats
+
+    @classmethod
+    def between(cls, first: Indices, second: Indices, n_scores: int, multipliers: Floats) -> Self:
+        """Each of the ``first`` scores, less one of the ``second``."""
+        scores = sp.eye_array(n_scores, format="csr")
+        return cls(scores[first] - scores[second], multipliers)
 
 
 class Smooth(Protocol):
@@ -61,6 +79,11 @@ class Loss(Smooth, Protocol):
     def ignores_common_shift(self) -> bool:
         """Whether adding one number to all of a row's scores changes nothing."""
         return False
+
+    @property
+    def target_rounding(self) -> float:
+        """The typical error of what a score is compared with, if that was computed."""
+        return 0.0
 
     @property
     def slacks(self) -> SlackLoss | None:
@@ -102,6 +125,10 @@ class Loss(Smooth, Protocol):
     def separates(self, scores: Floats) -> bool:
         """Whether ever larger multiples of these scores take the loss to 0 without reaching it."""
         return False
+
+    def margins(self, duals: Floats) -> Margins | None:
+        """For a loss that can fall for ever. It is given ordinary arrays."""
+        return None
 
     def shift_to_middle(self, scores: Floats) -> float:
         """The shift to the middle of an interval of best intercepts, or 0 if there is none."""

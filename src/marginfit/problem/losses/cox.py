@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from marginfit.matrix.design import Design
-from marginfit.problem.losses.base import Expansion, Loss
+from marginfit.problem.losses.base import Expansion, Loss, Margins
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
@@ -66,6 +66,18 @@ class CoxLoss(Loss):
     def lipschitz(self, value: float) -> float:
         """By Pinsker's inequality."""
         return math.sqrt(2.0 * self._total_deaths * max(value, 0.0))
+
+    def margins(self, duals: Floats) -> Margins:
+        """No row at risk may gain on the row with the event (Bryson and Johnson, 1981). It is
+        enough to compare one event at each time with the rows since the next, and with that."""
+        rows, with_event = np.arange(self.last_rows[-1] + 1), np.flatnonzero(self.events)
+        leaders = with_event[np.searchsorted(with_event, self.last_rows, side="right") - 1]
+        own = leaders[np.searchsorted(self.last_rows, rows)]
+        rows, own = rows[rows != own], own[rows != own]
+        within = np.where(self.events[rows] > 0.0, np.inf, -duals[rows])
+        multipliers = np.append(within, -duals.cumsum()[self.last_rows[:-1]])
+        pairs = np.append(own, leaders[1:]), np.append(rows, leaders[:-1])
+        return Margins.between(*pairs, len(duals), multipliers)
 
     def log_hazards(self, scores: Floats) -> Floats:
         """Breslow's estimate for a score of zero, log(dₜ/Sₜ), at each time with an event."""

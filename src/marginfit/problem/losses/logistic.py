@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 
-from marginfit.problem.losses.base import RowLoss
+from marginfit.problem.losses.base import Margins, RowLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.cached import cached_property
@@ -39,6 +40,9 @@ class LogisticLoss(RowLoss):
 
     def separates(self, scores: Floats) -> bool:
         return bool((self.signs * scores).min() > 0.0)
+
+    def margins(self, duals: Floats) -> Margins:
+        return Margins(sp.diags_array(self.signs, format="csr"), self.signs * duals)
 
     @cached_property
     def _domain(self) -> tuple[Floats, Floats]:

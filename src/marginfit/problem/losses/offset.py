@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
-from marginfit.problem.losses.base import Expansion, Loss
+import numpy as np
+
+from marginfit.problem.losses.base import Expansion, Loss, Margins
 from marginfit.problem.losses.curvature import Curvature
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import EPSILON, Floats
 
 
 def with_offset(loss: Loss, offset: Floats) -> Loss:
@@ -55,7 +58,8 @@ class OffsetLoss(Loss):
         return self.inner.value(scores + self.offset)
 
     def dual_value(self, duals: Floats) -> float:
-        return self.inner.dual_value(duals) - float((duals * self.offset).sum())
+        shift = float((duals * self.offset).sum())
+        return self.inner.dual_value(duals) - shift - self._rounding(duals)
 
     def clip(self, duals: Floats) -> Floats:
         return self.inner.clip(duals)
@@ -64,7 +68,8 @@ class OffsetLoss(Loss):
         return self.inner.distance_to_bound(duals)
 
     def cancellation(self, scores: Floats) -> float:
-        return self.inner.cancellation(scores + self.offset)
+        rounding = self._rounding(self.expand(scores).duals)
+        return self.inner.cancellation(scores + self.offset) + rounding
 
     def lipschitz(self, value: float) -> float:
         return self.inner.lipschitz(value)
@@ -76,3 +81,11 @@ class OffsetLoss(Loss):
     def separates(self, scores: Floats) -> bool:
         """Large multiples of the scores outgrow any offset."""
         return self.inner.separates(scores)
+
+    def margins(self, duals: Floats) -> Margins | None:
+        return self.inner.margins(duals)
+
+    def _rounding(self, duals: Floats) -> float:
+        """What the loss moves by when each row's score is rounded to its offset's last digit."""
+        moves = duals * self.offset
+        return 2.0 * EPSILON * math.sqrt(np.vdot(moves, moves))

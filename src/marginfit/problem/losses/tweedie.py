@@ -11,9 +11,10 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from marginfit.matrix.blockwise import by_rows
-from marginfit.problem.losses.base import RowLoss
+from marginfit.problem.losses.base import Margins, RowLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.problem.losses.slack import log_prox_start, log_prox_step
 from marginfit.runtime.arrays import EPSILON, Floats, Mask
@@ -37,12 +38,17 @@ class TweedieLoss(RowLoss):
     is_positive: Mask
     cost: Floats
     power: float
+    target_rounding: float = 0.0
 
     @classmethod
     def of(cls, targets: Floats, cost: Floats, power: float, offset: Floats | None) -> TweedieLoss:
         sizes = np.where(is_positive := targets > 0.0, targets, 1.0)
-        centre = np.log(sizes) if offset is None else np.log(sizes) - offset
-        return cls(centre, cost * sizes ** (2.0 - power), is_positive, cost, float(power))
+        centre = logs = np.log(sizes)
+        if offset is not None:
+            centre = logs - offset
+            logs = np.abs(logs) + np.abs(centre) * is_positive
+        rounding = EPSILON * math.sqrt(np.vdot(logs, logs) / len(logs))
+        return cls(centre, cost * sizes ** (2.0 - power), is_positive, cost, float(power), rounding)
 
     def best_constant(self) -> float:
         """The common score at which the dual variables sum to 0; or 0 if every y is 0."""
@@ -81,6 +87,11 @@ class TweedieLoss(RowLoss):
     def lipschitz(self, value: float) -> float:
         """Since eᵗ ≤ 2 g(t) + 4."""
         return 2.0 * value + 4.0 * self._total_scale
+
+    def margins(self, duals: Floats) -> Margins:
+        """Only rows with y = 0 may score ever lower (Santos Silva and Tenreyro, 2010)."""
+        falls = -sp.eye_array(len(duals), format="csr")
+        return Margins(falls, np.where(self.is_positive, np.inf, -duals))
 
     def highest_perfect_level(self, target_offset: float) -> float:
         return self._total_scale * (_ROUNDINGS * EPSILON * _LARGEST_SCORE) ** 2

@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from marginfit.matrix.residuals import small_residuals
 from marginfit.problem.bounds import Bounds
+from marginfit.problem.linear.dependence import (
+    Dependence,
+    near_dependence,
+    suspect_columns,
+    without_held,
+)
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution, best_duals, solution_of
 from marginfit.runtime.arrays import Floats
@@ -73,7 +80,37 @@ def _solving(
     problem: LinearProblem, tol: float, budget: Budget, start: Start | None,
     workspace: Workspace | None, only: str | None, *, takes_turns: bool,
 ) -> Generator[None, None, Solution]:  # fmt: skip
-    bounds, workspace = Bounds(problem, tol), workspace or Workspace(problem.design)
+    """As stated, and then in better columns if nearly dependent ones leave the gap open."""
+    workspace = workspace or Workspace(problem.design)
+    found = yield from _as_stated(problem, tol, budget, start, workspace, only, takes_turns)
+    if (dependence := _dependence_at(problem, found, workspace)) is None:
+        return found
+    found = dependence.charged(found, tol)
+    if found.certificate.converged or budget.is_spent:
+        return found
+    return dependence.best_of(found, solve(dependence.relaxed(), tol / 10.0, budget), tol)
+
+
+def _dependence_at(
+    problem: LinearProblem, solution: Solution, workspace: Workspace
+) -> Dependence | None:
+    value, duals = solution.certificate.primal, solution.duals
+    if solution.certificate.dual == 0.0:
+        if solution.certificate.converged or solution.has_no_minimum:
+            return None
+        duals = problem.loss.expand(problem.design.matvec(solution.weights)).duals
+    if len(columns := suspect_columns(problem, value, duals)) < 2:
+        return None
+    columns = without_held(problem, columns, solution)
+    found = workspace.state(columns.tobytes(), lambda: small_residuals(problem.design, columns))
+    return found and near_dependence(problem, found, value, duals)
+
+
+def _as_stated(
+    problem: LinearProblem, tol: float, budget: Budget, start: Start | None,
+    workspace: Workspace, only: str | None, takes_turns: bool,
+) -> Generator[None, None, Solution]:  # fmt: skip
+    bounds = Bounds(problem, tol)
     if (constant := problem.constant_fit()) is not None:
         bounds.offer_primal(constant)
         return solution_of(problem, bounds, "a constant")
@@ -102,6 +139,11 @@ def solve_path(
 ) -> Iterator[Solution | None]:
     """Solutions for the first of some falling multiples of the penalty, where those are quicker
     found together. A point that is None, or beyond the end, is left to ``solve``."""
+    value, duals, _ = problem.loss.expand(problem.zero_scores())
+    weakest = replace(problem, penalty=problem.penalty.scaled(strengths[-1]))
+    columns = suspect_columns(weakest, value, duals)
+    if len(columns) > 1 and small_residuals(problem.design, columns):
+        return
     weights = _initial_point(problem, start)[0]
     for solver in registry.PATH_SOLVERS:
         if len(strengths) and solver.accepts(problem):

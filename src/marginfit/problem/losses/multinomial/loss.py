@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from marginfit.matrix.blockwise import by_rows
-from marginfit.problem.losses.base import Expansion, RowLoss
+from marginfit.problem.losses.base import Expansion, Margins, RowLoss
 from marginfit.problem.losses.multinomial.curvature import SoftmaxCurvature
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.elementary import exp, log, log1p
@@ -75,6 +75,13 @@ class MultinomialLoss(RowLoss):
 
     def separates(self, scores: Floats) -> bool:
         return self._count_close_rivals(scores) == 0
+
+    def margins(self, duals: Floats) -> Margins:
+        """The label's score, less that of each other class."""
+        rows, others = np.nonzero(np.arange(self.n_classes) != self.labels[:, None])
+        starts = self.n_classes * rows
+        pairs = starts + self.labels[rows], starts + others
+        return Margins.between(*pairs, duals.size, -duals[rows, others])
 
     @by_rows("rows")
     def _probabilities(self, duals: Floats) -> Floats:

@@ -1,0 +1,135 @@
+"""Nearly dependent columns with no penalty to speak of, such as two timestamps of one event.
+
+The dual's constraint on each column is checked only to within rounding, and the constraint on a
+small difference of large columns can hide inside that. The bound is charged for what may be hidden.
+If the gap then stays open, the problem is solved with that difference as a column of its own.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import eigvalsh
+
+from marginfit.matrix.design import Design
+from marginfit.matrix.residuals import inner_products
+from marginfit.matrix.stored import compensated_matvec, with_columns
+from marginfit.problem.certificate import certify
+from marginfit.problem.feasibility import rounding_of_sums
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.solution import Solution
+from marginfit.problem.penalties.base import Penalty
+from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
+from marginfit.problem.penalties.group import GroupPenalty
+from marginfit.runtime.arrays import Floats, Indices, Mask
+
+# A penalty keeps what rounding can hide under this share of the objective, or else it is slight.
+_NEGLIGIBLE = 1e-8
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """Each of the ``columns`` is nearly a combination of others. X·``residuals`` is what is left.
+
+    ``residuals`` has 1 for a column's own weight, and 0 for those of the other ``columns``.
+    """
+
+    problem: LinearProblem
+    columns: Indices
+    residuals: Floats
+    values: Floats  # X·residuals
+    hidden: float  # the share of the objective that the rounding of Xᵀβ may hide
+
+    def charged(self, solution: Solution, tol: float) -> Solution:
+        given = solution.certificate
+        dual = given.dual * max(1.0 - self.hidden, 0.0)
+        return solution._replace(certificate=certify(given.primal, dual, tol, given.solver))
+
+    def relaxed(self) -> LinearProblem:
+        """The problem with the residuals in place of their columns. The weights that they move
+        lose their penalty and bounds, so its optimum is no higher."""
+        design, is_moved = self.problem.design, self.residuals.any(axis=1)
+        is_moved[self.columns] = False
+        matrix = with_columns(design.matrix, self.columns, self.values)
+        penalty = _without(self.problem.penalty, is_moved)
+        return replace(self.problem, design=Design(matrix, design.intercept), penalty=penalty)
+
+    def best_of(self, first: Solution, relaxed: Solution, tol: float) -> Solution:
+        """The better model and the better bound, of a ``charged`` solution and a relaxed one."""
+        problem, weights = self.problem, relaxed.weights.copy()
+        weights[self.columns] = 0.0
+        weights = problem.penalty.clip(weights + self.residuals @ relaxed.weights[self.columns])
+        coef, intercept, rounding = problem.split(weights)
+        scores = compensated_matvec(problem.design, weights) + rounding
+        point = problem.upper_bound(0.0 * weights, scores, tol, problem.objective(weights, scores))
+        model, primal = first, first.certificate.primal
+        if point.value < primal:
+            model, primal = Solution(coef, intercept, *relaxed[2:-1], weights), point.value
+        bound = max(first, relaxed, key=lambda each: each.certificate.dual)
+        certificate = certify(primal, bound.certificate.dual, tol, model.certificate.solver)
+        is_separable = relaxed.has_no_minimum and problem.has_no_minimum(weights, scores)
+        return model._replace(
+            duals=bound.duals, certificate=certificate, has_no_minimum=is_separable
+        )
+
+
+def suspect_columns(problem: LinearProblem, value: float, duals: Floats) -> Indices:
+    """Those whose penalty is lost in the rounding of Xᵀβ, at a point with this objective."""
+    penalty, width = problem.penalty, problem.design.n_columns
+    rounding = rounding_of_sums(duals) * problem.design.norms
+    if penalty.separable is not None:
+        l1 = penalty.separable.l1.reshape(width, -1)[:, 0]
+    elif penalty.block_norms is not None:
+        l1 = penalty.block_norms.l1[penalty.block_norms.labels]
+    else:
+        return penalty.free_columns
+    is_slight = (_NEGLIGIBLE * value) * penalty.l2.reshape(width, -1)[:, 0] <= rounding**2
+    return np.flatnonzero(is_slight & (math.sqrt(_NEGLIGIBLE) * l1 <= rounding))
+
+
+def without_held(problem: LinearProblem, columns: Indices, solution: Solution) -> Indices:
+    """Leave out the columns that press on a bound with a force that is clear of rounding."""
+    if (at_bounds := problem.penalty.at_bounds(solution.weights)) is None:
+        return columns
+    force = problem.design.rmatvec(solution.duals)
+    force = np.maximum(-force * at_bounds[0], force * at_bounds[1]).reshape(len(force), -1)
+    rounding = rounding_of_sums(solution.duals) * problem.design.norms
+    return columns[(math.sqrt(_NEGLIGIBLE) * force.min(axis=1) <= rounding)[columns]]
+
+
+def near_dependence(
+    problem: LinearProblem, found: tuple[Indices, Floats], value: float, duals: Floats
+) -> Dependence:
+    """From what ``small_residuals`` has found, at a point with this objective."""
+    design, (columns, residuals) = problem.design, found
+    if len(residuals) > design.n_columns:
+        design = replace(design, intercept=True)
+    values = compensated_matvec(design, residuals)
+    residuals, size = residuals[: problem.design.n_columns], float(np.vdot(duals, duals))
+    # A slope s against a curvature h hides s²/h. The loss's curvature in a score is about ‖β‖²/P.
+    slopes = rounding_of_sums(duals) * (problem.design.norms @ np.abs(residuals))
+    l2 = problem.penalty.l2.reshape(len(residuals), -1)[:, :1]
+    curvature = size * inner_products(values) + value * residuals.T @ (l2 * residuals)
+    least = eigvalsh(curvature / slopes / slopes[:, None])[0] if slopes.all() else 0.0
+    return Dependence(problem, columns, residuals, values, 1.0 / max(least, 1.0))
+
+
+def _without(penalty: Penalty, is_freed: Mask) -> Penalty:
+    """With no penalty and no bounds on these columns, or on the rest of their groups."""
+    l2 = penalty.l2.copy()
+    if (groups := penalty.block_norms) is not None:
+        l1 = groups.l1.copy()
+        l1[groups.labels[is_freed]] = l2[np.isin(groups.labels, groups.labels[is_freed])] = 0.0
+        return GroupPenalty(groups.labels, l1, l2)
+    if penalty.separable is None:
+        return penalty  # only its free columns are ever suspect
+    l1, bounds = penalty.separable.l1.reshape(l2.shape).copy(), penalty.separable.bounds
+    l1[is_freed] = l2[is_freed] = 0.0
+    if bounds is not None:
+        bounds = bounds.reshape(2, *l2.shape).copy()
+        bounds[0, is_freed], bounds[1, is_freed] = -np.inf, np.inf
+    return ElasticNetPenalty(
+        l1, l2, bounds if bounds is not None and np.isfinite(bounds).any() else None
+    )
