@@ -1,5 +1,7 @@
 """Standard errors, against statsmodels and against the spread of refits."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -103,3 +105,40 @@ def test_other_data_is_refused():
     model = mf.PoissonRegressor().fit(X, COUNTS, offset=OFFSET)
     with pytest.raises(ValueError, match="not the data"):
         mf.standard_errors(model, X, COUNTS)
+
+
+@pytest.mark.filterwarnings("ignore:.*no minimum")
+@pytest.mark.parametrize("robust", [False, True])
+@pytest.mark.parametrize("is_reference", [False, True])
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [(mf.LogisticRegression(C=np.inf), COUNTS > 1), (mf.PoissonRegressor(alpha=0), COUNTS)],
+)
+def test_a_weight_that_grows_without_end_has_no_finite_error(model, y, is_reference, robust):
+    """The other weights have the errors of a fit without that level's rows."""
+    level, model = np.arange(150) < 12, clone(model).set_params(tol=1e-10)
+    given = np.c_[X, level != is_reference], y * ~level
+    found = mf.standard_errors(model.fit(*given), *given, robust=robust)["standard_error"]
+    rest = mf.standard_errors(model.fit(X[12:], y[12:]), X[12:], y[12:], robust=robust)
+    expected = rest["standard_error"].to_numpy()
+    assert_allclose(found, [*expected[:3], np.inf, np.inf if is_reference else expected[3]], 1e-3)
+
+
+def test_robust_survival_errors_keep_x_sparse():
+    """Copies of the rows, which span many runs of them, are the same as weights."""
+    random, copies = np.random.default_rng(0), np.repeat(np.arange(2000), 20)
+    features = sp.random_array((2000, 100), density=0.03, rng=0, format="csr")
+    y = np.c_[random.integers(1, 300, 2000), random.random(2000) < 0.7]
+    model, weights = mf.CoxRegression(alpha=0.01), np.full(2000, 20.0)
+    expected = mf.standard_errors(
+        model.fit(features, y, weights), features, y, weights, robust=True
+    )
+    features, y = features[copies], y[copies]
+    tracemalloc.start()
+    try:
+        found = mf.standard_errors(model, features, y, robust=True)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_allclose(found, expected, rtol=1e-8)
+    assert peak < 8 * 40_000 * 100 / 2

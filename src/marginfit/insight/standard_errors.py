@@ -5,6 +5,7 @@ The model's likelihood gives a plain M, and the rows' own gradients a robust one
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,22 @@ from marginfit.estimators.survival.cox import SurvivalTask
 from marginfit.insight.outputs import prepared
 from marginfit.insight.subject import Subject
 from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.recession import recession_direction
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.problem.losses.tweedie import TweedieLoss
-from marginfit.runtime.arrays import Floats, to_dense
+from marginfit.runtime.arrays import Floats, Mask, to_dense
 from marginfit.runtime.threads import using_cores
+from marginfit.solvers.budget import Budget
+from marginfit.solvers.linear.solve import Start, solve
 
 _MOST_WEIGHTS, _ROWS_AT_ONCE = 10_000, 1024
 # With a unit diagonal, a smaller eigenvalue than this leaves the errors under three digits.
 _SINGULAR = 1e-12
+# Weights that grow without end have next to no curvature, and are given this much.
+_DAMPING = 1e-10
+# A weight is not among them if it has a smaller share than this in their direction.
+_STILL = 1e-7
+_TOL, _STEPS = 1e-6, 100
 
 
 def standard_errors(
@@ -59,7 +68,8 @@ def standard_errors(
     -------
     DataFrame
         ``weight`` and ``standard_error`` by column, then for any "(intercept)". With several
-        classes or targets the index has an outer level, ``output``.
+        classes or targets the index has an outer level, ``output``. Where the loss has no minimum,
+        the weights that grow without end have an infinite error.
     """
     robust = check_flag("robust", robust)
     subject = Subject.of(model, X, y, sample_weight, offset, None, None, "standard_errors")
@@ -161,7 +171,8 @@ def _errors(
         # Fisher's information: the curvature if each y were its mean.
         curvature = DiagonalCurvature(np.abs(curvature.diagonal + (1.0 - loss.power) * duals))
     hessian = curvature.hessian(design)
-    inverse = _inverse(problem, hessian, names)
+    is_unbounded = _unbounded_weights(problem, weights)
+    inverse = _inverse(problem, hessian, names, is_unbounded)
     if robust:
         spread = _gradient_squares(task, problem, scores, duals, counts)
     elif hasattr(model, "noise_std_") or not (is_tweedie or loss.is_quadratic):
@@ -177,17 +188,37 @@ def _errors(
     if design.intercept:
         by_column[-1] -= design.matrix.offsets @ by_column[:-1]
     variances = np.einsum("ij,ij->i", inverse @ spread, inverse)
+    variances[is_unbounded] = np.inf
     return np.asarray(np.sqrt(np.maximum(variances, 0.0))).reshape(design.n_columns, -1).T
 
 
-def _inverse(problem: LinearProblem, hessian: Floats, names: pd.Index) -> Floats:
+def _unbounded_weights(problem: LinearProblem, weights: Floats) -> Mask:
+    """Those that move along a direction in which the loss falls for ever."""
+    design, direction = problem.design, None
+    if len(problem.penalty.free_columns) > design.intercept:  # the search needs a dual point
+        solution = solve(problem, _TOL, Budget(_STEPS), Start(weights, weights, weights=weights))
+        direction = recession_direction(problem, solution)
+    if direction is None:
+        return np.zeros(weights.size, bool)
+    direction = direction.reshape(design.n_columns, -1)
+    if problem.loss.ignores_common_shift:
+        direction -= direction.mean(axis=1, keepdims=True)
+    if design.intercept:
+        direction[-1] -= design.matrix.offsets @ direction[:-1]
+    reach = np.abs(direction * design.norms[:, None]).ravel()
+    return reach > _STILL * reach.max()
+
+
+def _inverse(
+    problem: LinearProblem, hessian: Floats, names: pd.Index, is_unbounded: Mask
+) -> Floats:
     l2, n_scores = problem.penalty.l2, math.prod(problem.loss.score_shape)
     whole = hessian + np.diag(l2.ravel())
     if problem.loss.ignores_common_shift:  # the weights of a free column sum to 0 over the classes
         sizes = np.diag(whole).reshape(-1, n_scores).mean(axis=1) * (l2[:, 0] == 0.0)
         whole += np.kron(np.diag(sizes), np.ones((n_scores, n_scores)))
     scale = np.sqrt(np.where(np.diag(whole) > 0.0, np.diag(whole), 1.0))
-    values, vectors = eigh(whole / scale / scale[:, None])
+    values, vectors = eigh(whole / scale / scale[:, None] + np.diag(_DAMPING * is_unbounded))
     if not values[0] > _SINGULAR:
         shares = np.abs(vectors[:, 0]).reshape(-1, n_scores).max(axis=1)[: len(names)]
         shown = names[shares >= 0.1 * shares.max()].tolist()
@@ -205,8 +236,10 @@ def _gradient_squares(
     """Σ gᵢgᵢᵀ over all copies of the rows, where g is the gradient of one copy's loss."""
     design = problem.design
     if isinstance(task, SurvivalTask):
-        residuals = _score_residuals(task, scores, duals) / np.sqrt(counts)[:, None]
-        return np.asarray(residuals.T @ residuals)
+        total = np.zeros((design.n_columns,) * 2)
+        for run, residuals in _score_residuals(task, scores, duals):
+            total += residuals.T @ (residuals / counts[run, None])
+        return total
     if duals.ndim == 1:
         return design.gram(duals**2 / counts)
     duals, total = duals / np.sqrt(counts)[:, None], np.zeros((problem.penalty.l2.size,) * 2)
@@ -219,17 +252,31 @@ def _gradient_squares(
     return total
 
 
-def _score_residuals(task: SurvivalTask, scores: Floats, duals: Floats) -> Floats:
+def _score_residuals(
+    task: SurvivalTask, scores: Floats, duals: Floats
+) -> Iterator[tuple[slice, Floats]]:
     """A row's part in Cox's gradient, which it also moves through the means of the rows at risk
-    (Lin and Wei, 1989). Rows are in order of falling time."""
-    loss, X = task.loss, task.design.dense_rows(0, task.design.n_rows)
+    (Lin and Wei, 1989). Rows are in order of falling time, and are given a run at a time."""
+    loss, design = task.loss, task.design
     scores = scores if task.offset is None else scores + task.offset
     risks = loss.cost * np.exp(scores - scores.max())
-    totals = risks.cumsum()[loss.last_rows]
-    means = (risks[:, None] * X).cumsum(axis=0)[loss.last_rows] / totals[:, None]
-    hazards = (means * (loss.deaths / totals)[:, None])[::-1].cumsum(axis=0)[::-1]
-    # Each row's latest event time at risk. Rows that left before the first have no part.
-    latest = np.searchsorted(loss.last_rows, np.arange(loss.last_rows[-1] + 1))
-    residuals, used = duals[:, None] * X, slice(len(latest))
-    residuals[used] += risks[used, None] * hazards[latest] - loss.events[used, None] * means[latest]
-    return residuals
+    totals, count = risks.cumsum(), loss.last_rows[-1] + 1  # later rows were never at risk
+    runs = [slice(k, min(k + _ROWS_AT_ONCE, count)) for k in range(0, count, _ROWS_AT_ONCE)]
+    sums = [np.zeros(design.n_columns)]
+    for run in runs:
+        sums.append(sums[-1] + risks[run] @ design.dense_rows(run.start, run.stop))
+    # At the first event time that the later runs hold: the mean at risk, and the hazards' sum.
+    mean = hazard = sums[0]
+    for run, before in zip(runs[::-1], sums[-2::-1], strict=True):
+        X = design.dense_rows(run.start, run.stop)
+        times = slice(*np.searchsorted(loss.last_rows, [run.start, run.stop]))
+        last = loss.last_rows[times]
+        means = (before + (risks[run, None] * X).cumsum(axis=0)[last - run.start]) / totals[
+            last, None
+        ]
+        hazards = np.vstack([means * (loss.deaths[times] / totals[last])[:, None], hazard])
+        means, hazards = np.vstack([means, mean]), hazards[::-1].cumsum(axis=0)[::-1]
+        latest = np.searchsorted(last, np.arange(run.start, run.stop))
+        moved = risks[run, None] * hazards[latest] - loss.events[run, None] * means[latest]
+        yield run, duals[run, None] * X + moved
+        mean, hazard = means[0], hazards[0]

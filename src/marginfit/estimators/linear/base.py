@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
@@ -19,6 +18,7 @@ from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.linear.columns import ColumnDefaults
+from marginfit.estimators.linear.no_minimum import warn_if_no_minimum
 from marginfit.estimators.linear.path import solve_along
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import (
@@ -29,7 +29,7 @@ from marginfit.estimators.offsets import (
     subtract_offset,
 )
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
-from marginfit.estimators.progress import gap_bar, warn_caller, warn_if_short
+from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
 from marginfit.problem.linear.problem import LinearProblem
@@ -66,6 +66,10 @@ class LinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
     _path_parameter: ClassVar[str] = "C"
     _shares_hessian: ClassVar[bool] = False
     _takes_offset: ClassVar[bool] = True
+    _separation: ClassVar[str] = (  # how columns can leave this model's loss no minimum
+        "The classes are separable by unpenalised columns in some rows or in all, as when a level "
+        "lacks a class"
+    )
     _had_offset = False
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -116,12 +120,9 @@ class LinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
                 problems, tol, max_iter, reporters, share_hessian=self._shares_hessian
             )
         self._accept(task, solutions, [budget.iterations for budget in budgets])
-        if quiet:
+        if warn_if_no_minimum(self, task, problems, solutions) or quiet:
             return self
-        if advice := self._why_no_minimum(task, problems, solutions):
-            if self.certificate_.converged:  # to the limit that the objective tends to
-                warn_caller(f"{name} has no best weights. {advice}", ConvergenceWarning)
-        elif any(budget.is_spent for budget in budgets):
+        if any(budget.is_spent for budget in budgets):
             advice = f"It used all of max_iter={max_iter}: raise that, or loosen tol."
         else:
             advice = (
@@ -131,16 +132,9 @@ class LinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
         warn_if_short(name, self.certificate_, tol, advice)
         return self
 
-    def _why_no_minimum(
-        self, task: LinearTask, problems: list[LinearProblem], solutions: list[Solution]
-    ) -> str:
-        """The cause and the cure, or nothing if there is a minimum."""
-        if not any(solution.has_no_minimum for solution in solutions):
-            return ""
-        return (
-            "The classes are separable by unpenalised columns, so the loss has no minimum "
-            "and the size of the weights is arbitrary. Add a penalty, with a finite C."
-        )
+    def _why_no_minimum(self, task: LinearTask) -> str:
+        """The cause and the cure, if the target alone leaves the loss no minimum."""
+        return ""
 
     @property
     def _ratio(self) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from marginfit.estimators.linear.no_minimum import warn_if_no_minimum
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_max_iter, check_tol
 from marginfit.estimators.state import copy_with
@@ -52,6 +53,7 @@ def _solutions(model: Any, task: LinearTask, values: Floats) -> Iterator[list[So
         if any(each is None for each in found):
             yield None
         else:
+            warn_if_no_minimum(model, task, problems, found)
             yield [_times(each, value) for each in found] if name == "C" else found
 
 

@@ -1,39 +1,31 @@
 """Regression of counts and costs: the Poisson, Gamma and Tweedie families."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.linear.base import LinearRegressor
-from marginfit.estimators.linear.columns import name_columns
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import check_offset, offset_for
-from marginfit.estimators.progress import warn_caller
-from marginfit.estimators.state import copy_with
 from marginfit.matrix.blockwise import each_block
 from marginfit.matrix.dask.row_array import RowArray
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.linear.recession import unbounded_columns
-from marginfit.problem.linear.solution import Solution
 from marginfit.problem.losses.base import RowLoss
 from marginfit.problem.losses.tweedie import TweedieLoss
 from marginfit.runtime.arrays import Floats
-
-_MOST_NAMED = 5
 
 
 class DevianceModel(LinearRegressor):
     """Minimises the mean half deviance of the Tweedie distribution of ``_power``, and a penalty."""
 
     _path_parameter = "alpha"
+    _separation = "Unpenalised columns single out rows in which y is always 0"
 
     def __init__(
         self,
@@ -121,34 +113,10 @@ class DevianceModel(LinearRegressor):
         loss, origin = task.remember(("deviance", power), lambda: _centred_loss(task, power))
         return [LinearProblem(task.design, loss, penalty, origin)]
 
-    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
-        """Fits with no minimum can all be certified, so no count of failures would show them."""
-        if advice := self._why_no_minimum(task, copy_with(self, alpha=1.0)._problems(task), []):
-            warn_caller(f"{type(self).__name__} has no best weights. {advice}", ConvergenceWarning)
-        return super()._solve_path(task, values, quiet=quiet)
-
-    def _why_no_minimum(
-        self, task: LinearTask, problems: list[LinearProblem], solutions: list[Solution]
-    ) -> str:
-        free, design = problems[0].penalty.free_columns, task.design
-        if not self._power():
-            return ""
-        if design.intercept and not task.remember("any count", lambda: task.targets.max() > 0.0):
+    def _why_no_minimum(self, task: LinearTask) -> str:
+        if self._power() and task.design.intercept and not task.targets.max() > 0.0:
             return "Every y is 0, so the loss has no minimum. Check the target and the split."
-        if len(free) <= design.intercept:
-            return ""
-        columns = task.remember(
-            ("unbounded", free.tobytes()),
-            lambda: unbounded_columns(design, free, task.bounds, task.targets > 0.0),
-        )
-        if len(columns) == 0:
-            return ""
-        shown = name_columns(self, columns[columns < design.n_features], _MOST_NAMED)
-        return (
-            "Unpenalised columns single out rows in which y is always 0, so the loss has no "
-            f"minimum and the size of their weights is arbitrary (see {shown}). Add a penalty, "
-            "with alpha and penalty_factor above 0, or merge such a level with another."
-        )
+        return ""
 
 
 class PoissonRegressor(DevianceModel):

@@ -1,29 +1,22 @@
 """Cox's proportional hazards model."""
 
-from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.linear.base import LinearModel
-from marginfit.estimators.linear.columns import name_columns
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import check_offset
-from marginfit.estimators.progress import warn_caller
 from marginfit.estimators.survival.inputs import check_events, check_survival, check_times
-from marginfit.estimators.survival.monotone import monotone_columns
 from marginfit.estimators.survival.scores import concordance, partial_log_likelihood
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.linear.solution import Solution
 from marginfit.problem.losses.cox import CoxLoss, falling_order
 from marginfit.problem.losses.offset import with_offset
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.arrays import Floats
 from marginfit.runtime.cached import cached_property
 
-_USUAL_SPREAD, _MOST_NAMED = 10.0, 3
 _NO_BLOCKS = "Its loss compares rows with each other, so it cannot be summed block by block."
 
 
@@ -84,6 +77,10 @@ class CoxRegression(LinearModel):
     """
 
     _path_parameter = "alpha"
+    _separation = (
+        "Unpenalised columns rank each event at the top of the rows at risk (monotone likelihood), "
+        "as when a level has no events"
+    )
     fit_intercept: ClassVar[bool] = False
 
     def __init__(
@@ -174,38 +171,6 @@ class CoxRegression(LinearModel):
         offset = task.centred_offset[0]
         loss = task.loss if offset is None else with_offset(task.loss, offset)
         return [LinearProblem(task.design, loss, penalty)]
-
-    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
-        if advice := self._monotone_advice(task, np.flatnonzero(task.factor == 0.0)):
-            warn_caller(f"{type(self).__name__} has no best weights. {advice}", ConvergenceWarning)
-        return super()._solve_path(task, values, quiet=quiet)
-
-    def _why_no_minimum(
-        self, task: LinearTask, problems: list[LinearProblem], solutions: list[Solution]
-    ) -> str:
-        """With no minimum, a gradient of zero needs some rows' risks to vanish beside others'."""
-        if len(free := problems[0].penalty.free_columns) == 0:
-            return ""
-        spread = np.ptp(task.design.matvec(solutions[0].weights))
-        if self.certificate_.converged and task.offset is None and spread < _USUAL_SPREAD:
-            return ""
-        return self._monotone_advice(task, free)
-
-    def _monotone_advice(self, task: LinearTask, free: Indices) -> str:
-        assert isinstance(task, SurvivalTask)
-        columns = task.remember(
-            ("monotone", free.tobytes()),
-            lambda: monotone_columns(task.design, task.loss, free, task.bounds),
-        )
-        if len(columns) == 0:
-            return ""
-        shown = name_columns(self, columns, _MOST_NAMED)
-        return (
-            "Unpenalised columns rank each event at the top of the rows at risk (monotone "
-            "likelihood), as when a level has no events. So the loss has no minimum, and the size "
-            f"of their weights is arbitrary (see {shown}). Add a penalty, with alpha and "
-            "penalty_factor above 0, or merge such a level with another."
-        )
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         assert isinstance(task, SurvivalTask)
