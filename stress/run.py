@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import marginfit
 from stress.audit import audit
+from stress.cancellation import audit_dependent, draw_dependent, draw_offsets
 from stress.extremes import draw_extreme
 from stress.families import draw_family
 from stress.groups import audit_grouped, draw_grouped
@@ -75,6 +76,9 @@ def verdict(problem, audit=audit, fit=fit):
         if fault := falsehood(part, finding, model.tol):
             return "FALSE CERTIFICATE", f"{fault}: {part}, {finding}"
     evidence = str(certificate)
+    may_separate = not {"timestamps", "cancelled-column"}.isdisjoint(problem.traits)
+    if may_separate and any("no minimum" in str(warning.message) for warning in caught):
+        return "warned", evidence
     if kinds != (set() if converged else {ConvergenceWarning}):
         return "WRONG WARNINGS", f"{[str(warning.message) for warning in caught]} {evidence}"
     if (short := [finding.is_zero for part, finding in findings if not part.converged]) and all(
@@ -85,6 +89,8 @@ def verdict(problem, audit=audit, fit=fit):
 
 
 KINDS = {
+    "dependent": (draw_dependent, audit_dependent, fit, "two unpenalised timestamps"),
+    "offsets": (draw_offsets, audit, fit, "offsets that cancel most of a target or a score"),
     "extreme": (draw_extreme, audit, fit, "at the limits of float64"),
     "families": (draw_family, audit, fit, "other losses, bounds and offsets"),
     "groups": (draw_grouped, audit_grouped, fit, "groups, several targets and Cox"),
@@ -116,7 +122,7 @@ def main():
     has_faults = bool(set(tally) - {"converged", "warned", "no margin"})
     least = (
         0
-        if arguments.kind == "extreme"
+        if arguments.kind in ("extreme", "dependent", "offsets")
         else LEAST_CONVERGED * (arguments.count - tally["no margin"])
     )
     return int(has_faults or tally["converged"] < least)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import marginfit
+from stress.cancellation import audit_dependent, draw_dependent, draw_offsets
 from stress.extremes import draw_extreme
 from stress.families import draw_family
 from stress.groups import audit_grouped, draw_grouped
@@ -39,6 +40,12 @@ def test_so_does_one_with_another_loss_bounds_or_offsets(seed):
 def test_an_extreme_problem_gets_no_false_certificate(seed):
     outcome, evidence = verdict(draw_extreme(seed))
     assert outcome in ("converged", "warned"), evidence
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_nor_does_one_whose_terms_cancel(seed):
+    for found in verdict(draw_dependent(seed), audit_dependent), verdict(draw_offsets(seed)):
+        assert found[0] in ("converged", "warned"), found[1]
 
 
 # In 19 no column is near to entering; in 190 and 238 a gradient is 1e15 times its threshold;
