@@ -104,7 +104,7 @@ def test_refusals(model, columns, message):
 def test_other_data_is_refused():
     model = mf.PoissonRegressor().fit(X, COUNTS, offset=OFFSET)
     with pytest.raises(ValueError, match="not the data"):
-        mf.standard_errors(model, X, COUNTS)
+        mf.standard_errors(model, X, COUNTS, offset=0)
 
 
 @pytest.mark.filterwarnings("ignore:.*no minimum")

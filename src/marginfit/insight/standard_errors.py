@@ -206,7 +206,7 @@ def _unbounded_weights(problem: LinearProblem, weights: Floats) -> Mask:
     if design.intercept:
         direction[-1] -= design.matrix.offsets @ direction[:-1]
     reach = np.abs(direction * design.norms[:, None]).ravel()
-    return reach > _STILL * reach.max()
+    return np.asarray(reach > _STILL * reach.max())
 
 
 def _inverse(

@@ -50,7 +50,7 @@ class Dependence:
     def relaxed(self) -> LinearProblem:
         """The problem with the residuals in place of their columns. The weights that they move
         lose their penalty and bounds, so its optimum is no higher."""
-        design, is_moved = self.problem.design, self.residuals.any(axis=1)
+        design, is_moved = self.problem.design, np.asarray(self.residuals.any(axis=1))
         is_moved[self.columns] = False
         matrix = with_columns(design.matrix, self.columns, self.values)
         penalty = _without(self.problem.penalty, is_moved)
@@ -96,7 +96,7 @@ def without_held(problem: LinearProblem, columns: Indices, solution: Solution) -
     force = problem.design.rmatvec(solution.duals)
     force = np.maximum(-force * at_bounds[0], force * at_bounds[1]).reshape(len(force), -1)
     rounding = rounding_of_sums(solution.duals) * problem.design.norms
-    return columns[(math.sqrt(_NEGLIGIBLE) * force.min(axis=1) <= rounding)[columns]]
+    return columns.compress((math.sqrt(_NEGLIGIBLE) * force.min(axis=1) <= rounding)[columns])
 
 
 def near_dependence(

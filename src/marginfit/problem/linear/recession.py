@@ -40,7 +40,9 @@ def recession_direction(problem: LinearProblem, solution: Solution) -> Floats | 
         return direction
     if not solution.certificate.dual > 0.0:  # the gradient is the nearest to a feasible point
         duals = loss.expand(problem.design.matvec(solution.weights)).duals
-    edge = _OPEN * float(np.sqrt(np.vdot(duals, duals) / duals.size))
+    # Where every margin grows, every dual variable vanishes, and the gap stays open.
+    usual = duals if solution.certificate.converged else loss.expand(problem.zero_scores()).duals
+    edge = _OPEN * float(np.sqrt(np.vdot(usual, usual) / usual.size))
     if not np.count_nonzero(pull := _sum_of_open(loss, edge, duals)):
         return None
     search = _Search(problem.take_columns(free), edge, duals)
@@ -59,7 +61,7 @@ def leading_columns(problem: LinearProblem, direction: Floats) -> Indices:
     products = design.rmatvec(change - change.sum(axis=0) / design.n_rows)
     likeness = np.abs(products[free]).reshape(len(free), -1).max(axis=1)
     likeness /= np.sqrt(design.positive_squares[free])
-    return free[likeness >= 0.8 * likeness.max()]
+    return free.compress(likeness >= 0.8 * likeness.max())
 
 
 class _Margins(NamedTuple):
