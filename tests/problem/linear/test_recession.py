@@ -113,6 +113,7 @@ def small_table(family, seed):
     random = np.random.default_rng(seed)
     n, d = random.integers(12, 60), random.integers(1, 7)
     X = random.integers(-2, 3, (n, d)) * (random.random((n, d)) < random.uniform(0.03, 0.8, d))
+    X[:2, 0] = 0
     lacking = (X[:, 0] != 0) & (seed % 2 == 1)
     X[:, 0] = np.abs(X[:, 0]) if seed % 4 == 1 else X[:, 0]
     X = X @ (np.eye(d) + np.triu(random.integers(-1, 2, (d, d)), 1))
