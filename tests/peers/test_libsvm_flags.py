@@ -6,6 +6,7 @@ from fixtures.exported import data, needs_tools, quietly, run_tool, tool, write_
 from fixtures.orchard import run
 from numpy.testing import assert_allclose
 from peers.page import evaluate, table, tightened
+from sklearn import svm
 
 import marginfit as mf
 
@@ -65,6 +66,22 @@ def test_liblinear_train(flags, python, kind, train):
         model = tightened(evaluate(python), 1e-11).fit(X, y)
         ours = model.predict(X) if name == "quantity" else model.decision_function(X)
         assert_allclose(-ours if name == "two" else ours, scores, atol=1e-3)
+
+
+def test_a_class_weight_counts_in_one_problem_there_and_in_all_here(train):
+    X, y = data("many")
+    heavy, model = y.min(), mf.LinearSVC(fit_intercept=False, tol=1e-12)
+    text = train("liblinear-train", f"-s 2 -w{heavy} 5", X, y).read_text()
+    theirs = np.loadtxt(text.partition("\nw\n")[2].splitlines()).T
+    options = {"class_weight": {heavy: 5}, "fit_intercept": False, "dual": False, "tol": 1e-12}
+    assert_allclose(svm.LinearSVC(**options).fit(X, y).coef_, theirs, atol=1e-4)
+    ours = mf.LinearSVC(**options).fit(X, y).coef_
+    for label, their_row, our_row in zip(np.unique(y), theirs, ours, strict=True):
+        model.set_params(class_weight={True: 5 if label == heavy else 1}).fit(X, y == label)
+        assert_allclose(model.coef_[0], their_row, atol=1e-4)
+        model.set_params(class_weight=None).fit(X, y == label, np.where(y == heavy, 5, 1))
+        assert_allclose(model.coef_[0], our_row, atol=1e-4)
+    assert np.abs(ours - theirs).max() > 0.01
 
 
 def test_every_other_line_has_a_test_below():

@@ -20,7 +20,7 @@ from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
 from marginfit.selection.grid import Grid, check_grid
-from marginfit.selection.pipelines import final_model, offset_by, path_parameter
+from marginfit.selection.pipelines import final_model, model_prefix, offset_by, path_parameter
 from marginfit.selection.routing import route, router
 from marginfit.selection.search.curve import RULES
 from marginfit.selection.search.folds import draw_splits
@@ -231,15 +231,18 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
 
     def _settings(self) -> list[tuple[dict[str, Any], Grid]]:
         """Each combination of the other parameters, with the grid of its path."""
-        name, settings = path_parameter(self.estimator), []
+        own, prefix, settings = path_parameter(self.estimator), model_prefix(self.estimator), []
         for block in ParameterGrid(self.param_grid or {}).param_grid:
             others = dict(block)
+            name = next((key for key in (own, f"{prefix}C", f"{prefix}alpha") if key in block), own)
             if name not in others:
                 grid = check_grid(self.grid)
             elif self.grid is None:
                 grid = check_grid(others.pop(name), f"param_grid[{name!r}]")
             else:
                 raise ValueError(f"Both grid and param_grid give values of {name}. Drop one.")
+            if name != own:  # logistic regression's path is in whichever of the two is set
+                others[name] = [np.inf]
             settings += [(setting, grid) for setting in ParameterGrid(others)]
         return settings
 

@@ -15,6 +15,9 @@ from marginfit.problem.losses.logistic import LogisticLoss
 from marginfit.problem.losses.multinomial.loss import MultinomialLoss
 from marginfit.runtime.arrays import Floats
 
+# "deprecated" is scikit-learn's default, which arrives with its get_params().
+_UNSET_C = (1.0, "deprecated")
+
 
 class LogOddsClassifier(LinearClassifier):
     """A linear classifier whose scores are log-odds, or the inputs of a softmax."""
@@ -47,6 +50,9 @@ class LogisticRegression(LogOddsClassifier):
         With "auto" and "elasticnet", ``l1_ratio`` decides. None is the same as ``C=np.inf``.
     C : float
         The weight of the loss. ``np.inf`` removes the penalty; the objective is then the loss.
+    alpha : float, optional
+        In place of ``C``, the strength of the penalty, as from scikit-learn 1.10. It gives the
+        model of ``C=1/alpha``, by minimising ``alpha R(w) + Σ sᵢ logloss``. Paths then vary it.
     l1_ratio : float
         The share of L1, from 0 to 1.
     class_weight : dict or "balanced", optional
@@ -62,11 +68,14 @@ class LogisticRegression(LogOddsClassifier):
     certificate_ : Certificate
     """
 
+    alpha: float | None = None  # for an estimator that was stored without it
+
     def __init__(
         self,
         penalty: str | None = "auto",
         *,
         C: float = 1.0,
+        alpha: float | None = None,
         l1_ratio: float | None = 0.0,
         class_weight: Any = None,
         fit_intercept: bool = True,
@@ -87,6 +96,7 @@ class LogisticRegression(LogOddsClassifier):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.class_weight = class_weight
         self.fit_intercept = fit_intercept
@@ -112,14 +122,28 @@ class LogisticRegression(LogOddsClassifier):
         parameters.check_choice("penalty", self.penalty, ["auto", "l2", "l1", "elasticnet", None])
         return 0.0 if self.penalty is None else parameters.l1_share(self.penalty, self.l1_ratio)
 
-    def _has_no_penalty(self) -> bool:
-        return self.penalty is None or (parameters.is_number(self.C) and math.inf == self.C)
+    @property
+    def _path_parameter(self) -> str:  # type: ignore[override]
+        return "alpha" if self.alpha is not None and self.C in _UNSET_C else "C"
+
+    def _strength_and_cost(self) -> tuple[float, float]:
+        """The factors of the penalty and of the loss."""
+        if self.penalty is None:
+            return 0.0, 1.0
+        if self._path_parameter == "alpha":
+            return parameters.check_alpha(self.alpha), 1.0
+        if self.alpha not in (None, 1.0):  # 1 is scikit-learn's default
+            raise ValueError(
+                f"Both C={self.C!r} and alpha={self.alpha!r} set the strength of the penalty. "
+                "Give one of them; alpha is 1/C."
+            )
+        if parameters.is_number(self.C) and math.inf == self.C:
+            return 0.0, 1.0
+        return 1.0, parameters.check_cost(self.C)
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
-        if self._has_no_penalty():
-            strength, cost = 0.0, task.row_weights
-        else:
-            strength, cost = 1.0, parameters.check_cost(self.C) * task.row_weights
+        strength, factor = self._strength_and_cost()
+        cost = factor * task.row_weights
         if (n_classes := len(self.classes_)) == 2:
             penalty = task.penalty(strength, self._l1_share())
             return [task.problem(LogisticLoss(task.signs(1), cost), penalty)]

@@ -70,6 +70,8 @@ def _facts(found: Findings) -> dict[str, str]:
 def _model(found: Findings) -> str:
     model = found._setting.model
     given: dict[str, Any] = model.get_params(deep=False)
+    if "alpha" in given and "C" in given:  # logistic regression uses one of them
+        del given["C" if model._path_parameter == "alpha" else "alpha"]
     settings = {key: getattr(model, f"{key}_", given[key]) for key in _SETTINGS if key in given}
     if found.margins is not None:
         settings["p"] = found._setting.p

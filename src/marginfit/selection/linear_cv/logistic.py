@@ -23,7 +23,7 @@ from marginfit.selection.search.run import Candidate, Outcome, Search
 from marginfit.selection.search.scoring import score_of
 
 # scikit-learn's grid, which its scripts rely on for the shape and meaning of ``scores_``.
-_LEAST_C, _MOST_C = 1e-4, 1e4
+_LEAST_C, _MOST_C, _N_POINTS = 1e-4, 1e4, 10
 # "warn" and "deprecated" are scikit-learn's defaults, which arrive with its get_params().
 _UNSET = (None, "warn", "deprecated", "auto")
 
@@ -38,6 +38,8 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
     ----------
     Cs : int or array-like
         The values to try, or how many to take on a log scale from 1e-4 to 1e4.
+    alphas : int or array-like, optional
+        In place of ``Cs``, their inverses, as from scikit-learn 1.10.
     l1_ratios : array-like
         The shares of L1 to try, from 0 to 1.
     penalty : {"auto", "l2", "l1", "elasticnet"}
@@ -56,8 +58,8 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
 
     Attributes
     ----------
-    C_, l1_ratio_ : float
-    Cs_, l1_ratios_ : ndarray
+    C_, alpha_, l1_ratio_ : float
+    Cs_, alphas_, l1_ratios_ : ndarray
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, n_scores, n_features + 1)
         The last column, the intercept's, is there only if it is fitted.
@@ -66,10 +68,13 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
     {shared_attributes}
     """
 
+    alphas: Any = None  # for an estimator that was stored without it
+
     def __init__(
         self,
         *,
         Cs: Any = 10,
+        alphas: Any = None,
         l1_ratios: Any = (0.0,),
         penalty: str = "auto",
         cv: Any = None,
@@ -94,6 +99,7 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         random_state: Any = None,
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.l1_ratios = l1_ratios
         self.penalty = penalty
         self.cv = cv
@@ -116,6 +122,17 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self.solver = solver
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
+
+    @property
+    def alpha_(self) -> Any:
+        if (alpha := self._best().alpha) is None:
+            return _inverse(self.C_)
+        return np.full(np.shape(self.C_), alpha)[()]
+
+    @property
+    def alphas_(self) -> Any:
+        curve = self.validation_curve_
+        return curve.grid if curve.parameter == "alpha" else _inverse(curve.grid)
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
@@ -151,26 +168,39 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
                 "rule='1se' needs the spread over the folds, but with refit=False each fold "
                 "chooses alone. Use refit=True, or rule='min'."
             )
-        grid = check_grid(self.Cs, "Cs")
-        if not isinstance(grid, np.ndarray):
-            grid = np.geomspace(_LEAST_C, _MOST_C, grid or 10)
-        candidates = [Candidate(self._model(ratio), grid) for ratio in ratios]
+        parameter, grid = self._grid()
+        candidates = [Candidate(self._model(ratio, parameter, 1.0), grid) for ratio in ratios]
         name = type(self).__name__
         search = Search(
             name, self._scoring(), self.n_jobs, self.verbose, self.rule, keep_paths=True
         )
         outcome = search.run(candidates, rows, draw_splits(rows, self.cv, split_params))
         best = outcome.winner
-        self.classes_, self.Cs_, self.l1_ratios_ = best.classes_, grid, np.array(ratios)
+        self.classes_, self.l1_ratios_ = best.classes_, np.array(ratios)
+        self.Cs_ = grid if parameter == "C" else _inverse(grid)
         self._store_folds(outcome)
         if not refit:
-            best = self._consensus().fit(rows.X, rows.y, rows.weights, offset=rows.offset)
+            best = self._consensus(parameter, grid).fit(
+                rows.X, rows.y, rows.weights, offset=rows.offset
+            )
         self._adopt(best, outcome.path, outcome.curve)
-        self.C_: Any = best.C
+        self.C_: Any = best.C if parameter == "C" else float(_inverse(best.alpha))
         self.l1_ratio_: Any = best.l1_ratio
         legacy = self.use_legacy_attributes
         if str(legacy) not in _UNSET and check_flag("use_legacy_attributes", legacy):
             self._take_legacy_shapes()
+
+    def _grid(self) -> tuple[str, Floats]:
+        """The parameter that is searched, and its values."""
+        has_Cs, has_alphas = (not _is_default(each) for each in (self.Cs, self.alphas))
+        if has_Cs and has_alphas:
+            raise ValueError("Both Cs and alphas give the grid. Give one of them; alpha is 1/C.")
+        parameter = "C" if has_Cs or self.alphas is None else "alpha"
+        grid = check_grid(getattr(self, f"{parameter}s"), f"{parameter}s")
+        if not isinstance(grid, np.ndarray):
+            ends = (_LEAST_C, _MOST_C) if parameter == "C" else (_MOST_C, _LEAST_C)
+            grid = np.geomspace(*ends, grid or _N_POINTS)
+        return parameter, grid
 
     def _scoring(self) -> Any:
         return "neg_log_loss" if self.scoring == "warn" else self.scoring
@@ -181,9 +211,10 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         is_unset = isinstance(self.l1_ratios, str | None) and self.l1_ratios in _UNSET
         return [0.0] if is_unset else check_l1_ratios(self.l1_ratios, "l1_ratios")
 
-    def _model(self, l1_ratio: float, C: float = 1.0) -> LogisticRegression:
-        settings = self._shared_settings() | {"class_weight": self.class_weight}
-        return LogisticRegression(C=C, l1_ratio=l1_ratio, **settings)
+    def _model(self, l1_ratio: float, parameter: str, value: float) -> LogisticRegression:
+        settings = self._shared_settings()
+        settings |= {"class_weight": self.class_weight, parameter: value}
+        return LogisticRegression(l1_ratio=l1_ratio, **settings)
 
     def _store_folds(self, outcome: Outcome) -> None:
         folds = list(zip(*outcome.runs, strict=True))
@@ -206,11 +237,13 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         table[:, np.searchsorted(self.classes_, seen)] = halves * weights
         return table
 
-    def _consensus(self) -> LogisticRegression:
+    def _consensus(self, parameter: str, grid: Floats) -> LogisticRegression:
         """The model at the mean of the folds' own choices."""
         winners = [first_best(scores.ravel()) for scores in self.scores_]
-        ratios, Cs = np.unravel_index(winners, self.scores_.shape[1:])
-        return self._model(float(self.l1_ratios_[ratios].mean()), float(self.Cs_[Cs].mean()))
+        ratios, points = np.unravel_index(winners, self.scores_.shape[1:])
+        return self._model(
+            float(self.l1_ratios_[ratios].mean()), parameter, float(grid[points].mean())
+        )
 
     def _take_legacy_shapes(self) -> None:
         labels = self.classes_[-len(self.coef_) :].tolist()
@@ -229,6 +262,15 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
             np.full(len(labels), self.C_),
             np.full(len(labels), self.l1_ratio_),
         )
+
+
+def _is_default(grid: Any) -> bool:
+    return np.ndim(grid) == 0 and grid in (*_UNSET, _N_POINTS)
+
+
+def _inverse(values: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return np.divide(1.0, values)
 
 
 def _iterations(path: Path) -> list[int]:
