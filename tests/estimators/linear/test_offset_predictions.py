@@ -4,6 +4,7 @@ import pickle
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from fixtures import linear
 from numpy.testing import assert_allclose
@@ -114,3 +115,12 @@ def test_a_search_scores_with_the_held_out_offset(model, scoring, measure):
     assert search.cv_results_["split0_test_score"][0] == pytest.approx(expected, rel=1e-5)
     whole = measure(AMOUNT, search.predict(X, offset=OFFSET), OFFSET)
     assert search.score(X, AMOUNT, offset=OFFSET) == pytest.approx(whole)
+
+
+def test_a_table_models_offset_does_not_pass_for_skill():
+    frame = pd.DataFrame({"noise": X[:, 0], "known": 100.0 * OFFSET})
+    y = frame["known"] + X[:, 1]
+    model = mf.TableRegressor(offset="known", alpha=1.0).fit(frame, y)
+    expected = r2_score(X[:, 1], model.predict(frame) - frame["known"], sample_weight=WEIGHTS)
+    assert model.score(frame, y, WEIGHTS) == pytest.approx(expected)
+    assert model.summary_["held_out"]["scores"]["r2"] < 0.1

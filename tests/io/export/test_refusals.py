@@ -3,7 +3,6 @@
 import sys
 from functools import cache
 
-import numpy as np
 import pytest
 from fixtures.business import reviews, takings
 from fixtures.exported import data, quietly, wines
@@ -94,12 +93,6 @@ def test_a_model_is_not_written_without_its_range_file(tmp_path):
     with pytest.raises(OSError, match=r"model\.libsvm\.range"):
         mf.export(model, tmp_path / "model.libsvm")
     assert [each.name for each in tmp_path.iterdir()] == ["model.libsvm.range"]
-
-
-def test_an_estimators_offset_is_said_to_be_left_out(tmp_path):
-    X, y = data("quantity")
-    with pytest.warns(UserWarning, match="offset of 0"):
-        mf.export(mf.Ridge().fit(X, y, offset=np.ones(len(y))), tmp_path / "model.onnx")
 
 
 def test_the_command_without_the_extra_or_onto_its_own_input(tmp_path, monkeypatch):

@@ -24,10 +24,11 @@ class Numbering:
 
     @classmethod
     def of(cls, model: Predictor, program: str) -> Self:
+        model.refuse_offset(program)
         if model.table is not None:
             _refuse_other_than_numbers(model.table, program)
         (indices, on_indices), (labels, on_labels) = _indices(model), _labels(model)
-        return cls(indices, labels, [*on_indices, *on_labels, *model.notes])
+        return cls(indices, labels, [*on_indices, *on_labels])
 
 
 def line(*items: Any) -> str:

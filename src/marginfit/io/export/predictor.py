@@ -75,11 +75,16 @@ class Predictor:
         return limits if np.isfinite(limits).any() else None
 
     @property
-    def notes(self) -> list[str]:
-        """For every format."""
-        if self.table is not None or not getattr(self.estimator, "_had_offset", False):
-            return []
-        return ["The model was fitted with an offset. The file gives its scores at an offset of 0."]
+    def takes_offset(self) -> bool:
+        """Whether it needs one beside the rows. A table's is among its columns."""
+        return self.table is None and getattr(self.estimator, "_had_offset", False)
+
+    def refuse_offset(self, program: str) -> None:
+        if self.takes_offset:
+            raise ValueError(
+                f"This {self.name} was fitted with an offset, which {program} cannot add to its "
+                "scores. Use export with the format onnx or weights."
+            )
 
     def linear_weights(self) -> tuple[Floats, Floats]:
         """A row of weights and an intercept for each raw score, on the scaled columns."""

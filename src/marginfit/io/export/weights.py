@@ -28,7 +28,7 @@ def to_weights(model: Predictor, path: Path) -> Exported:
     columns = [pa.array(["(intercept)", *names, *offsets]), *(rows + 0.0)]  # no −0
     headers = ["feature", *headers]
     beside = {} if np.isnan(model.scaling.fill).all() else {"if_missing": model.scaling.fill}
-    notes = [*model.notes, *_on_labels(model)]
+    notes = _on_labels(model)
     if (limits := model.limits) is not None:
         beside["lowest"], beside["highest"] = np.where(np.isfinite(limits), limits, np.nan)
         notes.append("Hold each number between its lowest and its highest before weighing it.")
@@ -67,13 +67,12 @@ def _signed_slope(model: Predictor) -> float:
 
 
 def _offset_weight(model: Predictor) -> float:
-    """Only regressors and classifiers of two classes have an offset column."""
     return 1.0 if model.decision is None else _signed_slope(model)
 
 
 def _offset_names(model: Predictor) -> list[str]:
     if model.table is None:
-        return []
+        return ["(offset)"] if model.takes_offset else []
     exposure, offset = model.table._auxiliary.exposure, model.table._auxiliary.offset
     return [name for name in (exposure and f"log({exposure})", offset) if name]
 

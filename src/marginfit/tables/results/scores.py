@@ -35,7 +35,8 @@ def compare(
         found = [family.scores(y, each, baseline, shares) for each in (predicted, baseline)]
     else:
         measure = _class_scores if labels else _quantity_scores
-        found = [measure(y, each, weights) for each in (predicted, guess + offset)]
+        guesses = np.full(len(y), guess)
+        found = [measure(y - offset, each, weights) for each in (predicted - offset, guesses)]
     return {
         "rows": len(y),
         "scores": found[0],

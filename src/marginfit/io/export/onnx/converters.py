@@ -12,7 +12,6 @@ from sklearn.base import ClassifierMixin
 import marginfit
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.linear.base import LinearModel
-from marginfit.estimators.progress import warn_caller
 from marginfit.io.export.onnx.graph import OPSET, Graph, Value
 from marginfit.io.export.onnx.inputs import scaled
 from marginfit.io.export.onnx.outputs import classify, regress
@@ -63,6 +62,7 @@ def _parse_best(scope: Any, search: PathCV, inputs: Any, custom_parsers: Any = N
 
 def _shapes(operator: Any) -> None:
     model, (first, *_) = predictor_of(operator.raw_operator), operator.inputs
+    model.refuse_offset("skl2onnx")
     rows = first.get_first_dimension()
     is_double = isinstance(first.type, data_types.DoubleTensorType)
     floats = data_types.DoubleTensorType if is_double else data_types.FloatTensorType
@@ -103,8 +103,6 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         ]
     results[-1] = results[-1].cast(data_types.guess_proto_type(operator.outputs[-1].type))
     _add(graph, results, operator, container)
-    for note in model.notes:
-        warn_caller(note)
 
 
 def _selected_shape(operator: Any) -> None:

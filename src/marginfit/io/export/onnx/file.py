@@ -46,7 +46,7 @@ def to_onnx(model: Predictor, path: Path) -> Exported:
     )
     helper.set_model_props(proto, metadata)
     check_size(proto.ByteSize())
-    return Exported({path: proto.SerializeToString()}, model.notes)
+    return Exported({path: proto.SerializeToString()}, [])
 
 
 def _add_classes(raw: Value, model: Predictor, decision: Decision, labels: Array) -> None:

@@ -31,13 +31,17 @@ class Inputs(NamedTuple):
 
 def input_names(model: Predictor) -> list[str]:
     if model.table is None or isinstance(model.table._schema, LibsvmSchema):
-        return ["X"]
+        return ["X", "offset"] if model.takes_offset else ["X"]
     auxiliary = model.table._auxiliary
     return [*model.table._schema.columns, *filter(None, (auxiliary.exposure, auxiliary.offset))]
 
 
 def read_inputs(graph: Graph, model: Predictor) -> Inputs:
     inputs = _read_and_scale(graph, model)
+    if model.takes_offset:
+        has_several = len(model.linear_weights()[0]) > 1
+        offset = graph.input("offset", DOUBLE, [ROWS, "offsets" if has_several else 1])
+        inputs = inputs._replace(offset=offset.checked("An offset is NaN or infinite"))
     if (limits := model.limits) is None:
         return inputs
     lowest, highest = (limits - model.scaling.centre) / model.scaling.scale
