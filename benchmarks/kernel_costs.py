@@ -22,7 +22,6 @@ from sklearn.datasets import make_classification
 from sklearn.preprocessing import normalize
 
 from marginfit import SVC, fit_path
-from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.threads import using_cores
 
@@ -46,7 +45,7 @@ def tiles():
     print("one core, GFLOP/s: RBF tiles | a product of the same shape | a large square product")
     for width in (10, 22, 57, 784):
         X = np.random.default_rng(0).normal(size=(4096, width))
-        matrix = KernelMatrix.computed(Kernel("rbf", 1.0 / width), X)
+        matrix = Kernel("rbf", 1.0 / width).matrix(X)
         for gram in (matrix.fast, matrix.exact):
             rows, square = X.astype(gram.dtype), np.ones((2, 768, 768), gram.dtype)
             out, operations = np.empty((512, 4096), gram.dtype), 2.0 * width * 512 * 4096
@@ -108,10 +107,10 @@ def one_row():
 
 
 def stores():
-    """A cache_size that holds the whole matrix, some rows of it, and nothing."""
+    """A cache_size that holds the whole matrix, and one that does not."""
     wide = make_classification(5000, 300, n_informative=20, random_state=0)
     for name, (X, y) in {"5,000 × 300": wide, "5,000 texts": text(5000)}.items():
-        for megabytes in (500, 50, 0.1):
+        for megabytes in (500, 50):
             model = SVC(C=4.0, cache_size=megabytes)
             jobs = partial(model.fit, X, y), partial(fit_path, model, X, y, grid=[0.5, 1, 2, 4])
             fit, path = (min(repeat(job, number=1, repeat=2)) for job in jobs)

@@ -14,7 +14,6 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from marginfit.estimators.inputs import store
 from marginfit.matrix.design import Design
-from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.kernel import KernelProblem
 from marginfit.problem.kernels import Kernel
 from marginfit.problem.linear.problem import LinearProblem
@@ -126,7 +125,7 @@ def test_each_kernel_solver_solves_what_it_accepts(monkeypatch, p, epsilon, name
     y = signs if epsilon is None else y
     loss = PowerLoss.hinge(y, cost, p) if epsilon is None else PowerLoss.tube(y, epsilon, cost, p)
     given = {"gamma": 0.3, "degree": 2, "coef0": 1.0}
-    problem = KernelProblem(KernelMatrix.computed(Kernel(name, **given), X), np.arange(60), loss)
+    problem = KernelProblem(Kernel(name, **given).matrix(X), np.arange(60), loss)
     gram = pairwise_kernels(X, metric=name, filter_params=True, **given)
     truth, solvers = Reference(gram, y, cost, p, epsilon), list(registry.candidates(problem))
     assert solvers == [each for each in registry.SOLVERS if each.problem_type is KernelProblem]

@@ -43,14 +43,14 @@ def calibrate(
     codes[task.kept] = task.targets
     ranks = shuffled_ranks(find_originals(task.X, codes, has_classes=True)[task.kept], random_state)
 
-    def calibrate_one(share: KernelTask, index: int) -> tuple[Any, list[Certificate]]:
+    def calibrate_one(index: int) -> tuple[Any, list[Certificate]]:
         part, solution = parts[index], solutions[index]
         is_positive = np.isinf(part.loss.upper)
         if 1 < np.count_nonzero(is_positive) < len(is_positive) - 1:
             folds = deal_folds(is_positive, ranks[part.rows], N_FOLDS)
-            decisions, certificates = _held_out(share, part, solution, folds, max_iter)
+            decisions, certificates = _held_out(task, part, solution, folds, max_iter)
         else:  # a class of one row cannot be both trained on and held out
-            decisions, certificates = share.scores(solution, part.rows, part.rows), []
+            decisions, certificates = task.scores(solution, part.rows, part.rows), []
         return _fit_sigmoid(decisions, is_positive, task.sample_weights[part.rows]), certificates
 
     lines, certificates = zip(*task.for_each(parts, calibrate_one), strict=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from marginfit.matrix.gram.base import sparse_apply
 from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.base import NEGLIGIBLE_SHARE, DualPoint, PrimalPoint
 from marginfit.problem.bounds import Bounds
@@ -71,26 +72,26 @@ class KernelProblem:
         return weights[: len(self.rows)], weights[len(self.rows) :]
 
     def fast_scores(self, duals: Floats) -> Floats:
-        support = np.flatnonzero(duals)
-        return self.matrix.fast.apply(self.rows[support], duals[support], self.rows)
+        return sparse_apply(self.matrix.fast, self.rows, duals, self.rows)
 
     def primal_point(self, weights: Floats, tol: float) -> PrimalPoint:
         """Both bounds, from coefficients made feasible. The intercepts given are only a guess."""
         duals, guess = self.split(weights)
         duals, totals = self.equalities.project(self.loss, duals), self.equalities.totals
         scores, intercepts = self._scores_and_intercepts(duals, guess)
-        shifted, half_norm = scores + intercepts[self.groups], max(float(duals @ scores) / 2.0, 0.0)
+        half_norm = max(float(duals @ scores) / 2.0, 0.0)
+        negligible = max(NEGLIGIBLE_SHARE * tol, _USUAL_ROUNDING)
         value, hidden = self._loss_and_error(duals, scores, intercepts)
-        if hidden > max(NEGLIGIBLE_SHARE * tol, _USUAL_ROUNDING) * (half_norm + value):
+        if hidden > negligible * (half_norm + value):
             intercepts = self._clear_of_kinks(duals, scores, intercepts)
-            shifted = scores + intercepts[self.groups]
             value = sum(self._loss_and_error(duals, scores, intercepts))
+        shifted = scores + intercepts[self.groups]
         error = self._error_bound(duals, shifted, intercepts)
         primal = half_norm + value + float(intercepts @ totals)
         dual = self.loss.dual_value(duals) - half_norm
         # The gap is never less than the error, even where that has made the bounds cross.
         dual = (primal if primal < dual <= primal + error else dual) - error
-        if error > max(NEGLIGIBLE_SHARE * tol, _USUAL_ROUNDING) * abs(primal):
+        if error > negligible * abs(primal):
             primal += error
         is_perfect = False
         if self.matrix.semidefinite:
@@ -132,19 +133,23 @@ class KernelProblem:
         moved = [(intercepts + each + self.origin) - self.origin for each in (0.0, step, -step)]
         return min(moved, key=lambda each: sum(self._loss_and_error(duals, scores, each)))
 
+    def rounding_errors(self, duals: Floats) -> Floats:
+        """Of each entry of Kβ."""
+        return self.matrix.exact.rounding.likely_errors(self.rows, duals)
+
     def score_errors(self, duals: Floats, intercepts: Floats) -> Floats:
-        return self.matrix.exact_errors(self.rows, duals) + EPSILON * float(abs(intercepts).max())
+        return self.rounding_errors(duals) + EPSILON * float(abs(intercepts).max())
 
     def _error_bound(self, duals: Floats, shifted: Floats, intercepts: Floats) -> float:
         """On either value. A score's error counts by its row's coefficient and the loss's slope."""
-        errors = self.matrix.exact_errors(self.rows, duals)
+        errors = self.rounding_errors(duals)
         slopes = self.loss.expand(shifted - np.sign(duals) * errors).duals
         of_scores = np.linalg.norm(errors * (np.abs(duals) + np.abs(slopes)))
         sums = [duals[self.groups == group].sum() for group in range(len(intercepts))]
         return float(of_scores + np.abs(intercepts) @ np.abs(sums - self.equalities.totals))
 
     def _scores_and_intercepts(self, duals: Floats, guess: Floats) -> tuple[Floats, Floats]:
-        """Kβ in float64, but for rows with no coefficient that float32 proves to have no slack.
+        """Kβ, exact but for rows with no coefficient that the fast sums prove to have no slack.
 
         Those add exactly nothing to either bound, whatever their last digits are.
         """
@@ -152,7 +157,7 @@ class KernelProblem:
         sources, weights = self.rows[support], duals[support]
         scores, error = np.zeros(len(duals)), np.full(len(duals), np.inf)
         scores[support] = matrix.exact.apply(sources, weights, sources)
-        if matrix.fast.dtype != np.float64:
+        if matrix.fast is not matrix.exact:
             scores[is_zero], error[is_zero] = matrix.fast_sums(sources, weights, self.rows[is_zero])
         # A good guess at the intercepts spares most second passes.
         is_rough = self._clearance(scores, guess) > error

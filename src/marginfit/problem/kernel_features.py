@@ -14,7 +14,6 @@ from itertools import product
 import numpy as np
 
 from marginfit.matrix.gram.cholesky import PivotedCholesky
-from marginfit.matrix.gram.tiles import Tiles
 from marginfit.problem.base import DualPoint, PrimalPoint
 from marginfit.problem.equalities import ZeroSum
 from marginfit.problem.kernel import KernelProblem
@@ -41,8 +40,7 @@ class FeatureProblem:
         matrix, rows = problem.matrix, problem.rows
         if matrix.X is None or not (matrix.semidefinite and problem.equalities == ZeroSum()):
             return None
-        X = to_dense(matrix.X[rows])
-        layout = matrix.exact.layout if isinstance(matrix.exact, Tiles) else None
+        X, layout = to_dense(matrix.X[rows]), matrix.layout
         if layout and layout.degree and layout.coef0 >= 0.0:
             constant = np.full(len(X), np.sqrt(layout.coef0))
             terms = np.column_stack([np.float64(layout.scale) * X, constant])
@@ -80,10 +78,11 @@ class FeatureProblem:
             sums = np.bincount(self.originals, duals, len(rows)).astype(np.float64)
             scores = matrix.exact.apply(rows, sums, rows)
             scores += matrix.indefiniteness * matrix.diagonal[rows] * sums
-            square = float(sums @ scores + np.abs(sums) @ matrix.exact_errors(rows, sums))
+            square = float(sums @ scores + np.abs(sums) @ self.problem.rounding_errors(sums))
         # This covers the sums, and the change of one variable that would make Σβ exactly zero.
-        error = EPSILON * (len(rows) + matrix.roundoffs.max()) * np.abs(duals).sum()
-        norm = np.sqrt(max(square, 0.0)) + error * matrix.size[rows].max()
+        rounding = matrix.exact.rounding
+        error = EPSILON * (len(rows) + rounding.roundoffs.max()) * np.abs(duals).sum()
+        norm = np.sqrt(max(square, 0.0)) + error * rounding.size[rows].max()
         value = self.loss.dual_value(duals) - norm**2 / 2.0 - 4.0 * error * self.loss.extent
         return DualPoint(float(value), duals, duals)
 

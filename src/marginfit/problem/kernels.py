@@ -11,19 +11,22 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from marginfit._stored import Storable
-from marginfit.matrix.gram.loops import (
-    ABSOLUTE_DIFFERENCE,
-    PRODUCT,
-    SQUARED_DIFFERENCE,
-)
+from marginfit.matrix.gram.definiteness import indefiniteness
+from marginfit.matrix.gram.loops import ABSOLUTE_DIFFERENCE, PRODUCT, SQUARED_DIFFERENCE
+from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.matrix.gram.points import Layout
-from marginfit.runtime.arrays import Floats, to_dense
+from marginfit.matrix.gram.tiles import Tiles
+from marginfit.problem.duplicates import find_duplicates
+from marginfit.runtime.arrays import EPSILON, Floats, to_dense
 
 # ‖x − z‖² = ‖x‖² + ‖z‖² − 2x·z is faster, but loses too many digits beyond this typical ‖x‖².
 _LARGEST_EXPANDED_SQUARE = 30.0
 # Sparse rows have only that form. From this size on they are made dense, if that takes no more
 # than so many entries, or so many for each that is stored.
 _LARGEST_SPARSE_SIZE, _FEW_ENTRIES, _ENTRIES_PER_STORED = 1e5, 2**22, 16
+_LARGEST_SIZE = 1e140
+# float32 is left alone on fewer rows than this, and where it would keep too few digits of K.
+_FEWEST_FLOAT32_ROWS, _MOST_FLOAT32_ROUNDOFFS, _FLOAT32_SIZES = 512, 1e-3 * 2**24, (1e-6, 1e6)
 _LOG2_E = 1.0 / math.log(2.0)
 
 
@@ -36,9 +39,31 @@ class Kernel(Storable):
     degree: int = 1
     coef0: float = 0.0
 
-    @property
-    def is_surely_semidefinite(self) -> bool:
-        return self.name != "poly" or self.coef0 >= 0.0
+    def matrix(self, X: Any) -> KernelMatrix:
+        """K(X, X), computed in tiles whenever it is needed."""
+        layout = self.layout(X)
+        points = layout.place(X)
+        if not (points.size.max() < _LARGEST_SIZE and np.isfinite(points.roundoffs.max())):
+            raise ValueError(
+                f"The {self.name} kernel overflows on this X. "
+                "Scale the columns, for example with StandardScaler, or lower gamma or degree."
+            )
+        exact = Tiles(layout, points, points)
+        suits_float32 = (
+            X.shape[0] >= _FEWEST_FLOAT32_ROWS
+            and _FLOAT32_SIZES[0] < points.size.max() < _FLOAT32_SIZES[1]
+            and points.roundoffs.mean() < _MOST_FLOAT32_ROUNDOFFS
+        )
+        may_be_indefinite = self.name == "poly" and self.coef0 < 0.0
+        return KernelMatrix(
+            exact,
+            exact.in_float32() if suits_float32 else exact,
+            points.diagonal,
+            indefiniteness(exact, points.diagonal, EPSILON) if may_be_indefinite else 0.0,
+            find_duplicates(X),
+            layout=layout,
+            has_sparse_rows=points.columns is not None,
+        ).with_rows(X)
 
     def values(self, X: Any, Z: Floats) -> Floats:
         """K(X, Z) by the definition, for a few dense rows Z. A sparse X must not be Laplacian."""
@@ -60,9 +85,8 @@ class Kernel(Storable):
         if self.name == "poly" or X.shape[0] * X.shape[1] > most:
             return False
         largest = float(np.abs(X.data).max(initial=0.0))
-        return (
-            self.gamma * largest * (largest if self.name == "rbf" else 1.0) > _LARGEST_SPARSE_SIZE
-        )
+        distance = largest * largest if self.name == "rbf" else largest
+        return self.gamma * distance > _LARGEST_SPARSE_SIZE
 
     def layout(self, X: Any) -> Layout:
         """How to lay out X, and any rows that are to be compared with it."""

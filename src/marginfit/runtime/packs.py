@@ -97,10 +97,6 @@ def largest(pack: Pack) -> float:
     return float(pack.max())
 
 
-def summed(pack: Pack) -> float:
-    return float(pack.sum())
-
-
 def halved(pack: Pack) -> Pack:
     """2⁻ˣ for x ≥ 0, to two units in the last place."""
     return np.exp2(-np.minimum(pack, _MOST_HALVINGS[8 * pack.itemsize]))
@@ -201,9 +197,6 @@ class _Emitter:
     def largest(self) -> Any:
         return self.fold(partial(self.pick, ">"))
 
-    def summed(self) -> Any:
-        return self.builder.fpext(self.fold(partial(self.compute, "fadd")), ir.DoubleType())
-
     def magnitude(self) -> Any:
         bits = self.builder.bitcast(self.values[0], self.integers)
         unsigned = self.builder.and_(bits, self.constant(2 ** (self.bits - 1) - 1))
@@ -284,7 +277,6 @@ _compile(_tag_of_largest, (_PackType,), types.int32, _Emitter.tag_of_largest)
 _compile(
     largest, (_PackType,), types.float64, lambda e: e.builder.fpext(e.largest(), ir.DoubleType())
 )
-_compile(summed, (_PackType,), types.float64, _Emitter.summed)
 for _other in (_PackType, types.Float):
     _compile(larger, (_PackType, _other), None, lambda e: e.pick(">", e.pack(0), e.pack(1)))
     _compile(operator.add, (_PackType, _other), None, _arithmetic("fadd"))

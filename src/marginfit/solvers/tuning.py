@@ -3,8 +3,6 @@
 Work is counted in entries read by a product with X. Problems are named as in docs/speed.md.
 """
 
-from typing import NamedTuple
-
 # No matrix with a longer side is factorised: it would keep Ctrl-C waiting.
 MAX_FACTOR_SIDE = 4000
 # A Cholesky factor of side n is n³ over this much work (ridge on Fashion-MNIST).
@@ -60,33 +58,13 @@ STEP_OVERHEAD, HESSIAN_SPEEDUP = 4e5, 24.0
 # With fewer, problems side by side would only queue for the GIL (one against rest on glass).
 WORTH_THREADS = 200_000
 
-
 # Kernel problems count their work in multiply-adds of float32.
-class WorkingSetRule(NamedTuple):
-    rows_per_free_row: float
-    largest: int
-    anchor_share: float
-    reduction: float  # of the set's violation, by SMO
-    # Rows are shrunk if their scores would have to move by this share of the violation to matter,
-    # and they are this share of the active ones. At p = 1, less makes first certificates fail.
-    settled: float = 0.5
-    least_shrunk: float = 0.2
-
-
-# A round costs less on a Gram matrix that is stored, and so may do less (RBF on magic and ijcnn1;
-# on USPS; and at p = 1.5 and 3 on magic, where more rows are free).
-SETS_IF_COMPUTED = WorkingSetRule(1.5, 1024, 0.5, 0.1)
-SETS_IF_STORED = WorkingSetRule(1.25, 1024, 0.3, 0.05)
-SETS_IF_CURVED = WorkingSetRule(1.5, 1536, 0.4, 0.2, 0.25, 0.06)
 # Active rows that make at most so many sets are all taken at once (RBF on letter).
 SMALLEST_WORKING_SET, WHOLE_WORKING_SET = 256, 1.5
 # The most pair steps in a round, and the work of one, for each row of the set (magic, C = 1,000).
 SMO_STEPS_PER_ROW, SMO_STEP_WORK = 8, 30.0
 # From this many rows on, one pass in random batches gives a cheaper start (RBF on spam).
 WORTH_ONLINE_PASS = 3000
-# From so many rows on, some are often shrunk wrongly. They are checked before a certificate if
-# under this share of the support has changed (RBF on 70,000 flights).
-UNSHRINK_ROWS, UNSHRINK_SHARE = 30_000, 0.7
 # A ν machine starts instead from a fit on one row in this many (NuSVC on magic).
 KERNEL_SAMPLE_ONE_IN = 4
 # SMO needs another pass over K for this much of a tube's curvature (california in dollars, p = 3).

@@ -5,8 +5,8 @@ from fixtures.kernel import curved
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
-from marginfit.matrix.gram.cache import Stored
 from marginfit.matrix.gram.cholesky import PivotedCholesky
+from marginfit.matrix.gram.stored import Stored
 
 
 def factor_of(gram, most_rank):

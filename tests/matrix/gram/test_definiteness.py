@@ -4,8 +4,8 @@ import numpy as np
 from fixtures.kernel import curved
 from sklearn.metrics.pairwise import rbf_kernel
 
-from marginfit.matrix.gram.cache import Stored
 from marginfit.matrix.gram.definiteness import indefiniteness
+from marginfit.matrix.gram.stored import Stored
 
 
 def test_a_negative_direction_across_a_large_matrix_is_found():

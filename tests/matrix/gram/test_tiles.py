@@ -7,18 +7,12 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from marginfit.matrix.gram.cache import RowCache, Stored
-from marginfit.matrix.gram.matrix import KernelMatrix
+from marginfit.matrix.gram.stored import Stored
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.threads import using_cores
 
 N_ROWS = 613
 SOURCES, TARGETS = np.arange(3, N_ROWS, 2), np.arange(N_ROWS)[::-1][5:].copy()
-
-
-@pytest.fixture(autouse=True)
-def wide_rows_go_to_blas_on_any_processor(monkeypatch):
-    monkeypatch.setattr("marginfit.matrix.gram.tiles.WIDE", 96)
 
 
 def build(name, storage, *, spread=1.0):
@@ -31,7 +25,7 @@ def build(name, storage, *, spread=1.0):
         X = sp.random_array((N_ROWS, width), density=5 / width, format="csr", rng=random)
     given = {"gamma": 0.4 * spread, "degree": 3, "coef0": 1.0}
     gram = pairwise_kernels(X, metric=name, filter_params=True, **given)
-    return KernelMatrix.computed(Kernel(name, **given), X), gram
+    return Kernel(name, **given).matrix(X), gram
 
 
 @pytest.mark.parametrize("storage", ["narrow", "wide", "sparse", "mostly unused columns"])
@@ -50,18 +44,6 @@ def test_blocks_and_sums_match_and_float32_keeps_its_bound(name, storage):
     assert np.median(bound) < 1e-3 * np.median(np.abs(weights) @ np.abs(block))
 
 
-@pytest.mark.parametrize("storage", ["narrow", "wide", "sparse"])
-@pytest.mark.parametrize("name", ["rbf", "laplacian", "poly"])
-def test_products_that_use_symmetry_match(name, storage):
-    matrix, gram = build(name, storage)
-    weights = np.random.default_rng(1).normal(size=len(TARGETS))
-    expected = weights @ gram[TARGETS]
-    with using_cores(2):
-        assert_allclose(
-            matrix.exact.apply(TARGETS, weights, TARGETS), expected[TARGETS], 1e-9, 1e-11
-        )
-
-
 @pytest.mark.parametrize("spread", [1e-3, 10.0, 300.0])
 def test_float32_bound_holds_for_one_source_at_any_gamma(spread):
     matrix, gram = build("rbf", "narrow", spread=spread)
@@ -75,7 +57,7 @@ def test_one_long_sparse_row_loosens_only_its_own_float32_bound(name):
     random = np.random.default_rng(0)
     X = random.random((600, 3000)) * (random.random((600, 3000)) < 0.003)
     X[:2] = random.random((2, 3000)) / 300.0
-    matrix = KernelMatrix.computed(Kernel(name, 0.3), sp.csr_array(X))
+    matrix = Kernel(name, 0.3).matrix(sp.csr_array(X))
     gram, rows = pairwise_kernels(X, metric=name, gamma=0.3), np.arange(600)
     for source in (0, 2):
         rough, bound = matrix.fast_sums(np.array([source]), np.array([1.0]), rows)
@@ -87,18 +69,27 @@ def test_distances_survive_a_column_of_timestamps():
     X = np.random.default_rng(2).normal(size=(90, 3))
     X[:, 0] += 1.7e9 + 1e5 * (np.arange(90) % 3)
     rows = np.arange(90)
-    block = KernelMatrix.computed(Kernel("rbf", 0.5), X).exact.block(rows, rows)
+    block = Kernel("rbf", 0.5).matrix(X).exact.block(rows, rows)
     assert_allclose(block, np.exp(-0.5 * cdist(X, X, "sqeuclidean")), atol=1e-9)
 
 
-@pytest.mark.parametrize("capacity", [0, 70, N_ROWS])
-def test_kept_values_stay_right_through_evictions(capacity):
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_stored_values_match(is_copy):
     matrix, gram = build("rbf", "wide")
-    rows, random = np.arange(20, N_ROWS), np.random.default_rng(3)
-    kept = RowCache(matrix.exact, rows, capacity) if capacity else Stored(gram)
+    rows, random = np.arange(N_ROWS), np.random.default_rng(3)
+    kept = Stored.copy_of(matrix.exact, rows) if is_copy else Stored(gram)
     for n_sources, n_targets in [(50, 500), (60, 30), (200, 400), (0, 300), (41, 593), (64, 64)]:
         sources = random.choice(rows[: n_sources + 60], n_sources, replace=False)
         targets, weights = random.choice(rows, n_targets), random.normal(size=n_sources)
         block = gram[np.ix_(sources, targets)]
         assert_allclose(kept.block(sources, targets), block, atol=1e-12)
         assert_allclose(kept.apply(sources, weights, targets), weights @ block, atol=1e-11)
+
+
+def test_a_stored_float32_matrix_keeps_the_bound_of_its_tiles():
+    matrix, gram = build("rbf", "wide")
+    kept = matrix.kept_whole(1e9, reused=True)
+    weights = np.random.default_rng(1).normal(size=len(SOURCES))
+    rough, bound = kept.fast_sums(SOURCES, weights, TARGETS)
+    assert kept.fast is not matrix.fast
+    assert (np.abs(rough - weights @ gram[np.ix_(SOURCES, TARGETS)]) <= bound).all()

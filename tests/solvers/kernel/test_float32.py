@@ -7,7 +7,6 @@ import pytest
 from fixtures.kernel import Reference, curved
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
-from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.kernel import KernelProblem
 from marginfit.problem.kernels import Kernel
@@ -17,7 +16,7 @@ from marginfit.solvers.kernel.solve import solve_kernel
 
 
 def in_float32(kernel, X, y, C, p):
-    matrix = KernelMatrix.computed(kernel, X)
+    matrix = kernel.matrix(X)
     loss = PowerLoss.hinge(y, np.full(len(y), C), p)
     return KernelProblem(replace(matrix, fast=matrix.exact.in_float32()), np.arange(len(y)), loss)
 

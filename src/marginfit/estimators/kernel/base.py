@@ -19,8 +19,8 @@ from marginfit.estimators.kernel.scores import expansion, grams_for
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing, copy_with
-from marginfit.matrix.gram.cache import Stored
-from marginfit.matrix.gram.tiles import Gram
+from marginfit.matrix.gram.base import KernelValues
+from marginfit.matrix.gram.stored import Stored
 from marginfit.problem.certificate import combine
 from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
@@ -260,14 +260,14 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
         scores += self.intercept_
         return scores
 
-    def _scores_from(self, grams: Iterable[tuple[Gram, int]]) -> Floats:
+    def _scores_from(self, grams: Iterable[tuple[KernelValues, int]]) -> Floats:
         """From K[support vectors, batch] and the batch's length, for each batch of rows."""
         dual_coef = to_dense(self.dual_coef_)
         batches = [expansion(*each, dual_coef, self.n_support_) for each in grams]
         scores: Floats = np.concatenate(batches) + self.intercept_
         return scores
 
-    def _grams(self, X: Any) -> Iterable[tuple[Gram, int]]:
+    def _grams(self, X: Any) -> Iterable[tuple[KernelValues, int]]:
         if self._kernel.name == "precomputed":
             values = X[:, self.support_]
         elif self._kernel.name == "callable":

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.gram.cache import Stored
-from marginfit.matrix.gram.tiles import Gram, Tiles
+from marginfit.matrix.gram.base import KernelValues
+from marginfit.matrix.gram.stored import Stored
+from marginfit.matrix.gram.tiles import Tiles
 from marginfit.problem.kernels import Kernel
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.threads import side_by_side
@@ -18,7 +19,7 @@ _BATCH_ENTRIES = 2**22
 _TILE_ROWS, _FEW_ROWS = 256, 4
 
 
-def grams_for(kernel: Kernel, vectors: Any, X: Any) -> Iterable[tuple[Gram, int]]:
+def grams_for(kernel: Kernel, vectors: Any, X: Any) -> Iterable[tuple[KernelValues, int]]:
     """As ``tiles_for``, but a few rows do not wait for the vectors to be laid out for tiles."""
     # Sparse vectors meet a dense copy of the rows, which must not be far larger than they are.
     is_awkward = sp.issparse(vectors) and (
@@ -46,7 +47,7 @@ def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[Tiles, int
         yield Tiles(layout, sources, layout.place(batch)), batch.shape[0]
 
 
-def expansion(gram: Gram, n_rows: int, dual_coef: Floats, n_support: Array) -> Floats:
+def expansion(gram: KernelValues, n_rows: int, dual_coef: Floats, n_support: Array) -> Floats:
     """One column for each problem, from ``dual_coef`` in scikit-learn's layout."""
     vectors, rows = np.arange(dual_coef.shape[1]), np.arange(n_rows)
     if len(dual_coef) == 1:

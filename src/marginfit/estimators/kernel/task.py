@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,13 +11,14 @@ import numpy as np
 from marginfit.estimators.inputs import store
 from marginfit.estimators.kernel.inputs import call_kernel, state_kernel
 from marginfit.estimators.parameters import check_positive
+from marginfit.matrix.gram.base import sparse_apply
 from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.equalities import Equalities, ZeroSum
 from marginfit.problem.kernel import KernelProblem, KernelSolution
 from marginfit.problem.kernels import Kernel
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.threads import cores, side_by_side
+from marginfit.runtime.threads import side_by_side
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.explicit import solve_linear_kernel
 from marginfit.solvers.kernel.solve import WarmStart, solve_kernel
@@ -77,7 +77,7 @@ class KernelTask:
             if targets.dtype.kind == "i":  # a class's kernel values are then read in one piece
                 kept = kept[np.argsort(targets[kept], kind="stable")]
             computed = Kernel("poly") if kernel.name == "linear" else kernel
-            matrix = KernelMatrix.computed(computed, X[kept])
+            matrix = computed.matrix(X[kept])
         weights = sample_weights[kept], row_weights[kept]
         return cls(X, kept, targets[kept], *weights, kernel, matrix, megabytes * _MEGABYTE)
 
@@ -101,25 +101,20 @@ class KernelTask:
                 self.matrix = self.matrix.kept_for_path(self.memory)
             else:
                 self.matrix = self.matrix.kept_whole(self.memory, reused=len(parts) > 1)
-            if len(parts) == 1:
-                self.matrix = self.matrix.with_row_cache(parts[0].rows, self.memory)
 
-        def solve_one(share: KernelTask, index: int) -> KernelSolution:
+        def solve_one(index: int) -> KernelSolution:
             start = starts[index] if starts else None
-            solution = share.solve(parts[index], tol, budgets[index], start)
+            solution = self.solve(parts[index], tol, budgets[index], start)
             budgets[index].show(solution.certificate.relative_gap)
             return solution
 
         return self.for_each(parts, solve_one)
 
-    def for_each(
-        self, parts: Sequence[Part], job: Callable[[KernelTask, int], Result]
-    ) -> list[Result]:
-        """``job(task, index)`` for each part, where the task has that job's share of the memory."""
+    def for_each(self, parts: Sequence[Part], job: Callable[[int], Result]) -> list[Result]:
+        """``job(index)`` for each part."""
         if max(len(part.rows) for part in parts) < _WORTH_THREADS:
-            return [job(self, index) for index in range(len(parts))]
-        share = replace(self, memory=self.memory / min(cores(), len(parts)))
-        return side_by_side(partial(job, share), range(len(parts)))
+            return [job(index) for index in range(len(parts))]
+        return side_by_side(job, range(len(parts)))
 
     def solve(
         self, part: Part, tol: float, budget: Budget, start: WarmStart | None
@@ -130,8 +125,7 @@ class KernelTask:
                 old = Start(start.coef, np.asarray(start.intercepts[0]), start.duals * start.growth)
             features = store(self._features(part.rows), centre=True)
             return solve_linear_kernel(features, part.loss, part.origin, tol, budget, old)
-        matrix = self.matrix.with_row_cache(part.rows, self.memory)
-        solution = solve_kernel(KernelProblem(matrix, *part), tol, budget, start)
+        solution = solve_kernel(KernelProblem(self.matrix, *part), tol, budget, start)
         if self.kernel.name == "linear":
             return replace(solution, coef=solution.duals @ self._features(part.rows))
         return solution
@@ -141,8 +135,7 @@ class KernelTask:
         if self.matrix is None:
             scores: Floats = self._features(rows) @ solution.coef
         else:
-            support = np.flatnonzero(solution.duals)
-            scores = self.matrix.fast.apply(fitted[support], solution.duals[support], rows)
+            scores = sparse_apply(self.matrix.fast, fitted, solution.duals, rows)
         return scores + float(solution.intercepts.mean())
 
     def feature_variance(self) -> float:

@@ -1,1 +1,1 @@
-"""Gram matrices: kernel values computed in tiles, cached or stored."""
+"""Gram matrices: kernel values computed in tiles, or stored."""

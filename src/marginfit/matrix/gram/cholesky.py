@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from marginfit.matrix.gram.tiles import Gram
+from marginfit.matrix.gram.base import Gram
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.threads import checkpoint, in_stripes
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, cholesky
 from scipy.sparse.linalg import lobpcg
 
-from marginfit.matrix.gram.tiles import Gram
+from marginfit.matrix.gram.base import Gram
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.threads import checkpoint
 
@@ -37,7 +37,8 @@ def indefiniteness(gram: Gram, diagonal: Floats, epsilon: float) -> float:
         rows = np.arange(first, n_rows, count)
         shift = _least_shift(gram, rows, scale[rows], shift, tolerance)
     if count > 1 and shift < math.inf:
-        if not (found := -_least_eigenvalue_found(gram, scale, tolerance)) <= tolerance:
+        found = -_least_eigenvalue_found(gram, scale, tolerance)
+        if not found <= tolerance:
             return math.inf
         # Each group may hold an equal share of one negative direction.
         shift = max(count * shift, found)

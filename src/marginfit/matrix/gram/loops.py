@@ -19,7 +19,6 @@ from marginfit.runtime.packs import (
     raised,
     spread,
     store,
-    summed,
 )
 
 # The terms of the sum over columns. Given None, Numba does not compile the other branches.
@@ -34,12 +33,9 @@ _IN_TWOS = PACKS_IN_REGISTERS >= 4
 @loop_helper
 def _finish_run(
     degree: int, panel: Array, start: int, stop: int,
-    weights: Array, sums: Floats, out: Array, at: int, source_sums: Floats,
+    weights: Array, sums: Floats, out: Array, at: int,
 ) -> None:  # fmt: skip
-    """Store the run's values in ``out[source, at:]`` or, if there are weights, add to ``sums``.
-
-    In a symmetric product each value also counts the other way round, in ``source_sums``.
-    """
+    """Store the run's values in ``out[source, at:]`` or, if there are weights, add to ``sums``."""
     total = filled(panel, 0.0)
     for s in range(start, stop):
         t = load(panel, (s - start) * lanes(panel))
@@ -48,8 +44,6 @@ def _finish_run(
             store(out, s * out.shape[1] + at, values)
         else:
             total = total + values * spread(weights, s)
-            if s < source_sums.size:
-                source_sums[s] += summed(values * load(weights, at))
     if weights.size:
         add_into(sums, at, total)
 
@@ -59,7 +53,7 @@ def dense_tile(
     term: int | None, degree: int, factor: float,
     target_values: Array, target_offsets: Array, targets: Indices,
     source_values: Array, source_offsets: Array, sources: Indices,
-    panel: Array, weights: Array, sums: Floats, out: Array, at: int, source_sums: Floats,
+    panel: Array, weights: Array, sums: Floats, out: Array, at: int,
 ) -> None:  # fmt: skip
     """Sums for a whole pack of targets stay in registers while a source's columns go by."""
     step, width = lanes(panel), source_values.shape[1]
@@ -95,7 +89,7 @@ def dense_tile(
                 store(panel, (s - start) * step, t)
                 if _IN_TWOS:  # or else the compiler drops u altogether
                     store(panel, (s + 1 - start) * step, u)
-            _finish_run(degree, panel, start, stop, weights, sums, out, at + first, source_sums)
+            _finish_run(degree, panel, start, stop, weights, sums, out, at + first)
 
 
 @compiled
@@ -105,7 +99,7 @@ def sparse_tile(
     target_offsets: Array, targets: Indices,
     source_values: Array, source_columns: Array, source_starts: Array,
     source_offsets: Array, sources: Indices, places: Array,
-    panel: Array, weights: Array, sums: Floats, out: Array, at: int, source_sums: Floats,
+    panel: Array, weights: Array, sums: Floats, out: Array, at: int,
 ) -> None:  # fmt: skip
     """Only a source's non-zeros cost time, and only the targets' columns have a line in the panel.
 
@@ -142,26 +136,8 @@ def sparse_tile(
                         z = spread(source_values, k)
                         t = t + (abs(x - z) - abs(x) - abs(z))
                 store(panel, (s - start) * step, t)
-            _finish_run(degree, panel, start, stop, weights, sums, out, at + first, source_sums)
+            _finish_run(degree, panel, start, stop, weights, sums, out, at + first)
         for lane in range(used):
             row = targets[first + lane]
             for k in range(target_starts[row], target_starts[row + 1]):
                 places[target_columns[k]] = 0
-
-
-@compiled
-def product_tile(
-    degree: int, factor: float, products: Array, target_offsets: Array, source_offsets: Array,
-    skipped: int,
-    panel: Array, weights: Array, sums: Floats, out: Array, at: int, source_sums: Floats,
-) -> None:  # fmt: skip
-    """Finish inner products that BLAS has computed, for the sources after those ``skipped``."""
-    (n_sources, n_targets), step = products.shape, lanes(panel)
-    for start in range(0, n_sources, SOURCES_PER_SUM):
-        stop = min(start + SOURCES_PER_SUM, n_sources)
-        for first in range(0, n_targets, step):
-            for s in range(start, stop):
-                t = load(target_offsets, first) + spread(source_offsets, s)
-                store(panel, (s - start) * step, t + load(products, s * n_targets + first) * factor)
-            begin, end = skipped + start, skipped + stop
-            _finish_run(degree, panel, begin, end, weights, sums, out, at + first, source_sums)

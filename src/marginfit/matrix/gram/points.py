@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,14 @@ import scipy.sparse as sp
 from marginfit.matrix.gram.loops import ABSOLUTE_DIFFERENCE, PRODUCT, SOURCES_PER_SUM
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.packs import MOST_LANES, PACKS_IN_REGISTERS
-
-# From this many dense columns on, BLAS multiplies faster than the fused loop.
-WIDE = 320 if PACKS_IN_REGISTERS >= 4 else 96
+from marginfit.runtime.packs import MOST_LANES
 
 
 @dataclass(frozen=True)
 class Points:
     """Rows ready for the tile loops. ``columns`` and ``starts`` are CSR's, or None if dense.
 
-    Rounding moves K(xᵢ, xⱼ) by at most ``(roundoffsᵢ + roundoffsⱼ)·sizeᵢ·sizeⱼ`` unit
-    roundoffs, where ``size`` bounds a row's norm in feature space.
+    ``size`` and ``roundoffs`` are those of ``Rounding``.
     """
 
     values: Array
@@ -40,10 +36,6 @@ class Points:
         if self.starts is None:
             return self.width
         return min(self.width, int(np.sort(np.diff(self.starts))[-MOST_LANES:].sum()))
-
-    def in_float32(self) -> Points:
-        single = np.float32
-        return replace(self, values=self.values.astype(single), offsets=self.offsets.astype(single))
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +73,8 @@ class Layout:
             norms = np.abs(values).sum(axis=1)
         else:
             norms = np.einsum("ij,ij->i", values, values)
-        return Points(values, None, None, X.shape[1], *self._describe(norms, X.shape[1], False))
+        description = self._describe(norms, X.shape[1], sparse=False)
+        return Points(values, None, None, X.shape[1], *description)
 
     def _place_sparse(self, X: Any) -> Points:
         X = sp.csr_array((X.data * np.float64(self.scale), X.indices, X.indptr), shape=X.shape)
@@ -90,11 +83,12 @@ class Layout:
         norms = np.bincount(np.repeat(np.arange(X.shape[0]), counts), sizes, X.shape[0])
         if self.used_columns is not None:
             X = X[:, self.used_columns]
-        layout = X.data, X.indices.astype(np.uint32), X.indptr.astype(np.uintp), X.shape[1]
-        return Points(*layout, *self._describe(norms.astype(np.float64), counts, True))
+        description = self._describe(norms.astype(np.float64), counts, sparse=True)
+        columns, starts = X.indices.astype(np.uint32), X.indptr.astype(np.uintp)
+        return Points(X.data, columns, starts, X.shape[1], *description)
 
     def _describe(
-        self, norms: Array, terms: int | Array, sparse: bool
+        self, norms: Array, terms: int | Array, *, sparse: bool
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """Each row's offset, K(x, x), size and roundoffs, from its squared or L1 norm.
 

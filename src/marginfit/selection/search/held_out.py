@@ -18,8 +18,9 @@ from marginfit.estimators.kernel.scores import tiles_for
 from marginfit.estimators.kernel.task import KernelTask
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.state import copy_with
-from marginfit.matrix.gram.cache import READING_WORK, Stored
-from marginfit.matrix.gram.tiles import Gram, Tiles, padded_to_packs
+from marginfit.matrix.gram.base import KernelValues
+from marginfit.matrix.gram.stored import Stored
+from marginfit.matrix.gram.tiles import Tiles, padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices
 
 # What each method gives a class that the model never saw. Scorers refuse an infinite score.
@@ -75,7 +76,7 @@ class _KnownValues:
         self._stored = Stored(np.empty((n_sources, len(self._targets))))
         self._places, self._count = np.full(n_sources, -1), 0
 
-    def of(self, support: Array) -> tuple[Gram, int]:
+    def of(self, support: Array) -> tuple[KernelValues, int]:
         new = support[self._places[support] < 0].astype(np.intp)
         start, self._count = self._count, self._count + len(new)
         self._tiles.write(new, self._targets, self._stored.matrix[start : self._count])
@@ -87,11 +88,6 @@ class _KnownValues:
 class _SomeRows:
     stored: Stored
     rows: Indices
-    work: float = READING_WORK
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.stored.dtype
 
     def block(self, sources: Indices, targets: Indices) -> Array:
         return self.stored.block(self.rows[sources], targets)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfit.matrix.gram.duplicates import FEWEST_MERGED
+from marginfit.matrix.gram.base import sparse_apply
 from marginfit.problem.bounds import Bounds
-from marginfit.problem.duplicates import Merger
+from marginfit.problem.duplicates import FEWEST_MERGED, Merger
 from marginfit.problem.equalities import FixedSums
 from marginfit.problem.kernel import KernelProblem, KernelSolution
 from marginfit.problem.kernel_features import FeatureProblem
@@ -65,17 +65,17 @@ def _solve(
     bounds, name = Bounds(problem, tol), ""
     with np.errstate(all="ignore"):  # what overflows is not certified
         weights, scores = _initial_point(problem, start)
-        for solver in (solvers := registry.ranked(problem, only)):
-            before, duals, is_last = bounds.primal, problem.split(weights)[0], solver is solvers[-1]
+        solvers = registry.ranked(problem, only)
+        for solver in solvers:
+            before, duals = bounds.primal, problem.split(weights)[0]
+            is_last = solver is solvers[-1]
             solver.run(Attempt(problem, bounds, budget, scores, weights, duals, is_last))
             name = name if bounds.primal is before else solver.name
             if bounds.converged:
                 break
             # Coefficients too large for float64 to sum can be far worse than none.
-            has_failed = (
-                problem.matrix.semidefinite and bounds.certificate(name).relative_gap >= 1.0
-            )
-            if has_failed or not np.isfinite(bounds.primal.value):
+            gap = bounds.certificate(name).relative_gap
+            if (problem.matrix.semidefinite and gap >= 1.0) or not np.isfinite(bounds.primal.value):
                 bounds.offer_primal(problem.zero_weights())
             if bounds.converged or budget.is_spent:
                 break
@@ -131,8 +131,7 @@ def _initial_point_with_sums(
             rows, smaller = problem.rows[taken], replace(sums, total=share * sums.total)
             sample = replace(problem, rows=rows, loss=loss.take(taken), equalities=smaller)
             found = _solve(sample, _SAMPLE_TOL, Budget(_SAMPLE_STEPS), None, None).duals
-            support = np.flatnonzero(found)
-            scores = problem.matrix.fast.apply(rows[support], found[support], problem.rows)
+            scores = sparse_apply(problem.matrix.fast, rows, found, problem.rows)
     duals = sums.project(loss, duals, scores)
     scores = problem.fast_scores(duals)
     return np.append(duals, sums.best_intercepts(loss, scores)), scores

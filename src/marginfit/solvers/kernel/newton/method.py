@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import LinAlgError
 from scipy.optimize import brentq
 
+from marginfit.matrix.gram.base import sparse_apply
 from marginfit.problem.kernel import KernelProblem
 from marginfit.problem.losses.base import Smooth
 from marginfit.runtime.arrays import EPSILON, Floats
@@ -40,18 +41,16 @@ class KernelNewton(Solver[KernelProblem]):
     @staticmethod
     def work(problem: KernelProblem, n_free: int) -> float:
         """If so many rows have curvature at the optimum."""
-        n_rows, value, entries = (
-            len(problem.rows),
-            problem.matrix.exact.work,
-            tuning.KERNEL_NEWTON_ENTRIES,
-        )
+        n_rows, per_value = len(problem.rows), problem.matrix.exact.work
+        entries = tuning.KERNEL_NEWTON_ENTRIES
         if n_free**2 <= entries:
             system = n_free**3 / 6.0
         else:
-            system = n_free * ((entries / n_rows) ** 2 + _USUAL_ITERATIONS * n_free * value) / 2.0
+            rank = entries / n_rows
+            system = n_free * (rank**2 + _USUAL_ITERATIONS * n_free * per_value) / 2.0
         is_smooth = problem.loss.is_smooth
         steps = tuning.KERNEL_NEWTON_IF_SMOOTH if is_smooth else tuning.KERNEL_NEWTON_IF_KINKED
-        return steps * (system + n_free * n_rows * value + _STEP_OVERHEAD)
+        return steps * (system + n_free * n_rows * per_value + _STEP_OVERHEAD)
 
     def run(self, attempt: Attempt[KernelProblem]) -> None:
         point, progress = _Iterate(attempt), _Progress(attempt)
@@ -98,18 +97,16 @@ class _Iterate:
         return float(self.weights @ self.scores) / 2.0
 
     def refresh_scores(self) -> None:
-        rows, support = self._problem.rows, np.flatnonzero(self.weights)
-        self.scores = self._problem.matrix.exact.apply(rows[support], self.weights[support], rows)
+        rows = self._problem.rows
+        self.scores = sparse_apply(self._problem.matrix.exact, rows, self.weights, rows)
 
     def minimise(self, envelope: Smooth, multipliers: Floats, sigmas: Floats) -> tuple[Floats, int]:
         """Newton's steps, until the new multipliers are accurate enough. Returns those, and the
         number of steps."""
         problem, n_steps, here = self._problem, 0, envelope.expand(self.shifted)
         while n_steps < _MOST_INNER_STEPS and self._attempt.budget.allows_step():
-            small, n_steps = (
-                0.01 * self._attempt.bounds.tol * (self.half_norm + here.value),
-                n_steps + 1,
-            )
+            n_steps += 1
+            small = 0.01 * self._attempt.bounds.tol * (self.half_norm + here.value)
             step = self.system.step(self.weights, here.duals, here.curvature.diagonal, small)
             excess = np.bincount(problem.groups, here.duals) - problem.equalities.totals
             by_gradient = excess / np.bincount(problem.groups, sigmas)
@@ -139,7 +136,7 @@ class _Iterate:
         if not math.isfinite(first + last):
             raise LinAlgError
         if first >= 0.0 or last <= -0.05 * first:
-            return float(step.is_solved or first < 0.0), -first
+            return (1.0 if step.is_solved or first < 0.0 else 0.0), -first
         return float(brentq(slope, 0.0, 1.0, xtol=1e-14, rtol=1e-3, disp=False)), -first
 
 
@@ -147,19 +144,16 @@ class _Progress:
     """Offers the iterates that are worth a certificate, and notices when they stop improving."""
 
     def __init__(self, attempt: Attempt[KernelProblem]) -> None:
-        self._attempt, self._least_gap, self._least_primal, self._idle = (
-            attempt,
-            math.inf,
-            math.inf,
-            0,
-        )
+        self._attempt, self._idle = attempt, 0
+        self._least_gap = self._least_primal = math.inf
 
     def wants_more(self, point: _Iterate, *, is_saturated: bool) -> bool:
         problem, bounds, budget = self._attempt.problem, self._attempt.bounds, self._attempt.budget
         primal = point.half_norm + problem.loss.value(point.shifted)
         primal += float(point.intercepts @ problem.equalities.totals)
         dual = problem.loss.dual_value(problem.loss.clip(point.weights)) - point.half_norm
-        budget.show(gap := abs(1.0 - dual / (primal or 1.0)))
+        gap = abs(1.0 - dual / (primal or 1.0))
+        budget.show(gap)
         is_better = gap < 0.7 * self._least_gap or primal + 0.01 * abs(primal) < self._least_primal
         # While σ is far too small, neither need fall.
         is_early = gap >= 0.5 and not is_saturated

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from marginfit.matrix.gram.base import sparse_apply
 from marginfit.matrix.gram.cholesky import PivotedCholesky
 from marginfit.problem.kernel import KernelProblem
 from marginfit.runtime.arrays import Floats, Indices
@@ -44,12 +45,10 @@ class NewtonSystem:
     def __init__(self, problem: KernelProblem) -> None:
         self._rows, self._gram = problem.rows, problem.matrix.exact
         self._totals = problem.equalities.totals
-        self._members = np.eye(len(self._totals))[problem.groups]
-        diagonal, most_rank = (
-            problem.matrix.diagonal[self._rows],
-            tuning.KERNEL_NEWTON_ENTRIES // len(self._rows),
-        )
-        self._factor = PivotedCholesky(self._gram, self._rows, diagonal, max(most_rank, 1))
+        self._indicators = np.eye(len(self._totals))[problem.groups]  # of each row's group
+        diagonal = problem.matrix.diagonal[self._rows]
+        most_rank = max(tuning.KERNEL_NEWTON_ENTRIES // len(self._rows), 1)
+        self._factor = PivotedCholesky(self._gram, self._rows, diagonal, most_rank)
         self._factor.grow(_FIRST_RANK)
 
     def step(self, weights: Floats, duals: Floats, curvature: Floats, gap: float) -> Step:
@@ -60,12 +59,13 @@ class NewtonSystem:
         curved, step = np.flatnonzero(curvature), duals - weights
         intercepts, is_solved = np.full(len(self._totals), np.nan), True
         if len(curved):
-            root, members = np.sqrt(curvature[curved]), self._members[curved]
-            right, step[curved] = step[curved] / root, 0.0
+            root, indicators = np.sqrt(curvature[curved]), self._indicators[curved]
+            right = step[curved] / root
+            step[curved] = 0.0
             right -= root * self._times(step, curved)
-            used = members.any(axis=0)
-            normals = root[:, None] * members[:, used]
-            totals = (self._totals - (weights + step) @ self._members)[used]
+            used = indicators.any(axis=0)
+            normals = root[:, None] * indicators[:, used]
+            totals = (self._totals - (weights + step) @ self._indicators)[used]
             x, intercepts[used], is_solved = self._solve(curved, root, right, normals, totals, gap)
             step[curved] = root * x
         return Step(step, intercepts, self._times(step, np.arange(len(step))), is_solved)
@@ -75,9 +75,7 @@ class NewtonSystem:
             columns = self._factor.transposed
             scores: Floats = ((columns @ weights) @ columns)[targets]
             return scores
-        support, rows = np.flatnonzero(weights), self._rows[targets]
-        sources = rows if np.array_equal(support, targets) else self._rows[support]
-        return self._gram.apply(sources, weights[support], rows)
+        return sparse_apply(self._gram, self._rows, weights, self._rows[targets])
 
     def _solve(
         self,
@@ -94,10 +92,8 @@ class NewtonSystem:
             spread[curved] = root * x
             return x + root * self._times(spread, curved)
 
-        goal, product = (
-            max(_RESIDUAL_REDUCTION * float(right @ right), 2.0 * gap),
-            size**2 * self._gram.work,
-        )
+        goal = max(_RESIDUAL_REDUCTION * float(right @ right), 2.0 * gap)
+        product = size**2 * self._gram.work
         cheap_rank = int(math.sqrt(_FEWEST_ITERATIONS / 2.0 * product / len(self._rows)))
         while True:
             low_rank = len(self._rows) * factor.rank**2 + _FEWEST_ITERATIONS * product
@@ -174,7 +170,8 @@ def _conjugate_gradients(
     residual, direction, last = right - times(x), np.zeros(len(x)), 1.0
     for _ in range(most_iterations):
         checkpoint()
-        multipliers += (shift := residual @ along)
+        shift = residual @ along
+        multipliers += shift
         residual -= normals @ shift
         if residual @ residual <= goal:
             return x, multipliers, True

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfit.matrix.gram.tiles import Gram, padded_to_packs
+from marginfit.matrix.gram.base import Gram, sparse_apply
+from marginfit.matrix.gram.tiles import padded_to_packs
 from marginfit.problem.kernel import KernelProblem
 from marginfit.problem.losses.slack import shortfall, unusual, usual_marginal
-from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices, Mask
+from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.runtime.elementary import power
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.packs import aligned
@@ -29,8 +30,6 @@ from marginfit.solvers.kernel.smo.pairs import (
     dual_slopes,
     optimise_pairs,
 )
-
-_EPSILONS = {4: float(np.finfo(np.float32).eps), 8: EPSILON}
 
 
 class Violations(NamedTuple):
@@ -65,8 +64,7 @@ class ActiveRows:
         self._all[DIAGONAL] = np.abs(problem.matrix.diagonal[problem.rows])
         self.dual, self.intercepts = 0.0, np.zeros(len(problem.equalities.totals))
         self._shrunk: list[_Shrunk] = []
-        self._last_shrunk_duals = self._first_duals = np.zeros(len(problem.rows))
-        self._last_block: tuple[bytes, Gram, Array] | None = None
+        self._last_shrunk_duals = np.zeros(len(problem.rows))
         self._activate(np.empty(0, np.intp), self._all[:, :0].copy())
 
     def __len__(self) -> int:
@@ -85,16 +83,15 @@ class ActiveRows:
 
     def improve(self, chosen: Indices, violation: float, reduction: float) -> None:
         """Run SMO on the chosen rows and update all active scores."""
-        block, p = self._block(self.rows[chosen]), self.problem.loss.p
-        shifts, moved = np.zeros(len(self.intercepts)), np.empty(len(chosen), np.intp)
-        change, scratch = (
-            np.empty(len(chosen)),
-            aligned(2 + 2 * len(shifts), len(block), block.dtype),
-        )
+        padded, p = padded_to_packs(self.rows[chosen]), self.problem.loss.p
+        block = np.ascontiguousarray(self.gram.block(padded, padded))
+        shifts = np.zeros(len(self.intercepts))
+        moved, change = np.empty(len(chosen), np.intp), np.empty(len(chosen))
+        scratch = aligned(2 + 2 * len(shifts), len(block), block.dtype)
         steps, gain, n_moved = optimise_pairs(
             block, chosen, self.state, p, None if p == 1.0 else p,
             self.intercepts, shifts, violation, reduction,
-            tuning.SMO_STEPS_PER_ROW * len(block), _EPSILONS[block.itemsize],
+            tuning.SMO_STEPS_PER_ROW * len(block), float(np.finfo(block.dtype).eps),
             scratch, moved, change,
         )  # fmt: skip
         if len(chosen) < len(self):
@@ -104,28 +101,22 @@ class ActiveRows:
             self.state[SCORES][others] += self._apply(sources, change[:n_moved], self.rows[others])
         self.dual, self.intercepts = self.dual + gain, self.intercepts + shifts
         self.steps += steps
-        self.work += steps * len(block) * tuning.SMO_STEP_WORK
+        self.work += block.size * self.gram.work + steps * len(block) * tuning.SMO_STEP_WORK
 
     def admit(self, positions: Indices) -> None:
         """Add rows that have never been active, after those that are."""
         state, rows = self._all.take(positions, axis=1), self.problem.rows
-        support, duals = _non_zeros(self.duals())
-        state[SCORES] = self._apply(rows[support], duals, rows[positions])
+        state[SCORES] = self._apply(rows, self.duals(), rows[positions])
         self._activate(np.append(self.positions, positions), np.hstack([self.state, state]))
 
     def shrink(self, is_kept: Mask) -> None:
         duals, kept, settled = self.duals(), is_kept.nonzero()[0], (~is_kept).nonzero()[0]
-        change, self._last_shrunk_duals = _non_zeros(duals - self._last_shrunk_duals), duals
-        self._shrunk.append(_Shrunk(self.positions[settled], self.state[SCORES][settled], *change))
+        changed = np.flatnonzero(duals != self._last_shrunk_duals)
+        change = duals[changed] - self._last_shrunk_duals[changed]
+        scores = self.state[SCORES][settled]
+        self._shrunk.append(_Shrunk(self.positions[settled], scores, changed, change))
+        self._last_shrunk_duals = duals
         self._activate(self.positions[kept], self.state.take(kept, axis=1))
-
-    def is_worth_unshrinking(self) -> bool:
-        """Whether that costs little beside a certificate, which a wrongly shrunk row would fail."""
-        if not self._shrunk or len(self.problem.rows) < tuning.UNSHRINK_ROWS:
-            return False
-        duals = self.duals()
-        n_changed = np.count_nonzero(duals != self._first_duals)
-        return bool(n_changed < tuning.UNSHRINK_SHARE * np.count_nonzero(duals))
 
     def unshrink(self) -> None:
         """Each row's score needs only the changes made since it was taken out."""
@@ -134,8 +125,7 @@ class ActiveRows:
         scores[self.positions] = self.state[SCORES]
         while self._shrunk:
             positions, old_scores, changed, change = self._shrunk.pop()
-            sources, weights = _non_zeros(since)
-            scores[positions] = old_scores + self._apply(rows[sources], weights, rows[positions])
+            scores[positions] = old_scores + self._apply(rows, since, rows[positions])
             since[changed] += change
         self.restart(duals, scores, self.intercepts)
 
@@ -143,9 +133,8 @@ class ActiveRows:
         """Make every row active, at a feasible point. Scores that are not given are computed."""
         loss, rows = self.problem.loss, self.problem.rows
         if scores is None:
-            support, weights = _non_zeros(duals)
-            scores = self._apply(rows[support], weights, rows) if len(support) else 0.0 * duals
-        self._all[DUALS] = self._last_shrunk_duals = self._first_duals = duals
+            scores = self._apply(rows, duals, rows)
+        self._all[DUALS] = self._last_shrunk_duals = duals
         self._shrunk = []
         self._activate(np.arange(len(rows)), self._all.copy())
         self.state[SCORES], self.intercepts = scores, intercepts
@@ -156,22 +145,9 @@ class ActiveRows:
     def _activate(self, positions: Indices, state: Floats) -> None:
         self.positions, self.state, self.rows = positions, state, self.problem.rows[positions]
 
-    def _block(self, rows: Indices) -> Array:
-        last, gram = self._last_block, self.gram
-        if last is None or last[1] is not gram or rows.tobytes() != last[0]:
-            padded = padded_to_packs(rows)
-            last = self._last_block = rows.tobytes(), gram, gram.block(padded, padded)
-            self.work += len(padded) ** 2 * gram.work
-        return last[2]
-
     def _apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        self.work += len(sources) * len(targets) * self.gram.work
-        return self.gram.apply(sources, weights, targets)
-
-
-def _non_zeros(values: Floats) -> tuple[Indices, Floats]:
-    positions = (values != 0.0).nonzero()[0]
-    return positions, values[positions]
+        self.work += np.count_nonzero(weights) * len(targets) * self.gram.work
+        return sparse_apply(self.gram, sources, weights, targets)
 
 
 @compiled

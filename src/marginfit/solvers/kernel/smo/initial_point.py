@@ -34,11 +34,11 @@ def online_pass(active: ActiveRows) -> None:
         # Keep some free rows at random and, if those are few, the nearest to being free.
         violations, sizes = active.violations(), np.abs(active.state[DUALS])
         is_free = (sizes > 0.0) & ((sizes < active.state[COST]) | (active.problem.loss.p > 1.0))
-        nearness = np.minimum(_priorities(active), 0.0)
-        nearness[is_free] = 1.0 + random.random(np.count_nonzero(is_free))
-        size = min(_MOST_KEPT, int(_KEPT_PER_FREE_ROW * violations.n_free) + 32, len(nearness))
-        is_kept = np.zeros(len(nearness), bool)
-        is_kept[np.argpartition(-nearness, size - 1)[:size]] = True
+        ranking = np.minimum(_priorities(active), 0.0)
+        ranking[is_free] = 1.0 + random.random(np.count_nonzero(is_free))
+        size = min(_MOST_KEPT, int(_KEPT_PER_FREE_ROW * violations.n_free) + 32, len(ranking))
+        is_kept = np.zeros(len(ranking), bool)
+        is_kept[np.argpartition(-ranking, size - 1)[:size]] = True
         active.shrink(is_kept)
         batch = min(seen, 1 + batch * _NEW_VIOLATORS // (1 + len(chosen) - n_kept))
     active.unshrink()

@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from marginfit.matrix.gram.cache import Stored
 from marginfit.problem.kernel import KernelProblem
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Attempt, Robustness, Solver
@@ -49,8 +48,8 @@ class Smo(Solver[KernelProblem]):
     def _initial_point(self, attempt: Attempt[KernelProblem]) -> ActiveRows:
         problem, gram = attempt.problem, attempt.problem.matrix.fast
         active = ActiveRows(problem, gram)
-        is_large = len(problem.rows) >= tuning.WORTH_ONLINE_PASS and not isinstance(gram, Stored)
-        if is_large and not attempt.duals.any() and attempt.budget.allows_step():
+        batches_pay = len(problem.rows) >= tuning.WORTH_ONLINE_PASS and not gram.prefers_whole_rows
+        if batches_pay and not attempt.duals.any() and attempt.budget.allows_step():
             online_pass(active)
         else:
             active.restart(attempt.duals, attempt.workspace, problem.split(attempt.weights)[1])

@@ -15,7 +15,8 @@ from marginfit.solvers.base import Attempt
 from marginfit.solvers.kernel.smo.active_rows import ActiveRows, Violations
 from marginfit.solvers.kernel.smo.pairs import LOWER, SCORES, UPPER
 
-_PATIENCE = 30  # rounds
+# SMO gives up after so many idle rounds, of which one without any step counts as several.
+_PATIENCE, _ROUND_WITHOUT_STEPS = 30, 7
 # The rate of progress is reviewed after this many pair steps, and whenever they have doubled.
 _FIRST_REVIEW, _FIRST_REVIEW_PER_ROW = 30_000, 20
 # With no solver to follow, the gap must fall this much between reviews, from so many steps on.
@@ -51,14 +52,12 @@ class Monitor:
             self._least_gap = min(self._least_gap, max(self._gap, 1e-300))
             self._attempt.budget.show(self._gap)
             stretch = self._hard_margin_stretch(violations)
-            has_arrived = self._gap <= self._goal or stretch > 1.0
-            if has_arrived and self._active.is_worth_unshrinking():
-                self._active.unshrink()
-                continue
-            is_slow = not has_arrived and self._is_too_slow(violations.n_free)
-            if not (has_arrived or is_slow or self._is_stuck(violations)) and self._allows_round():
+            is_within_tol = self._gap <= self._goal or stretch > 1.0
+            is_slow = not is_within_tol and self._is_too_slow(violations.n_free)
+            should_certify = is_within_tol or is_slow or self._is_stuck(violations)
+            if not should_certify and self._allows_round():
                 return violations
-            if not self._certify_and_go_on(stretch, has_arrived) or is_slow:
+            if not self._certify_and_go_on(stretch, is_within_tol) or is_slow:
                 return None
 
     def _allows_round(self) -> bool:
@@ -72,7 +71,7 @@ class Monitor:
     def _is_stuck(self, violations: Violations) -> bool:
         """Whether neither the gap nor the dual has moved for many rounds."""
         dual, steps = self._active.dual, self._active.steps
-        self._idle_rounds += 1 if steps > self._last_steps else _PATIENCE // 4
+        self._idle_rounds += 1 if steps > self._last_steps else _ROUND_WITHOUT_STEPS
         self._last_steps = steps
         if violations.gap < 0.99 * self._marked_gap or dual - self._marked_dual > 1e-10 * abs(dual):
             self._idle_rounds, self._marked_dual = 0, dual
@@ -110,13 +109,14 @@ class Monitor:
             return 1.0
         scores = active.state[SCORES] + active.intercepts[0]
         outside = np.maximum(active.state[LOWER] - scores, scores - active.state[UPPER])
-        if not (slack := max(float(outside.max()), 0.0)) < 0.3 * self._goal:
+        slack = max(float(outside.max()), 0.0)
+        if not slack < 0.3 * self._goal:
             return 1.0
         stretch = 1.0 + slack + 0.1 * self._goal
         is_inside = (stretch * np.abs(active.duals()) < problem.loss.p * problem.loss.cost).all()
         return stretch if is_inside else 1.0
 
-    def _certify_and_go_on(self, stretch: float, has_arrived: bool) -> bool:
+    def _certify_and_go_on(self, stretch: float, is_within_tol: bool) -> bool:
         """If there is more to be done, every row becomes active again."""
         attempt, active, matrix = self._attempt, self._active, self._attempt.problem.matrix
         point = attempt.bounds.offer_primal(np.append(stretch * active.duals(), active.intercepts))
@@ -126,15 +126,15 @@ class Monitor:
         if not active.dual < self._ceiling:
             return False
         gap = attempt.bounds.certificate("", point).relative_gap
-        # The certificate's scores are exact, so going on from them refines away float32's errors.
-        if not (has_arrived and gap < 0.5 * self._certified_gap):
+        # The certificate's scores are exact, so going on from them removes the fast sums' errors.
+        if not (is_within_tol and gap < 0.5 * self._certified_gap):
             if active.gram is not matrix.exact:
                 active.gram = matrix.exact
             elif not gap < 0.9 * self._certified_gap and self.restarts > 2:
                 return False
         self._goal, self._certified_gap = 0.7 * self._goal, min(gap, self._certified_gap)
         self.restarts += 1
-        is_rough = active.gram is matrix.exact and matrix.fast.dtype != np.float64
+        is_rough = active.gram is matrix.exact and matrix.fast is not matrix.exact
         duals, intercepts = attempt.problem.split(point.weights)
         active.restart(duals, None if is_rough else point.scores, intercepts)
         self._idle_rounds, self._marked_gap, self._marked_dual = 0, math.inf, active.dual

@@ -21,10 +21,10 @@ _LEAST_CURVATURE = 1e-20
 # A coefficient this near the box is on it: rescaling C leaves such rounding.
 _INSIDE_BOX = 1.0 - 1e-14
 _STEP_ACCURACY, _MAX_ROOT_STEPS = 0.05, 24
-# The lines of ``state``, which has a column for each row. ``ANCHOR`` is how far a free row has
+# The lines of ``state``, which has a column for each row. ``MOVED`` is how far a free row has
 # just moved. ``RISE`` and ``FALL`` rank the rows for the next working set; a negative entry is the
 # distance that the row's score must move before it would want to.
-LOWER, UPPER, COST, DIAGONAL, GROUP, DUALS, IMPLIED, SCORES, ANCHOR, RISE, FALL = range(11)
+LOWER, UPPER, COST, DIAGONAL, GROUP, DUALS, IMPLIED, SCORES, MOVED, RISE, FALL = range(11)
 # The lines of ``scratch``. Each group has a pair of slopes, which block the other group's rows.
 _CHANGE, _CURVATURE, _RISE, _FALL = range(4)
 
@@ -134,14 +134,16 @@ def optimise_pairs(
     the start, so that float32 loses nothing near the optimum.
     ``curved_p`` is None at p = 1, so that Numba does not compile what only other exponents need.
     """
-    size, n_groups, gain, goal, level, other_level = chosen.size, shifts.size, 0.0, 0.0, 0.0, 0.0
-    for line in range(len(scratch)):
-        blocked = _BLOCKED if line % 2 else -_BLOCKED
-        for k in range(block.shape[1]):
-            scratch[line, k] = blocked if line >= _RISE else line
+    size, n_groups = chosen.size, shifts.size
+    gain = goal = level = other_level = step = 0.0
+    for k in range(block.shape[1]):
+        scratch[_CHANGE, k], scratch[_CURVATURE, k] = 0.0, 1.0
+        for own in range(n_groups):
+            scratch[_RISE + 2 * own, k], scratch[_FALL + 2 * own, k] = -_BLOCKED, _BLOCKED
     for k in range(size):
         change[k] = state[DUALS, chosen[k]]
-    steps, turns, n_done, group, step, n_stale = 0, 0, 0, 0, 0.0, size
+    steps = turns = n_done = group = 0
+    n_stale = size
     i = j = as_variable(0)
     while n_done < n_groups:
         # At first every row's slopes are new, later those of the last pair.
@@ -162,7 +164,9 @@ def optimise_pairs(
         top = float(scratch[rises, i]) - float(scratch[_CHANGE, i])
         j, worst = _pick_partner(block, scratch, i, falls, top)
         bottom = float(scratch[falls, j]) - float(scratch[_CHANGE, j])
-        step, n_stale, n_done, turns = 0.0, 0, n_done + 1, turns + 1
+        step, n_stale = 0.0, 0
+        n_done += 1  # groups in a row that have had no step to take
+        turns += 1
         if not (top > bottom and i < size and j < size and i != j):
             continue
         goal = max(goal, reduction * worst) if turns <= n_groups else goal
@@ -186,15 +190,15 @@ def optimise_pairs(
             )  # fmt: skip
         state[DUALS, up], state[DUALS, down] = dual_i + step, -dual_j - step
         gain += step * (violation - step * curvature / 2.0 if p == 1.0 else violation / 2.0)
-        steps, n_stale, n_done = steps + 1, 2, 0
+        steps += 1
+        n_stale, n_done = 2, 0
     n_moved = 0
     for k in range(size):
         row = chosen[k]
         state[SCORES, row] += unit * scratch[_CHANGE, k]
         dual, difference = abs(state[DUALS, row]), state[DUALS, row] - change[k]
-        state[ANCHOR, row] = abs(difference) * (
-            (dual > 0.0) & ((p > 1.0) | (dual < state[COST, row]))
-        )
+        is_free = (dual > 0.0) & ((p > 1.0) | (dual < state[COST, row]))
+        state[MOVED, row] = abs(difference) * is_free
         moved[n_moved], change[n_moved] = row, difference
         n_moved += difference != 0.0
     return steps, gain, n_moved

@@ -2,7 +2,7 @@
 
 The very worst violators tend to lie together, and mending only them makes the scores swing back
 and forth elsewhere. So violators are drawn at random, by weight, and each set keeps some free rows
-of the last as anchors, which hold the scores still.
+of the last, which hold the scores still.
 """
 
 import math
@@ -10,52 +10,53 @@ from functools import cache
 
 import numpy as np
 
-from marginfit.matrix.gram.cache import Stored
 from marginfit.runtime.arrays import Array, Floats, Mask
-from marginfit.runtime.jit import compiled
+from marginfit.runtime.jit import compiled, helper
 from marginfit.solvers import tuning
 from marginfit.solvers.kernel.smo.active_rows import ActiveRows, Violations
-from marginfit.solvers.kernel.smo.pairs import ANCHOR, FALL, GROUP, RISE
+from marginfit.solvers.kernel.smo.pairs import FALL, GROUP, MOVED, RISE
 
 _RANDOM_KEYS = 2**14
 # A violator's chance of being drawn grows as this power of its priority.
 _SHARPNESS = 3.0
 # Priorities are ranked by their sign, exponent and first three bits in float32.
 _RANK_BITS = 12
-_TIGHTEST_REDUCTION = 1e-3
+# A set's size, and the most of it that may come from the last set (RBF on magic and ijcnn1).
+_ROWS_PER_FREE_ROW, _LARGEST_SET, _RETAINED_SHARE = 1.5, 1024, 0.5
+# SMO lowers a set's violation by a factor between these.
+_TIGHTEST_REDUCTION, _LOOSEST_REDUCTION = 1e-3, 0.1
+# Rows are shrunk if their scores would have to move by this share of the violation to matter,
+# and they are this share of the active ones. At p = 1, less makes first certificates fail.
+SHRINKING_MARGIN, _LEAST_SHRUNK_SHARE = 0.5, 0.2
 
 
 class WorkingSets:
     def __init__(self, active: ActiveRows) -> None:
         self._active, self._rounds, self._last_violation = active, 0, math.inf
         self._counts = np.empty(2**_RANK_BITS, np.int32)
-        self._rule = tuning.SETS_IF_COMPUTED
-        if isinstance(active.gram, Stored):
-            self._rule = tuning.SETS_IF_STORED
-        if active.problem.loss.p > 1.0:
-            self._rule = tuning.SETS_IF_CURVED
 
     def improve(self, violations: Violations, wanted_reduction: float, restarts: int) -> None:
-        """One round. After each certificate that has failed, fewer rows count as settled."""
-        active, rule = self._active, self._rule
-        largest, last = violations.largest, self._last_violation
-        self._rounds, self._last_violation = self._rounds + 1, largest
-        size = int(rule.rows_per_free_row * violations.n_free)
-        size = min(max(size, tuning.SMALLEST_WORKING_SET), rule.largest)
+        """One round. After each certificate that has failed, fewer rows are shrunk."""
+        active, largest, last = self._active, violations.largest, self._last_violation
+        self._rounds += 1
+        self._last_violation = largest
+        size = int(_ROWS_PER_FREE_ROW * violations.n_free)
+        size = min(max(size, tuning.SMALLEST_WORKING_SET), _LARGEST_SET)
         enough = max(0.3 * wanted_reduction, _TIGHTEST_REDUCTION)
         if len(active) <= tuning.WHOLE_WORKING_SET * size:
             active.improve(np.arange(len(active)), largest, min(enough, 0.3))
             return
         is_chosen, is_kept = np.zeros((2, len(active)), bool)
-        n_settled = _choose(
-            active.state, len(active.intercepts), size, int(rule.anchor_share * size),
-            rule.settled * 3.0**restarts * max(largest, last), _random_keys(), 7919 * self._rounds,
+        margin = SHRINKING_MARGIN * 3.0**restarts * max(largest, last)
+        n_kept = _choose(
+            active.state, len(active.intercepts), size, margin, _random_keys(), 7919 * self._rounds,
             np.empty(len(active), np.uint16), self._counts, is_chosen, is_kept,
         )  # fmt: skip
         # If the violation of all rows fell with that of the last set, it held all that matter.
         fall = largest / last if last < math.inf else 1.0
-        active.improve(is_chosen.nonzero()[0], largest, min(rule.reduction, max(fall**3, enough)))
-        if n_settled > rule.least_shrunk * len(active):
+        reduction = min(_LOOSEST_REDUCTION, max(fall**3, enough))
+        active.improve(is_chosen.nonzero()[0], largest, reduction)
+        if len(active) - n_kept > _LEAST_SHRUNK_SHARE * len(active):
             active.shrink(is_kept)
 
 
@@ -65,43 +66,58 @@ def _random_keys() -> Floats:
     return np.random.default_rng(0).exponential(size=_RANDOM_KEYS) ** (-1.0 / _SHARPNESS)
 
 
+@helper
+def _rank(priority: float) -> int:
+    """A positive whole number that rises with the priority."""
+    half = 1 << (_RANK_BITS - 1)
+    bits = int(np.float32(priority).view(np.uint32) >> (32 - _RANK_BITS))
+    return bits + half if bits < half else 2 * half - 1 - bits
+
+
+@compiled
+def _mark_highest(ranks: Array, counts: Array, quota: int, is_chosen: Mask) -> int:
+    """Of the rows whose rank is not 0, by a histogram. Returns how much of the quota is left."""
+    for rank in range(counts.size):
+        counts[rank] = 0
+    for i in range(ranks.size):
+        if ranks[i]:
+            counts[ranks[i]] += 1
+    threshold = counts.size - 1
+    while threshold > 1 and counts[threshold] < quota:
+        quota -= counts[threshold]
+        threshold -= 1
+    for i in range(ranks.size):
+        if ranks[i] >= threshold and (ranks[i] > threshold or quota > 0):
+            is_chosen[i] = True
+            quota -= ranks[i] == threshold
+    return quota
+
+
 @compiled
 def _choose(
-    state: Floats, n_groups: int, size: int, most_anchors: int, settled: float,
-    keys: Floats, shift: int, ranks: Array, counts: Array, is_chosen: Mask, is_kept: Mask,
+    state: Floats, n_groups: int, size: int, margin: float, keys: Floats, shift: int,
+    ranks: Array, counts: Array, is_chosen: Mask, is_kept: Mask,
 ) -> int:  # fmt: skip
-    """Mark the anchors that moved most, then rows to rise and rows to fall in each group.
+    """Choose the free rows that moved most, then rows to rise and rows to fall in each group.
 
-    A histogram of ranks finds each threshold without sorting. Returns the number of other rows
-    whose scores would have to move by more than ``settled`` to matter; those are not kept.
+    Other rows are kept active if their scores are within ``margin`` of mattering. Returns how many
+    are kept in all.
     """
-    half, n_rows, share = 2 ** (_RANK_BITS - 1), state.shape[1], 0
-    for turn in range(1 + 2 * n_groups):
-        line, group = (RISE if turn % 2 else FALL) if turn else ANCHOR, (turn - 1) // 2
-        for i in range(n_rows):
-            priority, factor = state[line, i], keys[np.uintp((i + shift) & (_RANDOM_KEYS - 1))]
-            key = np.float32(priority * (factor if (priority > 0.0) & (turn > 0) else 1.0))
-            bits = np.float32(key).view(np.uint32) >> (32 - _RANK_BITS)
-            is_open = state[GROUP, i] == group if turn else priority > 0.0
-            rank = bits + half if bits < half else 2 * half - 1 - bits
-            ranks[i] = rank * (is_open & (not is_chosen[i]))
-        for rank in range(counts.size):
-            counts[rank] = 0
-        for i in range(n_rows):
-            if ranks[i]:
-                counts[ranks[i]] += 1
-        threshold, quota = counts.size - 1, share if turn else most_anchors
-        while threshold > 1 and counts[threshold] < quota:
-            quota -= counts[threshold]
-            threshold -= 1
-        for i in range(n_rows):
-            if ranks[i] >= threshold and (ranks[i] > threshold or quota > 0):
-                is_chosen[i] = True
-                quota -= ranks[i] == threshold
-        share = share if turn else (size - most_anchors + quota) // (2 * n_groups)
-    n_settled = 0
+    n_rows, most_retained = state.shape[1], int(_RETAINED_SHARE * size)
     for i in range(n_rows):
-        state[ANCHOR, i] = 0.0
-        is_kept[i] = is_chosen[i] | (max(state[RISE, i], state[FALL, i]) >= -settled)
-        n_settled += not is_kept[i]
-    return n_settled
+        ranks[i] = _rank(state[MOVED, i]) * (state[MOVED, i] > 0.0)
+    n_retained = most_retained - _mark_highest(ranks, counts, most_retained, is_chosen)
+    quota = (size - n_retained) // (2 * n_groups)
+    for group in range(n_groups):
+        for line in (RISE, FALL):
+            for i in range(n_rows):
+                priority, key = state[line, i], keys[np.uintp((i + shift) & (_RANDOM_KEYS - 1))]
+                is_candidate = (state[GROUP, i] == group) & (not is_chosen[i])
+                ranks[i] = _rank(priority * key if priority > 0.0 else priority) * is_candidate
+            _mark_highest(ranks, counts, quota, is_chosen)
+    n_kept = 0
+    for i in range(n_rows):
+        state[MOVED, i] = 0.0
+        is_kept[i] = is_chosen[i] | (max(state[RISE, i], state[FALL, i]) >= -margin)
+        n_kept += is_kept[i]
+    return n_kept
