@@ -83,6 +83,14 @@ def test_a_calibration_finds_no_skill_in_noise():
     assert np.mean(gains) < 0.0
 
 
+def test_survival_is_tuned_on_folds_of_one_row():
+    X = days(40)[0].drop(columns="day")
+    times = np.random.default_rng(1).exponential(np.exp(-1.5 * X.x0))
+    model = marginfit.TableRegressor(event="ended", penalty="l1", folds=40)
+    strongest = model.fit(X.assign(ended=1), times).summary_["features"][0]
+    assert (strongest["name"], strongest["weight"] > 0.7) == ("x0", True)
+
+
 def test_a_held_out_fit_that_does_not_converge_is_reported():
     X, y = days()
     with pytest.warns(ConvergenceWarning) as caught:

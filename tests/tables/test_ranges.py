@@ -70,11 +70,17 @@ def test_a_linear_link_holds_nothing():
     assert found[1] > 5 * stones()[1].max()
 
 
-@pytest.mark.parametrize("as_date", [True, False])
-def test_a_trend_in_time_goes_on(as_date):
+@pytest.mark.filterwarnings("ignore:Column .* alone gives")
+@pytest.mark.parametrize("kind", ["date", "year", "time", "beside the time"])
+def test_a_trend_in_time_goes_on(kind):
     days = np.arange(0, 900, 3)
-    when = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D") if as_date else days
-    frame, options = pd.DataFrame({"when": when}), {} if as_date else {"time": "when"}
+    frame, options = {
+        "date": ({"when": pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")}, {}),
+        "year": ({"Year": 2020 + days / 365}, {}),
+        "time": ({"when": days}, {"time": "when"}),
+        "beside the time": ({"when": days, "weeks": days / 7}, {"time": "when"}),
+    }[kind]
+    frame = pd.DataFrame(frame)
     model = marginfit.TableRegressor(model="gamma", alpha=1e-8, **options)
     model.fit(frame[:150], np.exp(days / 300)[:150])
     assert_allclose(model.predict(frame), np.exp(days / 300), rtol=0.02)

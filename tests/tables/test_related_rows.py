@@ -55,6 +55,7 @@ def test_a_repeated_identifier_does_not_pass_for_skill(tmp_path, as_folder):
         ("userId", WHO, {"categorical": ["userId"]}),
         ("patient", named("P"), {"ignore": ["patient"]}),
         ("subject_id", WHO % 8, {}),
+        ("Subject", 308 + WHO % 18, {}),
         ("ref", named("AB-", np.arange(600) % 400), {}),
         ("contact", [f"a{code}@b.org" for code in WHO], {}),
     ],
@@ -77,6 +78,7 @@ def test_names_that_fix_the_target_are_identifiers():
         ("postcode", named("SW")),
         ("zip", WHO + 10_000),
         ("age", WHO),
+        ("product", named("SKU")),
         ("device", named("d", WHO % 6)),
     ],
 )
@@ -141,6 +143,19 @@ def test_equal_rows_of_a_few_categories_are_no_duplicates():
     assert prepared(places.assign(y=coins)).groups is None
 
 
+def test_many_copies_of_a_wide_table_of_categories_are_duplicates():
+    cells = np.random.default_rng(4).choice(["on", "off"], (40, 30))[WHO % 40]
+    frame = pd.DataFrame(cells).add_prefix("x").rename(columns={"x0": "y"})
+    assert prepared(frame).split_by.duplicates == 560
+
+
+def test_a_class_of_one_row_and_its_copies_cannot_be_scored():
+    frame = table(z=np.cos(np.arange(600)), y=np.arange(600) == 0)
+    with pytest.raises(ValueError, match=r"too few different rows.*--independent-rows"):
+        draw_folds(prepared(pd.concat([frame, *[frame[:1]] * 30], ignore_index=True)), 5, 0)
+
+
+@pytest.mark.filterwarnings("ignore:The model does no better")
 def test_python_can_say_that_rows_are_independent():
     frame = visits()
     X, y = frame.drop(columns="level"), frame.level

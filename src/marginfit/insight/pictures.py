@@ -42,7 +42,9 @@ def weights(found: Findings, ax: Axes) -> str:
     ax.axvline(0.0, color=GREY, linewidth=0.8)
     label_lines(ax, top.index)
     ax.set_xlabel("effect")
-    if setting.classes is None:
+    if "rate_ratio" in table or "hazard_ratio" in table:
+        what = f"the logarithm of the {'prediction' if 'rate_ratio' in table else 'hazard'}"
+    elif setting.classes is None:
         what = "the prediction"
     elif len(setting.classes) == 2:
         what = f"the score for {quoted(setting.classes[1])} against {quoted(setting.classes[0])}"

@@ -1,5 +1,6 @@
 """A user's rows made ready for fitting, with a record of what was decided about each column."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,8 +14,10 @@ from marginfit.tables.columns.roles import Role
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.target import Target
+from marginfit.tables.columns.text import values_of
 
 _BY_ROW = ("X", "y", "weights", "positions", "offset", "events", "groups", "times")
+_YEAR = re.compile(r"(?i)((fiscal|calendar)[\W_]?)?(year|yr)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +60,14 @@ class Dataset:
 
     @property
     def quantities(self) -> Mask:
-        """The schema's columns that are numbers, and neither a date nor the time."""
+        """The schema's columns that are numbers, but for those that tell the time."""
         if not self.roles:
             return np.ones(len(self.schema.columns), bool)
         used = (role for role in self.roles if role.kind != "ignored")
-        return np.array([r.kind == "numeric" and r.name != self.split_by.time for r in used])
+        found = np.array([r.kind == "numeric" and not _YEAR.fullmatch(r.name) for r in used])
+        if self.times is not None:  # such as the time itself, or the date as a decimal year
+            found &= (np.diff(values_of(self.X)[np.argsort(self.times)], axis=0) < 0.0).any(axis=0)
+        return found
 
     @property
     def width(self) -> int:

@@ -25,9 +25,12 @@ _OWNER_NAME = re.compile(
     r"|person|employee|student|device|e-?mail)[\W_]?((?P<id>id|no\.?|nr|num(ber)?)|code|name)?"
 )
 _AREA_NAME = re.compile(r"(?i)zip|post(al|[\W_]?code)|(^|[\W_])(plz|fips)|district|county|region")
-_CATEGORY_NAME = re.compile(r"(?i)store|shop|branch|product|item|city|state|country|categ|type")
+_CATEGORY_NAME = re.compile(
+    r"(?i)store|shop|branch|product|item|sku|brand|area|zone|town|city|state|country|categ|type"
+)
 _CODE = r"^([A-Za-z]{1,8}[-_ ]?\d+|[0-9a-fA-F-]{16,}|\S+@\S+)$"
-_FEWEST_GROUPS, _FEW_VALUES, _ROWS_PER_CATEGORY, _ROWS_PER_COMBINATION = 5, 20, 50, 10
+_FEWEST_GROUPS, _FEWEST_NUMBERED_OWNERS, _FEW_VALUES = 5, 11, 20
+_ROWS_PER_CATEGORY, _ROWS_PER_COMBINATION, _FEW_COLUMNS = 50, 10, 10
 _PLACEHOLDER_SHARE, _LARGEST_SHARE, _CONSTANT_SHARE, _COMMON_TIES = 0.2, 0.5, 0.02, 0.05
 
 
@@ -85,13 +88,16 @@ def _identifier_codes(rows: Rows, role: Role, data: Dataset) -> Indices | None:
         return None
     cells = as_text(rows.column(role.name)).drop_null()
     values = pc.unique(cells)
-    fewest = _FEWEST_GROUPS if owner and owner["id"] else _FEW_VALUES + 1
+    fewest = _FEW_VALUES + 1
+    if owner and (owner["id"] or _most_match(values, r"\d")):
+        fewest = _FEWEST_GROUPS if owner["id"] else _FEWEST_NUMBERED_OWNERS
     if not fewest <= len(values) < len(cells):
         return None
-    is_category = len(values) * _ROWS_PER_CATEGORY < len(rows)
-    if is_category and (not is_named or _CATEGORY_NAME.search(role.name)):
+    has_long_levels = len(values) * _ROWS_PER_CATEGORY < len(rows)
+    names_things = bool(_CATEGORY_NAME.search(role.name))
+    if has_long_levels and (names_things or not is_named):
         return None
-    are_codes = np.mean(np.asarray(pc.match_substring_regex(values, _CODE))) > 0.9
+    are_codes = not names_things and _most_match(values, _CODE)
     if not (is_named or are_codes or role.levels):
         return None
     codes = SplitColumns(role.name).read_groups(rows, data.target.spelling)
@@ -103,6 +109,12 @@ def _identifier_codes(rows: Rows, role: Role, data: Dataset) -> Indices | None:
         return None
     is_identifier = is_named or are_codes or _variation_within(codes, data) <= _CONSTANT_SHARE
     return codes if is_identifier else None
+
+
+def _most_match(values: Any, pattern: str) -> bool:
+    return bool(
+        pc.sum(pc.match_substring_regex(values, pattern), min_count=0).as_py() > 0.9 * len(values)
+    )
 
 
 def _variation_within(groups: Indices, data: Dataset) -> float:
@@ -123,7 +135,7 @@ def _duplicates(data: Dataset) -> Indices | None:
     labels = _label_equal_rows([*answers, *features], n_rows)
     if not (copies := _count_repeats(labels)):
         return None
-    if (n_rows - copies) * _ROWS_PER_COMBINATION <= n_rows and _are_whole(X, data.y):
+    if (n_rows - copies) * _ROWS_PER_COMBINATION <= n_rows and _has_few_categories(data):
         return None  # a few combinations of categories, which new rows will have too
     by_chance = _count_repeats(_label_equal_rows(_shuffled(answers, X), n_rows))
     # Shuffling undoes the ties between columns, such as a town's to its region. Where rows with
@@ -150,8 +162,14 @@ def _hash_weights(X: Any) -> Array:
     return np.random.default_rng(1).normal(size=int(X.shape[1]))
 
 
-def _are_whole(X: Any, y: Array) -> bool:
-    return not any((each % 1.0 > 0.0).any() for each in (y, X.data if sp.issparse(X) else X))
+def _has_few_categories(data: Dataset) -> bool:
+    """Whether there are few columns, and no numbers but those with as few values as a category."""
+    if sp.issparse(X := values_of(data.X)):
+        width, numbers = X.nnz / len(data), [X.data]
+    else:
+        width, numbers = X.shape[1], list(X.T[[not each for each in data.schema.levels]])
+    numbers += [] if data.target.labels else [data.y]
+    return width <= _FEW_COLUMNS and all(len(pd.unique(each)) <= _FEW_VALUES for each in numbers)
 
 
 def _label_equal_rows(columns: Iterable[Array], n_rows: int) -> Indices:

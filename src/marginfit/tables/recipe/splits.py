@@ -69,7 +69,10 @@ def draw_folds(data: Dataset, n_folds: int, seed: int, in_time: bool = True) -> 
         for train, test in sides
         if test.any() and _can_fit(data, train)
     ]
-    if len(folds) < 2:
+    has_one_class = (
+        times is None and len({k for _, test in folds for k in np.unique(data.strata[test])}) < 2
+    )
+    if len(folds) < 2 or (data.target.labels and has_one_class):
         split_by = data.split_by
         names = list(filter(None, (split_by.group, split_by.time, *split_by.identifiers)))
         what = f"values of {' and '.join(map(quote, names))}" if names else "different rows"
