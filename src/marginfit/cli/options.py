@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 from marginfit.cli import console
 from marginfit.io.model.file import load
 from marginfit.io.tables.new_rows import open_new_rows
-from marginfit.io.tables.reader import ReadOptions
-from marginfit.io.tables.source import STANDARD_INPUT
+from marginfit.io.tables.source import STANDARD_INPUT, ReadOptions
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.model import TableModel, table_model_in
 from marginfit.tables.recipe.settings import Settings

@@ -4,9 +4,13 @@ import bz2
 import csv
 import gzip
 import io
+import itertools
 import lzma
+import pickle
 import re
 import unicodedata
+from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +22,7 @@ from fixtures.orchard import orchard, read
 from numpy.testing import assert_allclose, assert_array_equal
 
 from marginfit.io.tables import delimited, source
+from marginfit.io.tables.folder.chunks import Folder
 from marginfit.io.tables.reader import ReadOptions, open_data
 from marginfit.tables import limits
 
@@ -86,6 +91,11 @@ ARFF = """% A survey
 @data
 """ + text(header=False, na_rep="?", quotechar="'")
 
+R_TABLE = text(
+    TREES.rename(index=str), index=True, index_label=False, sep=" ", quoting=csv.QUOTE_NONNUMERIC
+)
+NOTES = ["__________", "Source: Office of Trees, 2024", "1) provisional; may change"]
+
 SAME = {
     "tabs": text(sep="\t"),
     "bars": text(sep="|"),
@@ -126,7 +136,26 @@ SAME = {
     "a separator ends each line": CSV.replace("\n", ",\n"),
     "a separator ends each row only": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "pandas' index": text(index=True),
-    "R's row names": text(index=True, index_label=False),
+    "R's row names": R_TABLE,
+    "R's row names, as words": re.sub(r'\n"(\d)', r'\n"tree \1', R_TABLE),
+    "a separator ends the header only": HEADER + ",\n" + BODY,
+    "two separators end each row": HEADER + "\n" + BODY.replace("\n", ",,\n"),
+    "a separator ends some rows": HEADER + "\n" + BODY.replace("\n", ",\n", 20),
+    "footnotes": CSV + "\n".join(["", *NOTES]),
+    "footnotes below semicolons": text(sep=";", decimal=",") + "\n".join(NOTES),
+    "footnotes below tabs": text(sep="\t") + "\n".join(NOTES),
+    "footnotes below spaces": text(sep=" ", na_rep="NA") + "\n".join(NOTES),
+    "footnotes padded by a spreadsheet": CSV + ",,,,,,\nSource: our survey,,,,,,\n,,,,,,\n",
+    "footnotes in xlsx": workbook(pd.concat([TREES, pd.DataFrame({"tree": [None, *NOTES]})])),
+    "JSON lines": TREES.to_json(orient="records", lines=True),
+    "JSON lines without the missing keys": TREES.to_json(orient="records", lines=True)
+    .replace('"frost":null,', "")
+    .replace("\n", "\r\n\r\n")
+    .encode("utf-8-sig"),
+    "Stata 114": binary(lambda file: TREES.to_stata(file, write_index=False)),
+    "Stata 118, with value labels": binary(
+        lambda file: TREES.astype({"soil": "category"}).to_stata(file, version=118)
+    ),
     "header in capitals": HEADER.upper().replace(",", " ,") + "\n" + BODY,
     "header that starts like a bitmap": CSV.replace("tree", "BMI", 1),
     "labels in other case": CSV.replace(",yes", ", YES ", 9).replace(",clay", ",Clay", 5),
@@ -170,6 +199,11 @@ def save(tmp_path):
         return tmp_path / name
 
     return write
+
+
+def cells(path):
+    with open_data(path, ReadOptions()) as file:
+        return pa.concat_tables(rows.cells for rows in file.batches()).to_pydict()
 
 
 def assert_is_the_orchard(data):
@@ -249,6 +283,23 @@ def test_plain_ascii_draws_no_warning(save):
 THOUSANDS = "a;b\n" + "".join(f"1.{100 + 7 * k};{k % 2}\n" for k in range(30))
 REFUSED = {
     "short row": (with_line(50, "1,2,3"), r"line 50: '1,2,3' has 3 of the table's 7 fields"),
+    "one row without its last field": (with_line(50, "1,a,2,3,clay,true"), "line 50: .* has 6 of"),
+    "rows without a middle field": (CSV.replace(",clay", ""), "has 6 of the table's 7"),
+    "a note among the rows": (with_line(50, "Second plot"), "line 50: 'Second plot'"),
+    "a last row of one number": (CSV + "1234", "line 122: '1234'"),
+    "header without its last name": (CSV.replace(",bears", ""), "header .* 6 names.* 7 fields"),
+    "quoted header without its last name": (
+        text(quoting=csv.QUOTE_ALL).replace(',"bears"', ""),
+        "6 names",
+    ),
+    "row names that may be a column": (text(index=True, index_label=False), "as in R, add one"),
+    "a comma in a name": (CSV.replace("girth", "girth, mm"), "8 names, and its rows have 7"),
+    "two sheets of one width": (workbook(TREES[:9], TREES), "'s0', 's1'. Name one with --sheet"),
+    "cut JSON lines": (SAME["JSON lines"][:-9], "line 120, is not one whole JSON object"),
+    "a JSON array": (TREES.to_json(orient="records"), "line 1, is not one whole JSON object"),
+    "cut Stata": (SAME["Stata 114"][:-400], "damaged"),
+    "SPSS": (b"$FL2@(#) IBM SPSS STATISTICS" + bytes(99), "is an SPSS file. Save it as"),
+    "cut SAS": (bytes(12) + b"\xc2\xea\x81\x60" + bytes(99), "truncated SAS"),
     "long last row": (CSV + "1,2,3,4,5,6,7,8\n", r"line 122: .* has 8 of"),
     "cut off": (CSV[: CSV.rindex("plot") + 12], r"line 121"),
     "open quote": (
@@ -319,6 +370,7 @@ def test_skip_delimiter_and_sheet_override_the_guesses(save):
 def test_rows_and_lines_are_counted_across_blocks(save, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 500)
     monkeypatch.setattr(delimited, "_BLOCK_BYTES_PER_COLUMN", 1)
+    monkeypatch.setattr(delimited, "_CELLS_PER_BLOCK", 100)
     path = save(with_line(40, "\n" + ",,,,,,\n" * 200) + ",,,,,,\n" * 200)
     with open_data(path, ReadOptions()) as file:
         batches = list(file.batches())
@@ -336,8 +388,8 @@ def test_a_character_at_the_end_of_the_sample_does_not_change_the_encoding(save,
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le"])
 def test_a_tiny_file_is_decoded(save, content, encoding):
     with (
-        source.open_source(save(content.encode(encoding))) as file,
-        file.with_encoding(None).text() as decoded,
+        source.open_source(save(content.encode(encoding)), ReadOptions()) as file,
+        file.with_encoding().text() as decoded,
     ):
         assert decoded.read() == content
 
@@ -369,21 +421,122 @@ def test_a_stray_quote_loses_no_row(save, delimiter, column, end):
             assert sum(map(len, file.batches())) == rows
 
 
-def test_a_stray_quote_in_the_header_is_announced(save):
+def test_a_stray_quote_in_the_header_stops(save):
     content = stray_quotes(",", 1).replace('"new', "new").replace("a,b", 'a,"b')
-    with pytest.warns(UserWarning, match="In the header.*--no-quotes"):
+    with pytest.raises(ValueError, match="line 1: a quotation mark joins"):
         read(save(content))
 
 
-def test_a_stray_quote_among_words_only_is_announced(save):
-    with pytest.warns(UserWarning, match="--no-quotes"):
-        read(save(stray_quotes(",", 0, cells=lambda k: ["xyz"[k % 3], "uv"[k % 2]])))
+def word(k):
+    return "".join(np.random.default_rng(k).choice(list("abcdefghij"), 6))
+
+
+OTHER_COLUMNS = {
+    "categories": lambda k: "xyz"[k % 3],
+    "sorted categories": lambda k: "ham" if k < 150 else "spam",
+    "names": word,
+    "codes": "r{}".format,
+}
+
+
+@pytest.mark.parametrize("other", OTHER_COLUMNS)
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("opens", "closes"), [(4, 5), (4, 19), (200, 201), (140, 290)])
+def test_a_stray_quote_among_words_only_stops(save, other, order, opens, closes):
+    records = [[OTHER_COLUMNS[other](k), f"{word(k)} {word(k + 1)}"] for k in range(300)]
+    records[opens][1], records[closes][1] = '"as new', 'a 2" dent'
+    content = "\n".join(",".join(record[::order]) for record in [["a", "b"], *records])
+    with pytest.raises(ValueError, match=f"line {opens + 2}: a quotation mark joins"):
+        cells(save(content))
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_cell_with_lines_and_commas_is_no_stray_quote(save):
-    frame = pd.DataFrame({"x": np.arange(30) ** 2, "review": ["Good\nfast, cheap", "Bad"] * 15})
-    assert len(read(save(text(frame)))) == 30
+@pytest.mark.parametrize("other", OTHER_COLUMNS)
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("review", ["Good\nfast, cheap", "Well, good\nfast; ok\n\nand more words"])
+def test_a_cell_with_lines_and_commas_is_no_stray_quote(save, other, order, review):
+    columns = {"a": list(map(OTHER_COLUMNS[other], range(60))), "b": [review, review, "Bad"] * 20}
+    assert cells(save(text(pd.DataFrame(columns).iloc[:, ::order]))) == columns
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("noted", [range(0), range(0, 300, 9), range(298), range(250, 260)])
+def test_rows_may_omit_an_empty_last_field(save, monkeypatch, delimiter, noted):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES_PER_COLUMN", 1)
+    rows = [[word(k), f"{k},5" if delimiter != "," else f"{k}", "late"] for k in range(300)]
+    lines = (delimiter.join(row if k in noted else row[:2]) for k, row in enumerate(rows))
+    with pytest.warns(UserWarning, match=f"{300 - len(noted)} rows .* end early"):
+        found = cells(save("\n".join([delimiter.join("abc"), *lines])))
+    assert found["b"] == [row[1] for row in rows]
+    assert found["c"] == ["late" if k in noted else None for k in range(300)]
+
+
+def test_footnotes_are_announced_and_a_thin_last_row_stays(save):
+    with pytest.warns(UserWarning, match="3 footnotes, left out, from '____"):
+        assert len(cells(save(CSV + "1234,,,,,,\n" + "\n".join(NOTES)))["tree"]) == 121
+    assert len(cells(save("a,b\n" + "1,2\n" * 9 + "Source: us, 2024\n"))["a"]) == 9
+    assert cells(save("town,x\n" + "Bath,1\n" * 9 + "New York,\n"))["town"][-1] == "New York"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda k: f"{k}.5\t{k}.25\t" + "\t" * (k % 9 == 8) + "1",
+        lambda k: f'{k}.5   {k}.25\t"a{" b" * (k % 3)}"',
+        lambda k: f"{k}.5 {k}.25\tname",
+        lambda k: f"{k + 0.5:7} {k + 0.25:9} 1",
+    ],
+    ids=["doubled tabs", "a tab before a name", "single spaces and a tab", "right-aligned"],
+)
+def test_runs_of_blanks_without_a_header(save, line):
+    found = cells(save("\n".join(map(line, range(30)))))
+    assert (len(found), found["column2"]) == (3, [f"{k}.25" for k in range(30)])
+
+
+def test_statas_dates_and_a_label_on_one_number(save):
+    frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=40), "age": range(60, 100)})
+    options = {"convert_dates": {"day": "td"}, "value_labels": {"age": {99: "refused"}}}
+    path = save(binary(lambda file: frame.assign(y=[0, 1] * 20).to_stata(file, **options)))
+    assert cells(path)["day"] == frame.day.tolist()
+    with pytest.raises(ValueError, match="'refused' in column 'age'"):
+        read(path)
+
+
+def test_a_sas_transport_file_keeps_its_zeros_and_its_last_rows():
+    found = cells(Path(__file__).with_name("plots.xpt"))
+    assert found == {"a": [1.5 * k for k in range(10)], "s": ["abcdefgh"] * 7 + [""] * 3}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather", "folder"])
+def test_pandas_categories_and_periods_keep_their_meaning(tmp_path, kind):
+    months = pd.PeriodIndex(["1949-01", None, "2020-12"], freq="M")
+    frame = pd.DataFrame({"shop": pd.Categorical([10, 20, None]), "month": months})
+    path = tmp_path / "part.parquet"
+    frame.to_feather(path) if kind == "feather" else frame.to_parquet(path)
+    with open_data(tmp_path if kind == "folder" else path, ReadOptions()) as file:
+        found = next(file.batches()).cells
+    assert pa.types.is_dictionary(found["shop"].type)
+    assert found.to_pydict() == {
+        "shop": [10, 20, None],
+        "month": [datetime(1949, 1, 1), None, datetime(2020, 12, 1)],
+    }
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_sparks_dates_do_not_wrap_around(tmp_path, store_schema):
+    days = {"when": [datetime(9999, 12, 31), datetime(1, 1, 1)]}
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": store_schema}
+    pq.write_table(pa.table(days), path := tmp_path / "part.parquet", **options)
+    on_a_worker = pickle.loads(pickle.dumps(Folder(str(tmp_path)).chunks[0]))
+    assert cells(path) == cells(tmp_path) == on_a_worker.read().cells.to_pydict() == days
+
+
+def test_the_parts_of_a_folder_come_in_natural_order(tmp_path):
+    for row, (month, part) in enumerate(itertools.product([2, 10], [0, 2, 10])):
+        (folder := tmp_path / f"month={month}").mkdir(exist_ok=True)
+        pq.write_table(pa.table({"row": [row]}), folder / f"part.{part}.parquet")
+    assert cells(tmp_path)["row"] == list(range(6))
 
 
 def test_sparse_arff_with_dates_and_numbered_classes(save):

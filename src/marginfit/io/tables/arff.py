@@ -1,17 +1,16 @@
-"""Weka's ARFF, dense or sparse, read by liac-arff."""
+"""Weka's ARFF, dense or sparse, read by liac-arff. SciPy reads no sparse rows or strings."""
 
-import itertools
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import arff
-import numpy as np
 import pyarrow as pa
 
 from marginfit.io.tables.source import Source
 from marginfit.tables.cells.names import distinct_names
-from marginfit.tables.cells.rows import Rows, count_from_one
+from marginfit.tables.cells.rows import Rows
 
 _CELLS_PER_BATCH = 2**20
 _DECLARATION = re.compile(r"""\s*(@relation|@attribute)\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.I)
@@ -37,11 +36,9 @@ def read_arff(source: Source) -> Iterator[Rows]:
     try:
         document = arff.load(lines(), return_type=arff.DENSE_GEN)
         declared, kinds = zip(*document["attributes"], strict=True)
-        start, names, size = 0, distinct_names(declared), 1 + _CELLS_PER_BATCH // len(kinds)
-        while records := list(itertools.islice(document["data"], size)):
-            cells = pa.table(list(map(_column, zip(*records, strict=True), kinds)), names=names)
-            yield Rows(cells, source.name, np.arange(start, start + len(cells)), count_from_one)
-            start += len(cells)
+        names, size = distinct_names(declared), 1 + _CELLS_PER_BATCH // len(kinds)
+        batches = iter(lambda: list(zip(*islice(document["data"], size), strict=True)), [])
+        yield from source.rows(pa.table(list(map(_column, each, kinds)), names) for each in batches)
     except arff.ArffException as error:
         fault = re.sub(r"(?<!^)(?=[A-Z])", " ", type(error).__name__).lower()
         raise ValueError(

@@ -1,41 +1,63 @@
-"""What Parquet and Feather share: both come as batches of Arrow columns."""
+"""Parquet, Feather (which is Arrow's IPC file) and Arrow's IPC stream."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 
-import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from marginfit.io.tables.source import Source
+from marginfit.io.tables.source import Source, naming_damage
 from marginfit.tables.cells.frames import without_views
 from marginfit.tables.cells.names import distinct_names
-from marginfit.tables.cells.rows import Rows, count_from_one
+from marginfit.tables.cells.rows import Rows
+
+# Spark's dates reach the year 9999. In Arrow's default, nanoseconds, they wrap around after 2262.
+INT96_UNIT = "us"
+_CELLS_PER_BATCH = 2**20
 
 
-@contextmanager
-def naming_damage(name: str, kind: str = "Parquet") -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise ValueError(
-            f"{name} is gone, or a worker cannot see it. Every worker needs it at this path."
-        ) from None
-    except (pa.ArrowException, OSError):
-        raise ValueError(
-            f"{name} is a damaged or truncated {kind} file. Copy or write it again."
-        ) from None
+def read_parquet(source: Source) -> Iterator[Rows]:
+    with naming_damage(source.name, "Parquet"), source.path.open("rb") as stream:
+        file = pq.ParquetFile(
+            stream, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit=INT96_UNIT
+        )
+        size = max(_CELLS_PER_BATCH // max(len(file.schema_arrow), 1), 2**10)
+        yield from _rows(source, file.schema_arrow, file.iter_batches(size))
 
 
-def rows_of_batches(
-    source: Source, schema: pa.Schema, batches: Iterable[pa.RecordBatch], decimal: str | None
-) -> Iterator[Rows]:
-    start, names, index = 0, distinct_names(schema.names), index_columns(schema)
-    for batch in filter(len, batches):
+def read_feather(source: Source) -> Iterator[Rows]:
+    with naming_damage(source.name, "Feather"), pa.OSFile(str(source.path)) as stream:
+        if source.head().startswith(b"ARROW1"):
+            file = pa.ipc.open_file(stream)
+            batches = map(file.get_batch, range(file.num_record_batches))
+        else:
+            file = batches = pa.ipc.open_stream(stream)
+        yield from _rows(source, file.schema, batches)
+
+
+def _rows(source: Source, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
+    def table(batch: pa.RecordBatch) -> pa.Table:
         batch.validate(full=True)  # Feather's offsets are used as they lie in the file
-        cells = without_views(pa.Table.from_batches([batch])).rename_columns(names)
-        positions = np.arange(start, start + len(cells))
-        yield Rows(cells, source.name, positions, count_from_one, decimal=decimal, index=index)
-        start += len(cells)
+        cells = without_views(pa.Table.from_batches([batch]))
+        return with_pandas_types(cells, schema).rename_columns(names)
+
+    names = distinct_names(schema.names)
+    return source.rows(map(table, batches), index=index_columns(schema))
+
+
+def with_pandas_types(cells: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Periods, and categories that are not text, are bare numbers but for pandas' notes."""
+    notes = (schema.pandas_metadata or {}).get("columns", ())
+    kinds = {note.get("field_name"): (note["pandas_type"], note["numpy_type"]) for note in notes}
+    columns = cells.columns
+    for number, field in enumerate(cells.schema):
+        kind, dtype = kinds.get(field.name, ("", ""))
+        if kind == "categorical":
+            columns[number] = columns[number].dictionary_encode()
+        elif dtype.startswith("period[") and field.type != pa.string():
+            ordinals = columns[number].cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+            columns[number] = pa.array(pd.arrays.PeriodArray(ordinals, dtype).to_timestamp())
+    return pa.table(columns, names=cells.column_names)
 
 
 def index_columns(schema: pa.Schema) -> tuple[str, ...]:

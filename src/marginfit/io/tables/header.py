@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from marginfit.io.tables.shapes import Record, Shapes
+from marginfit.io.tables.source import Source, holds_no_rows
 from marginfit.tables import limits
 from marginfit.tables.cells.names import distinct_names, name_key
 from marginfit.tables.cells.syntax import numbers_and_words
-
-Record = list[str]
 
 SAMPLE_RECORDS = 100
 _SAMPLE_CELLS = 50_000
@@ -20,42 +20,39 @@ _COLUMNS_EXAMINED = 300
 @dataclass(frozen=True, slots=True)
 class Header:
     names: list[str]
-    has_header: bool
-    skipped: int  # records above the table
-    written: Sequence[str] = ()  # the header, before its names were made distinct
-
-    @property
-    def first_row(self) -> int:
-        return self.skipped + self.has_header
+    first_row: int  # among the records
+    written: Sequence[str]  # the header, if there is one, before its names were made distinct
+    shapes: Shapes
 
 
-def sample_records(records: Iterable[Record], skip: int, owner: str) -> list[Record]:
+def sample_records(source: Source, records: Iterable[Record]) -> list[Record]:
     """The first records: fewer if they are long, and more if some are blank."""
     sample: list[Record] = []
     filled = cells = 0
     for record in records:
         sample.append(record)
-        if len(sample) > skip and any(record):
+        if len(sample) > (source.options.skip or 0) and _filled(record):
             filled, cells = filled + 1, cells + len(record)
         if filled == SAMPLE_RECORDS or (filled > SAMPLE_RECORDS // 10 and cells > _SAMPLE_CELLS):
             break
-    if not any(map(_filled, sample[skip:])):
-        raise ValueError(f"{owner} holds no rows. Check that it is the file you meant.")
+    if not filled:
+        raise holds_no_rows(source.name)
     if (width := max(map(len, sample))) > limits.ENCODED_COLUMNS + 1:
         raise ValueError(
-            f"{owner} has {width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,}. "
+            f"{source.name} has {width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,}. "
             "Wider data can be given in LIBSVM format."
         )
     return sample
 
 
 def find_header(
-    records: Sequence[Record], expected: Collection[str], header: bool | None, skip: int | None
+    source: Source, records: Sequence[Record], expected: Collection[str], row_names: bool = False
 ) -> Header:
     """Find the table, given names that its header is ``expected`` to hold, if it has one.
 
-    ``header`` and ``skip`` overrule the guess, where not None.
+    With ``row_names``, a header that lacks a name lacks the first.
     """
+    header, skip = source.options.header, source.options.skip
     widths = Counter(len(record) for record in records[skip:] if _filled(record))
     width = max(widths, key=lambda size: (widths[size], size))
     keys = {name_key(name) for name in expected}
@@ -63,19 +60,29 @@ def find_header(
     start = next(index for index in range(start, len(records)) if _filled(records[index]))
     first = records[start]
     body = [record for record in records[start + 1 :] if len(record) == width]
-    if len(first) == width - 1 and body:
-        # Either the rows end in a separator, or the header leaves out the row names, as R's does.
-        first = ["", *first] if any(record[-1].strip() for record in body) else [*first, ""]
     if header is None:
         header = _matches(first, keys) > 0 or _looks_like_header(first, body)
-    if header:
-        return Header(distinct_names(first), True, start, first)
-    # With no header to go under, a thinly filled record of full width is a row, not a title.
-    while skip is None and start and len(above := records[start - 1]) == width:
-        if not (_filled(above[1:]) or _is_row(above)):
-            break
-        start -= 1
-    return Header(distinct_names([""] * width), False, start)
+    if not header:
+        # With no header to go under, a thinly filled record of full width is a row, not a title.
+        while skip is None and start and len(above := records[start - 1]) == width:
+            if not (_filled(above[1:]) or _is_row(above)):
+                break
+            start -= 1
+        return Header(distinct_names([""] * width), start, (), Shapes(records[start:], width))
+    is_short = any(_filled(record[len(first) :]) for record in body)
+    # A separator within a name, as in "Weight, kg", leaves a space before the second half.
+    is_split = _filled(first[width:]) and len({name[:1] == " " for name in first[1:]}) > 1
+    if is_short or is_split:
+        if not (row_names and len(first) == width - 1):
+            raise ValueError(
+                f"The header of {source.name} has {len(first):,} names, and its rows have "
+                f"{width:,} fields.\nGive each column one name (if the rows have names, as in R, "
+                "add one at the start), or pass --skip or --delimiter."
+            )
+        first = ["", *first]
+    # A separator may end only the header, or only the rows.
+    first = first if _filled(first[width:]) else (first + [""] * width)[:width]
+    return Header(distinct_names(first), start + 1, first, Shapes(records[start + 1 :], len(first)))
 
 
 def _first_of_table(records: Sequence[Record], width: int, keys: set[str]) -> int:
@@ -84,7 +91,7 @@ def _first_of_table(records: Sequence[Record], width: int, keys: set[str]) -> in
     full = [
         index
         for index, record in enumerate(records)
-        if len(record) >= width - 1 and 2 * _filled(record) > fullest
+        if len(record) >= min(width - 1, fullest) and 2 * _filled(record) > fullest
     ]
     return max(full, key=lambda index: (_matches(records[index], keys), -index))
 

@@ -12,12 +12,12 @@ import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
 from marginfit.io.atomic import PathLike
-from marginfit.io.tables.source import Source, open_source
+from marginfit.io.tables.source import ReadOptions, Source, holds_no_rows, open_source
 from marginfit.runtime.arrays import Floats
 from marginfit.tables import limits
 from marginfit.tables.cells.rows import LIBSVM_LABEL, Rows, count_from_one
 from marginfit.tables.columns.schema import GUESSED_FIRST_INDEX
-from marginfit.tables.messages import quote, warn
+from marginfit.tables.messages import quote
 
 _BATCH_CHARACTERS = 2**22
 _CHARACTERS_EXAMINED = 2**16
@@ -51,10 +51,10 @@ def read_libsvm(
     """
     if zero_based not in (True, False, "auto"):
         raise ValueError(f"zero_based={zero_based!r} is unknown. Use True, False or 'auto'.")
-    with open_source(path) as source:
-        batches = list(_batches(source.with_encoding(None)))
+    with open_source(path, ReadOptions()) as source:
+        batches = list(_batches(source.with_encoding()))
     if not batches:
-        raise ValueError(f"{source.name} holds no rows. Check that it is the file you meant.")
+        raise holds_no_rows(source.name)
     blocks, labels = zip(*batches, strict=True)
     X, y = sp.vstack(blocks, format="csr"), np.concatenate(labels)
     uses_zero = bool((X.indices == 0).any())
@@ -97,11 +97,10 @@ def find_first_index(batches: Iterable[Rows], width: int) -> int:
         for first, index in enumerate((0, width)):
             if (rows.matrix.indices == index).any():
                 return first
-    warn(
+    raise ValueError(
         f"{rows.owner} has neither index 0 nor index {width:,}, so its indices may count from 0 "
-        "or from 1. They were read as from 1; to be sure, pass --first-index."
+        "or from 1. Pass --first-index."
     )
-    return 1
 
 
 def _batches(source: Source) -> Iterator[tuple[Any, Floats]]:

@@ -1,37 +1,34 @@
 """One way in for every kind of data file, told apart by content and never by name."""
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from marginfit.io.atomic import PathLike
-from marginfit.io.tables import arff, feather, libsvm, parquet, workbook
-from marginfit.io.tables.delimited import DelimitedFile, open_delimited
-from marginfit.io.tables.separator import SEPARATORS
-from marginfit.io.tables.source import Source, open_source
+from marginfit.io.tables import arff, arrow, frames, libsvm
+from marginfit.io.tables.delimited import DelimitedFile
+from marginfit.io.tables.source import ReadOptions, Source, holds_no_rows, open_source
 from marginfit.io.tables.transposed import transpose
+from marginfit.io.tables.workbook import Sheet
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.messages import count
 from marginfit.tables.progress import Progress, silent
 
 _LIBSVM = "LIBSVM"
-
-
-@dataclass(frozen=True, slots=True)
-class ReadOptions:
-    """How a file is laid out, as the user says. None leaves a point to the reader."""
-
-    format: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    header: bool | None = None
-    skip: int | None = None
-    sheet: str | None = None
-    quotes: bool | None = None
-    transpose: bool = False
+# How each binary format starts. A header may start with PAR1 too, but text has no zero byte.
+_BINARY = {
+    "Parquet": (rb"PAR1[^\0]*\0", arrow.read_parquet),
+    "Feather": (rb"ARROW1\0\0|\xff{4}", arrow.read_feather),
+    "Stata": (rb"<stata_dta>|[\x66-\x73][\x00-\x02]\x01", frames.read_stata),
+    "SAS": (rb"\0{12}\xc2\xea\x81\x60", frames.read_sas),
+    "SAS transport": (rb"HEADER RECORD\*{7}LIB", frames.read_sas_transport),
+}
+_SPSS = (b"$FL2", b"$FL3")
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods are zip archives; xls is not
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +51,7 @@ class DataFile:
                 yield rows
                 advance(len(rows))
         if empty:
-            raise ValueError(f"{self.name} holds no rows. Check that it is the file you meant.")
+            raise holds_no_rows(self.name)
 
 
 @contextmanager
@@ -65,49 +62,43 @@ def open_data(
     if os.path.isdir(path):
         yield _folder(os.fspath(path), options)
         return
-    with open_source(path) as source:
-        yield (
-            _transposed(source, options) if options.transpose else _open(source, options, expected)
-        )
+    with open_source(path, options) as source:
+        yield _transposed(source) if options.transpose else _open(source, expected)
 
 
-def _open(source: Source, options: ReadOptions, expected: Collection[str]) -> DataFile:
-    head = source.head() if options.format is None else b""
-    if parquet.is_parquet(head):
-        return DataFile(
-            source.name, "Parquet", lambda: parquet.read_parquet(source, options.decimal)
-        )
-    if feather.is_feather(head):
-        return DataFile(
-            source.name, "Feather", lambda: feather.read_feather(source, options.decimal)
-        )
-    layout = options.header, options.skip, options.decimal
-    if head.startswith(workbook.MAGIC):
-        sheet = workbook.open_sheet(source, expected, options.sheet, *layout)
-        return _table(source.name, sheet, "workbook", "row")
-    text = source.with_encoding(options.encoding)
-    if options.format is None and arff.is_arff(text):
-        return DataFile(text.name, "ARFF", lambda: arff.read_arff(text))
-    if options.format == "libsvm" or (options.format is None and libsvm.is_libsvm(text)):
-        return DataFile(text.name, _LIBSVM, lambda: libsvm.read_rows(text))
-    table = open_delimited(text, expected, options.delimiter, options.quotes, *layout)
-    separator = SEPARATORS.get(table.delimiter, repr(table.delimiter))
-    return _table(text.name, table, f"separated by {separator}", "line")
+def _open(source: Source, expected: Collection[str]) -> DataFile:
+    named = source.options.format
+    head = b"" if named else source.head()
+    for kind, (start, read) in _BINARY.items():
+        if re.match(start, head):
+            return DataFile(source.name, kind, partial(read, source))
+    if head.startswith(_SPSS):
+        raise ValueError(f"{source.name} is an SPSS file. Save it as Stata, xlsx or CSV.")
+    if head.startswith(_WORKBOOK):
+        return _table(source.name, Sheet(source, expected), "row")
+    text = source.with_encoding()
+    if not named and arff.is_arff(text):
+        return DataFile(text.name, "ARFF", partial(arff.read_arff, text))
+    if not named and frames.is_json(text):
+        return DataFile(text.name, "JSON lines", partial(frames.read_json_lines, text))
+    if named == "libsvm" or (not named and libsvm.is_libsvm(text)):
+        return DataFile(text.name, _LIBSVM, partial(libsvm.read_rows, text))
+    return _table(text.name, DelimitedFile(text, expected), "line")
 
 
-def _table(name: str, table: DelimitedFile | workbook.Sheet, kind: str, unit: str) -> DataFile:
-    layout = [kind]
-    layout += ["decimal commas"] * (table.decimal == ",")
-    layout += ["no header"] * (not table.header.has_header)
-    if skipped := table.header.skipped:
+def _table(name: str, table: DelimitedFile | Sheet, unit: str) -> DataFile:
+    layout, written = [table.kind], table.header.written
+    layout += ["decimal commas"] * (table.decimal == ",") + ["no header"] * (not written)
+    if skipped := table.header.first_row - bool(written):
         layout.append(f"{count(skipped, unit)} above the table skipped")
-    return DataFile(name, ", ".join(layout), table.batches, table.header.written)
+    return DataFile(name, ", ".join(layout), table.batches, written)
 
 
-def _transposed(source: Source, options: ReadOptions) -> DataFile:
+def _transposed(source: Source) -> DataFile:
+    options = source.options
     with warnings.catch_warnings():  # the first line may well be the classes
         warnings.filterwarnings("ignore", "Several columns are named")
-        file = _open(source, replace(options, header=True), ())
+        file = _open(replace(source, options=replace(options, header=True)), ())
     if file.is_libsvm:
         raise ValueError(f"{file.name} is a LIBSVM file, not a table. Leave out --transpose.")
     batches = list(file.batches())

@@ -1,31 +1,41 @@
 """A user's file as plain bytes on disk, whether it came piped or compressed, and as text."""
 
-import codecs
+import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, TextIO
+from typing import IO, Any, TextIO
 
-import charset_normalizer
+import numpy as np
+import pyarrow as pa
 from xopen import xopen
 
 from marginfit.io.atomic import PathLike
+from marginfit.tables.cells.rows import Rows, count_from_one
 from marginfit.tables.messages import warn
 
 STANDARD_INPUT = "-"
 _HEAD_BYTES = 2**22
-# A table holds too few words to tell one code page from another, so only one is in the running,
-# and of the encodings that fit, the earliest here is taken.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le"]
-# A table of symbols scores far above the library's default. UTF-16 read bytewise scores 4.
-_TOLERATED_MESS = 3.0
-_NOT_ASCII = bytes(range(128, 256))
-_ENCODING_CURE = "Save it as UTF-8, or name its encoding, as in --encoding cp1250."
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    """How a file is laid out, as the user says. None leaves a point to the reader."""
+
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    sheet: str | None = None
+    quotes: bool | None = None
+    transpose: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,70 +44,91 @@ class Source:
 
     name: str
     path: Path
-    scratch: Path
+    options: ReadOptions
     encoding: str = "utf-8"
 
     def head(self) -> bytes:
         with self.path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-            # The cut must not leave half a character.
-            return head.rstrip(_NOT_ASCII).ljust(len(head)) if file.read(1) else head
+            return file.read(_HEAD_BYTES)
 
-    def with_encoding(self, encoding: str | None) -> "Source":
-        """The same file, to be read in ``encoding`` or else in the one it seems to have."""
-        matches = charset_normalizer.from_bytes(
-            head := self.head(),
-            threshold=_TOLERATED_MESS,
-            cp_isolation=_ENCODINGS if b"\0" in head else _ENCODINGS[:-1],
-            preemptive_behaviour=False,
-        )
-        guess = min((match.encoding for match in matches), key=_ENCODINGS.index, default="utf_8")
-        found = codecs.lookup(encoding or guess).name
-        if found == "cp1252" and encoding is None:
+    def with_encoding(self) -> "Source":
+        # It goes by the byte-order mark or the zero bytes. Detectors that go by language misread
+        # even UTF-8, since a table holds so few words.
+        encoding = self.options.encoding or json.detect_encoding(self.head())
+        try:
+            with self.path.open(encoding=encoding) as file:
+                file.read(0 if self.options.encoding else _HEAD_BYTES)
+        except UnicodeError:
+            encoding = "cp1252"
             warn(
                 f"{self.name} is not UTF-8, so it was read as Western European (cp1252). "
                 "If letters look wrong, name its encoding, as in --encoding cp1251."
             )
-        return replace(self, encoding="utf-8-sig" if found in ("ascii", "utf-8") else found)
+        return replace(self, encoding=encoding)
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:
         """The file's text, with one kind of line end."""
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
-            with self.path.open(encoding=self.encoding) as file:
+            with self.path.open(encoding=encoding) as file:
                 yield file
         except UnicodeError:
-            encoding = self.encoding.removesuffix("-sig")
-            raise ValueError(f"{self.name} is not all {encoding} text. {_ENCODING_CURE}") from None
+            raise ValueError(
+                f"{self.name} is not all {self.encoding} text. "
+                "Save it as UTF-8, or name its encoding, as in --encoding cp1250."
+            ) from None
 
-    def spool(self, stream: IO[bytes], name: str) -> "Source":
-        with (self.scratch / name).open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
-        return replace(self, path=self.scratch / name)
+    def rows(
+        self, tables: Iterable[pa.Table], locate: Callable[[int], str] = count_from_one, **more: Any
+    ) -> Iterator[Rows]:
+        """The file's consecutive ``tables`` as numbered rows."""
+        start, more = 0, {"decimal": self.options.decimal} | more
+        for cells in filter(len, tables):
+            yield Rows(cells, self.name, np.arange(start, start + len(cells)), locate, **more)
+            start += len(cells)
+
+
+def holds_no_rows(name: str) -> ValueError:
+    return ValueError(f"{name} holds no rows. Check that it is the one you meant.")
 
 
 @contextmanager
-def open_source(path: PathLike) -> Iterator[Source]:
+def open_source(path: PathLike, options: ReadOptions) -> Iterator[Source]:
     """Open a file, a pipe or ``-`` for standard input, and unpack it if it is compressed."""
     with TemporaryDirectory(prefix="marginfit-") as scratch:
-        source = Source(os.fspath(path), Path(path), Path(scratch))
+        name, stored = os.fspath(path), Path(path)
         if path == STANDARD_INPUT:
-            source = replace(source, name="standard input").spool(sys.stdin.buffer, "piped")
-        elif not source.path.is_file():
-            with source.path.open("rb") as pipe:
-                source = source.spool(pipe, "piped")
-        yield _unpacked(source)
+            name, stored = "standard input", _copy(sys.stdin.buffer, Path(scratch, "piped"))
+        elif not stored.is_file():
+            with stored.open("rb") as pipe:
+                stored = _copy(pipe, Path(scratch, "piped"))
+        with (
+            stored.open("rb") as named,
+            open(named.fileno(), "rb", closefd=False) as nameless,  # so xopen goes by content
+            naming_damage(name, "compressed"),
+            xopen(nameless, "rb", threads=0) as stream,
+        ):
+            stored = stored if stream is nameless else _copy(stream, Path(scratch, "unpacked"))
+        yield Source(name, stored, options)
 
 
-def _unpacked(source: Source) -> Source:
-    # Given a file with no name, xopen goes by its content.
-    with source.path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
-        try:
-            with xopen(file, "rb", threads=0) as stream:
-                return source if stream is file else source.spool(stream, "unpacked")
-        except Exception as error:  # each codec has a class of its own
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise
-            raise ValueError(
-                f"{source.name} is a damaged or truncated compressed file. Copy or pack it again."
-            ) from None
+@contextmanager
+def naming_damage(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise ValueError(f"{name} is gone, or a worker cannot see it at this path.") from None
+    except Exception as error:  # each codec and reader has classes of its own
+        if isinstance(error, MemoryError | Warning) or getattr(error, "errno", None):
+            raise
+        cause = str(error).strip().partition("\n")[0]
+        raise ValueError(
+            f"{name} may be a damaged or truncated {kind} file: {cause}\nCopy or save it again."
+        ) from None
+
+
+def _copy(stream: IO[bytes], path: Path) -> Path:
+    with path.open("wb") as file:
+        shutil.copyfileobj(stream, file)
+    return path

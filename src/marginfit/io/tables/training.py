@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from marginfit.io.tables.reader import ReadOptions, open_data
+from marginfit.io.tables.reader import open_data
+from marginfit.io.tables.source import ReadOptions
 from marginfit.tables.cells.rows import concatenate
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dataset import Dataset

@@ -2,69 +2,47 @@
 
 import datetime
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
-from marginfit.io.tables.header import Header, Record, find_header, sample_records
+from marginfit.io.tables.header import find_header, sample_records
+from marginfit.io.tables.shapes import Record, text_table, warn_of_ending
 from marginfit.io.tables.source import Source
 from marginfit.tables.cells.frames import number_or_nan
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.syntax import decimal_mark
 from marginfit.tables.messages import quote, warn
 
-# xlsx and ods are zip archives; xls is a compound document.
-MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
-
-@dataclass(frozen=True)
 class Sheet:
-    name: str
-    grid: list[list[Any]]
-    header: Header
-    decimal: str | None
+    kind = "workbook"
+
+    def __init__(self, source: Source, expected: Collection[str]) -> None:
+        """The sheet that the user names, or else the largest."""
+        self._source, self._grid = source, _grid(source, source.options.sheet)
+        sample = sample_records(source, map(_record, self._grid))
+        self.header = find_header(source, sample, expected)
+        body = self._grid[self.header.first_row : len(sample)]
+        text = [cell for row in body for cell in row if type(cell) is str]
+        self.decimal = source.options.decimal or decimal_mark(text)
 
     def batches(self) -> Iterator[Rows]:
         """One batch, since Calamine holds the whole sheet. Empty rows are no rows."""
-        lines = range(self.header.first_row, len(self.grid))
-        filled = [line for line in lines if any(cell != "" for cell in self.grid[line])]
-        if not filled:
-            return
-        body = [self.grid[line] for line in filled]
-        columns = [
-            pa.array([_shown(cell) or None for cell in column], pa.string())
-            for column in zip(*body, strict=True)
-        ]
-        yield Rows(
-            pa.table(columns, names=self.header.names),
-            self.name,
-            np.arange(len(body)),
+        records, notes = list(map(_record, self._grid)), list[Record]()
+        filled = [line for line in range(self.header.first_row, len(records)) if records[line]]
+        while filled and self.header.shapes.is_below_table(records[filled[-1]]):
+            notes.insert(0, records[filled.pop()])
+        warn_of_ending(self._source.name, notes)
+        return self._source.rows(
+            [text_table((records[line] for line in filled), self.header.names)],
             lambda position: f"row {filled[position] + 1}",
-            self.header.has_header,
-            self.decimal,
-            typed=np.array([np.fromiter(map(number_or_nan, row), float) for row in body]),
+            has_header=bool(self.header.written),
+            decimal=self.decimal,
+            typed=np.array([np.fromiter(map(number_or_nan, self._grid[k]), float) for k in filled]),
         )
-
-
-def open_sheet(
-    source: Source,
-    expected: Collection[str],
-    name: str | None,
-    header: bool | None,
-    skip: int | None,
-    decimal: str | None,
-) -> Sheet:
-    """The sheet of that name, or else the largest."""
-    grid = _grid(source, name)
-    sample = sample_records(map(_record, grid), skip or 0, source.name)
-    found = find_header(sample, expected, header, skip)
-    body = grid[found.first_row : len(sample)]
-    decimal = decimal or decimal_mark([cell for row in body for cell in row if type(cell) is str])
-    return Sheet(source.name, grid, found, decimal)
 
 
 def _grid(source: Source, name: str | None) -> list[list[Any]]:
@@ -83,6 +61,8 @@ def _grid(source: Source, name: str | None) -> list[list[Any]]:
             "Save it again as xlsx or CSV; unpack a zip archive first."
         ) from None
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+    if len(alike := [quote(each.name) for each in sheets if each.width == sheet.width > 0]) > 1:
+        raise ValueError(f"{source.name} has tables in {', '.join(alike)}. Name one with --sheet.")
     if sum(1 for other in sheets if other.height) > 1:
         warn(f"Of {source.name}, the largest sheet was read: {quote(sheet.name)}. See --sheet.")
     return sheet.to_python(skip_empty_area=False)

@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from marginfit.io.tables.arrow import index_columns, naming_damage
+from marginfit.io.tables.arrow import INT96_UNIT, index_columns, with_pandas_types
+from marginfit.io.tables.source import holds_no_rows, naming_damage
 from marginfit.tables.cells.frames import plain_schema
 from marginfit.tables.cells.names import Names, distinct_names
 from marginfit.tables.cells.rows import Rows
@@ -42,10 +43,11 @@ class Chunk:
         """All of the columns, or some. Rows are counted within the file."""
         stored = dict(zip(distinct_names(self.schema.names), self.schema.names, strict=True))
         names = list(stored if columns is None else columns)
-        with naming_damage(self.name):
+        with naming_damage(self.name, "Parquet"):
             cells = self.fragment.to_table(self.schema, columns=[stored[name] for name in names])
         positions = np.arange(self.start, self.start + self.n_rows)
-        cells, index = cells.rename_columns(names), index_columns(self.schema)
+        cells = with_pandas_types(cells, self.schema).rename_columns(names)
+        index = index_columns(self.schema)
         return Rows(cells, self.name, positions, self.locate, decimal=self.decimal, index=index)
 
     def locate(self, position: int) -> str:
@@ -57,22 +59,26 @@ class Folder:
 
     def __init__(self, name: str, decimal: str | None = None) -> None:
         self.name, self.decimal, root = name, decimal, Path(name).resolve()
-        paths = sorted(str(path) for path in root.rglob("*") if _is_data(path, root))
+        paths = [str(path) for path in root.rglob("*") if _is_data(path, root)]
+        paths.sort(key=_natural_order)
         if not paths:
             raise ValueError(
                 f"{name} holds no file that ends in .parquet. Name a file, or another."
             )
         self.n_files = len(paths)
-        with naming_damage(paths[0]):
+        with naming_damage(paths[0], "Parquet"):
             keys = _partitioning(Path(paths[0]), root)
-            found = ds.dataset(paths, partitioning=keys, partition_base_dir=str(root))
+            parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit=INT96_UNIT)
+            found = ds.dataset(
+                paths, format=parquet, partitioning=keys, partition_base_dir=str(root)
+            )
         files = list(found.get_fragments())
         self.schema = _common_schema(found.schema, files)
         self.chunks = [chunk for file in files for chunk in _chunks(file, self.schema, decimal)]
         self.starts = np.cumsum([0, *(chunk.n_rows for chunk in self.chunks)]).tolist()
         self.n_rows: int = self.starts[-1]
         if not self.n_rows:
-            raise ValueError(f"{name} holds no rows. Check that it is the folder you meant.")
+            raise holds_no_rows(name)
 
     @property
     def names(self) -> Names:
@@ -95,6 +101,12 @@ def _is_data(path: Path, root: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and path.is_file() and not is_hidden
 
 
+def _natural_order(path: str) -> tuple[list[int | str], str]:
+    """part.2 comes before part.10, and month=2 before month=10."""
+    pieces = re.split(r"(\d+)", path)
+    return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)], path
+
+
 def _partitioning(first: Path, root: Path) -> Any:
     """The keys that only the subfolders' names hold, as text. polars stores them in the files."""
     stored = pq.read_schema(first).names
@@ -107,7 +119,7 @@ def _common_schema(first: pa.Schema, files: list[Any]) -> pa.Schema:
     """Arrow alone would pass over a column that only some of the files have."""
     schemas, expected = [_without_index(first)], None
     for file in files:
-        with naming_damage(file.path):
+        with naming_damage(file.path, "Parquet"):
             schemas.append(_without_index(file.physical_schema))
         names = set(schemas[-1].names)
         if odd := sorted(names ^ (expected := expected or names)):
