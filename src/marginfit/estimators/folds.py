@@ -29,26 +29,26 @@ def find_originals(X: Any, y: Array, *, has_classes: bool) -> Indices:
     """
     X = _as_numbers(X)
     rows, width = np.arange(X.shape[0]), X.shape[1]
-    mix = np.random.default_rng(0).random(width)
-    prints = _fingerprints(X, mix)
-    if len(np.unique(prints)) > (1.0 - _LEAST_SHARE) * len(rows):
-        return rows
-    keys = np.column_stack([prints, y])
-    _, first, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    n_copies = len(rows) - len(first)
-    if n_copies < _LEAST_SHARE * len(rows) or len(first) < _FEWEST_DISTINCT:
+    targets, random = y.reshape(len(rows), -1), np.random.default_rng(0)
+    mix = random.random(width)
+    prints = _fingerprints(X, mix) + _fingerprints(targets, random.random(targets.shape[1]))
+    n_distinct = len(np.unique(prints))
+    n_copies = len(rows) - n_distinct
+    if n_copies < _LEAST_SHARE * len(rows) or n_distinct < _FEWEST_DISTINCT:
         return rows
     sets = np.arange(width) % _COLUMN_SETS
     still_distinct = max(
         len(np.unique(_fingerprints(X, mix * (sets != ignored)))) for ignored in np.unique(sets)
     )
-    if len(first) - still_distinct > _CHANCE_SHARE * min(n_copies, len(first)):
+    if n_distinct - still_distinct > _CHANCE_SHARE * min(n_copies, n_distinct):
         return rows
-    originals: Indices = first[places.ravel()]
+    _, first, places = np.unique(prints, return_index=True, return_inverse=True)
+    originals: Indices = first[places]
     copies = np.flatnonzero(originals != rows)
-    differences = (X[copies] != X[originals[copies]]).sum(axis=1)
-    unequal = copies[np.ravel(differences) > 0]  # different rows can share a fingerprint
-    originals[unequal] = unequal
+    for values in (X, targets):  # different rows can share a fingerprint
+        differences = (values[copies] != values[originals[copies]]).sum(axis=1)
+        unequal = copies[np.ravel(differences) > 0]
+        originals[unequal] = unequal
     if has_classes:  # a class of one row and its copies must be in every training fold
         return np.where(np.bincount(y[first])[y] == 1, rows, originals)
     return originals
@@ -65,9 +65,10 @@ def _as_numbers(X: Any) -> Any:
     """A finite matrix whose rows are equal where those of X are. A pipeline's X may be anything."""
     if sp.issparse(X):
         return X if X.format == "csc" else X.tocsr()
-    is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and np.can_cast(X.dtype, np.float64)
-    if is_matrix and np.isfinite(X.sum()):
-        return X
+    values = np.asarray(X) if hasattr(X, "columns") else X
+    is_numeric = isinstance(values, np.ndarray) and np.can_cast(values.dtype, np.float64)
+    if is_numeric and values.ndim == 2 and np.isfinite(values.sum()):
+        return values
     import pandas as pd  # only such input pays for the import
 
     if not isinstance(X, pd.DataFrame):

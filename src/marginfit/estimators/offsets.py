@@ -70,8 +70,8 @@ def offset_for(model: Any, offset: Any) -> Any:
         raise ValueError(
             f"This {type(model).__name__} was fitted with an offset, so it needs one here too. "
             "Give each row's as offset=, or offset=0 for none, which gives rates per unit of "
-            "exposure. scikit-learn's named scorers pass no offset on: use PathCV, or the model's "
-            "own score with metadata routing and set_score_request(offset=True)."
+            "exposure. scikit-learn's named scorers pass no offset on, so use PathCV. Its other "
+            "searches and Pipeline.score need metadata routing and set_score_request(offset=True)."
         )
     return offset
 
