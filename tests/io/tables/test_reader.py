@@ -292,6 +292,11 @@ REFUSED = {
         text(quoting=csv.QUOTE_ALL).replace(',"bears"', ""),
         "6 names",
     ),
+    "quoted header without its last name, over categories": (
+        text(TREES.iloc[:, 4:].assign(n=1), quoting=csv.QUOTE_NONNUMERIC).replace(',"n"', ""),
+        "3 names",
+    ),
+    "a title longer than the rows": ("Trees, by us, 2024\n" + "1,2\n" * 9, "3 names.*\n.*--skip"),
     "row names that may be a column": (text(index=True, index_label=False), "as in R, add one"),
     "a comma in a name": (CSV.replace("girth", "girth, mm"), "8 names, and its rows have 7"),
     "two sheets of one width": (workbook(TREES[:9], TREES), "'s0', 's1'. Name one with --sheet"),

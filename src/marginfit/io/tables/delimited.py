@@ -24,8 +24,8 @@ from marginfit.tables.messages import quote, warn
 _BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN = 2**22, 2**10
 _CELLS_PER_BLOCK = 2**18
 _END = "\uffff"  # no character; put after the last line, where only an open quote takes it in
-# As R writes them: a quoted name first, and then some cell without quotes.
-_ROW_NAME = re.compile(r'\n"[^"\n]+"([\s,;]"[^"\n]*")*[\s,;][^"\s].*\n?\Z')
+# R quotes the header, and the name that starts a row, but no number.
+_FROM_R = re.compile(r'"(?s:.*)\n"[^"\n]+"([\s,;]"[^"\n]*")*[\s,;][^"\s].*\n?')
 
 
 class DelimitedFile:
@@ -38,8 +38,7 @@ class DelimitedFile:
         self._source, self._delimiter = source, delimiter
         self._is_padded = delimiter == " " or f'{delimiter} "' in text  # which Arrow cannot read
         sample = sample_records(source, (record for _, record in self._records()))
-        row_names = options.transpose or bool(_ROW_NAME.search(text))
-        self.header = find_header(source, sample, expected, row_names)
+        self.header = find_header(source, sample, expected, bool(_FROM_R.fullmatch(text)))
         for line, record in islice(self._records(), self.header.first_row):
             self._refuse_stray_quote(line, record)
         cells = list(chain(*sample[self.header.first_row :]))

@@ -46,12 +46,9 @@ def sample_records(source: Source, records: Iterable[Record]) -> list[Record]:
 
 
 def find_header(
-    source: Source, records: Sequence[Record], expected: Collection[str], row_names: bool = False
+    source: Source, records: Sequence[Record], expected: Collection[str], is_from_r: bool = False
 ) -> Header:
-    """Find the table, given names that its header is ``expected`` to hold, if it has one.
-
-    With ``row_names``, a header that lacks a name lacks the first.
-    """
+    """Find the table, given names that its header is ``expected`` to hold, if it has one."""
     header, skip = source.options.header, source.options.skip
     widths = Counter(len(record) for record in records[skip:] if _filled(record))
     width = max(widths, key=lambda size: (widths[size], size))
@@ -69,11 +66,9 @@ def find_header(
                 break
             start -= 1
         return Header(distinct_names([""] * width), start, (), Shapes(records[start:], width))
-    is_short = any(_filled(record[len(first) :]) for record in body)
-    # A separator within a name, as in "Weight, kg", leaves a space before the second half.
-    is_split = _filled(first[width:]) and len({name[:1] == " " for name in first[1:]}) > 1
-    if is_short or is_split:
-        if not (row_names and len(first) == width - 1):
+    if any(_filled(record[len(first) :]) for record in body) or _is_split(first, body):
+        has_row_names = source.options.transpose or (is_from_r and _are_row_names(first, body))
+        if len(first) != width - 1 or not has_row_names:
             raise ValueError(
                 f"The header of {source.name} has {len(first):,} names, and its rows have "
                 f"{width:,} fields.\nGive each column one name (if the rows have names, as in R, "
@@ -83,6 +78,17 @@ def find_header(
     # A separator may end only the header, or only the rows.
     first = first if _filled(first[width:]) else (first + [""] * width)[:width]
     return Header(distinct_names(first), start + 1, first, Shapes(records[start + 1 :], len(first)))
+
+
+def _is_split(header: Record, body: Sequence[Record]) -> bool:
+    """Whether it is longer than the rows through a comma in a name, as in "Weight, kg"."""
+    spaced = [any(cell.startswith(" ") for cell in record) for record in (header, *body[:1])]
+    return spaced == [True, False] and _filled(header[len(body[0]) :]) > 0
+
+
+def _are_row_names(header: Record, body: Sequence[Record]) -> bool:
+    is_named = name_key(header[0]).endswith(("id", "name"))
+    return not is_named and len({record[0] for record in body}) == len(body)
 
 
 def _first_of_table(records: Sequence[Record], width: int, keys: set[str]) -> int:

@@ -124,7 +124,8 @@ def naming_damage(name: str, kind: str) -> Iterator[None]:
             raise
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(
-            f"{name} may be a damaged or truncated {kind} file: {cause}\nCopy or save it again."
+            f"{name} is a damaged or truncated {kind} file, or an unusual one: {cause}\n"
+            "Copy or save it again."
         ) from None
 
 
