@@ -120,8 +120,8 @@ def test_the_time_flag_is_not_taken_for_the_survival_time(write):
 def test_small_counts_are_not_taken_for_classes_in_silence(write):
     counts = np.repeat([0, 1, 2, 3], [60, 28, 9, 3])
     table = write(pd.DataFrame({"x": np.cos(np.arange(100)), "claims": counts}))
-    with pytest.warns(UserWarning, match="looks like counts"):
-        assert read(table).target.labels == ("0", "1", "2", "3")
+    assert "may be counts or classes" in run("fit", table).refusal()
+    assert run("fit", table, "--model", "logistic", "-C", 1).status == 0
     with warnings.catch_warnings(action="error"):
         read(table, task="classification")
 

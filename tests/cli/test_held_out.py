@@ -96,10 +96,11 @@ def test_a_metric_on_which_all_settings_tie_does_not_choose(write):
     assert "Every setting has the same f1" in found["warnings"][0]
 
 
-def test_codes_that_pass_for_a_quantity_are_named(write):
+def test_numbers_that_are_named_as_codes_are_categories(write):
     path = write(visits().assign(patient=lambda f: f.week % 7).rename(columns={"patient": "zip"}))
-    assert "'zip' is used as a quantity" in run("fit", path, "--alpha", 1).err
-    assert "'zip'" not in run("fit", path, "--alpha", 1, "--numeric", "zip").err
+    flags = "fit", path, "--alpha", 1, "--json"
+    assert "zip" in run(*flags).json()["data"]["categorical"]
+    assert "zip" in run(*flags, "--numeric", "zip").json()["data"]["numeric"]
 
 
 def test_a_threshold_is_chosen_by_recall_or_by_cost(write):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 from fixtures.orchard import orchard
@@ -39,13 +40,24 @@ def cycle(*values):
         ("customerId", RNG.integers(10**6, 10**7, N), "identifier"),
         ("price", np.sort(RNG.choice(10**6, N, replace=False)), "numeric"),
         ("paid", RNG.integers(10**6, 10**7, N), "numeric"),
-        ("shop_id", cycle(1, 2, 3), "numeric"),
+        ("shop_id", cycle(1, 2, 3), "categorical"),
+        ("zipCode", cycle(10115, 20095, 80331), "categorical"),
+        ("NO", cycle(1, 2, 3), "numeric"),
+        ("shop", pd.Categorical(cycle(10, 20, 30)), "categorical"),
+        ("shop", pd.Categorical(cycle(10, 20, np.nan).astype(float)), "categorical"),
+        ("band", pd.cut(np.arange(N), 3), "categorical"),
+        ("visits", pd.arrays.SparseArray(cycle(0, 0, 2, 5).astype(int)), "numeric"),
+        ("saison", range(1900, 1900 + N), "numeric"),
+        ("AgeInYears", range(N), "numeric"),
+        ("day_no", range(1, N + 1), "numeric"),
+        ("dose (mg)", np.arange(N) * 7 % N, "numeric"),
+        ("Sample No", range(1001, 1001 + N), "row number"),
+        ("invoice", range(70001, 70001 + N), "row number"),
         ("code", [f"T-{k}" for k in range(N)], "identifier or free text"),
         ("remark", cycle(*(f"the tree was seen {k} times over" for k in range(30))), "text"),
         ("ticket", [k if k % 3 else f"A/{k}" for k in range(N)], "numbers mixed with text"),
         ("seen", pd.date_range("2020-01-01", periods=N), "date"),
         ("seen", cycle(*(f"{k}/1/2020" for k in range(1, 29))), "date"),
-        ("seen", [f"{k % 12 + 1}/{k % 11 + 1}/2020" for k in range(N)], "dates, but '1/1/2020'"),
         ("note", [f"works well, {k} stars" for k in range(N)], "text"),
         ("guest", [f"Smith, Mrs. Ann Mary{k}" for k in range(N)], "identifier"),
         ("same", cycle("a", " A"), "constant"),
@@ -77,6 +89,31 @@ def test_numbers_that_become_categories_are_announced():
 
 def test_a_row_number_can_be_asked_for():
     assert "n" in prepared(choices={"numeric": ["n"]}, n=range(N)).schema.columns
+
+
+@pytest.mark.parametrize("y", [(np.arange(N) - 60.0) ** 2, np.repeat(["a", "b", "c"], N // 3)])
+def test_a_count_that_tells_the_target_stops_the_fit_unless_its_name_settles_it(y):
+    with pytest.raises(ValueError, match=r"'lap' counts like a row number.*\n.*--numeric"):
+        prepared(lap=range(N), bears=y)
+    assert prepared(row=range(N), bears=y).roles[-1].reason == "row number"
+
+
+def test_the_time_is_no_row_number():
+    assert "lap" in prepared(choices={"time": "lap"}, lap=range(N)).schema.columns
+
+
+def test_several_words_for_a_gap_do_not_drop_a_column_of_numbers():
+    ages = np.where(np.arange(N) % 5, np.arange(N).astype(str), cycle(*"abcdef"))
+    with pytest.raises(ValueError, match="'a' in column 'age', row 1, is not a number"):
+        prepared(age=ages)
+
+
+def test_an_arrow_table_keeps_what_pandas_noted(tmp_path):
+    frame = orchard(N)[["girth", "bears"]].assign(shop=pd.Categorical(cycle(10, 20, 30)))
+    frame.set_index(pd.Index(RNG.normal(size=N), name="tag")).to_parquet(tmp_path / "t")
+    rows = rows_of_frame(pq.read_table(tmp_path / "t"))
+    roles = prepare(rows, ColumnOptions(target="bears"), Spelling()).roles
+    assert [role.kind for role in roles] == ["numeric", "categorical", "ignored"]
 
 
 def test_a_code_for_missing():

@@ -117,6 +117,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--categorical", **_COLUMNS, help="use as categories")
     add("--date", **_COLUMNS, help="use as dates: trend, weekday, month and hour")
     add("--date-order", choices=["dmy", "mdy"], help="of dates such as 01/02/2024")
+    add("--date-format", metavar="FORMAT", help="as for strptime, such as '%%y%%m%%d'")
     add("--text", **_COLUMNS, help="use as free text: TF-IDF of its words")
     add("--ignore", **_COLUMNS, help="do not use")
     add("--exact-text", action="store_true", help="keep categories apart that differ only in case")

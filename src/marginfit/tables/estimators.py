@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
@@ -87,6 +88,7 @@ class _TableEstimator(BaseEstimator, Storable):
     text: Any = None
     ignore: Any = None
     date_order: str | None = None
+    date_format: str | None = None
     missing: Any = None
     exact_text: bool = False
     folds: int = 5
@@ -127,9 +129,9 @@ class _TableEstimator(BaseEstimator, Storable):
             self.n_features_in_ = len(names)
             self.__dict__.pop("feature_names_in_", None)
             if rows.has_header:
-                self.feature_names_in_ = np.array(
-                    list(map(str, getattr(X, "columns", names))), object
-                )
+                is_arrow = isinstance(X, pa.Table | pa.RecordBatch)  # its columns are arrays
+                given = X.column_names if is_arrow else getattr(X, "columns", names)
+                self.feature_names_in_ = np.array(list(map(str, given)), object)
             self._keep_classes(data, y)
         return self
 

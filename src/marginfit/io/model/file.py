@@ -17,7 +17,7 @@ from marginfit.tables import limits
 from marginfit.tables.messages import quote
 
 FORMAT = "marginfit model"
-VERSION = 2
+VERSION = 3
 _MANIFEST = "model.json"
 _FOREIGN = "is not a marginfit model file. Make one with 'marginfit fit -o' or marginfit.save."
 # What zipfile, json, NumPy and a class's constructor raise when given nonsense.

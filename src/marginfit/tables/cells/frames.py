@@ -21,16 +21,20 @@ def rows_of_frame(data: Any) -> Rows:
     if not hasattr(data, "columns") and hasattr(data, "to_frame"):  # one column, such as of texts
         data = data.to_frame()
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame):
-        cells, has_header, typed = without_views(pa.table(data)), True, None
+        table = pa.table(data)
+        cells, has_header, typed = _with_categories(without_views(table)), True, None
+        index = index_columns(table.schema)
     else:
         frame = pd.DataFrame(data)
         has_header = not pd.api.types.is_integer_dtype(frame.columns)
         columns = [_arrow_column(column) for _, column in frame.items()]
         cells = pa.table(columns, names=[str(name) for name in frame.columns])
-        typed = _numbers_among_text(frame)
+        typed, index = _numbers_among_text(frame), ()
     cells = cells.rename_columns(distinct_names(cells.column_names))
     positions = np.arange(len(cells))
-    return Rows(cells, "The data frame", positions, count_from_one, has_header, typed=typed)
+    return Rows(
+        cells, "The data frame", positions, count_from_one, has_header, typed=typed, index=index
+    )
 
 
 def with_answers(
@@ -78,6 +82,20 @@ def without_views(table: pa.Table) -> pa.Table:
     return table if schema == table.schema else table.cast(schema)
 
 
+def index_columns(schema: pa.Schema) -> tuple[str, ...]:
+    stored = (schema.pandas_metadata or {}).get("index_columns", ())
+    return tuple(" ".join(name.split()) for name in stored if isinstance(name, str))
+
+
+def _with_categories(table: pa.Table) -> pa.Table:
+    """Categories that are not text come out of Parquet as bare numbers, but for pandas' notes."""
+    notes = (table.schema.pandas_metadata or {}).get("columns", ())
+    named = {note.get("field_name") for note in notes if note["pandas_type"] == "categorical"}
+    pairs = zip(table.column_names, table.columns, strict=True)
+    columns = [cells.dictionary_encode() if name in named else cells for name, cells in pairs]
+    return pa.table(columns, names=table.column_names)
+
+
 def number_or_nan(cell: object) -> float:
     is_number = isinstance(cell, float | int | np.floating) and not isinstance(cell, bool)
     return float(cell) if is_number else np.nan  # type: ignore[arg-type]
@@ -94,5 +112,7 @@ def _numbers_among_text(frame: pd.DataFrame) -> Floats | None:
 
 
 def _arrow_column(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
     mixes_types = column.dtype == object
     return pa.array(column.astype("string") if mixes_types else column, from_pandas=True)

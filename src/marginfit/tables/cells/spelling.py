@@ -82,6 +82,11 @@ class Spelling(Storable):
     def with_missing(self, words: Sequence[str]) -> "Spelling":
         return Spelling((*self.missing, *words), self.exact_text)
 
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        """What stands for a missing text."""
+        return self.missing if "" in self.missing else (*self.missing, *_NO_CATEGORY)
+
     def key(self, cell: str) -> str:
         """Equal for cells that mean the same: 1 and 1.0, or Male and " male", but not 01."""
         text = cell.strip()

@@ -97,7 +97,7 @@ def _pattern(decimal: str) -> str:
 
 def is_among(text: pa.ChunkedArray, words: Collection[str]) -> Mask:
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
-    return np.asarray(pc.is_in(text, pa.array([word.strip().lower() for word in words])))
+    return np.asarray(pc.is_in(text, pa.array([word.strip().lower() for word in words], text.type)))
 
 
 def decimal_mark(cells: list[str]) -> str | None:

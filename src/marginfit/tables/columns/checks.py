@@ -1,10 +1,11 @@
-"""Faults that show only in a whole table: a last row of totals, and a column with no value."""
+"""Faults that show only in a whole table, such as a last row of totals or an empty column."""
 
 from typing import Any
 
 import numpy as np
 
 from marginfit.tables.cells.rows import Rows
+from marginfit.tables.columns.date_reading import shown_order
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import quote, warn
@@ -23,6 +24,11 @@ class ColumnCounts:
         self._is_numeric = np.array([not (levels or name in others) for name, levels in pairs])
         self._sums, self._nonzero, self._present = np.zeros((3, len(self._names)))
         self._n_rows = 0
+        dates = (schema.dates or {}).items()
+        # What the batches have shown, where training left the order of day and month open.
+        self._orders: dict[str, set[bool | None]] = {
+            name: set() for name, date in dates if date.leaves_order_open
+        }
 
     def add(self, rows: Rows, X: Any) -> None:
         X = values_of(X)
@@ -32,6 +38,13 @@ class ColumnCounts:
         self._nonzero += (present & (X != 0.0)).sum(axis=0)
         self._n_rows += len(X)
         self._last, self._rows = np.nan_to_num(X[-1]), rows
+        for name, orders in self._orders.items():
+            orders.add(shown_order(rows.column(name)))
+            if orders >= {True, False}:
+                raise ValueError(
+                    f"{rows.owner} has dates in column {quote(name)} that start with the day, and "
+                    "others that start with the month. Write them all with the year first."
+                )
 
     def totals_row(self) -> str | None:
         """Where the last row is, if it holds sums, which would pass for one extreme sample."""

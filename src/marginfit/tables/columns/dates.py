@@ -1,61 +1,72 @@
-"""Dates as people write them, and the parts of the calendar that a model can use."""
+"""How a column writes its dates, and the parts of the calendar that a model can use."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from marginfit._stored import Storable
-from marginfit.runtime.arrays import Floats, Mask
+from marginfit.runtime.arrays import Floats
+from marginfit.tables.cells.dates import from_year
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.cells.syntax import NO_NUMBER, as_text, is_among
+from marginfit.tables.cells.zones import clock_in
+from marginfit.tables.columns.date_reading import DateOptions, Dates, find_first_year, read_column
 
-DATE = re.compile(
-    r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/.])\d\d?\3(\d\d){1,2}(\D|$)"
-    r"|(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?,)[ -](\d\d){1,2}(\D|$)"
-)
 _MONTHS = "January February March April May June July August September October November December"
 CALENDAR = {
     "weekday": ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
     "month": tuple(_MONTHS.split()),
     "hour": tuple(map(str, range(24))),
 }
-_YEAR_LAST = r"^(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.](?P<year>\d{0,4})"
-_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
-_DAYS, _MOST_DAYS = {f"{day:02}" for day in range(1, 32)}, 28
+# In place of a zone: training had offsets from UTC, which do not say what zone they are from.
+_LOCAL = "local"
 _MICROSECONDS_PER_DAY = 86_400e6
-
-
-class DateError(ValueError):
-    """A column cannot be read as dates. ``reason`` says why, without the file's name."""
-
-    def __init__(self, owner: str, reason: str) -> None:
-        super().__init__(f"{owner}: {reason}.")
-        self.reason = reason
 
 
 @dataclass(frozen=True)
 class DateColumn(Storable):
     day_first: bool | None = None  # in 01/02/2024; None if training had no such cell
     parts: tuple[str, ...] = ()  # those of `CALENDAR` that varied
+    format: str = ""  # as for strptime; empty if none was named or found
+    first_year: int | None = None  # of the hundred that two digits can mean; None before format 3
+    zone: str | None = None  # whose clock the model has learnt
 
     @classmethod
-    def of(cls, rows: Rows, name: str, spelling: Spelling, order: str | None) -> Self:
-        """``order`` is "dmy" or "mdy", if the user gave it."""
-        day_first = order == "dmy" if order else None
-        days, day_first = _read(rows, name, spelling, day_first)
+    def of(cls, rows: Rows, name: str, spelling: Spelling, options: DateOptions) -> Self:
+        named = options.format_for(rows.column(name))
+        dates = read_column(rows, name, spelling, options.day_first, named)
+        first_year = find_first_year(rows, name, dates)
+        column = cls(dates.day_first, (), dates.format, first_year, _find_zone(dates))
+        days = column._days(rows, name, dates)
         days = days[~np.isnan(days)]
         parts = (part for part in CALENDAR if len(np.unique(calendar_codes(days, part))) > 1)
-        return cls(day_first, tuple(parts))
+        return replace(column, parts=tuple(parts))
+
+    @property
+    def leaves_order_open(self) -> bool:
+        return self.day_first is None and not self.format.startswith("%y")
 
     def read(self, rows: Rows, name: str, spelling: Spelling) -> Floats:
-        """Days since 1970, by the clock as written: a time zone is not applied."""
-        return _read(rows, name, spelling, self.day_first)[0]
+        """Days since 1970, by the clock of the stored zone, or else as written."""
+        is_old = self.first_year is None
+        dates = read_column(rows, name, spelling, self.day_first, self.format, is_old)
+        return self._days(rows, name, dates)
+
+    def _days(self, rows: Rows, name: str, dates: Dates) -> Floats:
+        stamps = dates.stamps.copy()
+        if self.first_year is not None:
+            stamps[dates.is_short] = from_year(stamps[dates.is_short], self.first_year)
+        if self.zone == _LOCAL and (is_utc := dates.offsets == 0.0).any():
+            raise ValueError(
+                f"{rows.owner}: {rows.point_at(name, is_utc)}, is in UTC, and training had local "
+                "times.\nGive the local time, or fit on a column that is in UTC or names its zone."
+            )
+        if self.zone and self.zone != _LOCAL:
+            known = ~np.isnan(dates.offsets)
+            ahead = dates.offsets[known].astype("timedelta64[s]")
+            stamps[known] = clock_in(self.zone, stamps[known] - ahead)
+        return np.where(np.isnat(stamps), np.nan, stamps.view(np.int64) / _MICROSECONDS_PER_DAY)
 
 
 def calendar_codes(days: Floats, part: str) -> Floats:
@@ -68,73 +79,10 @@ def calendar_codes(days: Floats, part: str) -> Floats:
     return np.where(np.isnan(days), np.nan, codes)
 
 
-def _read(
-    rows: Rows, name: str, spelling: Spelling, day_first: bool | None
-) -> tuple[Floats, bool | None]:
-    column = pc.utf8_trim_whitespace(as_text(rows.column(name)).fill_null(""))
-    cells = pc.unique(column)
-    of_rows = pc.index_in(column, cells).to_numpy()
-    absent = is_among(pa.chunked_array([cells]), (*NO_NUMBER, "", "nat", *spelling.missing))
-    year_last = pc.extract_regex(cells, _YEAR_LAST)
-    if day_first is None and len(found := year_last.drop_null()):
-        where: Mask = np.asarray(year_last.is_valid())[of_rows]
-        if _ends_in_days(found):
-            raise DateError(
-                rows.owner,
-                f"{rows.point_at(name, where)}, seems to start with the year. Write the year in "
-                "four digits or, if it comes last, pass --date-order",
-            )
-        day_first = _shown_order(found)
-        if day_first is None:
-            raise DateError(
-                rows.owner,
-                f"{rows.point_at(name, where)}, may start with the day or the month. Say which "
-                "with --date-order at 'fit', or write the year first",
-            )
-    days = np.where(absent, np.nan, _parse(cells, bool(day_first)))
-    if (invalid := np.isnan(days) & ~absent).any():
-        raise DateError(
-            rows.owner,
-            f"{rows.point_at(name, invalid[of_rows])}, is not a date"
-            + ("" if day_first is None else f" with the {'day' if day_first else 'month'} first")
-            + ". Correct it, or declare it missing with --missing WORD",
-        )
-    return days[of_rows], day_first
-
-
-def _ends_in_days(found: pa.StructArray) -> bool:
-    """In 24-01-31, what stands in the year's place takes most days of the month and no others."""
-    first, last = (set(pc.unique(found.field(key)).to_pylist()) for key in ("first", "year"))
-    return last <= _DAYS and len(last) >= _MOST_DAYS and len(first) < len(last)
-
-
-def _shown_order(found: pa.StructArray) -> bool | None:
-    """Whether the day comes first. With points, it does wherever dates are written so."""
-    first, second = (
-        pc.max(found.field(key).cast(pa.int8())).as_py() for key in ("first", "second")
-    )
-    if max(first, second) > 12:
-        return bool(first > 12)
-    return True if pc.all(pc.equal(found.field("mark"), ".")).as_py() else None
-
-
-def _parse(cells: pa.Array, day_first: bool) -> Floats:
-    for pattern, replacement in (
-        (_ZONE, r"\1"),
-        (r"^(\d\d?[-/.]\d\d?[-/.])([0-6]\d)(\D|$)", r"\120\2\3"),
-        (r"^(\d\d?[-/.]\d\d?[-/.])(\d\d)(\D|$)", r"\119\2\3"),
-        (r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})", r"\3-\2-\1" if day_first else r"\3-\1-\2"),
-    ):
-        cells = pc.replace_substring_regex(cells, pattern, replacement)
-    text = cells.to_numpy(zero_copy_only=False)
-    starts_with_year = np.asarray(pc.match_substring_regex(cells, r"^\d{4}"))
-    days = _days(np.where(starts_with_year, text, None), "ISO8601")
-    # The general parser is slow, and would make a date of "3" or of "today".
-    rest = [k for k in np.flatnonzero(np.isnan(days)) if DATE.match(text[k].lower())]
-    days[rest] = _days(text[rest], "mixed")
-    return days
-
-
-def _days(text: object, form: str) -> Floats:
-    stamps = pd.to_datetime(text, format=form, errors="coerce", utc=True).as_unit("us")
-    return np.where(stamps.isna(), np.nan, stamps.asi8 / _MICROSECONDS_PER_DAY)
+def _find_zone(dates: Dates) -> str | None:
+    offsets = dates.offsets[~np.isnan(dates.offsets)]
+    if dates.zone or not len(offsets):
+        return dates.zone
+    if not offsets.any():
+        return "UTC"
+    return _LOCAL if offsets.all() else None

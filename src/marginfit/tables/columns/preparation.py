@@ -13,10 +13,12 @@ from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns, check_family
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.date_reading import DateOptions
 from marginfit.tables.columns.encoder import DENSE_SHARE
+from marginfit.tables.columns.identifiers import ROW_NUMBER, check_row_number
 from marginfit.tables.columns.leaks import warn_of_giveaway
 from marginfit.tables.columns.related_rows import with_related_rows
-from marginfit.tables.columns.roles import Kind, Role, decide_role
+from marginfit.tables.columns.roles import Kind, Role, decide_role, time_kind
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.target import Target, Task, decide_target
@@ -38,6 +40,7 @@ class ColumnOptions:
     text: Sequence[str] = ()
     ignore: Sequence[str] = ()
     date_order: str | None = None
+    date_format: str | None = None
     group: str | None = None
     time: str | None = None
     independent_rows: bool = False
@@ -45,6 +48,10 @@ class ColumnOptions:
     offset: str | None = None
     event: str | None = None
     family: str | None = None  # of the model, which may limit the target's values
+
+    @property
+    def dates(self) -> DateOptions:
+        return DateOptions(self.date_order, self.date_format)
 
 
 def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
@@ -110,6 +117,10 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     schema: TableSchema | LibsvmSchema
     if rows.matrix is None:
         roles = _decide_roles(rows, answers, choices, spelling, split_by)
+        for name in (role.name for role in roles if role.reason == ROW_NUMBER):
+            check_row_number(
+                rows, name, spelling.numbers(rows, name).values, y, bool(target.labels)
+            )
         schema = _table_schema(rows, roles, target.name, spelling, formats)
         rows = rows.with_formats(schema.formats or {})
     else:
@@ -123,7 +134,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         *(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset, events),
         split_by=split_by,
         groups=split_by.read_groups(rows, spelling),
-        times=split_by.read_times(rows, spelling, choices.date_order),
+        times=split_by.read_times(rows, spelling, choices.dates),
     )
     if not choices.independent_rows:
         data = with_related_rows(rows, data)
@@ -188,12 +199,18 @@ def _decide_roles(
     features = [name for name in rows.cells.column_names if name not in answers]
     if len(features) - len(choices.ignore) > limits.ENCODED_COLUMNS:
         raise _too_wide(len(features), "Wider data can be given in LIBSVM format.")
-    if (time := split_by.time) and spelling.numbers(rows, time).invalid.any():
-        forced.setdefault(time, "date")
+    dates = choices.dates
+    if time := split_by.time:
+        forced.setdefault(time, time_kind(rows, time, spelling, dates))
+    if dates.format and not any(map(dates.format_for, map(rows.column, features))):
+        raise ValueError(
+            f"No column of {rows.owner} fits --date-format {quote(dates.format)}. "
+            "It must match whole cells, with their time of day if they have one."
+        )
     return tuple(
         Role(name, "ignored", reason="the --group")
         if name == split_by.group and name not in forced
-        else decide_role(rows, name, spelling, forced.get(name), choices.date_order)
+        else decide_role(rows, name, spelling, forced.get(name), dates)
         for name in features
     )
 

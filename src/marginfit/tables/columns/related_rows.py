@@ -15,7 +15,8 @@ from marginfit.runtime.arrays import Array, Indices
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.syntax import as_text
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.columns.roles import IDENTIFIER_NAME, Role
+from marginfit.tables.columns.identifiers import IDENTIFIER_NAME
+from marginfit.tables.columns.roles import Role
 from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import quote, warn

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfit.runtime.arrays import Floats
-from marginfit.tables.cells.names import numbered_name
 from marginfit.tables.cells.numbers import NumberFormat, Numbers
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Categories, Spelling, require_numbers
-from marginfit.tables.columns.dates import DATE, DateColumn, DateError
+from marginfit.tables.cells.syntax import as_text
+from marginfit.tables.columns.date_reading import DateOptions, are_dates, is_period
+from marginfit.tables.columns.dates import DateColumn
+from marginfit.tables.columns.identifiers import is_named_as_code, why_identifier
 from marginfit.tables.columns.text import TextColumn
 from marginfit.tables.messages import quote, warn
 
@@ -24,18 +25,11 @@ _FEW = 20
 _FEW_LEVELS = 10
 _MANY_PHRASES = 1_000
 _FEW_WORDS = 3
-_NEARLY_ALL = 0.98
 _INVALID_SHARE = 0.1
 _WORDS_IN_PROSE, _WORDS_IN_PHRASE = 6, 2.5
 _WORD = re.compile(r"\W*[^\W\d_]+(?:['’-][^\W\d_]+)*\W*")
-_DATES, _PROSE = "dates", "free text"
+_PROSE = "free text"
 _CURE = ", or pass the column to --categorical or --ignore"
-# id, user_id, userId, ID_number, "Row", and what pandas and R call an index.
-IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|row.?names?|no\.?|#|unnamed: \d+"
-    r"|__index_level_\d+__)$)|[a-z](Id|ID)$"
-)
-_CODE_NAME = re.compile(r"(?i:(^|[\W_])(zip|(zip|post|postal)?code)$)|[a-z]Code$")
 _QUANTITY = re.compile(r"[(+-]?[\d.,]*\d ?([^\d]*)")
 
 
@@ -51,7 +45,7 @@ class Role:
 
 
 def decide_role(
-    rows: Rows, name: str, spelling: Spelling, forced: Kind | None, date_order: str | None = None
+    rows: Rows, name: str, spelling: Spelling, forced: Kind | None, dates: DateOptions
 ) -> Role:
     """The column's role: the one ``forced`` on it by the user, or else what its cells suggest."""
     if forced == "ignored":
@@ -59,34 +53,26 @@ def decide_role(
     if forced == "categorical":
         return _categorical(name, spelling.categories(rows, name))
     if forced == "date":
-        return Role(name, "date", date=DateColumn.of(rows, name, spelling, date_order))
+        return Role(name, "date", date=DateColumn.of(rows, name, spelling, dates))
     if forced == "text":
-        return _text(rows, name)
+        return _text(rows, name, spelling)
     if name in rows.index and not forced:
         return Role(name, "ignored", reason="the data frame's index")
     numbers = spelling.numbers(rows, name)
-    coded = not forced and are_codes(rows, name, spelling, numbers)
-    if forced == "numeric" or not (coded or numbers.invalid.any()):
-        values = require_numbers(numbers, rows, name, _CURE)
-        reason = "" if forced else _why_not_numbers(name, values[numbers.present], rows.has_header)
-        # In a sample, a count of the rows has the gaps of their positions.
-        counts = len(rows) >= _FEW and np.ptp(values - rows.positions) == 0.0
-        if counts and values[0].is_integer() and not (forced or reason):
-            reason = "row number"
-        if not (forced or reason):
-            _warn_if_named_as_code(name, values[numbers.present])
-        return Role(name, "ignored" if reason else "numeric", reason=reason, format=numbers.format)
+    if forced == "numeric":
+        require_numbers(numbers, rows, name, _CURE)
+        return Role(name, "numeric", format=numbers.format)
+    if _is_calendar(rows, name, spelling, numbers, dates):
+        return decide_role(rows, name, spelling, "date", dates)
+    coded = are_codes(rows, name, spelling, numbers)
+    if not (coded or numbers.invalid.any()):
+        return _role_of_numbers(rows, name, spelling, numbers)
     categories = spelling.categories(rows, name)
     if not coded and are_numbers_with_errors(numbers, categories):
         require_numbers(numbers, rows, name, _CURE)
     reason = _why_not_categories(rows, name, categories)
     if reason == _PROSE:
-        return _text(rows, name)
-    if reason == _DATES:
-        try:
-            return decide_role(rows, name, spelling, "date", date_order)
-        except DateError as error:
-            return Role(name, "ignored", reason=f"dates, but {error.reason}")
+        return _text(rows, name, spelling)
     if not coded and 4 * numbers.present.sum() >= numbers.invalid.sum():
         mixture = f"numbers mixed with text, such as {rows.point_at(name, numbers.invalid)}"
         if reason:
@@ -101,7 +87,7 @@ def are_codes(rows: Rows, name: str, spelling: Spelling, numbers: Numbers) -> bo
         return False
     column, values = rows.column(name), numbers.values[numbers.present]
     if pa.types.is_dictionary(column.type):
-        return bool(len(values)) and not pa.types.is_floating(column.type.value_type)
+        return bool(len(values))
     if column.type not in (pa.string(), pa.large_string()) or (values != np.round(values)).any():
         return False
     if not pc.any(pc.match_substring_regex(column, r"^\s*0\d+\s*$")).as_py():
@@ -123,20 +109,56 @@ def are_numbers_with_errors(numbers: Numbers, categories: Categories) -> bool:
         return True
     words = len(np.unique(categories.codes[numbers.invalid]))
     values = len(np.unique(categories.codes[numbers.present]))
+    if words <= _FEW_LEVELS and values > _FEW + words:
+        return True
     return words <= _FEW_WORDS and values > min(_FEW_LEVELS, present / 2 + words)
 
 
-def _warn_if_named_as_code(name: str, values: Floats) -> None:
-    is_named = IDENTIFIER_NAME.search(name) or _CODE_NAME.search(name)
-    if is_named and (values == np.round(values)).all() and len(np.unique(values)) > 2:
-        warn(
-            f"Column {quote(name)} is used as a quantity, but its name suggests codes.\n"
-            "Pass it to --categorical if it names shops or places, else to --numeric or --ignore."
-        )
+def time_kind(rows: Rows, name: str, spelling: Spelling, options: DateOptions) -> Kind:
+    """The --time column is one of two kinds, so it is never taken for a row number."""
+    numbers = spelling.numbers(rows, name)
+    is_dated = _holds_dates(rows, name, numbers, options) or not numbers.present.any()
+    return "date" if is_dated else "numeric"
 
 
-def _text(rows: Rows, name: str) -> Role:
-    if (text := TextColumn.of(rows, name)).words:
+def _holds_dates(rows: Rows, name: str, numbers: Numbers, options: DateOptions) -> bool:
+    """Numbers are dates only by their type, by a named format, or if they are like 20240131."""
+    column = rows.column(name)
+    if options.format or numbers.invalid.any() or is_period(column.type):
+        return are_dates(column, options)
+    return bool((np.abs(numbers.values - 2e7) < 3e6).any()) and are_dates(column, options)
+
+
+def _is_calendar(
+    rows: Rows, name: str, spelling: Spelling, numbers: Numbers, options: DateOptions
+) -> bool:
+    """A few dates that repeat are categories, unless their spelling may change."""
+    if not _holds_dates(rows, name, numbers, options):
+        return False
+    column = rows.column(name)
+    if pc.count_distinct(as_text(column)).as_py() > 2 * _FEW:
+        return True
+    categories = spelling.categories(rows, name)
+    distinct = sum(map(bool, categories.keys))
+    if options.format_for(column) or getattr(column.type, "tz", None) or not numbers.invalid.any():
+        return distinct > 1
+    return distinct > _FEW or distinct == categories.filled.sum() > _FEW_WORDS
+
+
+def _role_of_numbers(rows: Rows, name: str, spelling: Spelling, numbers: Numbers) -> Role:
+    values = require_numbers(numbers, rows, name, _CURE)[numbers.present]
+    if not len(values) or values.min() == values.max():
+        return Role(name, "ignored", reason="constant" if len(values) else "empty")
+    if (values == np.round(values)).all():
+        if reason := why_identifier(rows, name, numbers.values):
+            return Role(name, "ignored", reason=reason)
+        if is_named_as_code(name) and len(np.unique(values)) > 2:
+            return _categorical(name, spelling.categories(rows, name))
+    return Role(name, "numeric", format=numbers.format)
+
+
+def _text(rows: Rows, name: str, spelling: Spelling) -> Role:
+    if (text := TextColumn.of(rows, name, spelling)).words:
         return Role(name, "text", text=text)
     return Role(name, "ignored", reason="text in which no word repeats")
 
@@ -158,23 +180,6 @@ def _categorical(name: str, categories: Categories) -> Role:
     return Role(name, "categorical", categories.labels)
 
 
-def _why_not_numbers(name: str, values: Floats, has_header: bool) -> str:
-    if not len(values):
-        return "empty"
-    if values.min() == values.max():
-        return "constant"
-    if (values != np.round(values)).any():
-        return ""
-    distinct = len(np.unique(values))
-    if distinct >= _NEARLY_ALL * len(values):
-        middle_half = np.ptp(np.quantile(values, [0.25, 0.75]))
-        nearly_gapless = distinct >= _FEW and middle_half < distinct
-        counting = distinct > _FEW_WORDS and values[0] in (0, 1) and (np.diff(values) == 1).all()
-        if nearly_gapless or counting or (has_header and name == numbered_name(0)):
-            return "row number"
-    return "identifier" if 2 * distinct > len(values) and IDENTIFIER_NAME.search(name) else ""
-
-
 def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
     keys = [key for key in categories.keys if key]
     if len(categories.keys) == 1:
@@ -182,13 +187,9 @@ def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
     filled = categories.filled
     if len(keys) <= _FEW:
         if len(keys) == filled.sum() > _FEW_WORDS:
-            if all(map(DATE.match, keys)):
-                return _DATES
             return _PROSE if _is_prose(name, categories) else "identifier or free text"
         return ""
     sample = keys[:: 1 + len(keys) // 1_000]
-    if 2 * sum(1 for key in sample if DATE.match(key)) > len(sample):
-        return _DATES
     units = Counter(match[1] for key in sample if (match := _QUANTITY.fullmatch(key)))
     if any(unit and count > 0.9 * len(sample) for unit, count in units.items()):
         raise ValueError(

@@ -88,7 +88,7 @@ class TableSchema(Storable):
                 matrix[:, index] = self.dates[name].read(rows, name, self.spelling)
                 continue
             if self.texts and name in self.texts:
-                matrix[:, index], words = self.texts[name].read(rows, name)
+                matrix[:, index], words = self.texts[name].read(rows, name, self.spelling)
                 counts.append(words)
                 continue
             if not known:

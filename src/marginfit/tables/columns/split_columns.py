@@ -8,7 +8,9 @@ import numpy as np
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.date_reading import DateOptions
 from marginfit.tables.columns.dates import DateColumn
+from marginfit.tables.columns.roles import time_kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +31,11 @@ class SplitColumns:
         found = spelling.categories(rows, self.group)
         return np.where(found.filled, found.codes, len(found.keys) + np.arange(len(rows)))
 
-    def read_times(self, rows: Rows, spelling: Spelling, order: str | None) -> Floats | None:
+    def read_times(self, rows: Rows, spelling: Spelling, dates: DateOptions) -> Floats | None:
         if not self.time:
             return None
-        if spelling.numbers(rows, self.time).invalid.any():
-            times = DateColumn.of(rows, self.time, spelling, order).read(rows, self.time, spelling)
+        if time_kind(rows, self.time, spelling, dates) == "date":
+            times = DateColumn.of(rows, self.time, spelling, dates).read(rows, self.time, spelling)
         else:
             times = spelling.strict_numbers(rows, self.time)
         if (absent := np.isnan(times)).any():

@@ -1,5 +1,6 @@
 """The column to predict: classes or a quantity."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +12,7 @@ from marginfit.tables import limits
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling, require_numbers
 from marginfit.tables.columns.roles import are_codes, are_numbers_with_errors
-from marginfit.tables.messages import quote, warn
+from marginfit.tables.messages import quote
 
 Task = Literal["classification", "regression"]
 
@@ -19,6 +20,7 @@ UNKNOWN_CLASS = -1
 _FEW_CLASSES = 10
 _ROWS_PER_CLASS = 5
 _RARE_COUNT = 0.2
+_CLASS_NAME = re.compile(r"(?i)(class|label|category|type|code)$")
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def decide_target(rows: Rows, name: str, spelling: Spelling, task: Task | None) 
         values = require_numbers(numbers, rows, name, cure)[numbers.present]
         if not _are_class_codes(values):
             return Target(name, (), spelling)
-        _warn_if_counts(name, values)
+        _refuse_counts(rows, name, values)
     categories = spelling.categories(rows, name)
     if task is None and are_numbers_with_errors(numbers, categories):
         require_numbers(numbers, rows, name, cure)
@@ -89,13 +91,15 @@ def decide_target(rows: Rows, name: str, spelling: Spelling, task: Task | None) 
     return Target(name, tuple(labels[code] for code in codes), spelling)
 
 
-def _warn_if_counts(name: str, values: Floats) -> None:
-    """Counts start at 0, and their largest values are rare."""
+def _refuse_counts(rows: Rows, name: str, values: Floats) -> None:
+    """Counts start at 0, and their largest values are rare. So may the codes of uneven classes."""
+    if rows.matrix is None and _CLASS_NAME.search(name):
+        return
     distinct, sizes = np.unique(values, return_counts=True)
     if len(distinct) > 3 and distinct[0] == 0 and sizes[-2:].max() < _RARE_COUNT * sizes.max():
-        warn(
-            f"The target {quote(name)} is taken as classes, but looks like counts.\n"
-            "If it is, pass --model poisson or --task regression; if not, --task classification."
+        raise ValueError(
+            f"The target {quote(name)} may be counts or classes.\nFor counts, pass --model poisson "
+            "or --task regression; for classes, --task classification."
         )
 
 

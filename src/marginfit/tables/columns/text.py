@@ -1,5 +1,6 @@
 """Free text as counts of its words, which stay sparse beside a table's numbers."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,9 +10,10 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 from marginfit._stored import Storable
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.rows import Rows
-from marginfit.tables.cells.syntax import as_text
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.cells.syntax import as_text, is_among
 
 _MOST_WORDS, _SAMPLE_ROWS = 50_000, 250_000
 
@@ -19,20 +21,22 @@ _MOST_WORDS, _SAMPLE_ROWS = 50_000, 250_000
 @dataclass(frozen=True)
 class TextColumn(Storable):
     words: tuple[str, ...]
+    skips_missing: bool = False  # before format 3, a cell such as NULL counted as its words
 
     @classmethod
-    def of(cls, rows: Rows, name: str) -> Self:
+    def of(cls, rows: Rows, name: str, spelling: Spelling) -> Self:
         """The commonest words that occur in two rows or more. The target plays no part."""
-        cells = _cells(rows, name)[:: 1 + len(rows) // (_SAMPLE_ROWS + 1)]
+        cells = _cells(rows, name, spelling.missing_words)[:: 1 + len(rows) // (_SAMPLE_ROWS + 1)]
         counter = CountVectorizer(min_df=2, max_features=_MOST_WORDS)
         try:
-            return cls(tuple(counter.fit(cells).get_feature_names_out()))
+            return cls(tuple(counter.fit(cells).get_feature_names_out()), skips_missing=True)
         except ValueError:  # there is no such word
             return cls(())
 
-    def read(self, rows: Rows, name: str) -> tuple[Floats, Any]:
+    def read(self, rows: Rows, name: str, spelling: Spelling) -> tuple[Floats, Any]:
         """A number for each row, the same for equal texts; and the counts of the words."""
-        codes, texts = pd.factorize(np.array(_cells(rows, name), object))
+        cells = _cells(rows, name, spelling.missing_words if self.skips_missing else ())
+        codes, texts = pd.factorize(cells)
         return codes.astype(np.float64), self._counter.transform(texts)[codes]
 
     @cached_property
@@ -63,6 +67,6 @@ def values_of(X: Any) -> Any:
     return X.values if isinstance(X, WithWords) else X
 
 
-def _cells(rows: Rows, name: str) -> list[str]:
-    cells: list[str] = as_text(rows.column(name)).fill_null("").to_pylist()
-    return cells
+def _cells(rows: Rows, name: str, missing: Collection[str]) -> Array:
+    text = as_text(rows.column(name)).fill_null("")
+    return np.where(is_among(text, missing), "", text.to_numpy())
