@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit._stored import Storable
 from marginfit.estimators import parameters
 from marginfit.estimators.kernel.inputs import call_kernel, check_rows, count_rows
-from marginfit.estimators.kernel.scores import expansion, grams_for
+from marginfit.estimators.kernel.scores import Finish, batches, expansion, grams_for
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing, copy_with
@@ -246,35 +246,47 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
         table[:, self.support_] = to_dense(self.dual_coef_)
         return self._duals_from_table(task, parts, table[:, task.kept])
 
-    def _scores(self, X: Any) -> Floats:
-        """The decision values of each problem, one column each."""
+    def _scores(self, X: Any, finish: Finish = np.asarray) -> Floats:
+        """The decision values of each problem, one column each, or what ``finish`` makes of them.
+
+        It is given a batch of rows at a time, since there may be far more pairs than classes.
+        """
         check_is_fitted(self)
         X = check_rows(self, X, reset=False)
+        parts: Iterable[Floats]
         if self._coef is not None:
-            scores: Floats = X @ self._coef.T
+            parts = (rows @ self._coef.T for rows in batches(X, len(self.intercept_)))
         elif len(self.support_) == 0:
-            scores = np.zeros((count_rows(X), len(self.intercept_)))
+            zeros = np.broadcast_to(0.0, (count_rows(X), len(self.intercept_)))
+            parts = batches(zeros, len(self.intercept_))
         else:
             with using_cores(parameters.check_n_jobs(self.n_jobs)):
-                return self._scores_from(self._grams(X))
-        scores += self.intercept_
-        return scores
+                return self._scores_from(self._grams(X), finish)
+        return np.concatenate([finish(part + self.intercept_) for part in parts])
 
-    def _scores_from(self, grams: Iterable[tuple[KernelValues, int]]) -> Floats:
+    def _scores_from(
+        self, grams: Iterable[tuple[KernelValues, int]], finish: Finish = np.asarray
+    ) -> Floats:
         """From K[support vectors, batch] and the batch's length, for each batch of rows."""
+
+        def finished(sums: Floats) -> Floats:
+            return finish(sums + self.intercept_)
+
         dual_coef = to_dense(self.dual_coef_)
-        batches = [expansion(*each, dual_coef, self.n_support_) for each in grams]
-        scores: Floats = np.concatenate(batches) + self.intercept_
-        return scores
+        parts = [expansion(*each, dual_coef, self.n_support_, finished) for each in grams]
+        return np.concatenate(parts)
 
     def _grams(self, X: Any) -> Iterable[tuple[KernelValues, int]]:
+        if self._kernel.name not in ("precomputed", "callable"):
+            return grams_for(self._kernel, self.support_vectors_, X)
+        return map(self._given_gram, batches(X, len(self.support_)))
+
+    def _given_gram(self, X: Any) -> tuple[KernelValues, int]:
         if self._kernel.name == "precomputed":
             values = X[:, self.support_]
-        elif self._kernel.name == "callable":
-            values = call_kernel(self.kernel, X, self.support_vectors_)
         else:
-            return grams_for(self._kernel, self.support_vectors_, X)
-        return [(Stored(np.ascontiguousarray(values.T, dtype=np.float64)), len(values))]
+            values = call_kernel(self.kernel, X, self.support_vectors_)
+        return Stored(np.ascontiguousarray(values.T, dtype=np.float64)), len(values)
 
 
 def _like(vectors: Any, values: Floats) -> Any:

@@ -7,17 +7,18 @@ value speaks for the first class of its pair. With only two classes it speaks fo
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import expit
 
 from marginfit.estimators.kernel.task import Part
 from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.runtime.arrays import Array, Floats, Indices, read_only
+from marginfit.runtime.arrays import Array, Floats, Indices
 
 # Pairwise probabilities are kept this far from 0 and 1, as in LIBSVM.
 LEAST_PROBABILITY = 1e-7
-_COUPLED_ENTRIES = 2**20
 
 
 def pair_problems(codes: Indices, n_classes: int, cost: Floats, p: float) -> list[Part]:
@@ -41,14 +42,16 @@ def table_places(codes: Indices, parts: Sequence[Part]) -> list[tuple[Indices, I
 def count_votes(decisions: Floats, n_classes: int) -> tuple[Floats, Floats]:
     """Each class's votes, and the sum of the decision values in its favour."""
     signs = pair_signs(n_classes)
-    return (decisions > 0.0) @ signs + np.arange(n_classes), decisions @ signs
+    # Class k is second k times, and wins those pairs unless the first does.
+    return (signs @ (decisions.T > 0.0)).T + np.arange(n_classes), (signs @ decisions.T).T
 
 
 @lru_cache(maxsize=1)
-def pair_signs(n_classes: int) -> Floats:
-    """For each pair, 1 at its first class and −1 at its second. Class k is second k times."""
-    first, second = (np.eye(n_classes)[codes] for codes in np.triu_indices(n_classes, 1))
-    return read_only(first - second)
+def pair_signs(n_classes: int) -> Any:
+    """For each class, 1 at the pairs where it is first and −1 where it is second."""
+    first, second = np.triu_indices(n_classes, 1)
+    identity = sp.eye_array(n_classes, format="csr")
+    return (identity[first] - identity[second]).T
 
 
 def couple(log_odds: Floats, n_classes: int) -> Floats:
@@ -56,12 +59,6 @@ def couple(log_odds: Floats, n_classes: int) -> Floats:
 
     It minimises Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² subject to Σp = 1, which is one linear system per row.
     """
-    step = 1 + _COUPLED_ENTRIES // n_classes**2
-    batches = (log_odds[start : start + step] for start in range(0, len(log_odds), step))
-    return np.concatenate([_couple_batch(batch, n_classes) for batch in batches])
-
-
-def _couple_batch(log_odds: Floats, n_classes: int) -> Floats:
     first, second = np.triu_indices(n_classes, 1)
     wins = np.zeros((len(log_odds), n_classes, n_classes))
     wins[:, first, second] = expit(log_odds).clip(LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY)

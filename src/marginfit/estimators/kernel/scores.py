@@ -1,12 +1,14 @@
 """Decision values of new rows: Σ βᵢ K(xᵢ, x) in float64, on the tiles that fitting uses."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import _safe_indexing, gen_batches
 
+from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.matrix.gram.base import KernelValues
 from marginfit.matrix.gram.stored import Stored
 from marginfit.matrix.gram.tiles import Tiles
@@ -17,6 +19,18 @@ from marginfit.runtime.threads import side_by_side
 # New rows are copied in batches of this many entries, and scored in tiles of this many rows.
 _BATCH_ENTRIES = 2**22
 _TILE_ROWS, _FEW_ROWS = 256, 4
+_TILE_SCORES = 2**19  # with many pairs of classes a tile has fewer rows
+
+Finish = Callable[[Floats], Floats]
+
+
+def batches(X: Any, width: int) -> Iterable[Any]:
+    """Runs of rows that are short enough to hold ``width`` numbers for each."""
+    n_rows, length = count_rows(X), 1 + _TILE_SCORES // width
+    if n_rows <= length:
+        return [X]
+    X = X.tocsr() if sp.issparse(X) else X
+    return (_safe_indexing(X, run) for run in gen_batches(n_rows, length))
 
 
 def grams_for(kernel: Kernel, vectors: Any, X: Any) -> Iterable[tuple[KernelValues, int]]:
@@ -47,23 +61,25 @@ def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[Tiles, int
         yield Tiles(layout, sources, layout.place(batch)), batch.shape[0]
 
 
-def expansion(gram: KernelValues, n_rows: int, dual_coef: Floats, n_support: Array) -> Floats:
-    """One column for each problem, from ``dual_coef`` in scikit-learn's layout."""
+def expansion(
+    gram: KernelValues, n_rows: int, dual_coef: Floats, n_support: Array, finish: Finish
+) -> Floats:
+    """``finish`` of a column for each problem, from ``dual_coef`` in scikit-learn's layout."""
     vectors, rows = np.arange(dual_coef.shape[1]), np.arange(n_rows)
     if len(dual_coef) == 1:
-        return gram.apply(vectors, dual_coef[0], rows)[:, None]
+        return finish(gram.apply(vectors, dual_coef[0], rows)[:, None])
     classes = [slice(*ends) for ends in pairwise([0, *np.cumsum(n_support)])]
     first, second = np.nonzero(~np.tri(len(classes), dtype=bool))
+    length = min(_TILE_ROWS, 1 + _TILE_SCORES // len(first))
 
     def tile(start: int) -> Floats:
         # A class's kernel values serve all the pairs that it is in.
-        part = rows[start : start + _TILE_ROWS]
+        part = rows[start : start + length]
         whole = gram.block(vectors, part) if n_rows <= _FEW_ROWS else None
         blocks = (
             gram.block(vectors[own], part) if whole is None else whole[own] for own in classes
         )
         sums = np.array([dual_coef[:, own] @ next(blocks) for own in classes])
-        both: Floats = sums[first, second - 1] + sums[second, first]
-        return both.T
+        return finish((sums[first, second - 1] + sums[second, first]).T)
 
-    return np.concatenate(side_by_side(tile, range(0, n_rows, _TILE_ROWS)))
+    return np.concatenate(side_by_side(tile, range(0, n_rows, length)))

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
@@ -13,6 +13,7 @@ from marginfit.estimators.calibration import calibrate
 from marginfit.estimators.kernel import pairs
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
+from marginfit.estimators.kernel.scores import Finish
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel import KernelSolution
 from marginfit.runtime.arrays import Array, Floats
@@ -118,7 +119,35 @@ class SVC(ClassifierMixin, KernelModel):
 
         With ``probability=True`` these are log-odds or, one per class, log-probabilities.
         """
-        decisions = self._decisions(X)
+        return self._decide(X, self._shown_scores)
+
+    def predict(self, X: Any) -> Array:
+        """The class with the most votes or, if calibrated, the most weight times probability."""
+        winners = self._decide(X, self._winners)
+        labels: Array = self.classes_.take(winners)
+        return labels
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class."""
+        return np.exp(self._decide(X, self._log_probabilities))
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of ``predict_proba``."""
+        return self._decide(X, self._log_probabilities)
+
+    def _decide(self, X: Any, finish: Finish) -> Array:
+        """``finish`` of each pair's decision value, which is its log-odds if it is calibrated."""
+
+        def calibrated(scores: Floats) -> Floats:
+            if not self.probA_.size:
+                return finish(scores)
+            return finish(-self.probA_ * scores + self._offset_sign * self.probB_)
+
+        return self._scores(X, calibrated)
+
+    def _shown_scores(self, decisions: Floats) -> Floats:
         if len(self.classes_) == 2:
             return decisions[:, 0]
         if self.decision_function_shape == "ovr":
@@ -129,49 +158,21 @@ class SVC(ClassifierMixin, KernelModel):
         log_probabilities = self._class_scores(decisions, break_ties=True)
         return log_probabilities[:, first] - log_probabilities[:, second]
 
-    def predict(self, X: Any) -> Array:
-        """The class with the most votes or, if calibrated, the most weight times probability."""
-        decisions, weights = self._decisions(X), self._decision_weights
+    def _winners(self, decisions: Floats) -> Array:
+        weights = self._decision_weights
         shifts = np.zeros(len(self.classes_)) if weights is None else np.log(weights)
         if len(self.classes_) == 2:
-            winners = (decisions[:, 0] > shifts[0] - shifts[1]).astype(np.intp)
-        else:
-            scores = self._class_scores(decisions, break_ties=self.break_ties)
-            winners = (scores + shifts).argmax(axis=1)
-        labels: Array = self.classes_.take(winners)
-        return labels
+            return np.where(decisions[:, 0] > shifts[0] - shifts[1], 1, 0)
+        scores = self._class_scores(decisions, break_ties=self.break_ties)
+        return np.asarray((scores + shifts).argmax(axis=1))
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
-        """The probability of each class."""
-        log_odds = self._log_odds(X)
-        if len(self.classes_) > 2:
-            return pairs.couple(log_odds, len(self.classes_))
-        probabilities: Floats = expit(log_odds * [-1.0, 1.0])
-        return probabilities
-
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of ``predict_proba``."""
-        log_odds = self._log_odds(X)
+    def _log_probabilities(self, log_odds: Floats) -> Floats:
+        if not self.probA_.size:
+            raise NotFittedError("This model was fitted with probability=False. Fit it again.")
         if len(self.classes_) > 2:
             return self._class_scores(log_odds, break_ties=True)
         logarithms: Floats = log_expit(log_odds * [-1.0, 1.0])
         return logarithms
-
-    def _decisions(self, X: Any) -> Floats:
-        """Each pair's decision value, as log-odds if the model is calibrated."""
-        scores = self._scores(X)
-        if not self.probA_.size:
-            return scores
-        log_odds: Floats = -self.probA_ * scores + self._offset_sign * self.probB_
-        return log_odds
-
-    def _log_odds(self, X: Any) -> Floats:
-        log_odds = self._decisions(X)
-        if not self.probA_.size:
-            raise NotFittedError("This model was fitted with probability=False. Fit it again.")
-        return log_odds
 
     def _class_scores(self, decisions: Floats, *, break_ties: bool) -> Floats:
         if self.probA_.size:

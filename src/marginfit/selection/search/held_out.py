@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,11 @@ def bind_to_rows(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
     batches = [_KnownValues(gram, len(task.kept), length) for gram, length in tiles]
     places = np.zeros(count_rows(task.X), np.intp)
     places[task.kept] = np.arange(len(task.kept))
-    return lambda fit: copy_with(
-        fit, _scores=lambda _: fit._scores_from(each.of(places[fit.support_]) for each in batches)
-    )
+
+    def scores(fit: Any, _: Any, *finish: Any) -> Any:
+        return fit._scores_from((each.of(places[fit.support_]) for each in batches), *finish)
+
+    return lambda fit: copy_with(fit, _scores=partial(scores, fit))
 
 
 def with_classes(fit: Any, classes: Array) -> Any:
