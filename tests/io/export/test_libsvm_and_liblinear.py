@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from fixtures.exported import assert_close, data, needs_tools, run_tool, tool, write_rows
+from fixtures.exported import assert_close, data, needs_tools, quietly, run_tool, tool, write_rows
 from fixtures.orchard import run
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import dump_svmlight_file
@@ -192,3 +192,34 @@ def test_indices_that_training_never_had(scale, tmp_path):
         write_rows(rows, np.insert(X, [2, 6], 10 * X[:, :2], axis=1))
         rows.write_text(tool("svm-scale", "-r", f"{exported}.range", rows))
     assert_array_equal(run_tool("svm-predict", exported, rows), ours.prediction)
+
+
+@pytest.mark.parametrize("classes", ["two", "many"])
+def test_each_weight_ends_in_a_space_as_the_ports_of_liblinear_need(classes, tmp_path):
+    X, y = data(classes)
+    model = mf.LinearSVC().fit(X, y)
+    mf.export(model, path := tmp_path / "model.liblinear")
+    *weights, rest = path.read_text().partition("\nw\n")[2].replace("\n", "").split(" ")
+    assert not rest
+    assert_allclose(np.array(weights, float), np.vstack([model.coef_.T, model.intercept_]).ravel())
+
+
+@pytest.mark.parametrize("distance", [1e6, -1e9])
+def test_svm_scale_spends_no_digits_on_the_distance_from_zero(distance, tmp_path):
+    X, y = data("quantity")
+    X = X[:, :3] + distance
+    model = make_pipeline(StandardScaler(with_mean=False), mf.SVR()).fit(X, y)
+    with pytest.warns(UserWarning, match="svm-scale -r"):
+        mf.export(model, exported := tmp_path / "model.libsvm")
+    rows = write_rows(tmp_path / "rows", X)
+    rows.write_text(tool("svm-scale", "-r", f"{exported}.range", rows))
+    assert_allclose(run_tool("svm-predict", exported, rows), model.predict(X), atol=1e-4)
+
+
+def test_a_model_for_which_six_digits_are_too_few_is_pointed_out(tmp_path):
+    X, y = data("quantity")
+    model = make_pipeline(StandardScaler(with_mean=False), mf.SVR(kernel="poly", degree=1, gamma=1))
+    quietly(model.fit, X[:, :3] + 1e3, y)
+    with pytest.warns(UserWarning, match="svm-scale") as caught:
+        mf.export(model, tmp_path / "model.libsvm")
+    assert "six digits" in str(caught[-1].message)

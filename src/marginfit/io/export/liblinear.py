@@ -29,7 +29,9 @@ def to_liblinear(model: Predictor, path: Path) -> Exported:
     # Every index has a line, and the bias has the last.
     unused, skipped = line([0] * len(table)), [*(np.diff(numbering.indices, prepend=0) - 1), 0]
     lines = (unused * int(gap) + line(row) for gap, row in zip(skipped, table.T, strict=True))
-    return Exported({path: (header + "".join(lines)).encode()}, numbering.notes)
+    # As in LIBLINEAR's own files. Its ports to Java, C# and Go end a weight only at a space.
+    weights = "".join(lines).replace("\n", " \n")
+    return Exported({path: (header + weights).encode()}, numbering.notes)
 
 
 def _classifier(decision: Decision, table: Floats) -> tuple[str, Floats]:

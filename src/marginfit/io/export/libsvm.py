@@ -20,6 +20,8 @@ _TYPES = {
     "SVR": "epsilon_svr",
     "NuSVR": "nu_svr",
 }
+_ROUNDING, _VISIBLE_ERROR = 5e-6, 5e-4  # of six digits; of a score, as a share of the largest
+_TRIED_ENTRIES = 2**20
 
 
 class _Expansion(NamedTuple):
@@ -35,6 +37,10 @@ def to_libsvm(model: Predictor, path: Path) -> Exported:
     _refuse_what_libsvm_lacks(model)
     numbering, decision = Numbering.of(model, "LIBSVM"), model.decision
     expansion = _weights_as_vectors(model) if model.kernel == "linear" else _stored(model.estimator)
+    origin = _origin(model, expansion.vectors)
+    if origin.any():
+        ones = sp.csr_array(np.ones((expansion.vectors.shape[0], 1)))
+        expansion = expansion._replace(vectors=expansion.vectors - ones @ sp.csr_array([origin]))
     if decision is None or model.name == "OneClassSVM":
         header = line("rho", -expansion.intercept)
     elif decision.is_binary:
@@ -54,9 +60,9 @@ def to_libsvm(model: Predictor, path: Path) -> Exported:
     files, notes = {path: "".join(lines).encode()}, [*numbering.notes, *_on_labels(model)]
     ranges = path.with_name(f"{path.name}.range")
     if model.kernel != "linear" and model.scaling.changes_values:
-        files[ranges] = _ranges(model, numbering.indices).encode()
+        files[ranges] = _ranges(model, numbering.indices, origin).encode()
         notes.append(f"The model takes scaled rows. First run: svm-scale -r {ranges} ROWS > SCALED")
-        return Exported(files, notes)
+        return Exported(files, [*notes, *_on_digits(model.estimator, origin)])
     if ranges.exists():
         notes.append(f"{ranges} is not for this model, which takes its rows unscaled. Delete it.")
     if model.kernel == "rbf" and numbering.indices[-1] > model.width:
@@ -138,9 +144,43 @@ def _vector_lines(expansion: _Expansion, indices: Indices) -> Iterator[str]:
         yield line(coefficients, " ".join(f"{index}:{value}" for index, value in cells))
 
 
-def _ranges(model: Predictor, indices: Indices) -> str:
+def _origin(model: Predictor, vectors: Any) -> Floats:
+    """The scaled row that svm-scale is to write as 0.
+
+    It writes six digits, which must not be spent on a column's distance from 0. An RBF kernel is
+    the same from any origin. A column whose range includes 0 keeps that, and so stays sparse.
+    """
+    if not (model.kernel == "rbf" and model.scaling.changes_values and vectors.shape[0]):
+        return np.zeros(model.width)
+    lows, highs = to_dense(vectors.min(axis=0)), to_dense(vectors.max(axis=0))
+    origin: Floats = np.clip(0.0, lows, highs).ravel()
+    return origin
+
+
+def _on_digits(estimator: Any, origin: Floats) -> list[str]:
+    """Score some support vectors as they are, and with the error that six digits may have."""
+    count = len(estimator.support_)
+    if not count:
+        return []
+    length = 1 + _TRIED_ENTRIES // max(len(origin), count)
+    rows = to_dense(estimator.support_vectors_[:: 1 + count // length])
+    errors = np.random.default_rng(0).uniform(-_ROUNDING, _ROUNDING, rows.shape)
+    exact, rounded = (
+        estimator._scores_from(estimator._grams(each))
+        for each in (rows, rows + (rows - origin) * errors)
+    )
+    if (error := np.abs(rounded - exact).max()) <= _VISIBLE_ERROR * np.abs(exact).max():
+        return []
+    return [
+        f"svm-scale writes six digits, which moves this model's scores by about {error:.1g}. "
+        "Export it as onnx, or centre its columns, as StandardScaler does, and fit again."
+    ]
+
+
+def _ranges(model: Predictor, indices: Indices, origin: Floats) -> str:
     """svm-scale maps each range onto 0 to 1, and does not clip what lies outside it."""
-    lows, highs = model.scaling.centre, model.scaling.centre + model.scaling.scale
+    lows = model.scaling.centre + origin * model.scaling.scale
+    highs = lows + model.scaling.scale
     return "x\n0 1\n" + "".join(map(line, indices, lows, highs))
 
 
