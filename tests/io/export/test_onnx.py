@@ -1,5 +1,7 @@
 """onnxruntime gives what the model's own methods give."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +94,31 @@ def test_a_narrow_kernel_far_from_the_origin_keeps_its_digits(path):
     X = X[:, :2] + np.where(np.arange(len(X)) % 2, 1e4, 0)[:, None]
     model = mf.SVR(gamma=2.0).fit(X, y)
     assert_same_in_onnx(model, X[:4] + 0.1, path)
+
+
+@pytest.mark.parametrize("width", [2, 40])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "poly"])
+def test_rows_in_several_batches_of_which_the_last_is_short(kernel, width, path):
+    X = np.random.default_rng(0).normal(size=(701, width))
+    X[:9] += 100 * (kernel == "rbf")  # too far for the matrix product
+    model = mf.SVR(kernel=kernel, degree=5, gamma=0.5 / width).fit(X[:300], np.sin(9 * X[:300, 0]))
+    assert_same_in_onnx(model, X + 0.01, path)
+    assert_same_in_onnx(model, X[:1], path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_memory_does_not_grow_as_rows_times_support_vectors(path):
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    mf.export(mf.SVR(epsilon=0).fit(X, np.sin(9 * X[:, 0])), path)
+    program = f"""
+import numpy, onnxruntime, re
+def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+session = onnxruntime.InferenceSession({str(path)!r})
+before = peak()
+session.run(None, dict(X=numpy.ones((20_000, 2))))
+print(peak() - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) < 40_000  # kB, of 160,000
 
 
 @pytest.mark.parametrize("width", [1, 6])

@@ -6,9 +6,12 @@ from fixtures.exported import assert_close, data, quietly, session_of, wines
 from fixtures.models import examples
 from numpy.testing import assert_allclose
 from skl2onnx import to_onnx
+from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -38,6 +41,48 @@ def test_every_estimator():
             assert_close(found, predicted.reshape(len(X), -1))
         else:
             assert np.ravel(found).tolist() == predicted.tolist(), name
+
+
+@pytest.mark.parametrize("classes", ["two", "many"])
+@pytest.mark.parametrize("inner", [mf.LogisticRegression(), mf.SVC(probability=True)], ids=repr)
+def test_float64_inside_classifiers_of_scikit_learn(inner, classes):
+    X, y = data(classes)
+    both = [("a", inner), ("b", inner)]
+    for model in (
+        OneVsRestClassifier(inner),
+        CalibratedClassifierCV(inner, cv=2),
+        ensemble.VotingClassifier(both, voting="soft", flatten_transform=False),
+        ensemble.BaggingClassifier(inner, 2, random_state=0),
+        ensemble.StackingClassifier(both, inner, cv=2),
+    ):
+        found = converted(model.fit(X, y), X, zipmap=False)[1]
+        assert_allclose(found, model.predict_proba(X), atol=1e-6, err_msg=repr(model))
+
+
+@pytest.mark.parametrize("inner", [mf.Ridge(), mf.SVR()], ids=repr)
+def test_float64_inside_regressors_of_scikit_learn(inner):
+    X, y = data("quantity")
+    both = [("a", inner), ("b", inner)]
+    for model in (
+        ensemble.VotingRegressor(both),
+        ensemble.BaggingRegressor(inner, 2, random_state=0),
+        ensemble.StackingRegressor(both, inner, cv=2),
+    ):
+        assert_close(converted(model.fit(X, y), X)[0].ravel(), model.predict(X))
+
+
+def test_one_against_the_rest_is_refused_where_skl2onnx_would_misread_the_score():
+    X, y = data("two")
+    with pytest.raises(ValueError, match="Convert the LinearSVC alone"):
+        converted(OneVsRestClassifier(mf.LinearSVC()).fit(X, y), X, zipmap=False)
+
+
+@pytest.mark.parametrize("model", [mf.LogisticRegression(), mf.SVC(kernel="laplacian")], ids=repr)
+def test_no_rows(model):
+    X, y = data("many")
+    proto = to_onnx(model.fit(X, y), X[:1], options={"zipmap": False})
+    found = session_of(proto.SerializeToString()).run(None, {"X": X[:0]})
+    assert [each.shape for each in found] == [(0,), (0, 5)]
 
 
 def test_a_column_transformer_in_float32():

@@ -8,6 +8,7 @@ from skl2onnx import update_registered_converter
 from skl2onnx._parse import parse_sklearn
 from skl2onnx.common import data_types
 from sklearn.base import ClassifierMixin
+from sklearn.multiclass import OneVsRestClassifier
 
 import marginfit
 from marginfit.estimators.kernel.base import KernelModel
@@ -72,14 +73,21 @@ def _shapes(operator: Any) -> None:
         operator.outputs[0].type = data_types.Int64TensorType([rows, 1])
         operator.outputs[1].type = floats([rows, 1])
     else:
-        defaults = {"nocl": False, "zipmap": True}
-        options = operator.scope_inst.get_options(operator.raw_operator, defaults)
-        if options["zipmap"] is True:  # ZipMap takes only float32
+        options = operator.scope_inst.get_options(operator.raw_operator, {"nocl": False})
+        if _feeds_zipmap(operator):  # which takes only float32
             floats = data_types.FloatTensorType
         is_text = _labels(model).dtype == object and not options["nocl"]
         labels = data_types.StringTensorType if is_text else data_types.Int64TensorType
         operator.outputs[0].type = labels([rows])
         operator.outputs[1].type = floats([rows, len(model.decision.classes)])
+
+
+def _feeds_zipmap(operator: Any) -> bool:
+    """The option ``zipmap`` does not tell: it is on inside a meta-estimator too, with no effect."""
+    return any(
+        each.type == "SklearnZipMap" and each.inputs[-1] is operator.outputs[1]
+        for each in operator.scope_inst.operators.values()
+    )
 
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
@@ -94,6 +102,8 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     else:
         options = scope.get_options(operator.raw_operator, {"raw_scores": False, "nocl": False})
         found, labels = classify(raw, model, model.decision), _labels(model)
+        if found.probabilities is None and not options["raw_scores"]:
+            _refuse_inside_one_against_rest(scope, operator.raw_operator)
         scores = found.scores * [-1.0, 1.0] if model.decision.is_binary else found.scores
         results = [
             graph.apply(
@@ -103,6 +113,17 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         ]
     results[-1] = results[-1].cast(data_types.guess_proto_type(operator.outputs[-1].type))
     _add(graph, results, operator, container)
+
+
+def _refuse_inside_one_against_rest(scope: Any, estimator: Any) -> None:
+    """With two classes, skl2onnx would take the score for a probability, and cut it at 0.5."""
+    for each in scope.operators.values():
+        outer = each.raw_operator
+        if isinstance(outer, OneVsRestClassifier) and outer.estimators_ == [estimator]:
+            raise ValueError(
+                "skl2onnx gives wrong labels for a OneVsRestClassifier of two classes that has no "
+                f"probabilities. Convert the {type(estimator).__name__} alone."
+            )
 
 
 def _selected_shape(operator: Any) -> None:

@@ -16,6 +16,8 @@ DOUBLE = TensorProto.DOUBLE
 # One protocol buffer holds 2 GiB, of which some must be left for the nodes.
 _MOST_BYTES = 2**31 - 2**26
 
+Shape = list[int | str | None]
+
 
 def check_size(n_bytes: int) -> None:
     if n_bytes > _MOST_BYTES:
@@ -48,11 +50,11 @@ class Graph:
     outputs: list[ValueInfoProto] = field(default_factory=list)
     _n_bytes: int = 0
 
-    def input(self, name: str, kind: int, shape: list[int | str]) -> Value:
+    def input(self, name: str, kind: int, shape: Shape) -> Value:
         self.inputs[name] = helper.make_tensor_value_info(name, kind, shape)
         return Value(self, name)
 
-    def output(self, stem: str, value: Value, kind: int, shape: list[int | str]) -> None:
+    def output(self, stem: str, value: Value, kind: int, shape: Shape) -> None:
         name = self.fresh_name(stem)
         self.nodes.append(helper.make_node("Identity", [value.name], [name], name))
         self.outputs.append(helper.make_tensor_value_info(name, kind, shape))

@@ -6,7 +6,6 @@ import numpy as np
 from onnx import TensorProto
 
 from marginfit.io.export.decision import Affine, Decision
-from marginfit.io.export.onnx import pairs
 from marginfit.io.export.onnx.graph import Value
 from marginfit.io.export.predictor import Predictor
 
@@ -50,15 +49,12 @@ def _classify_many(raw: Value, for_label: Value, decision: Decision) -> Classifi
 
 def _classify_by_pairs(raw: Value, model: Predictor, decision: Decision) -> Classified:
     estimator, n_classes = model.estimator, len(decision.classes)
-    is_by_pair = estimator.decision_function_shape == "ovo"
-    if estimator.probA_.size:
-        logs = pairs.couple(raw * -estimator.probA_ - estimator.probB_, n_classes).apply("Log")
-        first, second = np.triu_indices(n_classes, 1)
-        by_pair = logs.take(first) - logs.take(second) if is_by_pair else None
-        return _classify_many(logs, logs, decision)._replace(by_pair=by_pair)
-    votes = pairs.votes(raw, n_classes, break_ties=True)
-    for_label = votes if estimator.break_ties else pairs.votes(raw, n_classes, break_ties=False)
-    return _classify_many(votes, for_label, decision)._replace(by_pair=raw if is_by_pair else None)
+    scores, by_pair = raw.take(np.arange(n_classes)), None
+    if estimator.decision_function_shape == "ovo":
+        by_pair = raw.take(n_classes + np.arange(len(estimator.intercept_)))
+    # What breaks a tie is under a third of a vote.
+    for_label = scores if estimator.probA_.size or estimator.break_ties else scores.apply("Round")
+    return _classify_many(scores, for_label, decision)._replace(by_pair=by_pair)
 
 
 def _mapped(affine: Affine, scores: Value) -> Value:
