@@ -57,7 +57,9 @@ def draw_offsets(seed):
     (n, d), size = problem.X.shape, 10.0 ** rng.uniform(5, 13)
     problem.params["fit_intercept"], problem.offset = True, rng.normal(size=n)
     is_additive = not (problem.is_classifier or problem.power)
-    trait = str(rng.choice(["level", "column", *["target"] * 2 * is_additive]))
+    trait = str(
+        rng.choice(["level", *["column"] * (not problem.power), *["target"] * 2 * is_additive])
+    )
     if trait == "level":
         problem.offset += size
     elif trait == "column":

@@ -123,7 +123,7 @@ class LinearProblem:
         else:  # the dual is concave, and at least 0 at β = 0
             value = scale * tangent_value
         # The loss's terms cancel as the scores do, and its targets were rounded too.
-        error = scale * self.score_rounding(weights) * math.sqrt(np.vdot(duals, duals))
+        error = scale * strength * rounding * self.score_rounding(weights) / EPSILON
         return DualPoint(value - strength * conjugate - error, duals, correlations, scale)
 
     def score_rounding(self, weights: Floats) -> float:
