@@ -122,6 +122,7 @@ SAME = {
     "byte-order mark": CSV.encode("utf-8-sig"),
     "cp1252": CSV.encode("cp1252"),
     "UTF-16 with no mark": CSV.encode("utf-16-le"),
+    "UTF-16 with no mark, from a Cyrillic letter": CSV.replace("tree", "ид id").encode("utf-16-le"),
     "UTF-16 with tabs": text(sep="\t").encode("utf-16"),
     "accents apart, once": CSV.replace("ó", unicodedata.normalize("NFD", "ó"), 1),
     "title": f"Orchard survey, 2024\n\n{CSV}",

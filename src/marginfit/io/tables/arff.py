@@ -16,13 +16,6 @@ _CELLS_PER_BATCH = 2**20
 _DECLARATION = re.compile(r"""\s*(@relation|@attribute)\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.I)
 
 
-def is_arff(source: Source) -> bool:
-    with source.text() as file:
-        lines = (line.strip() for line in file)
-        first = next((line for line in lines if line and not line.startswith("%")), "")
-    return bool(re.match(r"@relation\s", first, re.I))
-
-
 def read_arff(source: Source) -> Iterator[Rows]:
     line_number = 0
 

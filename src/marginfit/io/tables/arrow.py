@@ -54,7 +54,7 @@ def with_pandas_types(cells: pa.Table, schema: pa.Schema) -> pa.Table:
         kind, dtype = kinds.get(field.name, ("", ""))
         if kind == "categorical":
             columns[number] = columns[number].dictionary_encode()
-        elif dtype.startswith("period[") and field.type != pa.string():
+        elif str(dtype).startswith("period[") and field.type != pa.string():
             ordinals = columns[number].cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
             columns[number] = pa.array(pd.arrays.PeriodArray(ordinals, dtype).to_timestamp())
     return pa.table(columns, names=cells.column_names)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -39,11 +38,6 @@ def read_sas_transport(source: Source) -> Iterator[Rows]:
         # pandas takes blank cells in the last rows for padding, and reads a zero as 16⁻⁶⁵.
         file.nobs = math.ceil((len(content.rstrip(b" ")) - file.record_start) / file.record_length)
         return _rows(source, file.read().replace(16.0**-65, 0.0))
-
-
-def is_json(source: Source) -> bool:
-    with source.text() as file:
-        return bool(re.match(r'[\s\[]*\{\s*"', file.read(100)))
 
 
 def read_json_lines(source: Source) -> Iterator[Rows]:

@@ -27,6 +27,10 @@ _BINARY = {
     "SAS": (rb"\0{12}\xc2\xea\x81\x60", frames.read_sas),
     "SAS transport": (rb"HEADER RECORD\*{7}LIB", frames.read_sas_transport),
 }
+_TEXT = {
+    "ARFF": (r"(?i)(?:\s|%.*)*+@relation\s", arff.read_arff),
+    "JSON lines": (r'[\s\[]*\{\s*"', frames.read_json_lines),
+}
 _SPSS = (b"$FL2", b"$FL3")
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods are zip archives; xls is not
 
@@ -77,10 +81,9 @@ def _open(source: Source, expected: Collection[str]) -> DataFile:
     if head.startswith(_WORKBOOK):
         return _table(source.name, Sheet(source, expected), "row")
     text = source.with_encoding()
-    if not named and arff.is_arff(text):
-        return DataFile(text.name, "ARFF", partial(arff.read_arff, text))
-    if not named and frames.is_json(text):
-        return DataFile(text.name, "JSON lines", partial(frames.read_json_lines, text))
+    for kind, (opening, read) in _TEXT.items():
+        if re.match(opening, head.decode(text.encoding, "replace").lstrip("\ufeff")):
+            return DataFile(text.name, kind, partial(read, text))
     if named == "libsvm" or (not named and libsvm.is_libsvm(text)):
         return DataFile(text.name, _LIBSVM, partial(libsvm.read_rows, text))
     return _table(text.name, DelimitedFile(text, expected), "line")

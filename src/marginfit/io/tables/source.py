@@ -52,9 +52,10 @@ class Source:
             return file.read(_HEAD_BYTES)
 
     def with_encoding(self) -> "Source":
-        # It goes by the byte-order mark or the zero bytes. Detectors that go by language misread
-        # even UTF-8, since a table holds so few words.
-        encoding = self.options.encoding or json.detect_encoding(self.head())
+        # Detectors that go by language misread even UTF-8, since a table holds so few words.
+        marked = json.detect_encoding(head := self.head())  # by byte-order mark or first zero bytes
+        is_wide = marked == "utf-8" and b"\n\0" in head  # and starts with no Latin letter
+        encoding = self.options.encoding or ("utf-16-le" if is_wide else marked)
         try:
             with self.path.open(encoding=encoding) as file:
                 file.read(0 if self.options.encoding else _HEAD_BYTES)

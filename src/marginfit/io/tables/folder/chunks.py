@@ -65,7 +65,7 @@ class Folder:
             raise ValueError(
                 f"{name} holds no file that ends in .parquet. Name a file, or another."
             )
-        self.n_files = len(paths)
+        self.layout = count(len(paths), "Parquet file")
         with naming_damage(paths[0], "Parquet"):
             keys = _partitioning(Path(paths[0]), root)
             parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit=INT96_UNIT)
@@ -74,19 +74,13 @@ class Folder:
             )
         files = list(found.get_fragments())
         self.schema = _common_schema(found.schema, files)
+        self.index = index_columns(self.schema)
+        self.names = Names(distinct_names(self.schema.names), name, self.index)
         self.chunks = [chunk for file in files for chunk in _chunks(file, self.schema, decimal)]
         self.starts = np.cumsum([0, *(chunk.n_rows for chunk in self.chunks)]).tolist()
         self.n_rows: int = self.starts[-1]
         if not self.n_rows:
             raise holds_no_rows(name)
-
-    @property
-    def names(self) -> Names:
-        return Names(distinct_names(self.schema.names), self.name, index_columns(self.schema))
-
-    @property
-    def layout(self) -> str:
-        return count(self.n_files, "Parquet file")
 
     def locate(self, position: int) -> str:
         """From a position among the rows of all files."""

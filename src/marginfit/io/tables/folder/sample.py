@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from marginfit.io.tables.arrow import index_columns
 from marginfit.io.tables.folder.chunks import Chunk, Folder
 from marginfit.runtime.arrays import Indices, Mask
 from marginfit.tables import limits
@@ -44,7 +43,7 @@ def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunA
         if codes.max() < limits.CLASSES:
             kept = kept | _top_up(codes, kept)
         cells, positions = cells.filter(kept), positions[kept]
-    index = index_columns(folder.schema)
+    index = folder.index
     return Rows(cells, folder.name, positions, folder.locate, decimal=folder.decimal, index=index)
 
 
