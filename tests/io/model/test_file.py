@@ -253,6 +253,27 @@ def test_a_pickled_array_is_not_opened(path):
         marginfit.load(path)
 
 
+def test_a_lack_of_memory_is_not_called_damage(saved, path, monkeypatch):
+    def fail(*_, **__):
+        raise MemoryError
+
+    path.write_bytes(saved)
+    monkeypatch.setattr(np.lib.format, "read_array", fail)
+    with pytest.raises(MemoryError):
+        marginfit.load(path)
+
+
+def test_a_small_file_that_claims_a_huge_array_is_damaged(saved, path):
+    header = io.BytesIO()
+    claim = {"descr": "<f8", "fortran_order": False, "shape": (10**15,)}
+    np.lib.format.write_array_header_1_0(header, claim)
+    with zipfile.ZipFile(io.BytesIO(saved)) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, header.getvalue() if name.endswith(".npy") else old.read(name))
+    with pytest.raises(ValueError, match="damaged"):
+        marginfit.load(path)
+
+
 def test_the_size_limit_holds_both_ways(fitted, saved, path, monkeypatch):
     path.write_bytes(saved)
     monkeypatch.setattr(limits, "MODEL_BYTES", 1000)

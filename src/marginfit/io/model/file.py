@@ -1,6 +1,7 @@
 """The model file: a zip archive of one JSON document and NumPy arrays, with no code in it."""
 
 import json
+import math
 import os
 import zipfile
 import zlib
@@ -9,6 +10,7 @@ from importlib.metadata import version
 from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from marginfit.io.atomic import PathLike, replacing
 from marginfit.io.model.values import Packer, UnknownTypeError, unpack
@@ -19,6 +21,7 @@ from marginfit.tables.messages import quote
 FORMAT = "marginfit model"
 VERSION = 3
 _MANIFEST = "model.json"
+_MOST_COMPRESSION = 1032  # that of deflate, should someone have packed the archive again
 _FOREIGN = "is not a marginfit model file. Make one with 'marginfit fit -o' or marginfit.save."
 # What zipfile, json, NumPy and a class's constructor raise when given nonsense.
 _DAMAGE = (
@@ -28,7 +31,6 @@ _DAMAGE = (
     AttributeError,
     EOFError,
     LookupError,
-    MemoryError,
     OSError,
     RuntimeError,
     TypeError,
@@ -104,16 +106,26 @@ def _read(file: IO[bytes]) -> Any:
 
         @cache
         def array(number: int) -> Array:
-            with archive.open(_array_name(number)) as member:
-                values = np.lib.format.read_array(member, allow_pickle=False)
-                if member.read(1):  # reaching the end is also what checks the CRC
-                    raise ValueError("an array is shorter than its member")
-            return values
+            return _read_array(archive, _array_name(number), os.fstat(file.fileno()).st_size)
 
         try:
             return unpack(document["model"], array)
         except UnknownTypeError as unknown:
             raise _RefusalError(f"holds a {quote(unknown)}, which is unknown. {upgrade}") from None
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, archive_bytes: int) -> Array:
+    """The stated size is checked first, so that a ``MemoryError`` is never a sign of damage."""
+    stated = archive.getinfo(name).file_size
+    with archive.open(name) as member:
+        is_first_version = npy.read_magic(member) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, _, dtype = read_header(member)
+        size = member.tell() + math.prod(shape) * dtype.itemsize
+        if size != stated or size > _MOST_COMPRESSION * archive_bytes:
+            raise ValueError("an array's size is not that of its member")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)  # reaching the end checks the CRC
 
 
 def _excess(archive: zipfile.ZipFile) -> str:
