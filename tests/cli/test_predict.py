@@ -113,7 +113,9 @@ def test_a_row_of_totals_and_an_empty_column_are_announced(model, write, monkeyp
     monkeypatch.setattr(delimited, "_BLOCK_BYTES_PER_COLUMN", 1)
     assert run(command, model, write(NEW)).err == ""
     totals = pd.concat([NEW, NEW[["girth", "frost"]].sum().to_frame().T])
-    assert "line 302, holds the totals" in run(command, model, write(totals)).err
+    outcome = run(command, model, write(totals))
+    assert "line 302, holds the totals" in outcome.err
+    assert bool(outcome.status) == (command == "evaluate")
     for name in ("frost", "soil"):
         warning = run(command, model, write(NEW.assign(**{name: None}))).err
         assert f"no value that the model can use in column {name!r}" in warning

@@ -71,9 +71,8 @@ def as_version_1(path):
         ("decimal commas", ["1.234"], [1234], ""),
         ("thousands points", ["1,234.5", "7"], [1234.5, 7], ""),
         ("plain", ["1,234", "2,5"], [1.234, 2.5], "unlike training"),
-        ("plain", ["0.5", "25%"], [0.5, 0.25], "'25%' in column 'x', line 3, has a % sign"),
         ("percent", ["25%", "(5%)"], [0.25, -0.05], ""),
-        ("percent", ["25", "30%"], [25, 0.3], "'25' in column 'x', line 2, has no % sign"),
+        ("percent", ["0.25", "30%"], [0.25, 0.3], "'0.25' in column 'x', line 2, has no % sign"),
         (
             "dollars",
             ["$1,200", "US$ -", "-", "($5)", "-US$ 3", "$(.5)"],
@@ -98,11 +97,19 @@ def test_cells_are_read_as_in_training(fit, predict, way, cells, expected, warni
     [
         ("thousands commas", ["1,234", "2,5"], "'1,234' in column 'x', line 2, may mark"),
         ("plain", ["1.234", "2,5"], "'1.234' in column 'x', line 2, may mark"),
+        ("plain", ["0.5", "25%"], "'25%' in column 'x', line 3, differs from its column"),
+        ("percent", ["25", "30%"], "'25' in column 'x', line 2, differs from its column"),
         ("dollars", ["€5"], "'€5' in column 'x'"),
     ],
 )
 def test_a_cell_that_contradicts_training_is_not_guessed_at(fit, predict, way, cells, cause):
     assert cause in predict(fit(list(map(WAYS[way], AMOUNTS))), cells).refusal()
+
+
+def test_a_percentage_among_fractions_is_one_more(fit, predict):
+    outcome = predict(fit(AMOUNTS / 1e4, values=AMOUNTS / 1e4), ["0.5", "25%"])
+    assert_allclose(outcome.frame().prediction, [0.5, 0.25], rtol=1e-6)
+    assert "'25%' in column 'x', line 3, has a % sign" in outcome.err
 
 
 def test_a_flag_is_stored_and_can_be_overruled(fit, predict):

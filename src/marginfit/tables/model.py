@@ -163,7 +163,7 @@ class TableModel(Storable):
         return self._encode(X)
 
     def _encode_batches(
-        self, batches: Iterable[Rows], held: HeldCells | None = None
+        self, batches: Iterable[Rows], held: HeldCells | None = None, is_scored: bool = False
     ) -> Iterator[tuple[Rows, Any]]:
         """Each batch of one table, with its matrix for ``estimator``."""
         counts = ColumnCounts(self._schema) if type(self._schema) is TableSchema else None
@@ -174,6 +174,8 @@ class TableModel(Storable):
             if counts:
                 counts.add(rows, X)
             yield rows, self._encode(X)
+        if counts and is_scored:
+            counts.refuse_totals()
         if counts:
             counts.warn_of_faults()
         held.warn()

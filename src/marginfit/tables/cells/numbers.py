@@ -18,6 +18,8 @@ SECONDS = "seconds"
 
 # Beyond this a square overflows.
 _LARGEST = 1e150
+_LACKS_PERCENT = "has no % sign, unlike the rest of its column, so 1 stands for 100%"
+_HAS_PERCENT = "has a % sign, unlike the rest of its column, and was divided by 100"
 _USUAL_GAPS = pa.array(["NA", "N/A", "NULL", "?"])
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
@@ -34,6 +36,7 @@ class NumberFormat(Storable):
     thousands: bool = False  # whether the other mark was seen, between groups of digits
     unit: str | None = None  # "%", a currency, `SECONDS`, or "" for plain numbers
     dash_is_zero: bool = False
+    are_fractions: bool | None = None  # whether all were within ±1, so that 0.25 and 25% agree
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,16 @@ class Numbers:
     @property
     def present(self) -> Mask:
         return ~np.isnan(self.values) | self.ambiguous
+
+    @property
+    def percent_in_doubt(self) -> Mask:
+        """The cells that differ from their column in the % sign, where 25 may stand for 25%."""
+        nowhere = np.zeros_like(self.invalid)
+        if self.format.are_fractions is None:  # a model from before format 3
+            return nowhere
+        if _LACKS_PERCENT in self.notes:
+            return self.notes[_LACKS_PERCENT] & (np.abs(self.values) > 1.0)
+        return nowhere if self.format.are_fractions else self.notes.get(_HAS_PERCENT, nowhere)
 
 
 def as_seconds(durations: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -80,6 +93,9 @@ def read_numbers(
         values, too_large = np.where(declared, np.nan, values), too_large & ~declared
     if too_large.any():
         values = np.where(too_large, np.nan, values)
+    if known is None:
+        form = replace(numbers.format, are_fractions=not (np.abs(values) > 1.0).any())
+        numbers = replace(numbers, format=form)
     notes = {note: cells & ~np.isnan(values) for note, cells in numbers.notes.items()}
     return replace(numbers, values=values, invalid=numbers.invalid | too_large, notes=notes)
 
@@ -199,8 +215,8 @@ def _commonest_unit(units: dict[str, Mask]) -> str:
 def _unit_notes(usual: str | None, units: dict[str, Mask], values: Floats) -> dict[str, Mask]:
     """A unit belongs to its own cell, which the user may not expect where other cells differ."""
     notes = {
-        ("%", ""): "has no % sign, unlike the rest of its column, so 1 stands for 100%",
-        ("", "%"): "has a % sign, unlike the rest of its column, and was divided by 100",
+        ("%", ""): _LACKS_PERCENT,
+        ("", "%"): _HAS_PERCENT,
         (SECONDS, ""): "has no unit, in a column of durations, and was read as seconds",
     }
     return {

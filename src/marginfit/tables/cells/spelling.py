@@ -149,6 +149,11 @@ def require_numbers(numbers: Numbers, rows: Rows, name: str, other_cure: str = "
             f"{rows.owner}: the separator in {rows.point_at(name, numbers.ambiguous)}, may mark "
             "decimals or thousands.\nSay which with --decimal comma or --decimal point."
         )
+    if (doubtful := numbers.percent_in_doubt).any():
+        raise ValueError(
+            f"{rows.owner}: {rows.point_at(name, doubtful)}, differs from its column in the % "
+            "sign, and may be off by a factor of 100.\nWrite it as the column was in training."
+        )
     for note, cells in numbers.notes.items():
         if cells.any():
             warn(f"{rows.point_at(name, cells)}, {note}.", topic=f"{name} {note}")

@@ -46,7 +46,7 @@ class ColumnCounts:
                     "others that start with the month. Write them all with the year first."
                 )
 
-    def totals_row(self) -> str | None:
+    def _totals_row(self) -> str | None:
         """Where the last row is, if it holds sums, which would pass for one extreme sample."""
         telling = self._is_numeric & (self._last != 0.0) & (self._nonzero > _FEWEST_TERMS)
         adds_up = np.isclose(self._last, self._sums - self._last, rtol=1e-3)[telling]
@@ -54,9 +54,13 @@ class ColumnCounts:
             return None
         return f"{self._rows.owner}, {self._rows.locate(int(self._rows.positions[-1]))}"
 
+    def refuse_totals(self) -> None:
+        if place := self._totals_row():
+            raise ValueError(f"{place}, holds the totals of the rows above it. Delete it.")
+
     def warn_of_faults(self) -> None:
         """For new rows, each of which gets its prediction in any case."""
-        if place := self.totals_row():
+        if place := self._totals_row():
             warn(f"{place}, holds the totals of the rows above it, and was taken for a sample.")
         for name in self._names[(self._present == 0) & (self._n_rows >= _FEWEST_ROWS)]:
             warn(f"{self._rows.owner} has no value that the model can use in column {quote(name)}.")

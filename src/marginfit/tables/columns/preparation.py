@@ -128,8 +128,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     X = schema.read(rows)
     if isinstance(schema, TableSchema):
         (counts := ColumnCounts(schema)).add(rows, X)
-        if place := counts.totals_row():
-            raise ValueError(f"{place}, holds the totals of the rows above it. Delete it.")
+        counts.refuse_totals()
     data = Dataset(
         *(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset, events),
         split_by=split_by,

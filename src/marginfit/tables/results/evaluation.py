@@ -27,7 +27,7 @@ def evaluate(
     if family and family.name == "cox" and not model._auxiliary.event:
         raise ValueError("This survival model does not know its event column. Score it in Python.")
     parts, chances, held = [], [], HeldCells(model._schema.columns, model._limits)
-    for rows, X in model._encode_batches(batches, held):
+    for rows, X in model._encode_batches(batches, held, is_scored=True):
         part, known = _answers_and_predictions(model, rows, X, target)
         parts.append(part)
         if model._target.labels and model._has_probabilities:
