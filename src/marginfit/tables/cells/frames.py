@@ -22,7 +22,7 @@ def rows_of_frame(data: Any) -> Rows:
         data = data.to_frame()
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame):
         table = pa.table(data)
-        cells, has_header, typed = _with_categories(without_views(table)), True, None
+        cells, has_header, typed = with_categories(without_views(table), table.schema), True, None
         index = index_columns(table.schema)
     else:
         frame = pd.DataFrame(data)
@@ -87,9 +87,9 @@ def index_columns(schema: pa.Schema) -> tuple[str, ...]:
     return tuple(" ".join(name.split()) for name in stored if isinstance(name, str))
 
 
-def _with_categories(table: pa.Table) -> pa.Table:
+def with_categories(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Categories that are not text come out of Parquet as bare numbers, but for pandas' notes."""
-    notes = (table.schema.pandas_metadata or {}).get("columns", ())
+    notes = (schema.pandas_metadata or {}).get("columns", ())
     named = {note.get("field_name") for note in notes if note["pandas_type"] == "categorical"}
     pairs = zip(table.column_names, table.columns, strict=True)
     columns = [cells.dictionary_encode() if name in named else cells for name, cells in pairs]
@@ -114,5 +114,7 @@ def _numbers_among_text(frame: pd.DataFrame) -> Floats | None:
 def _arrow_column(column: pd.Series) -> pa.Array:
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
+    if column.dtype == "category" and isinstance(column.cat.categories, pd.PeriodIndex):
+        column = column.astype(column.cat.categories.dtype)  # Arrow 21 takes no such categories
     mixes_types = column.dtype == object
     return pa.array(column.astype("string") if mixes_types else column, from_pandas=True)
