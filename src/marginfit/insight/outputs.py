@@ -146,15 +146,15 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
 def _elastic_net(problem: LinearProblem, weights: Floats, duals: Floats) -> ElasticNetPenalty:
     """A group shares out its threshold in proportion to its weights or, if it is dropped, to the
     loss's gradient. With those L1 rates the same weights are optimal, and as near to entering."""
-    if (norms := problem.penalty.block_norms) is None:
+    if (groups := problem.penalty.groups) is None or groups.labels is None:
         assert isinstance(problem.penalty, ElasticNetPenalty)
         return problem.penalty
     sizes = np.abs(weights)
     for fallback in (np.abs(problem.design.rmatvec(duals)), np.ones_like(weights)):
-        is_zero = (norms.of(sizes) == 0.0)[norms.labels]
+        is_zero = (groups.norms(sizes) == 0.0)[groups.labels]
         sizes[is_zero] = fallback[is_zero]
-    shares = np.maximum(sizes.T / norms.of(sizes)[norms.labels], EPSILON)  # 0 means no penalty
-    return ElasticNetPenalty((shares * norms.l1[norms.labels]).T.copy(), problem.penalty.l2)
+    shares = np.maximum(sizes.T / groups.norms(sizes)[groups.labels], EPSILON)  # 0 means no penalty
+    return ElasticNetPenalty((shares * groups.l1[groups.labels]).T.copy(), problem.penalty.l2)
 
 
 def _joint_outputs(

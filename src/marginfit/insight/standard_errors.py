@@ -107,7 +107,7 @@ def _joined(
 
 def _check_supported(model: Any, problem: LinearProblem, weights: Floats, robust: bool) -> None:
     name, loss, penalty = type(model).__name__, problem.loss, problem.penalty
-    if not (penalty.is_smooth or (penalty.separable and not penalty.separable.l1.any())):
+    if not (penalty.is_smooth or (penalty.groups and not penalty.groups.l1.any())):
         raise ValueError(
             f"This {name} has an L1 penalty, which chose its columns on these rows, so standard "
             "errors would mislead. Use StabilitySelection to see how firmly each column is chosen."

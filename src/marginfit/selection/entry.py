@@ -47,7 +47,7 @@ class NullModel:
             loss, duals, _ = rest.expand(problem.zero_scores())
         else:
             zero = np.zeros(weights[free].shape)
-            bounds = penalty.separable and penalty.separable.bounds
+            bounds = penalty.groups and penalty.groups.bounds
             bounds = None if bounds is None else bounds.reshape(2, *weights.shape)[:, free].copy()
             unpenalised = ElasticNetPenalty(zero, zero, bounds)
             reduced = LinearProblem(

@@ -25,7 +25,6 @@ from marginfit.solvers.linear.path.covariance import CovariancePath
 from marginfit.solvers.linear.path.least_squares import ActiveSetPath
 from marginfit.solvers.linear.path.screening import ScreenedPath
 from marginfit.solvers.linear.proximal_gradient import ProximalGradient
-from marginfit.solvers.linear.working_sets.groups import BlockWorkingSets
 from marginfit.solvers.linear.working_sets.method import WorkingSets
 
 _NEWTON = [
@@ -36,8 +35,6 @@ _NEWTON = [
     Svd(),
     WorkingSets(),
     WorkingSets(exact=True),
-    BlockWorkingSets(),
-    BlockWorkingSets(exact=True),
     ProximalGradient(),
 ]
 # Of two that cost the same, the earlier runs first.

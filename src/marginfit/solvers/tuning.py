@@ -39,6 +39,10 @@ EVEN_SHARE = 0.1
 
 # A Hessian this cheap needs no working set (the lasso on diabetes).
 TRIVIAL_HESSIAN = 2e5
+# Minimising a model with it takes as long as so many factors (the lasso on Fashion-MNIST).
+FACTORS_PER_SUBPROBLEM = 3.0
+# Working sets that use only exact Hessians take this many times as long (L1 on 20 Newsgroups).
+EXACT_SETS_FACTOR = 2.0
 # The sweeps that coordinate descent takes, and the Python around one (the lasso on 20 Newsgroups).
 USUAL_SWEEPS, SWEEP_OVERHEAD = 25, 1.5e5
 
@@ -50,8 +54,11 @@ AMPLE_ROWS_PER_WEIGHT = 5000
 
 # With more entries, a path's products outweigh its Python (the lasso path on riboflavin).
 COMPILED_PATH_ENTRIES = 1_000_000
-# A path keeps a Hessian of at least this many weights (the elastic net on prostate).
-SMALLEST_PATH_HESSIAN = 800
+# A path keeps a Hessian with up to this side, or more on a large X (the elastic net on prostate);
+# and with larger groups, which need no factor of it (groups of five on leukemia).
+PATH_HESSIAN_SIDE, GROUP_PATH_HESSIAN_SIDE = 800, 1500
+# A Hessian is tall if it has this many rows of X for each of its own.
+TALL = 4
 # The Python around one of its steps, and the multiply-adds of its Hessian in the time of one entry
 # (logistic paths on leukemia and on spam).
 STEP_OVERHEAD, HESSIAN_SPEEDUP = 4e5, 24.0

@@ -145,11 +145,7 @@ def _or_all(columns: Indices, problem: LinearProblem) -> Indices:
         return np.arange(design.n_columns)
     is_chosen = np.zeros(design.n_columns, bool)
     is_chosen[columns] = is_chosen[penalty.free_columns] = True
-    columns = is_chosen.nonzero()[0]
-    if penalty.separable is None:
-        is_kept = np.zeros(design.n_columns, bool)
-        is_kept[penalty.blocks[columns]] = True
-        columns = np.flatnonzero(is_kept.take(penalty.blocks))
+    columns = penalty.whole_groups(is_chosen.nonzero()[0])
     share = design.matrix.work_on(columns[columns < design.n_features])[0] / max(
         design.matrix.n_entries, 1
     )

@@ -7,44 +7,12 @@ part into its Hessian, and leaves h to a prox. The weights end with the intercep
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from marginfit.problem.penalties.norms import Groups
 from marginfit.runtime.arrays import Floats, Indices, Mask
-from marginfit.runtime.jit import compiled, helper
-
-
-class Separable(NamedTuple):
-    """h(w) = Σ l1ⱼ|wⱼ| for bounds[0, j] ≤ wⱼ ≤ bounds[1, j], over ``weights.ravel()``.
-
-    Compiled loops take these arrays. Numba drops their tests of the bounds where there are none.
-    """
-
-    l1: Floats
-    bounds: Floats | None
-
-
-class BlockNorms(NamedTuple):
-    """h(w) = Σ l1[g]·‖w_g‖₂, where w_g is every weight of the columns labelled g."""
-
-    labels: Indices
-    l1: Floats
-
-    def of(self, values: Floats) -> Floats:
-        """The Euclidean norm of each block."""
-        return np.sqrt(self.dots(values, values))
-
-    def dots(self, first: Floats, second: Floats) -> Floats:
-        found = np.zeros(len(self.l1))
-        _add_products(self.labels, first.ravel(), second.ravel(), found)
-        return found
-
-    def growth(self, weights: Floats, step: Floats) -> Floats:
-        """Of each block's norm, without the cancellation that would hide a short step."""
-        moved = weights + step
-        both = self.of(weights) + self.of(moved)
-        return self.dots(step, weights + moved) / np.where(both > 0.0, both, 1.0)
 
 
 class Penalty(Protocol):
@@ -62,7 +30,7 @@ class Penalty(Protocol):
 
     @abstractmethod
     def prox(self, weights: Floats, steps: Floats) -> Floats:
-        """The v that minimises h(v) + Σ (vⱼ − wⱼ)² / (2 stepⱼ). Steps are equal within a block."""
+        """The v that minimises h(v) + Σ (vⱼ − wⱼ)² / (2 stepⱼ). Steps are equal within a group."""
 
     @abstractmethod
     def conjugate(
@@ -87,13 +55,8 @@ class Penalty(Protocol):
         return False
 
     @property
-    def separable(self) -> Separable | None:
-        """h, if it is an L1 norm within bounds."""
-        return None
-
-    @property
-    def block_norms(self) -> BlockNorms | None:
-        """h, if it is a sum of Euclidean norms."""
+    def groups(self) -> Groups | None:
+        """h, if it is a sum of norms within bounds."""
         return None
 
     @property
@@ -102,19 +65,25 @@ class Penalty(Protocol):
         return None if self.l2.any() else self
 
     @property
-    def blocks(self) -> Indices:
+    def column_labels(self) -> Indices:
         """For each column, a label that it shares with those to which h ties it."""
         return np.zeros(len(self.l2), np.intp)
 
+    def whole_groups(self, columns: Indices) -> Indices:
+        """These columns, which rise, with the others of their groups."""
+        is_chosen = np.zeros(len(self.l2), bool)
+        is_chosen[self.column_labels[columns]] = True
+        return np.flatnonzero(is_chosen[self.column_labels])
+
     def violations(self, weights: Floats, correlations: Floats) -> Floats:
-        """The KKT violation of each column's block, which is infinite if the block is in use.
+        """The KKT violation of each column's group, which is infinite if the group is in use.
 
         Where there is none it is negative: the distance to entering, as a share of the threshold.
         """
         return np.full(len(weights), np.inf)
 
     def take(self, columns: Indices) -> Penalty:
-        """The penalty on some whole blocks, with the other weights at zero."""
+        """The penalty on some whole groups, with the other weights at zero."""
         if len(columns) < len(self.l2):
             raise NotImplementedError("A penalty that has `violations` must have `take`.")
         return self
@@ -131,29 +100,3 @@ class Penalty(Protocol):
         """g's slope and curvature along a step, with h replaced by its chord."""
         curvature = float(np.vdot(direction, self.l2 * direction))
         return self.value(weights + direction) - self.value(weights) - curvature / 2.0, curvature
-
-
-@compiled
-def _add_products(labels: Indices, first: Floats, second: Floats, sums: Floats) -> None:
-    width = first.size // max(labels.size, 1)
-    for j in range(labels.size):
-        total = first[j] * second[j] if width == 1 else 0.0
-        for k in range(j * width, (j + 1) * width if width > 1 else 0):
-            total += first[np.uint64(k)] * second[np.uint64(k)]
-        sums[np.uint64(labels[j])] += total
-
-
-@helper
-def interval(bounds: Floats | None, j: int) -> tuple[float, float]:
-    if bounds is None:
-        return -np.inf, np.inf
-    return bounds[0, j], bounds[1, j]
-
-
-@helper
-def free_correlation(correlation: float, bounds: Floats | None, j: int) -> float:
-    """The size of a zero weight's correlation, in the directions that it may go."""
-    if bounds is None:
-        return abs(correlation)
-    up = correlation if bounds[1, j] > 0.0 else -np.inf
-    return max(up, -correlation if bounds[0, j] < 0.0 else -np.inf)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.problem.penalties.base import Penalty, Separable, free_correlation, interval
+from marginfit.problem.penalties.base import Penalty
+from marginfit.problem.penalties.norms import Groups, free_correlation, interval, is_in_use
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, Mask
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.jit import compiled
@@ -26,9 +27,9 @@ class ElasticNetPenalty(Penalty):
         return self.bounds is None and not self.l1.max() > 0.0
 
     @cached_property
-    def separable(self) -> Separable:
+    def groups(self) -> Groups:
         bounds = None if self.bounds is None else self.bounds.reshape(2, -1)
-        return Separable(self.l1.ravel(), bounds)
+        return Groups(self.l1.ravel(), bounds)
 
     @cached_property
     def free_columns(self) -> Indices:
@@ -36,8 +37,11 @@ class ElasticNetPenalty(Penalty):
         return np.flatnonzero((l1 == 0.0) & (l2 == 0.0))
 
     @property
-    def blocks(self) -> Indices:
+    def column_labels(self) -> Indices:
         return np.arange(len(self.l2))
+
+    def whole_groups(self, columns: Indices) -> Indices:
+        return columns
 
     @property
     def without_l2(self) -> ElasticNetPenalty:
@@ -76,17 +80,17 @@ class ElasticNetPenalty(Penalty):
         the difference is charged at |wⱼ| per unit."""
         norms = norms if weights.ndim == 1 else np.repeat(norms, weights.shape[1])
         given = correlations.ravel(), weights.ravel(), norms, self.l2.ravel()
-        return _conjugate(rounding, *given, *self.separable)
+        return _conjugate(rounding, *given, self.groups.l1, self.groups.bounds)
 
     def dual_norm(self, correlations: Floats) -> float:
-        (l1, bounds), u = self.separable, correlations.ravel()
+        (l1, bounds, _), u = self.groups, correlations.ravel()
         if bounds is not None:
             u = np.where(np.where(u > 0.0, bounds[1] > 0.0, bounds[0] < 0.0), u, 0.0)
         return float((np.abs(u[l1 > 0.0]) / l1[l1 > 0.0]).max(initial=0.0))
 
     def violations(self, weights: Floats, correlations: Floats) -> Floats:
-        found = np.empty(weights.size)
-        _violations(weights.ravel(), correlations.ravel(), *self.separable, found)
+        (l1, bounds, _), found = self.groups, np.empty(weights.size)
+        _violations(weights.ravel(), correlations.ravel(), l1, bounds, found)
         return found if weights.ndim == 1 else found.reshape(weights.shape).max(axis=1)
 
     def along(self, weights: Floats, direction: Floats) -> tuple[float, float]:
@@ -137,10 +141,9 @@ def _violations(
     weights: Floats, correlations: Floats, l1: Floats, bounds: Floats | None, found: Floats
 ) -> None:
     for j in range(found.size):
-        lower, upper = interval(bounds, j)
-        is_used = (weights[j] != 0.0) | ((l1[j] == 0.0) & (lower < 0.0) & (upper > 0.0))
         excess = free_correlation(correlations[j], bounds, j) - l1[j]
-        found[j] = np.inf if is_used else excess if excess > 0.0 else excess / (l1[j] + 1e-300)
+        violation = excess if excess > 0.0 else excess / (l1[j] + 1e-300)
+        found[j] = np.inf if is_in_use(weights[j], l1[j], bounds, j) else violation
 
 
 @compiled

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.problem.penalties.base import BlockNorms, Penalty
+from marginfit.problem.penalties.base import Penalty
+from marginfit.problem.penalties.norms import Groups
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.jit import compiled
@@ -29,11 +30,11 @@ class GroupPenalty(Penalty):
         return not self.l1.max(initial=0.0) > 0.0
 
     @cached_property
-    def block_norms(self) -> BlockNorms:
-        return BlockNorms(self.labels, self.l1)
+    def groups(self) -> Groups:
+        return Groups(self.l1, None, self.labels)
 
     @property
-    def blocks(self) -> Indices:
+    def column_labels(self) -> Indices:
         return self.labels
 
     @cached_property
@@ -53,11 +54,11 @@ class GroupPenalty(Penalty):
         return GroupPenalty(is_kept.cumsum()[labels] - 1, self.l1[is_kept], self.l2[columns])
 
     def value(self, weights: Floats) -> float:
-        sizes = self.block_norms.of(weights)
+        sizes = self.groups.norms(weights)
         return float(sizes @ (self.l1 + 0.5 * self._group_l2 * sizes))
 
     def prox(self, weights: Floats, steps: Floats) -> Floats:
-        sizes = self._spread(self.block_norms.of(weights))
+        sizes = self._spread(self.groups.norms(weights))
         kept = np.maximum(sizes - steps * self._spread(self.l1), 0.0)
         return weights * (kept / np.where(sizes > 0.0, sizes, 1.0))
 
@@ -72,18 +73,18 @@ class GroupPenalty(Penalty):
         return _conjugate(u, w, norms, rounding, self.labels, self.l1, self._group_l2, sums)
 
     def dual_norm(self, correlations: Floats) -> float:
-        sizes, is_penalised = self.block_norms.of(correlations), self.l1 > 0.0
+        sizes, is_penalised = self.groups.norms(correlations), self.l1 > 0.0
         return float((sizes[is_penalised] / self.l1[is_penalised]).max(initial=0.0))
 
     def violations(self, weights: Floats, correlations: Floats) -> Floats:
-        excess = self.block_norms.of(correlations) - self.l1
+        excess = self.groups.norms(correlations) - self.l1
         excess /= np.where(excess < 0.0, self.l1, 1.0)
         excess[self.l1 == 0.0] = np.inf
         excess[self.labels[(weights != 0.0).nonzero()[0]]] = np.inf
         return excess.take(self.labels)
 
     def along(self, weights: Floats, direction: Floats) -> tuple[float, float]:
-        slope = self.l1 @ self.block_norms.growth(weights, direction)
+        slope = self.l1 @ self.groups.growth(weights, direction)
         ridge = self.l2 * direction
         return float(slope + np.vdot(weights, ridge)), float(np.vdot(direction, ridge))
 

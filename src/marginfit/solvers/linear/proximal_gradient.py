@@ -1,6 +1,6 @@
 """A step under any penalty that has a prox: FISTA on the model (Beck and Teboulle, 2009).
 
-It has a step size for each block, and restarts when its momentum points uphill (O'Donoghue and
+It has a step size for each group, and restarts when its momentum points uphill (O'Donoghue and
 Candès, 2015).
 """
 
@@ -56,15 +56,15 @@ class Fista(StepRule):
             def times(move: Floats) -> Floats:
                 return (matrix @ move.ravel()).reshape(ridge.shape) + ridge * move
 
-        metric = _largest_in_block(diagonal + ridge, model)
+        metric = _largest_in_group(diagonal + ridge, model)
         direction = _fista(model, times, metric, limit)
         return Step(direction, design.matvec(direction))
 
 
-def _largest_in_block(diagonal: Floats, model: Model) -> Floats:
-    blocks, largest = model.penalty.blocks, np.zeros(len(diagonal))
-    np.maximum.at(largest, blocks, diagonal.reshape(len(diagonal), -1).max(axis=1))
-    metric: Floats = (np.ones_like(diagonal).T * largest[blocks]).T
+def _largest_in_group(diagonal: Floats, model: Model) -> Floats:
+    labels, largest = model.penalty.column_labels, np.zeros(len(diagonal))
+    np.maximum.at(largest, labels, diagonal.reshape(len(diagonal), -1).max(axis=1))
+    metric: Floats = (np.ones_like(diagonal).T * largest[labels]).T
     return metric
 
 

@@ -52,7 +52,7 @@ def test_columns_that_the_screening_misses_are_found(monkeypatch):
 
 
 def test_a_large_support_goes_to_the_other_solvers(monkeypatch):
-    monkeypatch.setattr(tuning, "SMALLEST_PATH_HESSIAN", 0)
+    monkeypatch.setattr(tuning, "PATH_HESSIAN_SIDE", 0)
     check(LogisticRegression(l1_ratio=0.5), *classes(30, 400, 2))
 
 

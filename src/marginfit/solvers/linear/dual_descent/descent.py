@@ -50,8 +50,8 @@ class Descent:
         squares /= self._l2
         self._constant = _INTERCEPT_SHARE * float(squares.mean()) * design.intercept
         self._diagonal = np.maximum(squares + self._constant, 1e-100)
-        assert problem.penalty.separable is not None
-        self._threshold = float(problem.penalty.separable.l1[0]) / self._l2 or None
+        assert problem.penalty.groups is not None
+        self._threshold = float(problem.penalty.groups.l1[0]) / self._l2 or None
         self.duals = self._loss.clip(attempt.duals)
         self._coef, self._intercept = np.split(problem.zero_weights(), [design.n_features])
         self._intercept[:] = attempt.weights[design.n_features :]

@@ -38,10 +38,10 @@ class DualDescent(Solver[LinearProblem]):
             return False
         if not (matrix.is_sparse or (not slacks.is_quadratic and matrix.stored_rows())):
             return False
-        separable, width = problem.penalty.separable, problem.design.n_features
-        if not (separable and separable.bounds is None and width):
+        groups, width = problem.penalty.groups, problem.design.n_features
+        if not (groups and groups.are_singletons and groups.bounds is None and width):
             return False
-        l1, l2 = separable.l1[:width], problem.penalty.l2[:width]
+        l1, l2 = groups.l1[:width], problem.penalty.l2[:width]
         is_even = 0.0 < l2.min() == l2.max() and l1.min() == l1.max()
         return is_even and (matrix.is_sparse or problem.penalty.is_smooth)
 
@@ -93,11 +93,11 @@ def _suits_l1(problem: LinearProblem, work: float) -> bool:
     """Whether X is large both ways, and the L2 part is strong enough to keep the dual smooth."""
     design, loss, penalty = problem.design, problem.loss.slacks, problem.penalty
     assert loss is not None
-    assert penalty.separable is not None
+    assert penalty.groups is not None
     if design.n_rows < tuning.NARROW or costs.factor_by_columns(problem) < work:
         return False
     norm = math.sqrt(design.matrix.squares.sum() / design.n_rows)
-    reach = penalty.separable.l1[0] / penalty.l2[0] * norm
+    reach = penalty.groups.l1[0] / penalty.l2[0] * norm
     return bool(reach <= _LARGEST_THRESHOLD * loss.typical_slack)
 
 

@@ -35,10 +35,10 @@ class Iterate:
         self._model: Model | None = None
         self._problem, design, loss = problem, problem.design, problem.loss.slacks
         assert loss is not None
-        assert problem.penalty.separable is not None
+        assert problem.penalty.groups is not None
         is_wide = design.n_columns > min(max(3 * design.n_rows, 500), tuning.MAX_FACTOR_SIDE)
         self._rule: StepRule = WoodburyStep() if is_wide else CholeskyStep(Hessian(design))
-        self._l1, bounds = problem.penalty.separable
+        self._l1, bounds, _ = problem.penalty.groups
         lower, upper = (
             np.full((2, len(self._l1)), [[-np.inf], [np.inf]]) if bounds is None else bounds
         )

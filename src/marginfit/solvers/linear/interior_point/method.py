@@ -23,10 +23,10 @@ class InteriorPoint(Solver[LinearProblem]):
     robustness = Robustness.INTERIOR_POINT
 
     def accepts(self, problem: LinearProblem) -> bool:
-        design, slacks, separable = problem.design, problem.loss.slacks, problem.penalty.separable
-        if not (design.is_local and slacks and slacks.p < 2.0 and separable):
+        design, slacks, groups = problem.design, problem.loss.slacks, problem.penalty.groups
+        if not (design.is_local and slacks and slacks.p < 2.0 and groups and groups.are_singletons):
             return False
-        has_interior = separable.bounds is None or (np.diff(separable.bounds, axis=0) > 0.0).all()
+        has_interior = groups.bounds is None or (np.diff(groups.bounds, axis=0) > 0.0).all()
         return bool(has_interior) and min(design.n_rows, design.n_columns) <= tuning.MAX_FACTOR_SIDE
 
     def cost(self, problem: LinearProblem) -> float:

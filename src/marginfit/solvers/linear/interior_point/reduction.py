@@ -28,14 +28,14 @@ class Reduction:
         column_places: float, row_places: float, spare: int = _SPARE_PLACES,
     ) -> None:  # fmt: skip
         """It keeps so many columns for each one in use, and so many rows for each of those."""
-        design, loss, separable = whole.design, whole.loss.slacks, whole.penalty.separable
+        design, loss, groups = whole.design, whole.loss.slacks, whole.penalty.groups
         assert loss is not None
-        assert separable is not None
+        assert groups is not None
         self._whole, self._loss, scores = whole, loss, design.matvec(weights)
         # A long column's correlation has further to move.
         correlations = design.rmatvec(duals if duals.any() else loss.expand(scores).duals)
-        distance = (separable.l1 - np.abs(correlations)) / design.positive_squares**0.25
-        is_used = (weights != 0.0) | (separable.l1 == 0.0)
+        distance = (groups.l1 - np.abs(correlations)) / design.positive_squares**0.25
+        is_used = (weights != 0.0) | (groups.l1 == 0.0)
         self.columns = _nearest(distance, is_used, column_places, spare)
         self._sides, self._outer_duals = self._sides_of(scores), loss.expand(scores).duals
         distance = np.minimum(np.abs(scores - loss.lower), np.abs(scores - loss.upper))
@@ -67,11 +67,11 @@ class Reduction:
     def _reduced(self) -> tuple[LinearProblem, Any]:
         """With the matrix that sums the rows which go into each new one."""
         design, cost, count = self._whole.design, self._loss.cost, len(self._rows)
-        groups = [np.flatnonzero(side * self._outer_duals > 0.0) for side in (1.0, -1.0)]
-        groups = [group for group in groups if len(group)]
-        members = np.concatenate([self._rows, *groups])
-        starts = np.cumsum([0, *[1] * count, *map(len, groups)])
-        sums = sp.csr_array((np.ones(len(members)), members, starts), (len(starts) - 1, len(cost)))
+        sides = [np.flatnonzero(side * self._outer_duals > 0.0) for side in (1.0, -1.0)]
+        sides = [side for side in sides if len(side)]
+        sources = np.concatenate([self._rows, *sides])
+        starts = np.cumsum([0, *[1] * count, *map(len, sides)])
+        sums = sp.csr_array((np.ones(len(sources)), sources, starts), (len(starts) - 1, len(cost)))
         means = sp.csr_array(sums * cost / (sums @ cost)[:, None])
         features = self.columns[: len(self.columns) - design.intercept]
         segments = design.local.scaled_columns(features, 1.0 * (sums.sum(axis=0) > 0.0))

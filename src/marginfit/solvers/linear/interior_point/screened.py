@@ -34,12 +34,11 @@ class ScreenedInteriorPoint(InteriorPoint):
     robustness = Robustness.APPROXIMATE_FACTOR
 
     def accepts(self, problem: LinearProblem) -> bool:
-        matrix, separable = problem.design.matrix.local, problem.penalty.separable
-        if not (matrix and matrix.is_sparse and problem.loss.slacks and separable):
+        matrix, slacks = problem.design.matrix.local, problem.loss.slacks
+        groups = problem.penalty.groups
+        if not (matrix and matrix.is_sparse and slacks and slacks.p <= 2.0 and groups):
             return False
-        return (
-            problem.loss.slacks.p <= 2.0 and separable.bounds is None and bool(separable.l1.any())
-        )
+        return groups.are_singletons and groups.bounds is None and bool(groups.l1.any())
 
     def cost(self, problem: LinearProblem) -> float:
         """Before the exact working sets, if their Hessians could be large."""

@@ -31,8 +31,8 @@ class CovariancePath(PathSolver):
         design, loss, penalty = problem.design, problem.loss, problem.penalty
         if not (design.is_local and loss.is_quadratic and loss.has_diagonal_curvature):
             return False
-        separable, width = penalty.separable, design.n_columns
-        if not (separable and separable.bounds is None and separable.l1.any()):
+        groups, width = penalty.groups, design.n_columns
+        if not (groups and groups.are_singletons and groups.bounds is None and groups.l1.any()):
             return False
         fewest = max(_ROWS_PER_COLUMN, _ROWS_PER_ENTRY_IF_L2 * width * penalty.l2.any()) * width
         is_tall = design.n_rows > fewest and width <= tuning.NARROW
@@ -60,8 +60,8 @@ class CovariancePath(PathSolver):
 def _follow(
     problem: LinearProblem, moments: Moments, strengths: Floats, weights: Floats
 ) -> Iterator[Floats]:
-    assert problem.penalty.separable is not None
-    hessian, l1, l2 = moments.hessian, problem.penalty.separable.l1, problem.penalty.l2
+    assert problem.penalty.groups is not None
+    hessian, l1, l2 = moments.hessian, problem.penalty.groups.l1, problem.penalty.l2
     of_empty_columns, has_l2 = 1.0 * (hessian.diagonal() == 0.0), bool(l2.any())
     active_set = ActiveSet(hessian, of_empty_columns, None)
     for strength in strengths.tolist():

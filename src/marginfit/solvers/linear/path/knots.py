@@ -7,11 +7,10 @@ a loose tol it certifies the points between them, with no dual point of their ow
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from marginfit.problem.linear.path import DualOffer
 from marginfit.runtime.arrays import Floats
 
 # In the logarithm of the strength. Beyond it, a knot takes as many steps as the points would.
@@ -20,21 +19,6 @@ _WIDEST = 0.38
 CHORD_SHARE = 0.75
 _FIRST_CURVATURE, _CURVATURE_MEMORY = 0.45, 0.5
 _UNEVEN = 2.5
-
-
-class PathSteps(Protocol):
-    """Follows one problem from knot to knot."""
-
-    objective: float  # about that of the last knot
-
-    def start_from(self, strength: float, weights: Floats) -> None:
-        """The solution at some strength. Nothing changes if it is the last one returned."""
-
-    def solve(self, strength: float, tol: float) -> tuple[Floats, DualOffer] | None:
-        """The next knot; or None if too many weights are in use, or the steps fail."""
-
-    def between(self, strengths: Floats, tol: float) -> list[Floats] | None:
-        """Points between the last two knots, from a quadratic model that is fitted to both."""
 
 
 class Spacing:

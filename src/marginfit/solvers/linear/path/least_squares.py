@@ -21,7 +21,7 @@ from marginfit.matrix.segments import add_segment, dot_segment
 from marginfit.problem.linear.path import Stretch, certify_path
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
-from marginfit.problem.penalties.base import free_correlation
+from marginfit.problem.penalties.norms import free_correlation
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.runtime.jit import as_variable, compiled, loop_helper, spliced
 from marginfit.runtime.threads import side_by_side
@@ -39,11 +39,12 @@ class ActiveSetPath(PathSolver):
     name = "active sets along the path"
 
     def accepts(self, problem: LinearProblem) -> bool:
-        design, loss, separable = problem.design, problem.loss, problem.penalty.separable
+        design, loss, groups = problem.design, problem.loss, problem.penalty.groups
         size = design.matrix.n_entries + design.n_rows + design.n_columns
-        if not (design.is_local and size <= tuning.COMPILED_PATH_ENTRIES and separable):
+        if not (design.is_local and size <= tuning.COMPILED_PATH_ENTRIES and groups):
             return False
-        return loss.is_quadratic and loss.has_diagonal_curvature and bool(separable.l1.any())
+        is_l1 = groups.are_singletons and bool(groups.l1.any())
+        return is_l1 and loss.is_quadratic and loss.has_diagonal_curvature
 
     def run(
         self,
@@ -55,14 +56,14 @@ class ActiveSetPath(PathSolver):
     ) -> Iterator[Solution | None]:
         """It ends early if the support grows too large, or no point is certified."""
         design, penalty, width = problem.design, problem.penalty, problem.design.n_columns
-        assert penalty.separable is not None
+        assert penalty.groups is not None
         _, at_zero, curvature = problem.loss.expand(problem.zero_scores())
         roots, weights = np.sqrt(curvature.diagonal), weights.copy()
         values, positions, starts = design.scaled_columns(np.arange(width), roots)
         norms, size = np.sqrt(design.gram_diagonal(roots**2)), min(_MOST_MEMBERS, width)
         squares, lines = np.empty((2, size, size)), np.empty((6, size))
         by_row, lists = np.empty((3, design.n_rows)), np.empty((3, width), np.intp)
-        l1, bounds = penalty.separable
+        l1, bounds, _ = penalty.groups
         own_bounds = None if bounds is None else np.empty((2, size))
         batch = min(max(_ENTRIES_PER_BATCH // max(design.n_rows, width), 1), _POINTS_PER_BATCH)
 

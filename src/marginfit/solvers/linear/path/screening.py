@@ -18,8 +18,7 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
-from marginfit.solvers.linear.path.groups import GroupSteps
-from marginfit.solvers.linear.path.knots import CHORD_SHARE, PathSteps, Spacing
+from marginfit.solvers.linear.path.knots import CHORD_SHARE, Spacing
 from marginfit.solvers.linear.path.modified_newton import ModifiedNewton
 from marginfit.solvers.linear.workspace import Workspace
 
@@ -100,7 +99,7 @@ def _screen(
     missed: Indices,
     last: "_Part | None",
 ) -> Indices:
-    """Blocks in use, the worst violators and those ``missed``. The last columns may serve again."""
+    """Groups in use, the worst violators and those ``missed``. The last columns may serve again."""
     violations, width = problem.penalty.violations(weights, correlations), len(weights)
     columns = np.flatnonzero(violations > 0.0)
     most = max(_FEWEST_KEPT, _KEPT_PER_USED * int(np.count_nonzero(violations == np.inf)))
@@ -128,9 +127,8 @@ class _Part:
         self.columns, self._whole, self._solve_one = columns, problem, solve_one
         self._problem, self._spacing = problem.take_columns(columns), spacing
         self._workspace = Workspace(self._problem.design)
-        penalty = self._problem.penalty
-        kind = ModifiedNewton if penalty.separable else GroupSteps if penalty.block_norms else None
-        self._steps: PathSteps | None = kind(self._problem) if kind else None
+        groups = self._problem.penalty.groups
+        self._steps = None if groups is None else ModifiedNewton(self._problem, groups)
 
     def certified(
         self, strengths: Floats, tol: float, origin: _Origin, tightening: float = 1.0

@@ -12,30 +12,15 @@ import math
 
 import numpy as np
 
-from marginfit.problem.penalties.base import Separable, interval
+from marginfit.problem.penalties.norms import interval
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper, spliced
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.direct.cholesky import JITTERS, upper_factor, with_diagonal
-from marginfit.solvers.linear.model import Model
 
 _WORK_PER_CALL = 5e8
 _PIVOTS_PER_WEIGHT = 6
 _FEW_WEIGHTS = 120
-
-
-def minimise_with_hessian(model: Model, hessian: Floats) -> Floats | None:
-    assert model.penalty.separable is not None
-    terms = model.ridge().ravel(), model.descent().ravel(), model.weights.ravel()
-    step = minimise_quadratic(hessian, *terms, model.penalty.separable)
-    return None if step is None else step.reshape(model.weights.shape)
-
-
-def minimise_quadratic(
-    hessian: Floats, ridge: Floats | float, slopes: Floats, weights: Floats, separable: Separable
-) -> Floats | None:
-    """The Δ that minimises −slopes·Δ + Δᵀ(hessian + diag(ridge))Δ/2 + h(w + Δ)."""
-    return ActiveSet(hessian, ridge, separable.bounds).minimise(slopes, weights, separable.l1)
 
 
 class ActiveSet:
@@ -46,8 +31,10 @@ class ActiveSet:
         self._factor, self._order = np.empty((size, size)), np.empty(size, np.intp)
         self._signs, self._space, self._count = np.empty(size), np.empty(size), -1
 
-    def minimise(self, descent: Floats, weights: Floats, l1: Floats) -> Floats | None:
-        """The step Δ. It is kept apart from w, whose rounding would swamp a small one."""
+    def minimise(
+        self, descent: Floats, weights: Floats, l1: Floats, accuracy: float = 0.0
+    ) -> Floats | None:
+        """The exact step Δ. It is kept apart from w, whose rounding would swamp a small one."""
         step, signs, order, newest = np.zeros(len(l1)), self._signs, self._order, -1
         if not _has_same_active_set(weights, step, l1, self._bounds, signs, order, self._count):
             if (start := self._factorise(descent, weights, l1)) is None:
@@ -170,7 +157,7 @@ def _pivot(
             return -1, newest
         _extend(matrix, factor, order, count, newest, space)
         return count + 1, newest
-    if order[place] == newest and length == 0.0:  # only rounding turns a newcomer back
+    if order[place] == newest and length == 0.0:  # only rounding turns a new weight back
         return -1, newest
     _drop(factor, order, count, place)
     return count - 1, newest
@@ -272,7 +259,7 @@ def pivot_to_optimum(
     matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats,
     bounds: Floats | None, signs: Floats, factor: Floats, order: Indices, count: int, space: Floats,
 ) -> int:  # fmt: skip
-    """``minimise_with_hessian`` in compiled code, for sets too small to keep Ctrl-C waiting.
+    """``ActiveSet.minimise`` in compiled code, for sets too small to keep Ctrl-C waiting.
 
     ``count`` is what the last call returned, if the matrix has only grown since; otherwise 0.
     """

@@ -4,18 +4,16 @@ It needs no Hessian, so it serves working sets too large for one. The order is s
 sweep: on columns that all correlate, as common words do, a fixed order is far slower.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from marginfit.matrix.base import Segments
 from marginfit.matrix.columns import matrix_of_columns
 from marginfit.matrix.segments import add_segment, dot_segment, position
-from marginfit.problem.penalties.base import Separable
+from marginfit.problem.penalties.norms import Groups
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint
-from marginfit.solvers.linear.model import Model
+from marginfit.solvers.linear.model import Model, Step
 from marginfit.solvers.linear.working_sets.active_set import ActiveSet, coordinate_step
 
 _SWEEPS_PER_FULL_SWEEP = 4
@@ -26,21 +24,15 @@ _MAX_EXTRA_VISITS = 30
 _SWEEPS_PER_BLOCK, _BLOCK = 8, 300
 
 
-class Descent(NamedTuple):
-    step: Floats
-    violation: float  # the largest breach of stationarity in the last sweep, relative to l1
-    sweeps: int
-
-
 class _RowSweeps:
     """Sweeps for one score per row. The intercept follows each move, which centres the columns."""
 
-    def __init__(self, model: Model, columns: Indices) -> None:
+    def __init__(self, model: Model, columns: Indices, groups: Groups) -> None:
         design, roots = model.design, np.sqrt(model.curvature.diagonal)
         self._features = columns[: len(columns) - design.intercept]
         self.segments = design.local.scaled_columns(self._features, roots)
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
-        self._l1, self._bounds = _separable(model, columns)
+        self._l1, self._bounds = groups.l1, groups.bounds
         self._weights = model.weights[columns]
         self._intercept_diagonal = roots @ roots + self._ridge[-1] if design.intercept else np.inf
         self._means, self._diagonal = np.zeros(len(columns)), self._ridge.copy()
@@ -79,11 +71,13 @@ class _RowSweeps:
 class _SoftmaxSweeps:
     """Sweeps for one score per class, with the exact coupling between classes."""
 
-    def __init__(self, model: Model, columns: Indices, cost: Floats, shares: Floats) -> None:
+    def __init__(self, model: Model, columns: Indices, groups: Groups) -> None:
+        assert model.curvature.as_covariance is not None
+        cost, shares = model.curvature.as_covariance
         design, roots = model.design, np.sqrt(cost)
         self.segments = design.scaled_columns(columns, roots)
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
-        self._l1, self._bounds = _separable(model, columns)
+        self._l1, self._bounds = groups.l1, groups.bounds
         self._weights, self._shares = model.weights[columns], shares.T.copy()
         self._diagonal = self._ridge + design.gram_diagonal(model.curvature.diagonal)[columns]
         self.step, self._image = np.zeros_like(self._weights), np.zeros_like(self._shares)
@@ -95,13 +89,12 @@ class _SoftmaxSweeps:
         return _sweep_softmax(self.segments, *terms, self._shares, order, *state)
 
 
-def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> Descent:
-    """The step in the columns listed, which include the intercept's if there is one."""
-    sweeps: _RowSweeps | _SoftmaxSweeps
-    if (covariance := model.curvature.as_covariance) is not None:
-        sweeps = _SoftmaxSweeps(model, columns, *covariance)
-    else:
-        sweeps = _RowSweeps(model, columns)
+def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> tuple[Step, int]:
+    """The step in the columns listed, which include any intercept's; and the sweeps taken."""
+    groups = model.penalty.take(columns).groups
+    assert groups is not None
+    kind = _RowSweeps if model.curvature.as_covariance is None else _SoftmaxSweeps
+    sweeps: _RowSweeps | _SoftmaxSweeps = kind(model, columns, groups)
     weights, step = model.weights[columns].ravel(), sweeps.step.reshape(-1)
     lengths = np.diff(sweeps.segments.starts)
     lengths = np.repeat(lengths + _VISIT_OVERHEAD, sweeps.n_coordinates // max(len(lengths), 1))
@@ -118,7 +111,7 @@ def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> 
         goal = goal if count else model.accuracy**2 * gain
         count += 1
         if not gain > goal or count >= max_sweeps:
-            return Descent(sweeps.step, violation, count)
+            break
         if count % _SWEEPS_PER_BLOCK == 0 and isinstance(sweeps, _RowSweeps):
             slowest = np.argsort(-gains / lengths)[:_BLOCK]
             slowest = slowest[np.cumsum(lengths[slowest]) <= _EXTRA_WORK * work]
@@ -128,12 +121,10 @@ def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> 
         unsettled = (gains * work > _UNSETTLED * gain * lengths).nonzero()[0]
         visits = min(int(_EXTRA_WORK * work / max(lengths[unsettled].sum(), 1)), _MAX_EXTRA_VISITS)
         sweeps.sweep(np.tile(shuffler.permutation(unsettled), visits), gains)
-
-
-def _separable(model: Model, columns: Indices) -> Separable:
-    separable = model.penalty.take(columns).separable
-    assert separable is not None
-    return separable
+    direction = np.zeros(model.weights.shape)
+    direction[columns] = sweeps.step
+    leftover = violation * float(groups.l1 @ np.abs(weights))
+    return Step(sweeps.step, model.design.matvec(direction), leftover), count
 
 
 @compiled

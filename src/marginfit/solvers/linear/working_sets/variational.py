@@ -1,11 +1,11 @@
 """The exact minimiser of a model with a sum of Euclidean norms, given its Hessian.
 
-t‖v‖ is the least of (‖v‖²/η + t²η)/2 over η ≥ 0. With one η for each block the model is a ridge
-regression, whose minimum φ(η) is smooth and convex, also where a block is zero (Bach, Jenatton,
+t‖v‖ is the least of (‖v‖²/η + t²η)/2 over η ≥ 0. With one η for each group the model is a ridge
+regression, whose minimum φ(η) is smooth and convex, also where a group is zero (Bach, Jenatton,
 Mairal and Obozinski, 2012). Newton's method within η ≥ 0 minimises φ, so correlated columns and
 raw units cost no more than others.
 
-The slope of φ in a block's η is (t² − ‖u‖²)/2, where u is minus the model's gradient there.
+The slope of φ in a group's η is (t² − ‖u‖²)/2, where u is minus the model's gradient there.
 """
 
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginfit.problem.penalties.base import BlockNorms, Separable
+from marginfit.problem.penalties.norms import Groups
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, Mask
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
-from marginfit.solvers.linear.working_sets.active_set import minimise_quadratic
+from marginfit.solvers.linear.working_sets.active_set import ActiveSet
 
 _MAX_STEPS, _MAX_HALVINGS = 60, 30
 _EXACT = 1e-11
@@ -35,22 +35,21 @@ class _Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class BlockModel:
+class GroupModel:
     """−descent·Δ + ΔᵀHΔ/2 + h(w + Δ), where each column of the weights has the same H."""
 
     matrix: Floats
     descent: Floats
     weights: Floats
-    norms: BlockNorms
+    labels: Indices
+    l1: Floats
 
-    def minimise(self, *, exactly: bool) -> tuple[Floats, float]:
-        """The step, and the largest KKT violation that it leaves, as a share of the threshold."""
-        l1 = self.norms.l1
-        point = self._at(np.where(l1 > 0.0, self.norms.of(self.weights) / l1, np.inf))
+    def minimise(self) -> Floats:
+        l1 = self.l1
+        point = self._at(np.where(l1 > 0.0, self._groups.norms(self.weights) / l1, np.inf))
         sizes, moving, violation = self._kkt(point)
-        goal = _EXACT if exactly else max(min(1e-3, violation) * min(violation, 1.0), _EXACT)
         for _ in range(_MAX_STEPS):
-            if not violation > goal:
+            if not violation > _EXACT:
                 break
             checkpoint()
             direction, fall = self._newton_step(point, sizes, moving)
@@ -60,12 +59,16 @@ class BlockModel:
             if fall <= point.rounding and not state[2] < violation:
                 break
             point, (sizes, moving, violation) = found, state
-        return point.step, violation
+        return point.step
+
+    @property
+    def _groups(self) -> Groups:
+        return Groups(self.l1, None, self.labels)
 
     def _at(self, eta: Floats) -> _Point:
         """The ridge regression. Its step is kept apart from w, whose rounding would swamp it."""
-        (labels, l1), matrix, weights = self.norms, self.matrix, self.weights
-        own = eta[labels]
+        l1, matrix, weights = self.l1, self.matrix, self.weights
+        own = eta[self.labels]
         active = own.nonzero()[0]
         ridge, step, rows = 1.0 / own[active], -weights, matrix.take(active, axis=0)
         step[active] = 0.0
@@ -80,16 +83,16 @@ class BlockModel:
         curved = active[(matrix.diagonal()[active] > ridge) & (ridge > 0.0)]
         descent[curved] = moved[curved] / own[curved, None]
         used = (eta > 0.0) & (l1 > 0.0)
-        spare = (self.norms.of(moved) - l1 * eta)[used]
-        rise = l1 * self.norms.growth(weights, step)
+        spare = (self._groups.norms(moved) - l1 * eta)[used]
+        rise = l1 * self._groups.growth(weights, step)
         terms = step * (0.5 * image - self.descent)
         value = terms.sum() + rise.sum() + 0.5 * spare @ (spare / eta[used])
         rounding = 64.0 * EPSILON * (np.abs(terms).sum() + np.abs(rise).sum())
         return _Point(eta, step, descent, float(value), float(rounding), active, factor)
 
     def _kkt(self, point: _Point) -> tuple[Floats, Mask, float]:
-        """Each ‖u‖, the blocks whose η should move, and the largest violation."""
-        sizes, l1 = self.norms.of(point.descent), self.norms.l1
+        """Each ‖u‖, the groups whose η should move, and the largest violation."""
+        sizes, l1 = self._groups.norms(point.descent), self.l1
         moving = (l1 > 0.0) & ((point.eta > 0.0) | (sizes > l1))
         return sizes, moving, float(np.abs(sizes[moving] / l1[moving] - 1.0).max(initial=0.0))
 
@@ -100,26 +103,27 @@ class BlockModel:
         """
         direction = np.where(moving, -point.eta, 0.0)
         chosen = np.flatnonzero(moving & (sizes > 0.0))
-        size, l1, eta = sizes[chosen], self.norms.l1[chosen], point.eta[chosen]
-        slopes = np.where(moving, 0.5 * (sizes - self.norms.l1) * (sizes + self.norms.l1), 0.0)
+        size, l1, eta = sizes[chosen], self.l1[chosen], point.eta[chosen]
+        slopes = np.where(moving, 0.5 * (sizes - self.l1) * (sizes + self.l1), 0.0)
         if len(chosen):
             hessian, count = self._hessian(point, chosen), len(chosen)
-            positive = Separable(np.zeros(count), np.full((2, count), [[0.0], [np.inf]]))
+            positive = np.full((2, count), [[0.0], [np.inf]])
             for right in (size * size * (size - l1) / l1, slopes[chosen]):
-                if (change := minimise_quadratic(hessian, 0.0, right, eta, positive)) is None:
+                change = ActiveSet(hessian, 0.0, positive).minimise(right, eta, np.zeros(count))
+                if change is None:
                     return direction, 0.0
                 direction[chosen] = change
                 if slopes[chosen] @ change > 0.0:
                     break
         # Far from the threshold φ is like 1/η, and soon leaves its tangent.
-        attainable = np.abs(self.norms.l1 * (sizes - self.norms.l1) * direction).sum()
+        attainable = np.abs(self.l1 * (sizes - self.l1) * direction).sum()
         return direction, float(min(slopes @ direction, attainable))
 
     def _hessian(self, point: _Point, chosen: Indices) -> Floats:
         """Of φ: u_fᵀMu_g, with M = (H⁻¹ + diag η)⁻¹. In this form no entry of M cancels."""
-        labels, u, active = self.norms.labels, point.descent, point.active
+        labels, u, active = self.labels, point.descent, point.active
         is_one_score = u.shape[1] == 1
-        if is_one_score:  # M is needed only along each block's u
+        if is_one_score:  # M is needed only along each group's u
             owners, probes = chosen, (labels[:, None] == chosen) * u
             images = self.matrix @ probes
         else:

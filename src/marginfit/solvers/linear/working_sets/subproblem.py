@@ -1,0 +1,60 @@
+"""The minimiser of a quadratic plus a sum of norms, given its Hessian.
+
+Only here does the size of the groups matter. Single weights make it a quadratic programme, which
+the active-set method solves exactly. Larger groups need an iteration.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from marginfit.problem.penalties.norms import Groups
+from marginfit.runtime.arrays import Floats
+from marginfit.solvers.linear.direct.cholesky import JITTERS, with_diagonal
+from marginfit.solvers.linear.working_sets.active_set import ActiveSet
+from marginfit.solvers.linear.working_sets.block_descent import BlockDescent
+from marginfit.solvers.linear.working_sets.variational import GroupModel
+
+
+class Subproblem(Protocol):
+    """Arrays have an entry for each column of the Hessian; and a row for each score, if several
+    scores share it."""
+
+    matrix: Floats  # the Hessian with its ridge, once ``minimise`` has been called
+
+    def minimise(
+        self, descent: Floats, weights: Floats, l1: Floats, accuracy: float = 0.0
+    ) -> Floats | None:
+        """The Δ that minimises −descent·Δ + Δᵀ·matrix·Δ/2 + Σ l1[g]·‖w_g + Δ_g‖, or None.
+
+        It may leave KKT violations of ``accuracy`` times their thresholds.
+        """
+
+
+def subproblem(hessian: Floats, ridge: Floats, groups: Groups) -> Subproblem:
+    if groups.labels is None:
+        return ActiveSet(hessian, ridge, groups.bounds)
+    return _InGroups(with_diagonal(hessian, ridge, JITTERS[0]), groups)
+
+
+class _InGroups:
+    """Block descent is quick on a well-conditioned Hessian, and Newton's method is exact on any."""
+
+    def __init__(self, matrix: Floats, groups: Groups) -> None:
+        assert groups.labels is not None
+        self.matrix, self._labels = matrix, groups.labels
+        self._descent: BlockDescent | None = BlockDescent(matrix, groups.labels)
+
+    def minimise(
+        self, descent: Floats, weights: Floats, l1: Floats, accuracy: float = 0.0
+    ) -> Floats | None:
+        shape, descent, weights = weights.shape, np.atleast_2d(descent), np.atleast_2d(weights)
+        if self._descent is not None and accuracy > 0.0:
+            if (step := self._descent.minimise(descent, weights, l1, accuracy)) is not None:
+                return step.reshape(shape)
+            self._descent = None
+        model = GroupModel(self.matrix, descent.T.copy(), weights.T.copy(), self._labels, l1)
+        try:
+            return model.minimise().T.reshape(shape)
+        except np.linalg.LinAlgError:
+            return None
