@@ -1,7 +1,6 @@
 """What the registry needs of a solver."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Generic, Protocol, TypeVar
@@ -55,15 +54,6 @@ class Solver(Protocol[Kind]):
     @abstractmethod
     def run(self, attempt: Attempt[Kind]) -> None:
         """Offer points to the bounds until they converge, the budget is spent or it stalls."""
-
-    def shares_passes(self, problem: Kind) -> bool:
-        """Whether several such problems on one X are quicker by ``run_in_turns``."""
-        return False
-
-    def run_in_turns(self, attempt: Attempt[Kind]) -> Iterator[None]:
-        """``run``, pausing after each block of rows, so that the next problem finds it cached."""
-        self.run(attempt)
-        yield
 
     def describe(self, problem: Kind) -> str:
         """For the certificate."""

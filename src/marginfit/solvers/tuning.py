@@ -25,6 +25,14 @@ PASSES_IF_SAMPLED, PASSES_IF_SKETCHED, PASSES_IN_ROW_SPACE, PASSES_IF_TILED = 14
 # The most columns for a sample of rows with one score, and for those tiles (the same).
 MOST_SAMPLED_COLUMNS, MOST_TILED_COLUMNS = 2000, 64
 
+# Dual coordinate descent on dense rows (Fashion-MNIST and USPS): the epochs that it takes, and how
+# many times as many it may take before Newton's method goes on.
+FEWEST_EPOCHS, EPOCHS_PER_ROOT, MOST_EPOCH_OVERRUN = 5.0, 8.0, 3.0
+# The overheads of a row and of an epoch there, and what an epoch counts for beside a Hessian.
+VISIT_OVERHEAD, DENSE_EPOCH_OVERHEAD, EPOCH_IF_SMOOTH, EPOCH_IF_KINKED = 100.0, 1e6, 1.2, 0.3
+# It suits an L1 part that cuts each weight by what moves a score this many slacks (20 Newsgroups).
+LARGEST_DUAL_THRESHOLD = 3.0
+
 # Up to this many columns, a Gram matrix is cheap beside the fit (multinomial on Fashion-MNIST).
 NARROW = 1000
 # The entries of one such matrix for each class (the same).

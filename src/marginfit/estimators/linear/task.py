@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -33,16 +32,13 @@ from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.problem.penalties.group import GroupPenalty
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.threads import cores, side_by_side
+from marginfit.runtime.threads import side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.budget import Budget
-from marginfit.solvers.linear.solve import Start, shares_passes, solve, solve_in_turns
+from marginfit.solvers.linear.solve import Start, solve
 from marginfit.solvers.linear.workspace import Workspace
 
 Value = TypeVar("Value")
-
-# Each problem that takes turns keeps several numbers for each row.
-_MOST_IN_TURNS = 8
 
 
 @dataclass
@@ -208,8 +204,7 @@ class LinearTask:
         *,
         share_hessian: bool,
     ) -> tuple[list[Solution], list[Budget]]:
-        """Problems with the same Hessian take turns with it; others run side by side, in groups
-        if they can share their passes over X."""
+        """Problems with the same Hessian take turns with it; others run side by side."""
         budgets = [Budget(max_iter, reporter) for reporter in reporters]
         starts = [self.starts[k] if self.starts else None for k in range(len(problems))]
         if share_hessian and (len(problems) > 1 or self._workspaces):
@@ -227,22 +222,10 @@ class LinearTask:
                 del self._workspaces[key]  # a Hessian for every class would outgrow the data
             return solution
 
-        def solve_group(group: Indices) -> list[Solution]:
-            found = solve_in_turns(
-                (problems[k], tol, budgets[k], starts[k], Workspace(self.design)) for k in group
-            )
-            for k, solution in zip(group, found, strict=True):
-                budgets[k].show(solution.certificate.relative_gap)
-            return found
-
         # On a cluster one problem keeps every worker busy, and each more has its own rows' state.
         is_small = self.design.matrix.n_entries < tuning.WORTH_THREADS
         if share_hessian or is_small or not self.design.is_local:
             solutions = [solve_one(index) for index in range(len(problems))]
-        elif len(problems) > cores() and shares_passes(problems[0]):
-            count = cores() * math.ceil(len(problems) / (cores() * _MOST_IN_TURNS))
-            groups = np.array_split(np.arange(len(problems)), count)
-            solutions = [each for found in side_by_side(solve_group, groups) for each in found]
         else:
             solutions = side_by_side(solve_one, range(len(problems)))
         self.start_from(solutions)

@@ -79,12 +79,9 @@ def suspect_columns(problem: LinearProblem, value: float, duals: Floats) -> Indi
     """Those whose penalty is lost in the rounding of Xᵀβ, at a point with this objective."""
     penalty, width = problem.penalty, problem.design.n_columns
     rounding = rounding_of_sums(duals) * problem.design.norms
-    if penalty.separable is not None:
-        l1 = penalty.separable.l1.reshape(width, -1)[:, 0]
-    elif penalty.block_norms is not None:
-        l1 = penalty.block_norms.l1[penalty.block_norms.labels]
-    else:
+    if (groups := penalty.groups) is None:
         return penalty.free_columns
+    l1 = groups.l1.reshape(width, -1)[:, 0] if groups.labels is None else groups.l1[groups.labels]
     is_slight = (_NEGLIGIBLE * value) * penalty.l2.reshape(width, -1)[:, 0] <= rounding**2
     return np.flatnonzero(is_slight & (math.sqrt(_NEGLIGIBLE) * l1 <= rounding))
 
@@ -118,14 +115,13 @@ def near_dependence(
 
 def _without(penalty: Penalty, is_freed: Mask) -> Penalty:
     """With no penalty and no bounds on these columns, or on the rest of their groups."""
-    l2 = penalty.l2.copy()
-    if (groups := penalty.block_norms) is not None:
-        l1 = groups.l1.copy()
-        l1[groups.labels[is_freed]] = l2[np.isin(groups.labels, groups.labels[is_freed])] = 0.0
-        return GroupPenalty(groups.labels, l1, l2)
-    if penalty.separable is None:
+    if (groups := penalty.groups) is None:
         return penalty  # only its free columns are ever suspect
-    l1, bounds = penalty.separable.l1.reshape(l2.shape).copy(), penalty.separable.bounds
+    l1, l2, bounds = groups.l1.copy(), penalty.l2.copy(), groups.bounds
+    if groups.labels is not None:
+        l1[groups.labels[is_freed]] = l2[penalty.whole_groups(np.flatnonzero(is_freed))] = 0.0
+        return GroupPenalty(groups.labels, l1, l2)
+    l1 = l1.reshape(l2.shape)
     l1[is_freed] = l2[is_freed] = 0.0
     if bounds is not None:
         bounds = bounds.reshape(2, *l2.shape).copy()

@@ -21,7 +21,7 @@ def rounding_of_moments(problem: LinearProblem) -> float:
 
 
 class Moments:
-    """For a separable penalty with no bounds, under which only the intercept is free."""
+    """For an elastic net with no bounds, under which only the intercept is free."""
 
     def __init__(self, problem: LinearProblem) -> None:
         self._problem = problem

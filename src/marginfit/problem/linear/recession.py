@@ -86,8 +86,8 @@ class _Search:
         self._data = design.intercept, origin, edge, problem.loss, duals, values
         self._n_blocks, self._shape = len(each_block(len, duals)), problem.penalty.l2.shape
         self._limits = np.outer([-1.0, 1.0], np.ones(problem.penalty.l2.size))
-        if (separable := problem.penalty.separable) and separable.bounds is not None:
-            self._limits[np.isfinite(separable.bounds)] = 0.0
+        if (groups := problem.penalty.groups) and groups.bounds is not None:
+            self._limits[np.isfinite(groups.bounds)] = 0.0
 
     def run(self, pull: Floats, fitted: Floats) -> Floats | None:
         """The fitted weights have already gone far along any such direction, so their part that

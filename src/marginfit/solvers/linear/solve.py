@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,48 +47,16 @@ def solve(
     *,
     only: str | None = None,
 ) -> Solution:
-    """Run the solvers that the registry ranks, each going on from the best point so far."""
-    return _in_turns([_solving(problem, tol, budget, start, workspace, only, takes_turns=False)])[0]
-
-
-def shares_passes(problem: LinearProblem) -> bool:
-    """Whether several such problems on one X should go to ``solve_in_turns``."""
-    with np.errstate(all="ignore"):
-        return registry.ranked(problem)[0].shares_passes(problem)
-
-
-def solve_in_turns(
-    jobs: Iterable[tuple[LinearProblem, float, Budget, Start | None, Workspace]],
-) -> list[Solution]:
-    """``solve`` for each, taking turns on each block of rows, so that one read serves all."""
-    return _in_turns([_solving(*job, None, takes_turns=True) for job in jobs])
-
-
-def _in_turns(runs: list[Generator[None, None, Solution]]) -> list[Solution]:
-    solutions: dict[int, Solution] = {}
-    with np.errstate(all="ignore"):  # a trial step may overflow; it is then refused
-        while unfinished := [k for k in range(len(runs)) if k not in solutions]:
-            for k in unfinished:
-                try:
-                    next(runs[k])
-                except StopIteration as end:
-                    solutions[k] = end.value
-    return [solutions[k] for k in range(len(runs))]
-
-
-def _solving(
-    problem: LinearProblem, tol: float, budget: Budget, start: Start | None,
-    workspace: Workspace | None, only: str | None, *, takes_turns: bool,
-) -> Generator[None, None, Solution]:  # fmt: skip
     """As stated, and then in better columns if nearly dependent ones leave the gap open."""
     workspace = workspace or Workspace(problem.design)
-    found = yield from _as_stated(problem, tol, budget, start, workspace, only, takes_turns)
-    if (dependence := _dependence_at(problem, found, workspace)) is None:
-        return found
-    found = dependence.charged(found, tol)
-    if found.certificate.converged or budget.is_spent:
-        return found
-    return dependence.best_of(found, solve(dependence.relaxed(), tol / 10.0, budget), tol)
+    with np.errstate(all="ignore"):  # a trial step may overflow; it is then refused
+        found = _as_stated(problem, tol, budget, start, workspace, only)
+        if (dependence := _dependence_at(problem, found, workspace)) is None:
+            return found
+        found = dependence.charged(found, tol)
+        if found.certificate.converged or budget.is_spent:
+            return found
+        return dependence.best_of(found, solve(dependence.relaxed(), tol / 10.0, budget), tol)
 
 
 def _dependence_at(
@@ -108,8 +76,9 @@ def _dependence_at(
 
 def _as_stated(
     problem: LinearProblem, tol: float, budget: Budget, start: Start | None,
-    workspace: Workspace, only: str | None, takes_turns: bool,
-) -> Generator[None, None, Solution]:  # fmt: skip
+    workspace: Workspace, only: str | None,
+) -> Solution:  # fmt: skip
+    """Run the solvers that the registry ranks, each going on from the best point so far."""
     bounds = Bounds(problem, tol)
     if (constant := problem.constant_fit()) is not None:
         bounds.offer_primal(constant)
@@ -117,10 +86,7 @@ def _as_stated(
     weights, duals = _initial_point(problem, start or _start_from_sample(problem))
     for solver in (solvers := registry.ranked(problem, only)):
         attempt = Attempt(problem, bounds, budget, workspace, weights, duals, solver is solvers[-1])
-        if takes_turns and solver.shares_passes(problem):
-            yield from solver.run_in_turns(attempt)
-        else:
-            solver.run(attempt)
+        solver.run(attempt)
         if bounds.converged or budget.is_spent:
             break
         if bounds.certificate("").relative_gap >= 1.0:  # it may have diverged
@@ -163,9 +129,8 @@ def _initial_point(problem: LinearProblem, start: Start | None) -> tuple[Floats,
     if start is None:
         return problem.zero_weights(), problem.zero_scores()
     weights = problem.join(start.coef, start.intercept) if start.weights is None else start.weights
-    return problem.penalty.clip(weights), (
-        problem.zero_scores() if start.duals is None else start.duals
-    )
+    duals = problem.zero_scores() if start.duals is None else start.duals
+    return problem.penalty.clip(weights), duals
 
 
 def _start_from_sample(problem: LinearProblem) -> Start | None:

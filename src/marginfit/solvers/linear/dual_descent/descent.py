@@ -7,8 +7,6 @@ A slow descent gains Nesterov's momentum from epoch to epoch, with restarts (O'D
 """
 
 import math
-from collections.abc import Generator
-from itertools import pairwise
 
 import numpy as np
 
@@ -23,8 +21,6 @@ from marginfit.solvers.linear.dual_descent.loops import RUN, extrapolate, row_sq
 
 _INTERCEPT_SHARE = 0.1
 _ENTRIES_PER_CALL = 3e7
-# Problems that take turns do so on blocks that stay in the cache (ten classes of Fashion-MNIST).
-_ENTRIES_PER_TURN = 4e5
 # Momentum starts after so many epochs (the hinge on 20 Newsgroups).
 _PLAIN_EPOCHS = 12
 # So many rows are solved together after so many visits, but within these numbers of epochs. With
@@ -39,7 +35,7 @@ class Descent:
     Shrinking drops the rows that are more than ``margin`` from moving.
     """
 
-    def __init__(self, attempt: Attempt[LinearProblem], *, takes_turns: bool) -> None:
+    def __init__(self, attempt: Attempt[LinearProblem]) -> None:
         problem, design = attempt.problem, attempt.problem.design
         assert problem.loss.slacks is not None
         self._loss, self._l2 = problem.loss.slacks, float(problem.penalty.l2[0])
@@ -51,17 +47,15 @@ class Descent:
         self._constant = _INTERCEPT_SHARE * float(squares.mean()) * design.intercept
         self._diagonal = np.maximum(squares + self._constant, 1e-100)
         assert problem.penalty.groups is not None
-        self._threshold = float(problem.penalty.groups.l1[0]) / self._l2 or None
+        l1 = float(problem.penalty.groups.l1[0])
+        self._threshold = l1 / self._l2 if l1 > 0.0 else None
         self.duals = self._loss.clip(attempt.duals)
         self._coef, self._intercept = np.split(problem.zero_weights(), [design.n_features])
         self._intercept[:] = attempt.weights[design.n_features :]
         if self.duals.any():
             self._coef += design.matrix.rmatvec(self.duals) / self._l2
-        self._takes_turns = takes_turns
-        share = (_ENTRIES_PER_TURN if takes_turns else _ENTRIES_PER_CALL) / max(
-            design.matrix.n_entries, 1
-        )
-        self._batch, self._active = max(1, int(design.n_rows * share)), np.arange(design.n_rows)
+        calls = max(design.matrix.n_entries, 1) / _ENTRIES_PER_CALL
+        self._batch, self._active = max(1, int(design.n_rows / calls)), np.arange(design.n_rows)
         self._random, self._margin, self._last_gap = np.random.default_rng(0), math.inf, 0.0
         self.epochs, self.visits, self._since_restart, self._lagrangian = 0, 0, 0, -math.inf
         self._has_blocks = self._offsets is None and self._loss.p in (1.0, 2.0)
@@ -76,25 +70,21 @@ class Descent:
     def weights(self) -> Floats:
         return np.append(self._thresholded(self._coef), self._intercept)
 
-    def epoch(self) -> Generator[None, None, tuple[float, float]]:
-        """Visit each active row, with a pause after each batch.
-
-        Return the dual value, and an estimate of the relative gap.
-        """
-        loss, (order, edges) = self._loss, self._batches()
+    def epoch(self) -> tuple[float, float]:
+        """Visit each active row. Return the dual value, and an estimate of the relative gap."""
+        loss, order = self._loss, _shuffle_in_runs(self._active, self._random)
         if self.epochs >= _PLAIN_EPOCHS:
             self._extrapolate()
         # The intercept, then this epoch's sums: the rows' gaps, and the largest move in a score.
         totals = np.array([self._intercept.sum() + self._constant * self.duals.sum(), 0.0, 0.0])
         self.visits += len(order)
-        for first, end in pairwise(edges):
+        for first in range(0, len(order), self._batch):
             checkpoint()
             visit(
                 *self._rows, self._offsets, loss.lower, loss.upper, loss.cost, self._diagonal,
                 loss.p, 1.0 / self._l2, self._threshold, self._constant, self._margin,
-                order[first:end], self.duals, self._coef, totals,
+                order[first : first + self._batch], self.duals, self._coef, totals,
             )  # fmt: skip
-            yield
         self._intercept[:], gap, self._margin = totals
         gap = abs(gap)  # a row outside its box counts negatively
         if self._has_blocks and self.epochs > _PLAIN_EPOCHS and not self.epochs % self._period:
@@ -114,21 +104,11 @@ class Descent:
         is_moving = (self.duals != self._before[0]) & (self._since_restart > 0)
         self._active = np.flatnonzero((self.duals != 0.0) | (depth < self._margin) | is_moving)
 
-    def _batches(self) -> tuple[Indices, list[int]]:
-        """The active rows in a random order, and the edges of its batches."""
-        if not self._takes_turns:
-            order = _shuffle_in_runs(self._active, self._random)
-            return order, [*range(0, len(order), self._batch), len(order)]
-        # Each problem draws the same order of all rows, whichever of them it has shrunk.
-        rows = _shuffle_in_runs(np.arange(len(self.duals)), self._random)
-        places = np.flatnonzero(np.isin(rows, self._active))
-        edges = places.searchsorted(np.arange(0, len(rows) + self._batch, self._batch))
-        return rows[places], edges.tolist()
-
     def _extrapolate(self) -> None:
         """A row that this takes out of its domain has just moved, so the next visit mends it."""
         momentum = self._since_restart / (self._since_restart + 3.0)
-        self._since_restart += not self._has_blocks or self._since_restart < _LONGEST_WITH_BLOCKS
+        if not self._has_blocks or self._since_restart < _LONGEST_WITH_BLOCKS:
+            self._since_restart += 1
         extrapolate(momentum, self.duals, self._before[0])
         extrapolate(momentum, self._coef, self._before[1])
 

@@ -1,7 +1,6 @@
 """Dual coordinate descent as a solver: when it is cheapest, and when it stops."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -16,15 +15,6 @@ from marginfit.solvers.watchdog import Watchdog
 # Under momentum it can stand still for 200 (LinearSVR at C = 10 on 20 Newsgroups).
 _PATIENCE, _LAST_PATIENCE = 300, 1000
 _EPOCHS_PER_STEP = 4
-# An L1 part may cut each weight by what moves a score this many slacks (on the same data).
-_LARGEST_THRESHOLD = 3.0
-# On dense rows (Fashion-MNIST and USPS): the passes that it takes, what one counts for against a
-# Hessian, and how many times as many it may take before Newton's method goes on.
-_FEWEST_PASSES, _PASSES_PER_ROOT, _SHARE_IF_SMOOTH, _SHARE_IF_KINKED = 5.0, 8.0, 1.2, 0.3
-_VISIT_OVERHEAD, _DENSE_EPOCH_OVERHEAD, _MOST_OVERRUN = 100.0, 1e6, 3.0
-# A dense X with more entries outgrows the cache. Sparse rows gain nothing from staying in it, as
-# each problem's weights then displace the last one's (20 Newsgroups).
-_CACHED_ENTRIES = 4e6
 
 
 class DualDescent(Solver[LinearProblem]):
@@ -49,30 +39,21 @@ class DualDescent(Solver[LinearProblem]):
         if problem.design.local.is_sparse:
             work = costs.iterations(problem, tuning.EPOCH_OVERHEAD)
             return work if problem.penalty.is_smooth or _suits_l1(problem, work) else math.inf
-        share = _SHARE_IF_SMOOTH if problem.loss.is_smooth else _SHARE_IF_KINKED
         design = problem.design
-        epoch = design.matrix.n_entries + _VISIT_OVERHEAD * design.n_rows + _DENSE_EPOCH_OVERHEAD
-        return share * _expected_passes(problem) * epoch
-
-    def shares_passes(self, problem: LinearProblem) -> bool:
-        matrix = problem.design.local
-        return not matrix.is_sparse and matrix.n_entries > _CACHED_ENTRIES
+        epoch = design.matrix.n_entries + tuning.VISIT_OVERHEAD * design.n_rows
+        work = _expected_epochs(problem) * (epoch + tuning.DENSE_EPOCH_OVERHEAD)
+        return work * (tuning.EPOCH_IF_SMOOTH if problem.loss.is_smooth else tuning.EPOCH_IF_KINKED)
 
     def run(self, attempt: Attempt[LinearProblem]) -> None:
-        for _ in self._descend(attempt, Descent(attempt, takes_turns=False)):
-            pass
-
-    def run_in_turns(self, attempt: Attempt[LinearProblem]) -> Iterator[None]:
-        return self._descend(attempt, Descent(attempt, takes_turns=True))
-
-    def _descend(self, attempt: Attempt[LinearProblem], descent: Descent) -> Iterator[None]:
-        bounds, budget = attempt.bounds, attempt.budget
+        bounds, budget, descent = attempt.bounds, attempt.budget, Descent(attempt)
         watchdog, caution = Watchdog(_LAST_PATIENCE if attempt.is_last else _PATIENCE), 1.0
         problem, most_visits = attempt.problem, math.inf
         if not (problem.design.local.is_sparse or attempt.is_last):
-            most_visits = _MOST_OVERRUN * _expected_passes(problem) * problem.design.n_rows
+            most_visits = (
+                tuning.MOST_EPOCH_OVERRUN * _expected_epochs(problem) * problem.design.n_rows
+            )
         while descent.epochs % _EPOCHS_PER_STEP or budget.allows_step():
-            dual, gap = yield from descent.epoch()
+            dual, gap = descent.epoch()
             budget.show(gap)
             watchdog.note(gap=gap)
             if gap * caution <= bounds.tol or descent.is_idle:
@@ -98,13 +79,14 @@ def _suits_l1(problem: LinearProblem, work: float) -> bool:
         return False
     norm = math.sqrt(design.matrix.squares.sum() / design.n_rows)
     reach = penalty.groups.l1[0] / penalty.l2[0] * norm
-    return bool(reach <= _LARGEST_THRESHOLD * loss.typical_slack)
+    return bool(reach <= tuning.LARGEST_DUAL_THRESHOLD * loss.typical_slack)
 
 
-def _expected_passes(problem: LinearProblem) -> float:
+def _expected_epochs(problem: LinearProblem) -> float:
     """Over dense rows. They grow as the root of how far one row can move its own score."""
     design, loss = problem.design, problem.loss.slacks
     assert loss is not None
     square = float(design.matrix.squares.sum()) / design.n_rows / float(problem.penalty.l2[0])
     pull = float(loss.cost.mean() * loss.p * np.float64(loss.typical_slack) ** (loss.p - 2.0))
-    return _FEWEST_PASSES + _PASSES_PER_ROOT * math.sqrt(min(abs(pull * square), 1e100))
+    root = math.sqrt(min(abs(pull * square), 1e100))
+    return tuning.FEWEST_EPOCHS + tuning.EPOCHS_PER_ROOT * root
