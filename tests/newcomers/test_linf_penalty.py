@@ -48,7 +48,7 @@ class MaxNorm(Penalty):
 
 class WithMaxNorm:
     def _problems(self, task):
-        penalty = MaxNorm(getattr(self, "alpha", 1.0), np.zeros(task.design.n_columns))
+        penalty = MaxNorm(getattr(self, "alpha", None) or 1.0, np.zeros(task.design.n_columns))
         return [replace(problem, penalty=penalty) for problem in super()._problems(task)]
 
 

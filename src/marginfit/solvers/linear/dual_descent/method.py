@@ -49,9 +49,8 @@ class DualDescent(Solver[LinearProblem]):
         watchdog, caution = Watchdog(_LAST_PATIENCE if attempt.is_last else _PATIENCE), 1.0
         problem, most_visits = attempt.problem, math.inf
         if not (problem.design.local.is_sparse or attempt.is_last):
-            most_visits = (
-                tuning.MOST_EPOCH_OVERRUN * _expected_epochs(problem) * problem.design.n_rows
-            )
+            most_epochs = tuning.MOST_EPOCH_OVERRUN * _expected_epochs(problem)
+            most_visits = most_epochs * problem.design.n_rows
         while descent.epochs % _EPOCHS_PER_STEP or budget.allows_step():
             dual, gap = descent.epoch()
             budget.show(gap)

@@ -1,4 +1,4 @@
-"""The primal-dual hybrid gradient method, with restarts and Halpern's iteration (Lu and Yang, 2024).
+"""The primal-dual hybrid gradient method, as a restarted Halpern iteration (Lu and Yang, 2024).
 
 It takes only products with X. It is slow to converge, but soon tells which weights are in use.
 """

@@ -65,7 +65,7 @@ class ModifiedNewton:
         curvature = problem.loss.expand(problem.zero_scores()).curvature if l2.ndim == 2 else None
         is_shared = curvature and curvature.shared and not groups.are_singletons
         self._shape = l2.shape if is_shared else (l2.size,)
-        self._pass_work = 2.0 * l2[0].size * design.matrix.n_entries
+        self._pass_work: float = 2.0 * l2[0].size * design.matrix.n_entries
         self._largest_set = max(tuning.PATH_HESSIAN_SIDE, math.sqrt(self._pass_work / 8.0))
         if not groups.are_singletons:
             self._largest_set = max(self._largest_set, tuning.GROUP_PATH_HESSIAN_SIDE)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.jit import compiled, loop_helper
 
@@ -44,7 +44,7 @@ class BlockDescent:
 
 @compiled
 def _largest_eigenvalues(
-    hessian: Floats, order: Indices, starts: Indices, found: Floats, space: Floats
+    hessian: Floats, order: Array, starts: Indices, found: Floats, space: Floats
 ) -> None:
     """By the power method. It errs low, but steps of up to twice the right length converge."""
     vector, image = space[0], space[1]
@@ -69,7 +69,7 @@ def _largest_eigenvalues(
 
 @loop_helper
 def _sweep(
-    hessian: Floats, order: Indices, starts: Indices, curvatures: Floats, l1: Floats,
+    hessian: Floats, order: Array, starts: Indices, curvatures: Floats, l1: Floats,
     weights: Floats, descent: Floats, targets: Floats, least_rate: float,
 ) -> float:  # fmt: skip
     """Return the square of the largest violation met. A free group borrows a threshold."""
@@ -123,7 +123,7 @@ def _extrapolate(past: Floats, mixture: Floats, system: Floats) -> None:
 
 
 @loop_helper
-def _rise(old: Floats, new: Floats, order: Indices, starts: Indices, l1: Floats) -> float:
+def _rise(old: Floats, new: Floats, order: Array, starts: Indices, l1: Floats) -> float:
     """Of the objective, from one iterate to another."""
     rise = 0.0
     for g in range(l1.size):
@@ -142,7 +142,7 @@ def _rise(old: Floats, new: Floats, order: Indices, starts: Indices, l1: Floats)
 
 @compiled
 def _descend(
-    hessian: Floats, order: Indices, starts: Indices, curvatures: Floats, l1: Floats,
+    hessian: Floats, order: Array, starts: Indices, curvatures: Floats, l1: Floats,
     goal: float, most: int, iterates: Floats, flat: Floats, system: Floats,
 ) -> bool:  # fmt: skip
     """``flat`` has each of the ``iterates`` in one dimension."""
