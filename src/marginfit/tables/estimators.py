@@ -283,12 +283,13 @@ class TableRegressor(RegressorMixin, _TableEstimator):
         """R²; but D² for counts, amounts and quantiles, and the concordance for survival."""
         check_is_fitted(self)
         model = self.model_
-        if (family := family_of(model.estimator)) is None:
+        family, auxiliary = family_of(model.estimator), model._auxiliary
+        if not (family or auxiliary.offset or auxiliary.exposure):
             return float(super().score(X, y, sample_weight))
         rows = model._schema.rows_of(self._new_rows(X))
         rows, target, weight = with_answers(rows, y, sample_weight, model._target.name)
         scores = evaluate(replace(model, _weight=weight, _baseline=None), [rows], target)["scores"]
-        return float(scores["concordance" if family.name == "cox" else "d2"])
+        return float(next(scores[key] for key in ("concordance", "d2", "r2") if key in scores))
 
 
 def _listed(values: Any) -> Array:

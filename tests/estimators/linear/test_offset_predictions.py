@@ -117,8 +117,11 @@ def test_a_search_scores_with_the_held_out_offset(model, scoring, measure):
     assert search.score(X, AMOUNT, offset=OFFSET) == pytest.approx(whole)
 
 
+@pytest.mark.filterwarnings("ignore:The model does no better")
 def test_a_table_models_offset_does_not_pass_for_skill():
     frame = pd.DataFrame({"noise": X[:, 0], "known": 100.0 * OFFSET})
     y = 100.0 * OFFSET + X[:, 1]
     model = mf.TableRegressor(offset="known", alpha=1.0).fit(frame, y)
+    expected = r2_score(X[:, 1], model.predict(frame) - frame["known"], sample_weight=WEIGHTS)
+    assert model.score(frame, y, WEIGHTS) == pytest.approx(expected)
     assert model.summary_["held_out"]["scores"]["r2"] < 0.1
