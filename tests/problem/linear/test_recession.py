@@ -93,6 +93,15 @@ def test_one_huge_cell_is_no_separation():
     assert not alarms(clone(MODELS["logistic"]).fit, X, y)
 
 
+@pytest.mark.parametrize("delay", [1.0, 1e-3])
+@pytest.mark.parametrize("family", ["logistic", "poisson", "cox"])
+def test_rows_that_only_a_difference_of_timestamps_singles_out(family, delay):
+    random, is_late = np.random.default_rng(0), np.arange(300) < 30
+    sent = 1.7e9 + random.uniform(0, 3e7, 300)
+    y = target(family, random, np.zeros(300), is_late)
+    assert alarms(clone(MODELS[family]).fit, np.c_[sent, sent + delay * is_late], y)
+
+
 def has_no_minimum(family, X, y):
     """By one linear programme over all rows, or all pairs of them."""
     X, level = np.c_[X, np.ones(len(X))], np.zeros((0, X.shape[1] + 1))

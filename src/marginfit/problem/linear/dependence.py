@@ -56,11 +56,16 @@ class Dependence:
         penalty = _without(self.problem.penalty, is_moved)
         return replace(self.problem, design=Design(matrix, design.intercept), penalty=penalty)
 
+    def converted(self, weights: Floats, sign: float) -> Floats:
+        """From the relaxed problem's weights to this one's, or back if the sign is −1."""
+        moved = weights + sign * (self.residuals @ weights[self.columns])
+        moved[self.columns] = weights[self.columns]
+        return moved
+
     def best_of(self, first: Solution, relaxed: Solution, tol: float) -> Solution:
         """The better model and the better bound, of a ``charged`` solution and a relaxed one."""
-        problem, weights = self.problem, relaxed.weights.copy()
-        weights[self.columns] = 0.0
-        weights = problem.penalty.clip(weights + self.residuals @ relaxed.weights[self.columns])
+        problem = self.problem
+        weights = problem.penalty.clip(self.converted(relaxed.weights, 1.0))
         coef, intercept, rounding = problem.split(weights)
         scores = compensated_matvec(problem.design, weights) + rounding
         point = problem.upper_bound(0.0 * weights, scores, tol, problem.objective(weights, scores))

@@ -14,8 +14,10 @@ from scipy.optimize import linprog
 from scipy.sparse.linalg import lsqr, norm
 
 from marginfit.matrix.blockwise import by_rows, each_block
+from marginfit.matrix.residuals import small_residuals
 from marginfit.matrix.sparse.matrix import is_distant
 from marginfit.matrix.stored import runs_of_rows, stored_values
+from marginfit.problem.linear.dependence import near_dependence
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.problem.losses.base import Loss
@@ -45,8 +47,16 @@ def recession_direction(problem: LinearProblem, solution: Solution) -> Floats | 
     edge = _OPEN * float(np.sqrt(np.vdot(usual, usual) / usual.size))
     if not np.count_nonzero(pull := _sum_of_open(loss, edge, duals)):
         return None
-    search = _Search(problem.take_columns(free), edge, duals)
-    if (found := search.run(pull, solution.weights[free])) is None:
+    part, fitted = problem.take_columns(free), solution.weights[free]
+    found = _Search(part, edge, duals).run(pull, fitted)
+    if found is None and (residuals := small_residuals(part.design, np.arange(len(free)))):
+        # A small difference of large columns passes for a tie, until it is a column of its own.
+        dependence = near_dependence(part, residuals, solution.certificate.primal, duals)
+        found = _Search(dependence.relaxed(), edge, duals).run(
+            pull, dependence.converted(fitted, -1.0)
+        )
+        found = None if found is None else dependence.converted(found, 1.0)
+    if found is None or not _is_allowed(_limits(part), found.ravel()):
         return None
     direction[free] = found
     return direction
@@ -85,9 +95,7 @@ class _Search:
         self._shift = np.append(offsets - origin, [0.0] * design.intercept)
         self._data = design.intercept, origin, edge, problem.loss, duals, values
         self._n_blocks, self._shape = len(each_block(len, duals)), problem.penalty.l2.shape
-        self._limits = np.outer([-1.0, 1.0], np.ones(problem.penalty.l2.size))
-        if (groups := problem.penalty.groups) and groups.bounds is not None:
-            self._limits[np.isfinite(groups.bounds)] = 0.0
+        self._limits = _limits(problem)
 
     def run(self, pull: Floats, fitted: Floats) -> Floats | None:
         """The fitted weights have already gone far along any such direction, so their part that
@@ -202,13 +210,24 @@ def _greatest_gain(gains: Floats, held: Any, opened: Any, limits: Floats) -> Flo
     return np.where(np.abs(best.x) > _NONE, best.x, 0.0)
 
 
+def _limits(problem: LinearProblem) -> Floats:
+    """For each weight, −1 if it may fall for ever and 1 if it may rise for ever; otherwise 0."""
+    limits = np.outer([-1.0, 1.0], np.ones(problem.penalty.l2.size))
+    if (groups := problem.penalty.groups) and groups.bounds is not None:
+        limits[np.isfinite(groups.bounds)] = 0.0
+    return limits
+
+
+def _is_allowed(limits: Floats, move: Floats) -> bool:
+    return bool(((move * limits).max(axis=0) > 0.0)[move != 0.0].all())
+
+
 def _meets(held: Any, opened: Any, limits: Floats, move: Floats) -> bool:
     """With room to spare, so that no margin is found broken a second time."""
     ties = [0.5 * _TIE * (abs(rows) @ np.abs(move)) for rows in (held, opened)]
-    is_allowed = (move * limits).max(axis=0) > 0.0
     return bool(
         move.any()
-        and is_allowed[move != 0.0].all()
+        and _is_allowed(limits, move)
         and (np.abs(held @ move) <= ties[0]).all()
         and (opened @ move >= -ties[1]).all()
     )
