@@ -8,6 +8,8 @@ import itertools
 import lzma
 import pickle
 import re
+import subprocess
+import sys
 import unicodedata
 from datetime import datetime
 from pathlib import Path
@@ -523,10 +525,16 @@ def test_pandas_categories_and_periods_keep_their_meaning(tmp_path, kind):
     with open_data(tmp_path if kind == "folder" else path, ReadOptions()) as file:
         found = next(file.batches()).cells
     assert pa.types.is_dictionary(found["shop"].type)
-    assert found.to_pydict() == {
-        "shop": [10, 20, None],
-        "month": [datetime(1949, 1, 1), None, datetime(2020, 12, 1)],
-    }
+    assert found["shop"].to_pylist() == [10, 20, None]
+    assert pd.PeriodIndex(found["month"].to_pandas()).equals(months)
+
+
+def test_periods_are_known_in_a_process_that_has_written_none(tmp_path):
+    pd.DataFrame({"month": pd.period_range("1949-01", periods=3, freq="M")}).to_parquet(
+        tmp_path / "part.parquet"
+    )
+    code = "import marginfit.io.tables.folder.chunks as c; print(c.Folder('.').schema[0].type)"
+    assert b"period" in subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
 
 
 @pytest.mark.parametrize("store_schema", [False, True])

@@ -15,6 +15,9 @@ from marginfit.tables.cells.rows import Rows
 INT96_UNIT = "us"
 _CELLS_PER_BATCH = 2**20
 
+# Arrow reads periods as bare numbers until pandas has once handed it their type.
+pa.array(pd.PeriodIndex([], freq="D"))
+
 
 def read_parquet(source: Source) -> Iterator[Rows]:
     with naming_damage(source.name, "Parquet"), source.path.open("rb") as stream:
@@ -39,24 +42,18 @@ def _rows(source: Source, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) 
     def table(batch: pa.RecordBatch) -> pa.Table:
         batch.validate(full=True)  # Feather's offsets are used as they lie in the file
         cells = without_views(pa.Table.from_batches([batch]))
-        return with_pandas_types(cells, schema).rename_columns(names)
+        return with_categories(cells, schema).rename_columns(names)
 
     names = distinct_names(schema.names)
     return source.rows(map(table, batches), index=index_columns(schema))
 
 
-def with_pandas_types(cells: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Periods, and categories that are not text, are bare numbers but for pandas' notes."""
+def with_categories(cells: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Of pandas' categories, Arrow restores only those of text from a Parquet file."""
     notes = (schema.pandas_metadata or {}).get("columns", ())
-    kinds = {note.get("field_name"): (note["pandas_type"], note["numpy_type"]) for note in notes}
-    columns = cells.columns
-    for number, field in enumerate(cells.schema):
-        kind, dtype = kinds.get(field.name, ("", ""))
-        if kind == "categorical":
-            columns[number] = columns[number].dictionary_encode()
-        elif str(dtype).startswith("period[") and field.type != pa.string():
-            ordinals = columns[number].cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
-            columns[number] = pa.array(pd.arrays.PeriodArray(ordinals, dtype).to_timestamp())
+    marked = {note.get("field_name") for note in notes if note["pandas_type"] == "categorical"}
+    named = zip(cells.column_names, cells.columns, strict=True)
+    columns = [column.dictionary_encode() if name in marked else column for name, column in named]
     return pa.table(columns, names=cells.column_names)
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from marginfit.io.tables.arrow import INT96_UNIT, index_columns, with_pandas_types
+from marginfit.io.tables.arrow import INT96_UNIT, index_columns, with_categories
 from marginfit.io.tables.source import holds_no_rows, naming_damage
 from marginfit.tables.cells.frames import plain_schema
 from marginfit.tables.cells.names import Names, distinct_names
@@ -46,7 +46,7 @@ class Chunk:
         with naming_damage(self.name, "Parquet"):
             cells = self.fragment.to_table(self.schema, columns=[stored[name] for name in names])
         positions = np.arange(self.start, self.start + self.n_rows)
-        cells = with_pandas_types(cells, self.schema).rename_columns(names)
+        cells = with_categories(cells, self.schema).rename_columns(names)
         index = index_columns(self.schema)
         return Rows(cells, self.name, positions, self.locate, decimal=self.decimal, index=index)
 
