@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from marginfit.io.tables.source import Source, naming_damage
-from marginfit.tables.cells.frames import without_views
+from marginfit.tables.cells.frames import index_columns, with_categories, without_views
 from marginfit.tables.cells.names import distinct_names
 from marginfit.tables.cells.rows import Rows
 
@@ -46,17 +46,3 @@ def _rows(source: Source, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) 
 
     names = distinct_names(schema.names)
     return source.rows(map(table, batches), index=index_columns(schema))
-
-
-def with_categories(cells: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Of pandas' categories, Arrow restores only those of text from a Parquet file."""
-    notes = (schema.pandas_metadata or {}).get("columns", ())
-    marked = {note.get("field_name") for note in notes if note["pandas_type"] == "categorical"}
-    named = zip(cells.column_names, cells.columns, strict=True)
-    columns = [column.dictionary_encode() if name in marked else column for name, column in named]
-    return pa.table(columns, names=cells.column_names)
-
-
-def index_columns(schema: pa.Schema) -> tuple[str, ...]:
-    stored = (schema.pandas_metadata or {}).get("index_columns", ())
-    return tuple(" ".join(name.split()) for name in stored if isinstance(name, str))
