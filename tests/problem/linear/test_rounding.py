@@ -127,3 +127,18 @@ def test_one_huge_cell_excuses_no_correlation(settings, huge, storage):
     model = mf.LogisticRegression(max_iter=12, **settings)
     optimum = model.fit(X[1:], y[1:]).certificate_.primal
     assert model.fit(storage(X), y).certificate_.dual <= optimum * (1 + 1e-9)
+
+
+@may_warn
+@pytest.mark.parametrize("width", [(), (2,)])
+@pytest.mark.parametrize("level", [1e7, 1e10])
+def test_a_target_that_its_offset_nearly_explains_keeps_its_digits(level, width):
+    random = np.random.default_rng(0)
+    X, offset = random.normal(size=(50, 2)), random.normal(size=(50, *width))
+    y = level + offset + 1e-12 * level * random.normal(size=offset.shape)
+    model = mf.MultiTaskElasticNet(1.0, l1_ratio=0) if width else mf.ElasticNet(1.0, l1_ratio=0)
+    w = exact(model.fit(X, y, offset=offset).coef_.T)
+    residuals = exact(y) - exact(offset) - exact(X) @ w - exact(model.intercept_)
+    objective = float(np.sum(residuals**2) / 100 + np.sum(w**2) / 2)
+    assert model.certificate_.primal == pytest.approx(objective, rel=1e-9, abs=0)
+    assert model.certificate_.dual <= objective * (1 + 1e-9)
