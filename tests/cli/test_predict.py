@@ -12,7 +12,7 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import balanced_accuracy_score
 
 import marginfit
-from marginfit.io.tables import delimited
+from marginfit.io.data_files import delimited
 
 NEW = orchard(300, seed=1)
 FIXED = ("-p", 2, "-C", 1)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from marginfit.cli import console, text
 from marginfit.cli.options import check_outputs, from_flags, model_settings, read_options
 from marginfit.io.atomic import replacing
+from marginfit.io.data_files.training import open_training_rows
 from marginfit.io.model.file import save
-from marginfit.io.tables.training import open_training_rows
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import ColumnOptions

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from marginfit.cli import console
+from marginfit.io.data_files.new_rows import open_new_rows
+from marginfit.io.data_files.source import STANDARD_INPUT, ReadOptions
 from marginfit.io.model.file import load
-from marginfit.io.tables.new_rows import open_new_rows
-from marginfit.io.tables.source import STANDARD_INPUT, ReadOptions
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.model import TableModel, table_model_in
 from marginfit.tables.recipe.settings import Settings

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from marginfit.cli.options import check_outputs, model_and_rows
 from marginfit.io.atomic import replacing
-from marginfit.io.tables.writer import write_parquet, write_text
+from marginfit.io.data_files.writer import write_parquet, write_text
 from marginfit.tables.results.predictions import predict_batches
 
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".json")

@@ -9,15 +9,15 @@ import pandas as pd
 
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import warn_caller
+from marginfit.insight.diagnostics.margins import Margins
+from marginfit.insight.diagnostics.prior import implied_prior, noise_of
+from marginfit.insight.diagnostics.shrinkage import BLOCK_ENTRIES, Spectrum, spectrum_of
+from marginfit.insight.diagnostics.thresholds import threshold_table
 from marginfit.insight.findings import Findings, Setting
 from marginfit.insight.notes import notes_on
 from marginfit.insight.outputs import Output, is_svm, outputs_of
 from marginfit.insight.report import Report
 from marginfit.insight.subject import Subject
-from marginfit.insight.tables.margins import Margins
-from marginfit.insight.tables.prior import implied_prior, noise_of
-from marginfit.insight.tables.shrinkage import BLOCK_ENTRIES, Spectrum, spectrum_of
-from marginfit.insight.tables.thresholds import threshold_table
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.prior import Prior
 from marginfit.runtime.threads import using_cores

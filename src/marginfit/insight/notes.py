@@ -2,8 +2,8 @@
 
 from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.kernel.base import KernelModel
+from marginfit.insight.diagnostics.shrinkage import Spectrum
 from marginfit.insight.outputs import SETTLING_EXPONENT, Output, is_svm
-from marginfit.insight.tables.shrinkage import Spectrum
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.losses.tweedie import TweedieLoss
 

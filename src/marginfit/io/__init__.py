@@ -1,5 +1,5 @@
 """Data files and model files."""
 
-from marginfit.io.tables.libsvm import read_libsvm
+from marginfit.io.data_files.libsvm import read_libsvm
 
 __all__ = ["read_libsvm"]

@@ -121,7 +121,7 @@ def test_what_cannot_be_fitted_is_refused_at_the_start(trees, tmp_path):
 
 
 def test_a_scheduler_that_does_not_answer(trees, tmp_path, monkeypatch):
-    monkeypatch.setattr("marginfit.io.tables.folder.cluster._PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("marginfit.io.data_files.folder.cluster._PATIENCE_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"

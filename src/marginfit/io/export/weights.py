@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from marginfit.io.data_files.writer import write_parquet, write_text
 from marginfit.io.export.predictor import Exported, Predictor
-from marginfit.io.tables.writer import write_parquet, write_text
 from marginfit.runtime.arrays import Floats
 from marginfit.tables.messages import quote
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from marginfit.insight.diagnostics.shrinkage import Spectrum
 from marginfit.insight.outputs import Output
-from marginfit.insight.tables.shrinkage import Spectrum
 from marginfit.problem.prior import Gaussian, Prior, prior_of
 
 

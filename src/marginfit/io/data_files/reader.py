@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from marginfit.io.atomic import PathLike
-from marginfit.io.tables import arff, arrow, frames, libsvm
-from marginfit.io.tables.delimited import DelimitedFile
-from marginfit.io.tables.source import ReadOptions, Source, holds_no_rows, open_source
-from marginfit.io.tables.transposed import transpose
-from marginfit.io.tables.workbook import Sheet
+from marginfit.io.data_files import arff, arrow, frames, libsvm
+from marginfit.io.data_files.delimited import DelimitedFile
+from marginfit.io.data_files.source import ReadOptions, Source, holds_no_rows, open_source
+from marginfit.io.data_files.transposed import transpose
+from marginfit.io.data_files.workbook import Sheet
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.messages import count
 from marginfit.tables.progress import Progress, silent
@@ -110,7 +110,7 @@ def _transposed(source: Source) -> DataFile:
 
 
 def _folder(name: str, options: ReadOptions) -> DataFile:
-    from marginfit.io.tables.folder.chunks import Folder  # Arrow's datasets are slow to import
+    from marginfit.io.data_files.folder.chunks import Folder  # Arrow's datasets are slow to import
 
     if options.transpose:
         raise ValueError(f"{name} is a folder, and only a file can be read with --transpose.")

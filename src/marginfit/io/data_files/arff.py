@@ -8,7 +8,7 @@ from typing import Any
 import arff
 import pyarrow as pa
 
-from marginfit.io.tables.source import Source
+from marginfit.io.data_files.source import Source
 from marginfit.tables.cells.names import distinct_names
 from marginfit.tables.cells.rows import Rows
 

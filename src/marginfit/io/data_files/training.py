@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from marginfit.io.tables.reader import open_data
-from marginfit.io.tables.source import ReadOptions
+from marginfit.io.data_files.reader import open_data
+from marginfit.io.data_files.source import ReadOptions
 from marginfit.tables.cells.rows import concatenate
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dataset import Dataset
@@ -29,8 +29,10 @@ def open_training_rows(
 ) -> Iterator[tuple[Dataset, dict[str, str], AllRows | None]]:
     """The rows in memory, where they are from and, if they are only a sample, all the rows."""
     if Path(path).is_dir() and not options.transpose:
-        from marginfit.io.tables.folder.chunks import Folder  # Arrow's datasets are slow to import
-        from marginfit.io.tables.folder.training import read_folder
+        from marginfit.io.data_files.folder.chunks import (
+            Folder,  # Arrow's datasets are slow to import
+        )
+        from marginfit.io.data_files.folder.training import read_folder
 
         folder = Folder(path, options.decimal)
         with read_folder(folder, columns, spelling, settings, scheduler, progress) as found:

@@ -23,9 +23,9 @@ import pytest
 from fixtures.orchard import orchard, read
 from numpy.testing import assert_allclose, assert_array_equal
 
-from marginfit.io.tables import delimited, source
-from marginfit.io.tables.folder.chunks import Folder
-from marginfit.io.tables.reader import ReadOptions, open_data
+from marginfit.io.data_files import delimited, source
+from marginfit.io.data_files.folder.chunks import Folder
+from marginfit.io.data_files.reader import ReadOptions, open_data
 from marginfit.tables import limits
 
 pytestmark = pytest.mark.filterwarnings("ignore::marginfit.tables.messages.DataWarning")
@@ -533,7 +533,7 @@ def test_periods_are_known_in_a_process_that_has_written_none(tmp_path):
     pd.DataFrame({"month": pd.period_range("1949-01", periods=3, freq="M")}).to_parquet(
         tmp_path / "part.parquet"
     )
-    code = "import marginfit.io.tables.folder.chunks as c; print(c.Folder('.').schema[0].type)"
+    code = "import marginfit.io.data_files.folder.chunks as c; print(c.Folder('.').schema[0].type)"
     assert b"period" in subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.io.tables.shapes import Record, Shapes
-from marginfit.io.tables.source import Source, holds_no_rows
+from marginfit.io.data_files.shapes import Record, Shapes
+from marginfit.io.data_files.source import Source, holds_no_rows
 from marginfit.tables import limits
 from marginfit.tables.cells.names import distinct_names, name_key
 from marginfit.tables.cells.syntax import numbers_and_words

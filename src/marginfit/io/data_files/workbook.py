@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
-from marginfit.io.tables.header import find_header, sample_records
-from marginfit.io.tables.shapes import Record, text_table, warn_of_ending
-from marginfit.io.tables.source import Source
+from marginfit.io.data_files.header import find_header, sample_records
+from marginfit.io.data_files.shapes import Record, text_table, warn_of_ending
+from marginfit.io.data_files.source import Source
 from marginfit.tables.cells.frames import number_or_nan
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.syntax import decimal_mark

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from marginfit.io.atomic import PathLike
-from marginfit.io.tables.libsvm import find_first_index
-from marginfit.io.tables.reader import open_data
-from marginfit.io.tables.source import ReadOptions
+from marginfit.io.data_files.libsvm import find_first_index
+from marginfit.io.data_files.reader import open_data
+from marginfit.io.data_files.source import ReadOptions
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.model import TableModel

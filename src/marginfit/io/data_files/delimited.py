@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from marginfit.io.tables.header import SAMPLE_RECORDS, find_header, sample_records
-from marginfit.io.tables.separator import SEPARATORS, find_separator
-from marginfit.io.tables.shapes import Record, text_table, warn_of_ending
-from marginfit.io.tables.source import Source
+from marginfit.io.data_files.header import SAMPLE_RECORDS, find_header, sample_records
+from marginfit.io.data_files.separator import SEPARATORS, find_separator
+from marginfit.io.data_files.shapes import Record, text_table, warn_of_ending
+from marginfit.io.data_files.source import Source
 from marginfit.tables.cells.numbers import EITHER_MARK
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.syntax import decimal_mark

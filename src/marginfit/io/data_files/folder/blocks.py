@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfit.io.tables.folder.chunks import Chunk, Folder
-from marginfit.io.tables.folder.sample import RunAll
+from marginfit.io.data_files.folder.chunks import Chunk, Folder
+from marginfit.io.data_files.folder.sample import RunAll
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns

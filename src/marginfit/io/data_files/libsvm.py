@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
 from marginfit.io.atomic import PathLike
-from marginfit.io.tables.source import ReadOptions, Source, holds_no_rows, open_source
+from marginfit.io.data_files.source import ReadOptions, Source, holds_no_rows, open_source
 from marginfit.runtime.arrays import Floats
 from marginfit.tables import limits
 from marginfit.tables.cells.rows import LIBSVM_LABEL, Rows, count_from_one

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from marginfit.io.tables.folder.chunks import Chunk, Folder
+from marginfit.io.data_files.folder.chunks import Chunk, Folder
 from marginfit.runtime.arrays import Indices, Mask
 from marginfit.tables import limits
 from marginfit.tables.cells.rows import Rows

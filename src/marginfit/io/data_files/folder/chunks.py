@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from marginfit.io.tables.arrow import INT96_UNIT
-from marginfit.io.tables.source import holds_no_rows, naming_damage
+from marginfit.io.data_files.arrow import INT96_UNIT
+from marginfit.io.data_files.source import holds_no_rows, naming_damage
 from marginfit.tables.cells.frames import index_columns, plain_schema, with_categories
 from marginfit.tables.cells.names import Names, distinct_names
 from marginfit.tables.cells.rows import Rows

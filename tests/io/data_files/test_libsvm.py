@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from marginfit.io import read_libsvm
-from marginfit.io.tables import libsvm
+from marginfit.io.data_files import libsvm
 from marginfit.tables import limits
 
 seeded = settings(

@@ -9,7 +9,7 @@ from io import BytesIO
 
 import pandas as pd
 
-from marginfit.io.tables.source import Source, naming_damage
+from marginfit.io.data_files.source import Source, naming_damage
 from marginfit.tables.cells.frames import rows_of_frame
 from marginfit.tables.cells.rows import Rows
 

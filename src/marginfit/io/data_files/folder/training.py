@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from marginfit.io.tables.folder import cluster
-from marginfit.io.tables.folder.blocks import FolderBlocks
-from marginfit.io.tables.folder.chunks import Folder
-from marginfit.io.tables.folder.sample import draw_sample
+from marginfit.io.data_files.folder import cluster
+from marginfit.io.data_files.folder.blocks import FolderBlocks
+from marginfit.io.data_files.folder.chunks import Folder
+from marginfit.io.data_files.folder.sample import draw_sample
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import ColumnOptions, prepare

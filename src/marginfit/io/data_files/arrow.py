@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from marginfit.io.tables.source import Source, naming_damage
+from marginfit.io.data_files.source import Source, naming_damage
 from marginfit.tables.cells.frames import index_columns, with_categories, without_views
 from marginfit.tables.cells.names import distinct_names
 from marginfit.tables.cells.rows import Rows
