@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from marginfit.estimators.families.base import RATIOS
 from marginfit.tables.messages import count
 from marginfit.tables.results.wording import (
-    RATIOS,
     baseline_words,
     class_table,
     remarks,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from marginfit.estimators.families.base import family_of
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import warn_caller
 from marginfit.insight.diagnostics.margins import Margins
@@ -88,7 +89,7 @@ def _findings(subject: Subject, tuning: Any) -> Findings:
     priors: dict[str, Prior | None] = {}
     notes: dict[str, str] = {}
     coefficients, thresholds, noises = {}, {}, {}
-    ratio = getattr(model, "_ratio", None)
+    ratio = family_of(model).ratio
     objective, entries_left = 0.0, _MOST_DIRECTION_ENTRIES
     for output in outputs_of(subject):
         spectrum = None

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from marginfit.estimators.families.base import RATIOS
 from marginfit.estimators.linear.least_squares import Ridge
 from marginfit.insight.drawing import (
     BLUE,
@@ -42,10 +43,9 @@ def weights(found: Findings, ax: Axes) -> str:
     ax.axvline(0.0, color=GREY, linewidth=0.8)
     label_lines(ax, top.index)
     ax.set_xlabel("effect")
-    if "rate_ratio" in table or "hazard_ratio" in table:
-        what = f"the logarithm of the {'prediction' if 'rate_ratio' in table else 'hazard'}"
-    elif setting.classes is None:
-        what = "the prediction"
+    if setting.classes is None:
+        logarithms = (f"the logarithm of the {RATIOS[key]}" for key in RATIOS if key in table)
+        what = next(logarithms, "the prediction")
     elif len(setting.classes) == 2:
         what = f"the score for {quoted(setting.classes[1])} against {quoted(setting.classes[0])}"
     else:

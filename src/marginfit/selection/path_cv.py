@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
-from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.families.base import family_of
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
@@ -225,9 +225,7 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
 
     def _scoring(self) -> Any:
         """One for all candidates, so that they can be compared even if their losses differ."""
-        model = final_model(self.estimator)
-        is_own = self.scoring is None and isinstance(model, LinearModel)
-        return model._search_scorer() if is_own else self.scoring
+        return family_of(self.estimator).scorer if self.scoring is None else self.scoring
 
     def _settings(self) -> list[tuple[dict[str, Any], Grid]]:
         """Each combination of the other parameters, with the grid of its path."""

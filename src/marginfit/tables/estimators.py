@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from marginfit._stored import Storable
+from marginfit.estimators.families.base import family_of
 from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.state import all_or_nothing
@@ -23,10 +24,10 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import ColumnOptions, prepare
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.target import Task
+from marginfit.tables.families import FAMILIES
 from marginfit.tables.recipe.fit import fit_table
-from marginfit.tables.recipe.settings import FAMILIES, Settings
+from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.results.evaluation import evaluate
-from marginfit.tables.results.family_scores import family_of
 
 _CANDIDATES = ("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon", "prior_scale")
 _COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore")
@@ -172,7 +173,8 @@ class _TableEstimator(BaseEstimator, Storable):
         given = self.get_params(deep=False)
         given = {name: value for name, value in given.items() if value is not None}
         for name in given.keys() & _CHOICES:
-            check_choice(name, given[name], _CHOICES[name])
+            if not (name == "model" and _is_family_class(given[name])):
+                check_choice(name, given[name], _CHOICES[name])
         for name in given.keys() & _FLAGS:
             given[name] = check_flag(name, given[name])
         if not isinstance(given.get("metric", ""), str):
@@ -284,12 +286,16 @@ class TableRegressor(RegressorMixin, _TableEstimator):
         check_is_fitted(self)
         model = self.model_
         family, auxiliary = family_of(model.estimator), model._auxiliary
-        if not (family or auxiliary.offset or auxiliary.exposure):
+        if family.main_score == "r2" and not (auxiliary.offset or auxiliary.exposure):
             return float(super().score(X, y, sample_weight))
         rows = model._schema.rows_of(self._new_rows(X))
         rows, target, weight = with_answers(rows, y, sample_weight, model._target.name)
         scores = evaluate(replace(model, _weight=weight, _baseline=None), [rows], target)["scores"]
-        return float(next(scores[key] for key in ("concordance", "d2", "r2") if key in scores))
+        return float(scores[family.main_score])
+
+
+def _is_family_class(model: Any) -> bool:
+    return isinstance(model, type) and hasattr(model, "_family")
 
 
 def _listed(values: Any) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from marginfit.estimators.linear.tweedie import DevianceModel
+from marginfit.estimators.families.base import family_of
 from marginfit.runtime.arrays import Floats
 
 _KEPT = 2_000
@@ -13,7 +13,7 @@ _KEPT = 2_000
 
 def held_out_errors(estimator: Any, y: Floats, predicted: Floats, weights: Floats | None) -> Floats:
     """Their sizes, rising, at evenly spaced shares of the rows' weight."""
-    errors = np.abs(y - predicted) / _typical_error(estimator, predicted)
+    errors = np.abs(y - predicted) / family_of(estimator).standard_deviation(predicted)
     size = min(len(y), _KEPT)
     shares = (np.arange(size) + 0.5) / size
     return np.asarray(np.quantile(errors, shares, weights=weights, method="inverted_cdf"))
@@ -30,15 +30,7 @@ def interval(estimator: Any, errors: Floats, predicted: Floats, level: float) ->
             f"The model has {len(errors):,} held-out errors, too few for a level of {level}. "
             f"Ask for {most} or less."
         )
-    half = errors[max(rank, 1) - 1] * _typical_error(estimator, predicted)
-    least = 0.0 if _power(estimator) else -np.inf
-    return np.column_stack([np.maximum(predicted - half, least), predicted + half])
-
-
-def _power(estimator: Any) -> float:
-    return estimator._power() if isinstance(estimator, DevianceModel) else 0.0
-
-
-def _typical_error(estimator: Any, predicted: Floats) -> Floats:
-    """Counts and amounts vary more where they are larger."""
-    return np.maximum(predicted, 1e-150) ** (_power(estimator) / 2.0)
+    family = family_of(estimator)
+    half = errors[max(rank, 1) - 1] * family.standard_deviation(predicted)
+    ends = np.column_stack([predicted - half, predicted + half])
+    return ends.clip(family.targets.lowest, family.targets.highest)

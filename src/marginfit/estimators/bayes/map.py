@@ -8,6 +8,7 @@ from scipy.special import chdtr, chdtrc
 from marginfit.estimators import parameters
 from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.dask.outputs import over_blocks
+from marginfit.estimators.families.base import Normal
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.logistic import LogOddsClassifier
 from marginfit.estimators.linear.task import LinearTask
@@ -154,6 +155,10 @@ class MAPRegressor(MAPModel, LinearRegressor):
             f"{found:.3g}, so any intervals are too {effect}, or estimate both the noise and a "
             "Gaussian prior's scale with tune='both'."
         )
+
+    @property
+    def _family(self) -> Normal:
+        return Normal(dispersion=self.noise_std_**2 if hasattr(self, "noise_std_") else None)
 
     def _given_noise(self) -> float:
         cure = "Give the typical size of an error in y, or use tune='noise'."

@@ -136,15 +136,6 @@ class LinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
         """The cause and the cure, if the target alone leaves the loss no minimum."""
         return ""
 
-    @property
-    def _ratio(self) -> str | None:
-        """What the field calls exp(weight), if that has a meaning: a column of ``explain``."""
-        return None
-
-    def _search_scorer(self) -> Any:
-        """What ``PathCV`` scores by unless it is told otherwise. None is accuracy or R²."""
-        return None
-
     def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
         self.certificate_ = combine([solution.certificate for solution in solutions])
         self.__dict__.pop("_had_offset", None)

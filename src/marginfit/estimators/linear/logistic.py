@@ -8,6 +8,7 @@ from scipy.special import log_expit, log_softmax
 
 from marginfit.estimators import parameters
 from marginfit.estimators.dask.outputs import over_blocks
+from marginfit.estimators.families.base import LogOdds
 from marginfit.estimators.linear.base import LinearClassifier
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear.problem import LinearProblem
@@ -33,8 +34,8 @@ class LogOddsClassifier(LinearClassifier):
         return np.exp(self.predict_log_proba(X, offset=offset))
 
     @property
-    def _ratio(self) -> str | None:
-        return "odds_ratio" if len(self.classes_) == 2 else None
+    def _family(self) -> LogOdds:
+        return LogOdds("odds_ratio" if len(getattr(self, "classes_", ())) == 2 else None)
 
 
 class LogisticRegression(LogOddsClassifier):

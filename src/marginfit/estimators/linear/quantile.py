@@ -1,9 +1,9 @@
 """Regression of a quantile, or of its kin under a higher power of the error."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from marginfit.estimators import inputs, parameters
+from marginfit.estimators import parameters
+from marginfit.estimators.families.quantile import Quantile
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear.problem import LinearProblem
@@ -78,8 +78,9 @@ class QuantileRegressor(LinearRegressor):
         self.solver = solver
         self.solver_options = solver_options
 
-    def _search_scorer(self) -> "MeanPinballLoss":
-        return MeanPinballLoss(parameters.check_exponent(self.p), _check_quantile(self.quantile))
+    @property
+    def _family(self) -> Quantile:
+        return Quantile(parameters.check_exponent(self.p), _check_quantile(self.quantile))
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         p, quantile = parameters.check_exponent(self.p), _check_quantile(self.quantile)
@@ -93,24 +94,6 @@ class QuantileRegressor(LinearRegressor):
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # the default alpha drops every standardised column
         return tags
-
-
-@dataclass(frozen=True)
-class MeanPinballLoss:
-    """As a scorer, its negative."""
-
-    p: float
-    quantile: float
-
-    @property
-    def __name__(self) -> str:
-        return "neg_mean_pinball_loss"
-
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        predicted = estimator.predict(X)
-        y = inputs.check_targets(estimator, predicted, y)
-        weights = inputs.check_sample_weight(sample_weight, len(y))
-        return -QuantileLoss(y, y, weights / weights.sum(), self.p, self.quantile).value(predicted)
 
 
 def _check_quantile(quantile: Any) -> float:

@@ -10,6 +10,8 @@ from marginfit.estimators import inputs, parameters
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
+from marginfit.estimators.families.base import Family, Normal
+from marginfit.estimators.families.deviance import Tweedie
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import check_offset, offset_for
@@ -97,11 +99,9 @@ class DevianceModel(LinearRegressor):
     def _power(self) -> float: ...
 
     @property
-    def _ratio(self) -> str | None:
-        return "rate_ratio" if self._power() else None
-
-    def _search_scorer(self) -> "MeanDeviance":
-        return MeanDeviance(self._power())
+    def _family(self) -> Family:
+        power = self._power()
+        return Tweedie.of(power) if power else Normal(scorer_name="neg_mean_tweedie_deviance")
 
     def _check_targets(self, y: Any, sample_weight: Any) -> None:
         y = y if isinstance(y, RowArray) else inputs.check_targets(self, np.asarray(y), y)
@@ -228,19 +228,7 @@ class TweedieRegressor(DevianceModel):
 
 @dataclass(frozen=True)
 class MeanDeviance:
-    """As a scorer, its negative."""
-
     power: float
-
-    @property
-    def __name__(self) -> str:
-        family = {1.0: "poisson", 2.0: "gamma"}.get(self.power, "tweedie")
-        return f"neg_mean_{family}_deviance"
-
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        predicted = estimator.predict(X)
-        y = inputs.check_targets(estimator, predicted, y)
-        return -self.of(y, predicted, inputs.check_sample_weight(sample_weight, len(y)))
 
     def of(self, targets: Floats, predicted: Floats, weights: Floats) -> float:
         _check_range(self.power, targets, weights)

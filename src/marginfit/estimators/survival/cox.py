@@ -9,8 +9,9 @@ from marginfit.estimators import inputs, parameters
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import check_offset
+from marginfit.estimators.survival.family import Survival
 from marginfit.estimators.survival.inputs import check_events, check_survival, check_times
-from marginfit.estimators.survival.scores import concordance, partial_log_likelihood
+from marginfit.estimators.survival.scores import concordance
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.cox import CoxLoss, falling_order
 from marginfit.problem.losses.offset import with_offset
@@ -76,6 +77,7 @@ class CoxRegression(LinearModel):
     certificate_ : Certificate
     """
 
+    _family = Survival()
     _path_parameter = "alpha"
     _separation = (
         "Unpenalised columns rank each event at the top of the rows at risk (monotone likelihood), "
@@ -145,13 +147,6 @@ class CoxRegression(LinearModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-    @property
-    def _ratio(self) -> str:
-        return "hazard_ratio"
-
-    def _search_scorer(self) -> Any:
-        return partial_log_likelihood
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
         inputs.refuse_dask(type(self).__name__, X, _NO_BLOCKS)

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from marginfit._stored import Storable
+from marginfit.estimators.families.base import RATIOS
 from marginfit.insight.drawing import MOST_BARS
 from marginfit.insight.findings import Findings, first, strongest
 from marginfit.insight.words import count, describe_prior, name, number, quoted, when
 
 _MOST_ROWS = 10
 _COLUMNS_TITLE = "Which columns matter"
-_RATIOS = {"rate_ratio": "expected y", "odds_ratio": "odds", "hazard_ratio": "hazard"}
 _HEADINGS = {
-    **{key: key.replace("_", " ") for key in _RATIOS},
+    **{key: key.replace("_", " ") for key in RATIOS},
     "alpha": "multiplier α",
     "slack": "slack ξ",
     "freed": "if freed",
@@ -61,7 +61,7 @@ def sections(found: Findings) -> Iterator[Section]:
 
 
 def _coefficients(found: Findings, table: pd.DataFrame) -> Section:
-    ratios = [key for key in table if key in _RATIOS]
+    ratios = [key for key in table if key in RATIOS]
     top = strongest(table, table["effect"], MOST_BARS)[["weight", "effect", *ratios]]
     if top.empty:
         lead = "No column has any effect: the model is a constant. Try a weaker penalty."
@@ -72,7 +72,7 @@ def _coefficients(found: Findings, table: pd.DataFrame) -> Section:
         caption = f"{which}These columns are standardised, so each weight is also its effect."
         top = top.drop(columns="effect")
     for key in ratios:
-        caption += f" One unit more of a column multiplies the {_RATIOS[key]} by its ratio."
+        caption += f" One unit more of a column multiplies the {RATIOS[key]} by its ratio."
     return Section("coefficients", _COLUMNS_TITLE, "", ("weights",), _table(found, top, caption))
 
 
@@ -182,7 +182,7 @@ def _about(found: Findings, value: Any) -> str:
 
 
 def _cell(value: Any, column: Any) -> str:
-    if column.name in _RATIOS:  # with the digits that the command line prints
+    if column.name in RATIOS:  # with the digits that the command line prints
         return format(value, ".4g")
     return number(value) if column.dtype.kind == "f" else name(value)
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import indexable
 
+from marginfit.estimators.families.base import family_of
 from marginfit.estimators.folds import find_originals
 from marginfit.estimators.inputs import check_sample_weight, encode_labels, refuse_dask
 from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.sparse_inputs import check_sparse
-from marginfit.estimators.survival.cox import CoxRegression
 from marginfit.estimators.survival.inputs import check_survival
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.selection.pipelines import last_step
@@ -62,7 +62,7 @@ class Rows:
         elif isinstance(model, LinearRegressor):
             model._check_targets(y, weights)  # while rows still have the user's numbers
         offset = check_offset(routed.offset, n_rows)
-        survival = check_survival(y, n_rows) if isinstance(model, CoxRegression) else None
+        survival = check_survival(y, n_rows) if family_of(model).has_events else None
         params = routed.preprocessing, score_params
         return cls(X, y, weights, *params, classes, codes, offset, survival)
 

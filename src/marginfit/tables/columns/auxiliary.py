@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from marginfit._stored import Storable
+from marginfit.estimators.families.base import Family
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
@@ -37,7 +38,7 @@ class AuxiliaryColumns(Storable):
         return [name for name in (self.exposure, self.offset, self.event) if name]
 
     @property
-    def implied_family(self) -> str | None:
+    def implied_model(self) -> str | None:
         return "cox" if self.event else "poisson" if self.exposure else None
 
     def read_offset(self, rows: Rows, spelling: Spelling) -> Floats | None:
@@ -79,16 +80,10 @@ class AuxiliaryColumns(Storable):
         return events
 
 
-def check_family(rows: Rows, target: str, y: Array, family: str | None) -> None:
+def check_family(rows: Rows, target: str, y: Array, family: Family | None) -> None:
     """Refuse the first target that the family of models has no meaning for."""
-    what = {
-        "poisson": "a count of 0 or more",
-        "tweedie": "an amount of 0 or more",
-        "gamma": "an amount above 0; --model tweedie allows 0",
-        "cox": "a time of 0 or more",
-    }
-    if family in what and (faulty := y <= 0.0 if family == "gamma" else y < 0.0).any():
+    if family and (faulty := family.targets.outside(y)).any():
         raise ValueError(
-            f"{rows.owner}: {rows.point_at(target, faulty)}, is not {what[family]}. "
+            f"{rows.owner}: {rows.point_at(target, faulty)}, is not {family.targets.words}. "
             "Correct it, or delete the row."
         )

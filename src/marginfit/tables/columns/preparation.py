@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from marginfit.estimators.families.base import Family
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables import limits
 from marginfit.tables.cells.numbers import NumberFormat
@@ -22,6 +23,7 @@ from marginfit.tables.columns.roles import Kind, Role, decide_role, time_kind
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.target import Target, Task, decide_target
+from marginfit.tables.families import family_of_model
 from marginfit.tables.messages import count, quote, warn
 
 _FEWEST_ROWS = 4
@@ -47,7 +49,7 @@ class ColumnOptions:
     exposure: str | None = None
     offset: str | None = None
     event: str | None = None
-    family: str | None = None  # of the model, which may limit the target's values
+    family: Family | None = None  # of the model, which may limit the target's values
 
     @property
     def dates(self) -> DateOptions:
@@ -57,8 +59,9 @@ class ColumnOptions:
 def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     rows = rows.without_trailing_separator()
     auxiliary = AuxiliaryColumns.choose(rows, choices.exposure, choices.offset, choices.event)
-    task = choices.task or ("regression" if auxiliary.implied_family else None)
-    if choices.family != "one-class":
+    family = choices.family or family_of_model(auxiliary.implied_model)
+    task = choices.task or ("regression" if auxiliary.implied_model else None)
+    if family is None or family.has_target:
         target = decide_target(rows, rows.names.choose(choices.target), spelling, task)
     elif choices.target != "last" or auxiliary.names:
         raise ValueError(
@@ -107,7 +110,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         present, y = np.unique(y.astype(np.intp), return_inverse=True)
         target = replace(target, labels=tuple(target.labels[code] for code in present))
     _check_target(rows, target, y)
-    check_family(rows, target.name, y, choices.family or auxiliary.implied_family)
+    check_family(rows, target.name, y, family)
     offset, events = auxiliary.read_offset(rows, spelling), auxiliary.read_events(rows, spelling)
     if events is not None and not events.any():
         raise ValueError(

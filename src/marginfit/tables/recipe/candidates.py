@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 import marginfit
+from marginfit.estimators.families.base import LOG, Family
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import column_variances
 from marginfit.tables.columns.target import Target
+from marginfit.tables.families import family_estimator, family_of_model
 from marginfit.tables.messages import flag_of, quote
-from marginfit.tables.recipe.families import check_auxiliary, family_estimator, group_levels
-from marginfit.tables.recipe.settings import FAMILIES, LEAST_SQUARES, Settings
+from marginfit.tables.recipe.settings import LEAST_SQUARES, Settings
 
 # Settings that only some models take.
 _PARAMETERS = (
@@ -60,7 +61,7 @@ def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
         hint = _HINTS.get(key, "Leave it out, or choose another --model.")
         raise ValueError(f"{flag_of(key)} does not apply to this model, a {name}. {hint}")
     if settings.group_levels:
-        group_levels(estimator, settings, sample)
+        estimator.set_params(feature_groups=_level_groups(settings, sample))
     if "class_weight" in given:
         given["class_weight"] = _class_weight(given["class_weight"], sample.target)
     parameters: dict[str, Any] = defaults | given | {"n_jobs": settings.jobs}
@@ -95,9 +96,10 @@ def is_large(data: Dataset) -> bool:
 def _estimator(settings: Settings, sample: Dataset) -> tuple[Any, dict[str, Any]]:
     """An estimator, and the parameters that may be set, each with its default candidates."""
     classes, penalty = bool(sample.target.labels), settings.penalty or "l2"
-    model = settings.model or settings.family or sample.auxiliary.implied_family
+    model = settings.named_model or sample.auxiliary.implied_model
     model = model or _implied_model(settings, classes)
-    check_auxiliary(model, settings, sample)
+    family = family_of_model(model)
+    _check_auxiliary(model, family or Family(), settings, sample)
     if model != "svm" and classes != (model == "logistic"):
         raise ValueError(
             f"--model {model} is not for {sample.target.task}. Change --model or --task."
@@ -105,15 +107,14 @@ def _estimator(settings: Settings, sample: Dataset) -> tuple[Any, dict[str, Any]
     if settings.kernel and model != "svm":
         raise ValueError(f"--kernel is for an SVM, not for {model}. Leave one of them out.")
     parameters: dict[str, Any] = {"class_weight": None} if classes else {}
-    if settings.prior and model in FAMILIES:
+    if settings.prior and family:
         raise ValueError(f"--prior is not for {model}. Use --penalty in its place.")
     if settings.prior:
         return _with_prior(settings, sample, parameters)
     if "elasticnet" in (penalty, model):
         parameters["l1_ratio"] = [0.5, 0.9, 0.1]
-    if model in FAMILIES:
-        estimator, own = family_estimator(model, settings)
-        return estimator, parameters | own
+    if family:
+        return _of_family(model, family, settings, parameters)
     if model == "svm":
         return _svm(settings, sample, parameters)
     if model == "logistic":
@@ -126,6 +127,40 @@ def _estimator(settings: Settings, sample: Dataset) -> tuple[Any, dict[str, Any]
         return marginfit.Ridge(alpha=0.0), parameters
     kind = {"ridge": marginfit.Ridge, "lasso": marginfit.Lasso, "elasticnet": marginfit.ElasticNet}
     return kind[model](), parameters | {"alpha": None}
+
+
+def _check_auxiliary(model: Any, family: Family, settings: Settings, sample: Dataset) -> None:
+    columns = sample.auxiliary
+    if family.has_events and not columns.event:
+        raise ValueError(
+            f"--model {model} needs --event, the column that says whether an event ended each "
+            "row's time. The time is the --target."
+        )
+    if columns.event and not family.has_events:
+        raise ValueError(f"--event is for --model cox, not for {model}. Leave one of them out.")
+    if columns.exposure and family.link is not LOG:
+        raise ValueError(
+            f"--exposure is for --model poisson, gamma or tweedie, not for {model}. "
+            "See --weight and --offset."
+        )
+    if columns.offset and (settings.has_kernel or len(sample.target.labels) > 2):
+        raise ValueError(
+            "--offset is for a linear model of a quantity or of two classes. Leave it out."
+        )
+
+
+def _of_family(
+    model: Any, family: Family, settings: Settings, parameters: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    estimator, own = family_estimator(model)
+    if "p" in own and len(settings.p or ()) > 1:
+        raise ValueError(f"-p sets what a {model} model estimates, so it is not tuned. Give one.")
+    if settings.metric and family.has_events:
+        raise ValueError(f"--model {model} is tuned by its partial likelihood. Leave out --metric.")
+    estimator.set_params(l1_ratio=float(settings.penalty == "l1"))
+    if settings.penalty == "none":
+        return estimator.set_params(alpha=0.0), parameters | own
+    return estimator, parameters | own | {"alpha": None}
 
 
 def _implied_model(settings: Settings, classes: bool) -> str:
@@ -187,6 +222,12 @@ def typical_gamma(X: Any, kernel: str | None) -> float:
     """The inverse of the distance at which rows typically lie from their centre."""
     variances = column_variances(X)
     return 1.0 / (float((np.sqrt(variances) if kernel == "laplacian" else variances).sum()) or 1.0)
+
+
+def _level_groups(settings: Settings, sample: Dataset) -> Any:
+    if not {settings.penalty, settings.model} & {"l1", "elasticnet", "lasso"}:
+        raise ValueError("--group-levels goes with --penalty l1 or elasticnet. Add one of those.")
+    return sample.encoder(settings.scale).fit(sample.X).groups()
 
 
 def _round(value: float) -> float:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.base import clone
 
+from marginfit.estimators.families.base import family_of
 from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.tables.columns.dataset import Dataset, offset_option
@@ -17,16 +18,15 @@ from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe
 from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
-from marginfit.tables.recipe.families import has_log_link, with_fixed_columns
+from marginfit.tables.recipe.families import with_fixed_columns
 from marginfit.tables.recipe.held_out import HeldOut, warn_of_short_fits
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
 from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import tuning_rows
 from marginfit.tables.recipe.tuning import Tuning, tune
-from marginfit.tables.results.assessment import assess, warn_if_useless
+from marginfit.tables.results.assessment import assess, baseline_prediction, warn_if_useless
 from marginfit.tables.results.curves import class_curves, quantity_curves
-from marginfit.tables.results.scores import baseline_prediction
 from marginfit.tables.results.summary import describe_data, describe_fitted
 
 _TUNE_ROWS = 50_000
@@ -116,7 +116,7 @@ def _final_model(
     estimator.fit(X, y, sample_weight=weights, **offset_option(offset)).set_params(verbose=0)
     guess = baseline_prediction(estimator, data.target, data.answers, data.weights, data.offset)
     model = TableModel(data.schema, encoder, estimator, data.target, data.weight, guess)
-    if has_log_link(estimator):
+    if family_of(estimator).link.holds_columns:
         extremes = all_rows.extremes if all_rows else extremes_of(data.X)
         model = replace(model, _limits=limits_of(extremes, data.quantities))
     means = np.asarray(encoded.mean(axis=0)).ravel()

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from marginfit.estimators.linear.base import LinearModel
+from marginfit.estimators.families.base import family_of
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.recipe.candidates import Recipe, has_dominant_class
 from marginfit.tables.recipe.settings import Settings
@@ -25,7 +25,7 @@ def choose_metric(
     """Its name, and the ``scoring`` of a search."""
     if metric := settings.metric:
         return metric, metric if positive else _of_first_class(metric)
-    if isinstance(recipe.estimator, LinearModel) and (own := recipe.estimator._search_scorer()):
+    if own := family_of(recipe.estimator).scorer:
         return own.__name__, own  # that of its field, such as the deviance
     metric = _usual_metric(recipe, sample, folds, settings)
     return metric, metric

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from marginfit.estimators.families.base import Family
 from marginfit.tables.columns.target import Task
+from marginfit.tables.families import family_of_model
 
 LEAST_SQUARES = {"l2": "ridge", "l1": "lasso", "elasticnet": "elasticnet", "none": "ridge"}
-FAMILIES = ("poisson", "gamma", "tweedie", "quantile", "cox", "one-class")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -16,7 +17,7 @@ class Settings:
     A list of one value fixes a setting, and a longer one gives its candidates.
     """
 
-    model: str | None = None
+    model: Any = None  # a name, or the class of a linear estimator that has a family
     kernel: str | None = None
     penalty: str | None = None
     p: list[float] | None = None
@@ -53,10 +54,17 @@ class Settings:
         return self.kernel not in (None, "linear") or self.model == "one-class"
 
     @property
-    def family(self) -> str | None:
+    def named_model(self) -> Any:
+        """``model``, or else the only one that takes a given setting."""
         if self.model:
-            return self.model if self.model in FAMILIES else None
-        return "quantile" if self.quantile else "tweedie" if self.power else None
+            return self.model
+        if self.quantile:
+            return "quantile"
+        return "tweedie" if self.power else None
+
+    @property
+    def family(self) -> Family | None:
+        return family_of_model(self.named_model)
 
     @property
     def implied_task(self) -> Task | None:

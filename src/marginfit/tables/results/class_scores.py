@@ -1,13 +1,21 @@
 """A classifier's ranking and probabilities, and how it does on each class."""
 
+import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix_at_thresholds
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, confusion_matrix_at_thresholds
 
 from marginfit.runtime.arrays import EPSILON, Array, Floats, Mask
 
 _MOST_CONFUSED_CLASSES = 50
+
+
+def accuracies(y: Array, predicted: Array, weights: Floats | None) -> dict[str, float]:
+    with warnings.catch_warnings(action="ignore"):  # a file need not hold every class
+        plain = accuracy_score(y, predicted, sample_weight=weights)
+        balanced = balanced_accuracy_score(y, predicted, sample_weight=weights)
+    return {"accuracy": float(plain), "balanced_accuracy": float(balanced)}
 
 
 def counts_by_threshold(
@@ -32,10 +40,9 @@ def class_shares(y: Array, n_classes: int, weights: Floats | None) -> Floats:
 
 
 def probability_scores(
-    y: Array, probabilities: Floats, weights: Floats | None, positive: int
+    y: Array, probabilities: Floats, baseline: Floats, weights: Floats, positive: int
 ) -> tuple[dict[str, float], dict[str, float]]:
     """The model's and the baseline's. Of several classes, each is ranked against the rest."""
-    baseline = class_shares(y, probabilities.shape[1], weights)
     ranked = [positive] if probabilities.shape[1] == 2 else range(probabilities.shape[1])
     ranked = [code for code in ranked if 0.0 < baseline[0, code] < 1.0]
     own, guessed = {}, {}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from marginfit.estimators.families.base import family_of
 from marginfit.runtime.arrays import Floats, Mask
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import check_family
@@ -14,17 +15,14 @@ from marginfit.tables.columns.ranges import HeldCells
 from marginfit.tables.columns.target import UNKNOWN_CLASS
 from marginfit.tables.messages import quote, warn
 from marginfit.tables.model import TableModel
-from marginfit.tables.results.assessment import assess
-from marginfit.tables.results.family_scores import family_of
-from marginfit.tables.results.scores import baseline_prediction
+from marginfit.tables.results.assessment import assess, baseline_prediction
 
 
 def evaluate(
     model: TableModel, batches: Iterable[Rows], target: str | None = None
 ) -> dict[str, Any]:
     """``target`` is the column of answers, if it is not named as in training."""
-    family = family_of(model.estimator)
-    if family and family.name == "cox" and not model._auxiliary.event:
+    if family_of(model.estimator).has_events and not model._auxiliary.event:
         raise ValueError("This survival model does not know its event column. Score it in Python.")
     parts, chances, held = [], [], HeldCells(model._schema.columns, model._limits)
     for rows, X in model._encode_batches(batches, held, is_scored=True):
@@ -71,8 +69,7 @@ def _answers_and_predictions(
             f"{rows.point_at(name, unknown)}.",
             "unknown label",
         )
-    family = family_of(model.estimator)
-    check_family(rows, name, y, family.name if family else None)
+    check_family(rows, name, y, family_of(model.estimator))
     offset = model._read_offset(rows)
     predicted = model._offset_by(offset)._answers(X)
     if predicted.size != len(y):

@@ -16,7 +16,7 @@ def metric_score(
     predicted: Array,
     probabilities: Floats | None,
     weights: Floats | None,
-    positive: int,
+    positive: int = 1,
 ) -> float:
     """NaN where these rows have no such score. Of two classes, it is about ``positive``."""
     if probabilities is not None and not positive:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from marginfit.estimators.families.base import RATIOS
 from marginfit.insight.drawing import short
 from marginfit.insight.page.overview import Overview, Picture
 from marginfit.insight.page.sections import Section, Table
@@ -13,7 +14,6 @@ from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
 from marginfit.tables.results.stability import weights_on_halves
 from marginfit.tables.results.wording import (
-    RATIOS,
     baseline_words,
     class_table,
     remarks,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from marginfit.estimators.families.base import family_of
 from marginfit.insight.explain import explain
 from marginfit.insight.report import Report
 from marginfit.insight.words import quoted
@@ -82,7 +83,7 @@ def explain_fit(fit: TableFit, messages: list[str]) -> Report:
             "weight is to being dropped."
         )
     if report.coefficients is not None and "coefficients" in report.notes:
-        if ratio := getattr(model.estimator, "_ratio", None):
+        if ratio := family_of(model.estimator).ratio:
             units = [feature.unit for feature in model._features()]
             with np.errstate(over="ignore"):
                 report.coefficients[ratio] = np.exp(report.coefficients["weight"] / units)

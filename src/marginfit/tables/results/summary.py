@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from marginfit.estimators.families.base import family_of
 from marginfit.runtime.arrays import to_dense
 from marginfit.tables.cells.names import numbered_name
 from marginfit.tables.columns.dataset import Dataset
@@ -59,7 +60,7 @@ def describe_fitted(model: TableModel, encoded: Any, y: Any, top: int) -> dict[s
         listed = by_permutation(estimator, features, X, y, top)
     summary = _describe(estimator)
     summary["features"] = listed
-    if (ratio := getattr(estimator, "_ratio", None)) and not labels:
+    if (ratio := family_of(estimator).ratio) and not labels:
         for feature in listed:
             feature[ratio] = float(np.exp(min(feature["weight"], _LARGEST_EXPONENT)))
     parameters = summary["model"]["parameters"]

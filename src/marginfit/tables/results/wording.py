@@ -5,7 +5,6 @@ from typing import Any
 from marginfit.tables.messages import count
 
 _USELESS = "The model does no better than the baseline on held-out rows, beyond chance."
-RATIOS = {"rate_ratio": "prediction", "hazard_ratio": "hazard"}
 _CONFUSED, _LISTED = 6, 12
 _TOTAL_FACTOR = 2.0
 _SCORES = {

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from marginfit.estimators import inputs
+from marginfit.estimators.families.base import Novelty
 from marginfit.estimators.kernel.base import Equivalent, KernelModel
 from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
 from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
@@ -39,6 +40,8 @@ class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
     offset_ : ndarray of shape (1,)
         ``ρ``, which is minus ``intercept_``. The other attributes are those of ``SVR``.
     """
+
+    _family = Novelty()
 
     C, _path_parameter = 1.0, "nu"
 

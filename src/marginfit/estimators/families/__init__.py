@@ -1,0 +1,1 @@
+"""What a model means: its link, its valid targets, its variance and how it is scored."""
