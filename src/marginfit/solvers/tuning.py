@@ -55,8 +55,8 @@ EXACT_SETS_FACTOR = 2.0
 USUAL_SWEEPS, SWEEP_OVERHEAD = 25, 1.5e5
 
 # A tall problem starts from one row in this many, if that leaves so many for each column, times
-# the root of the classes, and a Hessian takes so much work (logistic regression on a9a).
-SAMPLE_ONE_IN, SAMPLE_ROWS_PER_COLUMN, WORTH_SAMPLING = 10, 20, 2e6
+# the root of the classes, and a Hessian takes so much work (multinomial on letter).
+SAMPLE_ONE_IN, SAMPLE_ROWS_PER_COLUMN, WORTH_SAMPLING = 10, 20, 1e7
 # From a sample this large, one Newton step on all rows meets the default tol (20,000,000 x 50).
 AMPLE_ROWS_PER_WEIGHT = 5000
 

@@ -78,23 +78,6 @@ def add_sums_and_squares(X: Array, offsets: Floats, sums: Floats, squares: Float
 
 
 @compiled
-def add_outer_products_times(
-    X: Array, offsets: Floats, rows: Indices, curvature: Floats, weights: Floats, shift: float,
-    out: Floats,
-) -> None:  # fmt: skip
-    """out += Σ Dᵢ (xᵢ·w + shift) [xᵢ, 1]. One loop reads a row and adds the one before, so that
-    memory is never idle."""
-    factor, last = 0.0, rows.size - 1
-    for t in range(rows.size + (last >= 0)):
-        row, before, score = X[rows[min(t, last)]], X[rows[max(t - 1, 0)]], shift
-        for j in range(offsets.size):
-            score += (row[j] - offsets[j]) * weights[j]
-            out[j] += (before[j] - offsets[j]) * factor
-        out[-1] += factor
-        factor = curvature[rows[min(t, last)]] * score
-
-
-@compiled
 def tile_from_rows(X: Array, offsets: Floats, rows: Indices, roots: Floats, tile: Array) -> None:
     for t in range(rows.size):
         row, root = X[rows[t]], roots[t]

@@ -9,7 +9,6 @@ import numpy as np
 from marginfit.matrix.base import LocalMatrix, RowSample, Segments
 from marginfit.matrix.dense import block_loops
 from marginfit.matrix.dense.loops import (
-    add_outer_products_times,
     add_sums_and_squares,
     add_up,
     dot_each,
@@ -138,18 +137,6 @@ class Dense(LocalMatrix):
 
         work = self.gram_work * len(rows) / self.shape[0] - width**2
         return sum_of_stripes(stripe, len(rows), work)
-
-    def gram_times(self, curvature: Floats, weights: Floats, shift: float) -> Floats:
-        if self.n_entries <= _COPIED_ARRAY or not self._by_rows:
-            return super().gram_times(curvature, weights, shift)
-        rows = np.flatnonzero(curvature)
-
-        def stripe(start: int, stop: int) -> Floats:
-            out, given = np.zeros(len(weights) + 1), (rows[start:stop], curvature, weights, shift)
-            add_outer_products_times(self._lines, self.offsets, *given, out)
-            return out
-
-        return sum_of_stripes(stripe, len(rows), len(rows) * len(weights))
 
     def row_gram(self, scale: Floats) -> Floats:
         n_rows, roots = self.shape[0], np.sqrt(scale)

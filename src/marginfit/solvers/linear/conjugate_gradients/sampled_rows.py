@@ -84,12 +84,6 @@ class SampledRows(Preconditioner):
         common = residual.mean(axis=1, keepdims=True)
         return with_common_shift(self._solve(residual - common), common, self._l2)
 
-    def hessian_times(self, model: Model, search: Floats) -> tuple[Floats, Floats | None]:
-        if search.ndim == 2:
-            return super().hessian_times(model, search)
-        product = model.design.gram_times(model.curvature.diagonal, search)  # it reads X once
-        return product + self._ridge * search, None
-
     def _solve(self, residual: Floats) -> Floats:
         if len(self._factors) == 1:
             return np.ascontiguousarray(solve_with(self._factors[0], residual))

@@ -1,8 +1,7 @@
 """The exact minimiser of a model with an L1 part or bounds, given its Hessian.
 
-Among many weights, coordinate descent guesses the support. An active-set method (Lawson and
-Hanson, 1974) then adds and drops one weight at a time, updating a Cholesky factor, so that
-correlated columns cost no more than independent ones.
+An active-set method (Lawson and Hanson, 1974) adds and drops one weight at a time, updating a
+Cholesky factor, so that correlated columns cost no more than independent ones.
 
 A weight is *active* while it is free to move, and then has a sign of ±1. Otherwise it rests at
 zero or on a bound, and has a sign of 0.
@@ -14,13 +13,11 @@ import numpy as np
 
 from marginfit.problem.penalties.norms import interval
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper, spliced
+from marginfit.runtime.jit import as_variable, compiled, loop_helper, spliced
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.direct.cholesky import JITTERS, upper_factor, with_diagonal
 
-_WORK_PER_CALL = 5e8
 _PIVOTS_PER_WEIGHT = 6
-_FEW_WEIGHTS = 120
 
 
 class ActiveSet:
@@ -35,11 +32,11 @@ class ActiveSet:
         self, descent: Floats, weights: Floats, l1: Floats, accuracy: float = 0.0
     ) -> Floats | None:
         """The exact step Δ. It is kept apart from w, whose rounding would swamp a small one."""
-        step, signs, order, newest = np.zeros(len(l1)), self._signs, self._order, -1
-        if not _has_same_active_set(weights, step, l1, self._bounds, signs, order, self._count):
-            if (start := self._factorise(descent, weights, l1)) is None:
-                return None
-            descent, step = start
+        signs, order, newest = self._signs, self._order, -1
+        step, descent = np.zeros(len(l1)), descent.copy()
+        is_same = _has_same_active_set(weights, l1, self._bounds, signs, order, self._count)
+        if not (is_same or self._factorise()):
+            return None
         for _ in range(_PIVOTS_PER_WEIGHT * len(step) + 20):
             checkpoint()
             count, newest = _pivot(
@@ -51,86 +48,32 @@ class ActiveSet:
             self._count = count
         return step
 
-    def _factorise(
-        self, given: Floats, weights: Floats, l1: Floats
-    ) -> tuple[Floats, Floats] | None:
-        """Return the descent that is left after a first step, and that step."""
-        size = len(l1)
+    def _factorise(self) -> bool:
+        active = np.flatnonzero(self._signs)
         for jitter in JITTERS:
-            matrix = self.matrix = with_diagonal(self._hessian, self._ridge, jitter)
-            descent, step = given.copy(), np.zeros(size)
-            if size > _FEW_WEIGHTS:
-                sweeps = min(size // 8, 1 + int(_WORK_PER_CALL / size**2))
-                _guess_support(matrix, descent, weights, step, l1, self._bounds, sweeps)
-            _set_signs(weights, step, l1, self._bounds, self._signs)
-            active = np.flatnonzero(self._signs)
-            factor = upper_factor(matrix.take(active, axis=0).take(active, axis=1))
+            self.matrix = with_diagonal(self._hessian, self._ridge, jitter)
+            factor = upper_factor(self.matrix.take(active, axis=0).take(active, axis=1))
             if factor is not None:
                 count = self._count = len(active)
                 self._factor[:count, :count], self._order[:count] = factor, active
-                return descent, step
-        return None
-
-
-@helper
-def coordinate_step(
-    weight: float, step: float, descent: float, curvature: float,
-    l1: float, bounds: Floats | None, j: int,
-) -> float:  # fmt: skip
-    """The best step for weight j. It is exactly −weight where that is to become zero."""
-    target = (weight + step) * curvature + descent
-    is_cut = abs(target) <= l1 and l1 > 0.0
-    new = -weight if is_cut else step + (descent - math.copysign(l1, target)) / curvature
-    if bounds is None:
-        return new
-    return float(min(max(new, bounds[0, j] - weight), bounds[1, j] - weight))
-
-
-@compiled
-def _set_signs(
-    weights: Floats, step: Floats, l1: Floats, bounds: Floats | None, signs: Floats
-) -> None:
-    for j in range(step.size):
-        lower, upper = interval(bounds, j)
-        moved, is_inside = weights[j] + step[j], lower - weights[j] < step[j] < upper - weights[j]
-        signs[j] = math.copysign(1.0, moved) * (is_inside and (moved != 0.0 or l1[j] == 0.0))
+                return True
+        return False
 
 
 @compiled
 def _has_same_active_set(
-    weights: Floats, step: Floats, l1: Floats, bounds: Floats | None,
-    signs: Floats, order: Indices, count: int,
-) -> bool:  # fmt: skip
-    _set_signs(weights, step, l1, bounds, signs)
+    weights: Floats, l1: Floats, bounds: Floats | None, signs: Floats, order: Indices, count: int
+) -> bool:
+    """Set the ``signs``, and say whether the active weights are those of the factor."""
     n_active = n_known = 0
     for j in range(signs.size):
-        n_active += signs[j] != 0.0
+        lower, upper = interval(bounds, j)
+        is_active = lower < weights[j] < upper and (weights[j] != 0.0 or l1[j] == 0.0)
+        signs[j] = math.copysign(1.0, weights[j]) if is_active else 0.0
+        n_active += is_active
     for a in range(count):
         n_known += signs[order[a]] != 0.0
     return n_active == n_known == count
-
-
-@compiled
-def _guess_support(
-    matrix: Floats,
-    descent: Floats,
-    weights: Floats,
-    step: Floats,
-    l1: Floats,
-    bounds: Floats | None,
-    sweeps: int,
-) -> None:
-    for _ in range(sweeps):
-        switched = 0
-        for j in range(step.size):
-            new = coordinate_step(weights[j], step[j], descent[j], matrix[j, j], l1[j], bounds, j)
-            if new != step[j]:
-                switched += (new == -weights[j]) | (step[j] == -weights[j])
-                move, step[j] = new - step[j], new
-                for k in range(step.size):
-                    descent[k] -= move * matrix[j, k]
-        if switched == 0:
-            break
 
 
 @loop_helper
@@ -263,7 +206,7 @@ def pivot_to_optimum(
 
     ``count`` is what the last call returned, if the matrix has only grown since; otherwise 0.
     """
-    if not _has_same_active_set(weights, step, l1, bounds, signs, order, count):
+    if not _has_same_active_set(weights, l1, bounds, signs, order, count):
         count = 0
     is_new, newest = count == 0, as_variable(-1)
     for j in range(step.size):

@@ -4,6 +4,8 @@ It needs no Hessian, so it serves working sets too large for one. The order is s
 sweep: on columns that all correlate, as common words do, a fixed order is far slower.
 """
 
+import math
+
 import numpy as np
 
 from marginfit.matrix.base import Segments
@@ -11,10 +13,10 @@ from marginfit.matrix.columns import matrix_of_columns
 from marginfit.matrix.segments import add_segment, dot_segment, position
 from marginfit.problem.penalties.norms import Groups
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import compiled
+from marginfit.runtime.jit import compiled, helper
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.model import Model, Step
-from marginfit.solvers.linear.working_sets.active_set import ActiveSet, coordinate_step
+from marginfit.solvers.linear.working_sets.active_set import ActiveSet
 
 _SWEEPS_PER_FULL_SWEEP = 4
 _VISIT_OVERHEAD = 16  # in entries
@@ -127,6 +129,20 @@ def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> 
     return Step(sweeps.step, model.design.matvec(direction), leftover), count
 
 
+@helper
+def _coordinate_step(
+    weight: float, step: float, descent: float, curvature: float,
+    l1: float, bounds: Floats | None, j: int,
+) -> float:  # fmt: skip
+    """The best step for weight j. It is exactly −weight where that is to become zero."""
+    target = (weight + step) * curvature + descent
+    is_cut = abs(target) <= l1 and l1 > 0.0
+    new = -weight if is_cut else step + (descent - math.copysign(l1, target)) / curvature
+    if bounds is None:
+        return new
+    return float(min(max(new, bounds[0, j] - weight), bounds[1, j] - weight))
+
+
 @compiled
 def _measure(
     values: Floats,
@@ -168,7 +184,7 @@ def _sweep_rows(
     for j in order:
         coupling = dot_segment(values, positions, starts[j], starts[j + 1], image)
         left = descent[j] - ridge[j] * step[j] - coupling - means[j] * step[-1]
-        new = coordinate_step(weights[j], step[j], left, diagonal[j], l1[j], bounds, j)
+        new = _coordinate_step(weights[j], step[j], left, diagonal[j], l1[j], bounds, j)
         move = new - step[j]
         if move != 0.0:
             add_segment(values, positions, starts[j], starts[j + 1], move, image)
@@ -209,7 +225,7 @@ def _sweep_softmax(
         for k in range(first, end):
             i = position(positions, first, k)
             left -= values[k] * shares[c, i] * (image[c, i] - mean[i])
-        new = coordinate_step(weights[j, c], step[j, c], left, curvature, cut, bounds, coordinate)
+        new = _coordinate_step(weights[j, c], step[j, c], left, curvature, cut, bounds, coordinate)
         move = new - step[j, c]
         if move != 0.0:
             for k in range(first, end):
