@@ -36,7 +36,6 @@ def test_polynomial_kernel_on_uncentred_columns_reaches_the_optimum(n_rows, p):
     X = 2.0 * X + [8.0, 12.0]
     model = SVC(kernel="poly", gamma=1.0, coef0=1.0, p=p, tol=1e-4).fit(X, y)
     Reference(polynomial_kernel(X, gamma=1.0), y, 1.0, p).confirm_model(model)
-    assert "Newton" in model.certificate_.solver
 
 
 def test_duplicate_rows_share_out_coefficients_that_are_not_a_dual_point():

@@ -7,6 +7,7 @@ of the last, which hold the scores still.
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,42 +22,53 @@ _RANDOM_KEYS = 2**14
 _SHARPNESS = 3.0
 # Priorities are ranked by their sign, exponent and first three bits in float32.
 _RANK_BITS = 12
-# A set's size, and the most of it that may come from the last set (RBF on magic and ijcnn1).
-_ROWS_PER_FREE_ROW, _LARGEST_SET, _RETAINED_SHARE = 1.5, 1024, 0.5
-# SMO lowers a set's violation by a factor between these.
-_TIGHTEST_REDUCTION, _LOOSEST_REDUCTION = 1e-3, 0.1
-# Rows are shrunk if their scores would have to move by this share of the violation to matter,
-# and they are this share of the active ones. At p = 1, less makes first certificates fail.
-SHRINKING_MARGIN, _LEAST_SHRUNK_SHARE = 0.5, 0.2
+_ROWS_PER_FREE_ROW, _TIGHTEST_REDUCTION = 1.5, 1e-3
+
+
+class Rule(NamedTuple):
+    largest_set: int
+    retained_share: float  # the most of a set that may come from the last one
+    reduction: float  # of the set's violation, by SMO
+    # Rows are shrunk if their scores would have to move by this share of the violation to matter,
+    # and they are this share of the active ones. At p = 1, less makes first certificates fail.
+    margin: float
+    least_shrunk: float
+
+
+# RBF on magic and ijcnn1. At p > 1 more rows are free.
+RULE_AT_P_1, RULE_ABOVE_P_1 = Rule(1024, 0.5, 0.1, 0.5, 0.2), Rule(1536, 0.4, 0.2, 0.25, 0.06)
 
 
 class WorkingSets:
     def __init__(self, active: ActiveRows) -> None:
         self._active, self._rounds, self._last_violation = active, 0, math.inf
         self._counts = np.empty(2**_RANK_BITS, np.int32)
+        self._rule = RULE_AT_P_1 if active.problem.loss.p == 1.0 else RULE_ABOVE_P_1
 
     def improve(self, violations: Violations, wanted_reduction: float, restarts: int) -> None:
         """One round. After each certificate that has failed, fewer rows are shrunk."""
-        active, largest, last = self._active, violations.largest, self._last_violation
+        active, rule = self._active, self._rule
+        largest, last = violations.largest, self._last_violation
         self._rounds += 1
         self._last_violation = largest
         size = int(_ROWS_PER_FREE_ROW * violations.n_free)
-        size = min(max(size, tuning.SMALLEST_WORKING_SET), _LARGEST_SET)
+        size = min(max(size, tuning.SMALLEST_WORKING_SET), rule.largest_set)
         enough = max(0.3 * wanted_reduction, _TIGHTEST_REDUCTION)
         if len(active) <= tuning.WHOLE_WORKING_SET * size:
             active.improve(np.arange(len(active)), largest, min(enough, 0.3))
             return
         is_chosen, is_kept = np.zeros((2, len(active)), bool)
-        margin = SHRINKING_MARGIN * 3.0**restarts * max(largest, last)
+        margin = rule.margin * 3.0**restarts * max(largest, last)
         n_kept = _choose(
-            active.state, len(active.intercepts), size, margin, _random_keys(), 7919 * self._rounds,
+            active.state, len(active.intercepts), size, int(rule.retained_share * size),
+            margin, _random_keys(), 7919 * self._rounds,
             np.empty(len(active), np.uint16), self._counts, is_chosen, is_kept,
         )  # fmt: skip
         # If the violation of all rows fell with that of the last set, it held all that matter.
         fall = largest / last if last < math.inf else 1.0
-        reduction = min(_LOOSEST_REDUCTION, max(fall**3, enough))
+        reduction = min(rule.reduction, max(fall**3, enough))
         active.improve(is_chosen.nonzero()[0], largest, reduction)
-        if len(active) - n_kept > _LEAST_SHRUNK_SHARE * len(active):
+        if len(active) - n_kept > rule.least_shrunk * len(active):
             active.shrink(is_kept)
 
 
@@ -95,15 +107,15 @@ def _mark_highest(ranks: Array, counts: Array, quota: int, is_chosen: Mask) -> i
 
 @compiled
 def _choose(
-    state: Floats, n_groups: int, size: int, margin: float, keys: Floats, shift: int,
-    ranks: Array, counts: Array, is_chosen: Mask, is_kept: Mask,
+    state: Floats, n_groups: int, size: int, most_retained: int, margin: float,
+    keys: Floats, shift: int, ranks: Array, counts: Array, is_chosen: Mask, is_kept: Mask,
 ) -> int:  # fmt: skip
     """Choose the free rows that moved most, then rows to rise and rows to fall in each group.
 
     Other rows are kept active if their scores are within ``margin`` of mattering. Returns how many
     are kept in all.
     """
-    n_rows, most_retained = state.shape[1], int(_RETAINED_SHARE * size)
+    n_rows = state.shape[1]
     for i in range(n_rows):
         ranks[i] = _rank(state[MOVED, i]) * (state[MOVED, i] > 0.0)
     n_retained = most_retained - _mark_highest(ranks, counts, most_retained, is_chosen)
