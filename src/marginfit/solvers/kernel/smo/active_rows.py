@@ -40,15 +40,6 @@ class Violations(NamedTuple):
     n_free: int
 
 
-class _Shrunk(NamedTuple):
-    """Some rows' scores when they were taken out, and the changes of β since the time before."""
-
-    positions: Indices
-    scores: Floats
-    changed: Indices
-    change: Floats
-
-
 class ActiveRows:
     """``state`` has a column for each active row, of which there are none at first.
 
@@ -63,8 +54,6 @@ class ActiveRows:
         self._all[COST], self._all[GROUP] = problem.loss.cost, problem.groups
         self._all[DIAGONAL] = np.abs(problem.matrix.diagonal[problem.rows])
         self.dual, self.intercepts = 0.0, np.zeros(len(problem.equalities.totals))
-        self._shrunk: list[_Shrunk] = []
-        self._last_shrunk_duals = np.zeros(len(problem.rows))
         self._activate(np.empty(0, np.intp), self._all[:, :0].copy())
 
     def __len__(self) -> int:
@@ -80,6 +69,11 @@ class ActiveRows:
         """It also sets the lines ``RISE`` and ``FALL``."""
         p = self.problem.loss.p
         return Violations(*_violations(p, unusual(p), self.state, self.intercepts))
+
+    def scores(self, duals: Floats, positions: Indices) -> Floats:
+        """Some entries of Kβ."""
+        self.work += np.count_nonzero(duals) * len(positions) * self.gram.work
+        return sparse_apply(self.gram, self.problem.rows, duals, self.problem.rows[positions])
 
     def improve(self, chosen: Indices, violation: float, reduction: float) -> None:
         """Run SMO on the chosen rows and update all active scores."""
@@ -97,46 +91,32 @@ class ActiveRows:
         if len(chosen) < len(self):
             is_other = np.ones(len(self), bool)
             is_other[chosen] = False
-            others, sources = is_other.nonzero()[0], self.rows[moved[:n_moved]]
-            self.state[SCORES][others] += self._apply(sources, change[:n_moved], self.rows[others])
+            others = is_other.nonzero()[0]
+            sources, targets = self.rows[moved[:n_moved]], self.rows[others]
+            self.state[SCORES][others] += self.gram.apply(sources, change[:n_moved], targets)
+            self.work += n_moved * len(others) * self.gram.work
         self.dual, self.intercepts = self.dual + gain, self.intercepts + shifts
         self.steps += steps
         self.work += block.size * self.gram.work + steps * len(block) * tuning.SMO_STEP_WORK
 
     def admit(self, positions: Indices) -> None:
         """Add rows that have never been active, after those that are."""
-        state, rows = self._all.take(positions, axis=1), self.problem.rows
-        state[SCORES] = self._apply(rows, self.duals(), rows[positions])
+        state = self._all.take(positions, axis=1)
+        state[SCORES] = self.scores(self.duals(), positions)
         self._activate(np.append(self.positions, positions), np.hstack([self.state, state]))
 
     def shrink(self, is_kept: Mask) -> None:
-        duals, kept, settled = self.duals(), is_kept.nonzero()[0], (~is_kept).nonzero()[0]
-        changed = np.flatnonzero(duals != self._last_shrunk_duals)
-        change = duals[changed] - self._last_shrunk_duals[changed]
-        scores = self.state[SCORES][settled]
-        self._shrunk.append(_Shrunk(self.positions[settled], scores, changed, change))
-        self._last_shrunk_duals = duals
+        self._all[DUALS][self.positions] = self.state[DUALS]
+        kept = is_kept.nonzero()[0]
         self._activate(self.positions[kept], self.state.take(kept, axis=1))
-
-    def unshrink(self) -> None:
-        """Each row's score needs only the changes made since it was taken out."""
-        duals, rows = self.duals(), self.problem.rows
-        scores, since = np.empty(len(duals)), duals - self._last_shrunk_duals
-        scores[self.positions] = self.state[SCORES]
-        while self._shrunk:
-            positions, old_scores, changed, change = self._shrunk.pop()
-            scores[positions] = old_scores + self._apply(rows, since, rows[positions])
-            since[changed] += change
-        self.restart(duals, scores, self.intercepts)
 
     def restart(self, duals: Floats, scores: Floats | None, intercepts: Floats) -> None:
         """Make every row active, at a feasible point. Scores that are not given are computed."""
-        loss, rows = self.problem.loss, self.problem.rows
+        loss, positions = self.problem.loss, np.arange(len(duals))
         if scores is None:
-            scores = self._apply(rows, duals, rows)
-        self._all[DUALS] = self._last_shrunk_duals = duals
-        self._shrunk = []
-        self._activate(np.arange(len(rows)), self._all.copy())
+            scores = self.scores(duals, positions)
+        self._all[DUALS] = duals
+        self._activate(positions, self._all.copy())
         self.state[SCORES], self.intercepts = scores, intercepts
         if loss.p > 1.0:
             self.state[IMPLIED] = (np.abs(duals) / (loss.cost * loss.p)) ** (1.0 / (loss.p - 1.0))
@@ -144,10 +124,6 @@ class ActiveRows:
 
     def _activate(self, positions: Indices, state: Floats) -> None:
         self.positions, self.state, self.rows = positions, state, self.problem.rows[positions]
-
-    def _apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        self.work += np.count_nonzero(weights) * len(targets) * self.gram.work
-        return sparse_apply(self.gram, sources, weights, targets)
 
 
 @compiled

@@ -9,7 +9,7 @@ import numpy as np
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.kernel.smo.active_rows import ActiveRows
-from marginfit.solvers.kernel.smo.pairs import COST, DUALS, FALL, RISE
+from marginfit.solvers.kernel.smo.pairs import COST, DUALS, FALL, RISE, SCORES
 
 _FIRST_BATCH, _NEW_VIOLATORS, _MOST_CHOSEN = 256, 900, 2048
 _MOST_KEPT, _KEPT_PER_FREE_ROW = 768, 1.5
@@ -20,6 +20,7 @@ def online_pass(active: ActiveRows) -> None:
     """Take an empty set of active rows to a rough solution on all of them."""
     random = np.random.default_rng(0)
     order, seen, batch = random.permutation(len(active.problem.rows)), 0, _FIRST_BATCH
+    duals, scores, history = active.duals(), np.empty(len(order)), []
     while seen < len(order):
         checkpoint()
         n_kept = len(active)
@@ -39,9 +40,18 @@ def online_pass(active: ActiveRows) -> None:
         size = min(_MOST_KEPT, int(_KEPT_PER_FREE_ROW * violations.n_free) + 32, len(ranking))
         is_kept = np.zeros(len(ranking), bool)
         is_kept[np.argpartition(-ranking, size - 1)[:size]] = True
+        duals, before = active.duals(), duals
+        changed = (duals != before).nonzero()[0]
+        history.append((active.positions[~is_kept], changed, duals[changed] - before[changed]))
+        scores[active.positions] = active.state[SCORES]
         active.shrink(is_kept)
         batch = min(seen, 1 + batch * _NEW_VIOLATORS // (1 + len(chosen) - n_kept))
-    active.unshrink()
+    # A row's score lacks only the changes made since it was shrunk.
+    since = np.zeros(len(order))
+    for shrunk, changed, change in reversed(history):
+        scores[shrunk] += active.scores(since, shrunk)
+        since[changed] += change
+    active.restart(duals, scores, active.intercepts)
 
 
 def _priorities(active: ActiveRows) -> Floats:
