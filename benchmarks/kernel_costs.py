@@ -22,7 +22,7 @@ from sklearn.datasets import make_classification
 from sklearn.preprocessing import normalize
 
 from marginfit import SVC, fit_path
-from marginfit.problem.kernels import Kernel
+from marginfit.problem.kernel.functions import Kernel
 from marginfit.runtime.threads import using_cores
 
 FIRST_FIT = """

@@ -23,7 +23,7 @@ MODEL_PARTS = {
     "DateColumn": "tables.columns.dates.DateColumn",
     "Encoder": "tables.columns.encoder.Encoder",
     "ExpandingEncoder": "tables.columns.expansion.ExpandingEncoder",
-    "Kernel": "problem.kernels.Kernel",
+    "Kernel": "problem.kernel.functions.Kernel",
     "LibsvmSchema": "tables.columns.schema.LibsvmSchema",
     "NumberFormat": "tables.cells.numbers.NumberFormat",
     "Path": "selection.path.Path",

@@ -14,8 +14,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from marginfit.estimators.inputs import store
 from marginfit.matrix.design import Design
-from marginfit.problem.kernel import KernelProblem
-from marginfit.problem.kernels import Kernel
+from marginfit.problem.kernel.functions import Kernel
+from marginfit.problem.kernel.problem import KernelProblem
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
 from marginfit.problem.losses.multinomial.loss import MultinomialLoss

@@ -14,7 +14,7 @@ from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.progress import warn_of_short_fits
 from marginfit.problem.certificate import Certificate
-from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.solve import WarmStart

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from marginfit.matrix.gram.stored import Stored
-from marginfit.problem.kernels import Kernel
+from marginfit.problem.kernel.functions import Kernel
 from marginfit.runtime.threads import using_cores
 
 N_ROWS = 613

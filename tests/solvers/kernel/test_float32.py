@@ -8,8 +8,8 @@ from fixtures.kernel import Reference, curved
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from marginfit.problem.bounds import Bounds
-from marginfit.problem.kernel import KernelProblem
-from marginfit.problem.kernels import Kernel
+from marginfit.problem.kernel.functions import Kernel
+from marginfit.problem.kernel.problem import KernelProblem
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.solve import solve_kernel

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from marginfit import SVR, NuSVR
-from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.solvers.kernel.tube_search import search_tube
 
 

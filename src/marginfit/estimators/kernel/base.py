@@ -22,7 +22,7 @@ from marginfit.estimators.state import all_or_nothing, copy_with
 from marginfit.matrix.gram.base import KernelValues
 from marginfit.matrix.gram.stored import Stored
 from marginfit.problem.certificate import combine
-from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.budget import Budget

@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.matrix.sparse.matrix import canonical_copy
-from marginfit.problem.kernels import Kernel
+from marginfit.problem.kernel.functions import Kernel
 from marginfit.runtime.arrays import Array, Floats, to_dense
 
 _NAMES = ("rbf", "poly", "linear", "laplacian", "precomputed")

@@ -12,7 +12,7 @@ from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.matrix.gram.base import KernelValues
 from marginfit.matrix.gram.stored import Stored
 from marginfit.matrix.gram.tiles import Tiles
-from marginfit.problem.kernels import Kernel
+from marginfit.problem.kernel.functions import Kernel
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.threads import side_by_side
 

@@ -15,7 +15,7 @@ from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
 from marginfit.estimators.kernel.scores import Finish
 from marginfit.estimators.kernel.task import KernelTask, Part
-from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.runtime.arrays import Array, Floats
 
 

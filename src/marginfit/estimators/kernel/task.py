@@ -13,9 +13,9 @@ from marginfit.estimators.kernel.inputs import call_kernel, state_kernel
 from marginfit.estimators.parameters import check_positive
 from marginfit.matrix.gram.base import sparse_apply
 from marginfit.matrix.gram.matrix import KernelMatrix
-from marginfit.problem.equalities import Equalities, ZeroSum
-from marginfit.problem.kernel import KernelProblem, KernelSolution
-from marginfit.problem.kernels import Kernel
+from marginfit.problem.kernel.equalities import Equalities, ZeroSum
+from marginfit.problem.kernel.functions import Kernel
+from marginfit.problem.kernel.problem import KernelProblem, KernelSolution
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.threads import side_by_side

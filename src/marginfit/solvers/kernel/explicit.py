@@ -7,8 +7,8 @@ import numpy as np
 from marginfit.matrix.base import Matrix
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.problem.bounds import Bounds
-from marginfit.problem.kernel import KernelSolution
-from marginfit.problem.kernel_features import FeatureProblem
+from marginfit.problem.kernel.features import FeatureProblem
+from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.problem.linear.problem import LinearProblem, svm_problem
 from marginfit.problem.linear.solution import Solution, solution_of
 from marginfit.problem.losses.base import SlackLoss

@@ -7,10 +7,10 @@ import numpy as np
 
 from marginfit.matrix.gram.base import sparse_apply
 from marginfit.problem.bounds import Bounds
-from marginfit.problem.duplicates import FEWEST_MERGED, Merger
-from marginfit.problem.equalities import FixedSums
-from marginfit.problem.kernel import KernelProblem, KernelSolution
-from marginfit.problem.kernel_features import FeatureProblem
+from marginfit.problem.kernel.duplicates import FEWEST_MERGED, Merger
+from marginfit.problem.kernel.equalities import FixedSums
+from marginfit.problem.kernel.features import FeatureProblem
+from marginfit.problem.kernel.problem import KernelProblem, KernelSolution
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers import registry, tuning
 from marginfit.solvers.base import Attempt

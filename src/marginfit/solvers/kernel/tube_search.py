@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from marginfit.problem.certificate import certify
-from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.kernel.problem import KernelSolution
 
 _MOST_SOLVES, _TOL_SHARE = 60, 0.25
 

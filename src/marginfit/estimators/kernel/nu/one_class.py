@@ -13,8 +13,8 @@ from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, co
 from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.certificate import certify
-from marginfit.problem.equalities import FixedSums
-from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.kernel.equalities import FixedSums
+from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats, to_dense
 

@@ -10,8 +10,8 @@ from marginfit.estimators.kernel.base import Equivalent
 from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
 from marginfit.estimators.kernel.svc import SVC
 from marginfit.estimators.kernel.task import KernelTask, Part
-from marginfit.problem.equalities import FixedSums
-from marginfit.problem.kernel import KernelSolution
+from marginfit.problem.kernel.equalities import FixedSums
+from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.runtime.arrays import Floats
 
 

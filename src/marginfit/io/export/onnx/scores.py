@@ -9,7 +9,7 @@ from marginfit.io.export.onnx import pairs
 from marginfit.io.export.onnx.batches import by_batches
 from marginfit.io.export.onnx.graph import Value, check_size
 from marginfit.io.export.predictor import Predictor
-from marginfit.problem.kernels import Kernel
+from marginfit.problem.kernel.functions import Kernel
 from marginfit.runtime.arrays import Floats, to_dense
 
 # ‖x − z‖² = ‖x‖² + ‖z‖² − 2x·z is a matrix product, but beyond this γ‖z‖² it errs by over 1e-12.

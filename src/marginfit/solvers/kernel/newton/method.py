@@ -13,7 +13,7 @@ from scipy.linalg import LinAlgError
 from scipy.optimize import brentq
 
 from marginfit.matrix.gram.base import sparse_apply
-from marginfit.problem.kernel import KernelProblem
+from marginfit.problem.kernel.problem import KernelProblem
 from marginfit.problem.losses.base import Smooth
 from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.solvers import tuning

@@ -17,7 +17,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from marginfit.matrix.gram.base import sparse_apply
 from marginfit.matrix.gram.cholesky import PivotedCholesky
-from marginfit.problem.kernel import KernelProblem
+from marginfit.problem.kernel.problem import KernelProblem
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import checkpoint, sum_of_stripes
 from marginfit.solvers import tuning

@@ -9,7 +9,7 @@ import numpy as np
 
 from marginfit.matrix.gram.base import Gram, sparse_apply
 from marginfit.matrix.gram.tiles import padded_to_packs
-from marginfit.problem.kernel import KernelProblem
+from marginfit.problem.kernel.problem import KernelProblem
 from marginfit.problem.losses.slack import shortfall, unusual, usual_marginal
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.runtime.elementary import power

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from marginfit.problem.kernel import KernelProblem
+from marginfit.problem.kernel.problem import KernelProblem
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Attempt, Robustness, Solver
 from marginfit.solvers.kernel.smo.active_rows import ActiveRows

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from marginfit.problem.kernel import KernelProblem
+from marginfit.problem.kernel.problem import KernelProblem
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Attempt

@@ -11,7 +11,7 @@ from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.base import NEGLIGIBLE_SHARE, DualPoint, PrimalPoint
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.certificate import Certificate
-from marginfit.problem.equalities import Equalities, ZeroSum
+from marginfit.problem.kernel.equalities import Equalities, ZeroSum
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property

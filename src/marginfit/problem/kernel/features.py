@@ -15,8 +15,8 @@ import numpy as np
 
 from marginfit.matrix.gram.cholesky import PivotedCholesky
 from marginfit.problem.base import DualPoint, PrimalPoint
-from marginfit.problem.equalities import ZeroSum
-from marginfit.problem.kernel import KernelProblem
+from marginfit.problem.kernel.equalities import ZeroSum
+from marginfit.problem.kernel.problem import KernelProblem
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
 

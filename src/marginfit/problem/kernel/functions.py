@@ -16,7 +16,7 @@ from marginfit.matrix.gram.loops import ABSOLUTE_DIFFERENCE, PRODUCT, SQUARED_DI
 from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.matrix.gram.points import Layout
 from marginfit.matrix.gram.tiles import Tiles
-from marginfit.problem.duplicates import find_duplicates
+from marginfit.problem.kernel.duplicates import find_duplicates
 from marginfit.runtime.arrays import EPSILON, Floats, to_dense
 
 # ‖x − z‖² = ‖x‖² + ‖z‖² − 2x·z is faster, but loses too many digits beyond this typical ‖x‖².

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
-from marginfit.problem.duplicates import find_duplicates
+from marginfit.problem.kernel.duplicates import find_duplicates
 
 
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
