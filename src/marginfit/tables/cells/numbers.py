@@ -36,7 +36,7 @@ class NumberFormat(Storable):
     thousands: bool = False  # whether the other mark was seen, between groups of digits
     unit: str | None = None  # "%", a currency, `SECONDS`, or "" for plain numbers
     dash_is_zero: bool = False
-    are_fractions: bool | None = None  # whether all were within ±1, so that 0.25 and 25% agree
+    largest: float | None = None  # in size, which tells whether 25% can stand for 25
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,13 @@ class Numbers:
     def percent_in_doubt(self) -> Mask:
         """The cells that differ from their column in the % sign, where 25 may stand for 25%."""
         nowhere = np.zeros_like(self.invalid)
-        if self.format.are_fractions is None:  # a model from before format 3
+        if (largest := self.format.largest) is None:  # a model from before format 3
             return nowhere
         if _LACKS_PERCENT in self.notes:
             return self.notes[_LACKS_PERCENT] & (np.abs(self.values) > 1.0)
-        return nowhere if self.format.are_fractions else self.notes.get(_HAS_PERCENT, nowhere)
+        if largest <= 1.0 or _HAS_PERCENT not in self.notes:
+            return nowhere
+        return self.notes[_HAS_PERCENT] & (100.0 * np.abs(self.values) <= 2.0 * largest)
 
 
 def as_seconds(durations: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -94,8 +96,8 @@ def read_numbers(
     if too_large.any():
         values = np.where(too_large, np.nan, values)
     if known is None:
-        form = replace(numbers.format, are_fractions=not (np.abs(values) > 1.0).any())
-        numbers = replace(numbers, format=form)
+        largest = float(np.fmax.reduce(np.abs(values), initial=0.0))
+        numbers = replace(numbers, format=replace(numbers.format, largest=largest))
     notes = {note: cells & ~np.isnan(values) for note, cells in numbers.notes.items()}
     return replace(numbers, values=values, invalid=numbers.invalid | too_large, notes=notes)
 
