@@ -1,4 +1,4 @@
-"""Draw docs/images/speed.png from the tables in docs/speed.md: python benchmarks/chart.py."""
+"""Draw docs/images/speed.png from the table in docs/speed.md: python benchmarks/chart.py."""
 
 import re
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-# | problem | data | peer | its time | ours | ratio× | ours at the default tol |
-ROW = re.compile(r"^\| ([^|]+) \| ([^|]+) \| ([^|]+) \|[^|]+\|[^|]+\| ([^|]+)× \|", re.MULTILINE)
+# | problem | data | peer | seconds | ratio× | seconds at the default tol |
+ROW = re.compile(r"^\| ([^|]+) \| ([^|]+) \| ([^|]+) \|[^|]+\| ([^|]+)× \|", re.MULTILINE)
 TICKS = [1, 3, 10, 30, 100, 300]
 
 
@@ -25,8 +25,8 @@ def draw(axes, title, rows):
 
 
 def main():
-    sections = (DOCS / "speed.md").read_text(encoding="utf-8").split("\n### ")[1:]
-    tables = [(section.partition("\n")[0], ROW.findall(section)) for section in sections]
+    sections = (DOCS / "speed.md").read_text(encoding="utf-8").split("\n| **")[1:]
+    tables = [(section.partition("**")[0], ROW.findall(section)) for section in sections]
     figure = Figure(figsize=(12, 7.5), layout="constrained")
     for column, part in zip(figure.subfigures(1, 2), (tables[:2], tables[2:]), strict=True):
         panels = column.subplots(len(part), height_ratios=[len(rows) for _, rows in part])

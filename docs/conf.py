@@ -14,7 +14,7 @@ project = "marginfit"
 release = marginfit.__version__
 
 root_doc = "README"
-include_patterns = ["README.md", "docs/**"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/**"]
 exclude_patterns = [".*", "site", "docs/_site"]
 templates_path = [str(Path(__file__).with_name("_site"))]
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
@@ -48,7 +48,7 @@ HIDDEN = re.compile(r"_.*|[gs]et_params|get_metadata_routing|set_output|set_\w+_
 def list_pages(app, name, source):
     """The README's table of pages is the site's menu too."""
     if name == root_doc:
-        pages = re.findall(r"(?m)^\| \[(.+?)\]\((docs/.+?)\.md\)", source[0])
+        pages = re.findall(r"(?m)^\| \[(.+?)\]\((.+?)\.md\)", source[0])
         entries = "".join(f"{title} <{page}>\n" for title, page in pages)
         source[0] += f"\n```{{toctree}}\n:hidden:\n{entries}```\n"
 
