@@ -14,6 +14,7 @@ from scipy.linalg import eigh
 from sklearn.base import is_classifier
 
 from marginfit.estimators import inputs
+from marginfit.estimators.families.base import Family, family_of
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_flag, check_n_jobs
@@ -23,7 +24,6 @@ from marginfit.insight.subject import Subject
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.recession import recession_direction
 from marginfit.problem.losses.curvature import DiagonalCurvature
-from marginfit.problem.losses.tweedie import TweedieLoss
 from marginfit.runtime.arrays import Floats, Mask, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.budget import Budget
@@ -84,7 +84,8 @@ def standard_errors(
             _check_supported(model, problem, weights, robust)
         _check_same_data(model, fits)
         counts = _row_counts(subject, task)
-        errors = [_errors(model, task, *fit, counts, subject.columns, robust) for fit in fits]
+        family = family_of(model)
+        errors = [_errors(family, task, *fit, counts, subject.columns, robust) for fit in fits]
     names = subject.columns.append(pd.Index(["(intercept)"] * task.design.intercept))
     rows = zip(np.column_stack([coefs, intercepts]), np.vstack(errors), strict=True)
     tables = [
@@ -127,10 +128,11 @@ def _check_supported(model: Any, problem: LinearProblem, weights: Floats, robust
             f"This {name} has {weights.size:,} weights, and their covariance is computed for at "
             f"most {_MOST_WEIGHTS:,}. Select or combine columns first."
         )
-    if loss.is_quadratic:
+    if loss.is_quadratic:  # that of a normal y, whichever estimator states it
         has_likelihood = not (is_classifier(model) or loss.score_shape)
     else:
-        has_likelihood = loss.slacks is None and getattr(model, "class_weight", None) is None
+        is_reweighted = getattr(model, "class_weight", None) is not None
+        has_likelihood = family_of(model).is_likelihood and not is_reweighted
     if not (robust or has_likelihood):
         raise ValueError(
             f"The loss of this {name}, with any class weights, is not a likelihood of y, which "
@@ -159,24 +161,31 @@ def _row_counts(subject: Subject, task: LinearTask) -> Floats:
 
 
 def _errors(
-    model: Any, task: LinearTask, problem: LinearProblem, weights: Floats, counts: Floats,
-    names: pd.Index, robust: bool,
-) -> Floats:  # fmt: skip
+    family: Family,
+    task: LinearTask,
+    problem: LinearProblem,
+    weights: Floats,
+    counts: Floats,
+    names: pd.Index,
+    robust: bool,
+) -> Floats:
     """A row for each score: the errors of its weights, then of its intercept."""
     design, loss = problem.design, problem.loss
     scores = design.matvec(weights)
     _, duals, curvature = loss.expand(scores)
-    if is_tweedie := not robust and isinstance(loss, TweedieLoss) and loss.power > 1.0:
-        assert isinstance(loss, TweedieLoss)
-        # Fisher's information: the curvature if each y were its mean.
-        curvature = DiagonalCurvature(np.abs(curvature.diagonal + (1.0 - loss.power) * duals))
+    if not (robust or family.has_canonical_link):
+        offset = 0.0 if task.offset is None else task.offset
+        information = family.information(scores + problem.target_offset + offset)
+        curvature = DiagonalCurvature(loss.cost * information)
     hessian = curvature.hessian(design)
     is_unbounded = _unbounded_weights(problem, weights)
     inverse = _inverse(problem, hessian, names, is_unbounded)
     if robust:
         spread = _gradient_squares(task, problem, scores, duals, counts)
-    elif hasattr(model, "noise_std_") or not (is_tweedie or loss.is_quadratic):
-        spread = hessian * (1.0 if loss.is_quadratic else loss.cost[0] / counts[0])
+    elif family.dispersion is not None:
+        # The loss is this multiple of half the deviance; a square has no factor of a half.
+        multiple = loss.cost[0] / counts[0] * (2.0 if loss.is_quadratic else 1.0)
+        spread = hessian * multiple * family.dispersion
     else:
         if not (freedom := counts.sum() - np.vdot(inverse, hessian)) > 1e-6:
             raise ValueError(
@@ -245,9 +254,8 @@ def _gradient_squares(
     duals, total = duals / np.sqrt(counts)[:, None], np.zeros((problem.penalty.l2.size,) * 2)
     for start in range(0, design.n_rows, _ROWS_AT_ONCE):
         rows = design.dense_rows(start, min(start + _ROWS_AT_ONCE, design.n_rows))
-        gradients = (rows[:, :, None] * duals[start : start + len(rows), None]).reshape(
-            len(rows), -1
-        )
+        products = rows[:, :, None] * duals[start : start + len(rows), None]
+        gradients = products.reshape(len(rows), -1)
         total += gradients.T @ gradients
     return total
 

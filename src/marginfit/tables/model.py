@@ -11,9 +11,10 @@ import pyarrow as pa
 from sklearn.utils.metaestimators import available_if
 
 from marginfit._stored import Storable
+from marginfit.estimators.families.base import family_of
 from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.offsets import bind_offset
-from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.checks import ColumnCounts
@@ -94,7 +95,7 @@ class TableModel(Storable):
     def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
         """For each row, the columns that moved its score most, with their cells and effects."""
         rows = self._schema.rows_of(X)
-        moved = self._offset_by(self._read_offset(rows))
+        moved = self._with_offset_of(rows)
         encoded = self._matrix(rows)
         found = find_reasons(self, rows, encoded, moved._answers(encoded), number)
         frame: pd.DataFrame = pa.table(dict(found)).to_pandas()
@@ -110,14 +111,13 @@ class TableModel(Storable):
 
     def _call(self, method: str, X: Any) -> Array:
         rows = self._schema.rows_of(X)
-        moved = self._offset_by(self._read_offset(rows))
-        return np.asarray(getattr(moved, method)(self._matrix(rows)))
+        return np.asarray(getattr(self._with_offset_of(rows), method)(self._matrix(rows)))
 
     def _read_offset(self, rows: Rows) -> Floats | None:
         return self._auxiliary.read_offset(rows, self._target.spelling)
 
-    def _offset_by(self, offset: Floats | None) -> "TableModel":
-        if offset is None:
+    def _with_offset_of(self, rows: Rows) -> "TableModel":
+        if (offset := self._read_offset(rows)) is None:
             return self
         return replace(self, estimator=bind_offset(self.estimator, offset))
 
@@ -139,10 +139,16 @@ class TableModel(Storable):
         """Whether scores and labels come from the calibration. Class weights keep their own."""
         return self._shifts is not None and self.estimator.class_weight is None
 
+    @property
+    def _coef(self) -> Floats:
+        """A linear estimator's weights in the units of the scores, a row for each score."""
+        coef = np.atleast_2d(to_dense(self.estimator.coef_))
+        return coef / self._temperature if self._follows_probabilities else coef
+
     def _interval(self, predicted: Array, level: float) -> Floats:
         if self._target.labels:
             raise ValueError("Intervals are for a quantity, not for classes. See --probabilities.")
-        if self._auxiliary.event:
+        if family_of(self.estimator).has_events:
             raise ValueError("A survival model predicts a risk score, which has no interval.")
         if self._errors is None:
             raise ValueError(

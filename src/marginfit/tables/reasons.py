@@ -31,10 +31,11 @@ def find_reasons(
         )
     schema, step = model._schema, max(_CELLS_AT_ONCE // len(model._schema.columns), 1)
     is_linear = not hasattr(model.estimator, "support_")
+    effects_of = _linear_effects if is_linear else _kernel_effects
     chosen, effects = [], []
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
-        found = (_linear_effects if is_linear else _kernel_effects)(model, X[part], answers[part])
+        found = effects_of(model, X[part], answers[part])
         chosen.append(np.argsort(-np.abs(found), axis=1, kind="stable")[:, :number].copy())
         effects.append(np.take_along_axis(found, chosen[-1], axis=1))
     sources, columns = np.vstack(chosen), []
@@ -51,8 +52,7 @@ def find_reasons(
 
 def _weights(model: Any, answers: Array) -> tuple[Floats, Indices]:
     """The rows of ``coef_``, in the units of the score; and the one that each row is told by."""
-    coef = np.atleast_2d(to_dense(model.estimator.coef_))
-    coef = coef / model._temperature if model._follows_probabilities else coef
+    coef = model._coef
     return coef, answers if len(coef) > 1 else np.zeros(len(answers), np.intp)
 
 

@@ -48,8 +48,5 @@ def _table_schema(estimator: Any) -> TableSchema:
         return TableSchema(inputs, ((),) * len(inputs), _EXACT, layouts)
     used = tuple(name for name in inputs if name not in unused)
     return PipelineSchema(
-        *(used, ((),) * len(used), _EXACT, layouts),
-        inputs=inputs,
-        uses=uses,
-        is_named=bool(names),
+        used, ((),) * len(used), _EXACT, layouts, inputs=inputs, uses=uses, is_named=bool(names)
     )

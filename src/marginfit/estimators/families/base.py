@@ -56,6 +56,7 @@ class Family:
     ratio: str | None = None  # a key of RATIOS
     is_likelihood: bool = False  # whether the loss is a multiple of minus the log-likelihood
     dispersion: float | None = None  # None is for Pearson's estimate
+    has_canonical_link: bool = True  # so that the loss's curvature is Fisher's information
     main_score: str = "r2"  # a key of `scores`
     scorer_name: str | None = None  # of minus `mean_loss`, if searches are to maximise that
 
@@ -68,9 +69,10 @@ class Family:
         """Of y around each mean, at a dispersion of 1: the root of the variance function."""
         return np.ones_like(mean)
 
-    def information(self, scores: Floats) -> Floats | None:
-        """Fisher's, for each row of weight 1. None where it is the loss's own curvature."""
-        return None
+    def information(self, scores: Floats) -> Floats:
+        """Fisher's, of one row at each score, at a dispersion of 1."""
+        mean = self.link.mean(scores)
+        return np.asarray((self.link.slope(mean) / self.standard_deviation(mean)) ** 2)
 
     def mean_loss(self, y: Floats, predicted: Floats, weights: Floats) -> float:
         return float(np.average((y - predicted) ** 2, weights=weights))

@@ -19,6 +19,7 @@ class DevianceFamily(Family, ABC):
     """A distribution of y around its mean. Its loss is half its deviance."""
 
     is_likelihood = True
+    has_canonical_link = False
     main_score = "d2"
     scorer_name: str | None = "neg_mean_deviance"
 
@@ -32,10 +33,6 @@ class DevianceFamily(Family, ABC):
 
     @abstractmethod
     def standard_deviation(self, mean: Floats) -> Floats: ...
-
-    def information(self, scores: Floats) -> Floats:
-        mean = self.link.mean(scores)
-        return np.asarray((self.link.slope(mean) / self.standard_deviation(mean)) ** 2)
 
     def mean_loss(self, y: Floats, predicted: Floats, weights: Floats) -> float:
         self.check_targets(y, weights)
@@ -114,6 +111,7 @@ class Tweedie(DevianceFamily):
 
 class Poisson(Tweedie):
     targets = Targets("a count of 0 or more", lowest=0.0)
+    has_canonical_link = True
     dispersion = 1.0
     scorer_name = "neg_mean_poisson_deviance"
 

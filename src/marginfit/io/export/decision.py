@@ -6,9 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import logit
 
-from marginfit.estimators.kernel.nu.one_class import OneClassSVM
+from marginfit.estimators.families.base import LOGIT, family_of
 from marginfit.estimators.kernel.svc import SVC
-from marginfit.estimators.linear.logistic import LogOddsClassifier
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.tables.model import TableModel
 
@@ -47,13 +46,13 @@ class Decision:
     @classmethod
     def of_estimator(cls, estimator: Any) -> Self | None:
         """None for a regressor."""
-        if isinstance(estimator, OneClassSVM):
+        if not (family := family_of(estimator)).has_target:
             return cls(np.array([-1, 1]), np.arange(2), Affine(), None, Affine())
         if not hasattr(estimator, "classes_"):
             return None
         classes, order = estimator.classes_, np.arange(len(estimator.classes_))
         if not len(getattr(estimator, "probA_", ())):
-            log_odds = Affine() if isinstance(estimator, LogOddsClassifier) else None
+            log_odds = Affine() if family.link is LOGIT else None
             return cls(classes, order, Affine(), log_odds, Affine())
         is_coupled = isinstance(estimator, SVC) and len(classes) > 2
         odds = Affine() if is_coupled else Affine(-float(estimator.probA_[0]), estimator.probB_)
@@ -66,9 +65,8 @@ class Decision:
         """With a table model's labels, calibration and threshold. Its SVM is not calibrated."""
         scores, log_odds, winner = self.scores, self.log_odds, self.winner
         if table._temperature is not None:
-            log_odds = Affine(
-                1.0 / table._temperature, 0.0 if table._shifts is None else table._shifts
-            )
+            shifts = 0.0 if table._shifts is None else table._shifts
+            log_odds = Affine(1.0 / table._temperature, shifts)
             if table._follows_probabilities:
                 scores = winner = log_odds
         if table._threshold is not None:

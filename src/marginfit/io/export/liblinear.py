@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from marginfit.estimators.families.base import LOG
 from marginfit.io.export.decision import Decision
 from marginfit.io.export.numbering import Numbering, line
 from marginfit.io.export.predictor import Exported, Predictor
@@ -27,7 +28,8 @@ def to_liblinear(model: Predictor, path: Path) -> Exported:
         header = line("solver_type", solver) + line("nr_class", len(labels)) + line("label", labels)
     header += line("nr_feature", numbering.indices[-1]) + line("bias 1") + line("w")
     # Every index has a line, and the bias has the last.
-    unused, skipped = line([0] * len(table)), [*(np.diff(numbering.indices, prepend=0) - 1), 0]
+    unused = line([0] * len(table))
+    skipped = [*(np.diff(numbering.indices, prepend=0) - 1), 0]
     lines = (unused * int(gap) + line(row) for gap, row in zip(skipped, table.T, strict=True))
     # As in LIBLINEAR's own files. Its ports to Java, C# and Go end a weight only at a space.
     weights = "".join(lines).replace("\n", " \n")
@@ -51,7 +53,7 @@ def _refuse_other_than_linear(model: Predictor) -> None:
         cause, cure = f"has the kernel {model.kernel!r}", "libsvm or onnx"
     elif model.has_pairs:
         cause, cure = "votes between pairs of classes", "libsvm or onnx"
-    elif model.has_log_link:
+    elif model.family.link is LOG:
         cause, cure = "predicts the exponential of its score", "onnx or weights"
     elif model.decision is None and len(model.linear_weights()[1]) > 1:
         cause, cure = "predicts several targets", "onnx or weights"

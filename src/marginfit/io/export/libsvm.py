@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.estimators.kernel.base import KernelModel
 from marginfit.io.export.decision import Decision
 from marginfit.io.export.numbering import Numbering, line
 from marginfit.io.export.predictor import Exported, Predictor
@@ -41,7 +40,7 @@ def to_libsvm(model: Predictor, path: Path) -> Exported:
     if origin.any():
         ones = sp.csr_array(np.ones((expansion.vectors.shape[0], 1)))
         expansion = expansion._replace(vectors=expansion.vectors - ones @ sp.csr_array([origin]))
-    if decision is None or model.name == "OneClassSVM":
+    if decision is None or not model.family.has_target:
         header = line("rho", -expansion.intercept)
     elif decision.is_binary:
         expansion = _second_class_first(expansion)
@@ -74,7 +73,7 @@ def to_libsvm(model: Predictor, path: Path) -> Exported:
 
 
 def _refuse_what_libsvm_lacks(model: Predictor) -> None:
-    if not isinstance(model.estimator, KernelModel):
+    if not model.is_kernel_machine:
         cause, cure = "is not a kernel machine", "liblinear or onnx"
     elif model.kernel == "laplacian":
         cause, cure = "has the kernel 'laplacian'", "onnx"

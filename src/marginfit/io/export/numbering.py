@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from marginfit.estimators.kernel.nu.one_class import OneClassSVM
 from marginfit.io.export.predictor import Predictor
 from marginfit.runtime.arrays import Array, Indices
 from marginfit.tables.columns.schema import LibsvmSchema
@@ -71,7 +70,7 @@ def _indices(model: Predictor) -> tuple[Indices, list[str]]:
 def _labels(model: Predictor) -> tuple[Array, list[str]]:
     if model.decision is None:
         return np.empty(0, np.int32), []
-    if isinstance(model.estimator, OneClassSVM):
+    if not model.family.has_target:  # an outlier and an inlier, whatever a table calls them
         return np.array([-1, 1]), []
     classes, order = model.decision.classes, model.decision.order
     numbers = np.array(classes.tolist())

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from marginfit.estimators.families.base import Family, family_of
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.linear.base import LinearModel
-from marginfit.estimators.linear.tweedie import DevianceModel
 from marginfit.io.export.decision import Decision
 from marginfit.io.export.scaling import Scaling
 from marginfit.runtime.arrays import Floats, to_dense
@@ -45,24 +45,26 @@ class Predictor:
         return len(self.scaling.scale)
 
     @property
+    def is_kernel_machine(self) -> bool:
+        return isinstance(self.estimator, KernelModel)
+
+    @property
     def kernel(self) -> str:
-        is_machine = isinstance(self.estimator, KernelModel)
-        return str(self.estimator._kernel.name) if is_machine else "linear"
+        return str(self.estimator._kernel.name) if self.is_kernel_machine else "linear"
 
     @property
     def has_pairs(self) -> bool:
         """Whether there is a score for each pair of three classes or more."""
-        return isinstance(self.estimator, KernelModel) and len(self.estimator.intercept_) > 1
+        return self.is_kernel_machine and len(self.estimator.intercept_) > 1
 
     @property
     def target_shape(self) -> tuple[int, ...]:
         """Of a regressor's prediction for one row."""
-        is_linear = isinstance(self.estimator, LinearModel)
-        return tuple(self.estimator.coef_.shape[:-1]) if is_linear else ()
+        return () if self.is_kernel_machine else tuple(self.estimator.coef_.shape[:-1])
 
     @property
-    def has_log_link(self) -> bool:
-        return isinstance(self.estimator, DevianceModel) and bool(self.estimator._power())
+    def family(self) -> Family:
+        return family_of(self.estimator)
 
     @property
     def limits(self) -> Floats | None:

@@ -45,21 +45,21 @@ class Recipe:
 
     @property
     def tuned(self) -> list[str]:
-        free = self.strength and (self.strengths is None or len(self.strengths) > 1)
-        name = "prior_scale" if self.strength == "scale_factor" else str(self.strength)
-        return [*[name] * bool(free), *self.candidates]
+        if self.strength is None or (self.strengths is not None and len(self.strengths) <= 1):
+            return list(self.candidates)
+        name = "prior_scale" if self.strength == "scale_factor" else self.strength
+        return [name, *self.candidates]
 
 
 def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
     """The model that the settings ask for. ``sample`` gives gamma and epsilon their scale."""
     estimator, defaults = _estimator(settings, sample)
-    name = type(estimator).__name__
     given = {key: value for key in _PARAMETERS if (value := getattr(settings, key))}
-    for key in (
-        given.keys() - defaults.keys() - ({"positive", "tol"} & estimator.get_params().keys())
-    ):
-        hint = _HINTS.get(key, "Leave it out, or choose another --model.")
-        raise ValueError(f"{flag_of(key)} does not apply to this model, a {name}. {hint}")
+    allowed = defaults.keys() | ({"positive", "tol"} & estimator.get_params().keys())
+    if refused := [key for key in given if key not in allowed]:
+        flag, name = flag_of(refused[0]), type(estimator).__name__
+        hint = _HINTS.get(refused[0], "Leave it out, or choose another --model.")
+        raise ValueError(f"{flag} does not apply to this model, a {name}. {hint}")
     if settings.group_levels:
         estimator.set_params(feature_groups=_level_groups(settings, sample))
     if "class_weight" in given:
@@ -221,7 +221,8 @@ def _svm(
 def typical_gamma(X: Any, kernel: str | None) -> float:
     """The inverse of the distance at which rows typically lie from their centre."""
     variances = column_variances(X)
-    return 1.0 / (float((np.sqrt(variances) if kernel == "laplacian" else variances).sum()) or 1.0)
+    distance = np.sqrt(variances).sum() if kernel == "laplacian" else variances.sum()
+    return 1.0 / float(distance) if distance else 1.0
 
 
 def _level_groups(settings: Settings, sample: Dataset) -> Any:
@@ -239,8 +240,11 @@ def _class_weight(given: Any, target: Target) -> str | dict[int, float]:
         return "balanced"
     codes = target.spelling.code_by_key(target.labels)
     weights = dict.fromkeys(range(len(target.labels)), 1.0)
-    pairs = given.items() if isinstance(given, dict) else ()
-    for item in [f"{label}={weight}" for label, weight in pairs] or str(given).split(","):
+    if isinstance(given, dict):
+        items = [f"{label}={weight}" for label, weight in given.items()]
+    else:
+        items = str(given).split(",")
+    for item in items:
         label, _, weight = item.rpartition("=")
         try:
             weights[codes[target.spelling.key(label)]] = value = float(weight)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators.families.base import family_of
-from marginfit.runtime.arrays import Floats, Mask
+from marginfit.runtime.arrays import Floats
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import check_family
 from marginfit.tables.columns.preparation import read_weights
@@ -24,25 +24,22 @@ def evaluate(
     """``target`` is the column of answers, if it is not named as in training."""
     if family_of(model.estimator).has_events and not model._auxiliary.event:
         raise ValueError("This survival model does not know its event column. Score it in Python.")
-    parts, chances, held = [], [], HeldCells(model._schema.columns, model._limits)
+    held = HeldCells(model._schema.columns, model._limits)
+    parts = []
     for rows, X in model._encode_batches(batches, held, is_scored=True):
-        part, known = _answers_and_predictions(model, rows, X, target)
-        parts.append(part)
-        if model._target.labels and model._has_probabilities:
-            chances.append(model._offset_by(model._read_offset(rows))._probabilities(X)[known])
-    values, predicted, weights, shifts, *events = np.hstack(parts)
-    y = np.column_stack([values, *events]) if events else values
-    offset = shifts if model._auxiliary.exposure or model._auxiliary.offset else None
+        parts.append(_rows_with_answers(model, rows, X, target))
+    found = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    y, weights, offset = found["y"], found["weights"], found.get("offset")
     if not weights.any():
         raise ValueError(f"{rows.owner} has no row with an answer to score. Use 'predict' on it.")
-    guess = (
-        baseline_prediction(model.estimator, model._target, y, weights, offset)
-        if model._baseline is None
-        else model._baseline
-    )
+    if (guess := model._baseline) is None:
+        guess = baseline_prediction(model.estimator, model._target, y, weights, offset)
     result = assess(
-        *(model, y, predicted, guess),
-        probabilities=np.vstack(chances) if chances else None,
+        model,
+        y,
+        found["predicted"],
+        guess,
+        probabilities=found.get("probabilities"),
         weights=weights,
         offset=offset,
         metric=model.summary.get("held_out", {}).get("metric"),
@@ -50,10 +47,10 @@ def evaluate(
     return result if model._limits is None else result | {"held_cells": held.total}
 
 
-def _answers_and_predictions(
+def _rows_with_answers(
     model: TableModel, rows: Rows, X: Any, typed: str | None
-) -> tuple[Floats, Mask]:
-    """The answers, predictions, weights, offsets and any events of the rows that have an answer."""
+) -> dict[str, Floats]:
+    """Their answers, predictions and weights, and any offsets and probabilities."""
     name = rows.names.choose(typed) if typed else model._target.name
     if not name:
         raise ValueError("This model does not know its target's name. Give it with --target.")
@@ -70,16 +67,21 @@ def _answers_and_predictions(
             "unknown label",
         )
     check_family(rows, name, y, family_of(model.estimator))
-    offset = model._read_offset(rows)
-    predicted = model._offset_by(offset)._answers(X)
+    moved = model._with_offset_of(rows)
+    predicted = moved._answers(X)
     if predicted.size != len(y):
         raise ValueError("This model predicts several targets. Score it in Python.")
-    weights = np.ones(known.sum())
+    answered, spelling = rows.only(known), model._target.spelling
+    found = {"y": y[known], "weights": np.ones(known.sum())}
+    found["predicted"] = predicted.ravel()[known].astype(np.float64)
     if model._weight and model._weight in rows.names:
-        weights = read_weights(rows.only(known), model._weight, model._target.spelling)
+        found["weights"] = read_weights(answered, model._weight, spelling)
     elif model._weight:
         warn(f"{rows.owner} has no weights, {quote(model._weight)}, so its rows count equally.")
-    found = [y[known], predicted.ravel()[known], weights]
-    found.append(0.0 * weights if offset is None else offset[known])
-    events = model._auxiliary.read_events(rows.only(known), model._target.spelling)
-    return np.vstack(found if events is None else [*found, events]), known
+    if (events := model._auxiliary.read_events(answered, spelling)) is not None:
+        found["y"] = np.column_stack([y[known], events])
+    if (offset := model._read_offset(rows)) is not None:
+        found["offset"] = offset[known]
+    if model._target.labels and model._has_probabilities:
+        found["probabilities"] = moved._probabilities(X)[known]
+    return found

@@ -21,15 +21,14 @@ def by_weight(
     rows = np.abs(coef).argmax(axis=0)
     weights = coef[rows, np.arange(coef.shape[1])]
     effects = weights * spreads
-    return [
-        {
-            "name": features[column].name,
-            "weight": float(weights[column] / features[column].unit),
-            "effect": float(effects[column]),
-        }
-        | ({"class": labels[rows[column]]} if len(coef) == len(labels) else {})
-        for column in _largest(effects, top)
-    ]
+    listed = []
+    for column in _largest(effects, top):
+        feature = features[column]
+        weight, effect = float(weights[column] / feature.unit), float(effects[column])
+        listed.append({"name": feature.name, "weight": weight, "effect": effect})
+        if len(coef) == len(labels):
+            listed[-1]["class"] = labels[rows[column]]
+    return listed
 
 
 def by_permutation(

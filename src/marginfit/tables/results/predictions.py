@@ -39,7 +39,7 @@ def predict_batches(
     parts = (part for batch in batches for part in batch.split(size))
     for rows, X in model._encode_batches(parts):
         columns = [(name, rows.column(name)) for name in rows.names.choose_all(keep)]
-        moved = model._offset_by(model._read_offset(rows))
+        moved = model._with_offset_of(rows)
         answers = moved._answers(X)
         if labels:
             written = pa.array(model.classes_ if typed_labels else labels)
@@ -47,9 +47,8 @@ def predict_batches(
         else:
             columns += _named("prediction", answers, range(1, 1 + answers[0].size))
         if interval:
-            columns += zip(
-                ("lower", "upper"), model._interval(answers, interval).T.copy(), strict=True
-            )
+            lower, upper = model._interval(answers, interval).T.copy()
+            columns += [("lower", lower), ("upper", upper)]
         if probabilities:
             columns += _named("probability", moved._probabilities(X), labels)
         if scores:

@@ -1,6 +1,6 @@
 """What a fit decided and found, as plain data. ``--json`` prints it; the model file keeps it."""
 
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -53,9 +53,7 @@ def describe_fitted(model: TableModel, encoded: Any, y: Any, top: int) -> dict[s
     step = 1 + len(y) // _SPREAD_ROWS
     X, y = encoded[::step], y[::step]
     if hasattr(estimator, "coef_"):
-        spreads = np.sqrt(column_variances(X))
-        coef = estimator.coef_ / (model._temperature if model._follows_probabilities else 1.0)
-        listed = by_weight(coef, features, labels, spreads, top)
+        listed = by_weight(model._coef, features, labels, np.sqrt(column_variances(X)), top)
     else:
         listed = by_permutation(estimator, features, X, y, top)
     summary = _describe(estimator)
@@ -80,10 +78,9 @@ def describe_estimator(saved: Any) -> dict[str, Any]:
         names = getattr(estimator, "feature_names_in_", map(numbered_name, range(width)))
         features = [Feature(name) for name in names]
         labels = tuple(map(str, getattr(estimator, "classes_", ())))
-        listed = by_weight(estimator.coef_, features, labels, np.ones(width), _TOP)
-        summary["features"] = [
-            {key: value for key, value in feature.items() if key != "effect"} for feature in listed
-        ]
+        summary["features"] = by_weight(estimator.coef_, features, labels, np.ones(width), _TOP)
+        for feature in summary["features"]:
+            del feature["effect"]  # which needs the data's spread
     return summary
 
 
@@ -97,7 +94,7 @@ def _describe(estimator: Any) -> dict[str, Any]:
         model |= {"weights": int(coef.size), "weights_kept": int(np.count_nonzero(coef))}
     if not hasattr(estimator, "certificate_"):
         return {"model": model}
-    certificate = _plain(estimator.certificate_)
+    certificate = _plain(asdict(estimator.certificate_))
     del certificate["parts"]
     return {"model": model, "certificate": certificate}
 
@@ -127,8 +124,6 @@ def _parameters(estimator: Any) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

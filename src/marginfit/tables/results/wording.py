@@ -1,5 +1,6 @@
 """Held-out scores in words and tables, for the terminal and for the report alike."""
 
+import math
 from typing import Any
 
 from marginfit.tables.messages import count
@@ -56,7 +57,9 @@ def baseline_words(result: dict[str, Any]) -> str:
         return "is the share asked for"
     guess = result["baseline_guess"]
     words = f"always says {_shown(guess, '.4g') if isinstance(guess, float) else guess}"
-    return words + ", before each row's exposure or offset" * ("baseline_has_offset" in result)
+    if "baseline_has_offset" in result:
+        return f"{words}, before each row's exposure or offset"
+    return words
 
 
 def score_table(result: dict[str, Any]) -> list[list[str]]:
@@ -88,6 +91,6 @@ def class_table(result: dict[str, Any]) -> list[list[str]]:
 
 
 def _shown(value: float | None, style: str) -> str:
-    if value is None or value != value:
+    if value is None or math.isnan(value):
         return "-"
     return format(value, ",.0f" if 1e4 <= abs(value) < 1e12 else style)

@@ -22,6 +22,7 @@ from marginfit.selection.linear_cv.base import TunedLinearModel
 from marginfit.selection.path_cv import PathCV
 from marginfit.selection.stability import StabilitySelection
 
+_CONVERTED = LinearModel, KernelModel, TunedLinearModel
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
     "output_class_labels": [False, True],
@@ -33,9 +34,7 @@ _CLASSIFIER_OPTIONS = {
 def register() -> None:
     for name in dir(marginfit):
         kind = getattr(marginfit, name)
-        if isinstance(kind, type) and issubclass(
-            kind, LinearModel | KernelModel | TunedLinearModel
-        ):
+        if isinstance(kind, type) and issubclass(kind, _CONVERTED):
             options = _CLASSIFIER_OPTIONS if issubclass(kind, ClassifierMixin) else None
             update_registered_converter(
                 kind, f"Marginfit{name}", _shapes, _convert, options=options
@@ -69,7 +68,7 @@ def _shapes(operator: Any) -> None:
     floats = data_types.DoubleTensorType if is_double else data_types.FloatTensorType
     if model.decision is None:
         operator.outputs[0].type = floats([rows, *(model.target_shape or [1])])
-    elif not isinstance(model.estimator, ClassifierMixin):
+    elif not model.family.has_target:
         operator.outputs[0].type = data_types.Int64TensorType([rows, 1])
         operator.outputs[1].type = floats([rows, 1])
     else:
@@ -96,7 +95,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     raw = raw_scores(scaled(X, model.scaling), model)
     if model.decision is None:
         results = [regress(raw, model)]
-    elif not isinstance(model.estimator, ClassifierMixin):
+    elif not model.family.has_target:
         found = classify(raw, model, model.decision)
         results = [graph.apply("Gather", _labels(model)[:, None], found.codes), found.scores]
     else:
@@ -105,12 +104,10 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         if found.probabilities is None and not options["raw_scores"]:
             _refuse_inside_one_against_rest(scope, operator.raw_operator)
         scores = found.scores * [-1.0, 1.0] if model.decision.is_binary else found.scores
-        results = [
-            graph.apply(
-                "Gather", np.arange(len(labels)) if options["nocl"] else labels, found.codes
-            ),
-            scores if options["raw_scores"] else found.probabilities or scores,
-        ]
+        if found.probabilities is not None and not options["raw_scores"]:
+            scores = found.probabilities
+        labels = np.arange(len(labels)) if options["nocl"] else labels
+        results = [graph.apply("Gather", labels, found.codes), scores]
     results[-1] = results[-1].cast(data_types.guess_proto_type(operator.outputs[-1].type))
     _add(graph, results, operator, container)
 

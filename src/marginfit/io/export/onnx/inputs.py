@@ -120,9 +120,8 @@ def _offset(graph: Graph, table: TableModel, spelling: Spelling) -> Value | None
     parts += [_number(graph, offset, spelling)] if offset else []
     if not parts:
         return None
-    return (
-        graph.side_by_side(parts).sum().checked("An offset is missing, or an exposure not above 0")
-    )
+    total = graph.side_by_side(parts).sum()
+    return total.checked("An offset is missing, or an exposure not above 0")
 
 
 def _codes(cells: Value, levels: tuple[str, ...], spelling: Spelling) -> Value:

@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
+from marginfit.estimators.families.base import IDENTITY, LOG
 from marginfit.io.export.decision import Affine, Decision
 from marginfit.io.export.onnx.graph import Value
 from marginfit.io.export.predictor import Predictor
+
+_INVERSE_LINKS = {LOG: "Exp"}
 
 
 class Classified(NamedTuple):
@@ -18,7 +21,8 @@ class Classified(NamedTuple):
 
 
 def regress(raw: Value, model: Predictor) -> Value:
-    return raw.apply("Exp") if model.has_log_link else raw
+    link = model.family.link
+    return raw if link is IDENTITY else raw.apply(_INVERSE_LINKS[link])
 
 
 def classify(raw: Value, model: Predictor, decision: Decision) -> Classified:
@@ -41,9 +45,8 @@ def _classify_many(raw: Value, for_label: Value, decision: Decision) -> Classifi
     if decision.scores_are_log_probabilities:
         scores = _log_softmax(scores)
     if decision.log_odds is not None:
-        probabilities = (
-            _log_softmax(_mapped(decision.log_odds, raw)).apply("Exp").take(decision.order)
-        )
+        logarithms = _log_softmax(_mapped(decision.log_odds, raw))
+        probabilities = logarithms.apply("Exp").take(decision.order)
     return Classified(codes, scores.take(decision.order), probabilities)
 
 

@@ -26,9 +26,8 @@ def raw_scores(X: Value, model: Predictor) -> Value:
     if model.kernel == "linear" and not model.has_pairs:
         return X.dot(*model.linear_weights())
     estimator = model.estimator
-    most_rows = _FEWEST_ROWS + _BATCH_ENTRIES // (
-        len(estimator.support_) + len(estimator.intercept_)
-    )
+    per_row = len(estimator.support_) + len(estimator.intercept_)
+    most_rows = _FEWEST_ROWS + _BATCH_ENTRIES // per_row
     if not model.has_pairs:
         return by_batches(X, most_rows, 1, partial(_decisions, model))
 
