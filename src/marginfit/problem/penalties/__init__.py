@@ -1,1 +1,1 @@
-"""One file for each penalty."""
+"""One file for each penalty, and the groups of weights that they share."""

@@ -38,7 +38,7 @@ class Penalty(Protocol):
     ) -> tuple[float, float]:
         """The largest s ≤ 1 that puts s·u in the domain of g*, and g*(s·u), for u = Xᵀβ.
 
-        The free columns already meet their constraints, but for rounding: charge them s|uⱼwⱼ|.
+        The free columns already meet their constraints, but for rounding: add s|uⱼwⱼ| for each.
         Any uⱼ is known only to within ``rounding`` times its column's norm, which may be ignored.
         """
 

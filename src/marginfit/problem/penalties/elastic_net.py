@@ -77,7 +77,7 @@ class ElasticNetPenalty(Penalty):
         self, correlations: Floats, weights: Floats, norms: Floats, rounding: float
     ) -> tuple[float, float]:
         """Within its rounding each uⱼ is taken to be the value that suits ``weights`` best, and
-        the difference is charged at |wⱼ| per unit."""
+        the difference times |wⱼ| is added."""
         norms = norms if weights.ndim == 1 else np.repeat(norms, weights.shape[1])
         given = correlations.ravel(), weights.ravel(), norms, self.l2.ravel()
         return _conjugate(rounding, *given, self.groups.l1, self.groups.bounds)

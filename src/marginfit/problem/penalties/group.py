@@ -66,11 +66,9 @@ class GroupPenalty(Penalty):
         self, correlations: Floats, weights: Floats, norms: Floats, rounding: float
     ) -> tuple[float, float]:
         """A group over its threshold may give up the rounding of each uⱼ, at |wⱼ| per unit."""
-        u, w = (
-            each.reshape(len(each), math.prod(each.shape[1:])) for each in (correlations, weights)
-        )
-        sums = np.zeros((len(self.l1), 5))
-        return _conjugate(u, w, norms, rounding, self.labels, self.l1, self._group_l2, sums)
+        shape = len(weights), math.prod(weights.shape[1:])
+        given = correlations.reshape(shape), weights.reshape(shape), norms, rounding
+        return _conjugate(*given, self.labels, self.l1, self._group_l2, np.zeros((5, len(self.l1))))
 
     def dual_norm(self, correlations: Floats) -> float:
         sizes, is_penalised = self.groups.norms(correlations), self.l1 > 0.0
@@ -103,28 +101,33 @@ def _conjugate(
     correlations: Floats, weights: Floats, norms: Floats, rounding: float,
     labels: Indices, l1: Floats, l2: Floats, sums: Floats,
 ) -> tuple[float, float]:  # fmt: skip
+    """``sums`` is space for five sums over each group."""
+    squares, lowest_squares, weight_squares = sums[0], sums[1], sums[2]
+    error_products, products = sums[3], sums[4]
     for j in range(labels.size):
         g = labels[j]
         for k in range(weights.shape[1]):
             u, w = abs(correlations[j, k]), abs(weights[j, k])
             error = min(u, rounding * norms[j])
-            sums[g, 0] += u * u
-            sums[g, 1] += (u - error) * (u - error)
-            sums[g, 2] += w * w
-            sums[g, 3] += error * w
-            sums[g, 4] += u * w
+            squares[g] += u * u
+            lowest_squares[g] += (u - error) * (u - error)
+            weight_squares[g] += w * w
+            error_products[g] += error * w
+            products[g] += u * w
     scale = 1.0
     for g in range(l1.size):
-        least = math.sqrt(sums[g, 1])
+        least = math.sqrt(lowest_squares[g])
         if (scale * least > l1[g]) & (l2[g] == 0.0) & (l1[g] > 0.0):
             scale = l1[g] / least
     total = 0.0
     for g in range(l1.size):
-        size, least = scale * math.sqrt(sums[g, 0]), scale * math.sqrt(sums[g, 1])
+        size, least = scale * math.sqrt(squares[g]), scale * math.sqrt(lowest_squares[g])
         if (l1[g] == 0.0) & (l2[g] == 0.0):
-            total += scale * sums[g, 4]
+            total += scale * products[g]
         elif not size <= l1[g]:
-            taken = min(max(l1[g] + l2[g] * math.sqrt(sums[g, 2]), least), size)
-            total += scale * sums[g, 3] * ((size - taken) / (size - least) if taken < size else 0.0)
+            taken = min(max(l1[g] + l2[g] * math.sqrt(weight_squares[g]), least), size)
+            given_up = (size - taken) / (size - least) if taken < size else 0.0
+            total += scale * error_products[g] * given_up
+            # A size that is not finite must spoil the bound.
             total += 0.5 * (taken - l1[g]) ** 2 / l2[g] if l2[g] > 0.0 else 0.0 * size
     return scale, total

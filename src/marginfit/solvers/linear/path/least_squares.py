@@ -1,12 +1,11 @@
 """A least-squares path under L1, many points to a compiled call.
 
 On small data a point takes less arithmetic than the Python around a solve. So the active-set
-method is carried from point to point here, on a growing set of *members*: the columns whose
-products with each other are known. A scan of the other columns finds those that must join.
+method is carried from point to point here, on a growing working set, whose Gram matrix is kept. A
+scan of the other columns finds those that must join it.
 
-A column's correlation over the strength moves no faster than its norm times the *drift*, the
-distance travelled by the residuals over the strength. So a column far from its threshold can be
-left out of some scans.
+Per unit of strength, a column's correlation moves no further than its norm times the distance that
+the residuals travel. So a column far from its threshold can be left out of some scans.
 """
 
 import math
@@ -29,7 +28,7 @@ from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
 from marginfit.solvers.linear.working_sets.active_set import pivot_to_optimum
 
-_MOST_MEMBERS, _MOST_NEWCOMERS, _MOST_SCANS = 384, 8, 50
+_LARGEST_SET, _MOST_ADDED, _MOST_SCANS = 384, 8, 50
 # These bound the memory of a batch of points, and the wait for Ctrl-C.
 _ENTRIES_PER_BATCH, _POINTS_PER_BATCH = 2**18, 50
 _ROUNDING = 1e-12
@@ -60,7 +59,7 @@ class ActiveSetPath(PathSolver):
         _, at_zero, curvature = problem.loss.expand(problem.zero_scores())
         roots, weights = np.sqrt(curvature.diagonal), weights.copy()
         values, positions, starts = design.scaled_columns(np.arange(width), roots)
-        norms, size = np.sqrt(design.gram_diagonal(roots**2)), min(_MOST_MEMBERS, width)
+        norms, size = np.sqrt(design.gram_diagonal(roots**2)), min(_LARGEST_SET, width)
         squares, lines = np.empty((2, size, size)), np.empty((6, size))
         by_row, lists = np.empty((3, design.n_rows)), np.empty((3, width), np.intp)
         l1, bounds, _ = penalty.groups
@@ -69,20 +68,21 @@ class ActiveSetPath(PathSolver):
 
         def trace(strengths: Floats) -> Floats:
             # Each call starts from the support alone, which makes room in a set that was full.
-            is_member = penalty.violations(weights, 0.0 * weights) == np.inf
-            path = np.zeros((len(strengths) * (np.count_nonzero(is_member) <= size), width))
-            done = len(path) and _trace(
+            is_in_set = penalty.violations(weights, 0.0 * weights) == np.inf
+            path = np.zeros((len(strengths), width))
+            if len(strengths) == 0 or np.count_nonzero(is_in_set) > size:
+                return path[:0]
+            done = _trace(
                 values, positions, starts, norms, at_zero / roots, l1, penalty.l2, bounds,
-                strengths, path, weights, is_member, np.zeros((2, width)),
+                strengths, path, weights, is_in_set, np.zeros((2, width)),
                 squares, lines, own_bounds, by_row, lists,
             )  # fmt: skip
             return path[:done]
 
         def certified(strengths: Floats, path: Floats) -> list[Solution]:
+            gradients = dict.fromkeys(range(len(path)))
+            stretch = Stretch(strengths, np.arange(width), path, gradients)
             with np.errstate(all="ignore"):  # what overflows is not certified
-                stretch = Stretch(
-                    strengths, np.arange(width), path, dict.fromkeys(range(len(path)))
-                )
                 return certify_path(problem, stretch, tol, self.name)[0]
 
         path = trace(strengths[:batch])
@@ -97,64 +97,65 @@ class ActiveSetPath(PathSolver):
 
 
 @loop_helper
-def _join(
+def _extend_gram(
     values: Floats, positions: Array | None, starts: Indices,
-    members: Indices, last: int, gram: Floats, spread: Floats,
+    columns: Indices, last: int, gram: Floats, spread: Floats,
 ) -> None:  # fmt: skip
-    """Fill in one member's products with those before it."""
+    """Fill in one column's products with those before it."""
     for i in range(spread.size):
         spread[i] = 0.0
-    add_segment(values, positions, starts[members[last]], starts[members[last] + 1], 1.0, spread)
+    add_segment(values, positions, starts[columns[last]], starts[columns[last] + 1], 1.0, spread)
     for a in range(last):
-        product = dot_segment(values, positions, starts[members[a]], starts[members[a] + 1], spread)
+        product = dot_segment(values, positions, starts[columns[a]], starts[columns[a] + 1], spread)
         gram[a, last] = gram[last, a] = product
 
 
 @loop_helper
-def _admit(
+def _add_violators(
     correlations: Floats, l1: Floats, bounds: Floats | None, strength: float,
-    scanned: Indices, n_scanned: int, is_member: Mask, members: Indices, size: int, room: int,
+    scanned: Indices, n_scanned: int, is_in_set: Mask, columns: Indices, size: int, room: int,
 ) -> int:  # fmt: skip
     """Add the columns furthest over their thresholds. Return the new size, or −1."""
-    for _ in range(_MOST_NEWCOMERS):
+    for _ in range(_MOST_ADDED):
         newest, strongest = -1, 0.0
         for k in range(n_scanned):
             j = scanned[k]
-            violation = free_correlation(correlations[j], bounds, j) - strength * l1[j] * (
-                1.0 + _ROUNDING
-            )
-            if violation > strongest and not is_member[j]:
+            threshold = strength * l1[j] * (1.0 + _ROUNDING)
+            violation = free_correlation(correlations[j], bounds, j) - threshold
+            if violation > strongest and not is_in_set[j]:
                 newest, strongest = j, violation
         if newest < 0:
             break
         if size == room:
             return -1
-        members[size], is_member[newest], size = newest, True, size + 1
+        columns[size], is_in_set[newest] = newest, True
+        size += 1
     return size
 
 
 @spliced
-def _settle(
-    members: Indices, size: int, correlations: Floats, l1: Floats, l2: Floats,
+def _minimise_in_set(
+    columns: Indices, size: int, correlations: Floats, l1: Floats, l2: Floats,
     bounds: Floats | None, strength: float, weights: Floats, squares: Floats, lines: Floats,
     own_bounds: Floats | None, order: Indices, count: int, norms: Floats,
 ) -> int:  # fmt: skip
-    """Move the members' weights to their optimum, and return the size of the factor."""
+    """Move the weights in the set to their optimum, and return the size of the factor."""
     matrix, factor = squares[0], squares[1]
     descent, own, step, cut = lines[0, :size], lines[1], lines[2, :size], lines[3]
     for a in range(size):
-        j = members[a]
+        j = columns[a]
         own[a], step[a], cut[a] = weights[j], 0.0, strength * l1[j]
         if bounds is not None and own_bounds is not None:
             own_bounds[0, a], own_bounds[1, a] = bounds[0, j], bounds[1, j]
         descent[a] = correlations[j] - strength * l2[j] * weights[j]
         matrix[a, a] = norms[j] ** 2 * (1.0 + 1e-14) + strength * l2[j]
-        count = count if l2[j] == 0.0 else 0
+        if l2[j] > 0.0:  # the diagonal has changed, so the factor is made again
+            count = 0
     count = pivot_to_optimum(
         matrix, descent, own, step, cut, own_bounds, lines[4], factor, order, count, lines[5]
     )
     for a in range(size):
-        weights[members[a]] = own[a] + step[a]
+        weights[columns[a]] = own[a] + step[a]
     return count
 
 
@@ -163,59 +164,62 @@ def _trace(
     values: Floats, positions: Array | None, starts: Indices, norms: Floats, targets: Floats,
     l1: Floats, l2: Floats, bounds: Floats | None, strengths: Floats,
     path: Floats,
-    weights: Floats, is_member: Mask, by_column: Floats,
+    weights: Floats, is_in_set: Mask, by_column: Floats,
     squares: Floats, lines: Floats, own_bounds: Floats | None, by_row: Floats, lists: Indices,
 ) -> int:  # fmt: skip
     """Fill ``path`` from ``weights`` on, and return the number of points done."""
-    correlations, due, members, scanned = by_column[0], by_column[1], lists[0], lists[1]
+    correlations, next_scan, columns, scanned = by_column[0], by_column[1], lists[0], lists[1]
     residuals, before = by_row[0], by_row[1]
-    size = joined = count = as_variable(0)
-    point, scans, drift = 0, -1, 0.0
+    size = n_in_gram = count = as_variable(0)
+    point, scans, travelled = 0, -1, 0.0
     for j in range(weights.size):
-        members[size], size = j, size + is_member[j]
+        if is_in_set[j]:
+            columns[size] = j
+            size += 1
     while point < strengths.size:
         strength, moved, n_scanned = strengths[point], 0.0, 0
         for i in range(targets.size):
             residuals[i] = targets[i]
         for a in range(size):
-            j = members[a]
+            j = columns[a]
             if weights[j] != 0.0:
                 add_segment(values, positions, starts[j], starts[j + 1], -weights[j], residuals)
         for i in range(targets.size):
             moved += (residuals[i] / strength - before[i]) ** 2
             before[i] = residuals[i] / strength
-        drift += math.sqrt(moved) if scans >= 0 else 0.0
-        for j in range(weights.size):
-            scanned[n_scanned], n_scanned = j, n_scanned + (is_member[j] | (due[j] <= drift))
+        travelled += math.sqrt(moved) if scans >= 0 else 0.0
+        for j in range(weights.size):  # with no branch, which would often be mispredicted
+            scanned[n_scanned] = j
+            n_scanned += is_in_set[j] | (next_scan[j] <= travelled)
         n_near = as_variable(0)
         for k in range(n_scanned):
             j = scanned[k]
             correlations[j] = dot_segment(values, positions, starts[j], starts[j + 1], residuals)
-            size_of = free_correlation(correlations[j], bounds, j)
-            due[j] = drift + (l1[j] - size_of / strength) / norms[j]
+            pull = free_correlation(correlations[j], bounds, j)
+            next_scan[j] = travelled + (l1[j] - pull / strength) / norms[j]
             scanned[n_near] = j
-            n_near += size_of > strengths[min(point + 1, strengths.size - 1)] * l1[j]
-        # The newcomers for this point or, if it has none and so is done, those likely at the next.
+            n_near += pull > strengths[min(point + 1, strengths.size - 1)] * l1[j]
+        # Add this point's violators or, if it has none and so is done, those of the next.
         while True:
             had = size
-            size = _admit(
-                correlations, l1, bounds, strengths[point], scanned, n_near, is_member,
-                members, size, lines.shape[1],
+            size = _add_violators(
+                correlations, l1, bounds, strengths[point], scanned, n_near, is_in_set,
+                columns, size, lines.shape[1],
             )  # fmt: skip
             if size < 0:
                 return point
             if scans <= 0 or (size > had and scans < _MOST_SCANS):
                 break
             for a in range(had):
-                path[point, members[a]] = weights[members[a]]
+                path[point, columns[a]] = weights[columns[a]]
             point, scans = point + 1, 0
             if point == strengths.size:
                 return point
-        for a in range(joined, size):
-            _join(values, positions, starts, members, a, squares[0], by_row[2])
-        count = _settle(
-            members, size, correlations, l1, l2, bounds, strengths[point], weights,
+        for a in range(n_in_gram, size):
+            _extend_gram(values, positions, starts, columns, a, squares[0], by_row[2])
+        count = _minimise_in_set(
+            columns, size, correlations, l1, l2, bounds, strengths[point], weights,
             squares, lines, own_bounds, lists[2], count, norms,
         )  # fmt: skip
-        joined, scans = size, max(scans, 0) + 1
+        n_in_gram, scans = size, max(scans, 0) + 1
     return point

@@ -7,7 +7,6 @@ columns, which finds any that were missed.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from marginfit.problem.linear.path import DualOffer, Stretch, certify_path
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
+from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
 from marginfit.solvers.linear.path.knots import CHORD_SHARE, Spacing
 from marginfit.solvers.linear.path.modified_newton import ModifiedNewton
@@ -78,13 +78,13 @@ class ScreenedPath(PathSolver):
             if len(good) < len(batch):
                 if len(new) == 0:
                     return
-                missed = np.union1d(new, [] if good else missed).astype(np.intp)
+                missed = new if good else np.union1d(new, missed)
                 weights, share = found[len(good)].weights, _CAUTIOUS_REACH
                 origin = _Origin(float(batch[len(good)]), weights, weights)
                 correlations = _correlations(problem, weights)
-            strengths, is_whole = strengths[len(good) :], len(columns) == design.n_columns
-            reach = share ** (3 if is_whole else 1) * batch[max(len(good) - 1, 0)]
-            count = min(max(int(np.count_nonzero(strengths >= reach)), 1), most)
+            strengths, latest = strengths[len(good) :], batch[max(len(good) - 1, 0)]
+            reach = share if len(columns) < design.n_columns else share**3  # none can be missed
+            count = min(max(int(np.count_nonzero(strengths >= reach * latest)), 1), most)
 
 
 def _correlations(problem: LinearProblem, weights: Floats) -> Floats:
@@ -106,12 +106,9 @@ def _screen(
     if len(columns) > most:
         columns = np.flatnonzero(violations >= np.partition(violations[columns], -most)[-most])
     columns = np.union1d(columns, missed) if len(missed) else columns
-    is_tall = problem.design.n_rows > 4 * width
-    if (
-        len(columns) == 0
-        or 3 * len(columns) > width
-        or (is_tall and width <= _FEWEST_KEPT and weights.ndim == 1)
-    ):
+    is_tall = problem.design.n_rows > tuning.TALL * width
+    is_cheap = is_tall and width <= _FEWEST_KEPT and weights.ndim == 1
+    if is_cheap or not 0 < 3 * len(columns) <= width:
         columns = np.arange(width)
     if last is not None and np.isin(columns, last.columns, assume_unique=True).all():
         return last.columns
@@ -194,12 +191,13 @@ class _Part:
         if (steps := self._steps) is None:
             return None
         steps.start_from(last, start)
-        strength, own_tol = float(strengths[-1]), tol * (1.0 - CHORD_SHARE * (len(strengths) > 1))
+        strength, has_between = float(strengths[-1]), len(strengths) > 1
+        own_tol = (1.0 - CHORD_SHARE) * tol if has_between else tol
         if (knot := steps.solve(strength, own_tol)) is None:
             return None
         growth = self._problem.penalty.value(knot[0]) - self._problem.penalty.value(start)
         self._spacing.note(last, strength, growth, steps.objective)
-        between = steps.between(strengths[:-1], tol) if len(strengths) > 1 else []
+        between = steps.between(strengths[:-1], tol) if has_between else []
         return None if between is None else ([*between, knot[0]], knot[1])
 
     def _solve_alone(
@@ -209,8 +207,4 @@ class _Part:
         guess = 2.0 * last - before
         guess[guess * last <= 0.0] = 0.0
         solution = self._solve_one(scaled, 0.9 * tol, guess, self._workspace)
-        return [solution.weights], partial(_regardless, solution.duals)
-
-
-def _regardless(duals: Floats, scores: Floats) -> Floats:
-    return duals
+        return [solution.weights], lambda scores: solution.duals

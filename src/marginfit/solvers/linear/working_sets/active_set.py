@@ -79,7 +79,8 @@ def _has_same_active_set(
 @loop_helper
 def _solve_transposed(factor: Floats, count: int, vector: Floats) -> None:
     for a in range(count):
-        known = vector[a] = vector[a] / factor[a, a]
+        vector[a] /= factor[a, a]
+        known = vector[a]
         for b in range(np.uint64(a + 1), np.uint64(count)):
             vector[b] -= known * factor[a, b]
 
@@ -174,7 +175,8 @@ def _activate_best(
                 sign = math.copysign(1.0, weights[j] + step[j])
                 heading = math.copysign(1.0, descent[j] - sign * l1[j])
                 excess = abs(descent[j] - sign * l1[j]) - 1e-14 * l1[j]
-            excess *= step[j] < upper if heading > 0.0 else step[j] > lower
+            has_room = step[j] < upper if heading > 0.0 else step[j] > lower
+            excess = excess if has_room else 0.0
         if (signs[j] == 0.0) & (excess > 0.0) & (excess * excess > largest_gain * matrix[j, j]):
             newest, largest_gain, newest_sign = j, excess * excess / matrix[j, j], sign
     if newest >= 0:

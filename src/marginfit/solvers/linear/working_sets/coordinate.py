@@ -20,10 +20,11 @@ from marginfit.solvers.linear.working_sets.active_set import ActiveSet
 
 _SWEEPS_PER_FULL_SWEEP = 4
 _VISIT_OVERHEAD = 16  # in entries
-_UNSETTLED = 3.0  # times the mean gain per entry
-_EXTRA_WORK = 0.3  # of a sweep
-_MAX_EXTRA_VISITS = 30
-_SWEEPS_PER_BLOCK, _BLOCK = 8, 300
+# A column is unsettled if it gains this many times the mean for each of its entries.
+_UNSETTLED_GAIN = 3.0
+# Work on such columns may take this share of a sweep.
+_EXTRA_WORK, _MAX_EXTRA_VISITS = 0.3, 30
+_SWEEPS_PER_BLOCK, _LARGEST_BLOCK = 8, 300
 
 
 class _RowSweeps:
@@ -63,9 +64,9 @@ class _RowSweeps:
         weights = self._weights[block] + self.step[block]
         move = ActiveSet(hessian, ridge, bounds).minimise(descent, weights, self._l1[block])
         if move is not None:
-            self.step[block] = np.where(
-                move == -weights, -self._weights[block], self.step[block] + move
-            )
+            self.step[block] += move
+            zeroed = block[move == -weights]
+            self.step[zeroed] = -self._weights[zeroed]
             self.step[-1] -= move @ means / self._intercept_diagonal
             self._image += part.matvec(move)
 
@@ -100,27 +101,27 @@ def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> 
     weights, step = model.weights[columns].ravel(), sweeps.step.reshape(-1)
     lengths = np.diff(sweeps.segments.starts)
     lengths = np.repeat(lengths + _VISIT_OVERHEAD, sweeps.n_coordinates // max(len(lengths), 1))
-    shuffler, goal, count = np.random.default_rng(0), 0.0, 0
-    while True:
+    shuffler = np.random.default_rng(0)
+    for count in range(1, max_sweeps + 1):
         checkpoint()
-        if count % _SWEEPS_PER_FULL_SWEEP == 0:
+        if count % _SWEEPS_PER_FULL_SWEEP == 1:
             order = np.arange(len(lengths))
         else:
             order = (weights + step)[: len(lengths)].nonzero()[0]
         gains = np.zeros(len(lengths))
         violation = sweeps.sweep(shuffler.permutation(order), gains)
         gain, work = float(gains.sum()), float(lengths[order].sum())
-        goal = goal if count else model.accuracy**2 * gain
-        count += 1
-        if not gain > goal or count >= max_sweeps:
+        if count == 1:
+            goal = model.accuracy**2 * gain
+        if not gain > goal:
             break
         if count % _SWEEPS_PER_BLOCK == 0 and isinstance(sweeps, _RowSweeps):
-            slowest = np.argsort(-gains / lengths)[:_BLOCK]
+            slowest = np.argsort(-gains / lengths)[:_LARGEST_BLOCK]
             slowest = slowest[np.cumsum(lengths[slowest]) <= _EXTRA_WORK * work]
             if len(slowest) > 1:
                 sweeps.solve_block(np.sort(slowest))
         # Short columns that still move, such as near duplicates, get many cheap extra visits.
-        unsettled = (gains * work > _UNSETTLED * gain * lengths).nonzero()[0]
+        unsettled = (gains * work > _UNSETTLED_GAIN * gain * lengths).nonzero()[0]
         visits = min(int(_EXTRA_WORK * work / max(lengths[unsettled].sum(), 1)), _MAX_EXTRA_VISITS)
         sweeps.sweep(np.tile(shuffler.permutation(unsettled), visits), gains)
     direction = np.zeros(model.weights.shape)
@@ -217,11 +218,8 @@ def _sweep_softmax(
     for coordinate in order:
         j, c = divmod(coordinate, len(shares))
         first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
-        left, curvature, cut = (
-            descent[j, c] - ridge[j, c] * step[j, c],
-            diagonal[j, c],
-            l1[coordinate],
-        )
+        left = descent[j, c] - ridge[j, c] * step[j, c]
+        curvature, cut = diagonal[j, c], l1[coordinate]
         for k in range(first, end):
             i = position(positions, first, k)
             left -= values[k] * shares[c, i] * (image[c, i] - mean[i])
