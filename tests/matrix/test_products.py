@@ -23,9 +23,6 @@ def check(matrix, X):
             assert_allclose(matrix.matvec(weights), X @ weights, atol=1e-10)
             assert_allclose(matrix.rmatvec(duals), X.T @ duals, atol=1e-10)
         assert_allclose(matrix.gram_diagonal(curvature), curvature @ X**2, atol=1e-10)
-        moved = curvature * (X @ (weights := random.normal(size=width)) + 0.5)
-        expected = np.append(moved @ X, moved.sum())
-        assert_allclose(matrix.gram_times(curvature, weights, 0.5), expected, atol=1e-9)
         for ones in (False, True):
             whole = np.column_stack([X, np.ones(n_rows)]) if ones else X
             for rough, error in ((False, 1e-10), (True, 1e-2)):

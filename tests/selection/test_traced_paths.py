@@ -12,8 +12,15 @@ from sklearn.base import clone
 from marginfit import ElasticNet, Lasso, fit_path
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.linear.path import Stretch, certify_path
+from marginfit.solvers import registry
+from marginfit.solvers.linear.path.least_squares import ActiveSetPath
 
-TRACED = "active sets along the path"
+TRACED = ActiveSetPath.name
+
+
+@pytest.fixture(autouse=True)
+def as_the_only_solver_of_paths(monkeypatch):
+    monkeypatch.setattr(registry, "PATH_SOLVERS", [ActiveSetPath()])
 
 
 def objective(model, X, y, weights):

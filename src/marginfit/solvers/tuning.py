@@ -62,6 +62,9 @@ AMPLE_ROWS_PER_WEIGHT = 5000
 
 # With more entries, a path's products outweigh its Python (the lasso path on riboflavin).
 COMPILED_PATH_ENTRIES = 1_000_000
+# Screening keeps the columns that would enter at this share of a batch's last strength: up to so
+# many, or so many for each one in use (the lasso path on 20 Newsgroups).
+SCREENING_MARGIN, FEWEST_SCREENED, SCREENED_PER_USED = 0.9, 1000, 4
 # A path keeps a Hessian with up to this side, or more on a large X (the elastic net on prostate);
 # and with larger groups, which need no factor of it (groups of five on leukemia).
 PATH_HESSIAN_SIDE, GROUP_PATH_HESSIAN_SIDE = 800, 1500

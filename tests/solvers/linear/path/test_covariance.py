@@ -14,9 +14,15 @@ from sklearn.base import clone
 from marginfit import ElasticNet, Lasso, LinearSVR, fit_path
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.linear.moments import Moments
+from marginfit.solvers import registry
 from marginfit.solvers.linear.path.covariance import CovariancePath
 
 MODELS = [Lasso(), Lasso(fit_intercept=False), ElasticNet(), LinearSVR(p=2, penalty="l1")]
+
+
+@pytest.fixture(autouse=True)
+def as_the_only_solver_of_paths(monkeypatch):
+    monkeypatch.setattr(registry, "PATH_SOLVERS", [CovariancePath()])
 
 
 @pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, sp.csr_array])

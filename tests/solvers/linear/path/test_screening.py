@@ -45,9 +45,9 @@ def test_each_point_is_the_optimum(model, n_classes, shape, storage):
 
 
 def test_columns_that_the_screening_misses_are_found(monkeypatch):
-    monkeypatch.setattr(screening, "_MARGIN", 0.999)
-    monkeypatch.setattr(screening, "_FEWEST_KEPT", 2)
-    monkeypatch.setattr(screening, "_KEPT_PER_USED", 2)
+    monkeypatch.setattr(tuning, "SCREENING_MARGIN", 0.999)
+    monkeypatch.setattr(tuning, "FEWEST_SCREENED", 2)
+    monkeypatch.setattr(tuning, "SCREENED_PER_USED", 2)
     check(LogisticRegression(l1_ratio=1.0), *classes(30, 400, 2))
 
 
@@ -75,7 +75,7 @@ def test_a_violation_between_the_points_whose_correlations_are_computed_is_seen(
 
 
 def test_a_violator_with_a_small_threshold_is_not_crowded_out(monkeypatch):
-    monkeypatch.setattr(screening, "_FEWEST_KEPT", 20)
+    monkeypatch.setattr(tuning, "FEWEST_SCREENED", 20)
     random = np.random.default_rng(0)
     X, common = random.normal(size=(300, 200)), random.normal(size=300)
     X[:, :40] = common[:, None] + 0.05 * X[:, :40]

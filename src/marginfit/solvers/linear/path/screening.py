@@ -26,9 +26,6 @@ from marginfit.solvers.linear.workspace import Workspace
 _BATCH_REACH, _BATCH_ENTRIES = 0.48, 2**21
 # Once a batch has missed columns, it is this share instead (Cox on lymphoma).
 _CAUTIOUS_REACH = 0.65
-# A column is kept if it would enter at this share of the batch's last strength.
-_MARGIN = 0.9
-_FEWEST_KEPT, _KEPT_PER_USED = 1000, 4
 # A point that fails its certificate is solved again, to these shares of tol.
 _TIGHTENINGS = (1e-2, 1e-5)
 
@@ -65,7 +62,8 @@ class ScreenedPath(PathSolver):
         origin, share = _Origin(float(strengths[0]), weights, weights), _BATCH_REACH
         while len(strengths) and np.isfinite(correlations).all():
             batch, weights = strengths[:count], origin.weights
-            columns = _screen(problem, weights, correlations / (_MARGIN * batch[-1]), missed, part)
+            per_unit = correlations / (tuning.SCREENING_MARGIN * batch[-1])
+            columns = _screen(problem, weights, per_unit, missed, part)
             if part is None or columns is not part.columns:
                 part = _Part(problem, columns, solve_one, spacing)
             with np.errstate(all="ignore"):  # what overflows is not certified
@@ -102,12 +100,13 @@ def _screen(
     """Groups in use, the worst violators and those ``missed``. The last columns may serve again."""
     violations, width = problem.penalty.violations(weights, correlations), len(weights)
     columns = np.flatnonzero(violations > 0.0)
-    most = max(_FEWEST_KEPT, _KEPT_PER_USED * int(np.count_nonzero(violations == np.inf)))
+    n_used = int(np.count_nonzero(violations == np.inf))
+    most = max(tuning.FEWEST_SCREENED, tuning.SCREENED_PER_USED * n_used)
     if len(columns) > most:
         columns = np.flatnonzero(violations >= np.partition(violations[columns], -most)[-most])
     columns = np.union1d(columns, missed) if len(missed) else columns
     is_tall = problem.design.n_rows > tuning.TALL * width
-    is_cheap = is_tall and width <= _FEWEST_KEPT and weights.ndim == 1
+    is_cheap = is_tall and width <= tuning.FEWEST_SCREENED and weights.ndim == 1
     if is_cheap or not 0 < 3 * len(columns) <= width:
         columns = np.arange(width)
     if last is not None and np.isin(columns, last.columns, assume_unique=True).all():
@@ -166,7 +165,7 @@ class _Part:
         violations = self._whole.penalty.violations(solution.weights, per_unit)
         violations[self.columns] = 0.0
         missed = np.flatnonzero(violations > 0.0)
-        least = np.sort(violations[missed])[-_FEWEST_KEPT:].min(initial=np.inf)
+        least = np.sort(violations[missed])[-tuning.FEWEST_SCREENED :].min(initial=np.inf)
         return missed[np.flatnonzero(violations[missed] >= least)]
 
     def _solve(

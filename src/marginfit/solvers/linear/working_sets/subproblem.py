@@ -55,6 +55,7 @@ class _InGroups:
             self._descent = None
         model = GroupModel(self.matrix, descent.T.copy(), weights.T.copy(), self._labels, l1)
         try:
-            return model.minimise().T.reshape(shape)
+            with np.errstate(divide="ignore", invalid="ignore"):  # a free group's η is infinite
+                return model.minimise().T.reshape(shape)
         except np.linalg.LinAlgError:
             return None

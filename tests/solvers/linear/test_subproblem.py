@@ -1,0 +1,48 @@
+"""A quadratic plus a sum of norms has the same minimum whatever the size of its groups."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from marginfit.problem.penalties.norms import Groups
+from marginfit.solvers.linear.working_sets.subproblem import subproblem
+
+SIDE = 12
+RIDGE = np.full(SIDE, 1e-3)
+
+
+def quadratic(shape, correlation):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(30, SIDE)) + correlation * random.normal(size=(30, 1))
+    weights = random.normal(size=shape) * (random.random(SIDE) < 0.5)
+    return X.T @ X, 10.0 * random.normal(size=shape), weights
+
+
+@pytest.mark.parametrize("accuracy", [0.0, 1e-9])
+@pytest.mark.parametrize("correlation", [0.0, 300.0])
+@pytest.mark.parametrize("shape", [(SIDE,), (3, SIDE)])
+def test_scattered_groups_meet_the_optimality_conditions(shape, correlation, accuracy):
+    hessian, descent, weights = quadratic(shape, correlation)
+    labels, l1 = np.arange(SIDE) % 5, np.array([0.0, 5.0, 20.0, 40.0, 400.0])
+    solver = subproblem(hessian, RIDGE, Groups(l1, None, labels))
+    found = solver.minimise(descent, weights, l1, accuracy)
+    moved, left = weights + found, descent - found @ (hessian + np.diag(RIDGE))
+    for group, threshold in enumerate(l1):
+        own, pull = moved[..., labels == group], left[..., labels == group]
+        if own.any():
+            assert_allclose(pull, threshold * own / np.linalg.norm(own), atol=1e-5)
+        else:
+            assert np.linalg.norm(pull) <= threshold
+    assert moved[..., labels == 1].any()
+    assert not moved[..., labels == 4].any()
+
+
+@pytest.mark.parametrize("accuracy", [0.0, 1e-10])
+def test_labelled_groups_of_one_are_an_l1_norm(accuracy):
+    (hessian, descent, weights), l1 = quadratic((SIDE,), 1.0), np.linspace(0.0, 30.0, SIDE)
+    plain, labelled = (
+        subproblem(hessian, RIDGE, groups).minimise(descent, weights, l1, accuracy)
+        for groups in (Groups(l1), Groups(l1, None, np.arange(SIDE)))
+    )
+    assert_allclose(labelled, plain, atol=1e-7)
+    assert 0 < np.count_nonzero(weights + plain) < SIDE
