@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.families.base import family_of
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
@@ -33,6 +35,7 @@ def _best_has(name: str) -> Callable[[PathCV], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), name)
 
 
+@with_constructor
 class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
     """Choose C or alpha, and any other parameters, by cross-validation.
 
@@ -80,28 +83,15 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
     n_splits_ : int
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        param_grid: Any = None,
-        *,
-        grid: Any = None,
-        scoring: Any = None,
-        cv: Any = None,
-        rule: str = "min",
-        refit: bool = True,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.grid = grid
-        self.scoring = scoring
-        self.cv = cv
-        self.rule = rule
-        self.refit = refit
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: Any = field(kw_only=False)
+    param_grid: Any = field(default=None, kw_only=False)
+    grid: Any = None
+    scoring: Any = None
+    cv: Any = None
+    rule: str = "min"
+    refit: bool = True
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def fit(
         self,

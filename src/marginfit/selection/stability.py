@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import field
 from itertools import chain
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -16,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
 from marginfit.estimators import inputs, parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.columns import check_feature_groups
 from marginfit.estimators.progress import progress, warn_of_short_fits
@@ -37,6 +39,7 @@ from marginfit.selection.search.run import prepare_fold
 _PICKED_SQUARED_PER_COLUMN = 0.8
 
 
+@with_constructor
 class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Storable):
     """Keep the columns that an L1 model picks on most random halves of the rows.
 
@@ -81,31 +84,18 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         A bound on the expected number of irrelevant columns that reach ``threshold``.
     """
 
+    estimator: Any = field(kw_only=False)
+    n_picks: int | None = None
+    grid: Any = None
+    threshold: float = 0.6
+    min_correlation: float | None = 0.9
+    n_subsamples: int = 100
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
     # A pipeline that weighs only its other steps must go on working.
     __metadata_request__fit: ClassVar = {"sample_weight": WARN, "groups": WARN, "offset": WARN}
-
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        n_picks: int | None = None,
-        grid: Any = None,
-        threshold: float = 0.6,
-        min_correlation: float | None = 0.9,
-        n_subsamples: int = 100,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.n_picks = n_picks
-        self.grid = grid
-        self.threshold = threshold
-        self.min_correlation = min_correlation
-        self.n_subsamples = n_subsamples
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Count the votes of all the halves.

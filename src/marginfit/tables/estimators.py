@@ -1,7 +1,7 @@
 """The recipe of ``marginfit fit`` as scikit-learn estimators, for raw data frames."""
 
 import warnings
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from marginfit._stored import Storable
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.families.base import family_of
 from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.parameters import check_choice, check_flag
@@ -62,7 +63,7 @@ _SHARED = """Each parameter is the flag of ``marginfit fit`` of that name; messa
     certificate_ : Certificate"""
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_constructor
 class _TableEstimator(BaseEstimator, Storable):
     model: str | None = None
     kernel: str | None = None
@@ -205,7 +206,7 @@ class _TableEstimator(BaseEstimator, Storable):
         return settings, replace(build(ColumnOptions), family=settings.family), build(Spelling)
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_constructor
 class TableClassifier(ClassifierMixin, _TableEstimator):
     """A tuned classifier for a raw pandas or polars frame: numbers, categories, dates and text.
 
@@ -254,7 +255,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         self.classes_ = labels[self.codes_]
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@with_constructor
 class TableRegressor(RegressorMixin, _TableEstimator):
     """A tuned regressor for a raw pandas or polars frame: numbers, categories, dates and text.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
 from marginfit.estimators import inputs
-from marginfit.estimators.linear.columns import ColumnDefaults
+from marginfit.estimators.constructor import with_constructor
+from marginfit.estimators.linear.parameters import LinearParameters
 from marginfit.estimators.parameters import check_choice
 from marginfit.estimators.state import all_or_nothing
 from marginfit.selection.path import Path
@@ -44,11 +45,15 @@ _SHARED_PARAMETERS = """rule : {"min", "1se"}
         Whether to show a progress bar."""
 
 
-class TunedLinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
+@with_constructor
+class TunedLinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
     """A linear model that chooses its own penalty, and then predicts with the chosen model."""
 
+    cv: Any = None
+    rule: str = "min"
+    warm_start: bool = field(default=False, init=False)
+
     _takes_several_targets: ClassVar[bool] = False
-    rule = "min"  # for an estimator that was stored without it
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

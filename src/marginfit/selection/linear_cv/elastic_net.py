@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators import parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.linear_cv.base import TunedLinearRegressor
@@ -16,7 +17,15 @@ from marginfit.selection.search.run import Candidate, Search
 _EPS_CURE = "It is the ratio of the last alpha to the first, such as 1e-3."
 
 
+@with_constructor
 class _SquaredErrorCV(TunedLinearRegressor):
+    alphas: Any = 100
+    eps: float = 1e-3
+    precompute: Any = "auto"
+    copy_X: bool = True
+    selection: str = "cyclic"
+    random_state: Any = None
+
     def _tune(self, models: list[Any], rows: Rows, split_params: Params) -> None:
         grid = check_grid(self.alphas, "alphas")
         grid = np.sort(grid)[::-1].copy() if isinstance(grid, np.ndarray) else grid
@@ -34,6 +43,7 @@ class _SquaredErrorCV(TunedLinearRegressor):
         self.alphas_ = outcome.curve.grid if is_shared else np.array([c.grid for c in candidates])
 
 
+@with_constructor
 class ElasticNetCV(_SquaredErrorCV):
     """``ElasticNet`` with the alpha and l1_ratio of least held-out squared error.
 
@@ -62,48 +72,7 @@ class ElasticNetCV(_SquaredErrorCV):
     {shared_attributes}
     """
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Any = 0.5,
-        alphas: Any = 100,
-        eps: float = 1e-3,
-        cv: Any = None,
-        rule: str = "min",
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        precompute: Any = "auto",
-        copy_X: bool = True,
-        selection: str = "cyclic",
-        random_state: Any = None,
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        self.alphas = alphas
-        self.eps = eps
-        self.cv = cv
-        self.rule = rule
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
+    l1_ratio: Any = 0.5
 
     def _choose(self, rows: Rows, split_params: Params) -> None:
         ratios = check_l1_ratios(self.l1_ratio, "l1_ratio")
@@ -117,47 +86,6 @@ class LassoCV(_SquaredErrorCV):
 
     It is ``ElasticNetCV`` with ``l1_ratio=1``, and has the same other parameters and attributes.
     """
-
-    def __init__(
-        self,
-        *,
-        alphas: Any = 100,
-        eps: float = 1e-3,
-        cv: Any = None,
-        rule: str = "min",
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        precompute: Any = "auto",
-        copy_X: bool = True,
-        selection: str = "cyclic",
-        random_state: Any = None,
-    ) -> None:
-        self.alphas = alphas
-        self.eps = eps
-        self.cv = cv
-        self.rule = rule
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
 
     def _choose(self, rows: Rows, split_params: Params) -> None:
         self._tune([Lasso(**self._shared_settings())], rows, split_params)

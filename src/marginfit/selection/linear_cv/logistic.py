@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from marginfit.estimators import parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.logistic import LogisticRegression
 from marginfit.estimators.offsets import bind_offset
 from marginfit.estimators.parameters import check_flag
@@ -28,6 +29,7 @@ _LEAST_C, _MOST_C, _N_POINTS = 1e-4, 1e4, 10
 _UNSET = (None, "warn", "deprecated", "auto")
 
 
+@with_constructor
 class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
     """``LogisticRegression`` with the C and l1_ratio of best held-out score.
 
@@ -68,60 +70,18 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
     {shared_attributes}
     """
 
-    alphas: Any = None  # for an estimator that was stored without it
-
-    def __init__(
-        self,
-        *,
-        Cs: Any = 10,
-        alphas: Any = None,
-        l1_ratios: Any = (0.0,),
-        penalty: str = "auto",
-        cv: Any = None,
-        rule: str = "min",
-        scoring: Any = "neg_log_loss",
-        class_weight: Any = None,
-        refit: bool = True,
-        use_legacy_attributes: bool = False,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        dual: bool = False,
-        solver: str = "lbfgs",
-        intercept_scaling: float = 1.0,
-        random_state: Any = None,
-    ) -> None:
-        self.Cs = Cs
-        self.alphas = alphas
-        self.l1_ratios = l1_ratios
-        self.penalty = penalty
-        self.cv = cv
-        self.rule = rule
-        self.scoring = scoring
-        self.class_weight = class_weight
-        self.refit = refit
-        self.use_legacy_attributes = use_legacy_attributes
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.dual = dual
-        self.solver = solver
-        self.intercept_scaling = intercept_scaling
-        self.random_state = random_state
+    Cs: Any = 10
+    alphas: Any = None
+    l1_ratios: Any = (0.0,)
+    penalty: str = "auto"
+    scoring: Any = "neg_log_loss"
+    class_weight: Any = None
+    refit: bool = True
+    use_legacy_attributes: bool = False
+    dual: bool = False
+    solver: str = "lbfgs"
+    intercept_scaling: float = 1.0
+    random_state: Any = None
 
     @property
     def alpha_(self) -> Any:
@@ -258,10 +218,8 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         paths = np.moveaxis(turned(self.coefs_paths_), -2, 0)
         self.coefs_paths_ = dict(zip(labels, paths, strict=True))
         self.n_iter_ = turned(self.n_iter_)[None]
-        self.C_, self.l1_ratio_ = (
-            np.full(len(labels), self.C_),
-            np.full(len(labels), self.l1_ratio_),
-        )
+        self.C_ = np.full(len(labels), self.C_)
+        self.l1_ratio_ = np.full(len(labels), self.l1_ratio_)
 
 
 def _is_default(grid: Any) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from marginfit.estimators import inputs, parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.least_squares import Ridge
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.state import copy_with
@@ -38,6 +39,7 @@ class _Identity(RegressorMixin, BaseEstimator):
         return X
 
 
+@with_constructor
 class RidgeCV(TunedLinearRegressor):
     """``Ridge`` with the alpha of best held-out score, by default in exact leave-one-out.
 
@@ -68,46 +70,14 @@ class RidgeCV(TunedLinearRegressor):
         None after leave-one-out with several targets, where it would cost more than the search.
     """
 
-    _takes_several_targets = True
+    alphas: Any = field(default=(0.1, 1.0, 10.0), kw_only=False)
+    scoring: Any = None
+    store_cv_results: bool = False
+    alpha_per_target: bool = False
+    max_iter: int | None = None
+    gcv_mode: str | None = None
 
-    def __init__(
-        self,
-        alphas: Any = (0.1, 1.0, 10.0),
-        *,
-        cv: Any = None,
-        rule: str = "min",
-        scoring: Any = None,
-        store_cv_results: bool = False,
-        alpha_per_target: bool = False,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        gcv_mode: str | None = None,
-    ) -> None:
-        self.alphas = alphas
-        self.cv = cv
-        self.rule = rule
-        self.scoring = scoring
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.gcv_mode = gcv_mode
+    _takes_several_targets = True
 
     def _choose(self, rows: Rows, split_params: Params) -> None:
         grid = None if self.alphas is None else check_grid(np.ravel(self.alphas), "alphas")
