@@ -38,9 +38,8 @@ def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:
 
 
 def read_options(options: Namespace) -> ReadOptions:
-    return from_flags(
-        ReadOptions, options, decimal={"point": ".", "comma": ","}.get(options.decimal)
-    )
+    decimal = {"point": ".", "comma": ","}.get(options.decimal)
+    return from_flags(ReadOptions, options, decimal=decimal)
 
 
 def model_settings(options: Namespace) -> Settings:

@@ -19,7 +19,7 @@ Summary = dict[str, Any]
 _MARGIN = 13
 _WIDTH = 100
 _LISTED = 12
-_NAME_WIDTH = 40
+_NAME_WIDTH = 37
 
 
 def describe_fit(summary: Summary) -> str:
@@ -49,7 +49,8 @@ def _data(data: Summary) -> Iterator[str]:
     classes = data["classes"] or {}
     sizes = _listing(f"{label} ({count(size, 'row')})" for label, size in classes.items())
     task = "the time until the event" if "event" in data else data["task"]
-    yield _line("Target", f"{data['target'] or 'none'}: {task}" + f" into {sizes}" * bool(classes))
+    into = f" into {sizes}" if classes else ""
+    yield _line("Target", f"{data['target'] or 'none'}: {task}{into}")
     if data["weight"]:
         yield _line("Weights", data["weight"])
     for role in ("exposure", "offset", "event"):
@@ -85,12 +86,11 @@ def _model(summary: Summary) -> Iterator[str]:
     yield _line("Model", f"{model['estimator']}({settings})")
     if tuning := summary.get("tuning"):
         n_short = tuning.get("not_converged", 0)
+        short = f"; {count(n_short, 'fit')} did not converge" if n_short else ""
         yield _line(
             "Tuned",
             f"{', '.join(tuning['tuned'])}: the best {tuning['metric']} of {tuning['trials']:,} "
-            f"settings, over {tuning['folds']} folds of {tuning['rows']:,} rows"
-            + f"; {count(n_short, 'fit')} did not converge"
-            * bool(n_short),
+            f"settings, over {tuning['folds']} folds of {tuning['rows']:,} rows{short}",
         )
     if "weights" in model:
         yield _line("Kept", f"{model['weights_kept']:,} of {count(model['weights'], 'weight')}")
@@ -172,15 +172,13 @@ def _table(rows: list[list[str]]) -> Iterator[str]:
 
 def _listing(items: Iterable[str]) -> str:
     items = list(items)
-    return ", ".join(items[:_LISTED]) + f" and {len(items) - _LISTED:,} more" * (
-        len(items) > _LISTED
-    )
+    shown = ", ".join(items[:_LISTED])
+    return f"{shown} and {len(items) - _LISTED:,} more" if len(items) > _LISTED else shown
 
 
 def _short(name: str) -> str:
-    return textwrap.shorten(name[: _NAME_WIDTH - 3], _NAME_WIDTH) + "..." * (
-        len(name) > _NAME_WIDTH - 3
-    )
+    shown = " ".join(name[:_NAME_WIDTH].split())
+    return f"{shown}..." if len(name) > _NAME_WIDTH else shown
 
 
 def _value(value: object) -> str:

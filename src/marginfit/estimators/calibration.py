@@ -113,9 +113,8 @@ def fit_temperature(scores: Floats, codes: Indices, weights: Floats | None) -> f
 
     def loss(log_temperature: float) -> float:
         logs = log_probabilities(scores / (spread * np.exp(log_temperature)))
-        likelihood = (1.0 - smoothing) * logs[np.arange(len(codes)), codes] + smoothing * logs.mean(
-            axis=1
-        )
+        of_true_class = logs[np.arange(len(codes)), codes]
+        likelihood = (1.0 - smoothing) * of_true_class + smoothing * logs.mean(axis=1)
         return -float(np.average(likelihood, weights=weights))
 
     return spread * float(np.exp(minimize_scalar(loss, bounds=_LOG_TEMPERATURES).x))

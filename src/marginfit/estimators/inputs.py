@@ -15,7 +15,7 @@ from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
 
-_FLOATS = (np.float64, np.float32)
+FLOATS = (np.float64, np.float32)
 _PLAIN = (np.ndarray, sp.csr_array, sp.csr_matrix, sp.csc_array, sp.csc_matrix)
 # Labels that are whole numbers in a range this short are counted, which beats sorting them.
 _COUNTED_RANGE = 1024
@@ -40,7 +40,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
     check_sparse(X)
     if sp.issparse(X) and hasattr(X, "indptr") and len(X.data) > X.indptr[-1]:
         X = X.copy()  # which drops the unused end that SciPy allows
-    if type(X) in _PLAIN and X.ndim == 2 and X.dtype in _FLOATS and min(X.shape) > 0:
+    if type(X) in _PLAIN and X.ndim == 2 and X.dtype in FLOATS and min(X.shape) > 0:
         # The usual case needs none of the conversions, which take longer than a small fit.
         is_known = not reset and vars(estimator).get("n_features_in_") == X.shape[1]
         if not is_known or hasattr(estimator, "feature_names_in_"):
@@ -57,7 +57,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
         X,
         reset=reset,
         accept_sparse=("csr", "csc"),
-        dtype=np.float32 if is_short else _FLOATS,
+        dtype=np.float32 if is_short else FLOATS,
         ensure_all_finite=finite,
     )
 

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
 from marginfit.estimators import parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.kernel.inputs import call_kernel, check_rows, count_rows
 from marginfit.estimators.kernel.scores import Finish, batches, expansion, grams_for
 from marginfit.estimators.kernel.task import KernelTask, Part
@@ -70,8 +71,21 @@ class Equivalent(NamedTuple):
     shift: float = 0.0
 
 
+@with_constructor
 class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
     """A fit is ``_solve(_prepare(...))``. A path prepares once, and solves for many C."""
+
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-4
+    cache_size: float = 200
+    max_iter: int = -1
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
+    shrinking: bool = True
 
     _path_parameter: ClassVar[str] = "C"
     _solves_on_features: ClassVar[bool] = True  # if the kernel is linear

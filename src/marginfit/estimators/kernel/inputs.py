@@ -22,7 +22,7 @@ _KERNELS_ON_DASK = (
 _ENTRIES_AT_ONCE = 2**17
 
 
-def check_kernel_name(kernel: Any) -> None:
+def _check_kernel_name(kernel: Any) -> None:
     if isinstance(kernel, str) and kernel == "sigmoid":
         raise ValueError(
             "kernel='sigmoid' is not positive semidefinite, so its problem is not convex and has "
@@ -34,6 +34,8 @@ def check_kernel_name(kernel: Any) -> None:
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X as a dense array or a tidy CSR matrix. A callable kernel gets whatever the user gave."""
+    if reset:
+        _check_kernel_name(estimator.kernel)
     inputs.refuse_dask(type(estimator).__name__, X, _KERNELS_ON_DASK)
     if callable(estimator.kernel):
         check_sparse(X)
@@ -59,11 +61,7 @@ def count_rows(X: Any) -> int:
 def call_kernel(kernel: Any, X: Any, Z: Any) -> Array:
     values = kernel(X, Z)
     check_sparse(values, "kernel(X, Z)")
-    matrix: Array = check_array(
-        to_dense(values),
-        dtype=(np.float64, np.float32),
-        input_name="kernel(X, Z)",
-    )
+    matrix: Array = check_array(to_dense(values), dtype=inputs.FLOATS, input_name="kernel(X, Z)")
     if matrix.shape != (expected := (count_rows(X), count_rows(Z))):
         raise ValueError(
             f"kernel(X, Z) returned shape {matrix.shape} instead of {expected}. "
@@ -100,9 +98,8 @@ def _variance(X: Any, shares: Floats) -> float:
             counts, values = np.diff(X.indptr), X.data.astype(np.float64)
             entry_shares = np.repeat(shares, counts) / width
             mean = entry_shares @ values
-            variance = (
-                entry_shares @ (values - mean) ** 2 + (1.0 - shares @ counts / width) * mean**2
-            )
+            share_of_zeros = 1.0 - shares @ counts / width
+            variance = entry_shares @ (values - mean) ** 2 + share_of_zeros * mean**2
         else:
             # Measured from one entry, so that a constant X has no variance at all.
             origin, step = np.float64(X[shares.argmax(), 0]), 1 + _ENTRIES_AT_ONCE // width

@@ -22,8 +22,9 @@ LEAST_PROBABILITY = 1e-7
 
 
 def pair_problems(codes: Indices, n_classes: int, cost: Floats, p: float) -> list[Part]:
-    members, parts = [np.flatnonzero(codes == code) for code in range(n_classes)], []
-    for first, second in combinations(members, 2):
+    rows_by_class = [np.flatnonzero(codes == code) for code in range(n_classes)]
+    parts = []
+    for first, second in combinations(rows_by_class, 2):
         rows = np.concatenate([first, second])
         signs = np.repeat([-1.0, 1.0] if n_classes == 2 else [1.0, -1.0], [len(first), len(second)])
         parts.append(Part(rows, PowerLoss.hinge(signs, cost[rows], p)))

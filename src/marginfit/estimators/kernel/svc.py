@@ -1,5 +1,6 @@
 """Kernel support vector classification, for any slack exponent."""
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.utils.metaestimators import available_if
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.calibration import calibrate
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.kernel import pairs
 from marginfit.estimators.kernel.base import KernelModel
-from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
+from marginfit.estimators.kernel.inputs import check_rows, count_rows
 from marginfit.estimators.kernel.scores import Finish
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel.problem import KernelSolution
@@ -31,6 +33,7 @@ def _has_probabilities(model: Any) -> bool:
     return True
 
 
+@with_constructor
 class SVC(ClassifierMixin, KernelModel):
     """A kernel SVM that minimises ``‖w‖²/2 + C Σ sᵢ max(0, 1 - yᵢzᵢ)ᵖ``.
 
@@ -69,50 +72,17 @@ class SVC(ClassifierMixin, KernelModel):
     certificate_ : Certificate
     """
 
+    C: float = 1.0
+    p: float = 1
+    class_weight: Any = None
+    probability: bool = False
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
+
     # The class weights by which ``predict`` multiplies probabilities. This is not read from
     # ``class_weight_``, since a stored model that lacks it must go on predicting as it did.
-    _decision_weights: Floats | None = None
-
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        p: float = 1,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-4,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        class_weight: Any = None,
-        probability: bool = False,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        shrinking: bool = True,
-    ) -> None:
-        self.C = C
-        self.p = p
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.class_weight = class_weight
-        self.probability = probability
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.shrinking = shrinking
+    _decision_weights: Floats | None = field(default=None, init=False)
 
     def decision_function(self, X: Any) -> Floats:
         """One value per class or pair; for two classes, that of ``classes_[1]`` alone.
@@ -187,7 +157,6 @@ class SVC(ClassifierMixin, KernelModel):
         return 1.0 if len(self.classes_) == 2 else -1.0
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:
-        check_kernel_name(self.kernel)
         X = check_rows(self, X, reset=True)
         labels, codes = inputs.encode_labels(self, np.empty(count_rows(X)), y)
         sample_weights = inputs.check_sample_weight(sample_weight, len(codes))

@@ -6,13 +6,15 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from marginfit.estimators import inputs, parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.kernel.base import KernelModel
-from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
+from marginfit.estimators.kernel.inputs import check_rows, count_rows
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 
 
+@with_constructor
 class SVR(RegressorMixin, KernelModel):
     """Kernel regression that minimises ``‖w‖²/2 + C Σ sᵢ max(0, |yᵢ - zᵢ| - epsilon)ᵖ``.
 
@@ -38,45 +40,15 @@ class SVR(RegressorMixin, KernelModel):
     certificate_ : Certificate
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        p: float = 1,
-        epsilon: float = 0.1,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-4,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        shrinking: bool = True,
-    ) -> None:
-        self.C = C
-        self.p = p
-        self.epsilon = epsilon
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.shrinking = shrinking
+    C: float = 1.0
+    p: float = 1
+    epsilon: float = 0.1
 
     def predict(self, X: Any) -> Floats:
         """``Σ dual_coef_ᵢ K(support_vectors_ᵢ, x) + intercept_``."""
         return self._scores(X)[:, 0]
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:
-        check_kernel_name(self.kernel)
         X = check_rows(self, X, reset=True)
         targets = inputs.check_targets(self, np.empty(count_rows(X)), y)
         weights = inputs.check_sample_weight(sample_weight, len(targets))

@@ -135,12 +135,11 @@ def restore(value: Any, settings: dict[str, Any]) -> None:
 def check_sizes(value: Any) -> None:
     """Compiled loops trust the sizes of what they are given, so a file's word is not enough."""
     if isinstance(value, KernelModel) and hasattr(value, "dual_coef_"):
-        model: Any = value
-        counts, (rows, width) = model.n_support_, model.support_vectors_.shape
-        totals = {counts.sum(), model.dual_coef_.shape[1], len(model.support_)}
-        if model._kernel.name != "precomputed":
-            totals |= {rows} if width == model.n_features_in_ else {-1}
-        if len(totals) > 1 or counts.min() < 0:
-            raise ValueError("the support vectors and their coefficients differ in size")
-        if model.dual_coef_.shape[0] != max(len(counts) - 1, 1):
+        counts, n_vectors = value.n_support_, len(value.support_)
+        if counts.min() < 0 or counts.sum() != n_vectors:
+            raise ValueError("the support vectors are miscounted")
+        has_vectors = value._kernel.name != "precomputed"
+        if has_vectors and value.support_vectors_.shape != (n_vectors, value.n_features_in_):
+            raise ValueError("the support vectors have the wrong shape")
+        if value.dual_coef_.shape != (max(len(counts) - 1, 1), n_vectors):
             raise ValueError("the coefficients do not match the classes")

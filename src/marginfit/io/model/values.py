@@ -95,7 +95,9 @@ class Packer:
                 "lists; for a search, save its best_estimator_."
             )
         name = NAMES[type(value)]
-        settings = {"settings": self.pack(told)} if (told := settings_of(value)) else {}
+        node: dict[str, Any] = {"type": name}
+        if settings := settings_of(value):
+            node["settings"] = self.pack(settings)
         if cause := why_not_stored(value):
             raise TypeError(f"Cannot save a {name} {cause}")
         state = getattr(value, "__dict__", {})
@@ -105,18 +107,11 @@ class Packer:
             "fitted": {key: key for key in fitted if _FITTED_NAME.fullmatch(key)},
             "internal": {key: held for key, held in internal_state(value).items() if held in state},
         }
-        return (
-            {"type": name}
-            | settings
-            | {
-                section: {
-                    key: self.pack(getattr(value, held), f"{name}.{key}")
-                    for key, held in keys.items()
-                }
-                for section, keys in sections.items()
-                if keys
-            }
-        )
+        for section, attributes in sections.items():
+            for key, attribute in attributes.items():
+                packed = self.pack(getattr(value, attribute), f"{name}.{key}")
+                node.setdefault(section, {})[key] = packed
+        return node
 
 
 def unpack(node: Any, array: Callable[[int], Array]) -> Any:

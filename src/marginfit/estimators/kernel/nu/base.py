@@ -1,8 +1,10 @@
 """What the ν machines share."""
 
+from dataclasses import field
 from typing import Any, ClassVar
 
 from marginfit.estimators import parameters
+from marginfit.estimators.constructor import with_constructor
 
 
 def check_nu(nu: Any) -> float:
@@ -11,9 +13,12 @@ def check_nu(nu: Any) -> float:
     return float(nu)
 
 
+@with_constructor
 class NuMachine:
-    """What KernelModel reads of the parameters that these lack."""
+    """It has ``nu``, but no choice of slack exponent and no warm start."""
 
-    p: float = 1
-    warm_start = False
+    nu: float = 0.5
+    p: float = field(default=1, init=False)
+    warm_start: bool = field(default=False, init=False)
+
     _solves_on_features: ClassVar[bool] = False

@@ -1,15 +1,16 @@
 """The one-class SVM, for novelty detection."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from marginfit.estimators import inputs
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.families.base import Novelty
 from marginfit.estimators.kernel.base import Equivalent, KernelModel
-from marginfit.estimators.kernel.inputs import check_kernel_name, check_rows, count_rows
+from marginfit.estimators.kernel.inputs import check_rows, count_rows
 from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.certificate import certify
@@ -22,6 +23,7 @@ from marginfit.runtime.arrays import Array, Floats, to_dense
 _CLEARANCE = 1e-10
 
 
+@with_constructor
 class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
     """Novelty detection that minimises ``‖w‖²/2 - nu S ρ + Σ sᵢ max(0, ρ - w·Φ(xᵢ))``.
 
@@ -41,36 +43,11 @@ class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
         ``ρ``, which is minus ``intercept_``. The other attributes are those of ``SVR``.
     """
 
+    C: float = field(default=1.0, init=False)
+
     _family = Novelty()
 
-    C, _path_parameter = 1.0, "nu"
-
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-4,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        shrinking: bool = True,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.shrinking = shrinking
+    _path_parameter = "nu"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model and certify it. ``y`` is ignored."""
@@ -90,7 +67,6 @@ class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
         return np.where(self.decision_function(X) < 0.0, -1, 1)
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:
-        check_kernel_name(self.kernel)
         X = check_rows(self, X, reset=True)
         weights = inputs.check_sample_weight(sample_weight, count_rows(X))
         return KernelTask.of(self, X, np.zeros(len(weights)), weights, weights)
@@ -119,15 +95,10 @@ class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
         new = certify(old.primal + total * step, old.dual, self.tol, old.solver, is_signed=True)
         return parts, [replace(solution, intercepts=solution.intercepts + step, certificate=new)]
 
-    def _store(
-        self,
-        task: KernelTask,
-        parts: list[Part],
-        solutions: list[KernelSolution],
-        n_iter: list[int],
-    ) -> None:
-        super()._store(task, parts, solutions, n_iter)
+    def _solve(self, task: KernelTask, *, quiet: bool = False) -> Self:
+        super()._solve(task, quiet=quiet)
         self.offset_ = -self.intercept_
+        return self
 
     def _equivalents(self, task: KernelTask) -> list[Equivalent]:
         total = float(to_dense(self.dual_coef_).sum())

@@ -1,10 +1,10 @@
 """ν-support vector classification."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import field, replace
 
 import numpy as np
 
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.kernel import pairs
 from marginfit.estimators.kernel.base import Equivalent
 from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
@@ -15,6 +15,7 @@ from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.runtime.arrays import Floats
 
 
+@with_constructor
 class NuSVC(NuMachine, SVC):
     """A kernel SVM that minimises ``‖w‖²/2 - nu S ρ + Σ sᵢ max(0, ρ - yᵢzᵢ)``.
 
@@ -30,44 +31,9 @@ class NuSVC(NuMachine, SVC):
     {kernel_parameters}
     """
 
-    C, _path_parameter = 1.0, "nu"
+    C: float = field(default=1.0, init=False)
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-4,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        class_weight: Any = None,
-        probability: bool = False,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        shrinking: bool = True,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.class_weight = class_weight
-        self.probability = probability
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.shrinking = shrinking
+    _path_parameter = "nu"
 
     def _parts(self, task: KernelTask) -> list[Part]:
         nu, parts = check_nu(self.nu), super()._parts(task)

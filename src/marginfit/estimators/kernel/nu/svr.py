@@ -1,11 +1,11 @@
 """ν-support vector regression."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import field, replace
 
 import numpy as np
 
 from marginfit.estimators import parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.kernel.base import Equivalent
 from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
 from marginfit.estimators.kernel.svr import SVR
@@ -17,6 +17,7 @@ from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.tube_search import search_tube
 
 
+@with_constructor
 class NuSVR(NuMachine, SVR):
     """Kernel regression that minimises ``‖w‖²/2 + C (nu S ε + Σ sᵢ max(0, |yᵢ - zᵢ| - ε))``.
 
@@ -38,44 +39,18 @@ class NuSVR(NuMachine, SVR):
         The half-width found. The other attributes are those of ``SVR``.
     """
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-4,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        shrinking: bool = True,
-    ) -> None:
-        self.nu = nu
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.shrinking = shrinking
+    epsilon: float = field(default=0.0, init=False)  # the fit finds ``epsilon_``
 
     def _parts(self, task: KernelTask) -> list[Part]:
         """Each row comes twice, once for each edge of the tube."""
-        nu, (rows, tube, origin, _) = check_nu(self.nu), (whole := self._tube(task, 0.0))
+        nu, whole = check_nu(self.nu), self._tube(task, 0.0)
+        rows, tube, origin, _ = whole
         if not tube.extent:  # a constant target is fitted perfectly
             return [whole]
         far = np.full(len(rows), np.inf)
         lower, upper = np.append(tube.lower, -far), np.append(far, tube.upper)
-        loss, total = PowerLoss(lower, upper, np.tile(tube.cost, 2), 1.0), nu * tube.total_cost / 2
-        return [Part(np.tile(rows, 2), loss, origin, FixedSums(total))]
+        loss = PowerLoss(lower, upper, np.tile(tube.cost, 2), 1.0)
+        return [Part(np.tile(rows, 2), loss, origin, FixedSums(nu * tube.total_cost / 2))]
 
     def _rescaled(
         self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
