@@ -11,10 +11,11 @@ from sklearn.datasets import make_classification
 import marginfit
 from marginfit.cli.arguments import build_parser
 from marginfit.cli.options import model_settings
+from marginfit.selection.search.run import Search
 from marginfit.tables.cells.frames import rows_of_frame
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.preparation import ColumnOptions, prepare
-from marginfit.tables.recipe import trials
+from marginfit.tables.recipe import tuner
 from marginfit.tables.recipe.fit import fit_table
 from marginfit.tables.recipe.settings import Settings
 
@@ -44,19 +45,19 @@ def test_the_defaults_are_those_of_the_flags():
 
 def test_one_fold_leads_to_the_strength_that_all_folds_choose(monkeypatch):
     X, y = make_classification(400, 60, n_informative=4, flip_y=0.2, random_state=0)
-    monkeypatch.setattr(trials, "is_large", lambda sample: True)
+    monkeypatch.setattr(tuner, "is_large", lambda sample: True)
     model = marginfit.TableClassifier(model="logistic")
     whole = model.fit(X, y).summary_
-    monkeypatch.setattr(trials, "_FEWEST_MINORITY_ROWS", 0)
+    monkeypatch.setattr(tuner, "_FEWEST_MINORITY_ROWS", 0)
     near = model.fit(X, y).summary_
     # A fold that points at too weak a penalty is overruled by the others.
-    search = trials.Trials._search
+    whole_path = Search.whole_path
 
     def misled(*arguments):
-        runs, curve = search(*arguments)
-        return runs, replace(curve, chosen=7)
+        trials = whole_path(*arguments)
+        return [replace(trial, curve=replace(trial.curve, chosen=7)) for trial in trials]
 
-    monkeypatch.setattr(trials.Trials, "_search", misled)
+    monkeypatch.setattr(Search, "whole_path", misled)
     far = model.fit(X, y).summary_
     assert whole["model"] == near["model"] == far["model"]
     assert near["tuning"]["trials"] < far["tuning"]["trials"] < whole["tuning"]["trials"]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import field
+from itertools import chain
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -27,8 +29,9 @@ from marginfit.selection.routing import route, router
 from marginfit.selection.search.curve import RULES
 from marginfit.selection.search.folds import draw_splits
 from marginfit.selection.search.rows import Rows
-from marginfit.selection.search.run import Candidate, Run, Search
+from marginfit.selection.search.run import Search
 from marginfit.selection.search.scoring import score_of
+from marginfit.selection.search.trials import Candidate, Trial
 
 
 def _best_has(name: str) -> Callable[[PathCV], bool]:
@@ -115,61 +118,51 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         given = {"sample_weight": sample_weight, "groups": groups, "offset": offset, **params}
         routed = route(type(self).__name__, self.estimator, given, self.cv, self.scoring)
         rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
-        settings, candidates = [], []
-        for setting, grid in self._settings():
+        settings, splits = self._settings(), draw_splits(rows, self.cv, routed.splitter)
+        search, candidates = Search(rows, splits, self._scoring(), n_jobs, self.rule), []
+        for setting, grid in settings:
             estimator = clone(self.estimator).set_params(**clone(setting, safe=False))
-            settings.append(setting)
-            candidates.append(Candidate.of(estimator, grid, rows, n_jobs))
-        splits = draw_splits(rows, self.cv, routed.splitter)
-        search = Search(
-            type(self).__name__, self._scoring(), n_jobs, self.verbose, self.rule, refit
-        )
-        outcome = search.run(candidates, rows, splits)
+            candidates.append(Candidate(estimator, search.grid(estimator, grid), setting))
+        outcome = search.run(type(self).__name__, candidates, self.verbose, refit)
 
-        self.cv_results_ = _tabulate(settings, candidates, outcome.runs)
-        self.validation_curve_, self.n_splits_ = outcome.curve, len(splits)
-        before = sum(len(candidate.grid) for candidate in candidates[: outcome.best])
-        self.best_index_ = before + outcome.curve.chosen
+        trials = list(chain(*outcome.trials))
+        self.cv_results_, self.best_index_ = _tabulate(trials), trials.index(outcome.chosen)
+        self.validation_curve_, self.n_splits_ = outcome.chosen.curve, len(splits)
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
         for name in ("path_", "best_estimator_", "certificate_"):
             self.__dict__.pop(name, None)
         if outcome.path is not None:
             self.path_ = outcome.path
-            self.best_estimator_ = outcome.winner
+            self.best_estimator_ = outcome.path.estimator(outcome.chosen.position)
             self.certificate_ = final_model(self.best_estimator_).certificate_
         return self
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The predictions of ``best_estimator_``."""
-        check_sparse(X)
-        return offset_by(self._best(), offset).predict(X)
+        return self._best_for(X, offset).predict(X)
 
     @available_if(_best_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """The decision values of ``best_estimator_``."""
-        check_sparse(X)
-        return offset_by(self._best(), offset).decision_function(X)
+        return self._best_for(X, offset).decision_function(X)
 
     @available_if(_best_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The probabilities of ``best_estimator_``."""
-        check_sparse(X)
-        return offset_by(self._best(), offset).predict_proba(X)
+        return self._best_for(X, offset).predict_proba(X)
 
     @available_if(_best_has("predict_log_proba"))  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The log-probabilities of ``best_estimator_``."""
-        check_sparse(X)
-        return offset_by(self._best(), offset).predict_log_proba(X)
+        return self._best_for(X, offset).predict_log_proba(X)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
     ) -> float:
         """The score of ``best_estimator_``, by ``scoring``."""
-        check_sparse(X)
         given = {"sample_weight": sample_weight, **params}
-        return score_of(offset_by(self._best(), offset), self._scoring(), X, y, given)
+        return score_of(self._best_for(X, offset), self._scoring(), X, y, given)
 
     def get_metadata_routing(self) -> Any:
         """The requests of this search, and of its estimator, splitter and scorer."""
@@ -213,6 +206,10 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
             )
         return self.best_estimator_
 
+    def _best_for(self, X: Any, offset: Any) -> Any:
+        check_sparse(X)
+        return offset_by(self._best(), offset)
+
     def _scoring(self) -> Any:
         """One for all candidates, so that they can be compared even if their losses differ."""
         return family_of(self.estimator).scorer if self.scoring is None else self.scoring
@@ -235,18 +232,15 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         return settings
 
 
-def _tabulate(
-    settings: Sequence[Mapping[str, Any]], candidates: Sequence[Candidate], runs: list[list[Run]]
-) -> dict[str, Any]:
-    """One entry for each value of each candidate's path, under ``GridSearchCV``'s keys."""
+def _tabulate(trials: Sequence[Trial]) -> dict[str, Any]:
+    """One entry for each trial, under ``GridSearchCV``'s keys."""
 
     def by_fold(field: str) -> Array:
-        return np.hstack([[getattr(run, field) for run in folds] for folds in runs])
+        return np.column_stack([list(map(attrgetter(field), trial.fits)) for trial in trials])
 
     params = [
-        {**setting, path_parameter(candidate.estimator): value}
-        for setting, candidate in zip(settings, candidates, strict=True)
-        for value in candidate.grid.tolist()
+        {**trial.candidate.setting, path_parameter(trial.candidate.estimator): trial.value}
+        for trial in trials
     ]
     results: dict[str, Any] = {}
     for kind in ("fit", "score"):
@@ -254,7 +248,7 @@ def _tabulate(
         results[f"mean_{kind}_time"], results[f"std_{kind}_time"] = seconds.mean(0), seconds.std(0)
     for name in sorted({name for each in params for name in each}):
         results[f"param_{name}"] = _column(params, name)
-    scores = by_fold("scores")
+    scores = by_fold("score")
     means = scores.mean(axis=0)
     ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min")
     return results | {
@@ -263,7 +257,7 @@ def _tabulate(
         "mean_test_score": means,
         "std_test_score": scores.std(axis=0),
         "rank_test_score": ranks.astype(np.int32),
-        "max_relative_gap": by_fold("gaps").max(axis=0),
+        "max_relative_gap": by_fold("certificate.relative_gap").max(axis=0),
     }
 
 

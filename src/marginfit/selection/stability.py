@@ -32,7 +32,6 @@ from marginfit.selection.path import fits_along
 from marginfit.selection.routing import Routed, route, router
 from marginfit.selection.search.parallel import run_all, should_overlap
 from marginfit.selection.search.rows import Rows
-from marginfit.selection.search.run import prepare_fold
 
 # Meinshausen and Bühlmann pick √(0.8 p) of p columns: at a threshold of 0.9, at most one false
 # column is then expected.
@@ -231,7 +230,7 @@ def _vote(
 ) -> tuple[Mask, list[Certificate]]:
     """The columns that cannot be dropped, and the first ``n_picks`` others to enter the path."""
     model, rows = clone(estimator), rows.take(half)
-    task = prepare_fold(model, rows)
+    task = rows.prepare(model)
     penalty = problems_at(model, task, 1.0)[0].penalty
     if not penalty.dual_norm(np.ones(penalty.l2.shape)) > 0.0:
         raise ValueError(

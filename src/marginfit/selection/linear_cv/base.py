@@ -15,10 +15,14 @@ from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.parameters import LinearParameters
 from marginfit.estimators.parameters import check_choice
 from marginfit.estimators.state import all_or_nothing
+from marginfit.selection.grid import Grid
 from marginfit.selection.path import Path
 from marginfit.selection.routing import Params, route, router
 from marginfit.selection.search.curve import RULES, ValidationCurve
+from marginfit.selection.search.folds import draw_splits
 from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.run import Outcome, Search
+from marginfit.selection.search.trials import Candidate
 
 _PASSED_ON = (
     *("fit_intercept", "penalty_factor", "feature_groups", "lower_bounds", "upper_bounds"),
@@ -54,6 +58,7 @@ class TunedLinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCM
     warm_start: bool = field(default=False, init=False)
 
     _takes_several_targets: ClassVar[bool] = False
+    _keeps_fold_models: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -114,6 +119,25 @@ class TunedLinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCM
 
     def _shared_settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _PASSED_ON}
+
+    def _search(
+        self,
+        models: list[Any],
+        grid: Grid,
+        scoring: Any,
+        rows: Rows,
+        split_params: Params,
+        depth: float | None = None,
+    ) -> Outcome:
+        """Cross-validate each model's path, and adopt the winner."""
+        splits = draw_splits(rows, self.cv, split_params)
+        search = Search(rows, splits, scoring, self.n_jobs, self.rule, self._keeps_fold_models)
+        candidates = [Candidate(model, search.grid(model, grid, depth)) for model in models]
+        outcome = search.run(type(self).__name__, candidates, self.verbose)
+        assert outcome.path is not None
+        best = outcome.path.estimator(outcome.chosen.position)
+        self._adopt(best, outcome.path, outcome.chosen.curve)
+        return outcome
 
     def _adopt(self, best: Any, path: Path | None, curve: ValidationCurve) -> None:
         if hasattr(self, "feature_names_in_"):

@@ -10,9 +10,7 @@ from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.linear_cv.base import TunedLinearRegressor
 from marginfit.selection.routing import Params
-from marginfit.selection.search.folds import draw_splits
 from marginfit.selection.search.rows import Rows
-from marginfit.selection.search.run import Candidate, Search
 
 _EPS_CURE = "It is the ratio of the last alpha to the first, such as 1e-3."
 
@@ -30,17 +28,12 @@ class _SquaredErrorCV(TunedLinearRegressor):
         grid = check_grid(self.alphas, "alphas")
         grid = np.sort(grid)[::-1].copy() if isinstance(grid, np.ndarray) else grid
         depth = parameters.check_positive("eps", self.eps, _EPS_CURE)
-        candidates = [Candidate.of(model, grid, rows, self.n_jobs, depth) for model in models]
-        name, scoring = type(self).__name__, "neg_mean_squared_error"
-        search = Search(name, scoring, self.n_jobs, self.verbose, self.rule)
-        outcome = search.run(candidates, rows, draw_splits(rows, self.cv, split_params))
-        best = outcome.winner
-        self._adopt(best, outcome.path, outcome.curve)
+        outcome = self._search(models, grid, "neg_mean_squared_error", rows, split_params, depth)
+        best = self.best_estimator_
         self.alpha_, self.dual_gap_, self.n_iter_ = best.alpha, best.dual_gap_, best.n_iter_
-        errors = -np.array([[run.scores for run in folds] for folds in outcome.runs])
-        self.mse_path_ = np.squeeze(errors.transpose(0, 2, 1))
-        is_shared = len(models) == 1 or isinstance(grid, np.ndarray)
-        self.alphas_ = outcome.curve.grid if is_shared else np.array([c.grid for c in candidates])
+        self.mse_path_ = np.squeeze(outcome.table(lambda fit: -fit.score))
+        grids = np.array([path[0].candidate.grid for path in outcome.trials])
+        self.alphas_ = grids[0] if len(models) == 1 or isinstance(grid, np.ndarray) else grids
 
 
 @with_constructor

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +16,12 @@ from marginfit.estimators.parameters import check_flag
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.linear_cv.base import TunedLinearModel
-from marginfit.selection.path import Path
 from marginfit.selection.routing import Params
 from marginfit.selection.search.curve import first_best
-from marginfit.selection.search.folds import draw_splits
 from marginfit.selection.search.rows import Rows
-from marginfit.selection.search.run import Candidate, Outcome, Search
+from marginfit.selection.search.run import Outcome
 from marginfit.selection.search.scoring import score_of
+from marginfit.selection.search.trials import Fit
 
 # scikit-learn's grid, which its scripts rely on for the shape and meaning of ``scores_``.
 _LEAST_C, _MOST_C, _N_POINTS = 1e-4, 1e4, 10
@@ -83,6 +83,8 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
     intercept_scaling: float = 1.0
     random_state: Any = None
 
+    _keeps_fold_models = True
+
     @property
     def alpha_(self) -> Any:
         if (alpha := self._best().alpha) is None:
@@ -129,21 +131,16 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
                 "chooses alone. Use refit=True, or rule='min'."
             )
         parameter, grid = self._grid()
-        candidates = [Candidate(self._model(ratio, parameter, 1.0), grid) for ratio in ratios]
-        name = type(self).__name__
-        search = Search(
-            name, self._scoring(), self.n_jobs, self.verbose, self.rule, keep_paths=True
-        )
-        outcome = search.run(candidates, rows, draw_splits(rows, self.cv, split_params))
-        best = outcome.winner
+        models = [self._model(ratio, parameter, 1.0) for ratio in ratios]
+        outcome = self._search(models, grid, self._scoring(), rows, split_params)
+        best = self.best_estimator_
         self.classes_, self.l1_ratios_ = best.classes_, np.array(ratios)
         self.Cs_ = grid if parameter == "C" else _inverse(grid)
         self._store_folds(outcome)
         if not refit:
-            best = self._consensus(parameter, grid).fit(
-                rows.X, rows.y, rows.weights, offset=rows.offset
-            )
-        self._adopt(best, outcome.path, outcome.curve)
+            best = self._consensus(parameter, grid)
+            best.fit(rows.X, rows.y, rows.weights, offset=rows.offset)
+            self._adopt(best, self.path_, self.validation_curve_)
         self.C_: Any = best.C if parameter == "C" else float(_inverse(best.alpha))
         self.l1_ratio_: Any = best.l1_ratio
         legacy = self.use_legacy_attributes
@@ -177,24 +174,23 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         return LogisticRegression(l1_ratio=l1_ratio, **settings)
 
     def _store_folds(self, outcome: Outcome) -> None:
-        folds = list(zip(*outcome.runs, strict=True))
-        paths = [[run.path for run in fold if run.path] for fold in folds]
-        self.scores_: Any = np.array([[run.scores for run in fold] for fold in folds])
-        self.n_iter_ = np.array([[_iterations(path) for path in fold] for fold in paths])
-        self.coefs_paths_: Any = np.array(
-            [[self._weights(path) for path in fold] for fold in paths]
-        )
+        def by_fold(entry: Callable[[Fit], Any]) -> Any:
+            return np.moveaxis(outcome.table(entry), 2, 0)
 
-    def _weights(self, path: Path) -> Floats:
+        self.scores_ = by_fold(lambda fit: fit.score)
+        self.n_iter_ = by_fold(lambda fit: fit.estimator.n_iter_[0])
+        self.coefs_paths_ = by_fold(lambda fit: self._weights(fit.estimator))
+
+    def _weights(self, model: LogisticRegression) -> Floats:
         """One fold's weights and intercepts. NaN for a class that it lacked."""
-        weights, seen = path.coef, path.estimator(0).classes_
+        weights, seen = model.coef_, model.classes_
         if self.fit_intercept:
-            weights = np.concatenate([weights, path.intercept[..., None]], axis=-1)
+            weights = np.column_stack([weights, model.intercept_])
         if len(seen) == len(self.classes_):
             return weights
-        table = np.full((len(path), len(self.classes_), weights.shape[-1]), np.nan)
+        table = np.full((len(self.classes_), weights.shape[1]), np.nan)
         halves = np.array([[-0.5], [0.5]]) if len(seen) == 2 else 1.0
-        table[:, np.searchsorted(self.classes_, seen)] = halves * weights
+        table[np.searchsorted(self.classes_, seen)] = halves * weights
         return table
 
     def _consensus(self, parameter: str, grid: Floats) -> LogisticRegression:
@@ -229,7 +225,3 @@ def _is_default(grid: Any) -> bool:
 def _inverse(values: Any) -> Any:
     with np.errstate(divide="ignore"):
         return np.divide(1.0, values)
-
-
-def _iterations(path: Path) -> list[int]:
-    return [path.estimator(index).n_iter_[0] for index in range(len(path))]

@@ -23,9 +23,8 @@ from marginfit.selection.linear_cv.leave_one_out import Block, left_out_residual
 from marginfit.selection.path import as_path, fits_along
 from marginfit.selection.routing import Params
 from marginfit.selection.search.curve import ValidationCurve, best_position, choose, warn_at_edge
-from marginfit.selection.search.folds import draw_splits, tell_of_copies
+from marginfit.selection.search.folds import tell_of_copies
 from marginfit.selection.search.rows import Rows
-from marginfit.selection.search.run import Candidate, Search
 from marginfit.selection.search.scoring import call_scorer, name_scoring
 
 # Predictions have about half the digits of the gap.
@@ -88,11 +87,8 @@ class RidgeCV(TunedLinearRegressor):
             with using_cores(parameters.check_n_jobs(self.n_jobs)):
                 self._leave_one_out(model, grid, rows)
         else:
-            search = Search(type(self).__name__, self.scoring, self.n_jobs, self.verbose, self.rule)
-            candidate = Candidate.of(model, grid, rows, self.n_jobs)
-            outcome = search.run([candidate], rows, draw_splits(rows, self.cv, split_params))
-            self._adopt(outcome.winner, outcome.path, outcome.curve)
-            self.best_score_: Any = float(outcome.curve.mean[outcome.curve.chosen])
+            curve = self._search([model], grid, self.scoring, rows, split_params).chosen.curve
+            self.best_score_: Any = float(curve.mean[curve.chosen])
         self.alpha_, self.n_iter_ = self.best_estimator_.alpha, self.best_estimator_.n_iter_
 
     def _check_options(self, grid: Grid, groups: Any) -> None:

@@ -11,7 +11,7 @@ from marginfit.selection.grid import strongest_first
 
 RULES = ("min", "1se")
 # Scores that differ by less than this share are the same sum, added in another order.
-_ROUNDING = 1e-14
+ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +57,10 @@ def choose(parameter: str, grid: Floats, mean: Floats, error: Floats, rule: str)
     return best
 
 
-def first_best(scores: Floats) -> int:
+def first_best(scores: Floats, rounding: float = ROUNDING) -> int:
     """The first position of the highest score. NaN is the worst."""
     best = np.fmax.reduce(scores)
-    return int(np.argmax(np.isclose(scores, best, rtol=_ROUNDING, atol=0.0)))
+    return int(np.argmax(np.isclose(scores, best, rtol=rounding, atol=0.0)))
 
 
 def best_position(parameter: str, grid: Floats, scores: Floats) -> int:

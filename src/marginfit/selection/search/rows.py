@@ -18,7 +18,7 @@ from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.survival.inputs import check_survival
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.selection.pipelines import last_step
+from marginfit.selection.pipelines import final_model, last_step, prepare
 from marginfit.selection.routing import Params, Routed
 
 Split = tuple[Indices, Indices]
@@ -116,12 +116,14 @@ class Rows:
         survival = None if self.survival is None else self.survival[rows]
         return Rows(X, y, weights, step_params, score_params, self.classes, codes, offset, survival)
 
-    def class_weight(self, given: Any) -> Any:
-        """A fit takes a weight for a class that it lacks for a misspelling. In a fold it is not."""
-        if not isinstance(given, Mapping):
-            return given
-        absent = self.absent_classes
-        return {label: weight for label, weight in given.items() if label not in absent}
+    def prepare(self, estimator: Any) -> Any:
+        """The task of an estimator that is ours to change."""
+        model, absent = final_model(estimator), self.absent_classes
+        # A fit takes a weight for a class that it lacks for a misspelling. In a fold it is not.
+        if absent and isinstance(model.class_weight, Mapping):
+            given = model.class_weight.items()
+            model.class_weight = {label: weight for label, weight in given if label not in absent}
+        return prepare(estimator, self.X, self.y, self.weights, self.step_params, self.offset)
 
 
 def _length(value: Any) -> int | None:

@@ -1,10 +1,11 @@
-"""The search behind PathCV and the CV estimators: a path for each candidate and fold."""
+"""The search behind PathCV, the CV estimators and table models: paths on the same folds."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,150 +14,142 @@ from sklearn.utils import get_tags
 
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import progress, warn_of_short_fits
-from marginfit.problem.certificate import Certificate
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.threads import cores, using_cores
 from marginfit.selection.grid import Grid, derive_grid
-from marginfit.selection.path import Path, as_path, fits_along
-from marginfit.selection.pipelines import final_model, prepare
-from marginfit.selection.search.curve import ValidationCurve, curve_of, first_best, warn_at_edge
+from marginfit.selection.path import Path, fits_along
+from marginfit.selection.pipelines import final_model, with_model
+from marginfit.selection.search.curve import curve_of, warn_at_edge
 from marginfit.selection.search.parallel import run_all, should_overlap
 from marginfit.selection.search.rows import Rows, Split
 from marginfit.selection.search.scoring import held_out_scorer, name_scoring
-
-
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    """An unfitted estimator, and the values of C or alpha to try it at."""
-
-    estimator: Any
-    grid: Floats
-
-    @classmethod
-    def of(
-        cls, estimator: Any, grid: Grid, rows: Rows, n_jobs: int | None, depth: float | None = None
-    ) -> Candidate:
-        """A grid that is not given comes from all the rows, so that the folds share it."""
-        if isinstance(grid, np.ndarray):
-            return cls(estimator, grid)
-        probe = clone(estimator)
-        with using_cores(check_n_jobs(n_jobs)):
-            task = prepare_fold(probe, rows)
-            return cls(estimator, derive_grid(final_model(probe), task, grid, depth))
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """One candidate's path on one fold. Each array has an entry for each value of the grid."""
-
-    scores: Floats
-    certificates: list[Certificate]
-    fit_seconds: Floats
-    score_seconds: Floats
-    path: Path | None
-
-    @property
-    def gaps(self) -> Floats:
-        return np.array([each.relative_gap for each in self.certificates])
-
-    @property
-    def n_short(self) -> int:
-        """Of the fits that did not converge."""
-        return sum(not each.converged for each in self.certificates)
+from marginfit.selection.search.trials import Candidate, Fit, Trial, best_trial
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """``runs[candidate][fold]``; then the best candidate, its curve, and its path on all rows."""
+    """``trials[candidate][position]``; the one that was chosen; and its path on all rows."""
 
-    runs: list[list[Run]]
-    best: int
-    curve: ValidationCurve
+    trials: list[list[Trial]]
+    chosen: Trial
     path: Path | None
 
-    @property
-    def winner(self) -> Any:
-        """The chosen model, fitted on all rows."""
-        assert self.path is not None
-        return self.path.estimator(self.curve.chosen)
+    def table(self, entry: Callable[[Fit], Any]) -> Array:
+        """By candidate, position and fold, for candidates whose grids are equally long."""
+        return np.array([[list(map(entry, trial.fits)) for trial in path] for path in self.trials])
 
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    name: str
+    rows: Rows
+    splits: Sequence[Split]
     scoring: Any
     n_jobs: int | None
-    verbose: Any
     rule: str = "min"
-    refit: bool = True
-    keep_paths: bool = False  # those of the folds
+    keeps_estimators: bool = False  # those of the folds
 
-    def run(self, candidates: Sequence[Candidate], rows: Rows, splits: Sequence[Split]) -> Outcome:
-        label = name_scoring(candidates[0].estimator, self.scoring)
-        n_jobs, n_folds = check_n_jobs(self.n_jobs), len(splits)
-        jobs: list[tuple[Any, ...]] = [
-            (candidate, rows, split) for candidate in candidates for split in splits
-        ]
-        overlap = should_overlap(final_model(candidates[0].estimator), rows.X)
-        with progress(self.name, len(jobs) + self.refit, "path", shown=self.verbose) as advance:
-            # A lone candidate is sure to win, so its refit need not wait for the scores.
-            early = [(candidates[0], rows, None)] * (self.refit and len(candidates) == 1)
-            done = run_all(self._fit, early + jobs, overlap, n_jobs, advance)
-            whole, done = done[: len(early)], done[len(early) :]
-            runs = [done[start : start + n_folds] for start in range(0, len(done), n_folds)]
-            best, curve = self._choose(candidates, runs, label)
-            if self.refit and not whole:
-                last = [(candidates[best], rows, None)]
-                whole = run_all(self._fit, last, overlap, n_jobs, advance)
-        certificates = [each for run in whole + done for each in run.certificates]
-        warn_of_short_fits(f"{self.name}'s", certificates)
-        warn_at_edge(curve)
-        return Outcome(runs, best, curve, whole[0].path if whole else None)
+    def grid(self, estimator: Any, grid: Grid, depth: float | None = None) -> Floats:
+        """Values that are not given come from all the rows, so that the folds share them."""
+        if isinstance(grid, np.ndarray):
+            return grid
+        probe = clone(estimator)
+        with using_cores(check_n_jobs(self.n_jobs)):
+            task = self.rows.prepare(probe)
+            return derive_grid(final_model(probe), task, grid, depth)
 
-    def _fit(self, candidate: Candidate, rows: Rows, split: Split | None) -> Run:
-        """The path on a fold's training rows, with its scores; with no split, on all rows."""
-        clock, estimator, grid = time.perf_counter(), clone(candidate.estimator), candidate.grid
-        model, score = final_model(estimator), None
+    def run(
+        self, name: str, candidates: Sequence[Candidate], verbose: Any, refit: bool = True
+    ) -> Outcome:
+        """Try every candidate, choose by the rule, and warn of what the user can mend."""
+        label, n_folds = name_scoring(candidates[0].estimator, self.scoring), len(self.splits)
+        jobs: list[tuple[Candidate, Split | None]]
+        jobs = [(candidate, split) for candidate in candidates for split in self.splits]
+        # A lone candidate is sure to win, so its refit need not wait for the scores.
+        refits_first = refit and len(candidates) == 1
+        with progress(name, len(jobs) + refit, "path", shown=verbose) as advance:
+            if refits_first:
+                on_all_rows, *paths = self._fit_paths([(candidates[0], None), *jobs], advance)
+            else:
+                on_all_rows, paths = [], self._fit_paths(jobs, advance)
+            trials = [
+                self._trials(candidate, paths[k * n_folds : (k + 1) * n_folds], label)
+                for k, candidate in enumerate(candidates)
+            ]
+            best = best_trial(list(chain(*trials)))
+            if refit and not refits_first:
+                (on_all_rows,) = self._fit_paths([(best.candidate, None)], advance)
+        warn_of_short_fits(f"{name}'s", [fit.certificate for fit in chain(on_all_rows, *paths)])
+        warn_at_edge(curve := best.curve)
+        chosen = next(path[curve.chosen] for path in trials if best in path)
+        estimators = tuple(fit.estimator for fit in on_all_rows)
+        path = Path(curve.parameter, curve.grid, estimators) if refit else None
+        return Outcome(trials, chosen, path)
+
+    def whole_path(self, candidate: Candidate) -> list[Trial]:
+        paths = self._fit_paths([(candidate, split) for split in self.splits])
+        return self._trials(candidate, paths, name_scoring(candidate.estimator, self.scoring))
+
+    def near_the_best(self, candidate: Candidate) -> list[Trial]:
+        """One fold finds the best stretch of the path, and the others score only that.
+
+        The stretch grows for as long as its end beats its neighbour on all folds.
+        """
+        *others, last = self.splits  # in time, the last has the most rows
+        on_last = replace(self, splits=[last]).whole_path(candidate)
+        curve = replace(on_last[0].curve, scoring=f"{on_last[0].curve.scoring} on one fold")
+        found: dict[int, Trial] = {}
+        wanted = [curve.chosen - 1, curve.chosen, curve.chosen + 1]
+        while wanted := [k for k in wanted if 0 <= k < len(curve.grid) and k not in found]:
+            stretch = replace(candidate, grid=curve.grid[wanted])
+            paths = self._fit_paths([(stretch, split) for split in others])
+            for position, *fits in zip(wanted, *paths, strict=True):
+                found[position] = Trial(
+                    candidate, curve, position, [*fits, *on_last[position].fits]
+                )
+            low, high, wanted = min(found), max(found), []
+            if found[low].beats(found[low + 1]):
+                wanted.append(low - 1)
+            if found[high].beats(found[high - 1]):
+                wanted.append(high + 1)
+        return [found[position] for position in sorted(found)]
+
+    def _trials(self, candidate: Candidate, paths: list[list[Fit]], label: str) -> list[Trial]:
+        """From one path for each fold."""
+        scores = np.array([[fit.score for fit in path] for path in paths])
+        parameter = final_model(candidate.estimator)._path_parameter
+        curve = curve_of(parameter, candidate.grid, scores, label, self.rule)
+        by_position = enumerate(zip(*paths, strict=True))
+        return [Trial(candidate, curve, position, fits) for position, fits in by_position]
+
+    def _fit_paths(
+        self,
+        jobs: Sequence[tuple[Candidate, Split | None]],
+        advance: Callable[[], None] = lambda: None,
+    ) -> list[list[Fit]]:
+        overlap = should_overlap(final_model(jobs[0][0].estimator), self.rows.X)
+        fit_path = replace(self, splits=())._fit_path  # a worker is sent only its own split
+        return run_all(fit_path, jobs, overlap, check_n_jobs(self.n_jobs), advance)
+
+    def _fit_path(self, candidate: Candidate, split: Split | None) -> list[Fit]:
+        """On a fold's training rows, with scores; with no split, on all rows."""
+        estimator, started = clone(candidate.estimator), time.perf_counter()
+        model, scorer = final_model(estimator), None
         if split is None:
-            task = prepare_fold(estimator, rows)
+            task = self.rows.prepare(estimator)
         else:
             model.n_jobs = cores()  # for its predictions
             columns = split[0] if get_tags(estimator).input_tags.pairwise else None
-            train, test = (rows.take(part, columns) for part in split)
-            task = prepare_fold(estimator, train)
-            score = held_out_scorer(estimator, task, self.scoring, train, test)
-        scores, fit_seconds, score_seconds = np.zeros((3, len(grid)))
-        fits, certificates, keeps = {}, {}, self.keep_paths or split is None
-        for index, fitted in fits_along(model, task, grid, quiet=True):
-            fitted_at = time.perf_counter()
-            scores[index] = score(fitted) if score else np.nan
-            certificates[index] = fitted.certificate_
-            if keeps:
-                fits[index] = fitted
-            fit_seconds[index], clock = fitted_at - clock, time.perf_counter()
-            score_seconds[index] = clock - fitted_at
-        path = as_path(estimator, grid, fits) if keeps else None
-        in_order = [certificates[index] for index in range(len(grid))]
-        return Run(scores, in_order, fit_seconds, score_seconds, path)
-
-    def _choose(
-        self, candidates: Sequence[Candidate], runs: list[list[Run]], label: str
-    ) -> tuple[int, ValidationCurve]:
-        tables = [np.array([run.scores for run in folds]) for folds in runs]
-        peaks = np.array([np.fmax.reduce(table.mean(axis=0)) for table in tables])
-        if np.isnan(peaks).all():
-            raise ValueError(
-                "Every candidate has a score of NaN on some fold. Use fewer folds, so that each "
-                "has several rows and every class, or another scoring."
+            train, test = (self.rows.take(part, columns) for part in split)
+            task = train.prepare(estimator)
+            scorer = held_out_scorer(estimator, task, self.scoring, train, test)
+        fits, is_kept = {}, self.keeps_estimators or split is None
+        for position, fitted in fits_along(model, task, candidate.grid, quiet=True):
+            solved = time.perf_counter()
+            score = scorer(fitted) if scorer else np.nan
+            scored = time.perf_counter()
+            kept = with_model(estimator, fitted) if is_kept else None
+            fits[position] = Fit(
+                kept, fitted.certificate_, score, solved - started, scored - solved
             )
-        best = first_best(peaks)
-        model, grid = final_model(candidates[best].estimator), candidates[best].grid
-        return best, curve_of(model._path_parameter, grid, tables[best], label, self.rule)
-
-
-def prepare_fold(estimator: Any, rows: Rows) -> Any:
-    """The task of an estimator that is ours to change."""
-    if rows.absent_classes:
-        model = final_model(estimator)
-        model.class_weight = rows.class_weight(model.class_weight)
-    return prepare(estimator, rows.X, rows.y, rows.weights, rows.step_params, rows.offset)
+            started = scored
+        return [fits[position] for position in sorted(fits)]

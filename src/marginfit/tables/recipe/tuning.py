@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.tables.columns.dataset import Dataset
@@ -17,7 +16,7 @@ from marginfit.tables.recipe.held_out import HeldOut, predict_held_out
 from marginfit.tables.recipe.metric import check_metric, choose_metric
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import Split, TuningRows, describe_split, draw_folds
-from marginfit.tables.recipe.trials import Trial, Trials, all_tie, best_trial
+from marginfit.tables.recipe.tuner import Tuner
 
 _FOLDS_OF_THE_PAST, _FEWEST_PAST_ROWS = 3, 10
 
@@ -29,29 +28,8 @@ class Tuning:
     held_out: HeldOut
     # For classes in time: what each fold's own tuning predicted for the rows before that fold.
     earlier: list[HeldOut]
-    description: dict[str, Any] | None = None
-    curve: ValidationCurve | None = None  # of the path that the best lies on
-
-
-@dataclass(frozen=True, slots=True)
-class _Search:
-    recipe: Recipe
-    sample: Dataset
-    folds: list[Split]
-    metric: str
-    trials: list[Trial]
-
-    def best(self, without_fold: int | None = None) -> Any:
-        parameters = best_trial(self.trials, without_fold).parameters if self.trials else {}
-        return clone(self.recipe.estimator).set_params(**parameters)
-
-    def fits(self) -> list[tuple[Any, Split]]:
-        """The best score is too optimistic, so each fold gets what did best on the others."""
-        fits = []
-        for number, fold in enumerate(self.folds):
-            known = best_trial(self.trials, number).fits if self.trials else []
-            fits.append((known[number] if known else self.best(number), fold))
-        return fits
+    description: dict[str, Any] | None
+    curve: ValidationCurve | None  # of the path that the best lies on
 
 
 def tune(
@@ -65,67 +43,58 @@ def tune(
     sample, folds = chosen.sample, draw_folds(chosen.sample, settings.folds, settings.seed)
     if settings.metric:
         check_metric(settings.metric, recipe, sample, settings)
-    search, pasts = _search(recipe, sample, folds, settings, positive, progress), []
+    tuner, pasts = _tuned(recipe, sample, folds, settings, positive, progress), []
     method = describe_split(data, len(folds), 0)
     if chosen.held_out is not None:
-        fits = [(search.best(), chosen.held_out)]
-        pasts = [] if data.times is None else [search]
+        fits = [(tuner.best_estimator(), chosen.held_out)]
+        pasts = [] if data.times is None else [tuner]
         method = describe_split(data, None, len(chosen.held_out[1]))
     elif data.times is None:
-        fits = search.fits()
+        fits = tuner.fold_estimators()
     else:  # the other folds hold later rows, so each period's settings are chosen anew
         with progress("Tuning", "periods") as advance:
             for train, _ in folds:
-                pasts.append(_search_past(data.take(train), settings, positive))
+                pasts.append(_tuned_on_past(data.take(train), settings, positive))
                 advance(1)
-        fits = [(past.best(), fold) for past, fold in zip(pasts, folds, strict=True)]
+        fits = [(past.best_estimator(), fold) for past, fold in zip(pasts, folds, strict=True)]
     held_out = predict_held_out(fits, data, settings.scale, progress)
     earlier = [
-        predict_held_out(past.fits(), past.sample, settings.scale, silent)
+        predict_held_out(past.fold_estimators(), past.sample, settings.scale, silent)
         for past in (pasts if data.target.labels else ())
     ]
-    if not (trials := search.trials):
-        return Tuning(search.best(), method, held_out, earlier)
-    description = {
-        "tuned": recipe.tuned,
-        "metric": search.metric,
-        "trials": len(trials),
-        "folds": len(folds),
-        "rows": len(sample),
-        "not_converged": sum(trial.n_short for trial in trials),
-    }
-    return Tuning(search.best(), method, held_out, earlier, description, best_trial(trials).curve)
+    return Tuning(tuner.best_estimator(), method, held_out, earlier, tuner.summary(), tuner.curve())
 
 
-def _search(
+def _tuned(
     recipe: Recipe,
     sample: Dataset,
     folds: list[Split],
     settings: Settings,
     positive: int,
     progress: Progress = silent,
-) -> _Search:
+) -> Tuner:
     metric, scoring = choose_metric(recipe, sample, folds, settings, positive)
-    trials = Trials(recipe, sample, folds, scoring, settings).run(progress) if recipe.tuned else []
-    if settings.metric and has_dominant_class(sample) and all_tie(trials):
+    tuner = Tuner(recipe, sample, folds, settings).run(metric, scoring, progress)
+    if settings.metric and has_dominant_class(sample) and tuner.all_tie():
         # A rare class that no setting predicts has an f1 of 0, and the strongest penalty would win.
         usual, scoring = choose_metric(recipe, sample, folds, replace(settings, metric=None), 1)
         if usual != metric:
             warn(f"Every setting has the same {metric}, so the model is tuned by {usual}.")
-            metric, trials = usual, Trials(recipe, sample, folds, scoring, settings).run(progress)
-    return _Search(recipe, sample, folds, metric, trials)
+            tuner.run(usual, scoring, progress)
+    return tuner
 
 
-def _search_past(past: Dataset, settings: Settings, positive: int) -> _Search:
+def _tuned_on_past(past: Dataset, settings: Settings, positive: int) -> Tuner:
     """The whole recipe, grids and kernel width included, on the rows before one period.
 
     Those may be too few for the user's metric, for periods of their own, or for any folds.
     """
     with warnings.catch_warnings(action="ignore"):
         recipe, usual = choose_recipe(settings, past), replace(settings, metric=None)
-        attempts = (settings, True), (usual, True), (usual, False)
-        for each, in_time in attempts if len(past) >= _FEWEST_PAST_ROWS else ():
-            with suppress(ValueError):
-                folds = draw_folds(past, _FOLDS_OF_THE_PAST, settings.seed, in_time)
-                return _search(recipe, past, folds, each, positive)
-    return _Search(recipe, past, [(np.arange(len(past)),) * 2], "", [])
+        if len(past) >= _FEWEST_PAST_ROWS:
+            for each, in_time in (settings, True), (usual, True), (usual, False):
+                with suppress(ValueError):
+                    folds = draw_folds(past, _FOLDS_OF_THE_PAST, settings.seed, in_time)
+                    return _tuned(recipe, past, folds, each, positive)
+    all_rows = np.arange(len(past))
+    return Tuner(recipe, past, [(all_rows, all_rows)], settings)

@@ -1,0 +1,142 @@
+"""Which paths the search is given for a table: those of one setting after another."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from marginfit.selection.grid import Grid
+from marginfit.selection.search.curve import ValidationCurve
+from marginfit.selection.search.rows import Rows, Split
+from marginfit.selection.search.run import Search
+from marginfit.selection.search.trials import Candidate, Trial, best_trial
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.progress import Progress
+from marginfit.tables.recipe.candidates import Recipe, is_large
+from marginfit.tables.recipe.families import fold_pipeline
+from marginfit.tables.recipe.settings import Settings
+
+_LONE_PATH_POINTS, _LINEAR_POINTS, _KERNEL_POINTS = 20, 12, 8
+# Fits that only rank settings need fewer digits than the one that is kept.
+_SEARCH_TOL = 1e-4
+# Scores that differ by a smaller share are a tie, which goes to the strongest penalty.
+_TIE = 5e-8
+# The fits of a path are kept, to predict the held-out rows, if each has at most so many weights.
+_KEPT_WEIGHTS = 100_000
+# With fewer held-out rows outside the largest class, one fold's scores are too noisy to go by.
+_FEWEST_MINORITY_ROWS = 500
+
+
+@dataclass
+class Tuner:
+    """Until it has run, or if the recipe leaves nothing open, the recipe's estimator is best."""
+
+    recipe: Recipe
+    sample: Dataset
+    folds: list[Split]
+    settings: Settings
+    metric: str = ""
+    trials: list[Trial] = field(default_factory=list)
+
+    def run(self, metric: str, scoring: Any, progress: Progress) -> Self:
+        if not self.recipe.tuned:
+            return self
+        self.metric, search = metric, self._search(scoring)
+        current = {key: values[0] for key, values in self.recipe.candidates.items()}
+        # A linear SVM's smaller exponents cost more, and often win only by chance.
+        probes_p = not (self.settings.p or self.settings.has_kernel)
+        # Fits that stop short are counted in the summary.
+        with progress("Tuning", "paths") as advance, warnings.catch_warnings(action="ignore"):
+            self.trials = self._path(search, current)
+            advance(1)
+            for key, values in self.recipe.candidates.items():
+                for value in values[1:]:
+                    setting = current | {key: value}
+                    if key == "p" and probes_p and not self._is_promising(search, setting):
+                        break
+                    self.trials += self._path(search, setting)
+                    advance(1)
+                current[key] = self._best().candidate.setting[key]
+        return self
+
+    def best_estimator(self, without_fold: int | None = None) -> Any:
+        """Unfitted."""
+        estimator = clone(self.recipe.estimator)
+        if self.trials:
+            best = self._best(without_fold)
+            estimator.set_params(**best.candidate.setting, **{best.curve.parameter: best.value})
+        return estimator
+
+    def fold_estimators(self) -> list[tuple[Any, Split]]:
+        """The best score is too optimistic, so each fold gets what did best on the others."""
+        estimators = []
+        for number, fold in enumerate(self.folds):
+            kept = self._best(number).fits[number].estimator if self.trials else None
+            estimators.append((self.best_estimator(number) if kept is None else kept, fold))
+        return estimators
+
+    def all_tie(self) -> bool:
+        scores = [trial.scores for trial in self.trials]
+        return len(scores) > 1 and not np.ptp(scores, axis=0).any()
+
+    def curve(self) -> ValidationCurve | None:
+        if not self.trials:
+            return None
+        best = self._best()
+        return replace(best.curve, chosen=best.position)
+
+    def summary(self) -> dict[str, Any] | None:
+        if not self.trials:
+            return None
+        fits = (fit for trial in self.trials for fit in trial.fits)
+        return {
+            "tuned": self.recipe.tuned,
+            "metric": self.metric,
+            "trials": len(self.trials),
+            "folds": len(self.folds),
+            "rows": len(self.sample),
+            "not_converged": sum(not fit.certificate.converged for fit in fits),
+        }
+
+    def _best(self, without_fold: int | None = None) -> Trial:
+        return best_trial(self.trials, without_fold, _TIE)
+
+    def _search(self, scoring: Any) -> Search:
+        sample, n_classes = self.sample, len(self.sample.target.labels)
+        rows = Rows(sample.X, sample.answers, sample.weights, offset=sample.offset)
+        if sample.weights is not None:
+            rows = replace(rows, score_params={"sample_weight": sample.weights})
+        if n_classes:
+            rows = replace(rows, classes=np.arange(n_classes), codes=sample.y)
+        n_weights = sample.width * max(n_classes - 1, 1)
+        keeps = not self.settings.has_kernel and n_weights <= _KEPT_WEIGHTS
+        return Search(rows, self.folds, scoring, self.settings.jobs, keeps_estimators=keeps)
+
+    def _path(self, search: Search, setting: dict[str, Any]) -> list[Trial]:
+        grid: Grid = _LINEAR_POINTS
+        if self.recipe.strengths:
+            grid = np.array(self.recipe.strengths, np.float64)
+        elif self.settings.has_kernel:
+            grid = _KERNEL_POINTS
+        elif is_large(self.sample):
+            sizes = np.bincount(self.sample.y[self.folds[-1][1]])
+            if sizes.sum() - sizes.max() >= _FEWEST_MINORITY_ROWS:
+                return search.near_the_best(self._candidate(search, setting, grid))
+        elif not self.recipe.candidates:
+            grid = _LONE_PATH_POINTS
+        return search.whole_path(self._candidate(search, setting, grid))
+
+    def _is_promising(self, search: Search, setting: dict[str, Any]) -> bool:
+        """Tried at the best C, and at the next weaker penalty on its path."""
+        best = self._best()
+        grid = np.sort(best.curve.grid)
+        probes = search.whole_path(self._candidate(search, setting, grid[grid >= best.value][:2]))
+        return best_trial(probes, rounding=_TIE).beats(best)
+
+    def _candidate(self, search: Search, setting: dict[str, Any], grid: Grid) -> Candidate:
+        model = clone(self.recipe.estimator)
+        model.set_params(tol=max(model.tol, _SEARCH_TOL), **setting)
+        pipeline = fold_pipeline(model, self.sample, self.settings.scale)
+        return Candidate(pipeline, search.grid(pipeline, grid), dict(setting))
