@@ -60,7 +60,7 @@ def fit_and_print(
 
 
 def _write_report(fit: TableFit, path: str, warnings: list[str]) -> None:
-    from marginfit.tables.results.report import explain_fit  # plotting takes a second to import
+    from marginfit.insight.table_model.report import explain_fit  # plotting is slow to import
 
     page = explain_fit(fit, warnings).to_html()
     with replacing(path) as file:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 
 # A smaller share of duplicates hardly moves a score, and fewer distinct rows repeat by chance.
 _LEAST_SHARE, _FEWEST_DISTINCT = 0.02, 10
@@ -20,27 +20,18 @@ def deal_folds(strata: Array, ranks: Array, n_folds: int) -> Indices:
     return folds[places]
 
 
-def find_originals(X: Any, y: Array, *, has_classes: bool) -> Indices:
-    """For each row, the first one with the same X and y; or itself, if rows repeat by chance.
+def rarest_strata(strata: Indices, groups: Indices) -> Indices:
+    """For each of the groups 0, 1, 2 and so on, the rarest stratum among its rows."""
+    by_rarity = np.lexsort([strata, np.bincount(strata)[strata]])
+    first = np.unique(groups[by_rarity], return_index=True)[1]
+    rarest: Indices = strata[by_rarity[first]]
+    return rarest
 
-    Rows that repeat by chance, as those of a few categories do, are independent observations, and
-    holding them out together would bias a score. Unlike copies, they repeat much more often once
-    the target and a quarter of the columns are ignored.
-    """
-    X = _as_numbers(X)
-    rows, width = np.arange(X.shape[0]), X.shape[1]
-    targets, random = y.reshape(len(rows), -1), np.random.default_rng(0)
-    mix = random.random(width)
-    prints = _fingerprints(X, mix) + _fingerprints(targets, random.random(targets.shape[1]))
-    n_distinct = len(np.unique(prints))
-    n_copies = len(rows) - n_distinct
-    if n_copies < _LEAST_SHARE * len(rows) or n_distinct < _FEWEST_DISTINCT:
-        return rows
-    sets = np.arange(width) % _COLUMN_SETS
-    still_distinct = max(
-        len(np.unique(_fingerprints(X, mix * (sets != ignored)))) for ignored in np.unique(sets)
-    )
-    if n_distinct - still_distinct > _CHANCE_SHARE * min(n_copies, n_distinct):
+
+def first_equal_rows(X: Any, targets: Array) -> Indices:
+    """For each row, the first one that equals it in both of these finite matrices."""
+    rows, prints = np.arange(len(targets)), fingerprints(X, targets)
+    if not count_repeats(prints):
         return rows
     _, first, places = np.unique(prints, return_index=True, return_inverse=True)
     originals: Indices = first[places]
@@ -49,13 +40,52 @@ def find_originals(X: Any, y: Array, *, has_classes: bool) -> Indices:
         differences = (values[copies] != values[originals[copies]]).sum(axis=1)
         unequal = copies[np.ravel(differences) > 0]
         originals[unequal] = unequal
-    if has_classes:  # a class of one row and its copies must be in every training fold
-        return np.where(np.bincount(y[first])[y] == 1, rows, originals)
     return originals
 
 
-def _fingerprints(X: Any, mix: Floats) -> Floats:
-    """A sum for each row, without the last bits, which can depend on the row's place."""
+def fingerprints(X: Any, targets: Array | None = None, ignored: Mask | None = None) -> Floats:
+    """A number that equal rows share, if the ``ignored`` columns of X are not counted."""
+    random = np.random.default_rng(0)
+    mix = random.random(int(X.shape[1]))
+    if ignored is not None:
+        mix[ignored] = 0.0
+    prints = _row_sums(X, mix)
+    if targets is not None:
+        prints += _row_sums(targets, random.random(targets.shape[1]))
+    return prints
+
+
+def count_repeats(labels: Array) -> int:
+    return len(labels) - len(np.unique(labels))
+
+
+def find_originals(X: Any, y: Array, *, has_classes: bool) -> Indices:
+    """For each row, the first one with the same X and y; or itself, if rows repeat by chance.
+
+    Rows that repeat by chance, as those of a few categories do, are independent observations, and
+    holding them out together would bias a score. Unlike copies, they repeat much more often once
+    the target and a quarter of the columns are ignored.
+    """
+    X = _as_numbers(X)
+    rows = np.arange(X.shape[0])
+    targets = y.reshape(len(rows), -1)
+    n_copies = count_repeats(fingerprints(X, targets))
+    n_distinct = len(rows) - n_copies
+    if n_copies < _LEAST_SHARE * len(rows) or n_distinct < _FEWEST_DISTINCT:
+        return rows
+    sets = np.arange(X.shape[1]) % _COLUMN_SETS
+    n_repeats = min(count_repeats(fingerprints(X, ignored=sets == k)) for k in np.unique(sets))
+    if n_repeats - n_copies > _CHANCE_SHARE * min(n_copies, n_distinct):
+        return rows
+    originals = first_equal_rows(X, targets)
+    if has_classes:  # a class of one row and its copies must be in every training fold
+        sizes = np.bincount(y[originals == rows])
+        return np.where(sizes[y] == 1, rows, originals)
+    return originals
+
+
+def _row_sums(X: Any, mix: Floats) -> Floats:
+    """Weighted by ``mix``, and without the last bits, which can depend on the row's place."""
     sums = X @ mix if sp.issparse(X) else np.einsum("ij,j->i", X, mix, dtype=np.float64)
     fractions, exponents = np.frexp(sums)
     return np.asarray(np.ldexp(fractions.round(12), exponents))

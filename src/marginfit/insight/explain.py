@@ -1,35 +1,16 @@
 """``explain``: from a fitted model and its data to a report."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from marginfit.estimators.families.base import family_of
-from marginfit.estimators.parameters import check_n_jobs
-from marginfit.estimators.progress import warn_caller
-from marginfit.insight.diagnostics.margins import Margins
-from marginfit.insight.diagnostics.prior import implied_prior, noise_of
-from marginfit.insight.diagnostics.shrinkage import BLOCK_ENTRIES, Spectrum, spectrum_of
-from marginfit.insight.diagnostics.thresholds import threshold_table
-from marginfit.insight.findings import Findings, Setting
-from marginfit.insight.notes import notes_on
-from marginfit.insight.outputs import Output, is_svm, outputs_of
+from marginfit.insight.diagnose import diagnose
 from marginfit.insight.report import Report
 from marginfit.insight.subject import Subject
-from marginfit.problem.losses.power.loss import PowerLoss
-from marginfit.problem.prior import Prior
-from marginfit.runtime.threads import using_cores
+from marginfit.insight.table_model.report import explain_rows
 from marginfit.selection.path import Path
-
-_MOST_SPECTRA, _MOST_DIRECTION_ENTRIES = 30, 2 * BLOCK_ENTRIES
-_OTHER_DATA = (
-    "This is not the data that the model was fitted on: its objective here is {:.6g}, not "
-    "{:.6g}. What is said of the penalty holds only for the X, y, sample_weight and offset given "
-    "to fit."
-)
+from marginfit.selection.plots import path_and_curve
+from marginfit.tables.estimators import TableClassifier, TableRegressor
+from marginfit.tables.model import TableModel
 
 
 def explain(
@@ -71,111 +52,14 @@ def explain(
             f"path is a {type(path).__name__}, which holds no path. "
             "Give the result of fit_path, or a fitted PathCV."
         )
-    if hasattr(table := getattr(model, "best_estimator_", model), "_explain"):
-        if not (offset is feature_names is class_names is path is None):
+    table = getattr(model, "best_estimator_", model)
+    if isinstance(table, TableClassifier | TableRegressor):
+        X, table = table._new_rows(X), table.model_
+    if isinstance(table, TableModel):
+        if any(each is not None for each in (offset, feature_names, class_names, path)):
             raise TypeError(
                 "A table model has its own names and offset. Give only X, y and weights."
             )
-        report: Report = table._explain(X, y, sample_weight)
-        return report
+        return explain_rows(table, X, y, sample_weight)
     subject = Subject.of(model, X, y, sample_weight, offset, feature_names, class_names)
-    with using_cores(check_n_jobs(subject.model.n_jobs)):
-        return Report(**vars(_findings(subject, subject.search if path is None else path)))
-
-
-def _findings(subject: Subject, tuning: Any) -> Findings:
-    model, names, margins = subject.model, subject.columns, Margins(subject)
-    spectra: dict[str, Spectrum | None] = {}
-    priors: dict[str, Prior | None] = {}
-    notes: dict[str, str] = {}
-    coefficients, thresholds, noises = {}, {}, {}
-    ratio = family_of(model).ratio
-    objective, entries_left = 0.0, _MOST_DIRECTION_ENTRIES
-    for output in outputs_of(subject):
-        spectrum = None
-        if entries_left > 0 and len(spectra) < _MOST_SPECTRA:
-            spectrum = spectra[output.name] = spectrum_of(output)
-            if spectrum is not None:  # a truncated one takes longer than most fits
-                entries_left -= spectrum.directions.size if spectrum.is_complete else entries_left
-        if not notes or (spectrum is not None and notes["shrinkage"].startswith("Not")):
-            notes = notes_on(model, output, spectrum)
-        coefficients[output.name] = _coefficient_table(output, spectrum, names, ratio)
-        thresholds[output.name] = threshold_table(output, names)
-        if subject.classes is None or not priors:  # classes share one prior
-            noises[output.name] = noise_of(model, output, spectrum)
-            priors[output.name] = implied_prior(output, noises[output.name])
-        if is_svm(model, output):
-            margins.add(output)
-        objective += output.objective
-    found = {name: each for name, each in spectra.items() if each is not None}
-    several = len(coefficients) > 1
-    if found and len(spectra) < len(coefficients):
-        notes["shrinkage"] += f" Spectra are for the first {len(spectra)} of {len(coefficients)}."
-    if not _is_certified(objective, model.certificate_.primal, output):
-        notes["data"] = _OTHER_DATA.format(objective, model.certificate_.primal)
-        warn_caller(notes["data"])
-    freedom = {name: each.degrees_of_freedom for name, each in found.items()}
-    return Findings(
-        coefficients=_stacked(coefficients, several),
-        shrinkage=_stacked({name: each.table(names) for name, each in found.items()}, several),
-        directions=_stacked({k: each.direction_table(names) for k, each in found.items()}, several),
-        degrees_of_freedom=_one_or_each(freedom, several),
-        thresholds=_stacked(thresholds, several),
-        margins=margins.table(),
-        prior=_one_or_each(priors, len(priors) > 1),
-        noise_std=_one_or_each(noises, len(noises) > 1),
-        certificate=model.certificate_,
-        notes=notes,
-        _setting=_setting(subject, output, found, tuning),
-    )
-
-
-def _is_certified(objective: float, primal: float, output: Output) -> bool:
-    # A perfect fit is all rounding, so it is compared with a model that does nothing.
-    idle = output.loss.value(np.zeros((len(output.rows), *output.loss.score_shape)))
-    return math.isclose(objective, primal, rel_tol=1e-5, abs_tol=1e-9 * idle)
-
-
-def _coefficient_table(
-    output: Output, spectrum: Spectrum | None, names: pd.Index, ratio: str | None
-) -> pd.DataFrame | None:
-    if output.weights is None:
-        return None
-    coef = output.weights.coef
-    spread = np.sqrt(output.column_squares(output.row_weights / output.row_weights.sum()))
-    table = pd.DataFrame({"weight": coef, "effect": coef * spread}, index=names)
-    if spectrum is not None and spectrum.is_complete:
-        before = np.full(len(coef), np.nan)
-        before[spectrum.columns] = spectrum.directions @ spectrum.before
-        table["before"] = before
-    if ratio is not None:
-        with np.errstate(over="ignore"):
-            table[ratio] = np.exp(coef)
-    return table
-
-
-def _stacked(tables: dict[str, Any], several: bool) -> pd.DataFrame | None:
-    present = {name: table for name, table in tables.items() if table is not None}
-    if several and present:
-        return pd.concat(present, names=["output"])
-    return next(iter(present.values()), None)
-
-
-def _one_or_each(values: dict[str, Any], several: bool) -> Any:
-    return values if several and values else next(iter(values.values()), None)
-
-
-def _setting(
-    subject: Subject, output: Output, spectra: dict[str, Spectrum], tuning: Any
-) -> Setting:
-    loss, model = output.loss, subject.model
-    return Setting(
-        model=model,
-        shape=(len(subject.rows), len(subject.columns)),
-        classes=None if subject.classes is None else list(map(str, subject.classes)),
-        columns=subject.columns,
-        counts_rows=subject.rows.equals(pd.RangeIndex(len(subject.rows))),
-        p=loss.p if isinstance(loss, PowerLoss) else None,
-        strengths={name: spectrum.strength for name, spectrum in spectra.items()},
-        tuning=tuning,
-    )
+    return diagnose(subject, *path_and_curve(subject.search if path is None else path))

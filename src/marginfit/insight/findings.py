@@ -7,6 +7,9 @@ import pandas as pd
 
 from marginfit._stored import Storable
 from marginfit.problem.certificate import Certificate
+from marginfit.selection.path import Path
+from marginfit.selection.plots import path_and_curve
+from marginfit.selection.search.curve import ValidationCurve
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,13 @@ class Setting(Storable):
     counts_rows: bool  # from 0, since they have no labels of their own
     p: float | None
     strengths: dict[str, float]  # λ, for each output that has a spectrum
-    tuning: Any
+    path: Path | None
+    curve: ValidationCurve | None
+
+    def __setstate__(self, state: Any) -> None:
+        if "tuning" in state:  # up to 0.2.0, the search itself
+            state["path"], state["curve"] = path_and_curve(state.pop("tuning"))
+        super().__setstate__(state)
 
     @property
     def has_bounds(self) -> bool:

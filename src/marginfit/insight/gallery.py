@@ -3,7 +3,6 @@
 from marginfit.insight import pictures, tuning_pictures
 from marginfit.insight.findings import Findings, first
 from marginfit.insight.pictures import Picture
-from marginfit.selection.path import Path
 
 
 def gallery(found: Findings) -> dict[str, Picture]:
@@ -19,10 +18,9 @@ def gallery(found: Findings) -> dict[str, Picture]:
         drawn.append(pictures.nearness)
     if found.margins is not None:
         drawn += [pictures.margins, pictures.multipliers]
-    tuning = found._setting.tuning
-    if isinstance(getattr(tuning, "path_", tuning), Path):
+    if found._setting.path is not None:
         drawn.append(tuning_pictures.path)
-    if hasattr(tuning, "validation_curve_"):
+    if found._setting.curve is not None:
         drawn.append(tuning_pictures.validation_curve)
     if coefficients is not None and first(found.prior) is not None:
         drawn.append(pictures.prior)

@@ -20,8 +20,9 @@ from marginfit.insight.drawing import (
     thinned,
 )
 from marginfit.insight.findings import Findings, first, strongest
-from marginfit.insight.words import count, number, quoted, when
+from marginfit.insight.words import number, quoted, when
 from marginfit.problem.prior import Gaussian, GaussianLaplace, Laplace, prior_of
+from marginfit.tables.messages import count
 
 Picture = Callable[[Findings, Axes], str]
 

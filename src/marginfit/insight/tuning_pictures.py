@@ -6,18 +6,19 @@ from marginfit.insight.drawing import short
 from marginfit.insight.findings import Findings
 from marginfit.insight.words import number
 from marginfit.selection.pipelines import final_model
-from marginfit.selection.plots import plot_path, plot_validation_curve
+from marginfit.selection.plots import draw_path, plot_validation_curve
 
 _LEGEND_NAME = 18
 
 
 def path(found: Findings, ax: Axes) -> str:
     setting = found._setting
-    model = final_model(getattr(setting.tuning, "path_", setting.tuning).estimator(0))
+    assert setting.path is not None
+    model = final_model(setting.path.estimator(0))
     # A search on a sample of the rows may have met fewer categories, and then names its own.
     fits = getattr(model, "n_features_in_", None) == len(setting.columns)
     names = [short(column, _LEGEND_NAME) for column in setting.columns] if fits else None
-    plot_path(setting.tuning, ax, feature_names=names)
+    draw_path(setting.path, setting.curve, ax, names)
     if not hasattr(model, "coef_"):
         return "How many rows hold the model as the penalty changes. A weaker one leans on fewer."
     return (
@@ -27,7 +28,8 @@ def path(found: Findings, ax: Axes) -> str:
 
 
 def validation_curve(found: Findings, ax: Axes) -> str:
-    curve = found._setting.tuning.validation_curve_
+    curve = found._setting.curve
+    assert curve is not None
     plot_validation_curve(curve, ax)
     return (
         f"The score on rows that were held out of each fit; {curve.parameter} = "

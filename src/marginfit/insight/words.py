@@ -7,6 +7,7 @@ import numpy as np
 
 from marginfit.insight.drawing import printable
 from marginfit.problem.prior import GaussianLaplace, Prior
+from marginfit.tables.messages import count
 
 _LONGEST_NAME = 80
 
@@ -17,10 +18,6 @@ def number(value: float, digits: int = 3) -> str:
     is_large = 10 ** (digits - 1) <= abs(value) < 1e9
     text = f"{value:,.0f}" if is_large else f"{value + 0.0:.{digits}g}"
     return text.replace("e-0", "e-").replace("e+", "e").replace("-", "−")
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{when(amount != 1, 's')}"
 
 
 def when(condition: Any, text: str) -> str:

@@ -44,11 +44,28 @@ def plot_path(
     -------
     matplotlib Axes
     """
-    curve = getattr(path, "validation_curve_", None)
-    path = _found(path, Path, "path_", "the result of fit_path, or a search that was refitted")
+    found, curve = path_and_curve(path)
+    if found is None:
+        raise TypeError(
+            f"This {type(path).__name__} has no path_ to draw. "
+            "Give the result of fit_path, or a search that was refitted."
+        )
+    return draw_path(found, curve, ax, feature_names)
+
+
+def path_and_curve(source: Any) -> tuple[Path | None, ValidationCurve | None]:
+    """Those that a fitted search holds; a path has no curve."""
+    if isinstance(source, Path):
+        return source, None
+    return getattr(source, "path_", None), getattr(source, "validation_curve_", None)
+
+
+def draw_path(
+    path: Path, curve: ValidationCurve | None, ax: Axes | None, names: Sequence[str] | None
+) -> Axes:
     ax, shown = _log_axes(ax, path.parameter, path.grid)
     if hasattr(final_model(path.estimator(0)), "coef_"):
-        _draw_weights(ax, path, shown, feature_names, None if curve is None else curve.chosen)
+        _draw_weights(ax, path, shown, names, None if curve is None else curve.chosen)
     else:
         counts = [len(final_model(path.estimator(index)).support_) for index in shown]
         ax.plot(path.grid[shown], counts, marker="o", markersize=3)
@@ -76,7 +93,12 @@ def plot_validation_curve(search: Any, ax: Axes | None = None) -> Axes:
     -------
     matplotlib Axes
     """
-    curve = _found(search, ValidationCurve, "validation_curve_", "a fitted PathCV or CV estimator")
+    curve = getattr(search, "validation_curve_", search)
+    if not isinstance(curve, ValidationCurve):
+        raise TypeError(
+            f"This {type(search).__name__} has no validation_curve_ to draw. "
+            "Give a fitted PathCV or CV estimator."
+        )
     ax, shown = _log_axes(ax, curve.parameter, curve.grid)
     is_loss = curve.scoring.startswith("neg_")
     mean, error = curve.mean[shown] * (-1.0 if is_loss else 1.0), curve.standard_error[shown]
@@ -91,12 +113,6 @@ def plot_validation_curve(search: Any, ax: Axes | None = None) -> Axes:
     _mark_choice(ax, curve)
     _legend(ax)
     return ax
-
-
-def _found(source: Any, kind: type, attribute: str, cure: str) -> Any:
-    if not isinstance(found := getattr(source, attribute, source), kind):
-        raise TypeError(f"This {type(source).__name__} has no {attribute} to draw. Give {cure}.")
-    return found
 
 
 def _log_axes(ax: Axes | None, parameter: str, grid: Floats) -> tuple[Axes, Indices]:

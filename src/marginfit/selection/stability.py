@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit._stored import Storable
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.constructor import with_constructor
+from marginfit.estimators.folds import deal_folds, rarest_strata
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.columns import check_feature_groups
 from marginfit.estimators.progress import progress, warn_of_short_fits
@@ -199,18 +200,15 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         labels = rows.originals() if groups is None else _check_groups(groups, n_rows)
         units = np.unique(labels[kept], return_inverse=True)[1]
         strata = np.zeros(units.max() + 1, np.intp)
-        if rows.strata is not None:  # a unit counts as the rarest class that it holds
-            codes = rows.strata[kept]
-            by_rarity = np.lexsort([codes, np.bincount(codes)[codes]])
-            strata = codes[by_rarity][np.unique(units[by_rarity], return_index=True)[1]]
+        if rows.strata is not None:
+            strata = rarest_strata(rows.strata[kept], units)
         # The only unit of a class goes to both halves, so that neither lacks the class.
         is_lone = np.bincount(strata)[strata] == 1
         random = check_random_state(0 if self.random_state is None else self.random_state)
         halves: list[Indices] = []
         while len(halves) < self.n_subsamples:
-            order = random.permutation(len(strata))
-            is_first = np.zeros(len(strata), bool)
-            is_first[order[np.argsort(strata[order], kind="stable")][::2]] = True
+            ranks = random.permutation(len(strata)).argsort()
+            is_first = deal_folds(strata, ranks, 2) == 0
             halves += [kept[(side | is_lone)[units]] for side in (is_first, ~is_first)]
         return halves[: self.n_subsamples]
 

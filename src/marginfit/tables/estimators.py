@@ -26,6 +26,7 @@ from marginfit.tables.columns.preparation import ColumnOptions, prepare
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.target import Task
 from marginfit.tables.families import FAMILIES
+from marginfit.tables.messages import naming_parameters
 from marginfit.tables.recipe.fit import fit_table
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.results.evaluation import evaluate
@@ -49,7 +50,7 @@ _CHOICES = {
     "prior": ("gaussian", "laplace"),
     "date_order": ("dmy", "mdy"),
 }
-_SHARED = """Each parameter is the flag of ``marginfit fit`` of that name; messages name flags.
+_SHARED = """Each parameter is the flag of ``marginfit fit`` of that name.
     ``n_jobs`` is ``--jobs``, ``random_state`` is ``--seed``, and ``scale=False`` is ``--no-scale``.
     A number fixes a setting, a list gives its candidates, and None leaves it to be tuned. Columns
     are given by name, one or a list; those of ``group`` and ``time`` stay in X.
@@ -113,7 +114,7 @@ class _TableEstimator(BaseEstimator, Storable):
         columns = replace(columns, target=target, weight=weight)
         caught: list[warnings.WarningMessage] = []
         try:
-            with warnings.catch_warnings(record=True) as caught:
+            with naming_parameters(), warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", UserWarning)
                 data = prepare(rows, columns, spelling)
                 model = fit_table(data, settings).model
@@ -154,10 +155,6 @@ class _TableEstimator(BaseEstimator, Storable):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
-
-    def _explain(self, X: Any, y: Any, sample_weight: Any) -> Any:
-        X = self._new_rows(X)
-        return self.model_._explain(X, y, sample_weight)
 
     def _new_rows(self, X: Any) -> Any:
         """A frame's columns go by their names, and an array's by their order."""
@@ -282,6 +279,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
         X = self._new_rows(X)
         return np.asarray(self.model_.predict_interval(X, level))
 
+    @naming_parameters()
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²; but D² for counts, amounts and quantiles, and the concordance for survival."""
         check_is_fitted(self)

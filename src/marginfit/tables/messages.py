@@ -1,8 +1,46 @@
-"""Users' text inside messages, and the warning about a guess made on their data."""
+"""Users' text inside messages, the warning about a guess made on their data, and flags in Python.
 
+A message names a setting by its flag. Within `naming_parameters`, it names the parameter instead.
+"""
+
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _SHOWN_CHARACTERS = 40
+_IN_PYTHON = ContextVar("in_python", default=False)
+# Any other flag is the parameter of its name.
+_PYTHON_WORDS = {
+    "--target (by default the last column)": "`y`",
+    "--target": "`y`",
+    "--weight": "`sample_weight`",
+    "pass --task classification": "use TableClassifier",
+    "pass --task regression": "use TableRegressor",
+    "--task classification": "use TableClassifier",
+    "--task regression": "use TableRegressor",
+    "--task": "the choice of TableClassifier or TableRegressor",
+    "--independent-rows": "`independent_rows=True`",
+    "--exact-text": "`exact_text=True`",
+    "'predict --probabilities'": "`predict_proba`",
+    "--probabilities": "`predict_proba`",
+    "--interval": "`predict_interval`",
+    "--delimiter": "how X was read",
+    "name its encoding, as in --encoding cp1251": "save it as UTF-8",
+    ", or name its encoding, as in --encoding cp1250": "",
+    "Say which with --decimal comma or --decimal point": "Convert the column to numbers",
+    "a LIBSVM file; if this is one, pass --format libsvm": "the matrix that `read_libsvm` returns",
+}
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
+_FLAG = r"(?<![\w-])(?:--[a-z][a-z0-9]+(?:-[a-z]+)*|-[pC])(?![\w-])"
+# After a flag, a value is quoted or like WORD or status=dead; after these flags, also a name.
+_NAME = r"(?:(?<=--model )|(?<=--penalty )|(?<=--kernel ))(?!(?:is|or|and|in|does)\b)[\w-]+"
+_MENTION = re.compile(
+    rf"(?P<words>{'|'.join(map(re.escape, _PYTHON_WORDS))})(?![\w-])"
+    rf"|(?P<flag>{_FLAG})(?: (?P<quoted>{_QUOTED})| (?P<bare>WORD|\w+=\w+|{_NAME}))?"
+    rf"|{_QUOTED}"
+)
 
 
 class DataWarning(UserWarning):
@@ -14,7 +52,35 @@ class DataWarning(UserWarning):
 
 
 def warn(message: str, topic: str = "") -> None:
-    warnings.warn(DataWarning(message, topic), stacklevel=2)
+    warnings.warn(DataWarning(for_caller(message), topic), stacklevel=2)
+
+
+@contextmanager
+def naming_parameters() -> Iterator[None]:
+    """Around what Python programs call, and the shell does not."""
+    token = _IN_PYTHON.set(True)
+    try:
+        yield
+    except ValueError as error:
+        if type(error) is ValueError:
+            error.args = (for_caller(str(error)),)
+        raise
+    finally:
+        _IN_PYTHON.reset(token)
+
+
+def for_caller(message: str) -> str:
+    return _MENTION.sub(_in_python, message) if _IN_PYTHON.get() else message
+
+
+def _in_python(mention: re.Match[str]) -> str:
+    if mention["words"]:
+        return _PYTHON_WORDS[mention["words"]]
+    if not mention["flag"]:  # the user's own text
+        return mention[0]
+    parameter = mention["flag"].lstrip("-").replace("-", "_")
+    value = repr(mention["bare"]) if mention["bare"] else mention["quoted"]
+    return f"`{parameter}={value}`" if value else f"`{parameter}`"
 
 
 def quote(value: object) -> str:

@@ -24,6 +24,7 @@ from marginfit.tables.columns.ranges import HeldCells, hold
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
 from marginfit.tables.intervals import interval
+from marginfit.tables.messages import naming_parameters
 from marginfit.tables.reasons import find_reasons
 
 _NO_AUXILIARY = AuxiliaryColumns()
@@ -92,6 +93,7 @@ class TableModel(Storable):
         """Two columns, lower and upper, between which a share ``level`` of new answers lie."""
         return self._interval(self.predict(X), level)
 
+    @naming_parameters()
     def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
         """For each row, the columns that moved its score most, with their cells and effects."""
         rows = self._schema.rows_of(X)
@@ -101,6 +103,7 @@ class TableModel(Storable):
         frame: pd.DataFrame = pa.table(dict(found)).to_pandas()
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
+    @naming_parameters()
     def transform(self, X: Any) -> Any:
         """The matrix that ``estimator`` sees: filled, scaled, and with categories expanded."""
         return self._matrix(self._schema.rows_of(X))
@@ -109,6 +112,7 @@ class TableModel(Storable):
         """The names of `transform`'s columns."""
         return np.array([feature.name for feature in self._features()], dtype=object)
 
+    @naming_parameters()
     def _call(self, method: str, X: Any) -> Array:
         rows = self._schema.rows_of(X)
         return np.asarray(getattr(self._with_offset_of(rows), method)(self._matrix(rows)))
@@ -156,11 +160,6 @@ class TableModel(Storable):
                 "Fit it again, with 'marginfit fit' or TableRegressor."
             )
         return interval(self.estimator, self._errors, predicted, level)
-
-    def _explain(self, X: Any, y: Any, sample_weight: Any) -> Any:
-        from marginfit.tables.results.report import explain_rows  # it imports this module
-
-        return explain_rows(self, X, y, sample_weight)
 
     def _matrix(self, rows: Rows) -> Any:
         X, held = self._schema.read(rows), HeldCells(self._schema.columns, self._limits)

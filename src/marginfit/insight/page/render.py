@@ -12,7 +12,8 @@ from marginfit.insight.drawing import as_data_url
 from marginfit.insight.findings import Findings
 from marginfit.insight.gallery import gallery
 from marginfit.insight.page.sections import sections
-from marginfit.insight.words import count, name, number
+from marginfit.insight.words import name, number
+from marginfit.tables.messages import count
 
 _TEMPLATES = Environment(
     loader=PackageLoader("marginfit.insight.page"),

@@ -11,7 +11,8 @@ from marginfit._stored import Storable
 from marginfit.estimators.families.base import RATIOS
 from marginfit.insight.drawing import MOST_BARS
 from marginfit.insight.findings import Findings, first, strongest
-from marginfit.insight.words import count, describe_prior, name, number, quoted, when
+from marginfit.insight.words import describe_prior, name, number, quoted, when
+from marginfit.tables.messages import count
 
 _MOST_ROWS = 10
 _COLUMNS_TITLE = "Which columns matter"

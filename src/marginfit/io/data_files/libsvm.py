@@ -17,7 +17,7 @@ from marginfit.runtime.arrays import Floats
 from marginfit.tables import limits
 from marginfit.tables.cells.rows import LIBSVM_LABEL, Rows, count_from_one
 from marginfit.tables.columns.schema import GUESSED_FIRST_INDEX
-from marginfit.tables.messages import quote
+from marginfit.tables.messages import naming_parameters, quote
 
 _BATCH_CHARACTERS = 2**22
 _CHARACTERS_EXAMINED = 2**16
@@ -51,7 +51,7 @@ def read_libsvm(
     """
     if zero_based not in (True, False, "auto"):
         raise ValueError(f"zero_based={zero_based!r} is unknown. Use True, False or 'auto'.")
-    with open_source(path, ReadOptions()) as source:
+    with naming_parameters(), open_source(path, ReadOptions()) as source:
         batches = list(_batches(source.with_encoding()))
     if not batches:
         raise holds_no_rows(source.name)

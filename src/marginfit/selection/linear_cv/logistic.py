@@ -183,7 +183,7 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
 
     def _weights(self, model: LogisticRegression) -> Floats:
         """One fold's weights and intercepts. NaN for a class that it lacked."""
-        weights, seen = model.coef_, model.classes_
+        weights, seen = np.asarray(model.coef_), model.classes_
         if self.fit_intercept:
             weights = np.column_stack([weights, model.intercept_])
         if len(seen) == len(self.classes_):

@@ -103,9 +103,8 @@ class Search:
             stretch = replace(candidate, grid=curve.grid[wanted])
             paths = self._fit_paths([(stretch, split) for split in others])
             for position, *fits in zip(wanted, *paths, strict=True):
-                found[position] = Trial(
-                    candidate, curve, position, [*fits, *on_last[position].fits]
-                )
+                fits += on_last[position].fits
+                found[position] = Trial(candidate, curve, position, fits)
             low, high, wanted = min(found), max(found), []
             if found[low].beats(found[low + 1]):
                 wanted.append(low - 1)
@@ -148,8 +147,7 @@ class Search:
             score = scorer(fitted) if scorer else np.nan
             scored = time.perf_counter()
             kept = with_model(estimator, fitted) if is_kept else None
-            fits[position] = Fit(
-                kept, fitted.certificate_, score, solved - started, scored - solved
-            )
+            seconds = solved - started, scored - solved
+            fits[position] = Fit(kept, fitted.certificate_, score, *seconds)
             started = scored
         return [fits[position] for position in sorted(fits)]

@@ -1,7 +1,6 @@
 """Rows that must be held out together: those of one identifier, and duplicates."""
 
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,8 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from marginfit.runtime.arrays import Array, Indices
+from marginfit.estimators.folds import count_repeats, fingerprints, first_equal_rows
+from marginfit.runtime.arrays import Indices
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.syntax import as_text
 from marginfit.tables.columns.dataset import Dataset
@@ -56,7 +56,7 @@ def with_related_rows(rows: Rows, data: Dataset) -> Dataset:
                 "Duplicate rows link most groups, so held-out scores may be too good. Delete them."
             )
         else:
-            groups, n_copies = joined, _count_repeats(copies)
+            groups, n_copies = joined, count_repeats(copies)
     split_by = replace(data.split_by, identifiers=tuple(names), duplicates=n_copies)
     return replace(data, groups=groups, split_by=split_by)
 
@@ -106,7 +106,7 @@ def _identifier_codes(rows: Rows, role: Role, data: Dataset) -> Indices | None:
     if len(values) > _FEW_VALUES:  # one that stands for nobody, such as 0 or "guest"
         is_placeholder = np.bincount(codes)[codes] > _PLACEHOLDER_SHARE * len(codes)
         codes = np.where(is_placeholder, codes.max() + 1 + np.arange(len(codes)), codes)
-    if not (_count_repeats(codes) and _can_split(codes)):
+    if not (count_repeats(codes) and _can_split(codes)):
         return None
     is_identifier = is_named or are_codes or _variation_within(codes, data) <= _CONSTANT_SHARE
     return codes if is_identifier else None
@@ -130,37 +130,42 @@ def _variation_within(groups: Indices, data: Dataset) -> float:
 
 def _duplicates(data: Dataset) -> Indices | None:
     """A label that equal rows share; None if there are none, or chance explains them."""
-    X, n_rows = values_of(data.X), len(data)
-    features = [X @ _hash_weights(X)] if sp.issparse(X) else list(X.T)
-    answers = [each for each in (data.y, data.events, data.offset) if each is not None]
-    labels = _label_equal_rows([*answers, *features], n_rows)
-    if not (copies := _count_repeats(labels)):
+    given = [each for each in (data.y, data.events, data.offset) if each is not None]
+    X, answers = _comparable(values_of(data.X)), _comparable(np.column_stack(given))
+    labels = first_equal_rows(X, answers)
+    if not (copies := count_repeats(labels)):
         return None
-    if (n_rows - copies) * _ROWS_PER_COMBINATION <= n_rows and _has_few_categories(data):
+    if (len(data) - copies) * _ROWS_PER_COMBINATION <= len(data) and _has_few_categories(data):
         return None  # a few combinations of categories, which new rows will have too
-    by_chance = _count_repeats(_label_equal_rows(_shuffled(answers, X), n_rows))
+    generator = np.random.default_rng(0)
+    by_chance = count_repeats(fingerprints(_shuffled(X, generator), _shuffled(answers, generator)))
     # Shuffling undoes the ties between columns, such as a town's to its region. Where rows with
     # equal features differ in the target, some also agree in it by chance.
     if data.target.name and pd.Series(data.y).value_counts(normalize=True).max() > _COMMON_TIES:
-        by_features = pd.Series(labels).groupby(_label_equal_rows(features, n_rows))
-        is_mixed = by_features.transform("nunique").to_numpy() > 1
-        by_chance = max(by_chance, _count_repeats(labels[is_mixed]))
-    return labels if copies > 2 * by_chance + 3 * np.sqrt(by_chance) else None
+        is_mixed = pd.Series(labels).groupby(fingerprints(X)).transform("nunique").to_numpy() > 1
+        by_chance = max(by_chance, count_repeats(labels[is_mixed]))
+    if copies <= 2 * by_chance + 3 * np.sqrt(by_chance):
+        return None
+    has_copies = np.bincount(labels)[labels] > 1
+    return np.where(has_copies, len(data) + labels, labels)  # numbered after the single rows
 
 
-def _shuffled(answers: list[Array], X: Any) -> Iterator[Array]:
-    """Each column in an order of its own. Sparse ones come as one hash of their rows."""
-    generator = np.random.default_rng(0)
-    yield from map(generator.permutation, answers)
+def _comparable(X: Any) -> Any:
+    """Each column from 0 to 1, so that none swamps the rest in a fingerprint, and −1 for a gap."""
     if sp.issparse(X):
-        new_rows = generator.integers(X.shape[0], size=X.nnz)
-        yield sp.csr_array((X.data, (new_rows, X.indices)), X.shape) @ _hash_weights(X)
-    else:
-        yield from map(generator.permutation, X.T)
+        return X
+    scaled = np.subtract(X, np.fmin.reduce(X), dtype=np.float64)
+    scaled /= np.fmax.reduce(scaled, initial=np.finfo(float).tiny)
+    scaled[np.isnan(scaled)] = -1.0
+    return scaled
 
 
-def _hash_weights(X: Any) -> Array:
-    return np.random.default_rng(1).normal(size=int(X.shape[1]))
+def _shuffled(X: Any, generator: np.random.Generator) -> Any:
+    """Each column in an order of its own."""
+    if not sp.issparse(X):
+        return generator.permuted(X, axis=0)
+    new_rows = generator.integers(X.shape[0], size=X.nnz)
+    return sp.csr_array((X.data, (new_rows, X.indices)), X.shape)
 
 
 def _has_few_categories(data: Dataset) -> bool:
@@ -171,22 +176,3 @@ def _has_few_categories(data: Dataset) -> bool:
         width, numbers = X.shape[1], list(X.T[[not each for each in data.schema.levels]])
     numbers += [] if data.target.labels else [data.y]
     return width <= _FEW_COLUMNS and all(len(pd.unique(each)) <= _FEW_VALUES for each in numbers)
-
-
-def _label_equal_rows(columns: Iterable[Array], n_rows: int) -> Indices:
-    """Only rows that still have a twin are read in the next column."""
-    rows, kinds = np.arange(n_rows), np.zeros(n_rows, np.intp)
-    for column in columns:
-        codes, values = pd.factorize(column[rows], use_na_sentinel=False)
-        kinds = pd.factorize(kinds * len(values) + codes)[0]
-        has_twin = np.bincount(kinds)[kinds] > 1
-        rows, kinds = rows[has_twin], kinds[has_twin]
-        if not len(rows):
-            break
-    labels = np.arange(n_rows)
-    labels[rows] = n_rows + kinds
-    return labels
-
-
-def _count_repeats(labels: Indices) -> int:
-    return len(labels) - int(np.count_nonzero(np.bincount(labels)))

@@ -19,7 +19,7 @@ from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe
 from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
 from marginfit.tables.recipe.families import with_fixed_columns
-from marginfit.tables.recipe.held_out import HeldOut, warn_of_short_fits
+from marginfit.tables.recipe.held_out import HeldOut, count_short_fits
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
 from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
@@ -80,21 +80,22 @@ def fit_table(
     tuned = time.perf_counter()
     model, encoded = _final_model(data, tuning, settings, all_rows)
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
-    model, held = _with_held_out(
-        replace(model, _positive=positive), tuning, encoded, data, settings
-    )
+    model = replace(model, _positive=positive)
+    model, held = _with_held_out(model, tuning, encoded, data, settings)
     scores = assess(
-        *(model, held.y, held.predicted, float(model._baseline or 0)),
+        model,
+        held.y,
+        held.predicted,
+        float(model._baseline or 0),
         probabilities=held.probabilities,
         weights=held.weights,
         offset=held.offset,
         metric=settings.metric,
         groups=held.groups,
     )
-    scores["not_converged"] = len(np.unique(held.folds[~held.converged]))
+    scores["not_converged"] = count_short_fits(held)
     if model._limits is not None:
         scores["held_cells"] = int(held.held_cells.sum())
-    warn_of_short_fits(scores["not_converged"])
     warn_if_useless(scores)
     summary = {
         "data": describe_data(data, settings.scale) | (all_rows.description() if all_rows else {}),
@@ -138,6 +139,5 @@ def _with_held_out(
     held = decide_held_out(model, held, tuning.earlier, settings.threshold)
     assert held.probabilities is not None
     shown = model._positive if len(data.target.labels) == 2 else int(np.bincount(data.y).argmin())
-    return replace(
-        model, _curves=class_curves(held.y, held.probabilities, held.weights, shown)
-    ), held
+    curves = class_curves(held.y, held.probabilities, held.weights, shown)
+    return replace(model, _curves=curves), held

@@ -10,12 +10,12 @@ from sklearn.pipeline import Pipeline
 
 from marginfit.estimators.calibration import score_scale
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
+from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.ranges import outside
-from marginfit.tables.messages import count
+from marginfit.tables.messages import count, for_caller
 from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.families import fold_pipeline
-from marginfit.tables.recipe.splits import Split
 
 _SCALE_ROWS, _SCALE_ROWS_WITH_KERNEL = 50_000, 2_000
 
@@ -58,13 +58,15 @@ def predict_held_out(
     return HeldOut(data.answers[held], **found)
 
 
-def warn_of_short_fits(n_short: int) -> None:
-    if n_short:
+def count_short_fits(held: HeldOut) -> int:
+    """How many did not converge, which the user is also told."""
+    if n_short := len(np.unique(held.folds[~held.converged])):
         message = (
             f"{count(n_short, 'held-out fit')} did not converge, so the held-out scores may be "
             "off.\nUse a stronger penalty, a looser --tol, or scaled columns."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warnings.warn(for_caller(message), ConvergenceWarning, stacklevel=2)
+    return n_short
 
 
 def training_scores(estimator: Any, X: Any, offset: Floats | None) -> Floats:

@@ -10,10 +10,11 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from marginfit.estimators.families.base import family_of
+from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.recipe.candidates import Recipe, has_dominant_class
 from marginfit.tables.recipe.settings import Settings
-from marginfit.tables.recipe.splits import Split, stratified_order
+from marginfit.tables.recipe.splits import stratified_order
 from marginfit.tables.results.metric_score import metric_score
 
 _TRIAL_ROWS = 50

@@ -1,7 +1,6 @@
 """The recipe for rows with no target: a model of what is usual, which flags the other rows."""
 
 import time
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +12,9 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.target import Target
 from marginfit.tables.messages import flag_of
 from marginfit.tables.model import TableModel
+from marginfit.tables.progress import silent
 from marginfit.tables.recipe.candidates import typical_gamma
-from marginfit.tables.recipe.held_out import warn_of_short_fits
+from marginfit.tables.recipe.held_out import count_short_fits, predict_held_out
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import describe_split, draw_folds, tuning_rows
@@ -49,11 +49,8 @@ def fit_one_class(data: Dataset, settings: Settings) -> tuple[TableModel, Any, d
         "tuning": None,
         "held_out": held_out,
     } | describe_fitted(model, encoded, estimator.decision_function(encoded), settings.top)
-    return (
-        replace(model, summary=summary, _means=np.asarray(encoded.mean(axis=0)).ravel()),
-        encoded,
-        seconds,
-    )
+    means = np.asarray(encoded.mean(axis=0)).ravel()
+    return replace(model, summary=summary, _means=means), encoded, seconds
 
 
 def _estimator(settings: Settings, encoded: Any) -> Any:
@@ -76,22 +73,14 @@ def _estimator(settings: Settings, encoded: Any) -> Any:
 
 def _held_out(estimator: Any, data: Dataset, settings: Settings) -> dict[str, Any]:
     sample = tuning_rows(data, settings.tune_rows or _SCORED_ROWS, settings.seed).sample
-    is_flagged = np.zeros(len(sample), bool)
-    is_held, n_short = is_flagged.copy(), 0
-    for train, test in (folds := draw_folds(sample, settings.folds, settings.seed)):
-        encoder, rows = sample.encoder(settings.scale), sample.take(train)
-        with warnings.catch_warnings(action="ignore"):
-            fitted = clone(estimator).fit(encoder.fit_transform(rows.X), sample_weight=rows.weights)
-        n_short += not fitted.certificate_.converged
-        is_flagged[test] = fitted.predict(encoder.transform(sample.X[test])) < 0
-        is_held[test] = True
-    warn_of_short_fits(n_short)
-    weights = None if sample.weights is None else sample.weights[is_held]
+    folds = draw_folds(sample, settings.folds, settings.seed)
+    fits = [(clone(estimator), fold) for fold in folds]
+    held = predict_held_out(fits, sample, settings.scale, silent)
     return {
         "method": describe_split(sample, len(folds), 0),
-        "rows": int(is_held.sum()),
-        "scores": {"flagged": float(np.average(is_flagged[is_held], weights=weights))},
+        "rows": len(held.predicted),
+        "scores": {"flagged": float(np.average(held.predicted < 0, weights=held.weights))},
         "baseline": {"flagged": estimator.nu},
         "baseline_guess": "inlier",
-        "not_converged": n_short,
+        "not_converged": count_short_fits(held),
     }

@@ -1,15 +1,14 @@
 """Which rows to tune on and to score on, by class, by group or in time."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from marginfit.runtime.arrays import Indices, Mask
+from marginfit.estimators.folds import deal_folds, rarest_strata
+from marginfit.runtime.arrays import Floats, Indices, Mask
+from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.messages import count, quote
-
-Split = tuple[Indices, Indices]
 
 _HELD_OUT_SHARE = 5
 
@@ -50,37 +49,18 @@ def stratified_order(data: Dataset, seed: int) -> Indices:
 def draw_folds(data: Dataset, n_folds: int, seed: int, in_time: bool = True) -> list[Split]:
     """No group is on both sides of a split, and held-out rows are later than all training rows."""
     times = data.times if in_time else None
-    if times is None and data.groups is None:
-        return _stratified_folds(data, n_folds, seed)
-    dealt: Any = None if data.groups is None else _deal_groups(data, data.groups, n_folds, seed)
-    if times is None:
-        sides = [(dealt != fold, dealt == fold) for fold in range(n_folds)]
+    if times is not None:
+        folds = _usable_folds(data, _periods(data, times, n_folds, seed))
+    elif data.groups is not None:
+        dealt = _deal_groups(data, data.groups, n_folds, seed)
+        folds = _usable_folds(data, [(dealt != fold, dealt == fold) for fold in range(n_folds)])
+        held_classes = {code for _, test in folds for code in np.unique(data.strata[test])}
+        if data.target.labels and len(held_classes) < 2:
+            raise _too_few_rows(data)
     else:
-        counted = times if data.events is None else times[data.events > 0.0]
-        cuts = np.quantile(counted, np.arange(1, n_folds + 1) / (n_folds + 1), method="higher")
-        periods = np.searchsorted(np.unique(cuts), times, side="right")
-        sides = [(periods <= fold, periods == fold + 1) for fold in range(n_folds)]
-        if data.groups is not None:  # one that spans the cut is held out in only one fold
-            for fold, (train, test) in enumerate(sides):
-                test &= (dealt == fold) | ~np.isin(data.groups, data.groups[train])
-                train &= ~np.isin(data.groups, data.groups[test])
-    folds = [
-        (np.flatnonzero(train), np.flatnonzero(test))
-        for train, test in sides
-        if test.any() and _can_fit(data, train)
-    ]
-    has_one_class = (
-        times is None and len({k for _, test in folds for k in np.unique(data.strata[test])}) < 2
-    )
-    if len(folds) < 2 or (data.target.labels and has_one_class):
-        split_by = data.split_by
-        names = list(filter(None, (split_by.group, split_by.time, *split_by.identifiers)))
-        what = f"values of {' and '.join(map(quote, names))}" if names else "different rows"
-        is_asked = split_by.group or split_by.time
-        raise ValueError(
-            f"There are too few {what} to hold some out and still fit on a target that varies. Add "
-            f"rows, or {'leave out --group or --time' if is_asked else 'pass --independent-rows'}."
-        )
+        return _stratified_folds(data, n_folds, seed)
+    if len(folds) < 2:
+        raise _too_few_rows(data)
     return folds
 
 
@@ -103,26 +83,58 @@ def describe_split(data: Dataset, n_folds: int | None, n_held: int) -> str:
     return words + " (see --independent-rows)" * bool(is_found)
 
 
+def _periods(data: Dataset, times: Floats, n_folds: int, seed: int) -> list[tuple[Mask, Mask]]:
+    """Each period but the first, with all the rows before it."""
+    counted = times if data.events is None else times[data.events > 0.0]
+    cuts = np.quantile(counted, np.arange(1, n_folds + 1) / (n_folds + 1), method="higher")
+    periods = np.searchsorted(np.unique(cuts), times, side="right")
+    sides = [(periods <= fold, periods == fold + 1) for fold in range(n_folds)]
+    if (groups := data.groups) is not None:  # one that spans the cut is held out in only one fold
+        dealt = _deal_groups(data, groups, n_folds, seed)
+        for fold, (train, test) in enumerate(sides):
+            test &= (dealt == fold) | ~np.isin(groups, groups[train])
+            train &= ~np.isin(groups, groups[test])
+    return sides
+
+
+def _usable_folds(data: Dataset, sides: list[tuple[Mask, Mask]]) -> list[Split]:
+    return [
+        (np.flatnonzero(train), np.flatnonzero(test))
+        for train, test in sides
+        if test.any() and train.any() and _can_fit(data, train)
+    ]
+
+
 def _can_fit(data: Dataset, rows: Mask) -> bool:
     has_event = data.events is None or data.events[rows].any()
-    return bool(rows.any() and has_event and (np.ptp(data.y[rows]) > 0 or not data.target.name))
+    return bool(has_event and (np.ptp(data.y[rows]) > 0 or not data.target.name))
+
+
+def _too_few_rows(data: Dataset) -> ValueError:
+    split_by = data.split_by
+    names = list(filter(None, (split_by.group, split_by.time, *split_by.identifiers)))
+    what = f"values of {' and '.join(map(quote, names))}" if names else "different rows"
+    is_asked = split_by.group or split_by.time
+    return ValueError(
+        f"There are too few {what} to hold some out and still fit on a target that varies. Add "
+        f"rows, or {'leave out --group or --time' if is_asked else 'pass --independent-rows'}."
+    )
 
 
 def _deal_groups(data: Dataset, groups: Indices, n_folds: int, seed: int) -> Indices:
     """Each row's fold. Groups are dealt out in turn, those of the rarest stratum first."""
     codes = np.unique(groups, return_inverse=True)[1]
-    rarity, strata = np.full(codes.max() + 1, len(data)), data.strata
-    np.minimum.at(rarity, codes, np.bincount(strata).argsort().argsort()[strata])
-    order = np.lexsort([np.random.default_rng(seed).permutation(len(rarity)), rarity])
-    return np.asarray(np.argsort(order)[codes] % n_folds)
+    by_size = np.bincount(data.strata).argsort().argsort()
+    strata = rarest_strata(by_size[data.strata], codes)
+    ranks = np.random.default_rng(seed).permutation(len(strata))
+    return deal_folds(strata, ranks, n_folds)[codes]
 
 
 def _stratified_folds(data: Dataset, n_folds: int, seed: int) -> list[Split]:
     """A class's only row is never held out, so no fit lacks a class."""
-    order = np.random.default_rng(seed).permutation(len(data))
-    if data.target.labels:
-        order = order[np.bincount(data.y)[data.y[order]] > 1]
-    order = order[np.argsort(data.strata[order], kind="stable")]
-    n_folds = min(n_folds, len(order))
-    tests = [np.sort(order[fold::n_folds]) for fold in range(n_folds)]
-    return [(np.delete(np.arange(len(data)), test), test) for test in tests]
+    rows, strata = np.arange(len(data)), data.strata
+    ranks = np.random.default_rng(seed).permutation(len(data)).argsort()
+    dealt = rows[np.bincount(strata)[strata] > 1] if data.target.labels else rows
+    folds = deal_folds(strata[dealt], ranks[dealt], n_folds)
+    tests = [dealt[folds == fold] for fold in np.unique(folds)]
+    return [(np.delete(rows, test), test) for test in tests]

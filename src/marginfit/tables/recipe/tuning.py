@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.selection.search.curve import ValidationCurve
+from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.messages import warn
 from marginfit.tables.progress import Progress, silent
@@ -15,7 +16,7 @@ from marginfit.tables.recipe.candidates import Recipe, choose_recipe, has_domina
 from marginfit.tables.recipe.held_out import HeldOut, predict_held_out
 from marginfit.tables.recipe.metric import check_metric, choose_metric
 from marginfit.tables.recipe.settings import Settings
-from marginfit.tables.recipe.splits import Split, TuningRows, describe_split, draw_folds
+from marginfit.tables.recipe.splits import TuningRows, describe_split, draw_folds
 from marginfit.tables.recipe.tuner import Tuner
 
 _FOLDS_OF_THE_PAST, _FEWEST_PAST_ROWS = 3, 10

@@ -72,7 +72,7 @@ def _refuse_dates_and_text(schema: TableSchema) -> None:
         for name in columns or ():
             raise ValueError(
                 f"The column {quote(name)} holds {kind}, which ONNX cannot read as marginfit does."
-                "\nFit with --ignore for it or, in Python, export model.estimator and give it the "
+                "\nIgnore it when you fit or, in Python, export model.estimator and give it the "
                 "rows of model.transform."
             )
 

@@ -2,26 +2,28 @@
 
 import warnings
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from marginfit.estimators.families.base import family_of
-from marginfit.insight.explain import explain
+from marginfit.insight.diagnose import diagnose
 from marginfit.insight.report import Report
+from marginfit.insight.subject import Subject
+from marginfit.insight.table_model.overview import overview_of
 from marginfit.insight.words import quoted
 from marginfit.selection.path import fit_path
 from marginfit.tables.cells.frames import rows_of_frame, with_answers
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import read_weights
 from marginfit.tables.columns.split_columns import SplitColumns
+from marginfit.tables.messages import naming_parameters
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
-from marginfit.tables.results.overview import overview_of
 
 
+@naming_parameters()
 def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Report:
     """For a model that is already fitted, and the raw rows that it was fitted on."""
     rows, target = model._schema.rows_of(X), model._target
@@ -38,8 +40,16 @@ def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Repor
     rows, weights = rows.only(used), None if weights is None else weights[used]
     answers = values[used].astype(np.intp) if target.labels else values[used]
     data = Dataset(
-        *(model._schema, target, model._weight, (), model._schema.read(rows), answers, weights),
-        *(rows.positions, model._auxiliary, model._read_offset(rows)),
+        schema=model._schema,
+        target=target,
+        weight=model._weight,
+        roles=(),
+        X=model._schema.read(rows),
+        y=answers,
+        weights=weights,
+        positions=rows.positions,
+        auxiliary=model._auxiliary,
+        offset=model._read_offset(rows),
         events=model._auxiliary.read_events(rows, target.spelling),
     )
     described = model.summary["data"]
@@ -52,30 +62,21 @@ def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Repor
 
 def explain_fit(fit: TableFit, messages: list[str]) -> Report:
     """If the model was fitted on more rows than are in memory, those are weighted to match."""
-    model, data, sample, n_rows, search = fit.model, fit.data, fit.sample, fit.n_rows, None
+    model, data, sample, n_rows = fit.model, fit.data, fit.sample, fit.n_rows
+    path, curve = None, None
     if fit.curve and len(grid := fit.curve.grid) > 1:
         X = model._encode(sample.X)
         with warnings.catch_warnings(action="ignore"):  # about fits that were not chosen
             path = fit_path(model.estimator, X, sample.answers, grid=grid, **sample.fit_options)
-        search = SimpleNamespace(path_=path, validation_curve_=fit.curve)
+        curve = fit.curve
     weights, is_sample = data.weights, n_rows > len(data)
     if is_sample:
         weights = (np.ones(len(data)) if weights is None else weights) * n_rows / len(data)
     answers = pd.Series(data.y, index=data.positions + 1, name=data.target.name)
     answers = answers if data.events is None else pd.DataFrame(data.answers, answers.index)
-    with warnings.catch_warnings():
-        if is_sample:
-            warnings.filterwarnings("ignore", "This is not the data")
-        report = explain(
-            model.estimator,
-            fit.encoded,
-            answers,
-            weights,
-            offset=data.offset,
-            feature_names=model.get_feature_names_out().tolist(),
-            class_names=data.target.labels or None,
-            path=search,
-        )
+    names, labels = model.get_feature_names_out().tolist(), data.target.labels or None
+    subject = Subject.of(model.estimator, fit.encoded, answers, weights, data.offset, names, labels)
+    report = diagnose(subject, path, curve, is_sample)
     if is_sample:
         report.notes["data"] = (
             f"The weights and the certificate are for all {n_rows:,} rows. The rest of this page "

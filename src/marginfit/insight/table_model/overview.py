@@ -8,11 +8,12 @@ from marginfit.estimators.families.base import RATIOS
 from marginfit.insight.drawing import short
 from marginfit.insight.page.overview import Overview, Picture
 from marginfit.insight.page.sections import Section, Table
-from marginfit.insight.words import count, name, number, quoted, when
+from marginfit.insight.table_model.stability import weights_on_halves
+from marginfit.insight.words import name, number, quoted, when
 from marginfit.runtime.arrays import to_dense
+from marginfit.tables.messages import count
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
-from marginfit.tables.results.stability import weights_on_halves
 from marginfit.tables.results.wording import (
     baseline_words,
     class_table,
