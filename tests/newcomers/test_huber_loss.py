@@ -11,6 +11,7 @@ from fixtures.conic import assert_certified, minimum
 from fixtures.linear import signal
 
 from marginfit import ElasticNet, fit_path
+from marginfit.problem.block import Block
 from marginfit.problem.losses.base import Expansion, Loss, RowLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
 
@@ -31,7 +32,7 @@ class HuberLoss(RowLoss):
         value = self.cost @ (slopes * (residuals - slopes / 2))
         return value, self.cost * slopes, self.cost * (abs(residuals) <= self.delta)
 
-    def dual_sum(self, duals):
+    def dual_value(self, duals):
         return duals @ (self.targets - duals / (2 * self.cost))
 
     def dual_domain(self):
@@ -55,9 +56,11 @@ class HuberNet(ElasticNet):
     loss = HuberLoss
 
     def _problems(self, task):
-        ((targets, _),), cost = task.centred_targets, task.row_weights / task.row_weights.sum()
-        (problem,) = super()._problems(task)
-        return [replace(problem, loss=self.loss(targets, cost, DELTA))]
+        def with_loss(block, cost):
+            return Block(block.design, self.loss(block.targets, cost, DELTA))
+
+        ((rows, _),), (problem,) = task.centred_targets, super()._problems(task)
+        return [replace(problem, rows=rows.map(with_loss, task.cost(1 / task.total_weight)))]
 
 
 class TangentHuberNet(HuberNet):

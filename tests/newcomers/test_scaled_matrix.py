@@ -8,10 +8,10 @@ import scipy.sparse as sp
 from fixtures.linear import assert_solved, classes, name_of, one_of_each
 
 from marginfit import Lasso, LinearSVC, LogisticRegression, fit_path
-from marginfit.matrix.base import LocalMatrix
+from marginfit.matrix.base import Matrix
 
 
-class ScaledColumns(LocalMatrix):
+class ScaledColumns(Matrix):
     """Another matrix with each column times a number, which is never formed."""
 
     def __init__(self, inner, scale):
@@ -41,7 +41,9 @@ def on_scaled_columns(model):
         def _prepare(self, X, *others):
             task = super()._prepare(X, *others)
             matrix = ScaledColumns(task.design.matrix, scale_for(X))
-            return replace(task, design=replace(task.design, matrix=matrix))
+            return replace(
+                task, rows=task.rows.map_design(lambda design: replace(design, matrix=matrix))
+            )
 
     return Scaled(**model.get_params())
 

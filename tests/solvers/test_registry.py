@@ -78,8 +78,10 @@ def state(shape, loss, penalty, storage):
     if penalty == "groups":
         labels = np.append(group_labels(X), group_labels(X).max() + 1)
         thresholds = np.append(np.full(labels[-1], l1), 0.0)
-        return LinearProblem(design, loss, GroupPenalty(labels, thresholds, l2 * factor))
-    return LinearProblem(design, loss, ElasticNetPenalty(l1 * factor, l2 * factor, bounds))
+        return LinearProblem.in_memory(design, loss, GroupPenalty(labels, thresholds, l2 * factor))
+    return LinearProblem.in_memory(
+        design, loss, ElasticNetPenalty(l1 * factor, l2 * factor, bounds)
+    )
 
 
 @cache

@@ -121,7 +121,7 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
     has_weight = inputs.check_sample_weight(subject.sample_weight, len(subject.rows)) > 0.0
     if np.count_nonzero(has_weight) > task.design.n_rows:  # a class has weight zero
         has_weight &= np.isin(np.ravel(subject.y), model.classes_)
-    common = np.flatnonzero(has_weight), task.row_weights
+    common = np.flatnonzero(has_weight), task.data.row_weights
     if problems[0].loss.score_shape:
         yield from _joint_outputs(problems[0], names, common, coefs, intercepts)
         return
@@ -203,6 +203,6 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
             assert isinstance(linear.penalty, ElasticNetPenalty)
             weights = Weights(linear.design, coefs[k], linear.penalty)
         diagonal = curvature.diagonal if loss.p > 1.0 else None
-        common = rows, task.row_weights[places]
+        common = rows, task.data.row_weights[places]
         objective = scales[k] * (float(norm) / 2.0 + value) + shifts[k]
         yield Output(name, *common, loss, scores, duals, diagonal, objective, weights)

@@ -154,7 +154,7 @@ def _check_same_data(model: Any, fits: list[tuple[LinearProblem, Floats]]) -> No
 def _row_counts(subject: Subject, task: LinearTask) -> Floats:
     """The sample weights of the task's rows, without any class weights."""
     if getattr(subject.model, "class_weight", None) is None:
-        return task.row_weights
+        return task.data.row_weights
     counts = inputs.check_sample_weight(subject.sample_weight, len(subject.rows))
     kept: Floats = counts[(counts > 0.0) & np.isin(np.ravel(subject.y), subject.model.classes_)]
     return kept
@@ -174,7 +174,7 @@ def _errors(
     scores = design.matvec(weights)
     _, duals, curvature = loss.expand(scores)
     if not (robust or family.has_canonical_link):
-        offset = 0.0 if task.offset is None else task.offset
+        offset = 0.0 if task.data.offset is None else task.data.offset
         information = family.information(scores + problem.target_offset + offset)
         curvature = DiagonalCurvature(loss.cost * information)
     hessian = curvature.hessian(design)
@@ -266,7 +266,7 @@ def _score_residuals(
     """A row's part in Cox's gradient, which it also moves through the means of the rows at risk
     (Lin and Wei, 1989). Rows are in order of falling time, and are given a run at a time."""
     loss, design = task.loss, task.design
-    scores = scores if task.offset is None else scores + task.offset
+    scores = scores if task.data.offset is None else scores + task.data.offset
     risks = loss.cost * np.exp(scores - scores.max())
     totals, count = risks.cumsum(), loss.last_rows[-1] + 1  # later rows were never at risk
     runs = [slice(k, min(k + _ROWS_AT_ONCE, count)) for k in range(0, count, _ROWS_AT_ONCE)]

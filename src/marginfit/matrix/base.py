@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -43,17 +43,11 @@ class Segments(NamedTuple):
         return Segments(values, positions, np.r_[starts, end + len(segment)])
 
 
-class RowSample(NamedTuple):
-    """Some rows of a matrix, and the function that takes the same rows of any other array."""
-
-    matrix: Matrix
-    take: Callable[[Any], Any]
-
-
 class Matrix(Protocol):
     """X less its ``offsets``. Products are in float64, and the user's array is only read.
 
-    Work is counted in entries read by a product.
+    A subclass needs only its two products, ``take_columns`` and ``dense_rows``. The rest is derived
+    from those, and can be replaced for speed. Work is counted in entries read by a product.
     """
 
     shape: tuple[int, int]
@@ -61,6 +55,7 @@ class Matrix(Protocol):
     n_entries: int
     skips_rows: bool = False  # whether ``rmatvec`` is quicker for each zero that it is given
     has_float32_gram: bool = False  # whether ``gram`` is quicker when it may be ``rough``
+    is_reread: bool = False  # whether each pass makes X again, as from files
 
     @abstractmethod
     def matvec(self, weights: Floats) -> Floats:
@@ -71,32 +66,16 @@ class Matrix(Protocol):
         """Xᵀβ as a new array, for a vector or a matrix β."""
 
     @abstractmethod
-    def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
-        """XᵀDX for D ≥ 0, with a last column of ``ones`` if asked. ``rough`` allows float32."""
-
-    @abstractmethod
-    def gram_diagonal(self, curvature: Floats) -> Floats:
-        """The diagonal of XᵀDX, for a vector D or for each column of a matrix."""
-
-    @abstractmethod
-    def triangle(self, roots: Floats, *, ones: bool) -> Floats:
-        """The R in a QR of diag(roots)·X, after a first column of ``ones`` if asked."""
+    def dense_rows(self, start: int, stop: int) -> Floats:
+        """A short run of rows, as a new dense array."""
 
     @abstractmethod
     def take_columns(self, columns: Indices) -> Matrix: ...
 
-    @abstractmethod
-    def zeros(self, trailing: tuple[int, ...]) -> Floats:
-        """Zeros with one entry of this shape for each row, stored as the rows are."""
-
-    @abstractmethod
-    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
-        """The sum of ``function(block, *arguments)`` over blocks of rows, in one pass."""
-
     @cached_property
     def squares(self) -> Floats:
         """The squared norm of each column."""
-        return self.gram_diagonal(self.zeros(()) + 1.0)
+        return self.gram_diagonal(np.ones(self.shape[0]))
 
     @cached_property
     def gram_work(self) -> float:
@@ -107,44 +86,13 @@ class Matrix(Protocol):
         share = len(columns) / max(self.shape[1], 1)
         return self.n_entries * share, self.gram_work * share**2
 
-    @property
-    def local(self) -> LocalMatrix | None:
-        """Itself, if single rows and columns can be read at little cost."""
+    def every_nth_row(self, n: int) -> Matrix | None:
+        """A copy of those rows, or None if a pass over all is not much dearer."""
         return None
 
-    def sample(self, one_in: int, ample_rows: int) -> RowSample | None:
-        """An evenly spread share of the rows, or None if a pass over all is not much dearer."""
-        return None
-
-    def keep(self, rows: Floats) -> Floats:
-        """An array with an entry for each row, which will be read many times."""
-        return rows
-
-    def prefetch(self, ask: Callable[[], object]) -> object:
-        """A hint that the sums over rows which ``ask`` takes will soon be wanted.
-
-        They may then share one pass, for as long as the value returned is referred to.
-        """
-        return None
-
-
-class LocalMatrix(Matrix):
-    """A matrix in this process.
-
-    A subclass needs only its two products, ``take_columns`` and ``dense_rows``. The rest is derived
-    from those, and can be replaced for speed.
-    """
-
-    @abstractmethod
-    def dense_rows(self, start: int, stop: int) -> Floats:
-        """A short run of rows, as a new dense array."""
-
-    @abstractmethod
-    def take_columns(self, columns: Indices) -> LocalMatrix: ...
-
-    @property
-    def local(self) -> LocalMatrix:
-        return self
+    def stored_values(self) -> tuple[Any, Floats]:
+        """An array or a CSR matrix, and the offsets that are still to be taken off it."""
+        return self.dense_rows(0, self.shape[0]), np.zeros(self.shape[1])
 
     @property
     def is_sparse(self) -> bool:
@@ -155,6 +103,7 @@ class LocalMatrix(Matrix):
         return None
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
+        """XᵀDX for D ≥ 0, with a last column of ``ones`` if asked. ``rough`` allows float32."""
         gram = np.zeros((self.shape[1] + ones,) * 2)
         for rows, run in self._runs(0, self.shape[0]):
             run = np.column_stack([run, np.ones(len(run))]) if ones else run
@@ -162,6 +111,7 @@ class LocalMatrix(Matrix):
         return gram
 
     def gram_diagonal(self, curvature: Floats) -> Floats:
+        """The diagonal of XᵀDX, for a vector D or for each column of a matrix."""
         parts = [(run**2).T @ curvature[rows] for rows, run in self._runs(0, self.shape[0])]
         return np.asarray(np.sum(parts, axis=0))
 
@@ -185,13 +135,8 @@ class LocalMatrix(Matrix):
         return Segments(lines.ravel(), None, np.arange(len(columns) + 1) * self.shape[0])
 
     def triangle(self, roots: Floats, *, ones: bool) -> Floats:
+        """The R in a QR of diag(roots)·X, after a first column of ``ones`` if asked."""
         return triangle_of(self.dense_rows, roots, ones=ones)
-
-    def zeros(self, trailing: tuple[int, ...]) -> Floats:
-        return np.zeros((self.shape[0], *trailing))
-
-    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
-        return function(self, *arguments)
 
     def _runs(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
         for first in range(start, stop, _ROWS_AT_ONCE):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.base import LocalMatrix, Segments
+from marginfit.matrix.base import Matrix, Segments
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.compressed import Compressed
 from marginfit.matrix.sparse.matrix import Sparse
 
 
-def matrix_of_columns(parts: Sequence[Segments], n_rows: int) -> LocalMatrix:
+def matrix_of_columns(parts: Sequence[Segments], n_rows: int) -> Matrix:
     """All parts are dense, or all are sparse."""
     values = np.concatenate([part.values[: part.starts[-1]] for part in parts])
     lengths = np.concatenate([np.diff(part.starts) for part in parts])

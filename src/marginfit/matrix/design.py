@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.matrix.base import LocalMatrix, Matrix, Segments
-from marginfit.matrix.blockwise import by_rows
+from marginfit.matrix.base import Matrix, Segments
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
 
@@ -44,23 +43,6 @@ class Design:
         """The columns' squared norms, with 1 for an empty column."""
         return np.where(self.norms > 0.0, self.norms**2, 1.0)
 
-    @property
-    def is_local(self) -> bool:
-        return self.matrix.local is not None
-
-    @property
-    def local(self) -> LocalMatrix:
-        assert self.matrix.local is not None
-        return self.matrix.local
-
-    def norms_on(self, duals: Floats) -> Floats:
-        """The norms, as far as they bear on the rounding of Xᵀβ: a huge entry may meet no β."""
-        size = float(np.vdot(duals, duals))
-        if not (self.n_features and 0.0 < size < np.inf):
-            return self.norms
-        squares = self.gram_diagonal(duals * duals / size).reshape(self.n_columns, -1).sum(axis=1)
-        return np.asarray(np.minimum(self.norms, 4.0 * np.sqrt(self.n_rows * squares)))
-
     def matvec(self, weights: Floats) -> Floats:
         scores = self.matrix.matvec(weights[: self.n_features])
         if self.intercept:
@@ -71,7 +53,7 @@ class Design:
         features = self.matrix.rmatvec(duals)
         if not self.intercept:
             return features
-        return self._with_last(features, np.full(duals.shape[1:], _column_sums(duals)))
+        return self._with_last(features, _column_sums(duals))
 
     def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
         return self.matrix.gram(curvature, ones=self.intercept, rough=rough)
@@ -79,7 +61,7 @@ class Design:
     def gram_times(self, curvature: Floats, weights: Floats) -> Floats:
         """XᵀDXw, for vectors D and w."""
         shift = float(weights[-1]) if self.intercept else 0.0
-        product = self.local.gram_times(curvature, weights[: self.n_features], shift)
+        product = self.matrix.gram_times(curvature, weights[: self.n_features], shift)
         return product[: self.n_columns]
 
     def gram_diagonal(self, curvature: Floats) -> Floats:
@@ -93,20 +75,19 @@ class Design:
         return Design(self.matrix.take_columns(columns[: len(columns) - intercept]), intercept)
 
     def dense_rows(self, start: int, stop: int) -> Floats:
-        rows = self.local.dense_rows(start, stop)
+        rows = self.matrix.dense_rows(start, stop)
         return np.column_stack([rows, np.ones(len(rows))]) if self.intercept else rows
 
     def scaled_columns(self, columns: Indices, row_scale: Floats) -> Segments:
         """A copy of some columns, with each row multiplied by its scale."""
         has_intercept = bool(len(columns) and columns[-1] == self.n_features)
-        features = self.local.scaled_columns(columns[: len(columns) - has_intercept], row_scale)
+        features = self.matrix.scaled_columns(columns[: len(columns) - has_intercept], row_scale)
         return features.with_full(row_scale) if has_intercept else features
 
     def _with_last(self, features: Floats, last: Floats | np.float64) -> Floats:
         return np.concatenate((features, np.asarray(last)[None])) if self.intercept else features
 
 
-@by_rows("sum")
 def _column_sums(rows: Floats) -> Floats:
     """NumPy's own sum is slow down the columns of a narrow matrix."""
     sums: Floats = rows.sum() if rows.ndim == 1 else np.ones(len(rows)) @ rows

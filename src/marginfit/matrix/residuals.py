@@ -1,14 +1,15 @@
 """Finds the columns of X that are nearly, but not exactly, combinations of others."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_solve
 from scipy.linalg.lapack import dpstrf
 
-from marginfit.matrix.blockwise import by_rows
 from marginfit.matrix.design import Design
+from marginfit.matrix.rows import Rows
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 
 # A column is suspect if the others leave less than this share of its norm.
@@ -18,25 +19,46 @@ _STORAGE_ROUNDING, _MOST_ROUNDING = 0.3 * EPSILON, 1e-12
 _MOST_SPARSE_COLUMNS, _SAMPLED_ROWS_PER_COLUMN, _REFINEMENTS, _AT_ONCE = 1500, 20, 3, 32
 
 
-def small_residuals(design: Design, columns: Indices) -> tuple[Indices, Floats] | None:
+@dataclass(frozen=True)
+class _Columns:
+    """A block of rows with nothing but X."""
+
+    design: Design
+
+    def take_rows(self, design: Design, _: Any) -> "_Columns":
+        return _Columns(design)
+
+    def gram(self) -> Floats:
+        return self.design.gram(np.ones(self.design.n_rows))
+
+    def gram_times(self, weights: Floats) -> Floats:
+        return self.design.rmatvec(self.design.matvec(weights))
+
+    def squared_norms(self, weights: Floats) -> Floats:
+        return np.asarray(np.square(self.design.matvec(weights)).sum(axis=0))
+
+
+def small_residuals(rows: Rows[Any], columns: Indices) -> tuple[Indices, Floats] | None:
     """Those of these columns that nearly depend on the others, and the weights of their residuals.
 
     Exact dependence needs no cure. Centred columns are compared with a constant too, whose weights
     come last even if the design has no intercept.
     """
     # A Gram matrix of more would cost far more than the fit, so the largest stand for them all.
+    design, rows = rows.design, rows.map(_only_columns)
     most = max(_MOST_SPARSE_COLUMNS, min(design.matrix.n_entries // design.n_rows, design.n_rows))
     columns = columns[(design.norms[columns] > 0.0) & (columns < design.n_features)]
     columns = np.sort(columns[np.argsort(-design.norms[columns], kind="stable")[:most]])
     if not design.intercept and design.matrix.offsets.any():
-        design = replace(design, intercept=True)
+        rows = rows.map_design(_with_intercept)
+        design = rows.design
     columns = np.append(columns, design.n_features) if design.intercept else columns
-    part, norms = design.take_columns(columns), design.norms[columns]
+    part, norms = rows.take_columns(columns), design.norms[columns]
     if len(columns) < 2 or _sample_has_full_rank(part, norms):
         return None
     factor, kept, others = _pivoted_factor(part, norms)
-    origins = np.abs(np.append(part.matrix.offsets, [0.0] * part.intercept))
-    stored = np.hypot(1.0, origins * math.sqrt(part.n_rows) / norms)
+    origins = np.abs(np.append(part.design.matrix.offsets, [0.0] * design.intercept))
+    stored = np.hypot(1.0, origins * math.sqrt(design.n_rows) / norms)
     places, found = [], []
     for first in range(0, len(others), _AT_ONCE):
         own = others[first : first + _AT_ONCE]
@@ -55,36 +77,40 @@ def small_residuals(design: Design, columns: Indices) -> tuple[Indices, Floats] 
     return np.array(places), residuals
 
 
-def _sample_has_full_rank(design: Design, norms: Floats) -> bool:
+def _with_intercept(design: Design) -> Design:
+    return replace(design, intercept=True)
+
+
+def _only_columns(block: Any) -> _Columns:
+    return _Columns(block.design)
+
+
+def _sample_has_full_rank(rows: Rows[_Columns], norms: Floats) -> bool:
     """More rows only add to a residual."""
+    design = rows.design
     one_in = design.n_rows // (_SAMPLED_ROWS_PER_COLUMN * design.n_columns)
-    if one_in < 2 or (rows := design.matrix.sample(min(one_in, 20), design.n_rows)) is None:
+    if one_in < 2 or (sample := rows.sample(min(one_in, 20), design.n_rows)) is None:
         return False
-    return len(_pivoted_factor(replace(design, matrix=rows.matrix), norms)[2]) == 0
+    return len(_pivoted_factor(sample, norms)[2]) == 0
 
 
-def _pivoted_factor(design: Design, norms: Floats) -> tuple[Floats, Indices, Indices]:
+def _pivoted_factor(rows: Rows[_Columns], norms: Floats) -> tuple[Floats, Indices, Indices]:
     """The Cholesky factor for some clearly independent columns of unit norm; those; the others."""
-    gram = design.gram(design.matrix.zeros(()) + 1.0) / norms / norms[:, None]
+    gram = rows.sum(_Columns.gram) / norms / norms[:, None]
     boost = np.ones(len(norms))
-    boost[design.n_features :] = 2.0  # so that the intercept is kept
+    boost[rows.design.n_features :] = 2.0  # so that the intercept is kept
     factor, order, rank, _ = dpstrf(gram * boost * boost[:, None], tol=_SUSPECT**2)
     kept, others = np.split(order.astype(np.intp) - 1, [rank])
     return factor[:rank, :rank] / boost[kept], kept, others
 
 
 def _residuals(
-    design: Design, norms: Floats, factor: Floats, kept: Indices, own: Indices
+    rows: Rows[_Columns], norms: Floats, factor: Floats, kept: Indices, own: Indices
 ) -> tuple[Floats, Floats]:
     """By least squares with iterative refinement: the weights and the norms, for unit columns."""
     shares = np.zeros((len(norms), len(own)))
     shares[own, np.arange(len(own))] = 1.0
     for _ in range(1 + _REFINEMENTS):
-        left = design.rmatvec(design.matvec(shares / norms[:, None])) / norms[:, None]
+        left = rows.sum(_Columns.gram_times, shares / norms[:, None]) / norms[:, None]
         shares[kept] -= cho_solve((factor, False), left[kept])
-    return shares, np.sqrt(np.diag(inner_products(design.matvec(shares / norms[:, None]))))
-
-
-@by_rows("sum")
-def inner_products(columns: Floats) -> Floats:
-    return columns.T @ columns
+    return shares, np.sqrt(rows.sum(_Columns.squared_norms, shares / norms[:, None]))

@@ -1,13 +1,14 @@
 """Turn a solver's dual variables into a point that meets the dual's equality constraints."""
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.linalg import eigh
 
-from marginfit.matrix.design import Design
-from marginfit.problem.losses.base import Loss
+from marginfit.matrix.rows import PerRow, Rows
+from marginfit.problem.block import Block
+from marginfit.problem.losses.base import Expansion
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import EPSILON, Floats, Mask
 
@@ -18,89 +19,102 @@ _MAX_PROJECTED_WEIGHTS = 1500
 AtBounds: TypeAlias = tuple[Mask, Mask] | None
 
 
-def rounding_of_sums(duals: Floats) -> float:
+def rounding_of_sums(rows: Rows[Block], duals: PerRow) -> float:
     """How far rounding can move xⱼ·β, for a column of unit norm.
 
     Where its square overflows nothing is allowed, for infinity would excuse every constraint.
     """
-    norm = math.sqrt(np.vdot(duals, duals))
-    return (4.0 + math.sqrt(len(duals)) / 8.0) * EPSILON * norm if norm < math.inf else 0.0
+    norm = math.sqrt(rows.sum(Block.dot, duals, duals))
+    return (4.0 + math.sqrt(rows.design.n_rows) / 8.0) * EPSILON * norm if norm < math.inf else 0.0
 
 
-def balance(loss: Loss, duals: Floats) -> Floats:
+def norms_on(rows: Rows[Block], duals: PerRow) -> Floats:
+    """The norms, as far as they bear on the rounding of Xᵀβ: a huge entry may meet no β."""
+    design = rows.design
+    if not (
+        design.has_large_entries and 0.0 < (size := rows.sum(Block.dot, duals, duals)) < np.inf
+    ):
+        return design.norms
+    squares = rows.sum(_squares_on, duals, size).reshape(design.n_columns, -1).sum(axis=1)
+    return np.asarray(np.minimum(design.norms, 4.0 * np.sqrt(design.n_rows * squares)))
+
+
+def balance(rows: Rows[Block], duals: PerRow) -> PerRow:
     """A point in the loss's domain with Σβ = 0, which a lone intercept asks for. Never fails."""
-    duals = loss.clip(duals)
-    excess = float(duals.sum())
-    if abs(excess) <= rounding_of_sums(duals) * math.sqrt(len(duals)):
+    duals = rows.keep(Block.clip, duals)
+    excess = rows.sum(_total, duals)
+    if abs(excess) <= rounding_of_sums(rows, duals) * math.sqrt(rows.design.n_rows):
         return duals
-    distance = loss.distance_to_bound(duals).diagonal
-    if abs(excess) < (available := distance.sum()):
+    distance = rows.keep(_distance_to_bound, duals)
+    if abs(excess) < (available := rows.sum(_total_distance, distance)):
         # Rows strictly inside the domain absorb the excess, at only a second-order cost.
-        return loss.clip(duals - excess / available * distance)
-    up, down = np.maximum(duals, 0.0), np.minimum(duals, 0.0)
-    rise, fall = up.sum(), -down.sum()
-    lighter = min(rise, fall)
-    balanced: Floats = up * (lighter / rise) + down * (lighter / fall) if lighter else 0.0 * duals
-    return balanced
+        return rows.keep(_projected, duals, distance, excess / available)
+    rise, fall = rows.sum(_totals_by_sign, duals)
+    if not (lighter := min(rise, fall)):
+        return rows.keep(Block.zeros)
+    return rows.keep(_scaled_by_sign, duals, lighter / rise, lighter / fall)
 
 
-def project(loss: Loss, duals: Floats, free: Design, at_bounds: AtBounds) -> Floats | None:
+def project(free: Rows[Block], duals: PerRow, at_bounds: AtBounds) -> PerRow | None:
     """A point in the loss's domain with Xᵀβ = 0 on the unpenalised columns, if one is found."""
-    duals, equalities = loss.clip(duals), _Equalities(free, at_bounds)
+    duals, equalities = free.keep(Block.clip, duals), _Equalities(free, at_bounds)
     for _ in range(_PROJECTIONS):
         if equalities.are_met(duals):
             return duals
-        metric = loss.distance_to_bound(duals)
+        metric = free.keep(_distance_to_bound, duals)
         if (change := equalities.newton_step(metric)) is None:
             break
-        duals = loss.clip(duals - metric.apply(change))
+        duals = free.keep(_projected, duals, metric, change)
     return None
 
 
 def tangent(
-    loss: Loss, scores: Floats, free: Design, at_bounds: AtBounds
-) -> tuple[Floats | None, float | None]:
+    free: Rows[Block], scores: PerRow, at_bounds: AtBounds
+) -> tuple[PerRow | None, float | None]:
     """β = −f′(z) at nearby scores where it meets the equalities, and −f*(−β) = f(z) + β·z."""
     equalities = _Equalities(free, at_bounds)
     for _ in range(_PROJECTIONS):
-        value, duals, curvature = loss.expand(scores)
-        if free.n_columns == 0 or equalities.are_met(duals):
-            return duals, tangent_value(loss, scores, value, duals)
-        if (change := equalities.newton_step(curvature)) is None:
+        expansion = free.keep(Block.expand, scores)
+        duals = free.keep(Block.part, expansion, "duals")
+        if free.design.n_columns == 0 or equalities.are_met(duals):
+            return duals, free.sum(tangent_value, scores, expansion)
+        if (
+            change := equalities.newton_step(free.keep(Block.part, expansion, "curvature"))
+        ) is None:
             break
-        scores = scores + change
+        scores = free.keep(Block.plus, scores, change)
     return None, None
 
 
-def tangent_value(loss: Loss, scores: Floats, value: float, duals: Floats) -> float:
-    return value + float(np.vdot(duals, scores)) - loss.cancellation(scores)
+def tangent_value(block: Block, scores: Floats, expansion: Expansion) -> float:
+    return expansion.value + block.dot(expansion.duals, scores) - block.loss.cancellation(scores)
 
 
 class _Equalities:
-    def __init__(self, free: Design, at_bounds: AtBounds) -> None:
+    def __init__(self, free: Rows[Block], at_bounds: AtBounds) -> None:
         self._free = free
         self._unreached: Floats | None = None  # the direction that the last step could not follow
         nowhere: Mask = np.zeros((), bool)
         self._at_lower, self._at_upper = at_bounds or (nowhere, nowhere)
         self._is_enforced = ~(self._at_lower | self._at_upper)
 
-    def are_met(self, duals: Floats) -> bool:
-        self._correlations = correlations = self._free.rmatvec(duals)
-        rounding = rounding_of_sums(duals)
-        norms = self._free.norms_on(duals) if self._free.has_large_entries else self._free.norms
+    def are_met(self, duals: PerRow) -> bool:
+        self._correlations = correlations = self._free.sum(Block.correlations, duals)
+        rounding, norms = rounding_of_sums(self._free, duals), norms_on(self._free, duals)
         if self._has_only_rounding_left(duals, rounding * norms):
-            rounding *= math.sqrt(len(duals))  # where many terms are equal, their errors add up
+            # Where many terms are equal, their errors add up.
+            rounding *= math.sqrt(self._free.design.n_rows)
         is_excused = np.where(correlations > 0.0, self._at_upper, self._at_lower)
         is_broken = ~((rounding * norms >= np.abs(correlations).T).T | is_excused)
         self._is_enforced = self._is_enforced | is_broken
         return not is_broken.any()
 
-    def newton_step(self, metric: Curvature) -> Floats | None:
+    def newton_step(self, metric: Curvature) -> PerRow | None:
         """The change XΔ of the scores for which XᵀDXΔ is the last correlations."""
         right, used = self._correlations.ravel(), np.flatnonzero(self._is_enforced)
         if right.size > _MAX_PROJECTED_WEIGHTS:
             return None
-        system = metric.hessian(self._free)[np.ix_(used, used)]
+        system = self._free.sum(Block.hessian, metric)[np.ix_(used, used)]
         if not (np.isfinite(system).all() and np.isfinite(right).all()):
             return None
         scale, step = np.sqrt(np.abs(np.diag(system))), np.zeros(right.size)
@@ -111,14 +125,42 @@ class _Equalities:
         step[used] = vectors[:, ~is_flat] @ (amounts[~is_flat] / values[~is_flat]) / scale
         unreached[used] = vectors[:, is_flat] @ amounts[is_flat] / scale
         self._unreached = unreached.reshape(self._correlations.shape)
-        return self._free.matvec(step.reshape(self._correlations.shape))
+        return self._free.keep(Block.scores, step.reshape(self._correlations.shape))
 
-    def _has_only_rounding_left(self, duals: Floats, rounding: Floats) -> bool:
+    def _has_only_rounding_left(self, duals: PerRow, rounding: Floats) -> bool:
         """Whether a step has been taken, and the equality that it could not reach is met.
 
         That one is summed from the scores of its direction, which are small, and so is accurate.
         """
         if self._unreached is None or not self._unreached.any():
             return self._unreached is not None
-        excess = float(np.vdot(duals, self._free.matvec(self._unreached)))
+        excess = self._free.sum(Block.dot, duals, self._free.keep(Block.scores, self._unreached))
         return bool(abs(excess) <= np.sum(rounding @ np.abs(self._unreached)))
+
+
+def _squares_on(block: Block, duals: Floats, size: float) -> Floats:
+    return block.design.gram_diagonal(duals * duals / size)
+
+
+def _total(_: Block, duals: Floats) -> float:
+    return float(duals.sum())
+
+
+def _distance_to_bound(block: Block, duals: Floats) -> Curvature:
+    return block.loss.distance_to_bound(duals)
+
+
+def _total_distance(_: Block, distance: Curvature) -> float:
+    return float(distance.diagonal.sum())
+
+
+def _projected(block: Block, duals: Floats, metric: Curvature, change: Any) -> Floats:
+    return block.clip(duals - metric.apply(change))
+
+
+def _totals_by_sign(_: Block, duals: Floats) -> tuple[float, float]:
+    return float(np.maximum(duals, 0.0).sum()), -float(np.minimum(duals, 0.0).sum())
+
+
+def _scaled_by_sign(_: Block, duals: Floats, if_positive: float, if_negative: float) -> Floats:
+    return duals * np.where(duals > 0.0, if_positive, if_negative)

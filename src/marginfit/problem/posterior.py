@@ -15,7 +15,9 @@ from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
 from marginfit._stored import Storable
 from marginfit.matrix.design import Design
+from marginfit.matrix.rows import PerRow
 from marginfit.matrix.woodbury import Woodbury
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.problem.losses.multinomial.curvature import SoftmaxCurvature
@@ -79,12 +81,12 @@ class Posterior(Storable):
 class Precision:
     """A, factorised on the smaller side of X. ``LinAlgError`` says that it is singular."""
 
-    def __init__(self, problem: LinearProblem, scores: Floats) -> None:
+    def __init__(self, problem: LinearProblem, scores: PerRow) -> None:
         self._design, self._l2 = problem.design, problem.penalty.l2.ravel()
         self._gauge, self._flat = _gauge(problem), self._l2 == 0.0
-        curvature = problem.loss.expand(scores).curvature
-        if problem.design.n_rows >= problem.design.n_columns or not problem.design.is_local:
-            matrix = curvature.hessian(problem.design) + self._gauge.T @ self._gauge
+        curvature = problem.rows.keep(Block.curvature, scores)
+        if not _is_wide_in_memory(problem):
+            matrix = problem.rows.sum(Block.hessian, curvature) + self._gauge.T @ self._gauge
             self._flat_block = matrix[np.ix_(self._flat, self._flat)]
             self._rows, self._factors = None, [_factorise(matrix, self._l2)]
             return
@@ -97,7 +99,7 @@ class Precision:
     @staticmethod
     def fits(problem: LinearProblem) -> bool:
         side, design = problem.penalty.l2.size, problem.design
-        share = min(design.n_rows / design.n_columns, 1.0) if design.is_local else 1.0
+        share = design.n_rows / design.n_columns if _is_wide_in_memory(problem) else 1.0
         return side * side * share <= MOST_ENTRIES
 
     @property
@@ -138,6 +140,10 @@ class Precision:
     def _variances(self) -> Floats:
         variances: Floats = np.divide(1.0, self._l2, out=np.zeros_like(self._l2), where=~self._flat)
         return variances
+
+
+def _is_wide_in_memory(problem: LinearProblem) -> bool:
+    return problem.design.n_rows < problem.design.n_columns and problem.rows.in_memory is not None
 
 
 def _factorise(matrix: Floats, ridge: Floats | float) -> Floats:

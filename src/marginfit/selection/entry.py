@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from marginfit.matrix.rows import PerRow
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.losses.offset import with_offset
 from marginfit.problem.penalties.base import Penalty
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import Floats
@@ -34,32 +35,32 @@ class NullModel:
 
     start: Start
     loss: float
-    duals: Floats
+    duals: PerRow
     correlations: Floats  # of the penalised columns, where their weights may move that way
 
     @classmethod
     def of(cls, problem: LinearProblem) -> NullModel:
-        design, penalty, free = problem.design, problem.penalty, problem.penalty.free_columns
+        rows, penalty, free = problem.rows, problem.penalty, problem.penalty.free_columns
         weights = problem.zero_weights()
         weights[free] = 0.0
-        rest = with_offset(problem.loss, design.matvec(weights)) if weights.any() else problem.loss
+        if weights.any():
+            rows = rows.map(Block.with_offset, problem.scores(weights))
         if len(free) == 0:
-            loss, duals, _ = rest.expand(problem.zero_scores())
+            zeros = problem.zero_scores()
+            loss, duals = rows.sum(Block.value, zeros), rows.keep(Block.duals, zeros)
         else:
             zero = np.zeros(weights[free].shape)
             bounds = penalty.groups and penalty.groups.bounds
             bounds = None if bounds is None else bounds.reshape(2, *weights.shape)[:, free].copy()
             unpenalised = ElasticNetPenalty(zero, zero, bounds)
-            reduced = LinearProblem(
-                design.take_columns(free), rest, unpenalised, problem.target_offset
-            )
+            reduced = LinearProblem(rows.take_columns(free), unpenalised, problem.target_offset)
             solution = solve(reduced, _NULL_TOL, Budget(_MAX_ITER))
             loss, duals, weights[free] = (
                 solution.certificate.primal,
                 solution.duals,
                 solution.weights,
             )
-        correlations = design.rmatvec(duals)
+        correlations = rows.sum(Block.correlations, duals)
         if (at_bounds := penalty.at_bounds(weights)) is not None:
             correlations[np.where(correlations > 0.0, at_bounds[1], at_bounds[0])] = 0.0
         correlations[free] = 0.0
@@ -84,7 +85,7 @@ def _kinked_entry(
     The threshold is the most loss that any model saves per unit of its L1 penalty. Solving at
     one model's ratio gives a model with a better one, until none is left (Dinkelbach, 1967).
     """
-    workspace = Workspace(problem.design)
+    workspace = Workspace()
     least = l1_part.value(problem.zero_weights())  # what the bounds force
     strength, ratio = _FIRST_RETREAT * bound, 0.0
     for _ in range(_MAX_TRIALS):

@@ -7,6 +7,8 @@ import numpy as np
 
 from marginfit.estimators.parameters import check_l1_ratio
 from marginfit.estimators.state import copy_with
+from marginfit.matrix.rows import PerRow
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.selection.entry import NullModel, entry_strength
@@ -70,7 +72,7 @@ def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None
         )
     nulls = [NullModel.of(problem) for problem in problems]
     task.starts = [null.start for null in nulls]
-    n_rows = max(task.design.n_rows, float(task.row_weights.sum()))  # a weight of k is k rows
+    n_rows = max(task.design.n_rows, task.total_weight)  # a weight of k is k rows
     ranges = [_strength_range(*pair, n_rows) for pair in zip(problems, nulls, strict=True)]
     ranges = [ends for ends in ranges if ends[0] > 0.0]
     # Where no weight ever moves, as with a constant target, any grid is as good as another.
@@ -91,7 +93,7 @@ def problems_at(model: Any, task: Any, value: float) -> list[LinearProblem]:
 def _weight(problem: LinearProblem) -> float:
     """Of the penalty, beside that of the loss."""
     ones = np.ones(problem.penalty.l2.shape)
-    return float(problem.penalty.value(ones) / problem.loss.cost[0])
+    return float(problem.penalty.value(ones) / problem.rows.each(_first_cost)[0])
 
 
 def _strength_range(problem: LinearProblem, null: NullModel, n_rows: float) -> tuple[float, float]:
@@ -115,29 +117,48 @@ def _strength_range(problem: LinearProblem, null: NullModel, n_rows: float) -> t
     return _DOMINANT * max(_curvature_of_first_move(problem, null, rows), weakest), float(weakest)
 
 
-def _row_curvatures(problem: LinearProblem, null: NullModel) -> Floats:
+def _row_curvatures(problem: LinearProblem, null: NullModel) -> PerRow:
     """Those of a parabola with the null model's loss and gradient: a hinge has none of its own."""
-    cost = problem.loss.cost
-    per_score = cost if null.duals.ndim == 1 else cost[:, None]
-    rows: Floats = (null.duals**2 / per_score).sum() / (2.0 * null.loss) * cost
-    return rows
+    factor = problem.rows.sum(_squares_over_cost, null.duals) / (2.0 * null.loss)
+    return problem.rows.keep(_cost_times, factor)
 
 
-def _column_curvatures(problem: LinearProblem, rows: Floats) -> Floats:
+def _column_curvatures(problem: LinearProblem, rows: PerRow) -> Floats:
     """For each penalised column that varies, the strength whose L2 part halves its weight."""
     design, l2 = problem.design, problem.penalty.l2.reshape(problem.design.n_columns, -1)[:, 0]
-    squares = design.gram_diagonal(rows)
-    centred = squares - design.intercept * design.rmatvec(rows) ** 2 / rows.sum()
+    total, sums, squares = problem.rows.sum(_moments_of_columns, rows)
+    centred = squares - design.intercept * sums**2 / total
     counts = (l2 > 0.0) & (centred > _CONSTANT * squares)
     curvatures: Floats = centred[counts] / l2[counts]
     return curvatures if counts.any() else np.ones(1)
 
 
-def _curvature_of_first_move(problem: LinearProblem, null: NullModel, rows: Floats) -> float:
+def _curvature_of_first_move(problem: LinearProblem, null: NullModel, rows: PerRow) -> float:
     """Under a strong L2 penalty the weights point along the gradient; the curvature that way."""
-    design, l2, moving = problem.design, problem.penalty.l2, null.correlations != 0.0
+    l2, moving = problem.penalty.l2, null.correlations != 0.0
     move = np.zeros(l2.shape)
     move[moving] = null.correlations[moving] / l2[moving]
-    scores = design.matvec(move)
-    scores -= design.intercept * (rows @ scores) / rows.sum()
-    return float((rows @ scores**2).sum() / np.vdot(move, l2 * move))
+    scores = problem.scores(move)
+    total, sums, _ = problem.rows.sum(_moments, rows, scores, 0.0)
+    squares = problem.rows.sum(_moments, rows, scores, problem.design.intercept * sums / total)[2]
+    return float(np.sum(squares) / np.vdot(move, l2 * move))
+
+
+def _first_cost(block: Block) -> float:
+    return float(block.loss.cost[0])
+
+
+def _cost_times(block: Block, factor: float) -> Floats:
+    return factor * block.loss.cost
+
+
+def _squares_over_cost(block: Block, duals: Floats) -> float:
+    return float((duals.T**2 / block.loss.cost).sum())
+
+
+def _moments_of_columns(block: Block, weights: Floats) -> tuple[float, Floats, Floats]:
+    return float(weights.sum()), block.correlations(weights), block.design.gram_diagonal(weights)
+
+
+def _moments(_: Block, weights: Floats, scores: Floats, origin: Any) -> tuple[float, Any, Any]:
+    return float(weights.sum()), weights @ (scores - origin), weights @ (scores - origin) ** 2

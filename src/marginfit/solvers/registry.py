@@ -10,7 +10,7 @@ from marginfit.solvers.kernel.smo.method import ExactSmo, Smo
 from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradients
 from marginfit.solvers.linear.conjugate_gradients.preconditioner import Preconditioner
 from marginfit.solvers.linear.conjugate_gradients.row_space import RowSpace
-from marginfit.solvers.linear.conjugate_gradients.sampled_rows import SampledRows
+from marginfit.solvers.linear.conjugate_gradients.sampled_rows import SampledRows, SharedHessian
 from marginfit.solvers.linear.conjugate_gradients.sketch import Sketch
 from marginfit.solvers.linear.conjugate_gradients.softmax import SoftmaxBlocks
 from marginfit.solvers.linear.direct.cholesky import Cholesky
@@ -27,11 +27,12 @@ from marginfit.solvers.linear.path.screening import ScreenedPath
 from marginfit.solvers.linear.proximal_gradient import ProximalGradient
 from marginfit.solvers.linear.working_sets.method import WorkingSets
 
+_PRECONDITIONERS = [SampledRows, SharedHessian, Preconditioner, Sketch, RowSpace, SoftmaxBlocks]
 _NEWTON = [
     Cholesky(rough=True),
     Cholesky(),
     CholeskyOnRows(),
-    *map(ConjugateGradients, [SampledRows, Preconditioner, Sketch, RowSpace, SoftmaxBlocks]),
+    *map(ConjugateGradients, _PRECONDITIONERS),
     Svd(),
     WorkingSets(),
     WorkingSets(exact=True),

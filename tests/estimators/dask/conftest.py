@@ -23,7 +23,7 @@ def memory_for(monkeypatch):
     """Sets the bytes of X that a fit may hold, so that small data takes the route of large."""
 
     def limit(n_bytes):
-        for module in ("estimators.dask.inputs", "matrix.dask.matrix"):
+        for module in ("estimators.dask.inputs", "matrix.dask.partitions"):
             monkeypatch.setattr(f"marginfit.{module}.memory_for_blocks", lambda: n_bytes)
 
     return limit

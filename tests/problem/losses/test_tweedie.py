@@ -4,6 +4,8 @@ import mpmath as mp
 import numpy as np
 import pytest
 
+from marginfit.problem.block import intercept_only
+from marginfit.problem.intercept import best_tweedie_constant
 from marginfit.problem.losses.tweedie import TweedieLoss
 
 POWERS = [1.0, 1.000001, 1.2, 1.5, 1.999999, 2.0]
@@ -40,5 +42,5 @@ def test_the_best_constant_balances_the_dual_variables(power):
     rng = np.random.default_rng(0)
     y = 1e9 * (rng.poisson(1.0, 50) + (power == 2.0))
     loss = TweedieLoss.of(y, rng.random(50), power, 40.0 + 3.0 * rng.normal(size=50))
-    duals = loss.expand(np.full(50, loss.best_constant())).duals
+    duals = loss.expand(np.full(50, best_tweedie_constant(intercept_only(loss)))).duals
     assert abs(duals.sum()) <= 1e-12 * np.abs(duals).sum()

@@ -116,7 +116,7 @@ class MAPModel(LinearModel):
 
     def _maximise_evidence(self, task: LinearTask) -> tuple[float, float | None]:
         factor, noise = self._given()
-        given, n_rows = self._stated(task, factor, noise), float(task.row_weights.sum())
+        given, n_rows = self._stated(task, factor, noise), task.total_weight
         if obstacle := _obstacle(given):
             raise ValueError(f"tune={self.tune!r} maximises the evidence, but {obstacle}")
 
@@ -146,7 +146,7 @@ class MAPModel(LinearModel):
             evidence, precision = Evidence.at(problem, coef, intercept)
         except LinAlgError:
             return _SINGULAR
-        return precision.posterior(evidence.log(self._used()[1], float(task.row_weights.sum())))
+        return precision.posterior(evidence.log(self._used()[1], task.total_weight))
 
     def _gaussian_posterior(self, error: type[Exception] = AttributeError) -> Posterior:
         check_is_fitted(self)

@@ -10,6 +10,7 @@ from scipy.optimize import minimize_scalar
 
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.progress import warn_caller
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.posterior import Precision
 from marginfit.runtime.arrays import Floats
@@ -35,7 +36,7 @@ class Evidence(NamedTuple):
         cls, problem: LinearProblem, coef: Floats, intercept: Floats
     ) -> tuple["Evidence", Precision]:
         weights = problem.join(coef, intercept)
-        scores = problem.design.matvec(weights)
+        scores = problem.scores(weights)
         precision = Precision(problem, scores)
         # On separable classes, an integral over a flat intercept grows without end with the scale.
         volume = precision.log_volume(profile_flat=not problem.loss.is_quadratic)
@@ -98,9 +99,8 @@ def best_softening(problem: LinearProblem, log_evidence: Callable[[float], float
 
 def _positions(problem: LinearProblem) -> Floats:
     """Logarithms of factors, over which the data goes from saying nothing to saying all."""
-    design, l2 = problem.design, problem.penalty.l2
-    start = problem.loss.expand(problem.zero_scores())
-    diagonal = design.gram_diagonal(start.curvature.diagonal)
+    rows, l2 = problem.rows, problem.penalty.l2
+    diagonal = rows.sum(Block.hessian_diagonal, rows.keep(Block.curvature, problem.zero_scores()))
     told = (l2 > 0.0) & (diagonal > 0.0)
     ratios = diagonal[told] / l2[told] if told.any() else np.ones(1)
     low, high = -math.log(_NARROWEST * ratios.sum()), math.log(_WIDEST / ratios.min())

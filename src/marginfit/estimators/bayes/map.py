@@ -10,13 +10,10 @@ from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.families.base import Normal
 from marginfit.estimators.linear.base import LinearRegressor
-from marginfit.estimators.linear.logistic import LogOddsClassifier
-from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.linear.logistic import LogOddsClassifier, with_log_loss
+from marginfit.estimators.linear.task import LinearTask, squared_error
 from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.losses.logistic import LogisticLoss
-from marginfit.problem.losses.multinomial.loss import MultinomialLoss
-from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.prior import Prior
 from marginfit.runtime.arrays import Floats
 
@@ -135,7 +132,7 @@ class MAPRegressor(MAPModel, LinearRegressor):
         l1, l2 = (0.0, 0.0) if self.prior_ is None else self.prior_._rates()
         penalty = np.sum(l1 * np.abs(self.coef_) + l2 * self.coef_**2 / 2.0)
         squares = max(2.0 * float(self.certificate_.primal - penalty), 0.0)
-        most = float(task.row_weights.sum())
+        most = task.total_weight
         least = most - np.count_nonzero(self.coef_) - bool(self.fit_intercept)
         if squares > _TOO_LARGE**2 * most and chdtrc(most, squares) < _SIGNIFICANCE:
             return float(self.noise_std_ * np.sqrt(squares / most))
@@ -165,9 +162,9 @@ class MAPRegressor(MAPModel, LinearRegressor):
         return parameters.check_positive("noise_std", self.noise_std, cure)
 
     def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
-        ((targets, mean),) = task.centred_targets
-        loss = PowerLoss(targets, targets, task.row_weights / (2.0 * noise_std**2), 2.0)
-        return LinearProblem(task.design, loss, self._penalty(task, factor, ()), mean)
+        ((rows, mean),) = task.centred_targets
+        rows_with_loss = rows.map(squared_error, task.cost(0.5 / noise_std**2))
+        return LinearProblem(rows_with_loss, self._penalty(task, factor, ()), mean)
 
 
 class MAPClassifier(MAPModel, LogOddsClassifier):
@@ -257,12 +254,9 @@ class MAPClassifier(MAPModel, LogOddsClassifier):
         return scores, np.sqrt(self._score_variances(X)).reshape(scores.shape)
 
     def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
-        loss: LogisticLoss | MultinomialLoss
-        if (n_classes := len(self.classes_)) == 2:
-            loss = LogisticLoss(task.signs(1), task.row_weights)
-        else:
-            loss = MultinomialLoss(task.targets, n_classes, task.row_weights)
-        return task.problem(loss, self._penalty(task, factor, loss.score_shape))
+        n_classes = len(self.classes_)
+        penalty = self._penalty(task, factor, (n_classes,) if n_classes > 2 else ())
+        return task.problem(task.rows.map(with_log_loss, n_classes, 1.0), penalty)
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, n_iter[0]

@@ -1,4 +1,4 @@
-"""From Dask's arrays and frames to row arrays, without moving any block."""
+"""From Dask's arrays and frames to their blocks, without moving any block."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from marginfit.estimators.dask.alignment import as_array
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.matrix.dask.cluster import active_client, hold_delayed
-from marginfit.matrix.dask.row_array import RowArray, apply
+from marginfit.matrix.dask.partition import Recipe
 from marginfit.runtime.arrays import Indices
 
 MISALIGNED = (
@@ -23,18 +23,6 @@ MISALIGNED = (
 )
 # A constant of up to this many bytes, such as the columns' means, is copied into each recipe.
 _SMALL_CONSTANT = 2**22
-
-
-class _Recipe:
-    """How to make one block. It runs inside each task, so X never travels and is never held."""
-
-    def __init__(self, graph: dict[Any, Any], key: Any) -> None:
-        self._graph, self._key = graph, key
-
-    def make(self) -> Any:
-        from dask.local import get_sync
-
-        return get_sync(self._graph, self._key)
 
 
 def as_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -69,7 +57,7 @@ def as_column(values: Any) -> Any:
     return values.persist().compute_chunk_sizes() if np.isnan(values.shape[0]) else values
 
 
-def held_column(column: Any, name: str, lengths: tuple[int, ...], used: Indices) -> RowArray:
+def held_column(column: Any, name: str, lengths: tuple[int, ...], used: Indices) -> list[Any]:
     """A column in the workers' memory, cut as the ``used`` blocks of X are."""
     if column.shape[0] != sum(lengths):
         raise ValueError(
@@ -77,21 +65,20 @@ def held_column(column: Any, name: str, lengths: tuple[int, ...], used: Indices)
         )
     sizes = tuple(int(lengths[index]) for index in used)
     blocks = column.rechunk((sizes, *column.shape[1:])).to_delayed().ravel().tolist()
-    return RowArray(sizes, column.shape[1:], blocks=hold_delayed(blocks))
+    return hold_delayed(blocks)
 
 
-def blocks_of(X: Any, lengths: tuple[int, ...], used: Indices) -> RowArray:
-    """Blocks that are made independently, as from files, can be made again at each pass."""
+def sources_of(X: Any, used: Indices) -> list[Any]:
+    """Blocks that are made independently, as from files, are left as recipes; others are held."""
     from dask import compute, delayed
 
-    blocks, sizes = X.to_delayed().ravel(), tuple(int(lengths[index]) for index in used)
+    blocks = X.to_delayed().ravel()
     if np.isnan(X.shape[0]) and any(compute(*(b.shape[0] for b in np.delete(blocks, used)))):
         raise ValueError(MISALIGNED)
     blocks = blocks[used].tolist()
     if _is_persisted(X) or (recipes := _recipes(blocks)) is None:
-        return RowArray(sizes, X.shape[1:], blocks=hold_delayed(blocks))
-    held = hold_delayed([delayed(recipe, traverse=False) for recipe in recipes])
-    return apply(_Recipe.make, RowArray(sizes, X.shape[1:], blocks=held))
+        return hold_delayed(blocks)
+    return hold_delayed([delayed(recipe, traverse=False) for recipe in recipes])
 
 
 def as_floats(block: Any) -> Any:
@@ -110,7 +97,7 @@ def _is_persisted(X: Any) -> bool:
     return bool(futures_of(X))
 
 
-def _recipes(blocks: list[Any]) -> list[_Recipe] | None:
+def _recipes(blocks: list[Any]) -> list[Recipe] | None:
     """None if blocks share any work, which each recipe would repeat."""
     from dask.core import istask
     from dask.optimization import cull
@@ -124,5 +111,5 @@ def _recipes(blocks: list[Any]) -> list[_Recipe] | None:
         shared = (graph[key] for key in own if uses[key] == 2)
         if any(istask(node) or sizeof(node) > _SMALL_CONSTANT for node in shared):
             return None
-        recipes.append(_Recipe(own, block.key))
+        recipes.append(Recipe(own, block.key))
     return recipes

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,22 +17,27 @@ from marginfit.estimators.dask.blocks import (
     as_column,
     as_floats,
     as_matrix,
-    blocks_of,
     held_column,
+    sources_of,
 )
+from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.offsets import check_offset
 from marginfit.matrix.dask.cluster import memory_for_blocks
-from marginfit.matrix.dask.matrix import RowBlocks
-from marginfit.matrix.dask.row_array import RowArray, apply
-from marginfit.matrix.dask.statistics import BlockStatistics
+from marginfit.matrix.dask.matrix import BlockMatrix
+from marginfit.matrix.dask.partition import reading
+from marginfit.matrix.dask.partitions import Partitions
+from marginfit.matrix.dask.statistics import BlockStatistics, common_offsets
+from marginfit.matrix.design import Design
 from marginfit.matrix.sparse.matrix import canonical_copy
 from marginfit.runtime.arrays import Array, Floats, Indices
+
+Data = Partitions[DataBlock]
 
 
 def line_up(
     estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any, *, reset: bool = True
-) -> tuple[RowArray, Any, Any, Any]:
-    """X, y, the checked weights and any offset as row arrays with the same blocks, none empty."""
+) -> Data:
+    """A block for each partition that has rows, with checked weights and offsets. X is not read."""
     if y is None:
         raise ValueError(f"{type(estimator).__name__} needs a target. Call fit(X, y).")
     X = as_matrix(estimator, X, reset=reset)
@@ -42,108 +50,114 @@ def line_up(
     if sum(lengths) == 0:
         raise ValueError("X has no rows. Check the files or the filter that it comes from.")
     used = np.flatnonzero(lengths)
-    targets = held_column(y, "y", lengths, used)
-    if sample_weight is None or np.isscalar(sample_weight):
-        weights = apply(_constant_weights, targets, sample_weight, trailing=())
-    else:
-        weights = held_column(as_column(sample_weight), "sample_weight", lengths, used)
-        weights = apply(_checked_weights, weights).keep()
-    if not weights.max() > 0.0:
+    columns = [
+        held_column(as_column(given), name, lengths, used)
+        if np.ndim(given)
+        else [given] * len(used)
+        for name, given in {"y": y, "sample_weight": sample_weight, "offset": offset}.items()
+    ]
+    first_rows = np.cumsum([0, *lengths])[used].tolist()
+    data = Partitions.of(sources_of(X, used), _checked_x, _checked_block, *columns, first_rows)
+    if not data.sum(DataBlock.total_weight) > 0.0:
         inputs.check_sample_weight(0.0, 1)
-    if offset is not None:
-        if not np.isscalar(offset):
-            offset = held_column(as_column(offset), "offset", lengths, used)
-        trailing = getattr(offset, "shape", ())[1:]
-        trailing = () if trailing == (1,) else trailing
-        offset = apply(_checked_offset, offset, targets, trailing=trailing).keep()
-    return (
-        apply(_checked_block, blocks_of(X, lengths, used), targets, trailing=X.shape[1:]),
-        targets,
-        weights,
-        offset,
-    )
+    return data
 
 
-def check_targets(y: RowArray, *, several: bool) -> Any:
-    trailing = y.shape[1:] if several else ()
-    return apply(_checked_targets, y, several, trailing=trailing).keep()
+def check_targets(
+    data: Data, check: Callable[[Floats, Floats, int], None], *, several: bool
+) -> Data:
+    """``check`` is given a block's targets and weights, and the number of its first row."""
+    data = data.map(_with_checked_targets, several)
+    data.each(_check_range, check)
+    return data
 
 
-def encode_labels(y: RowArray, weights: Any) -> tuple[Array, Any, Floats]:
-    """The sorted classes, each row's position among them, and the total weight of each."""
-    found = apply(_class_totals, y, weights).collect()
-    classes, codes = np.unique(np.concatenate([part[0] for part in found]), return_inverse=True)
-    totals = np.bincount(codes, np.concatenate([part[1] for part in found]))
-    return classes, apply(_positions, classes, y, trailing=()).keep(), totals.astype(np.float64)
+def encode_labels(data: Data, class_weight: Any) -> tuple[Array, Data]:
+    """The classes that have weight; and blocks with positions among them, and class weights."""
+    found = data.each(_class_totals)
+    labels, codes = np.unique(np.concatenate([part[0] for part in found]), return_inverse=True)
+    totals = np.bincount(codes, np.concatenate([part[1] for part in found])).astype(np.float64)
+    each = np.arange(len(labels))  # as if each class were one row
+    factors = inputs.weigh_classes(class_weight, labels, each, totals)
+    classes, positions = inputs.weighted_classes(labels, each, totals * factors)
+    return classes, data.map(_with_positions, labels, positions, factors)
 
 
-def look_up(table: Array, codes: Any) -> Any:
-    return apply(np.take, table, codes)
-
-
-def drop_unweighted(X: RowArray, targets: Any, weights: Any, offset: Any) -> tuple[Any, ...]:
-    lengths = tuple(map(int, apply(np.count_nonzero, weights).collect()))
-    used = np.flatnonzero(lengths).tolist()
-
-    def weighted(rows: RowArray) -> RowArray:
-        call = _weighted_rows, [rows, weights]
-        return RowArray(lengths, rows.shape[1:], call=call).some_blocks(used)
-
-    kept = (None if each is None else weighted(each).keep() for each in (targets, weights, offset))
-    return weighted(X), *kept
-
-
-def store(X: RowArray, *, centre: bool) -> RowBlocks:
-    """The blocks are kept in memory only if they fit. Each is checked when it is first read."""
-    known = apply(_measure, X.some_blocks([0]), centre).collect()
-    if known[0].n_bytes / known[0].n_rows * len(X) <= memory_for_blocks():
-        X.keep()
-    statistics = apply(_measure, X, centre).keep_when_computed()
+def with_design(data: Data, *, intercept: bool) -> Data:
+    """Without the rows of weight zero. X is held only if it fits, and checked when first read."""
+    n_rows = sum(lengths := data.each(_count_weighted))
+    data = data.take_partitions(np.flatnonzero(lengths).tolist()).take_rows(_weighted_rows)
+    measure = partial(_measure, intercept)
+    known = first = data.take_partitions([0]).each(_statistics, measure)
+    if first[0].n_bytes / first[0].n_rows * n_rows <= memory_for_blocks():
+        data = data.held()
     # Any origin near the data will do for dense columns, so files need no pass just for that.
-    if X.is_kept or known[0].is_full is not None:
-        first, known = known[0], statistics.collect()
-        first.confirm_checksum(known[0].checksum)
-    return RowBlocks.of(X, statistics, known, centre=centre)
+    if not data.is_reread or first[0].is_full is not None:
+        known = data.each(_statistics, measure)
+        first[0].confirm_checksum(known[0].checksum)
+    offsets = common_offsets(known) if intercept else np.zeros_like(known[0].offsets)
+    growth = n_rows / sum(each.n_rows for each in known)
+    n_entries = growth * sum(each.n_entries for each in known)
+    gram_work = growth * sum(each.gram_work for each in known)
+    data = data.map(_with_design, offsets, measure, intercept)
+    return data.sized(n_rows, offsets, (n_entries, gram_work), intercept=intercept)
 
 
-def _checked_block(block: Any, targets: Array) -> Any:
-    if block.shape[0] != len(targets):
+def _checked_x(n_rows: int, block: Any) -> Any:
+    if block.shape[0] != n_rows:
         raise ValueError(MISALIGNED)
     block = as_floats(block)
     return canonical_copy(block) if sp.issparse(block) and not block.has_canonical_format else block
 
 
-def _constant_weights(targets: Array, weight: float | None) -> Floats:
-    return inputs.check_sample_weight(weight, len(targets))
+def _checked_block(y: Array, sample_weight: Any, offset: Any, first_row: int) -> DataBlock:
+    if np.ndim(sample_weight) == 1 and not sample_weight.any():  # other blocks may have weight
+        weights = np.zeros(len(y))
+    else:
+        weights = inputs.check_sample_weight(sample_weight, len(y))
+    no_design: Any = None
+    return DataBlock(no_design, y, weights, check_offset(offset, len(y)), first_row)
 
 
-def _checked_weights(weights: Array) -> Floats:
-    """One block may well have no weight at all."""
-    if weights.ndim == 1 and not weights.any():
-        return np.zeros(len(weights))
-    return inputs.check_sample_weight(weights, len(weights))
+def _with_checked_targets(block: DataBlock, several: bool) -> DataBlock:
+    y = block.targets
+    return replace(block, targets=inputs.check_targets(None, y, y, several=several))
 
 
-def _checked_offset(offset: Any, targets: Array) -> Floats | None:
-    return check_offset(offset, len(targets))
+def _check_range(block: DataBlock, check: Callable[[Floats, Floats, int], None]) -> None:
+    check(block.targets, block.row_weights, block.first_row)
 
 
-def _checked_targets(y: Array, several: bool) -> Floats:
-    return inputs.check_targets(None, y, y, several=several)
+def _class_totals(block: DataBlock) -> tuple[Array, Array]:
+    classes, codes = inputs.encode_labels(None, block.targets, block.targets)
+    return classes, np.bincount(codes, block.row_weights)
 
 
-def _class_totals(y: Array, weights: Floats) -> tuple[Array, Floats]:
-    classes, codes = inputs.encode_labels(None, y, y)
-    return classes, np.bincount(codes, weights).astype(np.float64)
+def _with_positions(
+    block: DataBlock, labels: Array, positions: Indices, factors: Floats
+) -> DataBlock:
+    codes = np.searchsorted(labels, np.ravel(block.targets))
+    return replace(block, targets=positions[codes], row_weights=block.row_weights * factors[codes])
 
 
-def _positions(classes: Array, y: Array) -> Indices:
-    return np.searchsorted(classes, np.ravel(y))
+def _count_weighted(block: DataBlock) -> int:
+    return int(np.count_nonzero(block.row_weights))
 
 
-def _weighted_rows(rows: Any, weights: Floats) -> Any:
-    return rows if weights.all() else rows[np.flatnonzero(weights)]
+def _weighted_rows(block: DataBlock) -> tuple[Indices, DataBlock]:
+    places = np.flatnonzero(block.row_weights)
+    return places, block.take(places)
 
 
-def _measure(block: Any, centre: bool) -> BlockStatistics:
-    return BlockStatistics.of(block, inputs.store(block, centre=centre))
+def _measure(centre: bool, X: Any) -> BlockStatistics:
+    return BlockStatistics.of(X, inputs.store(X, centre=centre))
+
+
+def _statistics(_: DataBlock, measure: Any) -> BlockStatistics:
+    return reading.get().statistics(measure)
+
+
+def _with_design(block: DataBlock, offsets: Floats, measure: Any, intercept: bool) -> DataBlock:
+    shape = len(block.targets), len(offsets)
+    matrix = BlockMatrix(shape, offsets, measure, np.arange(len(offsets)))
+    return replace(block, design=Design(matrix, intercept))

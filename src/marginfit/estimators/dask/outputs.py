@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit.estimators.dask.alignment import in_step
 from marginfit.estimators.dask.blocks import as_column, as_floats, as_matrix
 from marginfit.estimators.dask.inputs import check_targets, line_up
+from marginfit.estimators.data_block import DataBlock, mean_residual
 from marginfit.estimators.inputs import is_dask
-from marginfit.estimators.offsets import subtract_offset
 from marginfit.estimators.state import copy_with
-from marginfit.matrix.dask.row_array import RowArray, apply, total
+from marginfit.matrix.dask.partition import reading
+from marginfit.matrix.rows import PerRow, Rows
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.threads import using_cores
 
@@ -44,22 +45,28 @@ def over_blocks(method: Method) -> Method:
 
 
 def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
-    predicted, y, weights, _ = predictions(estimator, X, y, sample_weight, offset)
-    return float(total(_hits, predicted, y, weights) / weights.sum())
+    check_is_fitted(estimator)
+    data = line_up(estimator, X, y, sample_weight, offset, reset=False)
+    hits = data.sum(_hits, data.keep(_predicted, _unnamed(estimator)))
+    return hits / data.sum(DataBlock.total_weight)
 
 
 def r_squared(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
     """As scikit-learn's: the mean over the targets, of which a constant one scores 1 or 0."""
-    predicted, y, weights, offset = predictions(estimator, X, y, sample_weight, offset)
-    y = check_targets(y, several=True)
-    if offset is not None:
-        predicted = apply(subtract_offset, predicted, offset)
-        y = apply(subtract_offset, y, offset, trailing=y.shape[1:])
-    origin = y[0]
-    mean = origin + total(np.dot, weights, y - origin) / weights.sum()
-    unexplained, spread = total(_squares, predicted, y, mean, weights)
+    data, predicted = predicted_targets(estimator, X, y, sample_weight, offset, several=True)
+    mean = mean_residual(data, data.sum(DataBlock.total_weight))
+    unexplained, spread = data.sum(_squares, predicted, mean)
     share = np.divide(unexplained, spread, out=1.0 * (unexplained > 0.0), where=spread > 0.0)
     return float(1.0 - share.mean())
+
+
+def predicted_targets(
+    regressor: Any, X: Any, y: Any, sample_weight: Any, offset: Any, *, several: bool
+) -> tuple[Rows[DataBlock], PerRow]:
+    check_is_fitted(regressor)
+    data = line_up(regressor, X, y, sample_weight, offset, reset=False)
+    data = check_targets(data, regressor._check_targets, several=several)
+    return data, data.keep(_predicted, _unnamed(regressor))
 
 
 class _OnBlock:
@@ -105,27 +112,24 @@ def _unnamed(estimator: Any) -> Any:
     return copy
 
 
-def predictions(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any
-) -> tuple[RowArray, Any, Any, Any]:
-    check_is_fitted(estimator)
-    X, y, weights, offset = line_up(estimator, X, y, sample_weight, offset, reset=False)
-    return apply(_call, _unnamed(estimator).predict, (), {}, X, offset), y, weights, offset
+def _predicted(block: DataBlock, estimator: Any) -> Any:
+    return _call(estimator.predict, (), {}, reading.get().X, block.offset)
 
 
-def _hits(predicted: Array, y: Array, weights: Floats) -> float:
+def _hits(block: DataBlock, predicted: Array) -> float:
     from sklearn.metrics import accuracy_score
 
-    if not weights.any():
+    if not (weights := block.row_weights).any():
         return 0.0
-    return float(accuracy_score(y, predicted, normalize=False, sample_weight=weights))
+    return float(accuracy_score(block.targets, predicted, normalize=False, sample_weight=weights))
 
 
-def _squares(predicted: Floats, y: Floats, mean: Floats, weights: Floats) -> Floats:
-    y, predicted = y.reshape(len(y), -1), predicted.reshape(len(y), -1)
+def _squares(block: DataBlock, predicted: Floats, mean: Floats) -> tuple[Floats, Floats]:
+    given = block.targets, predicted, block.residuals() - mean
+    y, predicted, spread = (each.reshape(len(each), -1) for each in given)
     if y.shape != predicted.shape:
         raise ValueError(
             f"y has {y.shape[1]} columns, but the model predicts {predicted.shape[1]}. "
             "Give the targets that it was fitted on."
         )
-    return np.array([weights @ (y - predicted) ** 2, weights @ (y - mean) ** 2])
+    return block.row_weights @ (y - predicted) ** 2, block.row_weights @ spread**2

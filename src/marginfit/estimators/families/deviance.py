@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import boxcox
 
 from marginfit.estimators.families.base import LOG, Family, Targets, share_of, z_score
+from marginfit.problem.block import intercept_only
+from marginfit.problem.intercept import best_tweedie_constant
 from marginfit.problem.losses.base import RowLoss
 from marginfit.problem.losses.tweedie import TweedieLoss
 from marginfit.runtime.arrays import Floats
@@ -100,7 +102,7 @@ class Tweedie(DevianceFamily):
         return np.maximum(mean, _LEAST_MEAN) ** (self.power / 2.0)
 
     def best_constant(self, y: Floats, weights: Floats, offset: Floats) -> float:
-        return self.loss(y, weights / weights.sum(), offset).best_constant()
+        return best_tweedie_constant(intercept_only(self.loss(y, weights / weights.sum(), offset)))
 
     def why_invalid(self, value: float) -> str:
         return (

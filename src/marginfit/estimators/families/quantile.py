@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators.families.base import Family, share_of, z_score
-from marginfit.problem.losses.power.intercept import best_intercept
+from marginfit.problem.intercept import best_intercept
 from marginfit.problem.losses.quantile import QuantileLoss
 from marginfit.runtime.arrays import Floats
 

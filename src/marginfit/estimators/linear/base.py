@@ -139,7 +139,7 @@ class LinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
     def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
         self.certificate_ = combine([solution.certificate for solution in solutions])
         self.__dict__.pop("_had_offset", None)
-        if task.offset is not None:
+        if task.has_offset:
             self._had_offset = True
         rows = [np.array(each.coef.T, ndmin=2, order="C", copy=None) for each in solutions]
         coef = rows[0] if len(rows) == 1 else np.concatenate(rows)
@@ -217,7 +217,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
         if is_dask(X):
-            return self._prepare_blocks(*dask_inputs.line_up(self, X, y, sample_weight, offset))
+            data = dask_inputs.line_up(self, X, y, sample_weight, offset)
+            self.classes_, data = dask_inputs.encode_labels(data, self.class_weight)
+            return LinearTask.on_dask(self, data)
         X = inputs.check_features(self, X, reset=True, finite=False)
         classes, codes = inputs.encode_labels(self, X, y)
         weights = inputs.check_sample_weight(sample_weight, X.shape[0])
@@ -225,20 +227,6 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             weights *= inputs.weigh_classes(self.class_weight, classes, codes, weights)[codes]
         classes, codes = inputs.weighted_classes(classes, codes, weights)
         task = LinearTask.of(self, X, codes, weights, check_offset(offset, X.shape[0]))
-        self.classes_ = classes
-        return task
-
-    def _prepare_blocks(self, X: Any, y: Any, weights: Any, offset: Any) -> LinearTask:
-        """Classes are weighed from their totals, as if each were one row."""
-        classes, codes, totals = dask_inputs.encode_labels(y, weights)
-        each = np.arange(len(classes))
-        factors = inputs.weigh_classes(self.class_weight, classes, each, totals)
-        classes, renumbered = inputs.weighted_classes(classes, each, totals * factors)
-        if self.class_weight is not None:
-            weights = weights * dask_inputs.look_up(factors, codes)
-        if len(classes) < len(each):
-            codes = dask_inputs.look_up(renumbered, codes)
-        task = LinearTask.of(self, X, codes, weights, offset)
         self.classes_ = classes
         return task
 
@@ -266,10 +254,11 @@ class LinearRegressor(RegressorMixin, LinearModel):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
         if is_dask(X):
-            X, y, weights, offset = dask_inputs.line_up(self, X, y, sample_weight, offset)
-            targets = dask_inputs.check_targets(y, several=self._shares_hessian)
-            self._check_targets(targets, weights)
-            return LinearTask.of(self, X, targets, weights, offset)
+            data = dask_inputs.line_up(self, X, y, sample_weight, offset)
+            data = dask_inputs.check_targets(
+                data, self._check_targets, several=self._shares_hessian
+            )
+            return LinearTask.on_dask(self, data)
         X = inputs.check_features(self, X, reset=True, finite=False)
         targets = inputs.check_targets(self, X, y, several=self._shares_hessian)
         weights = inputs.check_sample_weight(sample_weight, X.shape[0])
@@ -280,5 +269,5 @@ class LinearRegressor(RegressorMixin, LinearModel):
         self.coef_, self.intercept_ = coef[0], intercept[0]
         self.n_iter_: Any = n_iter[0]
 
-    def _check_targets(self, y: Any, sample_weight: Any) -> None:
+    def _check_targets(self, y: Any, sample_weight: Any, first_row: int = 0) -> None:
         """Refuse values that the loss has no meaning for. Rows still have the user's numbers."""

@@ -18,7 +18,7 @@ class LeastSquares(LinearRegressor):
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_ = coef[0] if len(coef) == 1 else coef
-        is_scalar = task.targets.ndim == 1 or not task.design.intercept
+        is_scalar = not task.target_shape or not task.design.intercept
         self.intercept_ = intercept[0] if is_scalar else intercept
 
 
@@ -105,8 +105,8 @@ class ElasticNet(LeastSquares):
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         alpha = parameters.check_alpha(self.alpha)
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
-        losses = task.squared_errors(0.5 / task.row_weights.sum())
-        return [LinearProblem(task.design, loss, penalty, mean) for loss, mean in losses]
+        losses = task.squared_errors(0.5 / task.total_weight)
+        return [LinearProblem(rows, penalty, mean) for rows, mean in losses]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         super()._store(task, coef, intercept, n_iter)
@@ -228,8 +228,8 @@ class Ridge(LeastSquares):
         alphas = [parameters.check_alpha(alpha) for alpha in given]
         penalties = [task.penalty(2.0 * alpha, 0.0) for alpha in alphas]
         return [
-            LinearProblem(task.design, loss, penalties[index % len(penalties)], mean)
-            for index, (loss, mean) in enumerate(losses)
+            LinearProblem(rows, penalties[index % len(penalties)], mean)
+            for index, (rows, mean) in enumerate(losses)
         ]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:

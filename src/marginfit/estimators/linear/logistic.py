@@ -8,9 +8,11 @@ from scipy.special import log_expit, log_softmax
 
 from marginfit.estimators import parameters
 from marginfit.estimators.dask.outputs import over_blocks
+from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.families.base import LogOdds
 from marginfit.estimators.linear.base import LinearClassifier
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.logistic import LogisticLoss
 from marginfit.problem.losses.multinomial.loss import MultinomialLoss
@@ -144,12 +146,9 @@ class LogisticRegression(LogOddsClassifier):
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         strength, factor = self._strength_and_cost()
-        cost = factor * task.row_weights
-        if (n_classes := len(self.classes_)) == 2:
-            penalty = task.penalty(strength, self._l1_share())
-            return [task.problem(LogisticLoss(task.signs(1), cost), penalty)]
-        penalty = task.penalty(strength, self._l1_share(), n_classes)
-        return [task.problem(MultinomialLoss(task.targets, n_classes, cost), penalty)]
+        n_classes = len(self.classes_)
+        penalty = task.penalty(strength, self._l1_share(), n_classes if n_classes > 2 else 1)
+        return [task.problem(task.rows.map(with_log_loss, n_classes, factor), penalty)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, np.array(n_iter)
@@ -160,3 +159,9 @@ def log_probabilities(scores: Floats) -> Floats:
     if scores.ndim == 1:
         return np.column_stack([log_expit(-scores), log_expit(scores)])
     return np.asarray(log_softmax(scores, axis=1))
+
+
+def with_log_loss(block: DataBlock, n_classes: int, factor: float) -> Block:
+    if n_classes == 2:
+        return Block(block.design, LogisticLoss(block.signs(1), block.cost(factor)))
+    return Block(block.design, MultinomialLoss(block.targets, n_classes, block.cost(factor)))

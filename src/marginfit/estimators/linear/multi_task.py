@@ -3,10 +3,16 @@
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from marginfit.estimators import parameters
+from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.matrix.rows import Rows
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.multi_task import MultiTaskLoss
 from marginfit.runtime.arrays import Floats
 
 
@@ -34,7 +40,7 @@ class MultiTaskElasticNet(ElasticNet):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
         task = super()._prepare(X, y, sample_weight, offset)
-        if task.targets.ndim == 1:
+        if not task.target_shape:
             single = "Lasso" if isinstance(self, Lasso) else "ElasticNet"
             raise ValueError(
                 f"y is one target. For mono-task outputs, use {single}; or give y a column for "
@@ -45,9 +51,9 @@ class MultiTaskElasticNet(ElasticNet):
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         if not self._ties_targets(task):
             return super()._problems(task)
-        (loss, means), ratio = task.joint_squared_error, float(self.l1_ratio)
+        (rows, means), ratio = _joint_squared_error(task), float(self.l1_ratio)
         penalty = task.penalty(float(self.alpha), ratio, len(means), ties_scores=True)
-        return [LinearProblem(task.design, loss, penalty, means)]
+        return [LinearProblem(rows, penalty, means)]
 
     def _solve(self, task: LinearTask, *, quiet: bool = False) -> Self:
         if task.starts and task.starts[0].coef.ndim == 2 and not self._ties_targets(task):
@@ -58,7 +64,9 @@ class MultiTaskElasticNet(ElasticNet):
         """If not they are fitted separately, which also recognises a perfect fit."""
         alpha = parameters.check_alpha(self.alpha)
         has_l1 = alpha * parameters.check_l1_ratio(self.l1_ratio) > 0.0 and task.factor.any()
-        return bool(has_l1 and task.targets.shape[1] > 1 and task.joint_squared_error[0].varies)
+        if not (has_l1 and task.target_shape[0] > 1):
+            return False
+        return task.remember("varies", lambda: any(_joint_squared_error(task)[0].each(_varies)))
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         primal, dual = self.certificate_.primal, self.certificate_.dual
@@ -72,3 +80,21 @@ class MultiTaskLasso(MultiTaskElasticNet, Lasso):
     It is ``MultiTaskElasticNet`` with ``l1_ratio=1``, and has the same other parameters and
     attributes.
     """
+
+
+def _joint_squared_error(task: LinearTask) -> tuple[Rows[Block], Floats]:
+    """Σ sᵢ‖rᵢ‖² / (2 Σ sᵢ) over all targets, with their means."""
+
+    def state() -> tuple[Rows[Block], Floats]:
+        means = np.array([mean for _, mean in task.centred_targets])
+        return task.rows.map(_with_loss, means, task.cost(1.0 / task.total_weight)), means
+
+    return task.remember("joint squared error", state)
+
+
+def _with_loss(block: DataBlock, means: Floats, cost: Floats) -> Block:
+    return Block(block.design, MultiTaskLoss(block.centred(means).targets, cost))
+
+
+def _varies(block: Block) -> bool:
+    return bool(block.duals(block.zeros()).any())

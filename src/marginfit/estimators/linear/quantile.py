@@ -3,11 +3,14 @@
 from typing import Any
 
 from marginfit.estimators import parameters
+from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.families.quantile import Quantile
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.quantile import QuantileLoss
+from marginfit.runtime.arrays import Floats
 
 
 class QuantileRegressor(LinearRegressor):
@@ -86,14 +89,17 @@ class QuantileRegressor(LinearRegressor):
         p, quantile = parameters.check_exponent(self.p), _check_quantile(self.quantile)
         alpha = parameters.check_alpha(self.alpha)
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
-        ((targets, mean),), cost = task.centred_targets, task.row_weights / task.row_weights.sum()
-        loss = QuantileLoss(targets, targets, cost, p, quantile)
-        return [LinearProblem(task.design, loss, penalty, mean)]
+        ((rows, mean),), cost = task.centred_targets, task.cost(1.0 / task.total_weight)
+        return [LinearProblem(rows.map(_with_loss, cost, p, quantile), penalty, mean)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # the default alpha drops every standardised column
         return tags
+
+
+def _with_loss(block: DataBlock, cost: Floats, p: float, quantile: float) -> Block:
+    return Block(block.design, QuantileLoss(block.targets, block.targets, cost, p, quantile))
 
 
 def _check_quantile(quantile: Any) -> float:

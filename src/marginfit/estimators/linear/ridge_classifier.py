@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators import parameters
+from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.linear.base import LinearClassifier
-from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.linear.task import LinearTask, squared_error
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 
 
@@ -80,10 +80,12 @@ class RidgeClassifier(LinearClassifier):
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         penalty = task.penalty(2.0 * parameters.check_alpha(self.alpha), 0.0)
         positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
-        return [
-            LinearProblem(task.design, PowerLoss(y, y, task.row_weights, 2.0), penalty, mean)
-            for y, mean in task.centred([task.signs(code) for code in positives])
-        ]
+        cost, problems = task.cost(1.0), []
+        for index, code in enumerate(positives):
+            signs = task.rows.map(DataBlock.one_class, code, index, len(positives))
+            rows, mean = task.centred(signs)
+            problems.append(LinearProblem(rows.map(squared_error, cost), penalty, mean))
+        return problems
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_ = coef[0] if len(coef) == 1 else coef, intercept

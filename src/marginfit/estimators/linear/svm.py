@@ -8,9 +8,11 @@ from sklearn.utils.metaestimators import available_if
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.dask.outputs import over_blocks
+from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
 from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats
@@ -169,10 +171,10 @@ class LinearSVC(LinearClassifier):
                 "LogisticRegression to fit all classes jointly."
             )
         p = _exponent(self.p, self.loss, {"hinge": 1.0, "squared_hinge": 2.0})
-        cost = parameters.check_cost(self.C) * task.row_weights
+        cost = task.cost(parameters.check_cost(self.C))
         penalty = task.penalty(1.0, parameters.l1_share(self.penalty, self.l1_ratio))
         positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
-        hinges = (PowerLoss.hinge(task.signs(code), cost, p) for code in positives)
+        hinges = (task.rows.map(_with_hinge, code, cost, p) for code in positives)
         return [task.problem(each, penalty, k, len(positives)) for k, each in enumerate(hinges)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
@@ -265,11 +267,10 @@ class LinearSVR(LinearRegressor):
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         named = {"epsilon_insensitive": 1.0, "squared_epsilon_insensitive": 2.0}
         p, epsilon = _exponent(self.p, self.loss, named), parameters.check_epsilon(self.epsilon)
-        cost = parameters.check_cost(self.C) * task.row_weights
+        cost = task.cost(parameters.check_cost(self.C))
         penalty = task.penalty(1.0, parameters.l1_share(self.penalty, self.l1_ratio))
-        ((targets, mean),) = task.centred_targets
-        tube = PowerLoss.tube(targets, epsilon, cost, p)
-        return [LinearProblem(task.design, tube, penalty, mean)]
+        ((rows, mean),) = task.centred_targets
+        return [LinearProblem(rows.map(_with_tube, epsilon, cost, p), penalty, mean)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept, n_iter[0]
@@ -278,3 +279,11 @@ class LinearSVR(LinearRegressor):
 def _exponent(p: Any, loss: Any, named: dict[str, float]) -> float:
     parameters.check_choice("loss", loss, list(named))
     return named[loss] if p is None else parameters.check_exponent(p)
+
+
+def _with_hinge(block: DataBlock, code: int, cost: Floats, p: float) -> Block:
+    return Block(block.design, PowerLoss.hinge(block.signs(code), cost, p))
+
+
+def _with_tube(block: DataBlock, epsilon: float, cost: Floats, p: float) -> Block:
+    return Block(block.design, PowerLoss.tube(block.targets, epsilon, cost, p))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from operator import attrgetter
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from marginfit.estimators.dask import inputs as dask_inputs
+from marginfit.estimators.data_block import DataBlock, mean_residual
 from marginfit.estimators.inputs import store
 from marginfit.estimators.linear.columns import (
     check_bounds,
@@ -19,13 +22,12 @@ from marginfit.estimators.offsets import check_width
 from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.progress import Reporter
 from marginfit.matrix.categorical.matrix import as_categorical
-from marginfit.matrix.dask.row_array import RowArray
+from marginfit.matrix.dask.partitions import Partitions
 from marginfit.matrix.design import Design
+from marginfit.matrix.rows import InMemory, PerRow, Rows
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
-from marginfit.problem.losses.base import Loss
-from marginfit.problem.losses.multi_task import MultiTaskLoss
-from marginfit.problem.losses.offset import with_offset
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.base import Penalty
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
@@ -41,16 +43,14 @@ from marginfit.solvers.linear.workspace import Workspace
 Value = TypeVar("Value")
 
 
+Data = Rows[DataBlock]
+
+
 @dataclass
 class LinearTask:
-    """Rows of weight zero are gone. ``targets`` holds numbers, or positions in ``classes_``."""
-
-    design: Design
-    targets: Array
-    row_weights: Floats
+    rows: Data  # without those of weight zero
     factor: Floats  # of the penalty, for each column of the design
     bounds: Floats | None  # likewise, the least weights and the greatest
-    offset: Floats | None = None  # added to the scores: a vector, or a column for each
     groups: Indices | None = None  # for each column of X, a label from 0
     starts: list[Start] | None = None
     _workspaces: dict[int, Workspace] = field(default_factory=dict)
@@ -63,84 +63,88 @@ class LinearTask:
         X: Any,
         targets: Array,
         row_weights: Floats,
-        offset: Any = None,
+        offset: Floats | None = None,
         *,
         centre: bool = False,
     ) -> LinearTask:
         """``centre`` is for a loss that ignores a shift of all scores, and so has no intercept."""
         intercept = check_flag("fit_intercept", estimator.fit_intercept)
-        if (bounds := check_bounds(estimator, X.shape[1])) is not None and intercept:
-            bounds = np.column_stack([bounds, [-np.inf, np.inf]])
-        factor = np.ones(X.shape[1] + intercept)
-        if estimator.penalty_factor is not None:
-            factor[: X.shape[1]] = check_penalty_factor(estimator.penalty_factor, X.shape[1])
-        if intercept:
-            factor[-1] = 0.0
-        groups = check_feature_groups(estimator, factor[: X.shape[1]])
-        has_unweighted = not row_weights.min() > 0.0
-        if isinstance(X, RowArray):
-            if has_unweighted:
-                given = X, targets, row_weights, offset
-                X, targets, row_weights, offset = dask_inputs.drop_unweighted(*given)
-            design = Design(dask_inputs.store(X, centre=intercept), intercept)
-        else:
-            if has_unweighted:
-                store(X, centre=False)  # rows that are left out must still be valid
-                kept = np.flatnonzero(row_weights)
-                X, targets, row_weights = X[kept], targets[kept], row_weights[kept]
-                offset = None if offset is None else offset[kept]
-            design = Design(as_categorical(store(X, centre=intercept or centre)), intercept)
-        return cls(design, targets, row_weights, factor, bounds, offset, groups)
+        columns = _column_settings(estimator, X.shape[1], intercept)
+        if not row_weights.min() > 0.0:
+            store(X, centre=False)  # rows that are left out must still be valid
+            kept = np.flatnonzero(row_weights)
+            X, targets, row_weights = X[kept], targets[kept], row_weights[kept]
+            offset = None if offset is None else offset[kept]
+        design = Design(as_categorical(store(X, centre=intercept or centre)), intercept)
+        return cls(InMemory(DataBlock(design, targets, row_weights, offset)), *columns)
+
+    @classmethod
+    def on_dask(cls, estimator: Any, data: Partitions[DataBlock]) -> LinearTask:
+        intercept = check_flag("fit_intercept", estimator.fit_intercept)
+        columns = _column_settings(estimator, estimator.n_features_in_, intercept)
+        return cls(dask_inputs.with_design(data, intercept=intercept), *columns)
+
+    @property
+    def design(self) -> Design:
+        return self.rows.design
+
+    @property
+    def data(self) -> DataBlock:
+        """All the rows, for what does not run on Dask."""
+        assert self.rows.in_memory is not None
+        return self.rows.in_memory
 
     @cached_property
-    def centred_targets(self) -> list[tuple[Floats, float]]:
-        y = self.targets
-        return self.centred([y] if y.ndim == 1 else [y[:, k] for k in range(y.shape[1])])
+    def total_weight(self) -> float:
+        return self.rows.sum(DataBlock.total_weight)
 
-    def centred(self, columns: list[Floats]) -> list[tuple[Floats, float]]:
-        """Each target less ``offset`` and the mean of what is left; and that mean."""
-        found = []
-        for k, column in enumerate(columns):
-            offset = None if self.offset is None else self.offset_of(k, len(columns))
-            left = column if offset is None else column - offset
-            mean = _mean(left, self.row_weights) * self.design.intercept
-            found.append((_less(column, offset, mean), mean))
-        return found
+    @cached_property
+    def target_shape(self) -> tuple[int, ...]:
+        """That of one row's target."""
+        return tuple(self.rows.each(attrgetter("targets.shape"))[0][1:])
 
-    def offset_of(self, index: int, n_scores: int) -> Floats:
-        assert self.offset is not None
-        check_width(self.offset, n_scores)
-        return self.offset if self.offset.ndim == 1 else self.offset[:, index]
+    @cached_property
+    def has_offset(self) -> bool:
+        return self.rows.each(_has_offset)[0]
+
+    def cost(self, factor: float) -> PerRow:
+        """Each row's weight, times a factor."""
+        return self.rows.keep(DataBlock.cost, factor)
+
+    @cached_property
+    def centred_targets(self) -> list[tuple[Data, float]]:
+        count = math.prod(self.target_shape)
+        return [self.centred(self.rows.map(DataBlock.one_target, k, count)) for k in range(count)]
+
+    def centred(self, rows: Data) -> tuple[Data, float]:
+        """With one target less its offset and the mean of what is left; and that mean."""
+        mean = float(mean_residual(rows, self.total_weight)) if self.design.intercept else 0.0
+        return rows.map(DataBlock.centred, mean), mean
 
     def problem(
-        self, loss: Loss, penalty: Penalty, index: int = 0, count: int = 1
+        self, rows: Rows[Block], penalty: Penalty, index: int = 0, count: int = 1
     ) -> LinearProblem:
-        """One of ``count`` problems, for a loss that does not hold ``offset`` already.
+        """One of ``count`` problems, for a loss that does not hold the offset already.
 
         The intercept takes up the offsets' mean, so that zero weights are a fair start.
         """
-        if self.offset is None:
-            return LinearProblem(self.design, loss, penalty)
-        if loss.score_shape:
-            check_width(self.offset, *loss.score_shape)
-            offset = self.offset if self.offset.ndim == 2 else self.offset[:, None]
+        if not self.has_offset:
+            return LinearProblem(rows, penalty)
+        if score_shape := penalty.l2.shape[1:]:
+            offset = self.rows.keep(_offset_of_all_scores, *score_shape)
         else:
-            offset = self.offset_of(index, count)
-        mean = float(offset.mean()) * self.design.intercept
-        offset = self.design.matrix.keep(offset - mean)
-        return LinearProblem(self.design, with_offset(loss, offset), penalty, -mean)
+            offset = cast(PerRow, self.rows.keep(DataBlock.offset_of, index, count))
+        total, size = rows.sum(_total_and_size, offset)
+        mean = total / size * self.design.intercept
+        offset = rows.keep(Block.plus, offset, -mean)
+        return LinearProblem(rows.map(Block.with_offset, offset), penalty, -mean)
 
-    def signs(self, code: int) -> Floats:
-        """+1 for the rows of one class, and −1 for the rest."""
-        signs: Floats = 2.0 * (self.targets == code) - 1.0
-        return signs
-
-    def squared_errors(self, scale: float) -> list[tuple[PowerLoss, float]]:
+    def squared_errors(self, scale: float) -> list[tuple[Rows[Block], float]]:
         """scale · Σ sᵢrᵢ² for each target, with its mean."""
 
-        def state() -> list[tuple[PowerLoss, float]]:
-            cost = scale * self.row_weights
-            return [(PowerLoss(y, y, cost, 2.0), mean) for y, mean in self.centred_targets]
+        def state() -> list[tuple[Rows[Block], float]]:
+            cost = self.cost(scale)
+            return [(rows.map(squared_error, cost), mean) for rows, mean in self.centred_targets]
 
         return self.remember(("squared errors", scale), state)
 
@@ -150,16 +154,6 @@ class LinearTask:
             self._remembered[key] = make()
         value: Value = self._remembered[key]
         return value
-
-    @cached_property
-    def joint_squared_error(self) -> tuple[MultiTaskLoss, Floats]:
-        """Σ sᵢ‖rᵢ‖² / (2 Σ sᵢ) over all targets, with their means."""
-        offset, means = self.offset, np.array([mean for _, mean in self.centred_targets])
-        offset = offset if offset is None or offset.ndim == 2 else offset[:, None]
-        cost = self.row_weights / self.row_weights.sum()
-        return MultiTaskLoss(
-            self.design.matrix.keep(_less(self.targets, offset, means)), cost
-        ), means
 
     def penalty(
         self, strength: float, l1_ratio: float, n_scores: int = 1, *, ties_scores: bool = False
@@ -213,7 +207,7 @@ class LinearTask:
         def solve_one(index: int) -> Solution:
             key = 0 if share_hessian else index
             if key not in self._workspaces:
-                self._workspaces[key] = Workspace(self.design)
+                self._workspaces[key] = Workspace()
             solution = solve(
                 problems[index], tol, budgets[index], starts[index], self._workspaces[key]
             )
@@ -224,7 +218,7 @@ class LinearTask:
 
         # On a cluster one problem keeps every worker busy, and each more has its own rows' state.
         is_small = self.design.matrix.n_entries < tuning.WORTH_THREADS
-        if share_hessian or is_small or not self.design.is_local:
+        if share_hessian or is_small or not self.rows.in_memory:
             solutions = [solve_one(index) for index in range(len(problems))]
         else:
             solutions = side_by_side(solve_one, range(len(problems)))
@@ -235,16 +229,32 @@ class LinearTask:
         self.starts = [Start(s.coef, s.intercept, s.duals, s.weights) for s in solutions]
 
 
-def _less(targets: Floats, offset: Floats | None, mean: Floats | float) -> Floats:
-    """What rounding takes from targets − offset is put back once the mean is off (Knuth's sum)."""
-    if offset is None:
-        return targets - mean
-    left = targets - offset
-    taken = targets - left
-    return (left - mean) + ((targets - (left + taken)) + (taken - offset))
+def squared_error(block: DataBlock, cost: Floats) -> Block:
+    return Block(block.design, PowerLoss(block.targets, block.targets, cost, 2.0))
 
 
-def _mean(values: Floats, weights: Floats) -> float:
-    """Measured from the first value, so that a constant is its own mean exactly."""
-    first = values[0]
-    return float(first + (values - first) @ weights / weights.sum())
+def _column_settings(
+    estimator: Any, width: int, intercept: bool
+) -> tuple[Floats, Floats | None, Indices | None]:
+    """The penalty's factors, the bounds and the groups."""
+    if (bounds := check_bounds(estimator, width)) is not None and intercept:
+        bounds = np.column_stack([bounds, [-np.inf, np.inf]])
+    factor = np.ones(width + intercept)
+    if estimator.penalty_factor is not None:
+        factor[:width] = check_penalty_factor(estimator.penalty_factor, width)
+    factor[width:] = 0.0
+    return factor, bounds, check_feature_groups(estimator, factor[:width])
+
+
+def _has_offset(block: DataBlock) -> bool:
+    return block.offset is not None
+
+
+def _offset_of_all_scores(block: DataBlock, n_scores: int) -> Floats:
+    assert block.offset is not None
+    check_width(block.offset, n_scores)
+    return block.offset.reshape(len(block.offset), -1)
+
+
+def _total_and_size(_: Block, offset: Floats) -> tuple[float, int]:
+    return float(offset.sum()), offset.size

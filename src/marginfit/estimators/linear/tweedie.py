@@ -1,24 +1,23 @@
 """Regression of counts and costs: the Poisson, Gamma and Tweedie families."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
+from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.families.base import Family, Normal
 from marginfit.estimators.families.deviance import Tweedie
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import check_offset, offset_for
-from marginfit.matrix.blockwise import each_block
-from marginfit.matrix.dask.row_array import RowArray
+from marginfit.matrix.rows import InMemory, Rows
+from marginfit.problem.block import Block
+from marginfit.problem.intercept import best_tweedie_constant
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.losses.base import RowLoss
 from marginfit.problem.losses.tweedie import TweedieLoss
 from marginfit.runtime.arrays import Floats
 
@@ -76,18 +75,16 @@ class DevianceModel(LinearRegressor):
         if not (power := self._power()):
             return super().score(X, y, sample_weight, offset=offset)
         offset = offset_for(self, offset)
-        predicted: Any
         if inputs.is_dask(X):
             given = X, y, sample_weight, offset
-            predicted, y, weights, offset = dask_outputs.predictions(self, *given)
-            y = dask_inputs.check_targets(y, several=False)
+            rows, predicted = dask_outputs.predicted_targets(self, *given, several=False)
         else:
-            predicted = self.predict(X, offset=offset)
+            predicted, no_design = self.predict(X, offset=offset), cast(Any, None)
             y = inputs.check_targets(self, predicted, y)
             weights = inputs.check_sample_weight(sample_weight, len(y))
-            offset = check_offset(offset, len(y))
-        deviance = MeanDeviance(power)
-        left, whole = deviance.of(y, predicted, weights), deviance.of_null_model(y, offset, weights)
+            self._check_targets(y, weights)
+            rows = InMemory(DataBlock(no_design, y, weights, check_offset(offset, len(y))))
+        left, whole = rows.sum(_half_deviance, power, predicted), _half_null_deviance(rows, power)
         return 1.0 - left / whole if whole > 0.0 else float(left == 0.0)
 
     def __sklearn_tags__(self) -> Any:
@@ -103,18 +100,24 @@ class DevianceModel(LinearRegressor):
         power = self._power()
         return Tweedie.of(power) if power else Normal(scorer_name="neg_mean_tweedie_deviance")
 
-    def _check_targets(self, y: Any, sample_weight: Any) -> None:
-        y = y if isinstance(y, RowArray) else inputs.check_targets(self, np.asarray(y), y)
-        _check_range(self._power(), y, np.ones(len(y)) if sample_weight is None else sample_weight)
+    def _check_targets(self, y: Any, sample_weight: Any, first_row: int = 0) -> None:
+        y = inputs.check_targets(self, np.asarray(y), y)
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        if power := self._power():
+            Tweedie.of(power).check_targets(y, weights, first_row)
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         alpha, power = parameters.check_alpha(self.alpha), self._power()
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
-        loss, origin = task.remember(("deviance", power), lambda: _centred_loss(task, power))
-        return [LinearProblem(task.design, loss, penalty, origin)]
+        rows, origin = task.remember(("deviance", power), lambda: _centred_loss(task, power))
+        return [LinearProblem(rows, penalty, origin)]
 
     def _why_no_minimum(self, task: LinearTask) -> str:
-        if self._power() and task.design.intercept and not task.targets.max() > 0.0:
+        if (
+            self._power()
+            and task.design.intercept
+            and not any(task.rows.each(_has_positive_target))
+        ):
             return "Every y is 0, so the loss has no minimum. Check the target and the split."
         return ""
 
@@ -226,60 +229,41 @@ class TweedieRegressor(DevianceModel):
         return float(power)
 
 
-@dataclass(frozen=True)
-class MeanDeviance:
-    power: float
-
-    def of(self, targets: Floats, predicted: Floats, weights: Floats) -> float:
-        _check_range(self.power, targets, weights)
-        shares = weights / weights.sum()
-        if not self.power:
-            return float(shares @ (targets - predicted) ** 2)
-        with np.errstate(divide="ignore"):  # a mean of 0 is right where y is 0
-            scores = np.log(np.where(shares > 0.0, predicted, 1.0))
-        return 2.0 * TweedieLoss.of(targets, shares, self.power, None).value(scores)
-
-    def of_null_model(self, targets: Floats, offset: Floats | None, weights: Floats) -> float:
-        """That of the offsets and the best intercept, under the log link."""
-        if not weights @ targets > 0.0:  # a mean of 0 fits exactly
-            return 0.0
-        loss = TweedieLoss.of(targets, weights / weights.sum(), self.power, offset)
-        return 2.0 * loss.value(0.0 * targets + loss.best_constant())
-
-
-def _centred_loss(task: LinearTask, power: float) -> tuple[RowLoss, float]:
+def _centred_loss(task: LinearTask, power: float) -> tuple[Rows[Block], float]:
     """With scores that are measured from the best constant, which zero weights then start at."""
-    total, keep = task.row_weights.sum(), task.design.matrix.keep
     if not power:
-        return task.squared_errors(0.5 / total)[0]
-    offset = None if task.offset is None else task.offset_of(0, 1)
-    loss = TweedieLoss.of(task.targets, task.row_weights / total, power, offset)
-    keep(loss.centre), keep(loss.scale)
-    origin = loss.best_constant() if task.design.intercept else 0.0
-    return loss.measured_from(origin), origin
+        return task.squared_errors(0.5 / task.total_weight)[0]
+    rows = task.rows.map(_with_loss, power, 1.0 / task.total_weight)
+    origin = best_tweedie_constant(rows) if task.design.intercept else 0.0
+    return rows.map(_measured_from, origin), origin
 
 
-def _check_range(power: float, targets: Floats, weights: Floats) -> None:
-    """A row of weight 0 is no row, and may hold anything."""
-    if not power:
-        return
-    first = 0
-    for length, row, value in each_block(_first_outside, power, weights, targets):
-        if value is None:
-            first += length
-            continue
-        cause, cure = (
-            ("the Gamma distribution has only values above 0", "TweedieRegressor(power=1.5)")
-            if value == 0.0
-            else ("a count or an amount cannot be negative", "Ridge or QuantileRegressor")
-        )
-        raise ValueError(
-            f"y is {value:g} in row {first + row}, which is out of the valid range: {cause}. "
-            f"Correct or drop such rows, or use {cure}."
-        )
+def _with_loss(block: DataBlock, power: float, factor: float) -> Block:
+    loss = TweedieLoss.of(block.targets, block.cost(factor), power, block.offset_of(0, 1))
+    return Block(block.design, loss)
 
 
-def _first_outside(power: float, weights: Floats, targets: Floats) -> tuple[int, int, float | None]:
-    is_outside = (targets <= 0.0 if power == 2.0 else targets < 0.0) & (weights > 0.0)
-    row = int(is_outside.argmax())
-    return len(targets), row, float(targets[row]) if is_outside[row] else None
+def _measured_from(block: Block, origin: float) -> Block:
+    return Block(block.design, cast(TweedieLoss, block.loss).measured_from(origin))
+
+
+def _half_deviance(block: DataBlock, power: float, predicted: Floats) -> float:
+    with np.errstate(divide="ignore"):  # a mean of 0 is right where y is 0
+        scores = np.log(np.where(block.row_weights > 0.0, predicted, 1.0))
+    return TweedieLoss.of(block.targets, block.row_weights, power, None).value(scores)
+
+
+def _half_null_deviance(data: Rows[DataBlock], power: float) -> float:
+    """That of the offsets and the best intercept, under the log link."""
+    if not any(data.each(_has_positive_target)):  # a mean of 0 fits exactly
+        return 0.0
+    rows = data.map(_with_loss, power, 1.0)
+    return rows.sum(_value_of_constant, best_tweedie_constant(rows))
+
+
+def _value_of_constant(block: Block, score: float) -> float:
+    return block.value(np.full(len(block.loss.cost), score))
+
+
+def _has_positive_target(block: DataBlock) -> bool:
+    return bool(block.row_weights @ block.targets > 0.0)

@@ -26,20 +26,19 @@ class SurvivalTask(LinearTask):
 
     @cached_property
     def loss(self) -> CoxLoss:
-        times, events = self.targets.T
-        return CoxLoss.of(times, events, self.row_weights / self.row_weights.sum())
+        times, events = self.data.targets.T
+        return CoxLoss.of(times, events, self.data.row_weights / self.total_weight)
 
     @cached_property
     def event_times(self) -> Floats:
-        times: Floats = self.targets[self.loss.last_rows[::-1], 0]
+        times: Floats = self.data.targets[self.loss.last_rows[::-1], 0]
         return times
 
     @cached_property
     def centred_offset(self) -> tuple[Floats | None, float]:
         """The offsets less their mean, which the loss ignores; and that mean."""
-        if self.offset is None:
+        if (offset := self.data.offset_of(0, 1)) is None:
             return None, 0.0
-        offset = self.offset_of(0, 1)
         return offset - offset.mean(), float(offset.mean())
 
 
@@ -165,7 +164,7 @@ class CoxRegression(LinearModel):
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
         offset = task.centred_offset[0]
         loss = task.loss if offset is None else with_offset(task.loss, offset)
-        return [LinearProblem(task.design, loss, penalty)]
+        return [LinearProblem.in_memory(task.design, loss, penalty)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         assert isinstance(task, SurvivalTask)

@@ -1,148 +1,131 @@
-"""X as blocks of rows on a Dask cluster. Each product is one pass: a task per block, and a sum."""
+"""X on Dask: a worker's block of it, and what the client knows of the whole."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, NoReturn
+from uuid import uuid4
 
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.base import Matrix, RowSample
-from marginfit.matrix.dask.cluster import memory_for_blocks
-from marginfit.matrix.dask.row_array import RowArray, apply, deferred_sums, total
-from marginfit.matrix.dask.statistics import BlockStatistics, common_offsets, full_columns
+from marginfit.matrix.base import Matrix
+from marginfit.matrix.dask.partition import reading
+from marginfit.matrix.dask.statistics import BlockStatistics, full_columns
 from marginfit.matrix.dense.matrix import Dense
-from marginfit.matrix.qr import upper_triangle
 from marginfit.matrix.sparse.compressed import Compressed
 from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
 
-_BYTES_PER_ENTRY = 12  # in a sparse block; a dense one takes less
 
-
-class RowBlocks(Matrix):
-    """Row arrays stand where the other matrices take and return arrays with an entry per row."""
+class WholeMatrix(Matrix):
+    """The sizes of X, by which a solver is chosen. Its products are sums over the blocks."""
 
     def __init__(
         self,
-        blocks: RowArray,
+        n_rows: int,
         offsets: Floats,
-        n_entries: float,
-        gram_work: float,
-        statistics: RowArray | None = None,
-    ) -> None:
-        """``blocks`` holds float arrays or canonical CSR matrices, none empty."""
-        self.blocks, self.offsets, self._statistics = blocks, offsets, statistics
-        self.n_entries, self.gram_work = int(n_entries), gram_work
-        self.shape = len(blocks), len(offsets)
-        self.is_reread = not blocks.is_kept  # whether each pass makes the blocks again
-
-    @classmethod
-    def of(
-        cls,
-        blocks: RowArray,
-        statistics: RowArray,
-        known: Sequence[BlockStatistics],
+        work: tuple[float, float],
+        sum_of_squares: Callable[[], Floats],
         *,
-        centre: bool,
-    ) -> RowBlocks:
-        """The statistics already ``known`` settle the offsets, and speak for the others."""
-        offsets = common_offsets(known) if centre else np.zeros_like(known[0].offsets)
-        growth = len(blocks) / sum(each.n_rows for each in known)
-        n_entries = growth * sum(each.n_entries for each in known)
-        gram_work = growth * sum(each.gram_work for each in known)
-        if not blocks.is_kept:
-            blocks = apply(BlockStatistics.confirm, statistics, blocks)
-        return cls(blocks, offsets, n_entries, gram_work, statistics)
+        is_reread: bool,
+    ) -> None:
+        self.shape, self.offsets = (n_rows, len(offsets)), offsets
+        self.n_entries, self.gram_work = int(work[0]), work[1]
+        self._sum_of_squares, self.is_reread = sum_of_squares, is_reread
 
     @cached_property
     def squares(self) -> Floats:
-        if self._statistics is None:
+        return self._sum_of_squares()
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("This needs every row at once, but the rows are spread over Dask blocks.")
+
+    matvec = rmatvec = dense_rows = take_columns = _refuse
+
+
+@dataclass
+class BlockMatrix(Matrix):
+    """Stands for a partition's X, which only a task that takes a product with it has to read.
+
+    Where X is reread, it remembers its latest product of each kind. A solver can then take the
+    products that it will need next while X is at hand.
+    """
+
+    shape: tuple[int, int]
+    offsets: Floats
+    measure: Callable[[Any], BlockStatistics]  # which also checks the values
+    columns: Indices | None  # among those of the partition's X, unless some are others
+    edits: tuple[Callable[[Any], Any], ...] = ()  # from that X to this one
+    key: tuple[bytes, ...] = ()  # the same for the same edits
+    n_entries: int = 0  # work is counted on the whole matrix
+
+    @cached_property
+    def squares(self) -> Floats:
+        if self.columns is None:
             return super().squares
-        return cast(Floats, total(BlockStatistics.squares_about, self._statistics, self.offsets))
-
-    def sample(self, one_in: int, ample_rows: int) -> RowSample | None:
-        """Some rows of some blocks. They are held in memory if they fit."""
-        chosen = range(one_in // 2 - 1, len(self.blocks.lengths), one_in)
-        if not (self.is_reread and chosen):
-            return None
-        stride = max(self.shape[0] // (one_in * ample_rows), 1)
-        blocks = self.blocks.some_blocks(chosen).every_nth_row(stride)
-        share = len(blocks) / len(self.blocks)
-        if _BYTES_PER_ENTRY * share * self.n_entries <= memory_for_blocks():
-            blocks.keep()
-        matrix = RowBlocks(blocks, self.offsets, share * self.n_entries, share * self.gram_work)
-        return RowSample(matrix, lambda rows: rows.some_blocks(chosen).every_nth_row(stride).keep())
-
-    def keep(self, rows: Floats) -> Floats:
-        return cast(Floats, cast(RowArray, rows).keep())
-
-    def prefetch(self, ask: Callable[[], object]) -> object:
-        if not self.is_reread:
-            return None
-        with deferred_sums() as batch:
-            ask()
-        return batch
-
-    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
-        """The sum of ``function(block, *arguments)`` over the blocks, in one pass."""
-        return cast(Floats, total(function, self._matrices(), *arguments))
-
-    def zeros(self, trailing: tuple[int, ...]) -> Floats:
-        lengths = RowArray(self.blocks.lengths, (), blocks=self.blocks.lengths)
-        return cast(Floats, apply(_zeros, lengths, trailing, trailing=trailing))
+        return reading.get().statistics(self.measure).squares_about(self.offsets, self.columns)
 
     def matvec(self, weights: Floats) -> Floats:
-        scores = apply(_call, self._matrices(), "matvec", {}, weights, trailing=weights.shape[1:])
-        return cast(Floats, scores.keep_when_computed() if self.is_reread else scores.keep())
+        return self._product("matvec", weights)
 
     def rmatvec(self, duals: Floats) -> Floats:
-        return self._sum("rmatvec", duals, (self.shape[1], *duals.shape[1:]))
+        return self._product("rmatvec", duals)
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
-        return self._sum("gram", curvature, (self.shape[1] + ones,) * 2, ones=ones, rough=rough)
+        return self._product("gram", curvature, ones=ones, rough=rough)
 
     def gram_diagonal(self, curvature: Floats) -> Floats:
-        return self._sum("gram_diagonal", curvature, (self.shape[1], *curvature.shape[1:]))
+        return self._product("gram_diagonal", curvature)
 
-    def triangle(self, roots: Floats, *, ones: bool) -> Floats:
-        triangles = apply(_call, self._matrices(), "triangle", {"ones": ones}, roots)
-        return upper_triangle(triangles.collect())
+    def dense_rows(self, start: int, stop: int) -> Floats:
+        return self._matrix().dense_rows(start, stop)
 
-    def take_columns(self, columns: Indices) -> RowBlocks:
-        # With no columns, as for a lone intercept, there is no need to read X.
-        blocks: Any = apply(_columns, self.blocks, columns) if len(columns) else self.zeros((0,))
-        part = RowBlocks(blocks, self.offsets[columns], *self.work_on(columns))
-        part.squares = self.squares[columns] if len(columns) else np.empty(0)
-        part.is_reread = self.is_reread and len(columns) > 0
+    def stored_values(self) -> tuple[Any, Floats]:
+        reading.get().statistics(self.measure)
+        values = reading.get().X
+        for edit in self.edits:
+            values = edit(values)
+        return values, self.offsets
+
+    def take_columns(self, columns: Indices) -> Matrix:
+        if len(columns) == 0:  # as for a lone intercept, which need not read X
+            return Dense(np.empty((self.shape[0], 0)), np.empty(0))
+        part = self.edited(itemgetter((slice(None), columns)), self.offsets[columns])
+        part.columns = None if self.columns is None else self.columns[columns]
+        part.key = *self.key, columns.tobytes()
         return part
 
-    def _sum(self, method: str, operand: Any, shape: tuple[int, ...], **options: bool) -> Floats:
-        """It has its shape even while it is deferred."""
-        return np.full(shape, self.total(_call, method, options, operand))
+    def edited(self, edit: Callable[[Any], Any], offsets: Floats) -> BlockMatrix:
+        """With other columns, which ``edit`` makes from the stored values."""
+        shape, key = (self.shape[0], len(offsets)), (*self.key, uuid4().bytes)
+        return BlockMatrix(shape, offsets, self.measure, None, (*self.edits, edit), key)
 
-    def _matrices(self) -> RowArray:
-        return apply(_local, self.blocks, self.offsets)
+    def _product(self, kind: str, operand: Floats, **options: bool) -> Floats:
+        partition = reading.get().partition
+        question, known, result = partition.products.get(kind, (None, None, None))
+        if not (question == (self.key, options) and np.array_equal(known, operand)):
+            operand = np.array(operand, order="C")
+            result = getattr(self._matrix(), kind)(operand, **options)
+            if partition.is_reread:
+                partition.products[kind] = (self.key, options), operand, result
+        return np.array(result)
+
+    def _matrix(self) -> Matrix:
+        matrices = reading.get().matrices
+        if self.key not in matrices:
+            matrices[self.key] = _less_offsets(*self.stored_values())
+        matrix: Matrix = matrices[self.key]
+        return matrix
 
 
-def _local(block: Any, offsets: Floats) -> Matrix:
+def _less_offsets(block: Any, offsets: Floats) -> Matrix:
     if not sp.issparse(block):
         return Dense(block, offsets)
     # Offsets that were taken from a dense first block may fall on this one's gaps.
     if offsets.any() and offsets[~full_columns(block)].any():
         return Dense(block.toarray(), offsets)
     return Sparse.less(Compressed(block), offsets)
-
-
-def _call(matrix: Matrix, method: str, options: dict[str, bool], vector: Floats) -> Any:
-    return getattr(matrix, method)(np.require(vector, requirements=["C", "W"]), **options)
-
-
-def _zeros(length: int, trailing: tuple[int, ...]) -> Floats:
-    return np.zeros((length, *trailing))
-
-
-def _columns(block: Any, columns: Indices) -> Any:
-    return block[:, columns]

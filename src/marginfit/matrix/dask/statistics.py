@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from marginfit.matrix.base import Matrix
 from marginfit.matrix.sparse.matrix import is_distant
-from marginfit.runtime.arrays import Floats, Mask
+from marginfit.runtime.arrays import Floats, Indices, Mask
 
 _CHECKED_ROWS = 8
 # A block may be made by arithmetic whose last digits differ between workers.
@@ -40,14 +40,13 @@ class BlockStatistics(NamedTuple):
             n_rows, *work, matrix.offsets, sums, matrix.squares, full, size, _checksum(block)
         )
 
-    def squares_about(self, origin: Floats) -> Floats:
-        shift = self.offsets - origin
-        return np.maximum(self.squares + shift * (2.0 * self.sums + self.n_rows * shift), 0.0)
+    def squares_about(self, origin: Floats, columns: Indices | slice = slice(None)) -> Floats:
+        shift, sums = self.offsets[columns] - origin, self.sums[columns]
+        return np.maximum(self.squares[columns] + shift * (2.0 * sums + self.n_rows * shift), 0.0)
 
-    def confirm(self, block: Any) -> Any:
-        """The block, if it is still the one that was measured."""
+    def confirm(self, block: Any) -> None:
+        """That the block is still the one that was measured."""
         self.confirm_checksum(_checksum(block))
-        return block
 
     def confirm_checksum(self, checksum: float) -> None:
         if not abs(checksum - self.checksum) <= _SAME_CHECKSUM * self.checksum:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from marginfit.matrix.base import LocalMatrix, RowSample, Segments
+from marginfit.matrix.base import Matrix, Segments
 from marginfit.matrix.dense import block_loops
 from marginfit.matrix.dense.loops import (
     add_sums_and_squares,
@@ -41,7 +41,7 @@ _BLAS_SPEEDUP = 12.0
 _BLOCK_SPEEDUP = 4.0
 
 
-class Dense(LocalMatrix):
+class Dense(Matrix):
     has_float32_gram = True
 
     def __init__(self, values: Array, offsets: Floats) -> None:
@@ -81,10 +81,6 @@ class Dense(LocalMatrix):
             # No row is further from the mean than √n standard deviations, so little cancels.
             matrix.squares = np.maximum(squares - shift * (2.0 * sums - n_rows * shift), 0.0)
         return matrix
-
-    @property
-    def uncentred(self) -> Array:
-        return self._values
 
     def work_on(self, columns: Indices) -> tuple[float, float]:
         return self.shape[0] * len(columns), self._gram_work(len(columns))
@@ -160,9 +156,11 @@ class Dense(LocalMatrix):
             part.squares = self.squares[columns]
         return part
 
-    def sample(self, one_in: int, ample_rows: int) -> RowSample:
-        rows = Dense(self._values[::one_in].copy(order="K"), self.offsets)
-        return RowSample(rows, lambda array: array[::one_in].copy())
+    def every_nth_row(self, n: int) -> Dense:
+        return Dense(self._values[::n].copy(order="K"), self.offsets)
+
+    def stored_values(self) -> tuple[Array, Floats]:
+        return self._values, self.offsets
 
     def stored_rows(self) -> Segments | None:
         if not self._by_rows:

@@ -22,7 +22,7 @@ class RoundedRows:
     """
 
     def __init__(self, design: Design, roots: Floats, fold: int) -> None:
-        stored, (n_rows, width) = design.local.stored_rows(), (design.n_rows, design.n_columns)
+        stored, (n_rows, width) = design.matrix.stored_rows(), (design.n_rows, design.n_columns)
         assert stored is not None
         X = stored.values.reshape(design.matrix.shape)
         roots = roots * np.random.default_rng(0).choice([-1.0, 1.0], n_rows)

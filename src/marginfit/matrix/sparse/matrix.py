@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.base import LocalMatrix, RowSample, Segments
+from marginfit.matrix.base import Matrix, Segments
 from marginfit.matrix.sparse.compressed import Compressed
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.runtime.cached import cached_property
@@ -21,7 +21,7 @@ _COPYING_WORK = 8.0
 _CACHED_SIDE = 800
 
 
-class Sparse(LocalMatrix):
+class Sparse(Matrix):
     def __init__(self, stored: Compressed, offsets: Floats) -> None:
         self._stored = stored
         self._forms = {stored.matrix.format: stored}
@@ -114,9 +114,12 @@ class Sparse(LocalMatrix):
         part = self._forms.get("csc", self._stored).matrix[:, columns]
         return Sparse(Compressed(part), self.offsets[columns])
 
-    def sample(self, one_in: int, ample_rows: int) -> RowSample | None:
-        rows = Compressed(self.rows.matrix[np.arange(0, self.shape[0], one_in)])
-        return RowSample(Sparse(rows, self.offsets), lambda array: array[::one_in].copy())
+    def every_nth_row(self, n: int) -> Sparse:
+        return Sparse(Compressed(self.rows.matrix[np.arange(0, self.shape[0], n)]), self.offsets)
+
+    def stored_values(self) -> tuple[Any, Floats]:
+        """Its columns are centred only where that is exact."""
+        return self.rows.matrix, np.zeros(self.shape[1])
 
     def dense_rows(self, start: int, stop: int) -> Floats:
         return np.asarray(self.rows.matrix[start:stop].toarray(), dtype=np.float64)

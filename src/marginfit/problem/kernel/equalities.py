@@ -7,8 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
+from marginfit.problem.block import intercept_only
 from marginfit.problem.feasibility import balance
-from marginfit.problem.losses.power.intercept import best_intercept
+from marginfit.problem.intercept import best_intercept
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 
@@ -43,7 +44,7 @@ class ZeroSum:
         return np.zeros(len(loss.cost), np.intp)
 
     def project(self, loss: PowerLoss, duals: Floats) -> Floats:
-        return balance(loss, duals)
+        return balance(intercept_only(loss), duals)
 
     def best_intercepts(self, loss: PowerLoss, scores: Floats) -> Floats:
         return np.array([best_intercept(loss, scores)])

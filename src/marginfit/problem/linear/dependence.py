@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from marginfit.matrix.design import Design
-from marginfit.matrix.residuals import inner_products
+from marginfit.matrix.rows import PerRow
 from marginfit.matrix.stored import compensated_matvec, with_columns
+from marginfit.problem.block import Block
 from marginfit.problem.certificate import certify
 from marginfit.problem.feasibility import rounding_of_sums
 from marginfit.problem.linear.problem import LinearProblem
@@ -38,8 +38,8 @@ class Dependence:
 
     problem: LinearProblem
     columns: Indices
-    residuals: Floats
-    values: Floats  # X·residuals
+    residuals: PerRow
+    values: PerRow  # X·residuals
     hidden: float  # the share of the objective that the rounding of Xᵀβ may hide
 
     def charged(self, solution: Solution, tol: float) -> Solution:
@@ -50,11 +50,11 @@ class Dependence:
     def relaxed(self) -> LinearProblem:
         """The problem with the residuals in place of their columns. The weights that they move
         lose their penalty and bounds, so its optimum is no higher."""
-        design, is_moved = self.problem.design, np.asarray(self.residuals.any(axis=1))
+        is_moved = np.asarray(self.residuals.any(axis=1))
         is_moved[self.columns] = False
-        matrix = with_columns(design.matrix, self.columns, self.values)
+        rows = self.problem.rows.map_design(with_columns, self.columns, self.values)
         penalty = _without(self.problem.penalty, is_moved)
-        return replace(self.problem, design=Design(matrix, design.intercept), penalty=penalty)
+        return replace(self.problem, rows=rows, penalty=penalty)
 
     def converted(self, weights: Floats, sign: float) -> Floats:
         """From the relaxed problem's weights to this one's, or back if the sign is −1."""
@@ -67,7 +67,8 @@ class Dependence:
         problem = self.problem
         weights = problem.penalty.clip(self.converted(relaxed.weights, 1.0))
         coef, intercept, rounding = problem.split(weights)
-        scores = compensated_matvec(problem.design, weights) + rounding
+        scores = problem.rows.keep(_compensated_scores, weights)
+        scores = problem.rows.keep(Block.plus, scores, rounding)
         point = problem.upper_bound(0.0 * weights, scores, tol, problem.objective(weights, scores))
         model, primal = first, first.certificate.primal
         if point.value < primal:
@@ -80,10 +81,10 @@ class Dependence:
         )
 
 
-def suspect_columns(problem: LinearProblem, value: float, duals: Floats) -> Indices:
+def suspect_columns(problem: LinearProblem, value: float, duals: PerRow) -> Indices:
     """Those whose penalty is lost in the rounding of Xᵀβ, at a point with this objective."""
     penalty, width = problem.penalty, problem.design.n_columns
-    rounding = rounding_of_sums(duals) * problem.design.norms
+    rounding = rounding_of_sums(problem.rows, duals) * problem.design.norms
     if (groups := penalty.groups) is None:
         return penalty.free_columns
     l1 = groups.l1.reshape(width, -1)[:, 0] if groups.labels is None else groups.l1[groups.labels]
@@ -95,27 +96,33 @@ def without_held(problem: LinearProblem, columns: Indices, solution: Solution) -
     """Leave out the columns that press on a bound with a force that is clear of rounding."""
     if (at_bounds := problem.penalty.at_bounds(solution.weights)) is None:
         return columns
-    force = problem.design.rmatvec(solution.duals)
+    force = problem.rows.sum(Block.correlations, solution.duals)
     force = np.maximum(-force * at_bounds[0], force * at_bounds[1]).reshape(len(force), -1)
-    rounding = rounding_of_sums(solution.duals) * problem.design.norms
+    rounding = rounding_of_sums(problem.rows, solution.duals) * problem.design.norms
     return columns.compress((math.sqrt(_NEGLIGIBLE) * force.min(axis=1) <= rounding)[columns])
 
 
 def near_dependence(
-    problem: LinearProblem, found: tuple[Indices, Floats], value: float, duals: Floats
+    problem: LinearProblem, found: tuple[Indices, Floats], value: float, duals: PerRow
 ) -> Dependence:
     """From what ``small_residuals`` has found, at a point with this objective."""
-    design, (columns, residuals) = problem.design, found
-    if len(residuals) > design.n_columns:
-        design = replace(design, intercept=True)
-    values = compensated_matvec(design, residuals)
-    residuals, size = residuals[: problem.design.n_columns], float(np.vdot(duals, duals))
+    rows, (columns, residuals) = problem.rows, found
+    values = rows.keep(_compensated_scores, residuals)
+    residuals, size = residuals[: problem.design.n_columns], rows.sum(Block.dot, duals, duals)
     # A slope s against a curvature h hides s²/h. The loss's curvature in a score is about ‖β‖²/P.
-    slopes = rounding_of_sums(duals) * (problem.design.norms @ np.abs(residuals))
+    slopes = rounding_of_sums(problem.rows, duals) * (problem.design.norms @ np.abs(residuals))
     l2 = problem.penalty.l2.reshape(len(residuals), -1)[:, :1]
-    curvature = size * inner_products(values) + value * residuals.T @ (l2 * residuals)
+    curvature = size * rows.sum(_inner_products, values) + value * residuals.T @ (l2 * residuals)
     least = eigvalsh(curvature / slopes / slopes[:, None])[0] if slopes.all() else 0.0
     return Dependence(problem, columns, residuals, values, 1.0 / max(least, 1.0))
+
+
+def _compensated_scores(block: Block, weights: Floats) -> Floats:
+    return compensated_matvec(block.design, weights)
+
+
+def _inner_products(_: Block, columns: Floats) -> Floats:
+    return columns.T @ columns
 
 
 def _without(penalty: Penalty, is_freed: Mask) -> Penalty:

@@ -63,7 +63,7 @@ def certify_path(
     duals = np.empty((len(knots), design.n_rows, *rounding.shape[1:]))
 
     def evaluate(k: int) -> tuple[PrimalPoint, float | None]:
-        loss, gradient, _ = problem.loss.expand(scores := scores_at(k))
+        loss, gradient, _ = expansion = problem.loss.expand(scores := scores_at(k))
         value = loss + float(strengths[k]) * part.penalty.value(weights[k])
         primal = part.upper_bound(weights[k], scores, tol, value)
         if k not in offers:
@@ -71,7 +71,7 @@ def certify_path(
         offer, own = offers[k], duals[knots.index(k)]
         if not (problem.loss.has_conjugate or len(problem.penalty.free_columns)):
             own[:] = gradient  # the tangent at these very scores serves
-            return primal, tangent_value(problem.loss, scores, loss, gradient)
+            return primal, problem.rows.sum(tangent_value, scores, expansion)
         met, tangent = problem.meet_equalities(offer(scores) if offer else gradient, whole[k])
         own[:] = 0.0 if met is None else met
         return primal, 0.0 if met is None else tangent
@@ -186,7 +186,7 @@ def _columns_that_count(
         shares = np.fmin(np.fmax(moves @ moves[-1] / (moves[-1] @ moves[-1]), 0.0), 1.0)
         rests = (moves - shares[:, None] * moves[-1]).reshape(len(points), *duals.shape[1:])
         rest = np.maximum(rest, np.sqrt(np.einsum("ki...,ki...->k...", rests, rests)).max(axis=0))
-    rest = rest + 2.0 * rounding_of_sums(np.abs(per_unit).max(axis=0))
+    rest = rest + 2.0 * rounding_of_sums(problem.rows, np.abs(per_unit).max(axis=0))
     found = _correlations(problem, per_unit[known])
     largest = np.abs(found).max(axis=0)
     largest += np.multiply.outer(problem.design.norms, rest)

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 
 from marginfit.matrix.base import Matrix
 from marginfit.matrix.design import Design
+from marginfit.matrix.rows import InMemory, PerRow, Rows
 from marginfit.problem.base import NEGLIGIBLE_SHARE, DualPoint, PrimalPoint
-from marginfit.problem.feasibility import balance, project, rounding_of_sums, tangent
+from marginfit.problem.block import Block
+from marginfit.problem.feasibility import balance, norms_on, project, rounding_of_sums, tangent
 from marginfit.problem.linear.centring import add_origin
 from marginfit.problem.losses.base import Loss
 from marginfit.problem.penalties.base import Penalty
@@ -20,29 +24,66 @@ from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.compensated import sum_in_two_parts
 
+_KIND_OF_LOSS = (
+    "score_shape",
+    "is_quadratic",
+    "is_smooth",
+    "has_conjugate",
+    "has_diagonal_curvature",
+    "ignores_common_shift",
+    "target_rounding",
+)
+
 
 @dataclass(frozen=True)
 class LinearProblem:
     """Solvers work on *weights*: w, then the intercept of the centred columns and target."""
 
-    design: Design
-    loss: Loss
+    rows: Rows[Block]
     penalty: Penalty
     target_offset: Any = 0.0  # a number, or one for each score
     shares_hessian: bool = False  # with other targets, or with other points of a path
+
+    @classmethod
+    def in_memory(
+        cls, design: Design, loss: Loss, penalty: Penalty, target_offset: Any = 0.0
+    ) -> LinearProblem:
+        return cls(InMemory(Block(design, loss)), penalty, target_offset)
+
+    @cached_property
+    def design(self) -> Design:
+        return self.rows.design
+
+    @cached_property
+    def loss(self) -> Loss:
+        """Unless the rows are in memory, it says what kind of loss it is and nothing more."""
+        if self.rows.in_memory is not None:
+            return self.rows.in_memory.loss
+        kinds = self.rows.each(_kind_of_loss)
+        kind = kinds[0]
+        kind.is_quadratic = all(each.is_quadratic for each in kinds)
+        kind.target_rounding = max(each.target_rounding for each in kinds)
+        return cast(Loss, kind)
 
     def zero_weights(self) -> Floats:
         """Or the nearest that the penalty allows."""
         return self.penalty.clip(np.zeros(self.penalty.l2.shape))
 
-    def zero_scores(self) -> Floats:
-        return self.design.matrix.zeros(self.loss.score_shape)
+    def zero_scores(self) -> PerRow:
+        return self.rows.keep(Block.zeros)
+
+    def scores(self, weights: Floats) -> PerRow:
+        return self.rows.keep(Block.scores, weights)
+
+    def duals_at(self, scores: PerRow) -> PerRow:
+        return self.rows.keep(Block.duals, scores)
 
     def take_columns(self, columns: Indices) -> LinearProblem:
         if len(columns) == self.design.n_columns:
             return self
-        design, penalty = self.design.take_columns(columns), self.penalty.take(columns)
-        return replace(self, design=design, penalty=penalty)
+        return replace(
+            self, rows=self.rows.take_columns(columns), penalty=self.penalty.take(columns)
+        )
 
     def split(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """The coefficients and intercept for the data as the user gave them, and how far the
@@ -64,46 +105,47 @@ class LinearProblem:
         centred = -add_origin(self.design, self.target_offset, coef, -np.asarray(intercept))[0]
         return np.concatenate([coef, np.asarray(centred)[None]])
 
-    def objective(self, weights: Floats, scores: Floats) -> float:
-        return self.loss.value(scores) + self.penalty.value(weights)
+    def objective(self, weights: Floats, scores: PerRow) -> float:
+        return self.rows.sum(Block.value, scores) + self.penalty.value(weights)
 
     def primal_point(self, weights: Floats, tol: float) -> PrimalPoint:
         weights = self.penalty.clip(weights).copy()
-        return self.upper_bound(weights, self.design.matvec(weights), tol)
+        return self.upper_bound(weights, self.scores(weights), tol)
 
-    def dual_point(self, duals: Floats, weights: Floats) -> DualPoint | None:
+    def dual_point(self, duals: PerRow, weights: Floats) -> DualPoint | None:
         feasible, value = self.meet_equalities(duals, weights)
         if feasible is None:
             return None
-        return self.lower_bound(feasible, self.design.rmatvec(feasible), weights, value)
+        correlations = self.rows.sum(Block.correlations, feasible)
+        return self.lower_bound(feasible, correlations, weights, value)
 
     def upper_bound(
-        self, weights: Floats, scores: Floats, tol: float, objective: float | None = None
+        self, weights: Floats, scores: PerRow, tol: float, objective: float | None = None
     ) -> PrimalPoint:
         """The ``objective``, which is computed if not given, and any error bound that matters."""
         value = self.objective(weights, scores) if objective is None else objective
         if self.is_perfect(weights, scores, value):
             return PrimalPoint(value, weights, scores, is_perfect=True)
         error = self._error_bound(weights, scores, value, NEGLIGIBLE_SHARE * tol * value)
-        return PrimalPoint(value + error + self.loss.cancellation(scores), weights, scores)
+        return PrimalPoint(value + error + self.rows.sum(_cancellation, scores), weights, scores)
 
-    def meet_equalities(self, duals: Floats, weights: Floats) -> tuple[Floats | None, float | None]:
+    def meet_equalities(self, duals: PerRow, weights: Floats) -> tuple[PerRow | None, float | None]:
         """Dual variables near these that are in the loss's domain and meet the constraints of the
         free columns; and −f*(−β), if only a tangent can give it."""
         free, loss = self.penalty.free_columns, self.loss
         if loss.has_conjugate and len(free) == 0:
-            return loss.clip(duals), None
-        if loss.has_conjugate and duals.ndim == 1 and self.design.intercept and len(free) == 1:
-            return balance(loss, duals), None
+            return self.rows.keep(Block.clip, duals), None
+        if loss.has_conjugate and not loss.score_shape and self.design.intercept and len(free) == 1:
+            return balance(self.rows, duals), None
         at_bounds = self.penalty.at_bounds(weights)
         at_bounds = at_bounds and (at_bounds[0][free], at_bounds[1][free])
         if loss.has_conjugate:
-            return project(loss, duals, self._free_design, at_bounds), None
-        return tangent(loss, self.design.matvec(weights), self._free_design, at_bounds)
+            return project(self._free_rows, duals, at_bounds), None
+        return tangent(self._free_rows, self.scores(weights), at_bounds)
 
     def lower_bound(
         self,
-        duals: Floats,
+        duals: PerRow,
         correlations: Floats,
         weights: Floats,
         tangent_value: float | None = None,
@@ -113,13 +155,12 @@ class LinearProblem:
 
         The conjugate of t·g at u is t·g*(u/t).
         """
-        rounding = rounding_of_sums(duals) / strength
+        rounding = rounding_of_sums(self.rows, duals) / strength
         per_unit = correlations if strength == 1.0 else correlations / strength
-        design = self.design
-        norms = design.norms_on(duals) if design.has_large_entries else design.norms
+        norms = norms_on(self.rows, duals)
         scale, conjugate = self.penalty.conjugate(per_unit, weights, norms, rounding)
         if tangent_value is None:
-            value = self.loss.dual_value(duals if scale == 1.0 else scale * duals)
+            value = self.rows.sum(Block.dual_value, duals, scale)
         else:  # the dual is concave, and at least 0 at β = 0
             value = scale * tangent_value
         # The loss's terms cancel as the scores do, and its targets were rounded too.
@@ -132,17 +173,19 @@ class LinearProblem:
         size = float(reach if weights.ndim == 1 else reach.max())
         return EPSILON * size / math.sqrt(self.design.n_rows) + self.loss.target_rounding
 
-    def has_no_minimum(self, weights: Floats, scores: Floats) -> bool:
+    def has_no_minimum(self, weights: Floats, scores: PerRow) -> bool:
         """Whether unpenalised columns separate the classes, so a log-loss only tends to 0."""
         free = self.penalty.free_columns
-        if len(free) <= self.design.intercept or not self.loss.separates(scores):
+        if len(free) <= self.design.intercept or not all(self.rows.each(_separates, scores)):
             return False
         moving, doubled = weights[free], weights.copy()
         doubled[free] = 1e6 * moving
         is_bounded = not np.array_equal(self.penalty.clip(doubled), doubled)
-        return not is_bounded and self.loss.separates(self._free_design.matvec(moving))
+        if is_bounded:
+            return False
+        return all(self.rows.each(_separates, self._free_rows.keep(Block.scores, moving)))
 
-    def is_perfect(self, weights: Floats, scores: Floats, objective: float) -> bool:
+    def is_perfect(self, weights: Floats, scores: PerRow, objective: float) -> bool:
         """Whether the objective is zero but for rounding, so that no penalised weight acts."""
         if not objective <= self._highest_perfect_level:
             return False
@@ -151,13 +194,14 @@ class LinearProblem:
         if np.delete(reach, self.penalty.free_columns).sum() > 64.0 * EPSILON * reach.sum():
             return False
         origin = np.abs(self.design.matrix.offsets) @ sizes[: self.design.n_features]
-        return self.loss.fits_to_rounding(scores, self.target_offset, float(origin))
+        return all(self.rows.each(_fits_to_rounding, scores, self.target_offset, float(origin)))
 
     def constant_fit(self) -> Floats | None:
         """The weights of a constant that leaves no slack. No step reaches that optimum of 0."""
         if self.loss.slacks is None:
             return None
-        low, high = self.loss.slacks.shared_interval
+        lows, highs = zip(*self.rows.each(attrgetter("slacks.shared_interval")), strict=True)
+        low, high = max(lows), min(highs)
         constant = min(max(0.0, low), high) if self.design.intercept else 0.0
         if not low <= constant <= high or (weights := self.zero_weights()).any():
             return None
@@ -165,7 +209,7 @@ class LinearProblem:
         return weights
 
     def _error_bound(
-        self, weights: Floats, scores: Floats, objective: float, negligible: float
+        self, weights: Floats, scores: PerRow, objective: float, negligible: float
     ) -> float:
         """How much rounding in the scores may hide of the loss, or 0 if that is ``negligible``.
 
@@ -173,23 +217,56 @@ class LinearProblem:
         where large weights cancel.
         """
         rounding = self.score_rounding(weights)
-        if not rounding * self.loss.lipschitz(objective) > negligible:
+        if not rounding * self.rows.sum(_lipschitz, objective) > negligible:
             return 0.0
-        value, duals, _ = self.loss.expand(scores)
-        moved = self.loss.value(scores + rounding) + self.loss.value(scores - rounding)
-        error = max(moved - 2.0 * value, 0.0) + rounding * float(np.sqrt(np.vdot(duals, duals)))
+        value, moved, squared_slope = self.rows.sum(_values_around, scores, rounding)
+        error = max(moved - 2.0 * value, 0.0) + rounding * math.sqrt(squared_slope)
         return error if error > negligible + 8.0 * EPSILON * value else 0.0
 
     @cached_property
     def _highest_perfect_level(self) -> float:
-        return self.loss.highest_perfect_level(self.target_offset)
+        return self.rows.sum(_highest_perfect_level, self.target_offset)
 
     @cached_property
-    def _free_design(self) -> Design:
-        return self.design.take_columns(self.penalty.free_columns)
+    def _free_rows(self) -> Rows[Block]:
+        return self.rows.take_columns(self.penalty.free_columns)
 
 
 def svm_problem(features: Matrix, loss: Loss, origin: float = 0.0) -> LinearProblem:
     """‖w‖²/2 + f(Xw + b)."""
     l2 = np.append(np.ones(features.shape[1]), 0.0)
-    return LinearProblem(Design(features, True), loss, ElasticNetPenalty(0.0 * l2, l2), origin)
+    penalty = ElasticNetPenalty(0.0 * l2, l2)
+    return LinearProblem.in_memory(Design(features, True), loss, penalty, origin)
+
+
+def _kind_of_loss(block: Block) -> SimpleNamespace:
+    loss = block.loss
+    kind = SimpleNamespace(**{name: getattr(loss, name) for name in _KIND_OF_LOSS})
+    kind.slacks = loss.slacks and SimpleNamespace(p=loss.slacks.p)
+    return kind
+
+
+def _cancellation(block: Block, scores: Floats) -> float:
+    return block.loss.cancellation(scores)
+
+
+def _separates(block: Block, scores: Floats) -> bool:
+    return block.loss.separates(scores)
+
+
+def _highest_perfect_level(block: Block, target_offset: float) -> float:
+    return block.loss.highest_perfect_level(target_offset)
+
+
+def _fits_to_rounding(block: Block, scores: Floats, target_offset: float, origin: float) -> bool:
+    return block.loss.fits_to_rounding(scores, target_offset, origin)
+
+
+def _lipschitz(block: Block, objective: float) -> float:
+    return block.loss.lipschitz(objective)
+
+
+def _values_around(block: Block, scores: Floats, shift: float) -> tuple[float, float, float]:
+    """The loss, the sum of its values a shift to either side, and its squared slope."""
+    value, duals, _ = block.expand(scores)
+    return value, block.value(scores + shift) + block.value(scores - shift), block.dot(duals, duals)

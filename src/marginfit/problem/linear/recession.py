@@ -13,14 +13,13 @@ import scipy.sparse as sp
 from scipy.optimize import linprog
 from scipy.sparse.linalg import lsqr, norm
 
-from marginfit.matrix.blockwise import by_rows, each_block
 from marginfit.matrix.residuals import small_residuals
 from marginfit.matrix.sparse.matrix import is_distant
-from marginfit.matrix.stored import runs_of_rows, stored_values
+from marginfit.matrix.stored import runs_of_rows
+from marginfit.problem.block import Block
 from marginfit.problem.linear.dependence import near_dependence
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
-from marginfit.problem.losses.base import Loss
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import checkpoint
 
@@ -41,15 +40,17 @@ def recession_direction(problem: LinearProblem, solution: Solution) -> Floats | 
         direction[free] = solution.weights[free]
         return direction
     if not solution.certificate.dual > 0.0:  # the gradient is the nearest to a feasible point
-        duals = loss.expand(problem.design.matvec(solution.weights)).duals
+        duals = problem.duals_at(problem.scores(solution.weights))
     # Where every margin grows, every dual variable vanishes, and the gap stays open.
-    usual = duals if solution.certificate.converged else loss.expand(problem.zero_scores()).duals
-    edge = _OPEN * float(np.sqrt(np.vdot(usual, usual) / usual.size))
-    if not np.count_nonzero(pull := _sum_of_open(loss, edge, duals)):
+    usual = duals if solution.certificate.converged else problem.duals_at(problem.zero_scores())
+    rows, n_scores = problem.rows, problem.design.n_rows * direction[0].size
+    edge = _OPEN * float(np.sqrt(rows.sum(Block.dot, usual, usual) / n_scores))
+    pull = rows.keep(_sum_of_open, edge, duals)
+    if not rows.sum(Block.dot, pull, pull):
         return None
     part, fitted = problem.take_columns(free), solution.weights[free]
     found = _Search(part, edge, duals).run(pull, fitted)
-    if found is None and (residuals := small_residuals(part.design, np.arange(len(free)))):
+    if found is None and (residuals := small_residuals(part.rows, np.arange(len(free)))):
         # A small difference of large columns passes for a tie, until it is a column of its own.
         dependence = near_dependence(part, residuals, solution.certificate.primal, duals)
         found = _Search(dependence.relaxed(), edge, duals).run(
@@ -67,8 +68,9 @@ def leading_columns(problem: LinearProblem, direction: Floats) -> Indices:
     design, free = problem.design, problem.penalty.free_columns
     if problem.loss.ignores_common_shift:
         direction = direction - direction.mean(axis=1, keepdims=True)
-    change, free = design.matvec(direction), free[free < design.n_features]
-    products = design.rmatvec(change - change.sum(axis=0) / design.n_rows)
+    rows, change, free = problem.rows, problem.scores(direction), free[free < design.n_features]
+    mean = rows.sum(_column_sums, change) / design.n_rows
+    products = rows.sum(Block.correlations, rows.keep(Block.plus, change, -mean))
     likeness = np.abs(products[free]).reshape(len(free), -1).max(axis=1)
     likeness /= np.sqrt(design.positive_squares[free])
     return free.compress(likeness >= 0.8 * likeness.max())
@@ -89,18 +91,19 @@ class _Search:
 
     def __init__(self, problem: LinearProblem, edge: float, duals: Floats) -> None:
         design = self._design = problem.design
-        values, offsets = stored_values(design.matrix)
+        self._rows, offsets = problem.rows, problem.rows.each(_stored_offsets)[0]
         spreads = design.norms[: design.n_features] / np.sqrt(design.n_rows)
         origin = offsets * is_distant(offsets, spreads)
         self._shift = np.append(offsets - origin, [0.0] * design.intercept)
-        self._data = design.intercept, origin, edge, problem.loss, duals, values
-        self._n_blocks, self._shape = len(each_block(len, duals)), problem.penalty.l2.shape
+        self._data = origin, edge, duals
+        self._n_blocks, self._shape = len(problem.rows.each(bool)), problem.penalty.l2.shape
         self._limits = _limits(problem)
 
     def run(self, pull: Floats, fitted: Floats) -> Floats | None:
         """The fitted weights have already gone far along any such direction, so their part that
         moves no held margin is tried first. Otherwise a linear programme decides."""
-        gains = self._design.rmatvec(pull) + np.multiply.outer(self._shift, pull.sum(axis=0))
+        gains = self._rows.sum(Block.correlations, pull)
+        gains += np.multiply.outer(self._shift, self._rows.sum(_column_sums, pull))
         fitted, is_guessing = self._with_origin_moved(fitted, -1.0), True
         known = self._broken(None, _MARGINS_PER_WEIGHT * fitted.size + 100)[0]
         while True:
@@ -126,7 +129,9 @@ class _Search:
             known = _stacked([known, new])
 
     def _broken(self, direction: Floats | None, most: int) -> tuple[_Margins, bool]:
-        parts = each_block(_broken_in_block, direction, 1 + most // self._n_blocks, *self._data)
+        parts = self._rows.each(
+            _broken_in_block, direction, 1 + most // self._n_blocks, *self._data
+        )
         return _stacked([margins for margins, _ in parts]), any(grown for _, grown in parts)
 
     def _typical_sizes(self) -> Floats:
@@ -139,23 +144,30 @@ class _Search:
         return moved
 
 
-@by_rows("rows")
-def _sum_of_open(loss: Loss, edge: float, duals: Floats) -> Floats:
+def _stored_offsets(block: Block) -> Floats:
+    return block.design.matrix.stored_values()[1]
+
+
+def _column_sums(_: Block, values: Floats) -> Floats:
+    return np.asarray(values.sum(axis=0))
+
+
+def _sum_of_open(block: Block, edge: float, duals: Floats) -> Floats:
     """As a linear function of the scores."""
-    if (margins := loss.margins(duals)) is None:
+    if (margins := block.loss.margins(duals)) is None:
         return np.zeros_like(duals)
     return np.reshape((margins.multipliers <= edge) @ margins.matrix, duals.shape)
 
 
 def _broken_in_block(
-    direction: Floats | None, most: int, intercept: bool, origin: Floats, edge: float,
-    loss: Loss, duals: Floats, values: Any,
-) -> tuple[_Margins, bool]:  # fmt: skip
+    block: Block, direction: Floats | None, most: int, origin: Floats, edge: float, duals: Floats
+) -> tuple[_Margins, bool]:
     """An even sample of the margins that a direction breaks, and whether it makes any grow.
 
     With no direction, a sample of the held ones.
     """
-    margins = loss.margins(duals)
+    values, intercept = block.design.matrix.stored_values()[0], block.design.intercept
+    margins = block.loss.margins(duals)
     assert margins is not None
     matrix, is_open = margins.matrix, margins.multipliers <= edge
     is_broken, has_grown = ~is_open, False

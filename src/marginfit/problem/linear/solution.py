@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marginfit.matrix.rows import PerRow
 from marginfit.problem.base import PrimalPoint
+from marginfit.problem.block import Block
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.certificate import Certificate
+from marginfit.problem.intercept import shift_to_middle
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
 
@@ -19,17 +22,21 @@ class Solution(NamedTuple):
 
     coef: Floats
     intercept: Floats
-    duals: Floats
+    duals: PerRow
     certificate: Certificate
     has_no_minimum: bool
     weights: Floats  # as the solvers see them
 
 
-def best_duals(problem: LinearProblem, bounds: Bounds) -> Floats:
+def best_duals(problem: LinearProblem, bounds: Bounds) -> PerRow:
     point = bounds.dual
     if not point.value > 0.0:
         return problem.zero_scores()
-    return point.duals if point.scale == 1.0 else point.scale * point.duals
+    return (
+        point.duals
+        if point.scale == 1.0
+        else problem.rows.keep(Block.times, point.duals, point.scale)
+    )
 
 
 def solution_of(problem: LinearProblem, bounds: Bounds, solver: str) -> Solution:
@@ -39,12 +46,19 @@ def solution_of(problem: LinearProblem, bounds: Bounds, solver: str) -> Solution
     point = _without_common_part(problem, bounds.primal, bounds.tol)
     if not (problem.loss.is_smooth or problem.penalty.is_smooth):
         point = _with_exact_zeros(problem, bounds, point)
-    if problem.design.intercept and (shift := problem.loss.shift_to_middle(point.scores)):
+    if shift := _shift_to_middle(problem, point):
         # Beside a very heavy row, a slope can be lost in rounding and pass for flat.
         middle = _as_returned(problem, bounds, point, shift, solver)
         if middle.certificate.converged:
             return middle
     return _as_returned(problem, bounds, point, 0.0, solver)
+
+
+def _shift_to_middle(problem: LinearProblem, point: PrimalPoint) -> float:
+    slacks = problem.loss.slacks
+    if slacks is None or problem.loss.is_quadratic or not problem.design.intercept:
+        return 0.0
+    return shift_to_middle(problem.rows, point.scores, slacks.p)
 
 
 def _as_returned(
@@ -54,7 +68,9 @@ def _as_returned(
     coef, intercept, rounding = problem.split(weights)
     if problem.design.intercept:
         moved = weights[-1] - point.weights[-1] + rounding
-        point = problem.upper_bound(weights, point.scores + moved, bounds.tol)
+        point = problem.upper_bound(
+            weights, problem.rows.keep(Block.plus, point.scores, moved), bounds.tol
+        )
     certificate = bounds.certificate(solver, point)
     unbounded = not certificate.converged and problem.has_no_minimum(weights, point.scores)
     return Solution(coef, intercept, best_duals(problem, bounds), certificate, unbounded, weights)
@@ -75,7 +91,7 @@ def _without_common_part(problem: LinearProblem, point: PrimalPoint, tol: float)
 def _with_exact_zeros(problem: LinearProblem, bounds: Bounds, point: PrimalPoint) -> PrimalPoint:
     """Where many rows share a kink, weights only tend to zero. Those that move no score go."""
     reach = np.abs(point.weights) * problem.design.norms
-    least = _NEGLIGIBLE_WEIGHT * math.sqrt(np.vdot(point.scores, point.scores))
+    least = _NEGLIGIBLE_WEIGHT * math.sqrt(problem.rows.sum(Block.dot, point.scores, point.scores))
     negligible = (reach > 0.0) & (reach < least)
     negligible[problem.penalty.free_columns] = False
     if not (negligible.any() and bounds.converged):

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, Protocol, Self, cast
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.curvature import Curvature, DiagonalCurvature
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
@@ -127,12 +126,8 @@ class Loss(Smooth, Protocol):
         return False
 
     def margins(self, duals: Floats) -> Margins | None:
-        """For a loss that can fall for ever. It is given ordinary arrays."""
+        """For a loss that can fall for ever."""
         return None
-
-    def shift_to_middle(self, scores: Floats) -> float:
-        """The shift to the middle of an interval of best intercepts, or 0 if there is none."""
-        return 0.0
 
     def highest_perfect_level(self, target_offset: float) -> float:
         """No fit with a higher value passes ``fits_to_rounding``."""
@@ -144,17 +139,14 @@ class Loss(Smooth, Protocol):
 
 
 class RowLoss(Loss):
-    """f(z) = Σ cᵢ ℓ(yᵢ, zᵢ), as a dataclass whose arrays have one entry for each row.
-
-    The three methods that a subclass writes are given ordinary arrays, a block of rows at a time.
-    """
+    """f(z) = Σ cᵢ ℓ(yᵢ, zᵢ), as a dataclass whose arrays have one entry for each row."""
 
     @abstractmethod
     def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
         """f(z), −f′(z) and f″(z)."""
 
     @abstractmethod
-    def dual_sum(self, duals: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         """−f*(−β)."""
 
     def dual_domain(self) -> tuple[Floats | float, Floats | float]:
@@ -174,19 +166,18 @@ class RowLoss(Loss):
         return float(self.cost.sum())
 
     def expand(self, scores: Floats) -> Expansion:
-        value, duals, curvature = _derivatives(self, scores)
+        value, duals, curvature = self.derivatives(scores)
         return Expansion(value, duals, DiagonalCurvature(curvature))
 
-    def dual_value(self, duals: Floats) -> float:
-        return _dual_sum(self, duals)
-
-    @by_rows("rows")
     def clip(self, duals: Floats) -> Floats:
         least, most = self.dual_domain()
         return np.minimum(np.maximum(duals, least), most)
 
     def distance_to_bound(self, duals: Floats) -> Curvature:
-        return DiagonalCurvature(_distance_to_bound(self, duals))
+        least, most = self.dual_domain()
+        distance = np.minimum(duals - least, most - duals)
+        costs = (np.ones_like(duals).T * self.cost).T
+        return DiagonalCurvature(np.where(distance < math.inf, distance, costs))
 
     def take_rows(self, take: Callable[[Any], Any]) -> Self:
         parts = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
@@ -224,20 +215,3 @@ class SlackLoss(Loss, Protocol):
 
     def envelope(self, sigma: float, shift: Floats) -> Smooth:
         """Moreau's envelope: min over u of f(u) + Σ σcᵢ (uᵢ − zᵢ + shiftᵢ)² / 2."""
-
-
-@by_rows("sum", "rows", "rows")
-def _derivatives(loss: RowLoss, scores: Floats) -> tuple[float, Floats, Floats]:
-    return loss.derivatives(scores)
-
-
-@by_rows("sum")
-def _dual_sum(loss: RowLoss, duals: Floats) -> float:
-    return loss.dual_sum(duals)
-
-
-@by_rows("rows")
-def _distance_to_bound(loss: RowLoss, duals: Floats) -> Floats:
-    least, most = loss.dual_domain()
-    distance = np.minimum(duals - least, most - duals)
-    return np.where(distance < math.inf, distance, (np.ones_like(duals).T * loss.cost).T)

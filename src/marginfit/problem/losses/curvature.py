@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows
 from marginfit.matrix.design import Design
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.jit import compiled
@@ -77,7 +76,6 @@ class DiagonalCurvature(Curvature):
         return _along(duals, self.diagonal, change)
 
 
-@by_rows("sum", "sum")
 @compiled
 def _along(duals: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
     slope, second = 0.0, 0.0

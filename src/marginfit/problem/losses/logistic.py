@@ -24,7 +24,7 @@ class LogisticLoss(RowLoss):
         duals, curvature = np.empty_like(scores), np.empty_like(scores)
         return _expand(scores, self.signs, self.cost, duals, curvature), duals, curvature
 
-    def dual_sum(self, duals: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         """The entropy Σ cᵢ H(αᵢ/cᵢ)."""
         return _entropy(duals, self.cost)
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows
 from marginfit.matrix.design import Design
 from marginfit.problem.losses.base import Expansion, RowLoss
 from marginfit.problem.losses.curvature import Curvature, DiagonalCurvature
@@ -27,7 +26,6 @@ class SharedCurvature(Curvature):
     def diagonal(self) -> Floats:
         return self.rows[:, None] * np.ones(self.n_scores)
 
-    @by_rows("rows")
     def apply(self, change: Floats) -> Floats:
         return self.rows[:, None] * change
 
@@ -50,18 +48,13 @@ class MultiTaskLoss(RowLoss):
     def is_quadratic(self) -> bool:
         return True
 
-    @cached_property
-    def varies(self) -> bool:
-        """Whether any target is not zero."""
-        return bool(np.count_nonzero(self.targets))
-
     def expand(self, scores: Floats) -> Expansion:
         return Expansion(*self._value_and_duals(scores), self._curvature)
 
     def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
         return *self._value_and_duals(scores), self._curvature.diagonal
 
-    def dual_sum(self, duals: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         squares = np.einsum("ik,ik->i", duals, duals)
         return float(np.vdot(duals, self.targets) - 0.5 * (squares / self.cost).sum())
 
@@ -79,7 +72,6 @@ class MultiTaskLoss(RowLoss):
     def _curvature(self) -> SharedCurvature:
         return SharedCurvature(self.cost, self.score_shape[0])
 
-    @by_rows("sum", "rows")
     def _value_and_duals(self, scores: Floats) -> tuple[float, Floats]:
         residuals = self.targets - scores
         duals = self.cost[:, None] * residuals

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.problem.losses.power.envelope import Envelope
 from marginfit.problem.losses.power.loss import PowerLoss
@@ -45,10 +44,9 @@ class QuantileLoss(PowerLoss):
     def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
         return self._on_side(scores < self.lower).derivatives(scores)
 
-    def dual_sum(self, duals: Floats) -> float:
-        return self._on_side(duals > 0.0).dual_sum(duals)
+    def dual_value(self, duals: Floats) -> float:
+        return self._on_side(duals > 0.0).dual_value(duals)
 
-    @by_rows("rows")
     def clip(self, duals: Floats) -> Floats:
         return np.clip(duals, *self._box) if self.p == 1.0 else duals
 

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.base import Margins, RowLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.problem.losses.slack import log_prox_start, log_prox_step
@@ -50,14 +49,14 @@ class TweedieLoss(RowLoss):
         rounding = EPSILON * math.sqrt(np.vdot(logs, logs) / len(logs))
         return cls(centre, cost * sizes ** (2.0 - power), is_positive, cost, float(power), rounding)
 
-    def best_constant(self) -> float:
-        """The common score at which the dual variables sum to 0; or 0 if every y is 0."""
-        a, b, top = 1.0 - self.power, 2.0 - self.power, float(self.centre.max())
-        low = float(self.centre.min())
-        # Measured from the ends, neither sum overflows, and equal centres give themselves exactly.
-        rising = (self.scale * self.is_positive) @ np.exp(a * (top - self.centre))
-        falling = self.scale @ np.exp(b * (low - self.centre))
-        return low - a * (top - low) + math.log(rising / falling) if rising > 0.0 else 0.0
+    def pulls(self, low: float, top: float) -> tuple[float, float]:
+        """The sums that pull a common score up and down, which are equal at the best one.
+
+        Measured from the least and the greatest centre, neither sum overflows.
+        """
+        a, b = 1.0 - self.power, 2.0 - self.power
+        rising = self._positive_scale @ np.exp(a * (top - self.centre))
+        return float(rising), float(self.scale @ np.exp(b * (low - self.centre)))
 
     def measured_from(self, origin: float) -> TweedieLoss:
         return replace(self, centre=self.centre - origin)
@@ -68,7 +67,7 @@ class TweedieLoss(RowLoss):
         rows = scores, self.centre, self.scale, self.is_positive, duals, curvature
         return _expand(a, b, *rows), duals, curvature
 
-    def dual_sum(self, duals: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         """Σ β·centre, plus for each row the least that its loss and βu can sum to."""
         rows = duals, self.centre, self.scale, self.is_positive
         if self.power in (1.0, 2.0):
@@ -97,13 +96,9 @@ class TweedieLoss(RowLoss):
         return self._total_scale * (_ROUNDINGS * EPSILON * _LARGEST_SCORE) ** 2
 
     def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
-        return self._count_misfits(1.0 + abs(target_offset) + origin, scores) == 0
-
-    @by_rows("sum")
-    def _count_misfits(self, size: float, scores: Floats) -> int:
+        size = 1.0 + abs(target_offset) + origin
         allowed = _ROUNDINGS * EPSILON * np.minimum(size + np.abs(self.centre), _LARGEST_SCORE)
-        fits = self.is_positive & (np.abs(scores - self.centre) <= allowed)
-        return len(scores) - int(np.count_nonzero(fits))
+        return bool((self.is_positive & (np.abs(scores - self.centre) <= allowed)).all())
 
     @cached_property
     def _total_scale(self) -> float:

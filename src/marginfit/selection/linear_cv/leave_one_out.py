@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import eigh, null_space, qr, svd
 from scipy.linalg.lapack import dgejsv
 
+from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.threads import checkpoint
@@ -30,8 +31,11 @@ def left_out_residuals(task: LinearTask, alphas: Floats) -> Iterator[Block]:
 
     It is NaN where the row's leverage is so near to 1 that only a fit without it can tell.
     """
-    roots = np.sqrt(task.row_weights)
-    targets = np.column_stack([column for column, _ in task.centred_targets]) * roots[:, None]
+    roots = np.sqrt(task.data.row_weights)
+    targets = (
+        np.column_stack([rows.keep(DataBlock.residuals) for rows, _ in task.centred_targets])
+        * roots[:, None]
+    )
     method = _by_columns if task.design.n_columns < task.design.n_rows else _by_rows
     for rows, residuals in method(task, roots, targets, alphas):
         yield rows, residuals / roots[rows, None, None]
@@ -105,7 +109,7 @@ class _ProjectedRows:
 
     def gram(self, scale: Floats) -> Floats:
         """AAᵀ, if ``scale`` is the whole of ``self.scale``."""
-        gram = self._design.local.row_gram(scale[: self._design.n_features])
+        gram = self._design.matrix.row_gram(scale[: self._design.n_features])
         gram *= self._roots * self._roots[:, None]
         return gram if self.basis is None else self.basis.T @ gram @ self.basis
 

@@ -162,7 +162,7 @@ class RidgeCV(TunedLinearRegressor):
         if self.store_cv_results:
             self.cv_results_ = np.zeros((*rows.y.shape, len(alphas)))
         for block, residuals in _residuals(model, task, alphas, rows):
-            errors = task.row_weights[block, None, None] * residuals**2
+            errors = task.data.row_weights[block, None, None] * residuals**2
             totals += errors.sum(axis=0)
             squares += (errors.mean(axis=1) ** 2).sum(axis=0)
             if self.store_cv_results:

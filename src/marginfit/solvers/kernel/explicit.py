@@ -7,12 +7,12 @@ import numpy as np
 from marginfit.matrix.base import Matrix
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.problem.bounds import Bounds
+from marginfit.problem.intercept import best_intercept
 from marginfit.problem.kernel.features import FeatureProblem
 from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.problem.linear.problem import LinearProblem, svm_problem
 from marginfit.problem.linear.solution import Solution, solution_of
 from marginfit.problem.losses.base import SlackLoss
-from marginfit.problem.losses.power.intercept import best_intercept
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
@@ -27,7 +27,7 @@ def _ever_tighter(
     problem: LinearProblem, tol: float, budget: Budget, start: Start | None = None
 ) -> Iterator[Solution]:
     """A solution within ``tol``, then better ones for as long as the solver can give them."""
-    workspace = Workspace(problem.design)
+    workspace = Workspace()
     for tightening in _TIGHTENINGS:
         goal = max(tol * tightening, min(tol, _TIGHTEST_TOL))
         solution = solve(problem, goal, budget, start, workspace)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from marginfit.matrix.design import Design
+from marginfit.matrix.rows import PerRow, Rows
+from marginfit.problem.block import Block
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.problem.penalties.base import Penalty
 from marginfit.runtime.arrays import Floats, Indices
@@ -18,18 +20,26 @@ class Model:
     D is the loss's ``curvature``, and h the part of the ``penalty`` that is not in ``l2``.
     """
 
-    design: Design
+    rows: Rows[Block]
     penalty: Penalty
     l2: Floats
     weights: Floats
     correlations: Floats
-    curvature: Curvature
+    curvature: Curvature  # which each block keeps for its rows
     damping: float
     accuracy: float  # the forcing term: the share of the gradient that a step may leave
     is_exact: bool = False  # the loss is quadratic, so its curvature never changes
     # For a step that can end the fit: the loss at Δ = 0, and the relative gap wanted.
     loss_value: float = 0.0
     tol: float = 0.0
+
+    @property
+    def design(self) -> Design:
+        return self.rows.design
+
+    def scores(self, direction: Floats) -> PerRow:
+        """The change of the scores along a direction of the weights."""
+        return self.rows.keep(Block.scores, direction)
 
     def descent(self) -> Floats:
         """Minus the gradient of the smooth terms at Δ = 0."""
@@ -40,11 +50,11 @@ class Model:
         squares = self.design.positive_squares
         return self.l2 + self.damping * (squares if self.l2.ndim == 1 else squares[:, None])
 
-    def take(self, columns: Indices, design: Design) -> Model:
-        """The model in some of its columns, which ``design`` holds."""
+    def take(self, columns: Indices, rows: Rows[Block]) -> Model:
+        """The model in some of its columns, which ``rows`` hold."""
         return replace(
             self,
-            design=design,
+            rows=rows,
             penalty=self.penalty.take(columns),
             l2=self.l2[columns],
             weights=self.weights[columns],
@@ -54,7 +64,7 @@ class Model:
 
 class Step(NamedTuple):
     direction: Floats
-    change: Floats  # of the scores
+    change: PerRow  # of the scores
     leftover: float = 0.0  # a guess at the duality gap that an inexact step leaves
 
 

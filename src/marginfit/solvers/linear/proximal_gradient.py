@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import checkpoint
@@ -35,7 +36,7 @@ class ProximalGradient(NewtonSolver):
 
     def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         is_narrow = problem.penalty.l2.size <= tuning.NARROW
-        return Fista(Hessian(problem.design) if is_narrow else None)
+        return Fista(Hessian(problem.rows) if is_narrow else None)
 
 
 class Fista(StepRule):
@@ -43,12 +44,15 @@ class Fista(StepRule):
         self._hessian = hessian
 
     def step(self, model: Model) -> Step | None:
-        design, ridge = model.design, model.ridge()
+        rows, ridge = model.rows, model.ridge()
         if self._hessian is None:
-            diagonal, limit = design.gram_diagonal(model.curvature.diagonal), _MAX_PRODUCTS
+            diagonal, limit = rows.sum(Block.hessian_diagonal, model.curvature), _MAX_PRODUCTS
 
             def times(move: Floats) -> Floats:
-                return design.rmatvec(model.curvature.apply(design.matvec(move))) + ridge * move
+                return (
+                    rows.sum(Block.hessian_times, model.curvature, model.scores(move))
+                    + ridge * move
+                )
         else:
             matrix, limit = self._hessian.at(model.curvature), _MAX_PRODUCTS_WITH_HESSIAN
             diagonal = matrix.diagonal().reshape(ridge.shape)
@@ -58,7 +62,7 @@ class Fista(StepRule):
 
         metric = _largest_in_group(diagonal + ridge, model)
         direction = _fista(model, times, metric, limit)
-        return Step(direction, design.matvec(direction))
+        return Step(direction, model.scores(direction))
 
 
 def _largest_in_group(diagonal: Floats, model: Model) -> Floats:

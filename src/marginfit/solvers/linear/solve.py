@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from marginfit.matrix.residuals import small_residuals
+from marginfit.matrix.rows import PerRow
+from marginfit.problem.block import Block
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.linear.dependence import (
     Dependence,
@@ -34,7 +36,7 @@ class Start:
 
     coef: Floats
     intercept: Floats
-    duals: Floats | None = None
+    duals: PerRow | None = None
     weights: Floats | None = None  # as a solve on the same data left them
 
 
@@ -48,7 +50,7 @@ def solve(
     only: str | None = None,
 ) -> Solution:
     """As stated, and then in better columns if nearly dependent ones leave the gap open."""
-    workspace = workspace or Workspace(problem.design)
+    workspace = workspace or Workspace()
     with np.errstate(all="ignore"):  # a trial step may overflow; it is then refused
         found = _as_stated(problem, tol, budget, start, workspace, only)
         if (dependence := _dependence_at(problem, found, workspace)) is None:
@@ -66,11 +68,11 @@ def _dependence_at(
     if solution.certificate.dual == 0.0:
         if solution.certificate.converged or solution.has_no_minimum:
             return None
-        duals = problem.loss.expand(problem.design.matvec(solution.weights)).duals
+        duals = problem.duals_at(problem.scores(solution.weights))
     if len(columns := suspect_columns(problem, value, duals)) < 2:
         return None
     columns = without_held(problem, columns, solution)
-    found = workspace.state(columns.tobytes(), lambda: small_residuals(problem.design, columns))
+    found = workspace.state(columns.tobytes(), lambda: small_residuals(problem.rows, columns))
     return found and near_dependence(problem, found, value, duals)
 
 
@@ -105,10 +107,11 @@ def solve_path(
 ) -> Iterator[Solution | None]:
     """Solutions for the first of some falling multiples of the penalty, where those are quicker
     found together. A point that is None, or beyond the end, is left to ``solve``."""
-    value, duals, _ = problem.loss.expand(problem.zero_scores())
+    zeros = problem.zero_scores()
+    value, duals = problem.rows.sum(Block.value, zeros), problem.duals_at(zeros)
     weakest = replace(problem, penalty=problem.penalty.scaled(strengths[-1]))
     columns = suspect_columns(weakest, value, duals)
-    if len(columns) > 1 and small_residuals(problem.design, columns):
+    if len(columns) > 1 and small_residuals(problem.rows, columns):
         return
     weights = _initial_point(problem, start)[0]
     for solver in registry.PATH_SOLVERS:
@@ -143,17 +146,13 @@ def _start_from_sample(problem: LinearProblem) -> Start | None:
     is_tall = design.n_rows >= tuning.SAMPLE_ONE_IN * fewest
     if loss.is_quadratic or not (loss.is_smooth and is_tall):
         return None
-    if (
-        design.is_local
-        and design.matrix.gram_work * size / design.n_columns < tuning.WORTH_SAMPLING
-    ):
+    hessian_work = design.matrix.gram_work * size / design.n_columns
+    if hessian_work < tuning.WORTH_SAMPLING and not design.matrix.is_reread:
         return None
-    rows = design.matrix.sample(tuning.SAMPLE_ONE_IN, tuning.AMPLE_ROWS_PER_WEIGHT * size)
-    if rows is None or (part := loss.take_rows(rows.take)) is None:
+    rows = problem.rows.sample(tuning.SAMPLE_ONE_IN, tuning.AMPLE_ROWS_PER_WEIGHT * size)
+    if rows is None:
         return None
-    penalty = problem.penalty.scaled(rows.matrix.shape[0] / design.n_rows)
-    sample = replace(
-        problem, design=replace(design, matrix=rows.matrix), loss=part, penalty=penalty
-    )
+    penalty = problem.penalty.scaled(rows.design.n_rows / design.n_rows)
+    sample = replace(problem, rows=rows, penalty=penalty)
     fit = solve(sample, _SAMPLE_TOL, Budget(_SAMPLE_STEPS))
     return Start(fit.coef, fit.intercept) if fit.certificate.converged else None

@@ -5,7 +5,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from marginfit.matrix.design import Design
+from marginfit.matrix.rows import PerRow, Rows
+from marginfit.problem.block import Block
 from marginfit.runtime.arrays import Floats
 
 State = TypeVar("State")
@@ -14,8 +15,7 @@ State = TypeVar("State")
 class Workspace:
     """Serves one solve at a time. The points of a path, or several targets, take turns with it."""
 
-    def __init__(self, design: Design) -> None:
-        self.design = design
+    def __init__(self) -> None:
         self._states: dict[Hashable, Any] = {}
         self._known_correlations: tuple[Floats, Floats] | None = None
         self._known_scores: tuple[Floats, Floats] | None = None
@@ -26,42 +26,50 @@ class Workspace:
             self._states[key] = make()
         return cast(State, self._states[key])
 
-    def scores(self, weights: Floats) -> Floats:
+    def scores(self, rows: Rows[Block], weights: Floats) -> PerRow:
         """Xw, which the last solve has left behind if this one starts where it ended."""
-        if self._known_scores is not None and self.knows_scores(weights):
+        if self._known_scores is not None and np.array_equal(weights, self._known_scores[0]):
             return self._known_scores[1]
-        if weights.any():
-            return self.design.matvec(weights)
-        return self.design.matrix.zeros(weights.shape[1:])
+        return rows.keep(Block.scores, weights) if weights.any() else rows.keep(Block.zeros)
 
-    def knows_scores(self, weights: Floats) -> bool:
-        return self._known_scores is not None and np.array_equal(weights, self._known_scores[0])
-
-    def remember_scores(self, weights: Floats, scores: Floats) -> None:
+    def remember_scores(self, weights: Floats, scores: PerRow) -> None:
         self._known_scores = weights, scores
 
-    def correlations(self, duals: Floats) -> Floats:
+    def correlations(self, rows: Rows[Block], duals: PerRow) -> Floats:
         """Xᵀβ, reading only the rows whose β has changed."""
         found = None
         if self._known_correlations is not None:
             before, known = self._known_correlations
-            changed = np.count_nonzero(duals != before)
+            changed = rows.sum(_count_changed, duals, before)
             if changed == 0:
                 return known
-            if self.design.matrix.skips_rows and 2 * changed < np.count_nonzero(duals != 0.0):
-                found = known + self.design.rmatvec(duals - before)
+            if rows.design.matrix.skips_rows and 2 * changed < rows.sum(_count_changed, duals, 0.0):
+                found = known + rows.sum(_correlations_of_change, duals, before)
         if found is None:
-            found = self.design.rmatvec(duals)
+            found = rows.sum(Block.correlations, duals)
         self.remember_correlations(duals, found)
         return found
 
-    def known_duals_near(self, duals: Floats) -> Floats:
+    def known_duals_near(self, rows: Rows[Block], duals: PerRow) -> PerRow | None:
         """The last β whose correlations are known, if this one differs only by rounding."""
-        if self._known_correlations is not None:
-            difference = duals - (known := self._known_correlations[0])
-            if np.vdot(difference, difference) <= 1e-20 * np.vdot(duals, duals):
-                return known
-        return duals
+        if self._known_correlations is None:
+            return None
+        known = self._known_correlations[0]
+        difference, size = rows.sum(_squared_difference_and_size, duals, known)
+        return known if difference <= 1e-20 * size else None
 
-    def remember_correlations(self, duals: Floats, correlations: Floats) -> None:
+    def remember_correlations(self, duals: PerRow, correlations: Floats) -> None:
         self._known_correlations = duals, correlations
+
+
+def _count_changed(_: Block, duals: Floats, before: Floats | float) -> int:
+    return int(np.count_nonzero(duals != before))
+
+
+def _correlations_of_change(block: Block, duals: Floats, before: Floats) -> Floats:
+    return block.correlations(duals - before)
+
+
+def _squared_difference_and_size(_: Block, duals: Floats, known: Floats) -> tuple[float, float]:
+    difference = duals - known
+    return float(np.vdot(difference, difference)), float(np.vdot(duals, duals))

@@ -5,8 +5,6 @@ from itertools import combinations
 
 import numpy as np
 
-from marginfit.matrix.base import Matrix
-from marginfit.matrix.blockwise import by_rows
 from marginfit.matrix.columns import matrix_of_columns
 from marginfit.matrix.design import Design
 from marginfit.problem.losses.curvature import Curvature
@@ -39,7 +37,6 @@ class SoftmaxCurvature(Curvature):
     def diagonal(self) -> Floats:
         return _diagonal(self.cost, self.probabilities)
 
-    @by_rows("rows")
     def apply(self, change: Floats) -> Floats:
         change, result = np.ascontiguousarray(change), np.empty(change.shape, change.dtype)
 
@@ -50,7 +47,6 @@ class SoftmaxCurvature(Curvature):
         in_stripes(stripe, len(change), change.size)
         return result
 
-    @by_rows("sum", "sum")
     def along(self, duals: Floats, change: Floats) -> tuple[float, float]:
         given = self.cost, self.probabilities, *map(np.ascontiguousarray, (duals, change))
         parts = in_stripes(
@@ -59,7 +55,28 @@ class SoftmaxCurvature(Curvature):
         return sum(slope for slope, _ in parts), sum(second for _, second in parts)
 
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
-        return design.matrix.total(_hessian, design.intercept, rough, self)
+        """Each class's own block is minus the sum of those that tie it to the others."""
+        shares = self.probabilities
+        width, n_classes = design.n_columns, shares.shape[1]
+        blocks = np.zeros((width, n_classes, width, n_classes))
+        if width <= _FEW_COLUMNS:
+            flat, height = (
+                blocks.reshape(width * n_classes, -1),
+                1 + _TILE_ENTRIES // shares[0].size,
+            )
+            for first in range(0, len(shares), height):
+                rows = slice(first, first + height)
+                tile = design.dense_rows(first, rows.stop) * np.sqrt(self.cost[rows, None])
+                tile = (tile[:, :, None] * shares[rows, None, :]).reshape(len(tile), -1)
+                flat -= tile.T @ tile
+        else:
+            for k, m in combinations(range(n_classes), 2):
+                gram = design.gram(self.cost * shares[:, k] * shares[:, m], rough=rough)
+                blocks[:, k, :, m] = blocks[:, m, :, k] = -gram
+        for k in range(n_classes):
+            blocks[:, k, :, k] = 0.0
+            blocks[:, k, :, k] = -blocks[:, k].sum(axis=2)
+        return blocks.reshape(width * n_classes, width * n_classes)
 
     def hessian_of(self, design: Design, entries: Indices, *, rough: bool = False) -> Floats:
         """One Gram matrix for each class, less one of all the columns times their probabilities."""
@@ -77,29 +94,6 @@ class SoftmaxCurvature(Curvature):
         return hessian
 
 
-def _hessian(matrix: Matrix, ones: bool, rough: bool, curvature: SoftmaxCurvature) -> Floats:
-    """Each class's own block is minus the sum of those that tie it to the others."""
-    shares, design = curvature.probabilities, Design(matrix, ones)
-    width, n_classes = design.n_columns, shares.shape[1]
-    blocks = np.zeros((width, n_classes, width, n_classes))
-    if width <= _FEW_COLUMNS:
-        flat, height = blocks.reshape(width * n_classes, -1), 1 + _TILE_ENTRIES // shares[0].size
-        for first in range(0, len(shares), height):
-            rows = slice(first, first + height)
-            tile = design.dense_rows(first, rows.stop) * np.sqrt(curvature.cost[rows, None])
-            tile = (tile[:, :, None] * shares[rows, None, :]).reshape(len(tile), -1)
-            flat -= tile.T @ tile
-    else:
-        for k, m in combinations(range(n_classes), 2):
-            gram = design.gram(curvature.cost * shares[:, k] * shares[:, m], rough=rough)
-            blocks[:, k, :, m] = blocks[:, m, :, k] = -gram
-    for k in range(n_classes):
-        blocks[:, k, :, k] = 0.0
-        blocks[:, k, :, k] = -blocks[:, k].sum(axis=2)
-    return blocks.reshape(width * n_classes, width * n_classes)
-
-
-@by_rows("rows")
 @compiled
 def _diagonal(cost: Floats, shares: Floats) -> Floats:
     diagonal = np.empty_like(shares)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.base import Expansion, Margins, RowLoss
 from marginfit.problem.losses.multinomial.curvature import SoftmaxCurvature
 from marginfit.runtime.arrays import Floats, Indices
@@ -51,7 +50,7 @@ class MultinomialLoss(RowLoss):
 
         return sum(in_stripes(stripe, len(scores), _WORK_PER_SCORE * scores.size)), duals, shares
 
-    def dual_sum(self, duals: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         """The entropy Σ cᵢ H(qᵢ)."""
 
         def stripe(start: int, stop: int) -> float:
@@ -61,7 +60,6 @@ class MultinomialLoss(RowLoss):
         duals = np.ascontiguousarray(duals)
         return sum(in_stripes(stripe, len(duals), _WORK_PER_SCORE * duals.size))
 
-    @by_rows("rows")
     def clip(self, duals: Floats) -> Floats:
         clipped = np.array(duals, order="C")
         _clip(clipped, self.labels, self.cost)
@@ -74,7 +72,8 @@ class MultinomialLoss(RowLoss):
         return self.total_cost
 
     def separates(self, scores: Floats) -> bool:
-        return self._count_close_rivals(scores) == 0
+        own = scores[np.arange(len(scores)), self.labels]
+        return int(np.count_nonzero(scores >= own[:, None])) == len(scores)
 
     def margins(self, duals: Floats) -> Margins:
         """The label's score, less that of each other class."""
@@ -83,18 +82,11 @@ class MultinomialLoss(RowLoss):
         pairs = starts + self.labels[rows], starts + others
         return Margins.between(*pairs, duals.size, -duals[rows, others])
 
-    @by_rows("rows")
     def _probabilities(self, duals: Floats) -> Floats:
         probabilities: Floats = duals / -self.cost[:, None]
         own = np.arange(len(duals)), self.labels
         probabilities[own] = np.maximum(1.0 + probabilities[own], 0.0)
         return probabilities
-
-    @by_rows("sum")
-    def _count_close_rivals(self, scores: Floats) -> int:
-        """How many scores of a wrong class are as high as that of the label."""
-        own = scores[np.arange(len(scores)), self.labels]
-        return int(np.count_nonzero(scores >= own[:, None])) - len(scores)
 
 
 @compiled

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows
 from marginfit.problem.losses.base import Expansion
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.problem.losses.slack import log_prox_start, log_prox_step, shortfall
@@ -33,18 +32,13 @@ class Envelope:
     sides: tuple[float, float] = (1.0, 1.0)  # factors on f, under and over the interval
 
     def expand(self, scores: Floats) -> Expansion:
-        value, duals, curvature = self.derivatives(scores)
-        return Expansion(value, duals, DiagonalCurvature(curvature))
-
-    @by_rows("sum", "rows", "rows")
-    def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
         duals, curvature = np.empty_like(scores), np.empty_like(scores)
         rows = scores, self.shift, self.lower, self.upper, self.cost, duals, curvature
         if self.p == 1.0:
             value = _expand_box(self.sigma, *self.sides, *rows)
         else:
             value = _expand_power(self.p, self.sigma, *self.sides, *rows, *np.empty((4, _BATCH)))
-        return value, duals, curvature
+        return Expansion(value, duals, DiagonalCurvature(curvature))
 
 
 @compiled

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows, each_block
 from marginfit.problem.losses.base import RowLoss, SlackLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.problem.losses.power.envelope import Envelope
-from marginfit.problem.losses.power.intercept import shift_to_middle
 from marginfit.problem.losses.slack import (
     shortfall,
     unusual,
@@ -115,11 +113,10 @@ class PowerLoss(RowLoss, SlackLoss):
         )
         return value, duals, curvature
 
-    def dual_sum(self, duals: Floats) -> float:
+    def dual_value(self, duals: Floats) -> float:
         """Σ βᵢ·(the end of the interval on its side) − φᵢ(|βᵢ|)."""
         return _dual_value(self.p, unusual(self.p), duals, self.lower, self.upper, self.cost)
 
-    @by_rows("rows")
     def clip(self, duals: Floats) -> Floats:
         clipped = np.empty_like(duals)
         _clip(self.p, duals, self.lower, self.upper, self.cost, clipped)
@@ -143,29 +140,16 @@ class PowerLoss(RowLoss, SlackLoss):
         """
         middle, usual = 0.0, 1.0
         if not self.is_hinge:
-            targets = np.concatenate(each_block(_some_targets, self.lower, self.upper))
+            stride = 1 + len(scores) // 1000
+            targets = (self.lower[::stride] + self.upper[::stride]) / 2.0
             apart = np.abs(targets - (middle := float(np.median(targets))))
             usual = float(np.median(apart[apart > 0.0])) if apart.any() else self.extent
             usual = min(self.extent, _WIDEST_SPREAD * usual) or self.extent
         rounding = _ROUNDINGS * usual + min(2.0 * origin, _FARTHEST_ORIGIN * usual)
-        return self._count_misfits(middle, target_offset, rounding, scores) == 0
-
-    @by_rows("sum")
-    def _count_misfits(self, middle: float, offset: float, rounding: float, scores: Floats) -> int:
         nearest = np.clip(scores, self.lower, self.upper)
         own = np.maximum(_ROUNDINGS * np.abs(nearest - middle), rounding)
-        allowed = EPSILON * (own + 2.0 * np.abs(nearest + offset))
-        return len(scores) - int(np.count_nonzero(np.abs(scores - nearest) <= allowed))
-
-    def shift_to_middle(self, scores: Floats) -> float:
-        if self.is_quadratic:
-            return 0.0
-        return shift_to_middle(self, scores)
-
-
-def _some_targets(lower: Floats, upper: Floats) -> Floats:
-    stride = 1 + len(lower) // 1000
-    return (lower[::stride] + upper[::stride]) / 2.0
+        allowed = EPSILON * (own + 2.0 * np.abs(nearest + target_offset))
+        return bool((np.abs(scores - nearest) <= allowed).all())
 
 
 @compiled

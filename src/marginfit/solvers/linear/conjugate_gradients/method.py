@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg.blas import daxpy
 
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import checkpoint
@@ -61,10 +62,7 @@ class _ConjugateGradientStep(StepRule):
             _add(length, search, to=solution)
             _add(-length, product, to=residual)
             if moved is not None:
-                moved *= length
-                if change is not None:
-                    moved += change
-                change = model.design.matrix.keep(moved)
+                change = model.rows.keep(_advanced, change, length, moved)
             scaled = preconditioner.apply(residual)
             size, before = float(np.vdot(residual, scaled)), size
             search *= size / before
@@ -74,6 +72,13 @@ class _ConjugateGradientStep(StepRule):
                 return None
         direction, change = preconditioner.step(model, solution, change)
         return Step(direction, change, fall * size / first_size if size > 0.0 else 0.0)
+
+
+def _advanced(_: Block, change: Floats | None, length: float, moved: Floats) -> Floats:
+    total = length * moved
+    if change is not None:
+        total += change
+    return total
 
 
 def _add(factor: float, vector: Floats, *, to: Floats) -> None:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
@@ -40,11 +42,7 @@ class Preconditioner:
 
     def build(self, model: Model) -> float:
         """Make the stand-in, and return the number of products after which to make it again."""
-        curvature = model.curvature.diagonal
-        if self._ridge.ndim == 2:
-            diagonal = model.design.gram_diagonal(mean_of_scores(curvature))[:, None]
-        else:
-            diagonal = model.design.gram_diagonal(curvature)
+        diagonal = model.rows.sum(_shared_diagonal, model.curvature)
         self._inverse = 1.0 / (self._ridge + _DIAGONAL_SHARE * diagonal)
         return 0.0
 
@@ -53,8 +51,8 @@ class Preconditioner:
 
     def hessian_times(self, model: Model, search: Floats) -> tuple[Floats, Floats | None]:
         """(XᵀDX + diag(ridge))·search, and X·search if that is found on the way."""
-        moved = model.design.matvec(search)
-        product = model.design.rmatvec(model.curvature.apply(moved))
+        moved = model.scores(search)
+        product = model.rows.sum(Block.hessian_times, model.curvature, moved)
         product += self._ridge * search
         return product, moved
 
@@ -64,7 +62,14 @@ class Preconditioner:
 
     def step(self, model: Model, solution: Floats, change: Floats | None) -> tuple[Floats, Floats]:
         """The step in the weights and in the scores, for a solution of the equations."""
-        return solution, model.design.matvec(solution) if change is None else change
+        return solution, model.scores(solution) if change is None else change
+
+
+def _shared_diagonal(block: Block, curvature: Curvature) -> Floats:
+    """The Hessian's diagonal, as one column that several scores share."""
+    if curvature.diagonal.ndim == 1:
+        return block.hessian_diagonal(curvature)
+    return block.design.gram_diagonal(mean_of_scores(curvature.diagonal))[:, None]
 
 
 def mean_of_scores(curvature: Floats) -> Floats:

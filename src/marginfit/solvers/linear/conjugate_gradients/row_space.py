@@ -30,21 +30,21 @@ class RowSpace(Preconditioner):
     @staticmethod
     def accepts(problem: LinearProblem) -> bool:
         design, l2 = problem.design, problem.penalty.l2[: problem.design.n_features]
-        if not (design.is_local and design.n_features > design.n_rows and l2.ndim == 2):
+        if not (problem.rows.in_memory and design.n_features > design.n_rows and l2.ndim == 2):
             return False
         return bool(l2[:, 0].all() and (l2[:, -1] == l2[:, 0]).all())
 
     @staticmethod
     def cost(problem: LinearProblem) -> float:
         """It suits only columns of like size, as text has."""
-        matrix = problem.design.local
+        matrix = problem.design.matrix
         if matrix.is_sparse and matrix.squares.max() < tuning.EVEN_SHARE * matrix.squares.sum():
             return costs.passes(problem, tuning.PASSES_IN_ROW_SPACE)
         return math.inf
 
     def right_side(self, model: Model) -> Floats:
         design, descent = model.design, model.descent()
-        self._matrix, self._curvature, width = design.local, model.curvature, design.n_features
+        self._matrix, self._curvature, width = design.matrix, model.curvature, design.n_features
         self._inverse, self._gradient = 1.0 / model.l2[:width, 0], descent[:width]
         scaled = self._inverse[:, None] * self._gradient
         self._square, self._image = np.vdot(self._gradient, scaled), self._matrix.matvec(scaled)

@@ -8,7 +8,9 @@ import math
 import numpy as np
 
 from marginfit.matrix.design import Design
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import side_by_side
@@ -37,9 +39,11 @@ class SampledRows(Preconditioner):
     def accepts(problem: LinearProblem) -> bool:
         """With one score, a power of slacks is left to Cholesky: few of its rows have curvature."""
         design, loss = problem.design, problem.loss
+        if not problem.rows.in_memory:
+            return False
         if loss.score_shape:
             return design.n_columns <= tuning.NARROW
-        if not design.is_local or design.local.is_sparse:
+        if design.matrix.is_sparse:
             return False
         is_curved = loss.is_smooth and loss.has_diagonal_curvature and loss.slacks is None
         return is_curved and design.n_columns <= tuning.MOST_SAMPLED_COLUMNS
@@ -58,7 +62,7 @@ class SampledRows(Preconditioner):
     def build(self, model: Model) -> float:
         design, curvature, width = model.design, model.curvature.diagonal, model.design.n_columns
         self._l2 = model.l2 if model.curvature.ignores_common_shift else None
-        fits = design.is_local and self._ridge.size * width <= tuning.MOST_BLOCK_ENTRIES
+        fits = self._ridge.size * width <= tuning.MOST_BLOCK_ENTRIES
         if curvature.ndim == 1:
             blocks, rows, life = [curvature], _ROWS_FOR_ONE_SCORE, _LIFE_FOR_ONE_SCORE
         elif fits and model.weights.any():  # at the start all scores have the same curvature
@@ -91,9 +95,30 @@ class SampledRows(Preconditioner):
         return np.column_stack([solve_with(factor, right) for factor, right in pairs])
 
 
+class SharedHessian(Preconditioner):
+    """For several scores: the Hessian of all rows at the scores' mean curvature."""
+
+    name = "one Hessian for all scores"
+
+    @staticmethod
+    def accepts(problem: LinearProblem) -> bool:
+        return bool(problem.loss.score_shape) and problem.design.n_columns <= tuning.NARROW
+
+    def build(self, model: Model) -> float:
+        self._factor = factorise(model.rows.sum(_mean_hessian, model.curvature), self._ridge[:, 0])
+        return 0.0
+
+    def apply(self, residual: Floats) -> Floats:
+        return np.ascontiguousarray(solve_with(self._factor, residual))
+
+
+def _mean_hessian(block: Block, curvature: Curvature) -> Floats:
+    return block.design.gram(mean_of_scores(curvature.diagonal))
+
+
 def _factor(design: Design, curvature: Floats, ridge: Floats, count: float) -> Floats:
     """Of the Hessian of about so many rows, which stand for all."""
-    if design.is_local and design.n_rows > count:
+    if design.n_rows > count:
         spacing, drawn = float(curvature.sum()) / count, np.zeros(design.n_rows)
         _sample_systematically(curvature, spacing, drawn)
         # A column that no row drawn has used must not pass for one with no curvature.

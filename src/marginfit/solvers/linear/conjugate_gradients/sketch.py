@@ -32,9 +32,9 @@ class Sketch(Preconditioner):
     @staticmethod
     def accepts(problem: LinearProblem) -> bool:
         design, l2 = problem.design, problem.penalty.l2
-        if not (problem.loss.is_quadratic and l2.ndim == 1 and design.is_local):
+        if not (problem.loss.is_quadratic and l2.ndim == 1 and problem.rows.in_memory):
             return False
-        has_dense_rows = not design.local.is_sparse and design.local.stored_rows() is not None
+        has_dense_rows = not design.matrix.is_sparse and design.matrix.stored_rows() is not None
         has_ridge = design.n_features > 0 and bool(l2[: design.n_features].all())
         return has_dense_rows and has_ridge and design.n_columns <= tuning.MAX_FACTOR_SIDE
 

@@ -48,7 +48,11 @@ class SoftmaxBlocks(Preconditioner):
     def accepts(problem: LinearProblem) -> bool:
         design, loss = problem.design, problem.loss
         is_softmax = bool(loss.score_shape) and loss.ignores_common_shift
-        return is_softmax and design.is_local and design.n_columns <= tuning.MOST_TILED_COLUMNS
+        return (
+            is_softmax
+            and problem.rows.in_memory is not None
+            and design.n_columns <= tuning.MOST_TILED_COLUMNS
+        )
 
     @staticmethod
     def cost(problem: LinearProblem) -> float:

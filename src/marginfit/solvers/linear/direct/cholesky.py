@@ -98,7 +98,7 @@ class Cholesky(NewtonSolver):
         return costs.factor_by_columns(problem) * (tuning.FLOAT32_SHARE if self._rough else 1.0)
 
     def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
-        return CholeskyStep(Hessian(problem.design, rough=self._rough))
+        return CholeskyStep(Hessian(problem.rows, rough=self._rough))
 
 
 class CholeskyStep(StepRule):
@@ -122,4 +122,4 @@ class CholeskyStep(StepRule):
             if is_singular:  # damping would settle dependent columns, but not at the least norm
                 return None
         direction = solve_with(factor, model.descent().ravel()).reshape(model.weights.shape)
-        return Step(direction, model.design.matvec(direction))
+        return Step(direction, model.scores(direction))

@@ -9,11 +9,14 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from marginfit.matrix.qr import upper_triangle
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
+from marginfit.solvers.linear.hessian import is_same
 from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
 from marginfit.solvers.linear.workspace import Workspace
@@ -40,28 +43,37 @@ class SvdStep(StepRule):
     keeps_factor = True
 
     def __init__(self) -> None:
-        self._known: tuple[Floats, Floats, Callable[[Floats], Floats]] | None = None
+        self._known: tuple[Curvature, Floats, Callable[[Floats], Floats]] | None = None
 
     def step(self, model: Model) -> Step | None:
-        curvature, known = model.curvature.diagonal, self._known
-        ridge = model.l2 if curvature.all() else model.ridge()
-        if not (known and np.array_equal(known[0], curvature) and np.array_equal(known[1], ridge)):
+        curvature, known = model.curvature, self._known
+        ridge = model.l2 if all(model.rows.each(_is_curved, curvature)) else model.ridge()
+        if not (
+            known and is_same(model.rows, known[0], curvature) and np.array_equal(known[1], ridge)
+        ):
             triangle = _triangle(model, ridge)
             if not np.isfinite(triangle).all():
                 return None
             known = self._known = curvature, ridge, _inverse(triangle, model.design.intercept)
         direction = known[2](model.descent())
-        return Step(direction, model.design.matvec(direction))
+        return Step(direction, model.scores(direction))
 
 
 def _triangle(model: Model, ridge: Floats) -> Floats:
     """R with RᵀR = XᵀDX + diag(ridge), the intercept's column first."""
     design = model.design
-    triangle = design.matrix.triangle(np.sqrt(model.curvature.diagonal), ones=design.intercept)
-    if not ridge.any():
-        return triangle
-    below = np.diag(np.roll(np.sqrt(ridge), int(design.intercept)))
-    return upper_triangle([triangle, below])
+    parts = model.rows.each(_triangle_of_block, model.curvature)
+    if ridge.any():
+        parts.append(np.diag(np.roll(np.sqrt(ridge), int(design.intercept))))
+    return parts[0] if len(parts) == 1 else upper_triangle(parts)
+
+
+def _triangle_of_block(block: Block, curvature: Curvature) -> Floats:
+    return block.design.matrix.triangle(np.sqrt(curvature.diagonal), ones=block.design.intercept)
+
+
+def _is_curved(_: Block, curvature: Curvature) -> bool:
+    return bool(curvature.diagonal.all())
 
 
 def _inverse(triangle: Floats, intercept: bool) -> Callable[[Floats], Floats]:

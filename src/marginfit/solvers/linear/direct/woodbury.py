@@ -26,7 +26,7 @@ class CholeskyOnRows(NewtonSolver):
     def accepts(self, problem: LinearProblem) -> bool:
         design, penalty = problem.design, problem.penalty
         is_wide = design.n_rows <= min(tuning.MAX_FACTOR_SIDE, design.n_columns)
-        if not (is_wide and design.is_local and penalty.is_smooth and penalty.l2.ndim == 1):
+        if not (is_wide and problem.rows.in_memory and penalty.is_smooth and penalty.l2.ndim == 1):
             return False
         return problem.loss.has_diagonal_curvature and bool(penalty.l2.any())
 
@@ -62,7 +62,7 @@ class WoodburyStep(StepRule):
         reaction[rows] = roots * image
         direction = inverse * (descent - design.rmatvec(reaction))
         direction[self._border] = on_border
-        return Step(direction, design.matvec(direction))
+        return Step(direction, model.scores(direction))
 
     def _prepare(self, model: Model, pattern: Floats) -> bool:
         """Build XΛ⁻¹Xᵀ, which serves every multiple of the same penalty."""
@@ -79,7 +79,7 @@ class WoodburyStep(StepRule):
         if len(self._border) > tuning.MAX_FACTOR_SIDE:
             return False
         self._border_values = design.take_columns(self._border).dense_rows(0, design.n_rows)
-        self._gram = design.local.row_gram(self._inverse[: design.n_features])
+        self._gram = design.matrix.row_gram(self._inverse[: design.n_features])
         self._pattern, self._known = pattern, None
         return True
 

@@ -39,7 +39,7 @@ class Descent:
         problem, design = attempt.problem, attempt.problem.design
         assert problem.loss.slacks is not None
         self._loss, self._l2 = problem.loss.slacks, float(problem.penalty.l2[0])
-        rows = design.local.stored_rows()
+        rows = design.matrix.stored_rows()
         assert rows is not None
         self._rows, self._offsets = rows, design.matrix.offsets if rows.positions is None else None
         squares = row_squares(rows.values, rows.starts, self._offsets, np.empty(design.n_rows))

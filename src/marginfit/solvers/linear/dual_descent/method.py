@@ -23,8 +23,8 @@ class DualDescent(Solver[LinearProblem]):
     robustness = Robustness.FIRST_ORDER
 
     def accepts(self, problem: LinearProblem) -> bool:
-        matrix, slacks = problem.design.matrix.local, problem.loss.slacks
-        if not (matrix and slacks and slacks.is_symmetric):
+        matrix, slacks = problem.design.matrix, problem.loss.slacks
+        if not (problem.rows.in_memory and slacks and slacks.is_symmetric):
             return False
         if not (matrix.is_sparse or (not slacks.is_quadratic and matrix.stored_rows())):
             return False
@@ -36,7 +36,7 @@ class DualDescent(Solver[LinearProblem]):
         return is_even and (matrix.is_sparse or problem.penalty.is_smooth)
 
     def cost(self, problem: LinearProblem) -> float:
-        if problem.design.local.is_sparse:
+        if problem.design.matrix.is_sparse:
             work = costs.iterations(problem, tuning.EPOCH_OVERHEAD)
             return work if problem.penalty.is_smooth or _suits_l1(problem, work) else math.inf
         design = problem.design
@@ -48,7 +48,7 @@ class DualDescent(Solver[LinearProblem]):
         bounds, budget, descent = attempt.bounds, attempt.budget, Descent(attempt)
         watchdog, caution = Watchdog(_LAST_PATIENCE if attempt.is_last else _PATIENCE), 1.0
         problem, most_visits = attempt.problem, math.inf
-        if not (problem.design.local.is_sparse or attempt.is_last):
+        if not (problem.design.matrix.is_sparse or attempt.is_last):
             most_epochs = tuning.MOST_EPOCH_OVERRUN * _expected_epochs(problem)
             most_visits = most_epochs * problem.design.n_rows
         while descent.epochs % _EPOCHS_PER_STEP or budget.allows_step():

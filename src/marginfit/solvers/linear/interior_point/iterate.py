@@ -37,7 +37,7 @@ class Iterate:
         assert loss is not None
         assert problem.penalty.groups is not None
         is_wide = design.n_columns > min(max(3 * design.n_rows, 500), tuning.MAX_FACTOR_SIDE)
-        self._rule: StepRule = WoodburyStep() if is_wide else CholeskyStep(Hessian(design))
+        self._rule: StepRule = WoodburyStep() if is_wide else CholeskyStep(Hessian(problem.rows))
         self._l1, bounds, _ = problem.penalty.groups
         lower, upper = (
             np.full((2, len(self._l1)), [[-np.inf], [np.inf]]) if bounds is None else bounds
@@ -174,7 +174,9 @@ class Iterate:
             descent[columns] += column_duals
             ridge[columns] += column_curvature
         damping, rows = 1e-20 * float(curvature.mean()), DiagonalCurvature(curvature)
-        model = Model(design, penalty, ridge, np.zeros_like(ridge), descent, rows, damping, 1e-4)
+        model = Model(
+            self._problem.rows, penalty, ridge, np.zeros_like(ridge), descent, rows, damping, 1e-4
+        )
         self._model = model
         if (step := self._rule.step(model)) is None or not np.isfinite(step.direction).all():
             return None

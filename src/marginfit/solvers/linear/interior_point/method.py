@@ -24,7 +24,13 @@ class InteriorPoint(Solver[LinearProblem]):
 
     def accepts(self, problem: LinearProblem) -> bool:
         design, slacks, groups = problem.design, problem.loss.slacks, problem.penalty.groups
-        if not (design.is_local and slacks and slacks.p < 2.0 and groups and groups.are_singletons):
+        if not (
+            problem.rows.in_memory
+            and slacks
+            and slacks.p < 2.0
+            and groups
+            and groups.are_singletons
+        ):
             return False
         has_interior = groups.bounds is None or (np.diff(groups.bounds, axis=0) > 0.0).all()
         return bool(has_interior) and min(design.n_rows, design.n_columns) <= tuning.MAX_FACTOR_SIDE

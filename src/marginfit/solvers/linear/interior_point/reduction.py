@@ -74,12 +74,12 @@ class Reduction:
         sums = sp.csr_array((np.ones(len(sources)), sources, starts), (len(starts) - 1, len(cost)))
         means = sp.csr_array(sums * cost / (sums @ cost)[:, None])
         features = self.columns[: len(self.columns) - design.intercept]
-        segments = design.local.scaled_columns(features, 1.0 * (sums.sum(axis=0) > 0.0))
+        segments = design.matrix.scaled_columns(features, 1.0 * (sums.sum(axis=0) > 0.0))
         matrix = cast(Sparse, matrix_of_columns([segments], len(cost))).columns.matrix
         stored = Compressed((means.tocsc() @ matrix).sorted_indices())
         loss = replace(cast(Any, self._loss.take_rows(means.__matmul__)), cost=sums @ cost)
         part = Design(Sparse(stored, np.zeros(len(features))), design.intercept)
-        return LinearProblem(part, loss, self._whole.penalty.take(self.columns)), sums
+        return LinearProblem.in_memory(part, loss, self._whole.penalty.take(self.columns)), sums
 
 
 def _nearest(distance: Floats, is_needed: Mask, places: float, spare: int) -> Indices:

@@ -34,9 +34,11 @@ class ScreenedInteriorPoint(InteriorPoint):
     robustness = Robustness.APPROXIMATE_FACTOR
 
     def accepts(self, problem: LinearProblem) -> bool:
-        matrix, slacks = problem.design.matrix.local, problem.loss.slacks
+        matrix, slacks = problem.design.matrix, problem.loss.slacks
         groups = problem.penalty.groups
-        if not (matrix and matrix.is_sparse and slacks and slacks.p <= 2.0 and groups):
+        if not (problem.rows.in_memory and matrix.is_sparse and groups):
+            return False
+        if not (slacks and slacks.p <= 2.0):
             return False
         return groups.are_singletons and groups.bounds is None and bool(groups.l1.any())
 

@@ -3,11 +3,10 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from marginfit.problem.losses.base import Expansion, Smooth
-from marginfit.runtime.arrays import EPSILON, Floats
+from marginfit.matrix.rows import Rows
+from marginfit.runtime.arrays import EPSILON
 from marginfit.solvers.linear.model import Model, Step
+from marginfit.solvers.linear.newton.point import Point
 
 _FLAT_ENOUGH = 0.1
 _MAX_TRIALS = 40
@@ -15,8 +14,8 @@ _MAX_TRIALS = 40
 
 class Move(NamedTuple):
     length: float
-    scores: Floats
-    expansion: Expansion
+    there: Rows[Point]
+    value: float  # of the loss there
     decrement: float  # the fall in the objective that the slope at the start promises
     is_exact: bool = False  # it minimises the objective itself, not only a model
 
@@ -27,25 +26,22 @@ class _Trial(NamedTuple):
     slope: float
 
 
-def search_line(smooth: Smooth, scores: Floats, here: Expansion, model: Model, step: Step) -> Move:
+def search_line(here: Rows[Point], value: float, model: Model, step: Step) -> Move:
     """Safeguarded Newton on the slope. A penalty with kinks is replaced by its chord."""
     penalty = model.penalty
     penalty_slope, penalty_curvature = penalty.along(model.weights, step.direction)
-    first_slope = penalty_slope - float(np.vdot(here.duals, step.change))
-    best = Move(0.0, scores, here, -first_slope)
-    noise = 64.0 * EPSILON * (here.value + abs(penalty_slope))
+    first_slope = penalty_slope + here.sum(Point.slope, step.change)
+    best = Move(0.0, here, value, -first_slope)
+    noise = 64.0 * EPSILON * (value + abs(penalty_slope))
     longest = math.inf if penalty.is_smooth else 1.0
     low, high = _Trial(0.0, 0.0, first_slope), None
     length, slow = 1.0, 0
     for _ in range(_MAX_TRIALS):
-        moved = scores + (step.change if length == 1.0 else length * step.change)
-        there = smooth.expand(moved)
-        slope, curvature = there.curvature.along(there.duals, step.change)
-        rise = (
-            there.value - here.value + length * (penalty_slope + length * penalty_curvature / 2.0)
-        )
+        there = here.map(Point.moved, step.change, length)
+        reached, slope, curvature = there.sum(Point.along, step.change)
+        rise = reached - value + length * (penalty_slope + length * penalty_curvature / 2.0)
         trial = _Trial(length, rise, slope + penalty_slope + length * penalty_curvature)
-        move = Move(length, moved, there, -first_slope)
+        move = Move(length, there, reached, -first_slope)
         if -first_slope <= noise:  # too near the minimum for the values to guide a search
             return move if rise <= noise else best
         if rise <= noise and abs(trial.slope) <= _FLAT_ENOUGH * -first_slope:

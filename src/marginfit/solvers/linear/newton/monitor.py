@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.runtime.arrays import EPSILON
+from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.line_search import Move
@@ -51,14 +52,14 @@ class Monitor:
         return False
 
     def offer_last_point(self) -> None:
-        self._bounds.offer_dual(self._objective.here.duals, self._objective.weights)
+        self._bounds.offer_dual(self._objective.duals, self._objective.weights)
         self._bounds.offer_primal(self._objective.weights)
 
     def _value_and_gap(self, model: Model, step: Step, move: Move) -> tuple[float, float]:
         """The objective, and an estimate of the gap that takes no product with X."""
         objective, loss, penalty = self._objective, self._problem.loss, model.penalty
         penalty_value = penalty.value(objective.weights)
-        value = move.expansion.value + penalty_value
+        value = move.value + penalty_value
         if move.is_exact:
             return value, 0.0
         if not loss.has_conjugate:  # the bound will be a tangent, so only the decrement tells
@@ -67,30 +68,38 @@ class Monitor:
         is_far = move.decrement > reach * self._bounds.tol * value
         if is_far and (objective.is_smoothed or move.length != 1.0):
             return value, move.decrement
+        rows, scores, untaken = self._problem.rows, objective.scores, 1.0 - move.length
         if objective.is_smoothed:
-            value = loss.value(move.scores) + penalty_value
-        # Fenchel's inequality at the model's minimiser bounds the dual value.
-        duals = loss.clip(objective.predicted_duals)
-        dual = loss.dual_value(duals) - np.vdot(duals, move.scores)
+            value = rows.sum(Block.value, scores) + penalty_value
+        dual = rows.sum(_dual_estimate, objective.predicted_duals, scores, step.change, untaken)
         dual += penalty.value(model.weights + step.direction)
-        if move.length != 1.0:
-            dual -= (1.0 - move.length) * np.vdot(duals, step.change)
-        return value, value - max(self._bounds.dual.value, float(dual))
+        return value, value - max(self._bounds.dual.value, dual)
 
     def _offer(self, model: Model, value: float, *, is_stuck: bool) -> bool:
         bounds, objective = self._bounds, self._objective
         weights, goal = objective.weights, (1.0 - bounds.tol) * value
-        objective.prefetcher.certificate(objective.predicted_duals, weights)
         point = bounds.offer_dual(objective.predicted_duals, weights)
         may_refine = self._rule.keeps_factor and self._problem.loss.has_conjugate
         if point and bounds.dual.value < goal and may_refine and not model.is_exact:
             # Clipping has upset the optimality conditions, and the same factor restores them.
             upset = replace(model, weights=weights, correlations=point.correlations)
             if (step := self._rule.step(upset)) is not None:
-                point = bounds.offer_dual(point.duals - model.curvature.apply(step.change), weights)
+                duals = model.rows.keep(
+                    Block.duals_after, point.duals, model.curvature, step.change
+                )
+                point = bounds.offer_dual(duals, weights)
         if point is not None:
             objective.workspace.remember_correlations(point.duals, point.correlations)
         is_close = is_stuck or bounds.dual.value >= goal
         if is_close or self._problem.is_perfect(weights, objective.scores, value):
             objective.workspace.remember_scores(weights, bounds.offer_primal(weights).scores)
         return bounds.converged
+
+
+def _dual_estimate(
+    block: Block, duals: Floats, scores: Floats, change: Floats, untaken: float
+) -> float:
+    """Fenchel's inequality, at the scores of the model's minimiser, bounds the dual value."""
+    duals = block.loss.clip(duals)
+    estimate = block.loss.dual_value(duals) - np.vdot(duals, scores)
+    return float(estimate - untaken * np.vdot(duals, change) if untaken else estimate)

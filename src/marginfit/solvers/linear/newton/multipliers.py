@@ -4,23 +4,29 @@ The multipliers are updated, and the penalty parameter σ raised, when the smoot
 remaining error is small beside their change (Rockafellar, 1976, criterion B).
 """
 
+from typing import cast
+
 import numpy as np
 
-from marginfit.matrix.blockwise import by_rows
+from marginfit.matrix.rows import PerRow
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.base import Smooth
 from marginfit.problem.losses.curvature import Curvature, DiagonalCurvature
+from marginfit.problem.losses.power.envelope import Envelope
 from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.runtime.jit import compiled
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.linear.model import Step
 from marginfit.solvers.linear.newton.line_search import Move
 from marginfit.solvers.linear.newton.objective import Objective
+from marginfit.solvers.linear.newton.point import Point
 
 # With a larger first σ, no row would start in the envelope's curved band.
 _FIRST_SIGMA, _SIGMA_GROWTH, _MAX_SIGMA = 0.5, 3.0, 1e9
 _INNER_SHARE = 0.2
-_SHORT_STEP, _SECANT_SHARE, _SECANT_DECAY = 0.4, 0.1, 0.3
+_SHORT_STEP, _FULL_STEP = 0.4, 0.95
+_SECANT_SHARE, _SECANT_DECAY = 0.1, 0.3
 _SAFE_ROUNDINGS = 16.0
 
 
@@ -28,18 +34,19 @@ class AugmentedLagrangian(Objective):
     is_smoothed = True
 
     def __init__(self, attempt: Attempt[LinearProblem]) -> None:
-        problem, loss = attempt.problem, attempt.problem.loss.slacks
-        assert loss is not None
-        multipliers, self._keep = loss.clip(attempt.duals), problem.design.matrix.keep
+        problem, rows = attempt.problem, attempt.problem.rows
+        assert problem.loss.slacks is not None
+        p, multipliers = problem.loss.slacks.p, rows.keep(Block.clip, attempt.duals)
         if attempt.bounds.primal.value < np.inf:
             # Under a huge C, a score that rounds to the wrong side of its kink spoils the gap.
-            loss = loss.narrowed(_SAFE_ROUNDINGS * problem.score_rounding(attempt.weights))
-        self._loss, self._slope = loss, loss.p * loss.typical_slack ** (loss.p - 1.0)
-        self._unit: float = self._slope / loss.typical_slack
+            rows = rows.map(_narrowed, _SAFE_ROUNDINGS * problem.score_rounding(attempt.weights))
+        typical_slack = rows.sum(_total_slack) / problem.design.n_rows
+        self._rows, self._slope = rows, p * typical_slack ** (p - 1.0)
+        self._unit: float = self._slope / typical_slack
         # With a hard margin the multipliers are far below their bound, and set the scale instead.
-        largest = float(np.abs(multipliers / loss.cost).max())
+        largest = max(rows.each(_largest_share_of_cost, multipliers))
         self._unit *= min(1.0, 10.0 * largest / self._slope) or 1.0
-        self._secants: Floats | None = None
+        self._secants: PerRow | None = None
         # On a degenerate problem, steps with and without secants can alternate for ever.
         self._takes_secants = not attempt.is_last
         super().__init__(attempt, self._envelope(multipliers, _FIRST_SIGMA * self._unit))
@@ -51,36 +58,69 @@ class AugmentedLagrangian(Objective):
         step overshoots, and the line search shortens the step of every other weight with it.
         """
         if self._secants is None:
-            return self.here.curvature
-        return DiagonalCurvature(np.maximum(self.here.curvature.diagonal, self._secants))
+            return super().model_curvature()
+        return self.here.keep(_curvature_of_at_least, self._secants)
 
     def after_step(self, step: Step, move: Move) -> None:
         self._update_secants(step, move)
-        duals = move.expansion.duals
-        change = _change(self._sigma, duals, self._shift, self._loss.cost)
-        rounding = 64.0 * EPSILON * (self.here.value + self.problem.penalty.value(self.weights))
+        change = self.here.sum(_change_of_multipliers)
+        rounding = 64.0 * EPSILON * (self.value + self.problem.penalty.value(self.weights))
         if move.decrement <= max(_INNER_SHARE * change, rounding):
             growth = 1.0 if self.is_final else _SIGMA_GROWTH
-            self.smooth = self._envelope(duals, growth * self._sigma)
-            self.here = self.smooth.expand(self.scores)
+            envelope = self._envelope(self.duals, growth * self._sigma)
+            self.here = self._rows.map(Point.of, self.scores, envelope)
 
-    def _envelope(self, multipliers: Floats, sigma: float) -> Smooth:
+    def _envelope(self, multipliers: PerRow, sigma: float) -> Smooth:
         self._sigma, self.is_final = sigma, sigma >= _MAX_SIGMA * self._unit
-        self._shift = self._keep(multipliers / (sigma * self._loss.cost))
-        return self._loss.envelope(sigma, self._shift)
+        return self._rows.keep(_envelope, multipliers, sigma)
 
     def _update_secants(self, step: Step, move: Move) -> None:
-        if self._secants is not None:
-            self._secants = None if move.length >= 0.95 else _SECANT_DECAY * self._secants
+        if move.length >= _FULL_STEP:
+            self._secants = None
+        elif self._secants is not None:
+            self._secants = self._rows.keep(Block.times, self._secants, _SECANT_DECAY)
         if move.length < _SHORT_STEP and self._takes_secants:
-            loss = self._loss
-            before = np.zeros_like(step.change) if self._secants is None else self._secants
-            rows = move.scores, step.change, self._shift, loss.lower, loss.upper, loss.cost, before
-            band, slope = self._slope / self._sigma, _SECANT_SHARE * self._slope
-            self._secants = self._keep(_secants(1.0 - move.length, band, slope, *rows))
+            untaken = 1.0 - move.length
+            self._secants = self.here.keep(
+                _with_new_secants, self._secants, step.change, untaken, self._slope
+            )
 
 
-@by_rows("sum")
+def _narrowed(block: Block, margin: float) -> Block:
+    return Block(block.design, block.slacks.narrowed(margin))
+
+
+def _total_slack(block: Block) -> float:
+    return block.design.n_rows * block.slacks.typical_slack
+
+
+def _largest_share_of_cost(block: Block, multipliers: Floats) -> float:
+    return float(np.abs(multipliers / block.loss.cost).max())
+
+
+def _envelope(block: Block, multipliers: Floats, sigma: float) -> Smooth:
+    return block.slacks.envelope(sigma, multipliers / (sigma * block.loss.cost))
+
+
+def _curvature_of_at_least(point: Point, secants: Floats) -> Curvature:
+    return DiagonalCurvature(np.maximum(point.curvature.diagonal, secants))
+
+
+def _change_of_multipliers(point: Point) -> float:
+    envelope = cast(Envelope, point.smooth)
+    return _change(envelope.sigma, point.duals, envelope.shift, envelope.cost)
+
+
+def _with_new_secants(
+    point: Point, before: Floats | None, change: Floats, untaken: float, slope: float
+) -> Floats:
+    envelope = cast(Envelope, point.smooth)
+    before = np.zeros_like(change) if before is None else before
+    band, slope = slope / envelope.sigma, _SECANT_SHARE * slope
+    rows = point.scores, change, envelope.shift, envelope.lower, envelope.upper, envelope.cost
+    return _secants(untaken, band, slope, *rows, before)
+
+
 @compiled
 def _change(sigma: float, duals: Floats, shift: Floats, cost: Floats) -> float:
     """Σ (βᵢ − multiplierᵢ)² / (σcᵢ)."""
@@ -91,7 +131,6 @@ def _change(sigma: float, duals: Floats, shift: Floats, cost: Floats) -> float:
     return total
 
 
-@by_rows("rows")
 @compiled
 def _secants(
     untaken: float, band: float, slope: float, scores: Floats, change: Floats, shift: Floats,

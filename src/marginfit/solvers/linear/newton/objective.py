@@ -1,15 +1,22 @@
 """The function that Newton's method minimises, and the point that it has reached."""
 
+import math
+from dataclasses import replace
+from operator import attrgetter
+
 import numpy as np
 
+from marginfit.matrix.rows import PerRow, Rows
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.losses.base import Expansion, Smooth
+from marginfit.problem.losses.base import Smooth
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
+from marginfit.solvers import tuning
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.linear.model import Model, Step
 from marginfit.solvers.linear.newton.line_search import Move, search_line
-from marginfit.solvers.linear.newton.prefetch import Prefetcher
+from marginfit.solvers.linear.newton.point import Point
 from marginfit.solvers.linear.workspace import Workspace
 
 # A trace of damping keeps the step finite along directions with no curvature at all.
@@ -23,62 +30,108 @@ class Objective:
     They meet the optimality conditions in the weights, and so give the best dual bound.
     """
 
-    is_smoothed = False  # whether ``smooth`` only stands in for the loss
-    is_final = True  # whether it will stay as it is
+    is_smoothed = False  # whether a smooth function stands in for the loss
+    is_final = True  # whether that function will stay as it is
+    value: float  # of that function, from the first quadratic model on
 
     def __init__(self, attempt: Attempt[LinearProblem], smooth: Smooth | None = None) -> None:
         self.problem, self.weights = attempt.problem, attempt.weights
         self.workspace: Workspace = attempt.workspace
-        self.smooth: Smooth = smooth or self.problem.loss
-        self._tol = attempt.bounds.tol
-        self.prefetcher = Prefetcher(self.problem, attempt.bounds.tol)
-        self.scores = self.workspace.scores(self.weights)
-        if not self.workspace.knows_scores(self.weights):
-            self.prefetcher.initial_model(self.smooth, self.scores)
-        value, duals, curvature = self.smooth.expand(self.scores)
-        self.here = Expansion(value, self.workspace.known_duals_near(duals), curvature)
-        self.predicted_duals = self.here.duals
+        self._tol, rows = attempt.bounds.tol, attempt.problem.rows
+        self.here: Rows[Point] = rows.map(
+            Point.of, self.workspace.scores(rows, self.weights), smooth
+        )
+        if (known := self.workspace.known_duals_near(rows, self.duals)) is not None:
+            self.here = self.here.map(replace, duals=known)
+        self.predicted_duals = self.duals
+
+    @property
+    def scores(self) -> PerRow:
+        scores: PerRow = self.here.keep(attrgetter("scores"))
+        return scores
+
+    @property
+    def duals(self) -> PerRow:
+        duals: PerRow = self.here.keep(attrgetter("duals"))
+        return duals
 
     def quadratic_model(self) -> Model:
-        problem, duals, curvature = self.problem, self.here.duals, self.model_curvature()
-        self.prefetcher.model(duals, curvature)
-        typical = curvature.diagonal.sum() or np.abs(duals).sum() or 1.0
+        problem, duals, curvature = self.problem, self.duals, self.model_curvature()
+        if problem.design.matrix.is_reread:
+            problem.rows.each(_take_products_of_model, duals, curvature)
+        self.value, typical = self.here.sum(_value_and_curvature, curvature)
+        typical = typical or self.here.sum(_size_of_duals)
+        n_scores = problem.design.n_rows * math.prod(problem.loss.score_shape)
         return Model(
-            problem.design,
+            problem.rows,
             problem.penalty,
             problem.penalty.l2,
             self.weights,
-            self.workspace.correlations(duals),
+            self.workspace.correlations(problem.rows, duals),
             curvature,
-            _DAMPING * typical / duals.size,
+            _DAMPING * (typical or 1.0) / n_scores,
             _ACCURACY,
             problem.loss.is_quadratic,
-            self.here.value,
+            self.value,
             self._tol,
         )
 
     def model_curvature(self) -> Curvature:
-        return self.here.curvature
+        curvature: Curvature = self.here.keep(attrgetter("curvature"))
+        return curvature
 
     def line_search(self, model: Model, step: Step) -> Move:
         """Move along the step."""
-        if not self.is_smoothed:
-            self.prefetcher.full_step(self.here, self.scores, model, step)
-        self.predicted_duals = self.here.duals - model.curvature.apply(step.change)
-        move = self._exact_move(model, step, self.predicted_duals) if model.is_exact else None
-        move = move or search_line(self.smooth, self.scores, self.here, model, step)
+        self.predicted_duals = model.rows.keep(
+            Block.duals_after, self.duals, model.curvature, step.change
+        )
+        if self.problem.design.matrix.is_reread and not self.is_smoothed:
+            self._share_pass_with_what_follows(model, step)
+        move = self._exact_move(model, step) if model.is_exact else None
+        move = move or search_line(self.here, self.value, model, step)
         self.weights = model.penalty.clip(model.weights + move.length * step.direction)
-        self.scores, self.here = model.design.matrix.keep(move.scores), move.expansion
+        self.here, self.value = move.there, move.value
         return move
 
     def after_step(self, step: Step, move: Move) -> None:
-        """The place to change ``smooth``."""
+        """The place to change the smooth function."""
 
-    def _exact_move(self, model: Model, step: Step, duals: Floats) -> Move | None:
+    def _exact_move(self, model: Model, step: Step) -> Move | None:
         """The full step on a quadratic loss, unless rounding makes it a rise."""
-        scores, penalty = self.scores + step.change, model.penalty
-        value = self.problem.loss.value(scores)
-        there = Expansion(value, model.design.matrix.keep(duals), model.curvature)
-        before = self.here.value + penalty.value(model.weights)
-        fall = before - (there.value + penalty.value(model.weights + step.direction))
-        return Move(1.0, scores, there, 2.0 * fall, is_exact=True) if fall >= 0.0 else None
+        there = self.here.map(Point.moved_exactly, step.change, self.predicted_duals)
+        value = there.sum(attrgetter("value"))
+        before = self.value + model.penalty.value(model.weights)
+        fall = before - (value + model.penalty.value(model.weights + step.direction))
+        return Move(1.0, there, value, 2.0 * fall, is_exact=True) if fall >= 0.0 else None
+
+    def _share_pass_with_what_follows(self, model: Model, step: Step) -> None:
+        """The step has to read X. The same pass serves the certificate, or else the next model."""
+        rows, fall = self.problem.rows, float(np.vdot(step.direction, model.descent()))
+        objective = self.value + model.penalty.value(model.weights)
+        if model.is_exact or fall <= math.sqrt(self._tol) * objective:  # a step squares the error
+            weights = model.penalty.clip(model.weights + step.direction)
+            rows.each(_take_products_of_certificate, self.predicted_duals, weights)
+        else:
+            there = self.here.map(Point.moved, step.change, 1.0)
+            duals, curvature = there.keep(attrgetter("duals")), there.keep(attrgetter("curvature"))
+            rows.each(_take_products_of_model, duals, curvature)
+
+
+def _value_and_curvature(point: Point, curvature: Curvature) -> tuple[float, float]:
+    return point.value, float(curvature.diagonal.sum())
+
+
+def _size_of_duals(point: Point) -> float:
+    return float(np.abs(point.duals).sum())
+
+
+def _take_products_of_model(block: Block, duals: Floats, curvature: Curvature) -> None:
+    """The block's matrix remembers them."""
+    block.correlations(duals)
+    if curvature.is_diagonal and block.design.n_columns <= tuning.NARROW_IF_REREAD:
+        block.hessian(curvature)
+
+
+def _take_products_of_certificate(block: Block, duals: Floats, weights: Floats) -> None:
+    block.correlations(block.loss.clip(duals))
+    block.scores(weights)

@@ -29,7 +29,7 @@ class CovariancePath(PathSolver):
 
     def accepts(self, problem: LinearProblem) -> bool:
         design, loss, penalty = problem.design, problem.loss, problem.penalty
-        if not (design.is_local and loss.is_quadratic and loss.has_diagonal_curvature):
+        if not (problem.rows.in_memory and loss.is_quadratic and loss.has_diagonal_curvature):
             return False
         groups, width = penalty.groups, design.n_columns
         if not (groups and groups.are_singletons and groups.bounds is None and groups.l1.any()):

@@ -40,7 +40,7 @@ class ActiveSetPath(PathSolver):
     def accepts(self, problem: LinearProblem) -> bool:
         design, loss, groups = problem.design, problem.loss, problem.penalty.groups
         size = design.matrix.n_entries + design.n_rows + design.n_columns
-        if not (design.is_local and size <= tuning.COMPILED_PATH_ENTRIES and groups):
+        if not (problem.rows.in_memory and size <= tuning.COMPILED_PATH_ENTRIES and groups):
             return False
         is_l1 = groups.are_singletons and bool(groups.l1.any())
         return is_l1 and loss.is_quadratic and loss.has_diagonal_curvature

@@ -187,7 +187,7 @@ class ModifiedNewton:
         return True
 
     def _steps_worth_a_hessian(self, side: int) -> float:
-        matrix, one_pass = self._problem.design.local, self._pass_work
+        matrix, one_pass = self._problem.design.matrix, self._pass_work
         factor = side**3 / tuning.FACTOR_SPEEDUP + 2.0 * tuning.STEP_OVERHEAD
         gram = one_pass * side**2 / self._problem.penalty.l2.size / tuning.HESSIAN_SPEEDUP
         gram = min(gram, matrix.gram_work * side)

@@ -44,7 +44,7 @@ class ScreenedPath(PathSolver):
 
     def accepts(self, problem: LinearProblem) -> bool:
         penalty = problem.penalty
-        if not (problem.design.is_local and problem.loss.is_smooth):
+        if not (problem.rows.in_memory and problem.loss.is_smooth):
             return False
         return not penalty.is_smooth and penalty.dual_norm(np.ones(penalty.l2.shape)) > 0.0
 
@@ -122,7 +122,7 @@ class _Part:
     ) -> None:
         self.columns, self._whole, self._solve_one = columns, problem, solve_one
         self._problem, self._spacing = problem.take_columns(columns), spacing
-        self._workspace = Workspace(self._problem.design)
+        self._workspace = Workspace()
         groups = self._problem.penalty.groups
         self._steps = None if groups is None else ModifiedNewton(self._problem, groups)
 

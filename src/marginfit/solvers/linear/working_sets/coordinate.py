@@ -33,7 +33,7 @@ class _RowSweeps:
     def __init__(self, model: Model, columns: Indices, groups: Groups) -> None:
         design, roots = model.design, np.sqrt(model.curvature.diagonal)
         self._features = columns[: len(columns) - design.intercept]
-        self.segments = design.local.scaled_columns(self._features, roots)
+        self.segments = design.matrix.scaled_columns(self._features, roots)
         self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
         self._l1, self._bounds = groups.l1, groups.bounds
         self._weights = model.weights[columns]

@@ -6,8 +6,10 @@ Hessian would be dear, until it has cost as much as the Hessian would have.
 
 import numpy as np
 
-from marginfit.matrix.design import Design
+from marginfit.matrix.rows import Rows
+from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.losses.curvature import Curvature
 from marginfit.problem.penalties.norms import Groups
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers import tuning
@@ -40,7 +42,7 @@ class WorkingSets(NewtonSolver):
     def accepts(self, problem: LinearProblem) -> bool:
         if problem.penalty.is_smooth or problem.penalty.groups is None:
             return False
-        return self._exact or (problem.design.is_local and problem.loss.is_smooth)
+        return self._exact or (problem.rows.in_memory is not None and problem.loss.is_smooth)
 
     def cost(self, problem: LinearProblem) -> float:
         work = costs.iterations(problem, tuning.PRODUCT_OVERHEAD)
@@ -48,25 +50,28 @@ class WorkingSets(NewtonSolver):
 
     def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule:
         rough = not self._exact and gains_from_float32(problem.design)
-        return WorkingSetStep(problem.design, rough=rough, exact=self._exact)
+        return WorkingSetStep(problem.rows, rough=rough, exact=self._exact)
 
 
 class WorkingSetStep(StepRule):
-    def __init__(self, design: Design, *, rough: bool, exact: bool) -> None:
-        self._design, self._rough, self._exact = design, rough, exact
-        self._all = np.arange(design.n_columns)
+    def __init__(self, rows: Rows[Block], *, rough: bool, exact: bool) -> None:
+        self._design, self._rough, self._exact = rows.design, rough, exact
+        self._can_read_columns = rows.in_memory is not None
+        self._all = np.arange(rows.design.n_columns)
         self._columns = self._all[:0]  # those of the Hessian
-        self._hessian = Hessian(design, rough=rough)
+        self._hessian = Hessian(rows, rough=rough)
         self._sweeps_done = self._changes_of_set = 0
 
     def step(self, model: Model) -> Step | None:
         groups, direction = _groups(model), np.zeros(model.weights.shape)
         # The rows of the Hessian for each column.
-        shares_hessian = model.curvature.shared is not None and not groups.are_singletons
+        shares_hessian = not groups.are_singletons and all(
+            model.rows.each(_is_shared, model.curvature)
+        )
         depth = 1 if shares_hessian else model.weights[0].size
         columns, left_out = self._choose(model, depth)
         if len(columns) == 0:
-            return Step(direction, self._design.matvec(direction))
+            return Step(direction, model.scores(direction))
         sweeps = 0.0 if columns is self._columns else self._sweeps_worth_a_hessian(columns, depth)
         if self._crawls(model, columns, sweeps):
             self._sweeps_done = 0
@@ -83,28 +88,29 @@ class WorkingSetStep(StepRule):
     def _with_hessian(self, model: Model, columns: Indices, depth: int) -> Step | None:
         if columns is not self._columns:
             self._columns, self._changes_of_set = columns, self._changes_of_set + 1
-            self._hessian = Hessian(self._design.take_columns(columns), rough=self._rough)
-        if self._hessian.design is not self._design:
-            model = model.take(columns, self._hessian.design)
+            self._hessian = Hessian(model.rows.take_columns(columns), rough=self._rough)
+        if len(columns) < self._design.n_columns:
+            model = model.take(columns, self._hessian.rows)
         groups, side = _groups(model), len(columns) * depth
         if groups.labels is not None:
             groups = groups._replace(labels=groups.labels.repeat(depth))
         shape = (side,) if side == model.weights.size else model.weights.shape
-        curvature = model.curvature if len(shape) == 1 else model.curvature.shared
-        assert curvature is not None
+        curvature = (
+            model.curvature if len(shape) == 1 else model.rows.keep(_shared, model.curvature)
+        )
         ridge = np.ascontiguousarray(model.ridge().reshape(side, -1)[:, 0])
         descent, weights = model.descent().reshape(shape).T, model.weights.reshape(shape).T
         quadratic = subproblem(self._hessian.at(curvature), ridge, groups)
         if (step := quadratic.minimise(descent, weights, groups.l1)) is None:
             return None
         direction = np.ascontiguousarray(step.T).reshape(model.weights.shape)
-        return Step(direction, model.design.matvec(direction))
+        return Step(direction, model.scores(direction))
 
     def _without_hessian(self, model: Model, columns: Indices, most_sweeps: int) -> Step | None:
         if not _groups(model).are_singletons:
             self._sweeps_done += tuning.USUAL_SWEEPS
-            return Fista(None).step(model.take(columns, self._design.take_columns(columns)))
-        if not self._design.is_local:
+            return Fista(None).step(model.take(columns, model.rows.take_columns(columns)))
+        if not self._can_read_columns:
             return None
         step, sweeps = minimise_by_coordinates(model, columns, most_sweeps)
         # Earlier sweeps count if one Hessian would have served them, or they fell short.
@@ -121,7 +127,7 @@ class WorkingSetStep(StepRule):
         if self._exact or model.is_exact or columns is self._columns:
             return False
         is_slow = self._sweeps_done > tuning.USUAL_SWEEPS and len(columns) > tuning.NARROW
-        if not (is_slow and self._design.local.is_sparse and _groups(model).are_singletons):
+        if not (is_slow and self._design.matrix.is_sparse and _groups(model).are_singletons):
             return False
         is_singular = np.count_nonzero(model.weights) > np.count_nonzero(model.curvature.diagonal)
         return bool(is_singular) or self._sweeps_done >= sweeps_worth_a_hessian
@@ -178,6 +184,15 @@ class WorkingSetStep(StepRule):
         entries, gram_work = design.matrix.work_on(columns[: len(columns) - design.intercept])
         sweep = 2.0 * depth * (entries + design.n_rows) + tuning.SWEEP_OVERHEAD
         return _hessian_work(gram_work, len(columns), depth) / sweep
+
+
+def _is_shared(_: Block, curvature: Curvature) -> bool:
+    return curvature.shared is not None
+
+
+def _shared(_: Block, curvature: Curvature) -> Curvature:
+    assert curvature.shared is not None
+    return curvature.shared
 
 
 def _hessian_work(gram_work: float, n_columns: int, depth: int) -> float:

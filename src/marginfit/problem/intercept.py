@@ -1,12 +1,15 @@
 """The best intercept for given scores: a convex problem in one variable."""
 
 import math
+from typing import cast
 
 import numpy as np
 from scipy.optimize import brentq
 
-from marginfit.matrix.blockwise import each_block
+from marginfit.matrix.rows import PerRow, Rows
+from marginfit.problem.block import Block
 from marginfit.problem.losses.base import SlackLoss
+from marginfit.problem.losses.tweedie import TweedieLoss
 from marginfit.runtime.arrays import EPSILON, Floats
 
 # A flat stretch of intercepts is looked for among this many of the nearest kinks.
@@ -32,23 +35,62 @@ def best_intercept(loss: SlackLoss, scores: Floats) -> float:
     return float(brentq(descent, low, high, xtol=max(precision, 1e-300), disp=False))
 
 
-def shift_to_middle(loss: SlackLoss, scores: Floats) -> float:
-    """As ``best_intercept``, for scores that are nearly best already. It sorts only a few rows."""
-    if (low := (loss.lower - scores).max()) <= (high := (loss.upper - scores).min()):
-        return float(low + high) / 2.0 if math.isfinite(low + high) else 0.0
-    if loss.p > 1.0:
+def best_tweedie_constant(rows: Rows[Block]) -> float:
+    """The common score at which the dual variables sum to 0; or 0 if every y is 0."""
+    powers, lows, tops = zip(*rows.each(_power_and_range), strict=True)
+    low, top = min(lows), max(tops)
+    rising, falling = rows.sum(_pulls, low, top)
+    if not rising > 0.0:
         return 0.0
-    hinges = [(signs, ends - scores, cost) for signs, ends, cost in loss.hinges()]
-    parts = [part for _, kinks, cost in hinges for part in each_block(_nearest, cost, kinks)]
+    return float(low - (1.0 - powers[0]) * (top - low) + math.log(rising / falling))
+
+
+def shift_to_middle(rows: Rows[Block], scores: PerRow, p: float) -> float:
+    """As ``best_intercept``, for scores that are nearly best already. It sorts only a few rows.
+
+    It is 0 unless a whole interval of intercepts is best.
+    """
+    lows, highs = zip(*rows.each(_shifts_without_slack, scores), strict=True)
+    if (low := max(lows)) <= (high := min(highs)):
+        return float(low + high) / 2.0 if math.isfinite(low + high) else 0.0
+    if p > 1.0:
+        return 0.0
+    parts = [part for found in rows.each(_nearest_kinks, scores) for part in found]
     reach = min(part[0] for part in parts)
     kinks, rises = (np.concatenate([part[k] for part in parts]) for k in (1, 2))
     near = np.flatnonzero(np.abs(kinks) <= reach)
     near = near[np.argsort(kinks[near])]
-    rising = sum(cost @ ((at < -reach) & (signs < 0.0)) for signs, at, cost in hinges)
-    falling = sum(cost @ ((at >= -reach) & (signs > 0.0)) for signs, at, cost in hinges)
+    rising, falling = rows.sum(_slopes_at, scores, -reach)
     slopes = rising - falling + np.cumsum(rises[near])[:-1]
     flat = np.flatnonzero(np.abs(slopes) <= 32.0 * EPSILON * falling)
     return float(kinks[near[flat[0]]] + kinks[near[flat[-1] + 1]]) / 2.0 if flat.size else 0.0
+
+
+def _power_and_range(block: Block) -> tuple[float, float, float]:
+    loss = cast(TweedieLoss, block.loss)
+    return loss.power, float(loss.centre.min()), float(loss.centre.max())
+
+
+def _pulls(block: Block, low: float, top: float) -> tuple[float, float]:
+    return cast(TweedieLoss, block.loss).pulls(low, top)
+
+
+def _shifts_without_slack(block: Block, scores: Floats) -> tuple[float, float]:
+    return float((block.slacks.lower - scores).max()), float((block.slacks.upper - scores).min())
+
+
+def _nearest_kinks(block: Block, scores: Floats) -> list[tuple[float, Floats, Floats]]:
+    return [_nearest(cost, ends - scores) for _, ends, cost in block.slacks.hinges()]
+
+
+def _slopes_at(block: Block, scores: Floats, shift: float) -> tuple[float, float]:
+    """The rising and the falling part of the loss's slope, just under a shift of the scores."""
+    rising = falling = 0.0
+    for signs, ends, cost in block.slacks.hinges():
+        is_passed = ends - scores < shift
+        rising += float(cost @ (is_passed & (signs < 0.0)))
+        falling += float(cost @ (~is_passed & (signs > 0.0)))
+    return rising, falling
 
 
 def _nearest(cost: Floats, kinks: Floats) -> tuple[float, Floats, Floats]:
