@@ -34,7 +34,8 @@ def joined(client):
 
 
 def test_the_command_starts_a_cluster_and_fits_every_row(trees, tmp_path):
-    trees = trees.sort_values("bears", kind="stable").assign(tree=np.arange(3000) + 1001)
+    trees = trees.sort_values("bears", kind="stable").drop(columns="tree")
+    trees = trees.assign(tree_no=np.arange(3000) + 1001)
     folder, saved, page = write(trees, tmp_path / "trees"), tmp_path / "m.mfit", tmp_path / "r.html"
     (folder / "_SUCCESS").touch()
     flags = "-t", "bears", "--model", "logistic", "--jobs", 2, "-o", saved, "--report", page
@@ -45,7 +46,7 @@ def test_the_command_starts_a_cluster_and_fits_every_row(trees, tmp_path):
     assert summary["data"]["layout"] == "3 Parquet files, fitted on 2 Dask workers"
     assert summary["data"]["classes"] == trees["bears"].value_counts().to_dict()
     assert summary["data"]["filled"] == {"frost": 300}
-    assert summary["data"]["set_aside"].keys() == {"tree", "owner"}
+    assert summary["data"]["set_aside"].keys() == {"tree_no", "owner"}
     assert summary["held_out"]["scores"]["accuracy"] > 0.8
     assert_same_optimum(model.estimator, model.transform(trees), trees["bears"])
     assert "are for all 3,000 rows" in page.read_text(encoding="utf-8")
