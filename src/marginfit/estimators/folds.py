@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import check_random_state
 
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 
@@ -18,6 +19,14 @@ def deal_folds(strata: Array, ranks: Array, n_folds: int) -> Indices:
     folds = np.empty(len(first), np.intp)
     folds[np.argsort(strata[first], kind="stable")] = np.arange(len(first)) % n_folds
     return folds[places]
+
+
+def shuffled_ranks(originals: Indices, random_state: Any) -> Indices:
+    """A random rank for each row, which its duplicates share."""
+    _, first, places = np.unique(originals, return_index=True, return_inverse=True)
+    random = check_random_state(0 if random_state is None else random_state)
+    ranks: Indices = random.permutation(len(originals))[first[places]]
+    return ranks
 
 
 def rarest_strata(strata: Indices, groups: Indices) -> Indices:
@@ -51,7 +60,7 @@ def fingerprints(X: Any, targets: Array | None = None, ignored: Mask | None = No
         mix[ignored] = 0.0
     prints = _row_sums(X, mix)
     if targets is not None:
-        prints += _row_sums(targets, random.random(targets.shape[1]))
+        prints += _row_sums(targets, random.random(int(targets.shape[1])))
     return prints
 
 

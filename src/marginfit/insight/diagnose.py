@@ -54,8 +54,10 @@ def _report(
         spectrum = None
         if entries_left > 0 and len(spectra) < _MOST_SPECTRA:
             spectrum = spectra[output.name] = spectrum_of(output)
-            if spectrum is not None:  # a truncated one takes longer than most fits
-                entries_left -= spectrum.directions.size if spectrum.is_complete else entries_left
+        if spectrum is not None:
+            entries_left -= spectrum.directions.size
+            if not spectrum.is_complete:  # each such takes longer than most fits
+                entries_left = 0
         if not notes or (spectrum is not None and notes["shrinkage"].startswith("Not")):
             notes = notes_on(model, output, spectrum)
         coefficients[output.name] = _coefficient_table(output, spectrum, names, ratio)
@@ -102,8 +104,8 @@ def _report(
 
 def _is_certified(objective: float, primal: float, output: Output) -> bool:
     # A perfect fit is all rounding, so it is compared with a model that does nothing.
-    idle = output.loss.value(np.zeros((len(output.rows), *output.loss.score_shape)))
-    return math.isclose(objective, primal, rel_tol=1e-5, abs_tol=1e-9 * idle)
+    null_loss = output.loss.value(np.zeros((len(output.rows), *output.loss.score_shape)))
+    return math.isclose(objective, primal, rel_tol=1e-5, abs_tol=1e-9 * null_loss)
 
 
 def _coefficient_table(

@@ -4,6 +4,7 @@ from marginfit.estimators.bayes.base import MAPModel
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.insight.diagnostics.shrinkage import Spectrum
 from marginfit.insight.outputs import SETTLING_EXPONENT, Output, is_svm
+from marginfit.insight.words import when
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.losses.tweedie import TweedieLoss
 
@@ -26,7 +27,7 @@ def notes_on(model: object, output: Output, spectrum: Spectrum | None) -> dict[s
         if output.weights.penalty.l2.any():
             notes["shrinkage"] = _shrinkage(output, spectrum)
         if output.weights.penalty.l1.any():
-            notes["thresholds"] = _thresholds(output) + _SHARED_OUT * output.weights.is_grouped
+            notes["thresholds"] = _thresholds(output) + when(output.weights.is_grouped, _SHARED_OUT)
     if is_svm(model, output):
         notes["margins"] = _margins(model, output)
     return notes

@@ -177,7 +177,8 @@ def margins(found: Findings, ax: Axes) -> str:
         )
         # A long tail of safe rows would squeeze the part that matters.
         end = max(4.0, float(np.quantile(places, 0.9)))
-        table, places, safe = table[places <= end], places[places <= end], int((places > end).sum())
+        is_shown = places <= end
+        table, places, safe = table[is_shown], places[is_shown], int((~is_shown).sum())
         sentence += when(safe, f" Off the picture, above {number(end, 2)}: {count(safe, 'row')}.")
     elif "decision" in table:
         places, edges = table["decision"].to_numpy(), [0.0]
@@ -266,11 +267,8 @@ def _first_spectrum(found: Findings) -> tuple[Any, float, str]:
     assert table is not None
     if table.index.nlevels == 1:
         return table, strength, ""
-    return (
-        table.loc[name],
-        strength,
-        f"This is for the {found._setting.output_kind} {quoted(name)}. ",
-    )
+    about = f"This is for the {found._setting.output_kind} {quoted(name)}. "
+    return table.loc[name], strength, about
 
 
 def _direction_axis(ax: Axes, last: int) -> None:

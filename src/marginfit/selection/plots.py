@@ -165,7 +165,8 @@ def _ranked(path: Path, sizes: Floats, shown: Indices, chosen: int | None) -> In
     totals = drawn.sum(axis=1, keepdims=True)
     shares = (drawn / np.where(totals > 0.0, totals, 1.0)).sum(axis=0)
     entries = (drawn.cumsum(axis=0) == 0.0).sum(axis=0)
-    order = np.lexsort([-shares, entries, *([] if chosen is None else [-sizes[chosen]])])
+    keys = [-shares, entries] if chosen is None else [-shares, entries, -sizes[chosen]]
+    order = np.lexsort(keys)  # by the last key first
     ranked: Indices = order[shares[order] > 0.0]
     return ranked
 

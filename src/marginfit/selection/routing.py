@@ -7,6 +7,7 @@ requests take the place of that prefix, and may rename or decline the weights an
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,26 +44,24 @@ class Routed:
 
 def route(name: str, estimator: Any, given: Params, cv: Any = None, scoring: Any = None) -> Routed:
     """Share out what the function ``name`` was given. Anything left over is an error."""
-    given, model = _not_none(given), None if estimator is None else final_model(estimator)
-    to_model, to_scorer = (
-        _sources(model, "fit", _WEIGHTS, _OFFSET),
-        _scorer_sources(estimator, scoring),
-    )
+    given = _not_none(given)
+    model = None if estimator is None else final_model(estimator)
+    to_model = _sources(model, "fit", _WEIGHTS, _OFFSET)
+    to_scorer = _scorer_sources(estimator, scoring)
     to_splitter = _sources(cv, "split", _GROUPS)
     if not is_routing():
         prefix = model_prefix(estimator)
         to_model |= {each: prefix + each for each in to_model if prefix + each in given}
     to_steps = preprocessing_params(estimator, given)
-    _check_used(
-        name, given, *to_steps, *to_model.values(), *to_scorer.values(), *to_splitter.values()
-    )
+    used = [*to_steps, *to_model.values(), *to_scorer.values(), *to_splitter.values()]
+    _check_used(name, given, used)
     own, scorer, splitter = (_take(given, each) for each in (to_model, to_scorer, to_splitter))
     return Routed(own.get(_WEIGHTS), to_steps, scorer, splitter, own.get(_OFFSET))
 
 
 def scorer_params(estimator: Any, scoring: Any, given: Params) -> Params:
     given, sources = _not_none(given), _scorer_sources(estimator, scoring)
-    _check_used("score", given, *sources.values())
+    _check_used("score", given, sources.values())
     return _take(given, sources)
 
 
@@ -74,14 +73,13 @@ def router(search: Any, own: Any, estimator: Any = None, scoring: Any = None) ->
     parts, weighs_itself = MetadataRouter(owner=search), _is_set(own.fit, _WEIGHTS)
     if hasattr(cv := getattr(search, "cv", None), "split"):
         parts.add(splitter=cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-    if own.fit.requests.get(_GROUPS, False) is None:
+    if _is_undecided(own.fit, _GROUPS):
         own.fit.add_request(param=_GROUPS, alias=UNUSED)
     if estimator is not None:
-        if own.fit.requests.get(_OFFSET, False) is None and _is_set(
-            get_routing_for_object(final_model(estimator)).fit, _OFFSET
-        ):
+        model_requests = get_routing_for_object(final_model(estimator)).fit
+        if _is_undecided(own.fit, _OFFSET) and _is_set(model_requests, _OFFSET):
             own.fit.add_request(param=_OFFSET, alias=UNUSED)
-        model_weighs = _is_set(get_routing_for_object(final_model(estimator)).fit, _WEIGHTS)
+        model_weighs = _is_set(model_requests, _WEIGHTS)
         if model_weighs and not weighs_itself:
             own.fit.add_request(param=_WEIGHTS, alias=UNUSED)
         if model_weighs or own.fit.requests.get(_WEIGHTS) is None:
@@ -101,7 +99,7 @@ def router(search: Any, own: Any, estimator: Any = None, scoring: Any = None) ->
     return parts.add_self_request(own)
 
 
-def _check_used(name: str, given: Params, *used: str) -> None:
+def _check_used(name: str, given: Params, used: Iterable[str]) -> None:
     if unused := sorted(given.keys() - {_WEIGHTS, *used}):
         cure = (
             "Request it, for example with set_fit_request on a step."
@@ -113,6 +111,11 @@ def _check_used(name: str, given: Params, *used: str) -> None:
 
 def _is_set(request: Any, name: str) -> bool:
     return request.requests.get(name) not in (None, WARN)
+
+
+def _is_undecided(request: Any, name: str) -> bool:
+    """Whether the method takes this parameter, and has been told neither to ask nor to decline."""
+    return name in request.requests and request.requests[name] is None
 
 
 def _scorer(estimator: Any, scoring: Any) -> Any:

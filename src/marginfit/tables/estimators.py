@@ -124,7 +124,8 @@ class _TableEstimator(BaseEstimator, Storable):
                 warnings.warn(message, stacklevel=2)
         origin = {"file": "a data frame", "layout": "from Python"} | model.summary["data"]
         summary = model.summary | {"data": origin, "warnings": list(distinct)}
-        names = tuple(rows.cells.column_names[: -1 - (weight is not None)])
+        n_answer_columns = 1 if weight is None else 2
+        names = tuple(rows.cells.column_names[:-n_answer_columns])
         if isinstance(model._schema, TableSchema) and not rows.has_header:
             model = replace(model, _schema=replace(model._schema, layouts=(names,)))
         with all_or_nothing(self):
@@ -195,9 +196,8 @@ class _TableEstimator(BaseEstimator, Storable):
         given |= {"seed": self.random_state or 0, "jobs": self.n_jobs, "task": self._task}
 
         def build(kind: Any) -> Any:
-            return kind(
-                **{each.name: given[each.name] for each in fields(kind) if each.name in given}
-            )
+            taken = {each.name for each in fields(kind)}
+            return kind(**{name: value for name, value in given.items() if name in taken})
 
         settings = build(Settings)
         return settings, replace(build(ColumnOptions), family=settings.family), build(Spelling)
@@ -232,7 +232,9 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
         X = self._new_rows(X)
         scores: Floats = self.model_.decision_function(X)
-        return scores[:, self.codes_] if scores.ndim == 2 else scores if self.codes_[1] else -scores
+        if scores.ndim == 2:
+            return scores[:, self.codes_]
+        return scores if self.codes_[1] else -scores
 
     def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
         """For each row, the columns that moved its score most, with their cells and effects."""

@@ -11,8 +11,8 @@ import pyarrow as pa
 from sklearn.utils.metaestimators import available_if
 
 from marginfit._stored import Storable
+from marginfit.estimators.calibration import log_probabilities
 from marginfit.estimators.families.base import family_of
-from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.offsets import bind_offset
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.tables.cells.rows import Rows

@@ -10,11 +10,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.calibration import calibrate
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.kernel import pairs
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.kernel.inputs import check_rows, count_rows
+from marginfit.estimators.kernel.probability import calibrate
 from marginfit.estimators.kernel.scores import Finish
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel.problem import KernelSolution

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit, log_softmax
 
 from marginfit.estimators import parameters
+from marginfit.estimators.calibration import log_probabilities
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.families.base import LogOdds
@@ -152,13 +152,6 @@ class LogisticRegression(LogOddsClassifier):
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, np.array(n_iter)
-
-
-def log_probabilities(scores: Floats) -> Floats:
-    """From log-odds for two classes, or from one score per class."""
-    if scores.ndim == 1:
-        return np.column_stack([log_expit(-scores), log_expit(scores)])
-    return np.asarray(log_softmax(scores, axis=1))
 
 
 def with_log_loss(block: DataBlock, n_classes: int, factor: float) -> Block:

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone
 
 from marginfit.estimators import inputs
-from marginfit.estimators.calibration import N_FOLDS, fit_log_odds, score_scale, shuffled_ranks
-from marginfit.estimators.folds import deal_folds, find_originals
+from marginfit.estimators.calibration import N_FOLDS, fit_log_odds, score_scale
+from marginfit.estimators.folds import deal_folds, find_originals, shuffled_ranks
 from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.progress import warn_of_short_fits
 from marginfit.runtime.arrays import Floats, Indices

@@ -7,10 +7,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from marginfit.estimators import inputs, parameters
+from marginfit.estimators.calibration import log_probabilities
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
-from marginfit.estimators.linear.logistic import log_probabilities
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem

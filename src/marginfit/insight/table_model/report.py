@@ -12,7 +12,7 @@ from marginfit.insight.diagnose import diagnose
 from marginfit.insight.report import Report
 from marginfit.insight.subject import Subject
 from marginfit.insight.table_model.overview import overview_of
-from marginfit.insight.words import quoted
+from marginfit.insight.words import quoted, when
 from marginfit.selection.path import fit_path
 from marginfit.tables.cells.frames import rows_of_frame, with_answers
 from marginfit.tables.columns.dataset import Dataset
@@ -36,7 +36,9 @@ def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Repor
     weights = read_weights(given, weight, target.spelling) if weight else None
     if weight is None and model._weight and model._weight in rows.names:
         weights = read_weights(rows, model._weight, target.spelling)
-    used = target.is_known(values) & (True if weights is None else weights > 0.0)
+    used = target.is_known(values)
+    if weights is not None:
+        used = used & (weights > 0.0)
     rows, weights = rows.only(used), None if weights is None else weights[used]
     answers = values[used].astype(np.intp) if target.labels else values[used]
     data = Dataset(
@@ -90,7 +92,7 @@ def explain_fit(fit: TableFit, messages: list[str]) -> Report:
                 report.coefficients[ratio] = np.exp(report.coefficients["weight"] / units)
         report.notes["coefficients"] += (
             " From here on, weights are the estimator's own: on the scaled columns, and before "
-            "any calibration." + " Ratios are per unit of your column." * bool(ratio)
+            "any calibration." + when(ratio, " Ratios are per unit of your column.")
         )
         if not model._positive:
             report.notes["coefficients"] += f" Their signs are for {quoted(data.target.labels[1])}."

@@ -176,11 +176,11 @@ class RidgeCV(TunedLinearRegressor):
         predictions = np.empty((*targets.shape, len(alphas)))
         for block, residuals in _residuals(model, task, alphas, rows):
             predictions[kept[block]] = targets[kept[block], :, None] - residuals
-        if (idle := np.setdiff1d(np.arange(len(targets)), kept)).size:  # no fit ever saw these
+        unweighted = np.setdiff1d(np.arange(len(targets)), kept)  # no fit ever saw these
+        if unweighted.size:
             for index, fitted in fits_along(model, task, alphas):
-                predictions[idle, :, index] = _predict(fitted, rows.take(idle)).reshape(
-                    len(idle), -1
-                )
+                predicted = _predict(fitted, rows.take(unweighted))
+                predictions[unweighted, :, index] = predicted.reshape(len(unweighted), -1)
         return predictions
 
     def _scores(self, predictions: Floats, rows: Rows, per_target: bool) -> Floats:

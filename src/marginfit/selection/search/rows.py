@@ -52,9 +52,8 @@ class Rows:
         n_rows, score_params = count_rows(X), dict(routed.scorer)
         weights = None if routed.weights is None else check_sample_weight(routed.weights, n_rows)
         if "sample_weight" in score_params:
-            score_params["sample_weight"] = check_sample_weight(
-                routed.scorer["sample_weight"], n_rows
-            )
+            given = score_params["sample_weight"]
+            score_params["sample_weight"] = check_sample_weight(given, n_rows)
         classes, codes = encode_labels(search, np.empty(n_rows), y) if has_classes else (None, None)
         model = last_step(getattr(search, "estimator", None))
         if classes is not None:
@@ -78,9 +77,8 @@ class Rows:
         """Those of all the rows that these lack."""
         if self.classes is None or self.codes is None:
             return []
-        return list(
-            self.classes[np.bincount(self.codes, minlength=len(self.classes)) == 0].tolist()
-        )
+        sizes = np.bincount(self.codes, minlength=len(self.classes))
+        return list(self.classes[sizes == 0].tolist())
 
     @property
     def strata(self) -> Array | None:
@@ -100,21 +98,24 @@ class Rows:
 
     def take(self, rows: Indices, columns: Indices | None = None) -> Rows:
         """Some rows; of a precomputed kernel, also some columns."""
-        X, n_rows = _take(self.X, rows), count_rows(self.X)
+        X, n_rows = _take(self.X, rows), len(self)
         if columns is not None:
             X = np.asarray(X)[:, columns]
-        weights = None if self.weights is None else self.weights[rows]
-        codes = None if self.codes is None else self.codes[rows]
-        step_params, score_params = (
-            {
-                name: _take(each, rows) if _length(each) == n_rows else each
-                for name, each in params.items()
-            }
-            for params in (self.step_params, self.score_params)
+
+        def of_rows(value: Any) -> Any:
+            return _take(value, rows) if _length(value) == n_rows else value
+
+        return Rows(
+            X=X,
+            y=_take(self.y, rows),
+            weights=of_rows(self.weights),
+            step_params={name: of_rows(each) for name, each in self.step_params.items()},
+            score_params={name: of_rows(each) for name, each in self.score_params.items()},
+            classes=self.classes,
+            codes=of_rows(self.codes),
+            offset=of_rows(self.offset),
+            survival=of_rows(self.survival),
         )
-        y, offset = _take(self.y, rows), None if self.offset is None else self.offset[rows]
-        survival = None if self.survival is None else self.survival[rows]
-        return Rows(X, y, weights, step_params, score_params, self.classes, codes, offset, survival)
 
     def prepare(self, estimator: Any) -> Any:
         """The task of an estimator that is ours to change."""

@@ -8,8 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
-from marginfit.estimators.calibration import fit_log_odds, fit_temperature, score_scale
-from marginfit.estimators.linear.logistic import log_probabilities
+from marginfit.estimators.calibration import (
+    fit_log_odds,
+    fit_temperature,
+    log_probabilities,
+    score_scale,
+)
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.messages import quote
@@ -66,9 +70,8 @@ def with_decisions(
         return replace(model, _temperature=calibration.temperature * size_of(own))
     centre, spread = score_scale(own)
     temperature = spread * calibration.temperature
-    return replace(
-        model, _temperature=temperature, _shifts=calibration.shifts - centre / temperature
-    )
+    shifts = calibration.shifts - centre / temperature
+    return replace(model, _temperature=temperature, _shifts=shifts)
 
 
 def decide_held_out(
@@ -77,10 +80,9 @@ def decide_held_out(
     """Each row's probabilities and label, by a calibration and a threshold from other rows."""
     predicted, positive = held.predicted.copy(), model._positive
     probabilities = np.empty((len(held.y), len(model._target.labels)))
+    is_weighted = model.estimator.class_weight is not None
     for rows, others in _parts(held, earlier):
-        calibration = _Calibration.fit(
-            others, model.estimator.class_weight is not None, _ENOUGH_SCORES
-        )
+        calibration = _Calibration.fit(others, is_weighted, _ENOUGH_SCORES)
         part = calibration.apply(held.take(rows))
         predicted[rows], probabilities[rows] = part.predicted, part.probabilities
         if asked is not None:
@@ -96,11 +98,12 @@ def _parts(held: HeldOut, earlier: list[HeldOut]) -> Iterator[tuple[Indices, Hel
         yield from ((np.flatnonzero(held.folds == k), each) for k, each in enumerate(earlier))
         return
     parts = held.folds
-    if not parts.any() and held.groups is not None:
+    if not parts.any() and held.groups is not None:  # there is one fold, so its groups are dealt
         parts = np.unique(held.groups, return_inverse=True)[1]
-    if not parts.any():
+    if not parts.any():  # or else its rows, class by class
         parts = np.argsort(np.argsort(held.y, kind="stable"))
-    for part in np.unique(parts := parts % _PARTS):
+    parts = parts % _PARTS
+    for part in np.unique(parts):
         yield np.flatnonzero(parts == part), held.take(parts != part)
 
 
@@ -130,7 +133,8 @@ class _Calibration:
         shifted = cls(1.0 / slope, shifts, keeps_labels=is_weighted)
         gains = (shifted._logs(held) - plain._logs(held))[np.arange(len(held.y)), held.y]
         deviance = 2.0 * len(gains) * np.average(gains, weights=weights)
-        return shifted if is_weighted or deviance > chdtri(len(sizes) - 1, _SIGNIFICANCE) else plain
+        is_significant = deviance > chdtri(len(sizes) - 1, _SIGNIFICANCE)
+        return shifted if is_weighted or is_significant else plain
 
     def apply(self, held: HeldOut) -> HeldOut:
         if self.temperature is None:

@@ -112,9 +112,9 @@ def _predict(estimator: Any, train: Dataset, test: Dataset, scale: bool) -> dict
     if len(estimator.classes_) == n_classes:
         return found | by_class
     for key, values in by_class.items():  # earlier rows, or other groups, may lack a class
-        values = values[:, None] * [-1.0, 1.0] if values.ndim == 1 else values
-        found[key] = np.full(
-            (len(values), n_classes), 0.0 if key == "probabilities" else values.min()
-        )
+        if values.ndim == 1:
+            values = np.column_stack([-values, values])
+        unseen = 0.0 if key == "probabilities" else values.min()
+        found[key] = np.full((len(values), n_classes), unseen)
         found[key][:, estimator.classes_] = values
     return found

@@ -10,7 +10,7 @@ from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.messages import count, quote
 
-_HELD_OUT_SHARE = 5
+_ONE_HELD_OUT_IN, _HELD_OUT_PER_TUNED_ROW = 5, 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +24,14 @@ class TuningRows:
 def tuning_rows(data: Dataset, most: int, seed: int) -> TuningRows:
     if len(data) <= most:
         return TuningRows(data, None)
+    most_held = _HELD_OUT_PER_TUNED_ROW * most
     if data.groups is not None or data.times is not None:
-        train, test = draw_folds(data, _HELD_OUT_SHARE, seed)[-1]
+        train, test = draw_folds(data, _ONE_HELD_OUT_IN, seed)[-1]
         chosen = train[stratified_order(data.take(train), seed)[:most]]
-        test = np.random.default_rng(seed).permutation(test)[: 5 * most]
+        test = np.random.default_rng(seed).permutation(test)[:most_held]
         return TuningRows(data.take(np.sort(chosen)), (train, np.sort(test)))
     order = stratified_order(data, seed)
-    held = min(len(data) // _HELD_OUT_SHARE, 5 * most)
+    held = min(len(data) // _ONE_HELD_OUT_IN, most_held)
     train, test = order[:-held], order[-held:]
     return TuningRows(data.take(np.sort(train[:most])), (np.sort(train), np.sort(test)))
 
@@ -71,16 +72,17 @@ def describe_split(data: Dataset, n_folds: int | None, n_held: int) -> str:
         words = f"{n_folds} periods of {time}, each predicted from earlier rows"
     elif time:
         words = f"{n_held:,} of the latest rows by {time}"
+    elif n_folds:
+        words = f"{n_folds}-fold cross-validation"
     else:
-        words = (
-            f"{n_folds}-fold cross-validation" if n_folds else f"{n_held:,} rows drawn at random"
-        )
+        words = f"{n_held:,} rows drawn at random"
     if names := list(filter(None, (split_by.group, *split_by.identifiers))):
         words += f", with no {' or '.join(names)} on both sides"
     if split_by.duplicates:
         words += f", with {count(split_by.duplicates, 'duplicate row')} kept beside the original"
-    is_found = split_by.identifiers or split_by.duplicates
-    return words + " (see --independent-rows)" * bool(is_found)
+    if split_by.identifiers or split_by.duplicates:
+        words += " (see --independent-rows)"
+    return words
 
 
 def _periods(data: Dataset, times: Floats, n_folds: int, seed: int) -> list[tuple[Mask, Mask]]:
