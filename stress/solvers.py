@@ -5,7 +5,8 @@ from unittest import mock
 import numpy as np
 
 import marginfit
-from marginfit.solvers import registry
+from marginfit.solvers import ranking
+from marginfit.solvers.linear import registry
 from stress.problems import BLOCKS, draw
 
 LOOSE_PATH = np.geomspace(2.0, 0.7, 22)
@@ -23,15 +24,15 @@ def draw_for_any_solver(seed):
 
 def fit_by_any_solver(problem):
     """With a random solver first, of those that accept it; or as an inner point of a fine path."""
-    model, ranked = getattr(marginfit, problem.model)(**problem.params), registry.ranked
+    model, ranked = getattr(marginfit, problem.model)(**problem.params), ranking.ranked
     choice, data = int(problem.traits[-1].split()[1]), (problem.stored(), problem.y)
 
-    def with_any_first(stated, only=None):
-        candidates = list(registry.candidates(stated))
-        return [candidates[choice % len(candidates)], *ranked(stated, only)]
+    def with_any_first(solvers, stated, only=None):
+        candidates = [solver for solver in solvers if solver.accepts(stated)]
+        return [candidates[choice % len(candidates)], *ranked(solvers, stated, only)]
 
     if "path" not in problem.traits:
-        with mock.patch.object(registry, "ranked", with_any_first):
+        with mock.patch.object(ranking, "ranked", with_any_first):
             model.fit(*data, sample_weight=problem.weights)
         return model, model.certificate_.converged
     index, name = choice % len(LOOSE_PATH), "C" if "C" in problem.params else "alpha"

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from marginfit import ElasticNet, Lasso, fit_path
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.linear.path import Stretch, certify_path
-from marginfit.solvers import registry
+from marginfit.solvers.linear import registry
 from marginfit.solvers.linear.path.least_squares import ActiveSetPath
 
 TRACED = ActiveSetPath.name

@@ -22,10 +22,13 @@ from marginfit.problem.losses.multinomial.loss import MultinomialLoss
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.problem.penalties.group import GroupPenalty
-from marginfit.solvers import registry, tuning
+from marginfit.solvers import tuning
 from marginfit.solvers.budget import Budget
+from marginfit.solvers.kernel import registry as kernel_registry
 from marginfit.solvers.kernel.solve import solve_kernel
+from marginfit.solvers.linear import registry
 from marginfit.solvers.linear.solve import solve
+from marginfit.solvers.ranking import ranked
 
 SHAPES = {"tall": (40, 5), "wide": (12, 20)}
 LOSSES = ["hinge", "hinge^1.2", "hinge^3", "tube", "squares", "logistic", "softmax"]
@@ -66,6 +69,10 @@ def group_labels(X):
     return np.arange(X.shape[1]) % (X.shape[1] // 3 + 2)
 
 
+def candidates(problem):
+    return [solver for solver in registry.SOLVERS if solver.accepts(problem)]
+
+
 def state(shape, loss, penalty, storage):
     X, y = signal(*SHAPES[shape])
     loss, (l1, l2, interval) = state_loss(loss, y)[0], PENALTIES[penalty]
@@ -102,7 +109,7 @@ def optimum(shape, loss, penalty):
 def test_each_linear_solver_solves_what_it_accepts(monkeypatch, case, storage):
     monkeypatch.setattr(tuning, "WORTH_FLOAT32", 0.0)
     problem, best = state(*case, storage), optimum(*case)
-    for solver in registry.candidates(problem):
+    for solver in candidates(problem):
         certificate = solve(problem, TOL, Budget(1000), only=solver.name).certificate
         assert certificate.converged, solver.name
         assert certificate.dual <= best * (1 + 1e-8), solver.name
@@ -112,9 +119,9 @@ def test_each_linear_solver_solves_what_it_accepts(monkeypatch, case, storage):
 def test_those_problems_reach_every_linear_solver(monkeypatch):
     monkeypatch.setattr(tuning, "WORTH_FLOAT32", 0.0)
     cases = product(SHAPES, LOSSES, PENALTIES, [np.asarray, sp.csr_array])
-    reached = {solver.name for case in cases for solver in registry.candidates(state(*case))}
+    reached = {solver.name for case in cases for solver in candidates(state(*case))}
     reached.add("conjugate gradients, a sketch")  # which linear/test_sketch.py reaches
-    assert reached == {each.name for each in registry.SOLVERS if each.problem_type is LinearProblem}
+    assert reached == {each.name for each in registry.SOLVERS}
 
 
 @pytest.mark.parametrize("entries", [10**6, 60 * 25], ids=["Cholesky", "iterative"])
@@ -129,8 +136,8 @@ def test_each_kernel_solver_solves_what_it_accepts(monkeypatch, p, epsilon, name
     given = {"gamma": 0.3, "degree": 2, "coef0": 1.0}
     problem = KernelProblem(Kernel(name, **given).matrix(X), np.arange(60), loss)
     gram = pairwise_kernels(X, metric=name, filter_params=True, **given)
-    truth, solvers = Reference(gram, y, cost, p, epsilon), list(registry.candidates(problem))
-    assert solvers == [each for each in registry.SOLVERS if each.problem_type is KernelProblem]
+    truth, solvers = Reference(gram, y, cost, p, epsilon), kernel_registry.SOLVERS
+    assert all(solver.accepts(problem) for solver in solvers)
     for solver in solvers:
         found = solve_kernel(problem, TOL, Budget(1000), only=solver.name)
         assert found.certificate.solver == solver.name
@@ -139,7 +146,7 @@ def test_each_kernel_solver_solves_what_it_accepts(monkeypatch, p, epsilon, name
 
 def test_a_stalled_solver_hands_over_to_a_more_robust_one(monkeypatch):
     problem = state("tall", "hinge", "l1", np.asarray)
-    first, second, *_ = registry.ranked(problem)
+    first, second, *_ = ranked(registry.SOLVERS, problem)
     monkeypatch.setattr(first, "run", lambda attempt: None)
     certificate = solve(problem, TOL, Budget(1000)).certificate
     assert certificate.converged
@@ -149,4 +156,4 @@ def test_a_stalled_solver_hands_over_to_a_more_robust_one(monkeypatch):
 
 def test_asking_for_a_solver_that_does_not_apply_is_an_error():
     with pytest.raises(ValueError, match="No solver named 'SVD' accepts"):
-        registry.ranked(state("tall", "hinge", "l1", np.asarray), only="SVD")
+        ranked(registry.SOLVERS, state("tall", "hinge", "l1", np.asarray), only="SVD")

@@ -133,10 +133,8 @@ def _linear_outputs(subject: Subject, model: LinearModel) -> Iterator[Output]:
         if p < SETTLING_EXPONENT:
             start = Start(coef, np.asarray(intercept))
             duals = solve(problem, model.tol, Budget(_DUAL_MAX_ITER), start).duals
-        diagonal, objective = (
-            curvature.diagonal if p > 1.0 else None,
-            problem.objective(joined, scores),
-        )
+        diagonal = curvature.diagonal if p > 1.0 else None
+        objective = problem.objective(joined, scores)
         penalty = _elastic_net(problem, joined, duals)
         weights = Weights(problem.design, coef, penalty, penalty is not problem.penalty)
         coupled = None if curvature.is_diagonal else curvature

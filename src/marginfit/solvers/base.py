@@ -1,4 +1,4 @@
-"""What the registry needs of a solver."""
+"""What a solver must offer, to be ranked and run."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -39,7 +39,6 @@ class Attempt(Generic[Kind]):
 
 
 class Solver(Protocol[Kind]):
-    problem_type: type[Kind]
     name: str
     robustness: Robustness
 

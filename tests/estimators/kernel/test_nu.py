@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import marginfit
 from marginfit import SVC, SVR, NuSVC, NuSVR, OneClassSVM, PathCV, explain, fit_path
 from marginfit.runtime.arrays import to_dense
-from marginfit.solvers import registry
+from marginfit.solvers.kernel import registry
 
 NAMES = ["NuSVC", "NuSVR", "OneClassSVM"]
 every_machine = pytest.mark.parametrize("name", NAMES)

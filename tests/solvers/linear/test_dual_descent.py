@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
 from marginfit import LinearSVC, LinearSVR
-from marginfit.solvers import registry
+from marginfit.solvers import ranking
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.dual_descent.method import DualDescent
 
@@ -24,7 +24,7 @@ def near_duplicates():
 def test_momentum_solves_near_duplicate_rows_in_few_epochs(
     p, epsilon, fit_intercept, is_dense, l1_ratio, monkeypatch
 ):
-    monkeypatch.setattr(registry, "ranked", lambda *_: [DualDescent()])
+    monkeypatch.setattr(ranking, "ranked", lambda *_: [DualDescent()])
     (X, y), C = near_duplicates(), 1000.0
     model = LinearSVR(C=C, p=p, epsilon=epsilon, fit_intercept=fit_intercept, max_iter=250)
     model.set_params(penalty="elasticnet", l1_ratio=l1_ratio)
@@ -41,7 +41,7 @@ def test_momentum_solves_near_duplicate_rows_in_few_epochs(
 
 
 def test_momentum_leaves_the_estimate_of_the_gap_finite(monkeypatch):
-    monkeypatch.setattr(registry, "ranked", lambda *_: [DualDescent()])
+    monkeypatch.setattr(ranking, "ranked", lambda *_: [DualDescent()])
     monkeypatch.setattr(Budget, "show", lambda _, gap: gaps.append(gap))
     X, gaps = np.random.default_rng(0).normal(size=(300, 40)), []
     assert LinearSVC(p=2).fit(X, X[:, 0] > 0).certificate_.converged

@@ -10,7 +10,7 @@ from marginfit.estimators.inputs import store
 from marginfit.matrix.dense.rounded_rows import RoundedRows
 from marginfit.matrix.design import Design
 from marginfit.runtime.threads import using_cores
-from marginfit.solvers import registry
+from marginfit.solvers import ranking
 from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradients
 from marginfit.solvers.linear.conjugate_gradients.sketch import Sketch
 
@@ -27,9 +27,9 @@ def table(n_rows, width=40):
 
 @pytest.fixture
 def sketch_first(monkeypatch):
-    ranked = registry.ranked
+    ranked = ranking.ranked
     monkeypatch.setattr(
-        registry, "ranked", lambda *given: [ConjugateGradients(Sketch), *ranked(*given)]
+        ranking, "ranked", lambda *given: [ConjugateGradients(Sketch), *ranked(*given)]
     )
 
 

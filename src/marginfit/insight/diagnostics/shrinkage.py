@@ -95,8 +95,10 @@ def spectrum_of(output: Output) -> Spectrum | None:
         return None
     penalty, coef = weights.penalty, np.resize(weights.coef, weights.design.n_columns)
     # A weight that an L1 part holds at zero stays there, and so does one on a bound.
-    is_held = np.any(penalty.at_bounds(coef) or (False,), axis=0)
-    moving = np.flatnonzero((penalty.violations(coef, 0.0 * coef) == np.inf) & ~is_held)
+    is_moving = penalty.violations(coef, np.zeros_like(coef)) == np.inf
+    for is_on_bound in penalty.at_bounds(coef) or ():
+        is_moving &= ~is_on_bound
+    moving = np.flatnonzero(is_moving)
     if not penalty.l2[moving].any():
         return None
     hessian = _Hessian(weights, moving, output.coupled or DiagonalCurvature(curvature))
@@ -113,8 +115,8 @@ def spectrum_of(output: Output) -> Spectrum | None:
     if not is_complete:
         freedom += _freedom_beyond(hessian, vectors)
     vectors *= hessian.scale[:, None]
-    parts = eigenvalues, hessian.strength, before, after, freedom, is_complete
-    return Spectrum(columns, vectors, *parts)
+    strength = hessian.strength
+    return Spectrum(columns, vectors, eigenvalues, strength, before, after, freedom, is_complete)
 
 
 def _eigenpairs(hessian: _Hessian) -> tuple[Floats, Floats, bool]:

@@ -12,9 +12,10 @@ from marginfit.problem.kernel.equalities import FixedSums
 from marginfit.problem.kernel.features import FeatureProblem
 from marginfit.problem.kernel.problem import KernelProblem, KernelSolution
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers import registry, tuning
+from marginfit.solvers import ranking, tuning
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.budget import Budget
+from marginfit.solvers.kernel import registry
 from marginfit.solvers.kernel.explicit import solve_on_features
 
 _SAMPLE_TOL, _SAMPLE_STEPS = 0.03, 5
@@ -58,14 +59,14 @@ def solve_kernel(
 def _solve(
     problem: KernelProblem, tol: float, budget: Budget, start: WarmStart | None, only: str | None
 ) -> KernelSolution:
-    """Run the solvers that the registry ranks, each going on from the best point so far.
+    """Run the solvers in their ranked order, each going on from the best point so far.
 
     An attempt's workspace is the scores of its first point, if they are known.
     """
     bounds, name = Bounds(problem, tol), ""
     with np.errstate(all="ignore"):  # what overflows is not certified
         weights, scores = _initial_point(problem, start)
-        solvers = registry.ranked(problem, only)
+        solvers = ranking.ranked(registry.SOLVERS, problem, only)
         for solver in solvers:
             before, duals = bounds.primal, problem.split(weights)[0]
             is_last = solver is solvers[-1]

@@ -21,9 +21,10 @@ from marginfit.problem.linear.dependence import (
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution, best_duals, solution_of
 from marginfit.runtime.arrays import Floats
-from marginfit.solvers import registry, tuning
+from marginfit.solvers import ranking, tuning
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.budget import Budget
+from marginfit.solvers.linear import registry
 from marginfit.solvers.linear.workspace import Workspace
 
 _SAMPLE_TOL, _SAMPLE_STEPS = 1e-3, 10
@@ -80,13 +81,13 @@ def _as_stated(
     problem: LinearProblem, tol: float, budget: Budget, start: Start | None,
     workspace: Workspace, only: str | None,
 ) -> Solution:  # fmt: skip
-    """Run the solvers that the registry ranks, each going on from the best point so far."""
+    """Run the solvers in their ranked order, each going on from the best point so far."""
     bounds = Bounds(problem, tol)
     if (constant := problem.constant_fit()) is not None:
         bounds.offer_primal(constant)
         return solution_of(problem, bounds, "a constant")
     weights, duals = _initial_point(problem, start or _start_from_sample(problem))
-    for solver in (solvers := registry.ranked(problem, only)):
+    for solver in (solvers := ranking.ranked(registry.SOLVERS, problem, only)):
         attempt = Attempt(problem, bounds, budget, workspace, weights, duals, solver is solvers[-1])
         solver.run(attempt)
         if bounds.converged or budget.is_spent:

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from marginfit import ElasticNet, Lasso, LinearSVR, fit_path
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.linear.moments import Moments
-from marginfit.solvers import registry
+from marginfit.solvers.linear import registry
 from marginfit.solvers.linear.path.covariance import CovariancePath
 
 MODELS = [Lasso(), Lasso(fit_intercept=False), ElasticNet(), LinearSVR(p=2, penalty="l1")]

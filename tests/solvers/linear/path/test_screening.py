@@ -8,7 +8,8 @@ from sklearn.base import clone
 
 from marginfit import Lasso, LinearSVC, LogisticRegression, fit_path
 from marginfit.problem.linear.path import Stretch, certify_path
-from marginfit.solvers import registry, tuning
+from marginfit.solvers import tuning
+from marginfit.solvers.linear import registry
 from marginfit.solvers.linear.path import screening
 
 MODELS = [

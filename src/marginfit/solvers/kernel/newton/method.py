@@ -30,7 +30,7 @@ _STEP_OVERHEAD, _USUAL_ITERATIONS = 1e6, 30.0
 
 
 class KernelNewton(Solver[KernelProblem]):
-    problem_type, name, robustness = KernelProblem, "Newton with multipliers", Robustness.FACTOR
+    name, robustness = "Newton with multipliers", Robustness.FACTOR
 
     def accepts(self, problem: KernelProblem) -> bool:
         return problem.matrix.semidefinite

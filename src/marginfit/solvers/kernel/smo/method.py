@@ -21,7 +21,7 @@ from marginfit.solvers.kernel.smo.selection import WorkingSets
 class Smo(Solver[KernelProblem]):
     """It stops early if ``next_work(problem, free rows)`` is less than it would itself need."""
 
-    problem_type, name, robustness = KernelProblem, "SMO", Robustness.FIRST_ORDER
+    name, robustness = "SMO", Robustness.FIRST_ORDER
 
     def __init__(self, next_work: Callable[[KernelProblem, int], float] | None = None) -> None:
         self._next_work = next_work

@@ -18,7 +18,6 @@ _EPOCHS_PER_STEP = 4
 
 
 class DualDescent(Solver[LinearProblem]):
-    problem_type = LinearProblem
     name = "dual coordinate descent"
     robustness = Robustness.FIRST_ORDER
 

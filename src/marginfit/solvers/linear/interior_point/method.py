@@ -18,7 +18,6 @@ _PATIENCE = 20
 
 
 class InteriorPoint(Solver[LinearProblem]):
-    problem_type = LinearProblem
     name = "interior point"
     robustness = Robustness.INTERIOR_POINT
 

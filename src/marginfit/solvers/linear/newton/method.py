@@ -30,8 +30,6 @@ def proximal_newton(objective: Objective, rule: StepRule, monitor: Monitor) -> N
 
 
 class NewtonSolver(Solver[LinearProblem]):
-    problem_type = LinearProblem
-
     @abstractmethod
     def step_rule(self, problem: LinearProblem, workspace: Workspace) -> StepRule: ...
 
@@ -50,7 +48,6 @@ class NewtonSolver(Solver[LinearProblem]):
 class WithMultipliers(Solver[LinearProblem]):
     """The most robust Newton solver once more, on envelopes, even if the loss is smooth."""
 
-    problem_type = LinearProblem
     name = "multipliers"
     robustness = Robustness.LAST_RESORT
 

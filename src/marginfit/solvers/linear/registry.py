@@ -1,12 +1,7 @@
-"""Every solver, and the one rule that chooses among them."""
+"""Every solver of a linear problem, and of a path."""
 
-from collections.abc import Iterator
-from typing import Any
-
-from marginfit.problem.base import Problem
+from marginfit.problem.linear.problem import LinearProblem
 from marginfit.solvers.base import Solver
-from marginfit.solvers.kernel.newton.method import KernelNewton
-from marginfit.solvers.kernel.smo.method import ExactSmo, Smo
 from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradients
 from marginfit.solvers.linear.conjugate_gradients.preconditioner import Preconditioner
 from marginfit.solvers.linear.conjugate_gradients.row_space import RowSpace
@@ -38,35 +33,12 @@ _NEWTON = [
     WorkingSets(exact=True),
     ProximalGradient(),
 ]
-# Of two that cost the same, the earlier runs first.
-SOLVERS: list[Solver[Any]] = [
+SOLVERS: list[Solver[LinearProblem]] = [
     *_NEWTON,
     DualDescent(),
     InteriorPoint(),
     WithMultipliers(_NEWTON),
     ScreenedInteriorPoint(),
-    Smo(next_work=KernelNewton.work),
-    KernelNewton(),
-    ExactSmo(),
 ]
 # In order: each goes on where the last one ends.
 PATH_SOLVERS: list[PathSolver] = [CovariancePath(), ActiveSetPath(), ScreenedPath()]
-
-
-def candidates(problem: Problem) -> Iterator[Solver[Any]]:
-    return (s for s in SOLVERS if isinstance(problem, s.problem_type) and s.accepts(problem))
-
-
-def ranked(problem: Problem, only: str | None = None) -> list[Solver[Any]]:
-    """The cheapest solver, then each next cheapest that is more robust than all before it.
-
-    A test can ask for ``only`` one, by name.
-    """
-    chosen: list[Solver[Any]] = []
-    for solver in sorted(candidates(problem), key=lambda each: each.cost(problem)):
-        is_wanted = only is None or solver.name == only
-        if is_wanted and not (chosen and solver.robustness <= chosen[-1].robustness):
-            chosen.append(solver)
-    if not chosen:
-        raise ValueError(f"No solver{f' named {only!r}' if only else ''} accepts this problem.")
-    return chosen
