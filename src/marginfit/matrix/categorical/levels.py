@@ -31,11 +31,11 @@ class Levels:
     @classmethod
     def of(cls, rows: Compressed) -> tuple[Levels, Indices] | None:
         """With each column's code; or None if the blocks would be many and mostly empty."""
-        nearest = np.full(rows.length, -1)
-        loops.find_neighbours(rows.positions, rows.starts, nearest)
+        previous = np.full(rows.length, -1)
+        loops.find_neighbours(rows.positions, rows.starts, previous)
         most = min(_MOST_PADDING * rows.n_entries / rows.count, rows.length / _LEAST_WIDTH)
         firsts = [0]
-        while (clashes := np.flatnonzero(nearest >= firsts[-1])).size:
+        while (clashes := np.flatnonzero(previous >= firsts[-1])).size:
             firsts.append(int(clashes[0]))
             if len(firsts) > most:
                 return None
@@ -48,7 +48,7 @@ class Levels:
         codes = np.empty((rows.count, len(widths)), kind)
         values = None if (rows.values == 1.0).all() else np.zeros(codes.shape)
         tables = block_of.astype(np.uint32), code_of.astype(kind), blanks.astype(kind)
-        given = rows.values, rows.positions, rows.starts, *tables, codes, values
+        given = (rows.values, rows.positions, rows.starts), tables, codes, values
         in_stripes(lambda start, stop: loops.encode(*given, start, stop), rows.count, codes.size)
         return cls(codes, values, int(blanks[-1]) + 1, int(blanks[-1] - widths.max())), code_of
 
@@ -89,9 +89,13 @@ class Levels:
         return None if self.values is None else self.values**2
 
     def _sum(
-        self, loop: Callable[..., None], values: Floats | None, factors: Floats,
-        shape: tuple[int, ...], work: float,
-    ) -> Floats:  # fmt: skip
+        self,
+        loop: Callable[..., None],
+        values: Floats | None,
+        factors: Floats,
+        shape: tuple[int, ...],
+        work: float,
+    ) -> Floats:
         factors = np.ascontiguousarray(factors)
 
         def stripe(start: int, stop: int) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from marginfit.matrix.sparse.loops import Arrays
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled, helper
 
@@ -19,20 +20,21 @@ def _entry(values: Floats | None, i: Any, block: int) -> float:
 
 
 @compiled
-def find_neighbours(positions: Array, starts: Array, nearest: Indices) -> None:
+def find_neighbours(positions: Array, starts: Array, previous: Indices) -> None:
     """For each column, the last one before it that shares a row with it."""
     for i in range(starts.size - 1):
         for k in range(starts[i] + np.uint64(1), starts[i + 1]):
             before = np.intp(positions[k - np.uint64(1)])
-            if before > nearest[positions[k]]:
-                nearest[positions[k]] = before
+            if before > previous[positions[k]]:
+                previous[positions[k]] = before
 
 
 @compiled
 def encode(
-    entries: Array, positions: Array, starts: Array, block_of: Array, code_of: Array,
-    blanks: Array, codes: Array, values: Floats | None, start: int, stop: int,
-) -> None:  # fmt: skip
+    rows: Arrays, tables: Arrays, codes: Array, values: Floats | None, start: int, stop: int
+) -> None:
+    entries, positions, starts = rows
+    block_of, code_of, blanks = tables
     for i in range(max(start, 0), stop):
         if starts[i + 1] - starts[i] < blanks.size:
             for block in range(blanks.size):

@@ -40,9 +40,13 @@ def as_categorical(matrix: Matrix) -> Matrix:
 
 class Categorical(Sparse):
     def __init__(
-        self, levels: Levels, code_of: Indices, offsets: Floats, n_entries: int,
+        self,
+        levels: Levels,
+        code_of: Indices,
+        offsets: Floats,
+        n_entries: int,
         as_sparse: Callable[[], Sparse],
-    ) -> None:  # fmt: skip
+    ) -> None:
         """``code_of`` has an entry for each column. Codes that it lacks have no weight."""
         self._levels, self._code_of, self._as_sparse = levels, code_of, as_sparse
         self.offsets, self.n_entries, self.skips_rows = offsets, n_entries, True

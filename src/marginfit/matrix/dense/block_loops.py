@@ -6,7 +6,7 @@ that overhang the end repeat its last line or vector.
 
 import numpy as np
 
-from marginfit.matrix.dense.loops import entry
+from marginfit.matrix.dense.loops import Centred, Span, entry
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled
 
@@ -16,13 +16,15 @@ RUN = 1024
 
 @compiled
 def dot_each(
-    lines: Array, along: Floats | None, across: Floats | None,
-    vectors: Array, tile: Array, out: Array, start: int, stop: int, begin: int, end: int,
-) -> None:  # fmt: skip
+    centred: Centred, vectors: Array, tile: Array, out: Array, span: Span, places: Span
+) -> None:
     """out[s, k] += line s · vectors[:, k] for a stripe of lines, between two places in them.
 
     Two lines meet five vectors.
     """
+    lines, along, across = centred
+    start, stop = span
+    begin, end = places
     last, zero = vectors.shape[1] - 1, out.dtype.type(0.0)
     for first in range(np.uint64(begin), np.uint64(end), np.uint64(RUN)):
         count = min(np.uint64(RUN), np.uint64(end) - first)
@@ -49,9 +51,16 @@ def dot_each(
 
 @compiled
 def add_up(
-    lines: Array, along: Floats | None, across: Floats | None,
-    chosen: Indices, factors: Array, tile: Array, out: Array, start: int, stop: int,
-) -> None:  # fmt: skip
+    lines: Array,
+    along: Floats | None,
+    across: Floats | None,
+    chosen: Indices,
+    factors: Array,
+    tile: Array,
+    out: Array,
+    start: int,
+    stop: int,
+) -> None:
     """out[:, k] = Σ factors[s, k] · line s over the ``chosen`` lines, between two places in them.
 
     Four lines meet two vectors.

@@ -1,14 +1,17 @@
 """Loops over a dense array whose offsets are taken off on the fly, so that it is never copied.
 
 ``lines`` is C-contiguous: X if X is stored by rows, else Xᵀ. The offsets accordingly run
-``along`` each line or ``across`` the lines, and the other argument is None.
+``along`` each line or ``across`` the lines, and the other of the two is None.
 """
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled, helper
+
+Centred: TypeAlias = tuple[Array, Floats | None, Floats | None]  # lines, along and across
+Span: TypeAlias = tuple[int, int]  # a start and a stop
 
 
 @helper
@@ -22,18 +25,10 @@ def entry(lines: Array, along: Floats | None, across: Floats | None, s: Any, k: 
 
 
 @compiled
-def dot_each(
-    lines: Array,
-    along: Floats | None,
-    across: Floats | None,
-    vector: Floats,
-    squared: bool,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def dot_each(centred: Centred, vector: Floats, squared: bool, out: Floats, span: Span) -> None:
     """out[s] = line s · vector, for a stripe of lines."""
-    for s in range(max(start, 0), stop):
+    lines, along, across = centred
+    for s in range(max(span[0], 0), span[1]):
         total = 0.0
         if squared:
             for k in range(vector.size):
@@ -45,18 +40,10 @@ def dot_each(
 
 
 @compiled
-def add_up(
-    lines: Array,
-    along: Floats | None,
-    across: Floats | None,
-    factors: Floats,
-    squared: bool,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def add_up(centred: Centred, factors: Floats, squared: bool, out: Floats, span: Span) -> None:
     """out += Σ factors[s] · line s, over a stripe of lines."""
-    for s in range(max(start, 0), stop):
+    lines, along, across = centred
+    for s in range(max(span[0], 0), span[1]):
         factor = factors[s]
         if factor == 0.0:
             continue
@@ -103,9 +90,16 @@ def tile_from_columns(
 
 @compiled
 def narrow_gram(
-    Xt: Array, offsets: Floats, curvature: Floats, width: int,
-    tile: Array, roots: Floats, out: Floats, start: int, stop: int,
-) -> None:  # fmt: skip
+    Xt: Array,
+    offsets: Floats,
+    curvature: Floats,
+    width: int,
+    tile: Array,
+    roots: Floats,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
     """Add XᵀDX over a stripe of rows to ``out``, in the type of ``tile``, where BLAS would be slow.
 
     A column of ones follows those of X, up to ``width``. The other lines of ``tile``, up to a

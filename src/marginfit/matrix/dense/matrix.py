@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
 from marginfit.matrix.base import Matrix, Segments
 from marginfit.matrix.dense import block_loops
 from marginfit.matrix.dense.loops import (
+    Span,
     add_sums_and_squares,
     add_up,
     dot_each,
@@ -48,8 +47,8 @@ class Dense(Matrix):
         self._by_rows = not values.flags.f_contiguous
         self._lines = read_only(np.ascontiguousarray(values) if self._by_rows else values.T)
         self._values = self._lines if self._by_rows else self._lines.T
-        self._along = offsets if self._by_rows else None
-        self._across = None if self._by_rows else offsets
+        along, across = (offsets, None) if self._by_rows else (None, offsets)
+        self._centred_lines = self._lines, along, across
         self.offsets, self.skips_rows = offsets, self._by_rows
         self.shape: tuple[int, int] = values.shape
         self.n_entries = values.size
@@ -59,11 +58,8 @@ class Dense(Matrix):
     @classmethod
     def of(cls, values: Array, *, centre: bool) -> Dense:
         n_rows, n_columns = values.shape
-        if (
-            n_columns <= _SHORT_ROW
-            and values.size <= _SMALL_ARRAY
-            and not values.flags.f_contiguous
-        ):
+        is_better_by_columns = n_columns <= _SHORT_ROW and values.size <= _SMALL_ARRAY
+        if is_better_by_columns and not values.flags.f_contiguous:
             given, values = values, np.empty_like(values, order="F")
             for first in range(0, n_rows, _TILE_ROWS):  # in runs that stay in the cache
                 values[first : first + _TILE_ROWS] = given[first : first + _TILE_ROWS]
@@ -90,10 +86,8 @@ class Dense(Matrix):
             return self._product(weights, each_line=self._by_rows)
         last = self._last_product
         if last is None or not np.array_equal(last[0], weights):
-            last = self._last_product = (
-                weights.copy(),
-                self._product(weights, each_line=self._by_rows),
-            )
+            product = self._product(weights, each_line=self._by_rows)
+            last = self._last_product = weights.copy(), product
         return last[1].copy()
 
     def rmatvec(self, duals: Floats) -> Floats:
@@ -218,49 +212,56 @@ class Dense(Matrix):
         if vector.ndim == 2:
             return self._dot_block(vector) if each_line else self._add_block(vector)
         count, length = self._lines.shape
-        operands = (self._lines, self._along, self._across, vector, squared)
+        operands = self._centred_lines, vector, squared
         if each_line:
             out = np.empty(count)
-            in_stripes(lambda a, b: dot_each(*operands, out, a, b), count, self.n_entries)
+            in_stripes(lambda a, b: dot_each(*operands, out, (a, b)), count, self.n_entries)
             return out
 
         def stripe(start: int, stop: int) -> Floats:
             total = np.zeros(length)
-            add_up(*operands, total, start, stop)
+            add_up(*operands, total, (start, stop))
             return total
 
         return sum_of_stripes(stripe, count, np.count_nonzero(vector != 0.0) * length)
 
     def _dot_block(self, block: Array) -> Array:
         """Threads share out the lines or, where those are few and long, the places in them."""
-        (count, length), block = self._lines.shape, np.ascontiguousarray(block)
-        operands, shape = (self._lines, self._along, self._across, block), (count, block.shape[1])
+        count, length = self._lines.shape
+        block, shape = np.ascontiguousarray(block), (count, block.shape[1])
         work = self.n_entries * block.shape[1] / _BLOCK_SPEEDUP
 
-        def add(out: Array, *span: int) -> Array:
-            block_loops.dot_each(*operands, block_loops.new_tile(block), out, *span)
+        def add(out: Array, lines: Span, places: Span) -> Array:
+            tile = block_loops.new_tile(block)
+            block_loops.dot_each(self._centred_lines, block, tile, out, lines, places)
             return out
 
         if count < length:
-            return sum_of_stripes(lambda a, b: add(np.zeros(shape), 0, count, a, b), length, work)
+            return sum_of_stripes(
+                lambda a, b: add(np.zeros(shape), (0, count), (a, b)), length, work
+            )
         out = np.zeros(shape)
-        return in_stripes(lambda a, b: add(out, a, b, 0, length), count, work)[0]
+        in_stripes(lambda a, b: add(out, (a, b), (0, length)), count, work)
+        return out
 
     def _add_block(self, block: Array) -> Array:
-        (count, length), block = self._lines.shape, np.ascontiguousarray(block)
-        operands, shape = (self._lines, self._along, self._across), (length, block.shape[1])
+        count, length = self._lines.shape
+        block, shape = np.ascontiguousarray(block), (length, block.shape[1])
         chosen = np.arange(count) if self._by_rows else np.flatnonzero(block.any(axis=1))
         work = len(chosen) * length * block.shape[1] / _BLOCK_SPEEDUP
 
-        def fill(lines: Indices, out: Array, *span: int) -> Array:
-            block_loops.add_up(*operands, lines, block, block_loops.new_tile(block), out, *span)
+        def fill(lines: Indices, out: Array, places: Span) -> Array:
+            tile = block_loops.new_tile(block)
+            block_loops.add_up(*self._centred_lines, lines, block, tile, out, *places)
             return out
 
         if length < len(chosen):
             return sum_of_stripes(
-                lambda a, b: fill(chosen[a:b], np.empty(shape), 0, length), len(chosen), work
+                lambda a, b: fill(chosen[a:b], np.empty(shape), (0, length)), len(chosen), work
             )
-        return in_stripes(partial(fill, chosen, np.empty(shape)), length, work)[0]
+        out = np.empty(shape)
+        in_stripes(lambda a, b: fill(chosen, out, (a, b)), length, work)
+        return out
 
     def _tile(self, rows: Indices, roots: Floats, space: Array, width: int) -> Array:
         """The rows listed, centred and scaled, as the first columns of a tile in ``space``."""

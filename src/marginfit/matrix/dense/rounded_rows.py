@@ -53,9 +53,15 @@ class RoundedRows:
 
 @compiled
 def _round_and_fold(
-    X: Array, offsets: Floats, roots: Floats, run: Array, scales: Array,
-    rows: Array, units: Array, sketch: Array,
-) -> None:  # fmt: skip
+    X: Array,
+    offsets: Floats,
+    roots: Floats,
+    run: Array,
+    scales: Array,
+    rows: Array,
+    units: Array,
+    sketch: Array,
+) -> None:
     for first in range(0, len(X), _RUN):
         count = min(_RUN, len(X) - first)
         scales[:] = _LEAST_SQUARE
@@ -79,9 +85,15 @@ def _round_and_fold(
 
 @compiled
 def _add_gram_times(
-    rows: Array, units: Array, vector: Floats, scaled: Array, sums: Array, out: Floats,
-    start: int, stop: int,
-) -> None:  # fmt: skip
+    rows: Array,
+    units: Array,
+    vector: Floats,
+    scaled: Array,
+    sums: Array,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
     """One loop reads a row and adds the one before, so that memory is never idle."""
     zero = np.float32(0.0)
     for k in range(start, stop):

@@ -20,7 +20,7 @@ class Compressed:
     def __init__(self, matrix: Any) -> None:
         """``matrix`` is a SciPy CSR or CSC array."""
         self.matrix = matrix
-        self.count, self.length = matrix.shape[:: 1 if matrix.format == "csr" else -1]
+        self.count, self.length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
         indices = np.ascontiguousarray(matrix.indices)
         self.values = read_only(np.ascontiguousarray(matrix.data))
         self.positions = read_only(indices.view(f"u{indices.itemsize}"))
@@ -52,20 +52,18 @@ class Compressed:
         out = np.empty(self.count)
 
         def stripe(start: int, stop: int) -> None:
-            loops.dot_each(*self._arrays, vector, squared, out, *self._span(start, stop))
+            loops.dot_each(self._arrays, vector, squared, out, self._span(start, stop))
 
         in_stripes(stripe, self.n_entries, self.n_entries)
         return out
 
     def dot_each_block(self, block: Array) -> Array:
         """In the type of the block."""
-        out, block = (
-            np.zeros((self.count, block.shape[1]), block.dtype),
-            np.ascontiguousarray(block),
-        )
+        block = np.ascontiguousarray(block)
+        out = np.zeros((self.count, block.shape[1]), block.dtype)
 
         def stripe(start: int, stop: int) -> None:
-            loops.dot_each_block(*self._arrays, block, out, *self._span(start, stop))
+            loops.dot_each_block(self._arrays, block, out, self._span(start, stop))
 
         in_stripes(stripe, self.n_entries, self.n_entries * (1 + block.shape[1] / 8))
         return out
@@ -73,7 +71,7 @@ class Compressed:
     def add_up(self, factors: Floats, *, squared: bool = False) -> Floats:
         def stripe(start: int, stop: int) -> Floats:
             out = np.zeros(self.length)
-            loops.add_up(*self._arrays, factors, squared, out, *self._span(start, stop))
+            loops.add_up(self._arrays, factors, squared, out, self._span(start, stop))
             return out
 
         return sum_of_stripes(stripe, self.n_entries, self.n_entries * self._share_used(factors))
@@ -91,14 +89,15 @@ class Compressed:
             for first in range(start, stop, batch):
                 checkpoint()
                 last = min(first + batch, stop)
-                loops.add_outer_products(*self._arrays, factors, part, first, last)
+                loops.add_outer_products(self._arrays, factors, part, (first, last))
             return part
 
         if crosswise is None:
             work = self.n_pairs * self._share_used(factors) - self.length**2
             out[: self.length, : self.length] = sum_of_stripes(stripe, self.n_entries, work)
         else:
-            given, runs = (*self._arrays, *crosswise._arrays, factors, out), 8 * int(1.0 / share)
+            given = self._arrays, crosswise._arrays, factors, out
+            runs = 8 * int(1.0 / share)
             side_by_side(lambda run: loops.fill_rows(*given, run, runs), range(runs))
         loops.mirror_lower_triangle(out)
 
@@ -111,7 +110,7 @@ class Compressed:
         def stripe(start: int, stop: int) -> Array:
             out, sums = np.zeros_like(padded), np.empty_like(padded[0])
             span = self._span(start, stop)
-            loops.outer_products_times(*self._arrays, factors, padded, sums, out, *span)
+            loops.outer_products_times(self._arrays, factors, padded, sums, out, span)
             return out
 
         total = sum_of_stripes(stripe, self.n_entries, self.n_entries * width / 4)
@@ -121,7 +120,7 @@ class Compressed:
         size = int((self.starts[chosen + 1] - self.starts[chosen]).sum())
         values, positions = np.empty(size), np.empty(size, self.positions.dtype)
         starts = np.zeros(len(chosen) + 1, np.intp)
-        loops.copy_scaled(*self._arrays, chosen, scale, values, positions, starts)
+        loops.copy_scaled(self._arrays, chosen, scale, (values, positions, starts))
         return Segments(values, positions, starts)
 
     def count_positions(self) -> Indices:

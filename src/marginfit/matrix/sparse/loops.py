@@ -1,10 +1,15 @@
 """Loops over compressed rows or columns. Indices are unsigned, which spares wrap-around checks."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from marginfit.matrix.segments import add_sparse, dot_sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled
+
+Arrays: TypeAlias = tuple[Array, Array, Array]  # values, positions and starts
+Span: TypeAlias = tuple[int, int]  # the first segment, and the one after the last
 
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(k) for k in range(1, 5))
 
@@ -26,18 +31,10 @@ def count_disorder(positions: Array, starts: Array, limit: int, start: int, stop
 
 
 @compiled
-def dot_each(
-    values: Array,
-    positions: Array,
-    starts: Array,
-    vector: Floats,
-    squared: bool,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def dot_each(segments: Arrays, vector: Floats, squared: bool, out: Floats, span: Span) -> None:
     """out[s] = segment s · vector, for a stripe of segments."""
-    for s in range(max(start, 0), stop):
+    values, positions, starts = segments
+    for s in range(max(span[0], 0), span[1]):
         total = 0.0
         if squared:
             for k in range(starts[s], starts[s + 1]):
@@ -48,18 +45,10 @@ def dot_each(
 
 
 @compiled
-def add_up(
-    values: Array,
-    positions: Array,
-    starts: Array,
-    factors: Floats,
-    squared: bool,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def add_up(segments: Arrays, factors: Floats, squared: bool, out: Floats, span: Span) -> None:
     """out += Σ factors[s] · segment s, over a stripe of segments."""
-    for s in range(max(start, 0), stop):
+    values, positions, starts = segments
+    for s in range(max(span[0], 0), span[1]):
         factor = factors[s]
         if factor == 0.0:
             continue
@@ -71,42 +60,34 @@ def add_up(
 
 
 @compiled
-def add_outer_products(
-    values: Array,
-    positions: Array,
-    starts: Array,
-    factors: Floats,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def add_outer_products(segments: Arrays, factors: Floats, out: Floats, span: Span) -> None:
     """Add Σ factors[s] · segment s ⊗ segment s to the lower triangle of ``out``."""
-    one = np.uint64(1)
-    for s in range(max(start, 0), stop):
+    values, positions, starts = segments
+    for s in range(max(span[0], 0), span[1]):
         factor = factors[s]
         if factor == 0.0:
             continue
         first, end = starts[s], starts[s + 1]
-        if (end - first) & one:
+        if (end - first) & _ONE:
             out[positions[first], positions[first]] += factor * values[first] * values[first]
         # Two rows of the triangle at a time share each load of a position and a value.
-        for a in range(first + ((end - first) & one), end, np.uint64(2)):
-            upper, lower = out[positions[a]], out[positions[a + one]]
-            upper_factor, lower_factor = factor * values[a], factor * values[a + one]
-            for b in range(first, a + one):
+        for a in range(first + ((end - first) & _ONE), end, _TWO):
+            upper, lower = out[positions[a]], out[positions[a + _ONE]]
+            upper_factor, lower_factor = factor * values[a], factor * values[a + _ONE]
+            for b in range(first, a + _ONE):
                 j, value = positions[b], values[b]
                 upper[j] += upper_factor * value
                 lower[j] += lower_factor * value
-            lower[positions[a + one]] += lower_factor * values[a + one]
+            lower[positions[a + _ONE]] += lower_factor * values[a + _ONE]
 
 
 @compiled
 def fill_rows(
-    values: Array, positions: Array, starts: Array,
-    cross_values: Array, cross_positions: Array, cross_starts: Array,
-    factors: Floats, out: Floats, first: int, step: int,
-) -> None:  # fmt: skip
+    segments: Arrays, crosswise: Arrays, factors: Floats, out: Floats, first: int, step: int
+) -> None:
     """Some rows of the same triangle, each from the segments that have its position."""
+    values, positions, starts = segments
+    cross_values, cross_positions, cross_starts = crosswise
     for j in range(np.uint64(first), np.uint64(cross_starts.size - 1), np.uint64(step)):
         row = out[j]
         for a in range(cross_starts[j], cross_starts[j + _ONE]):
@@ -128,17 +109,10 @@ def mirror_lower_triangle(out: Floats) -> None:
 
 
 @compiled
-def copy_scaled(
-    values: Array,
-    positions: Array,
-    starts: Array,
-    chosen: Indices,
-    scale: Floats,
-    new_values: Floats,
-    new_positions: Array,
-    new_starts: Indices,
-) -> None:
+def copy_scaled(segments: Arrays, chosen: Indices, scale: Floats, copy: Arrays) -> None:
     """Copy the chosen segments times ``scale``, less the entries that become zero."""
+    values, positions, starts = segments
+    new_values, new_positions, new_starts = copy
     filled = np.uint64(0)
     for t in range(chosen.size):
         for k in range(starts[chosen[t]], starts[chosen[t] + 1]):
@@ -156,12 +130,11 @@ def count_positions(positions: Array, counts: Indices) -> None:
 
 
 @compiled
-def dot_each_block(
-    values: Array, positions: Array, starts: Array, block: Array, out: Array, start: int, stop: int
-) -> None:
+def dot_each_block(segments: Arrays, block: Array, out: Array, span: Span) -> None:
     """out[s] += segment s · block, four entries at a time to pay for the short inner loop."""
+    values, positions, starts = segments
     kind = out.dtype.type
-    for s in range(max(start, 0), stop):
+    for s in range(max(span[0], 0), span[1]):
         k, end = starts[s], starts[s + 1]
         while k + _FOUR <= end:
             a, b = kind(values[k]), kind(values[k + _ONE])
@@ -180,12 +153,12 @@ def dot_each_block(
 
 @compiled
 def outer_products_times(
-    values: Array, positions: Array, starts: Array, factors: Floats,
-    block: Array, sums: Array, out: Array, start: int, stop: int,
-) -> None:  # fmt: skip
+    segments: Arrays, factors: Floats, block: Array, sums: Array, out: Array, span: Span
+) -> None:
     """out += Σ factors[s] · (segment s ⊗ segment s) · block, with ``sums`` as a row of space."""
+    values, positions, starts = segments
     kind, width = out.dtype.type, out.shape[1]
-    for s in range(max(start, 0), stop):
+    for s in range(max(span[0], 0), span[1]):
         first, end = starts[s], starts[s + 1]
         for m in range(width):
             sums[m] = 0.0
