@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.bayes.evidence import Evidence, best_softening
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear.problem import LinearProblem
@@ -29,8 +31,13 @@ _TOO_LARGE = (
 _SINGULAR = "the columns are dependent and the prior is too wide to settle them. Narrow the prior."
 
 
+@with_constructor
 class MAPModel(LinearModel):
     """Minimises −log p(y | w) − log p(w), without the constants."""
+
+    prior: Prior | None = field(default=None, kw_only=False)
+    scale_factor: float = 1.0
+    tune: str | None = None
 
     _path_parameter = "scale_factor"
     _tunable: ClassVar[tuple[str | None, ...]]

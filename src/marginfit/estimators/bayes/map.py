@@ -1,5 +1,6 @@
 """The most probable linear model under a prior."""
 
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.special import chdtr, chdtrc
 
 from marginfit.estimators import parameters
 from marginfit.estimators.bayes.base import MAPModel
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.families.base import Normal
 from marginfit.estimators.linear.base import LinearRegressor
@@ -14,7 +16,6 @@ from marginfit.estimators.linear.logistic import LogOddsClassifier, with_log_los
 from marginfit.estimators.linear.task import LinearTask, squared_error
 from marginfit.estimators.progress import warn_caller
 from marginfit.problem.linear.problem import LinearProblem
-from marginfit.problem.prior import Prior
 from marginfit.runtime.arrays import Floats
 
 # Residuals contradict the noise if they are this many times larger (a 95% interval then covers
@@ -22,6 +23,7 @@ from marginfit.runtime.arrays import Floats
 _TOO_LARGE, _TOO_SMALL, _SIGNIFICANCE = 1.15, 1.5, 1e-3
 
 
+@with_constructor
 class MAPRegressor(MAPModel, LinearRegressor):
     """Regression with Gaussian noise that minimises ``Σ sᵢrᵢ² / (2 noise_std²) - log prior(w)``.
 
@@ -58,43 +60,11 @@ class MAPRegressor(MAPModel, LinearRegressor):
     certificate_ : Certificate
     """
 
-    _tunable = (None, "scale", "noise", "both")
-    _contradicting_std: float | None = None  # that of the residuals, if it belies ``noise_std``
+    noise_std: float = 1.0
 
-    def __init__(
-        self,
-        prior: Prior | None = None,
-        *,
-        noise_std: float = 1.0,
-        scale_factor: float = 1.0,
-        tune: str | None = None,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.prior = prior
-        self.noise_std = noise_std
-        self.scale_factor = scale_factor
-        self.tune = tune
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _tunable = (None, "scale", "noise", "both")
+    # The residuals' standard deviation, if it contradicts ``noise_std``.
+    _contradicting_std: float | None = field(default=None, init=False)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit the model and certify it. A weight of k counts as k copies of the row."""
@@ -167,6 +137,7 @@ class MAPRegressor(MAPModel, LinearRegressor):
         return LinearProblem(rows_with_loss, self._penalty(task, factor, ()), mean)
 
 
+@with_constructor
 class MAPClassifier(MAPModel, LogOddsClassifier):
     """Logistic regression that minimises ``Σ sᵢ logloss(yᵢ, xᵢ·w + b) - log prior(w)``.
 
@@ -205,41 +176,6 @@ class MAPClassifier(MAPModel, LogOddsClassifier):
     """
 
     _tunable = (None, "scale")
-
-    def __init__(
-        self,
-        prior: Prior | None = None,
-        *,
-        scale_factor: float = 1.0,
-        tune: str | None = None,
-        class_weight: Any = None,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.prior = prior
-        self.scale_factor = scale_factor
-        self.tune = tune
-        self.class_weight = class_weight
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     @over_blocks
     def decision_function(self, X: Any, return_std: bool = False, *, offset: Any = None) -> Any:

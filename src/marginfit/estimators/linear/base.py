@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
 from marginfit.estimators import inputs
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.inputs import is_dask
-from marginfit.estimators.linear.columns import ColumnDefaults
 from marginfit.estimators.linear.no_minimum import warn_if_no_minimum
+from marginfit.estimators.linear.parameters import LinearParameters
 from marginfit.estimators.linear.path import solve_along
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import (
@@ -60,7 +61,7 @@ _SHARED_PARAMETERS = """fit_intercept : bool
         Whether to show a progress bar that follows the gap."""
 
 
-class LinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
+class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
     """A fit is ``_solve(_prepare(...))``. A path prepares once, and solves many times."""
 
     _path_parameter: ClassVar[str] = "C"
@@ -109,11 +110,8 @@ class LinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
         """A ``quiet`` fit leaves it to the caller to warn if it stops short."""
         problems, name = self._problems(task), type(self).__name__
         tol, max_iter = check_tol(self.tol), check_max_iter(self.max_iter)
-        if (
-            check_flag("warm_start", self.warm_start)
-            and task.starts is None
-            and hasattr(self, "coef_")
-        ):
+        warm_start = check_flag("warm_start", self.warm_start)
+        if warm_start and task.starts is None and hasattr(self, "coef_"):
             task.starts = self._warm_starts(problems)
         with gap_bar(name, tol, len(problems), shown=bool(self.verbose)) as reporters:
             solutions, budgets = task.solve(
@@ -181,7 +179,10 @@ class LinearModel(ColumnDefaults, BaseEstimator, Storable, metaclass=ABCMeta):
         return add_offset(self._scores(X), offset_for(self, offset))
 
 
+@with_constructor
 class LinearClassifier(ClassifierMixin, LinearModel):
+    class_weight: Any = None
+
     @over_blocks
     def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""

@@ -8,14 +8,6 @@ from marginfit.estimators.parameters import check_flag
 from marginfit.runtime.arrays import Floats, Indices
 
 
-class ColumnDefaults:
-    """The values of these parameters in an estimator that was stored before they existed."""
-
-    feature_groups: Any = None
-    lower_bounds: Any = None
-    upper_bounds: Any = None
-
-
 def check_penalty_factor(penalty_factor: Any, n_features: int) -> Floats:
     factor = np.asarray(penalty_factor, dtype=np.float64)
     if factor.shape != (n_features,):

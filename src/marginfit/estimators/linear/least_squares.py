@@ -1,11 +1,13 @@
 """Penalised least squares: the elastic net, the lasso and ridge regression."""
 
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from marginfit.estimators import parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.linear.problem import LinearProblem
@@ -22,6 +24,7 @@ class LeastSquares(LinearRegressor):
         self.intercept_ = intercept[0] if is_scalar else intercept
 
 
+@with_constructor
 class ElasticNet(LeastSquares):
     """Least squares that minimises ``Σ sᵢrᵢ² / (2 Σ sᵢ) + alpha R(w)``.
 
@@ -46,44 +49,12 @@ class ElasticNet(LeastSquares):
     certificate_ : Certificate
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        precompute: Any = False,
-        copy_X: bool = True,
-        selection: str = "cyclic",
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.selection = selection
-        self.random_state = random_state
+    alpha: float = field(default=1.0, kw_only=False)
+    l1_ratio: float = 0.5
+    precompute: Any = False
+    copy_X: bool = True
+    selection: str = "cyclic"
+    random_state: Any = None
 
     def fit(
         self,
@@ -115,53 +86,17 @@ class ElasticNet(LeastSquares):
         self.dual_gap_ = gaps[0] if len(coef) == 1 else np.array(gaps)
 
 
+@with_constructor
 class Lasso(ElasticNet):
     """Least squares that minimises ``Σ sᵢrᵢ² / (2 Σ sᵢ) + alpha ‖w‖₁``.
 
     It is ``ElasticNet`` with ``l1_ratio=1``, and has the same other parameters and attributes.
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        precompute: Any = False,
-        copy_X: bool = True,
-        selection: str = "cyclic",
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            penalty_factor=penalty_factor,
-            feature_groups=feature_groups,
-            lower_bounds=lower_bounds,
-            upper_bounds=upper_bounds,
-            positive=positive,
-            tol=tol,
-            max_iter=max_iter,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            verbose=verbose,
-            precompute=precompute,
-            copy_X=copy_X,
-            selection=selection,
-            random_state=random_state,
-        )
+    l1_ratio: float = field(default=1.0, init=False)
 
 
+@with_constructor
 class Ridge(LeastSquares):
     """Least squares that minimises ``Σ sᵢrᵢ² + alpha ‖w‖²``.
 
@@ -183,40 +118,11 @@ class Ridge(LeastSquares):
     certificate_ : Certificate
     """
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        solver: str = "auto",
-        copy_X: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.solver = solver
-        self.copy_X = copy_X
-        self.random_state = random_state
+    alpha: Any = field(default=1.0, kw_only=False)
+    max_iter: int | None = None
+    solver: str = "auto"
+    copy_X: bool = True
+    random_state: Any = None
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         losses, given = task.squared_errors(1.0), np.ravel(self.alpha).tolist()

@@ -1,12 +1,14 @@
 """Logistic regression, binary and multinomial."""
 
 import math
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from marginfit.estimators import parameters
 from marginfit.estimators.calibration import log_probabilities
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.families.base import LogOdds
@@ -18,7 +20,7 @@ from marginfit.problem.losses.logistic import LogisticLoss
 from marginfit.problem.losses.multinomial.loss import MultinomialLoss
 from marginfit.runtime.arrays import Floats
 
-# "deprecated" is scikit-learn's default, which arrives with its get_params().
+# "deprecated" is scikit-learn's default for C and penalty, which arrives with its get_params().
 _UNSET_C = (1.0, "deprecated")
 
 
@@ -40,6 +42,7 @@ class LogOddsClassifier(LinearClassifier):
         return LogOdds("odds_ratio" if len(getattr(self, "classes_", ())) == 2 else None)
 
 
+@with_constructor
 class LogisticRegression(LogOddsClassifier):
     """Logistic regression that minimises ``R(w) + C Σ sᵢ logloss(yᵢ, xᵢ·w + b)``.
 
@@ -71,55 +74,16 @@ class LogisticRegression(LogOddsClassifier):
     certificate_ : Certificate
     """
 
-    alpha: float | None = None  # for an estimator that was stored without it
-
-    def __init__(
-        self,
-        penalty: str | None = "auto",
-        *,
-        C: float = 1.0,
-        alpha: float | None = None,
-        l1_ratio: float | None = 0.0,
-        class_weight: Any = None,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        dual: bool = False,
-        solver: str = "lbfgs",
-        intercept_scaling: float = 1,
-        random_state: Any = None,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.class_weight = class_weight
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.dual = dual
-        self.solver = solver
-        self.intercept_scaling = intercept_scaling
-        self.random_state = random_state
+    penalty: str | None = field(default="auto", kw_only=False)
+    C: float = 1.0
+    alpha: float | None = None
+    l1_ratio: float | None = 0.0
+    dual: bool = False
+    solver: str = "lbfgs"
+    intercept_scaling: float = 1
+    random_state: Any = None
 
     def _l1_share(self) -> float:
-        # "deprecated" is scikit-learn's default, which arrives with its get_params().
         if self.penalty in ("auto", "deprecated"):
             return parameters.check_l1_ratio(0.0 if self.l1_ratio is None else self.l1_ratio)
         parameters.check_choice("penalty", self.penalty, ["auto", "l2", "l1", "elasticnet", None])

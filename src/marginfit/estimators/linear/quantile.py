@@ -3,6 +3,7 @@
 from typing import Any
 
 from marginfit.estimators import parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.families.quantile import Quantile
 from marginfit.estimators.linear.base import LinearRegressor
@@ -13,6 +14,7 @@ from marginfit.problem.losses.quantile import QuantileLoss
 from marginfit.runtime.arrays import Floats
 
 
+@with_constructor
 class QuantileRegressor(LinearRegressor):
     """Regression that minimises ``Σ sᵢ sideᵢ |rᵢ|ᵖ / Σ sᵢ + alpha R(w)``.
 
@@ -40,46 +42,14 @@ class QuantileRegressor(LinearRegressor):
     certificate_ : Certificate
     """
 
-    _path_parameter = "alpha"
+    quantile: float = 0.5
+    alpha: float = 1.0
+    p: float = 1.0
+    l1_ratio: float = 1.0
+    solver: str = "highs"
+    solver_options: Any = None
 
-    def __init__(
-        self,
-        *,
-        quantile: float = 0.5,
-        alpha: float = 1.0,
-        p: float = 1.0,
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        solver: str = "highs",
-        solver_options: Any = None,
-    ) -> None:
-        self.quantile = quantile
-        self.alpha = alpha
-        self.p = p
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.solver = solver
-        self.solver_options = solver_options
+    _path_parameter = "alpha"
 
     @property
     def _family(self) -> Quantile:

@@ -1,10 +1,12 @@
 """Classification by ridge regression of the labels ±1."""
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from marginfit.estimators import parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.linear.base import LinearClassifier
 from marginfit.estimators.linear.task import LinearTask, squared_error
@@ -12,6 +14,7 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
 
 
+@with_constructor
 class RidgeClassifier(LinearClassifier):
     """A classifier that minimises ``Σ sᵢ (yᵢ - xᵢ·w - b)² + alpha ‖w‖²`` for labels y = ±1.
 
@@ -37,45 +40,14 @@ class RidgeClassifier(LinearClassifier):
     certificate_ : Certificate
     """
 
+    alpha: float = field(default=1.0, kw_only=False)
+    max_iter: int | None = None
+    solver: str = "auto"
+    copy_X: bool = True
+    random_state: Any = None
+
     _path_parameter = "alpha"
     _shares_hessian = True
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        class_weight: Any = None,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        solver: str = "auto",
-        copy_X: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.class_weight = class_weight
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.solver = solver
-        self.copy_X = copy_X
-        self.random_state = random_state
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         penalty = task.penalty(2.0 * parameters.check_alpha(self.alpha), 0.0)

@@ -1,5 +1,6 @@
 """Linear support vector machines, for any slack exponent and each penalty."""
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.calibration import log_probabilities
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
@@ -24,6 +26,7 @@ def _has_probabilities(model: Any) -> bool:
     return True
 
 
+@with_constructor
 class LinearSVC(LinearClassifier):
     """A linear SVM that minimises ``R(w) + C Σ sᵢ max(0, 1 - yᵢ(xᵢ·w + b))ᵖ``.
 
@@ -63,59 +66,19 @@ class LinearSVC(LinearClassifier):
     certificate_ : Certificate
     """
 
-    probability = False
-    probA_: Floats = np.empty(0)
-    probB_: Floats = np.empty(0)
-    _decision_weights: Floats | None = None
+    penalty: str = field(default="l2", kw_only=False)
+    loss: str = field(default="squared_hinge", kw_only=False)
+    p: float | None = None
+    C: float = 1.0
+    l1_ratio: float = 0.5
+    probability: bool = False
+    multi_class: str = "ovr"
+    dual: bool | str = "auto"
+    intercept_scaling: float = 1
+    random_state: Any = None
 
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        p: float | None = None,
-        C: float = 1.0,
-        l1_ratio: float = 0.5,
-        class_weight: Any = None,
-        probability: bool = False,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        multi_class: str = "ovr",
-        dual: bool | str = "auto",
-        intercept_scaling: float = 1,
-        random_state: Any = None,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.p = p
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.class_weight = class_weight
-        self.probability = probability
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.multi_class = multi_class
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
-        self.random_state = random_state
+    probA_ = probB_ = np.empty(0)
+    _decision_weights: Floats | None = field(default=None, init=False)
 
     @over_blocks
     def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
@@ -189,6 +152,7 @@ class LinearSVC(LinearClassifier):
                 self._decision_weights = calibrator.class_weights
 
 
+@with_constructor
 class LinearSVR(LinearRegressor):
     """Linear regression that minimises ``R(w) + C Σ sᵢ max(0, |yᵢ - xᵢ·w - b| - epsilon)ᵖ``.
 
@@ -219,50 +183,15 @@ class LinearSVR(LinearRegressor):
     certificate_ : Certificate
     """
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 0.0,
-        loss: str = "epsilon_insensitive",
-        p: float | None = None,
-        C: float = 1.0,
-        penalty: str = "l2",
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        dual: bool | str = "auto",
-        intercept_scaling: float = 1.0,
-        random_state: Any = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.loss = loss
-        self.p = p
-        self.C = C
-        self.penalty = penalty
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
-        self.random_state = random_state
+    epsilon: float = 0.0
+    loss: str = "epsilon_insensitive"
+    p: float | None = None
+    C: float = 1.0
+    penalty: str = "l2"
+    l1_ratio: float = 0.5
+    dual: bool | str = "auto"
+    intercept_scaling: float = 1.0
+    random_state: Any = None
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         named = {"epsilon_insensitive": 1.0, "squared_epsilon_insensitive": 2.0}

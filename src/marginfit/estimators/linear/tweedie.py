@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from marginfit.estimators import inputs, parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask import outputs as dask_outputs
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.data_block import DataBlock
@@ -22,44 +23,16 @@ from marginfit.problem.losses.tweedie import TweedieLoss
 from marginfit.runtime.arrays import Floats
 
 
+@with_constructor
 class DevianceModel(LinearRegressor):
     """Minimises the mean half deviance of the Tweedie distribution of ``_power``, and a penalty."""
 
+    alpha: float = 1.0
+    l1_ratio: float = 0.0
+    solver: str = "lbfgs"
+
     _path_parameter = "alpha"
     _separation = "Unpenalised columns single out rows in which y is always 0"
-
-    def __init__(
-        self,
-        *,
-        alpha: float = 1.0,
-        l1_ratio: float = 0.0,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        solver: str = "lbfgs",
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.solver = solver
 
     @over_blocks
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
@@ -160,6 +133,7 @@ class GammaRegressor(DevianceModel):
         return 2.0
 
 
+@with_constructor
 class TweedieRegressor(DevianceModel):
     """Regression of a target whose variance is proportional to a power of its mean.
 
@@ -175,42 +149,8 @@ class TweedieRegressor(DevianceModel):
         The identity goes with power 0 and the logarithm with the others, as "auto" chooses.
     """
 
-    def __init__(
-        self,
-        *,
-        power: float = 0.0,
-        alpha: float = 1.0,
-        l1_ratio: float = 0.0,
-        link: str = "auto",
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        solver: str = "lbfgs",
-    ) -> None:
-        self.power = power
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.link = link
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.solver = solver
+    power: float = 0.0
+    link: str = "auto"
 
     def _power(self) -> float:
         power = self.power

@@ -1,11 +1,13 @@
 """Cox's proportional hazards model."""
 
-from typing import Any, ClassVar
+from dataclasses import field
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
+from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import check_offset
@@ -42,6 +44,7 @@ class SurvivalTask(LinearTask):
         return offset - offset.mean(), float(offset.mean())
 
 
+@with_constructor
 class CoxRegression(LinearModel):
     """Proportional hazards: a row's hazard at any time is a baseline times ``exp(x·w)``.
 
@@ -76,42 +79,16 @@ class CoxRegression(LinearModel):
     certificate_ : Certificate
     """
 
+    alpha: float = field(default=1.0, kw_only=False)
+    l1_ratio: float = 0.0
+    fit_intercept: bool = field(default=False, init=False)
+
     _family = Survival()
     _path_parameter = "alpha"
     _separation = (
         "Unpenalised columns rank each event at the top of the rows at risk (monotone likelihood), "
         "as when a level has no events"
     )
-    fit_intercept: ClassVar[bool] = False
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.0,
-        penalty_factor: Any = None,
-        feature_groups: Any = None,
-        lower_bounds: Any = None,
-        upper_bounds: Any = None,
-        positive: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.penalty_factor = penalty_factor
-        self.feature_groups = feature_groups
-        self.lower_bounds = lower_bounds
-        self.upper_bounds = upper_bounds
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
         """The risk score ``X @ coef_ + offset``: the logarithm of the hazard over the baseline."""
