@@ -115,11 +115,6 @@ class Matrix(Protocol):
         parts = [(run**2).T @ curvature[rows] for rows, run in self._runs(0, self.shape[0])]
         return np.asarray(np.sum(parts, axis=0))
 
-    def gram_times(self, curvature: Floats, weights: Floats, shift: float) -> Floats:
-        """Xᵀβ and then Σβ, for β = D(Xw + shift)."""
-        duals = curvature * (self.matvec(weights) + shift)
-        return np.append(self.rmatvec(duals), duals.sum())
-
     def row_gram(self, scale: Floats) -> Floats:
         """X diag(scale) Xᵀ, for scale ≥ 0."""
         runs = self._runs(0, self.shape[0])

@@ -58,12 +58,6 @@ class Design:
     def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
         return self.matrix.gram(curvature, ones=self.intercept, rough=rough)
 
-    def gram_times(self, curvature: Floats, weights: Floats) -> Floats:
-        """XᵀDXw, for vectors D and w."""
-        shift = float(weights[-1]) if self.intercept else 0.0
-        product = self.matrix.gram_times(curvature, weights[: self.n_features], shift)
-        return product[: self.n_columns]
-
     def gram_diagonal(self, curvature: Floats) -> Floats:
         return self._with_last(self.matrix.gram_diagonal(curvature), curvature.sum(axis=0))
 
