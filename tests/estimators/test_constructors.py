@@ -27,10 +27,10 @@ def test_a_constructor_stores_its_parameters_and_nothing_else(kind):
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_dask_sees_what_was_fitted(kind):
     first, second = make(kind), make(kind)
-    first.n_features_in_, second.n_features_in_ = 1, 2
+    first.fitted_, second.fitted_ = 1, 2
     assert tokenize(first) != tokenize(second)
     computed, _ = dask.compute(first, dask.delayed(0), scheduler="synchronous")
-    assert computed.n_features_in_ == 1
+    assert computed.fitted_ == 1
 
 
 @pytest.mark.parametrize(
