@@ -201,6 +201,6 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
             assert isinstance(linear.penalty, ElasticNetPenalty)
             weights = Weights(linear.design, coefs[k], linear.penalty)
         diagonal = curvature.diagonal if loss.p > 1.0 else None
-        common = rows, task.data.row_weights[places]
+        common = rows, task.row_weights[places]
         objective = scales[k] * (float(norm) / 2.0 + value) + shifts[k]
         yield Output(name, *common, loss, scores, duals, diagonal, objective, weights)
