@@ -5,7 +5,6 @@ The model's likelihood gives a plain M, and the rows' own gradients a robust one
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from marginfit.estimators.families.base import Family, family_of
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_flag, check_n_jobs
-from marginfit.estimators.survival.cox import SurvivalTask
+from marginfit.estimators.survival.residuals import score_residuals
 from marginfit.insight.outputs import prepared
 from marginfit.insight.subject import Subject
 from marginfit.problem.linear.problem import LinearProblem
@@ -181,7 +180,7 @@ def _errors(
     is_unbounded = _unbounded_weights(problem, weights)
     inverse = _inverse(problem, hessian, names, is_unbounded)
     if robust:
-        spread = _gradient_squares(task, problem, scores, duals, counts)
+        spread = _gradient_squares(family, task, problem, scores, duals, counts)
     elif family.dispersion is not None:
         # The loss is this multiple of half the deviance; a square has no factor of a half.
         multiple = loss.cost[0] / counts[0] * (2.0 if loss.is_quadratic else 1.0)
@@ -240,13 +239,13 @@ def _inverse(
 
 
 def _gradient_squares(
-    task: LinearTask, problem: LinearProblem, scores: Floats, duals: Floats, counts: Floats
+    family: Family, task: Any, problem: LinearProblem, scores: Floats, duals: Floats, counts: Floats
 ) -> Floats:
     """Σ gᵢgᵢᵀ over all copies of the rows, where g is the gradient of one copy's loss."""
     design = problem.design
-    if isinstance(task, SurvivalTask):
+    if family.has_events:
         total = np.zeros((design.n_columns,) * 2)
-        for run, residuals in _score_residuals(task, scores, duals):
+        for run, residuals in score_residuals(task, scores, duals):
             total += residuals.T @ (residuals / counts[run, None])
         return total
     if duals.ndim == 1:
@@ -258,33 +257,3 @@ def _gradient_squares(
         gradients = products.reshape(len(rows), -1)
         total += gradients.T @ gradients
     return total
-
-
-def _score_residuals(
-    task: SurvivalTask, scores: Floats, duals: Floats
-) -> Iterator[tuple[slice, Floats]]:
-    """A row's part in Cox's gradient, which it also moves through the means of the rows at risk
-    (Lin and Wei, 1989). Rows are in order of falling time, and are given a run at a time."""
-    loss, design = task.loss, task.design
-    scores = scores if task.data.offset is None else scores + task.data.offset
-    risks = loss.cost * np.exp(scores - scores.max())
-    totals, count = risks.cumsum(), loss.last_rows[-1] + 1  # later rows were never at risk
-    runs = [slice(k, min(k + _ROWS_AT_ONCE, count)) for k in range(0, count, _ROWS_AT_ONCE)]
-    sums = [np.zeros(design.n_columns)]
-    for run in runs:
-        sums.append(sums[-1] + risks[run] @ design.dense_rows(run.start, run.stop))
-    # At the first event time that the later runs hold: the mean at risk, and the hazards' sum.
-    mean = hazard = sums[0]
-    for run, before in zip(runs[::-1], sums[-2::-1], strict=True):
-        X = design.dense_rows(run.start, run.stop)
-        times = slice(*np.searchsorted(loss.last_rows, [run.start, run.stop]))
-        last = loss.last_rows[times]
-        means = (before + (risks[run, None] * X).cumsum(axis=0)[last - run.start]) / totals[
-            last, None
-        ]
-        hazards = np.vstack([means * (loss.deaths[times] / totals[last])[:, None], hazard])
-        means, hazards = np.vstack([means, mean]), hazards[::-1].cumsum(axis=0)[::-1]
-        latest = np.searchsorted(last, np.arange(run.start, run.stop))
-        moved = risks[run, None] * hazards[latest] - loss.events[run, None] * means[latest]
-        yield run, duals[run, None] * X + moved
-        mean, hazard = means[0], hazards[0]

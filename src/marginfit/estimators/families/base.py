@@ -65,6 +65,18 @@ class Family:
         """What a search scores by, unless it is told otherwise. None is accuracy or R²."""
         return self.scorer_name and _MeanLoss(self, self.scorer_name)
 
+    def check_targets(self, y: Floats, weights: Floats, first_row: int = 0) -> None:
+        """A row of weight 0 is no row, and may hold anything."""
+        if (is_outside := self.targets.outside(y) & (weights > 0.0)).any():
+            row = is_outside.argmax()
+            raise ValueError(
+                f"y is {y[row]:g} in row {first_row + row}, which is out of the valid range: "
+                f"{self.why_invalid(y[row])}"
+            )
+
+    def why_invalid(self, value: float) -> str:
+        return f"it is not {self.targets.words}. Correct or drop such rows."
+
     def standard_deviation(self, mean: Floats) -> Floats:
         """Of y around each mean, at a dispersion of 1: the root of the variance function."""
         return np.ones_like(mean)

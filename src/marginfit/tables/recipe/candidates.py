@@ -1,7 +1,7 @@
 """From settings to an estimator, and to the candidates that are left to tune."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,15 @@ def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
         estimator.set_params(**{str(strength): strengths[0]})
     candidates = {key: value for key, value in values.items() if len(value) > 1}
     return Recipe(estimator, strength, strengths, candidates)
+
+
+def with_fixed_columns(data: Dataset, settings: Settings) -> Dataset:
+    """Groups label the encoded columns, so those must not differ from fold to fold."""
+    if not settings.group_levels:
+        return data
+    if not any(data.schema.levels):
+        raise ValueError("--group-levels needs a column of categories. See --categorical.")
+    return replace(data, flagged=data.encoder(settings.scale).fit(data.X).flagged_)
 
 
 def has_dominant_class(data: Dataset) -> bool:

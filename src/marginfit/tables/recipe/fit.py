@@ -16,9 +16,8 @@ from marginfit.tables.columns.ranges import extremes_of, limits_of
 from marginfit.tables.intervals import held_out_errors
 from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
-from marginfit.tables.recipe.candidates import choose_recipe
+from marginfit.tables.recipe.candidates import choose_recipe, with_fixed_columns
 from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
-from marginfit.tables.recipe.families import with_fixed_columns
 from marginfit.tables.recipe.held_out import HeldOut, count_short_fits
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
 from marginfit.tables.recipe.one_class import fit_one_class

@@ -9,13 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from marginfit.estimators.calibration import score_scale
+from marginfit.estimators.families.base import family_of
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset, offset_option
-from marginfit.tables.columns.ranges import outside
+from marginfit.tables.columns.ranges import TrainingRange, outside
 from marginfit.tables.messages import count, for_caller
 from marginfit.tables.progress import Progress
-from marginfit.tables.recipe.families import fold_pipeline
 
 _SCALE_ROWS, _SCALE_ROWS_WITH_KERNEL = 50_000, 2_000
 
@@ -67,6 +67,14 @@ def count_short_fits(held: HeldOut) -> int:
         )
         warnings.warn(for_caller(message), ConvergenceWarning, stacklevel=2)
     return n_short
+
+
+def fold_pipeline(estimator: Any, data: Dataset, scale: bool) -> Pipeline:
+    """The estimator behind all that is learned anew from each fold's training rows."""
+    steps = [("encode", data.encoder(scale)), ("model", estimator)]
+    if family_of(estimator).link.holds_columns:
+        steps.insert(0, ("hold", TrainingRange(data.quantities)))
+    return Pipeline(steps)
 
 
 def training_scores(estimator: Any, X: Any, offset: Floats | None) -> Floats:

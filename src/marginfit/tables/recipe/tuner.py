@@ -15,7 +15,7 @@ from marginfit.selection.search.trials import Candidate, Trial, best_trial
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.candidates import Recipe, is_large
-from marginfit.tables.recipe.families import fold_pipeline
+from marginfit.tables.recipe.held_out import fold_pipeline
 from marginfit.tables.recipe.settings import Settings
 
 _LONE_PATH_POINTS, _LINEAR_POINTS, _KERNEL_POINTS = 20, 12, 8
