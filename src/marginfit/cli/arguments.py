@@ -212,8 +212,9 @@ def _number(low: float, high: float = math.inf, above: bool = False) -> Callable
     def number(text: str) -> float:
         value = float(text)
         if not (low <= value <= high and math.isfinite(value)) or (above and value == low):
-            bounds = f"{'above' if above else 'from'} {low}" + f" to {high}" * (high < math.inf)
-            raise argparse.ArgumentTypeError(f"{text} is not a finite number {bounds}")
+            lower = f"above {low}" if above else f"from {low}"
+            upper = f" to {high}" if high < math.inf else ""
+            raise argparse.ArgumentTypeError(f"{text} is not a finite number {lower}{upper}")
         return value
 
     return number

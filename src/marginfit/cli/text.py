@@ -134,7 +134,9 @@ def _features(summary: Summary) -> Iterator[str]:
 
 
 def _cell(key: str, value: Any) -> str:
-    return _short(value) if key == "class" else format(value, ".4g" if key in RATIOS else "+.3g")
+    if key == "class":
+        return _short(value)
+    return format(value, ".4g" if key in RATIOS else "+.3g")
 
 
 def _ending(summary: Summary) -> Iterator[str]:

@@ -35,10 +35,12 @@ def check_offset(offset: Any, n_rows: int) -> Floats | None:
 
 def check_width(offset: Floats, n_scores: int) -> None:
     if offset.ndim == 2 and offset.shape[1] != n_scores:
-        several = ", or a column for each class or target" * (n_scores > 1)
+        scores, several = "1 score", ""
+        if n_scores > 1:
+            scores, several = f"{n_scores} scores", ", or a column for each class or target"
         raise ValueError(
-            f"offset has {offset.shape[1]} columns, but the model gives each row {n_scores} "
-            f"score{'s' * (n_scores > 1)}. Give one number per row{several}."
+            f"offset has {offset.shape[1]} columns, but the model gives each row {scores}. "
+            f"Give one number per row{several}."
         )
 
 

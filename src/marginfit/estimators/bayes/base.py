@@ -98,7 +98,7 @@ class MAPModel(LinearModel):
     def _penalty(
         self, task: LinearTask, factor: float, score_shape: tuple[int, ...]
     ) -> ElasticNetPenalty:
-        prior, width = Gaussian() if self.prior is None else self.prior, task.design.n_features
+        prior = Gaussian() if self.prior is None else self.prior
         if not isinstance(prior, Prior):
             raise ValueError(
                 f"prior={prior!r} is not a prior. "
@@ -109,7 +109,7 @@ class MAPModel(LinearModel):
                 f"{type(self).__name__} does not support feature_groups, since its priors treat "
                 "each weight alone. Use Lasso, ElasticNet or LogisticRegression with them."
             )
-        rates = np.zeros((2, task.design.n_columns))
+        width, rates = task.design.n_features, np.zeros((2, task.design.n_columns))
         for row, given in zip(rates, prior._widened(factor)._rates(), strict=True):
             if np.shape(given) not in ((), (width,)):
                 raise ValueError(

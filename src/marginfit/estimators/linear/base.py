@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
-from marginfit.estimators import inputs
+from marginfit.estimators import inputs, offsets
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask import outputs as dask_outputs
@@ -22,13 +22,6 @@ from marginfit.estimators.linear.no_minimum import warn_if_no_minimum
 from marginfit.estimators.linear.parameters import LinearParameters
 from marginfit.estimators.linear.path import solve_along
 from marginfit.estimators.linear.task import LinearTask
-from marginfit.estimators.offsets import (
-    add_offset,
-    bind_offset,
-    check_offset,
-    offset_for,
-    subtract_offset,
-)
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
@@ -176,7 +169,7 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
         return scores
 
     def _scores_with_offset(self, X: Any, offset: Any) -> Floats:
-        return add_offset(self._scores(X), offset_for(self, offset))
+        return offsets.add_offset(self._scores(X), offsets.offset_for(self, offset))
 
 
 @with_constructor
@@ -199,10 +192,10 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of the rows, by weight, whose class is predicted."""
-        offset = offset_for(self, offset)
+        offset = offsets.offset_for(self, offset)
         if is_dask(X):
             return dask_outputs.accuracy(self, X, y, sample_weight, offset)
-        return float(ClassifierMixin.score(bind_offset(self, offset), X, y, sample_weight))
+        return float(ClassifierMixin.score(offsets.bind_offset(self, offset), X, y, sample_weight))
 
     def sparsify(self) -> Self:
         """Keep ``coef_`` as a sparse matrix, which saves memory when most weights are zero."""
@@ -227,7 +220,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         if self.class_weight is not None:
             weights *= inputs.weigh_classes(self.class_weight, classes, codes, weights)[codes]
         classes, codes = inputs.weighted_classes(classes, codes, weights)
-        task = LinearTask.of(self, X, codes, weights, check_offset(offset, X.shape[0]))
+        task = LinearTask.of(self, X, codes, weights, offsets.check_offset(offset, X.shape[0]))
         self.classes_ = classes
         return task
 
@@ -240,13 +233,15 @@ class LinearRegressor(RegressorMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R², the share of the variance of y, less any offset, that the predictions explain."""
-        offset = offset_for(self, offset)
+        offset = offsets.offset_for(self, offset)
         if is_dask(X):
             return dask_outputs.r_squared(self, X, y, sample_weight, offset)
         if offset is None:
             return float(RegressorMixin.score(self, X, y, sample_weight))
-        rest = subtract_offset(inputs.check_targets(self, np.asarray(y), y, several=True), offset)
-        return float(RegressorMixin.score(bind_offset(self, 0.0), X, rest, sample_weight))
+        rest = offsets.subtract_offset(
+            inputs.check_targets(self, np.asarray(y), y, several=True), offset
+        )
+        return float(RegressorMixin.score(offsets.bind_offset(self, 0.0), X, rest, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -264,7 +259,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
         targets = inputs.check_targets(self, X, y, several=self._shares_hessian)
         weights = inputs.check_sample_weight(sample_weight, X.shape[0])
         self._check_targets(targets, weights)
-        return LinearTask.of(self, X, targets, weights, check_offset(offset, X.shape[0]))
+        return LinearTask.of(self, X, targets, weights, offsets.check_offset(offset, X.shape[0]))
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_ = coef[0], intercept[0]

@@ -99,4 +99,4 @@ def name_column(estimator: Any, index: int) -> str:
 
 def name_columns(estimator: Any, indices: Indices, most: int) -> str:
     shown = ", ".join(name_column(estimator, j) for j in indices[:most].tolist())
-    return shown + " and others" * (len(indices) > most)
+    return f"{shown} and others" if len(indices) > most else shown

@@ -51,8 +51,10 @@ class MultiTaskElasticNet(ElasticNet):
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         if not self._ties_targets(task):
             return super()._problems(task)
-        (rows, means), ratio = _joint_squared_error(task), float(self.l1_ratio)
-        penalty = task.penalty(float(self.alpha), ratio, len(means), ties_scores=True)
+        rows, means = _joint_squared_error(task)
+        penalty = task.penalty(
+            float(self.alpha), float(self.l1_ratio), len(means), ties_scores=True
+        )
         return [LinearProblem(rows, penalty, means)]
 
     def _solve(self, task: LinearTask, *, quiet: bool = False) -> Self:

@@ -1,6 +1,7 @@
 """A linear model at many values of its C or alpha, by the solvers of whole paths."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -10,7 +11,6 @@ from marginfit.estimators.linear.no_minimum import warn_if_no_minimum
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_max_iter, check_tol
 from marginfit.estimators.state import copy_with
-from marginfit.problem.certificate import Certificate
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.linear.solve import solve_path
@@ -27,12 +27,12 @@ def solve_along(model: Any, task: LinearTask, values: Floats, *, quiet: bool) ->
     for value in values.tolist():
         point = copy_with(model, **{model._path_parameter: value})
         if (solutions := next(found, None)) is not None:
-            point._accept(task, latest := solutions, [1] * len(solutions))
+            point._accept(task, solutions, [1] * len(solutions))
         else:
             if latest is not None:
                 task.start_from(latest)
-            latest = None
             point._solve(task, quiet=quiet)
+        latest = solutions
         yield point
     if latest is not None:
         task.start_from(latest)
@@ -59,11 +59,5 @@ def _solutions(model: Any, task: LinearTask, values: Floats) -> Iterator[list[So
 
 def _times(solution: Solution, C: float) -> Solution:
     given = solution.certificate
-    certificate = Certificate(
-        primal=C * given.primal,
-        dual=C * given.dual,
-        relative_gap=given.relative_gap,
-        converged=given.converged,
-        solver=given.solver,
-    )
+    certificate = replace(given, primal=C * given.primal, dual=C * given.dual)
     return solution._replace(duals=C * solution.duals, certificate=certificate)

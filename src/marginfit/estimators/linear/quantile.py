@@ -56,11 +56,11 @@ class QuantileRegressor(LinearRegressor):
         return Quantile(parameters.check_exponent(self.p), _check_quantile(self.quantile))
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
-        p, quantile = parameters.check_exponent(self.p), _check_quantile(self.quantile)
-        alpha = parameters.check_alpha(self.alpha)
+        family, alpha = self._family, parameters.check_alpha(self.alpha)
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
-        ((rows, mean),), cost = task.centred_targets, task.cost(1.0 / task.total_weight)
-        return [LinearProblem(rows.map(_with_loss, cost, p, quantile), penalty, mean)]
+        rows, mean = task.centred_targets[0]
+        cost = task.cost(1.0 / task.total_weight)
+        return [LinearProblem(rows.map(_with_loss, cost, family.p, family.quantile), penalty, mean)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -60,5 +60,6 @@ class RidgeClassifier(LinearClassifier):
         return problems
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
-        self.coef_, self.intercept_ = coef[0] if len(coef) == 1 else coef, intercept
-        self.n_iter_, self.solver_ = np.array(n_iter), self.certificate_.solver
+        self.coef_ = coef[0] if len(coef) == 1 else coef
+        self.intercept_, self.n_iter_ = intercept, np.array(n_iter)
+        self.solver_ = self.certificate_.solver

@@ -13,6 +13,7 @@ from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
+from marginfit.estimators.linear.probability import Calibrator
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
@@ -120,8 +121,6 @@ class LinearSVC(LinearClassifier):
     def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
         if not parameters.check_flag("probability", self.probability):
             return super()._prepare(X, y, sample_weight, offset)
-        from marginfit.estimators.linear.probability import Calibrator  # it loads the kernels
-
         inputs.refuse_dask("probability=True", X, "For all the rows, use LogisticRegression.")
         task = super()._prepare(X, y, sample_weight, offset)
         task.remember("calibrator", lambda: Calibrator.of(self, X, y, sample_weight, offset))

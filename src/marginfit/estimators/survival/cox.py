@@ -146,7 +146,8 @@ class CoxRegression(LinearModel):
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         assert isinstance(task, SurvivalTask)
         self.coef_, self.intercept_, self.n_iter_ = coef[0], 0.0, n_iter[0]
-        (offset, mean), scores = task.centred_offset, task.design.matvec(coef[0])
+        offset, mean = task.centred_offset
+        scores = task.design.matvec(coef[0])
         logs = task.loss.log_hazards(scores if offset is None else scores + offset)
         self.event_times_ = task.event_times
         self.log_baseline_hazard_ = logs[::-1] - (task.design.matrix.offsets @ coef[0] + mean)

@@ -11,17 +11,9 @@ import pandas as pd
 import scipy.sparse as sp
 
 from marginfit.estimators.sparse_inputs import check_sparse
+from marginfit.io.model import types
 from marginfit.io.model.steps import PROPERTIES, set_fitted, why_not_stored
-from marginfit.io.model.types import (
-    ELEMENT_TYPES,
-    NAMES,
-    TYPES,
-    check_sizes,
-    internal_state,
-    parameters_of,
-    restore,
-    settings_of,
-)
+from marginfit.io.model.types import ELEMENT_TYPES, NAMES, TYPES
 from marginfit.runtime.arrays import Array
 
 _SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
@@ -96,16 +88,17 @@ class Packer:
             )
         name = NAMES[type(value)]
         node: dict[str, Any] = {"type": name}
-        if settings := settings_of(value):
+        if settings := types.settings_of(value):
             node["settings"] = self.pack(settings)
         if cause := why_not_stored(value):
             raise TypeError(f"Cannot save a {name} {cause}")
         state = getattr(value, "__dict__", {})
         fitted = [*state, *(key for key in PROPERTIES if hasattr(value, key))]
+        internal = types.internal_state(value)
         sections = {
-            "parameters": parameters_of(type(value)),
+            "parameters": types.parameters_of(type(value)),
             "fitted": {key: key for key in fitted if _FITTED_NAME.fullmatch(key)},
-            "internal": {key: held for key, held in internal_state(value).items() if held in state},
+            "internal": {key: held for key, held in internal.items() if held in state},
         }
         for section, attributes in sections.items():
             for key, attribute in attributes.items():
@@ -161,7 +154,7 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
 
 def _unpack_object(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
     name, given = node["type"], node.get("parameters", {})
-    known = parameters_of(TYPES[name])
+    known = types.parameters_of(TYPES[name])
     # scikit-learn retires parameters. One of ours that is unknown comes from a later release.
     if (unknown := given.keys() - known.keys()) and not name.startswith("sklearn."):
         raise UnknownTypeError(f"{name}.{min(unknown)}")
@@ -173,7 +166,7 @@ def _unpack_object(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
         raise ValueError(f"a {name} has a name that is not a fitted attribute")
     set_fitted(value, fitted)
     for key, item in node.get("internal", {}).items():
-        setattr(value, internal_state(value)[key], unpack(item, array))
-    restore(value, unpack(node.get("settings"), array) or {})
-    check_sizes(value)
+        setattr(value, types.internal_state(value)[key], unpack(item, array))
+    types.restore(value, unpack(node.get("settings"), array) or {})
+    types.check_sizes(value)
     return value

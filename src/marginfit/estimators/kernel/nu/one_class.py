@@ -85,8 +85,8 @@ class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
         That adds at most ``nu S`` times the step to the objective, and the gap must have room.
         """
         assert task.matrix is not None
-        (solution,), total = solutions, float(parts[0].equalities.totals[0])
-        old = solution.certificate
+        solution, old = solutions[0], solutions[0].certificate
+        total = float(parts[0].equalities.totals[0])
         step = _CLEARANCE * total * float(np.abs(task.matrix.diagonal).max())
         if old.converged:
             step = min(step, (self.tol - old.relative_gap) * abs(old.primal) / (4.0 * total))
