@@ -62,9 +62,10 @@ class ModifiedNewton:
         design, l2 = problem.design, problem.penalty.l2
         self._problem, self._groups = problem, groups
         # Scores with the same curvature share one Hessian, whose side is then that of the columns.
-        curvature = problem.loss.expand(problem.zero_scores()).curvature if l2.ndim == 2 else None
-        is_shared = curvature and curvature.shared and not groups.are_singletons
-        self._shape = l2.shape if is_shared else (l2.size,)
+        self._shape: tuple[int, ...] = (l2.size,)
+        may_share = l2.ndim == 2 and not groups.are_singletons
+        if may_share and problem.loss.expand(problem.zero_scores()).curvature.shared:
+            self._shape = l2.shape
         self._pass_work: float = 2.0 * l2[0].size * design.matrix.n_entries
         self._largest_set = max(tuning.PATH_HESSIAN_SIDE, math.sqrt(self._pass_work / 8.0))
         if not groups.are_singletons:

@@ -24,7 +24,7 @@ _VISIT_OVERHEAD = 16  # in entries
 _UNSETTLED_GAIN = 3.0
 # Work on such columns may take this share of a sweep.
 _EXTRA_WORK, _MAX_EXTRA_VISITS = 0.3, 30
-_SWEEPS_PER_BLOCK, _LARGEST_BLOCK = 8, 300
+_SWEEPS_PER_BLOCK, _LARGEST_BLOCK = 16, 300
 
 
 class _RowSweeps:
