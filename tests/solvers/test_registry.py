@@ -121,6 +121,7 @@ def test_those_problems_reach_every_linear_solver(monkeypatch):
     cases = product(SHAPES, LOSSES, PENALTIES, [np.asarray, sp.csr_array])
     reached = {solver.name for case in cases for solver in candidates(state(*case))}
     reached.add("conjugate gradients, a sketch")  # which linear/test_sketch.py reaches
+    reached.add("conjugate gradients, Schur complement")  # and tests/matrix/categorical
     assert reached == {each.name for each in registry.SOLVERS}
 
 

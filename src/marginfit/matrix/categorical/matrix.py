@@ -53,6 +53,21 @@ class Categorical(Sparse):
         self.shape = len(levels.codes), len(code_of)
 
     @cached_property
+    def widest(self) -> Indices:
+        """The columns of the widest block. Their own part of XᵀDX is diagonal."""
+        return np.flatnonzero(self._code_of >= self._levels.n_narrow)
+
+    @cached_property
+    def narrow(self) -> Indices:
+        """The other columns."""
+        return np.flatnonzero(self._code_of < self._levels.n_narrow)
+
+    @property
+    def has_cheap_gram(self) -> bool:
+        """Whether the products of the levels are fewer than the work of summing them."""
+        return self._levels.n_codes * self._levels.n_narrow <= self._levels.n_pairs
+
+    @cached_property
     def gram_work(self) -> float:
         return min(self._levels.n_pairs, self._guess_pairs(self.n_entries))
 
@@ -69,20 +84,27 @@ class Categorical(Sparse):
         return super().rmatvec(duals)
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
-        """The products of two levels of the widest category are zero, and are never formed."""
-        levels, width = self._levels, self.shape[1]
-        if levels.n_codes * levels.n_narrow > levels.n_pairs:  # more products than terms to sum
+        if not self.has_cheap_gram:
             return super().gram(curvature, ones=ones, rough=rough)
-        narrow = np.flatnonzero(self._code_of < levels.n_narrow)
-        products = levels.cross_products(curvature)[self._code_of]
-        products = products.take(self._code_of[narrow], axis=1)
-        gram, diagonal = np.zeros((width + ones,) * 2), self.gram_diagonal(curvature)
-        gram[:width, narrow], gram[narrow, :width] = products, products.T
-        np.fill_diagonal(gram[:width, :width], diagonal)
-        if ones:
-            sums = diagonal if levels.values is None else self.rmatvec(curvature)
-            gram[-1] = gram[:, -1] = np.append(sums, curvature.sum())
+        diagonal, part = self.gram_parts(curvature, ones=ones)
+        gram, others = np.zeros((len(part),) * 2), np.append(self.narrow, self.shape[1])
+        others = others[: part.shape[1]]
+        gram[:, others], gram[others] = part, part.T
+        gram[self.widest, self.widest] = diagonal
         return gram
+
+    def gram_parts(self, curvature: Floats, *, ones: bool) -> tuple[Floats, Floats]:
+        """Of XᵀDX: the diagonal for ``widest``, and the whole columns for ``narrow`` and ones."""
+        narrow, width = self.narrow, self.shape[1]
+        part = np.empty((width + ones, len(narrow) + ones))
+        products = self._levels.cross_products(curvature)
+        part[:width, : len(narrow)] = products[self._code_of].take(self._code_of[narrow], axis=1)
+        diagonal = self.gram_diagonal(curvature)
+        part[narrow, np.arange(len(narrow))] = diagonal[narrow]
+        if ones:
+            sums = diagonal if self._levels.values is None else self.rmatvec(curvature)
+            part[:-1, -1], part[-1] = sums, np.append(sums[narrow], curvature.sum())
+        return diagonal[self.widest], part
 
     def take_columns(self, columns: Indices) -> Sparse:
         n_entries = int(self._column_sizes[columns].sum())

@@ -6,6 +6,7 @@ from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradien
 from marginfit.solvers.linear.conjugate_gradients.preconditioner import Preconditioner
 from marginfit.solvers.linear.conjugate_gradients.row_space import RowSpace
 from marginfit.solvers.linear.conjugate_gradients.sampled_rows import SampledRows, SharedHessian
+from marginfit.solvers.linear.conjugate_gradients.schur import Schur
 from marginfit.solvers.linear.conjugate_gradients.sketch import Sketch
 from marginfit.solvers.linear.conjugate_gradients.softmax import SoftmaxBlocks
 from marginfit.solvers.linear.direct.cholesky import Cholesky
@@ -22,7 +23,15 @@ from marginfit.solvers.linear.path.screening import ScreenedPath
 from marginfit.solvers.linear.proximal_gradient import ProximalGradient
 from marginfit.solvers.linear.working_sets.method import WorkingSets
 
-_PRECONDITIONERS = [SampledRows, SharedHessian, Preconditioner, Sketch, RowSpace, SoftmaxBlocks]
+_PRECONDITIONERS = [
+    SampledRows,
+    SharedHessian,
+    Preconditioner,
+    Sketch,
+    RowSpace,
+    SoftmaxBlocks,
+    Schur,
+]
 _NEWTON = [
     Cholesky(rough=True),
     Cholesky(),
