@@ -42,6 +42,7 @@ def cycle(*values):
         ("paid", RNG.integers(10**6, 10**7, N), "numeric"),
         ("shop_id", cycle(1, 2, 3), "categorical"),
         ("zipCode", cycle(10115, 20095, 80331), "categorical"),
+        ("lines_of_code", cycle(120, 35, 990), "numeric"),
         ("NO", cycle(1, 2, 3), "numeric"),
         ("shop", pd.Categorical(cycle(10, 20, 30)), "categorical"),
         ("shop", pd.Categorical(cycle(10, 20, np.nan).astype(float)), "categorical"),
@@ -145,6 +146,12 @@ def test_spellings_merge_aloud_or_stay_apart():
 )
 def test_task_and_labels(values, labels):
     assert prepared(bears=values).target.labels == labels
+
+
+@pytest.mark.parametrize("name", ["rating", "tumour_stage", "Severity"])
+def test_rare_high_grades_are_not_taken_for_counts(name):
+    grades = {name: np.repeat(range(5), [60, 40, 12, 5, 3])}
+    assert prepared(choices={"target": name}, **grades).target.labels == tuple("01234")
 
 
 def test_the_task_can_be_set():

@@ -93,7 +93,9 @@ def test_whole_years():
     assert_allclose(prepared(years.year, date=["when"]).X[:, 0], days_of(years))
 
 
-@pytest.mark.parametrize("form", ["%Y年%m月%d日", "%a %d/%m/%Y", "%Y_%m_%d_%H.%M", "%d %m %Y"])
+@pytest.mark.parametrize(
+    "form", ["%Y年%m月%d日", "%a %d/%m/%Y", "%Y_%m_%d_%H.%M", "%d %m %Y", "%d%b%Y:%H:%M:%S"]
+)
 def test_an_unusual_spelling_asks_for_its_format(form):
     cells = [f"{month:{form}}" for month in MONTHS]
     with pytest.raises(ValueError, match="--date-format"):
@@ -101,9 +103,14 @@ def test_an_unusual_spelling_asks_for_its_format(form):
     assert_allclose(prepared(cells, date_format=form).X[:, 0], days_of(MONTHS))
 
 
+def test_a_week_as_text_is_its_first_day():
+    weeks = pd.period_range("2020-01-06", periods=60, freq="W")
+    assert_allclose(prepared(weeks.astype(str)).X[:, 0], days_of(weeks.start_time))
+
+
 def test_quarters_as_periods_and_as_text():
     quarters = pd.period_range("1990Q1", periods=40, freq="Q")
-    for cells in (quarters, quarters.astype(str)):
+    for cells in (quarters, quarters.astype(str), quarters.strftime("Q%q %Y")):
         assert_allclose(prepared(cells).X[:, 0], days_of(quarters.to_timestamp()))
 
 
@@ -121,6 +128,7 @@ def test_other_frames_give_the_same_model(kind):
         [f"10.{k % 9 + 1}.{k % 7 + 11}.5" for k in range(200)],
         [f"{k % 30 + 40}-{k % 30 + 50}-11" for k in range(200)],
         [f"{1980 + k % 40}-{(81 + k % 40) % 100:02}" for k in range(200)],
+        [f"{2000 + k % 23}-{1 + k % 23:02}" for k in range(200)],
         [f"{k % 25 + 1}-abc-20" for k in range(200)],
         [f"2020-01-{k % 28 + 1:02} called the shop about the late parcel too" for k in range(200)],
         20_240_001 + np.arange(200) % 90 * 7,
@@ -130,7 +138,9 @@ def test_what_only_resembles_dates(cells):
     assert prepared(cells).roles[0].kind in ("categorical", "text", "numeric")
 
 
-@pytest.mark.parametrize("word", ["unknown", "today", "2022-02-30", "3", "9999", "May"])
+@pytest.mark.parametrize(
+    "word", ["unknown", "today", "2022-02-30", "3", "9999", "May", "May 45", "2020.5", "32 Jan 21"]
+)
 @pytest.mark.parametrize("n", [12, 400])
 def test_one_word_among_dates_stops_the_fit(word, n):
     cells = [word, *pd.date_range("2020-01-01", periods=n).strftime("%Y-%m-%d")]
@@ -166,6 +176,23 @@ def test_an_order_that_training_left_open_is_one_for_all_batches():
         counts.add(second, data.schema.read(second))
 
 
+def test_cells_that_show_no_order_store_none():
+    data = prepared([f"01/01/{year}" for year in range(1950, 1990)])
+    found = read_by(data, ["13/02/2001", "02/03/2001"])
+    assert_allclose(found, days_of(pd.to_datetime(["2001-02-13", "2001-03-02"])))
+
+
+def test_a_code_for_a_gap_shows_no_order():
+    rows = rows_of_frame(SHOP.assign(when=["99/99/9999", *SHOP.when[1:].dt.strftime("%m/%d/%Y")]))
+    data = prepare(rows, ColumnOptions(), Spelling(missing=("99/99/9999",)))
+    assert_allclose(data.X[:, 0], [np.nan, *np.floor(days_of(SHOP.when[1:]))])
+
+
+def test_a_date_that_is_a_number_has_lost_its_first_zero():
+    data = prepared(MONTHS.strftime("%d%m%Y").astype(int), date_format="%d%m%Y")
+    assert_allclose(data.X[:, 0], days_of(MONTHS))
+
+
 @pytest.mark.parametrize("form", ["%y-%m-%d", "%y/%m/%d", "%y-%b-%d"])
 def test_a_short_year_in_front_is_not_taken_for_the_day(form):
     with pytest.raises(ValueError, match="may start with the year"):
@@ -191,7 +218,9 @@ def test_a_format_that_cannot_be_meant(form, cause):
 
 
 @pytest.mark.parametrize("form", ["%m/%d/%y", "%d-%b-%y", "%b %d, %y"])
-@pytest.mark.parametrize("years", [(1945, 1994), (1925, 2005), (1995, 2024), (2001, 2026)])
+@pytest.mark.parametrize(
+    "years", [(1945, 1994), (1940, 1965), (1925, 2005), (1995, 2024), (2001, 2026)]
+)
 def test_two_digit_years_are_one_run(form, years):
     born = spread(*years)
     data = prepared(born.strftime(form), "born", time="born")

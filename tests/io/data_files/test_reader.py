@@ -187,6 +187,9 @@ SAME = {
     .to_parquet(),
     "xlsx": workbook(TREES),
     "xlsx, offset, after notes": workbook(TREES[["soil"]][:2], TREES, startrow=2, startcol=1),
+    "xlsx beside a code book as wide": workbook(
+        pd.DataFrame([TREES.dtypes.astype(str).tolist()]), TREES
+    ),
     "xlsx with numbers as text": workbook(written("girth", str)),
     "Parquet": TREES.to_parquet(),
     "Parquet with types": TREES.assign(
@@ -302,7 +305,7 @@ REFUSED = {
     "a title longer than the rows": ("Trees, by us, 2024\n" + "1,2\n" * 9, "3 names.*\n.*--skip"),
     "row names that may be a column": (text(index=True, index_label=False), "as in R, add one"),
     "a comma in a name": (CSV.replace("girth", "girth, mm"), "8 names, and its rows have 7"),
-    "two sheets of one width": (workbook(TREES[:9], TREES), "'s0', 's1'. Name one with --sheet"),
+    "two sheets with one header": (workbook(TREES[:9], TREES), "'s0', 's1'. Name one with --sheet"),
     "cut JSON lines": (SAME["JSON lines"][:-9], "line 120, is not one whole JSON object"),
     "a JSON array": (TREES.to_json(orient="records"), "line 1, is not one whole JSON object"),
     "cut Stata": (SAME["Stata 114"][:-400], "damaged"),

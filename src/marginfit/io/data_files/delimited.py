@@ -9,7 +9,6 @@ from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from marginfit.io.data_files.header import SAMPLE_RECORDS, find_header, sample_records
@@ -18,7 +17,7 @@ from marginfit.io.data_files.shapes import Record, text_table, warn_of_ending
 from marginfit.io.data_files.source import Source
 from marginfit.tables.cells.numbers import EITHER_MARK
 from marginfit.tables.cells.rows import Rows
-from marginfit.tables.cells.syntax import decimal_mark
+from marginfit.tables.cells.syntax import decimal_mark, matches
 from marginfit.tables.messages import quote, warn
 
 _BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN = 2**22, 2**10
@@ -100,7 +99,7 @@ class DelimitedFile:
         for column in block.columns if self._source.options.quotes is None else ():
             text = (np.frombuffer(part.buffers()[2] or b"", np.uint8) for part in column.chunks)
             if any(part.min(initial=255) <= ord("\r") for part in text):  # faster than a search
-                broken |= pc.match_substring_regex(column, "[\r\n]").fill_null(False).to_numpy()
+                broken |= matches(column, "[\r\n]")
         cells = block.take([*np.flatnonzero(broken), len(block) - 1]).to_pydict().values()
         records = [[cell or "" for cell in row] for row in zip(*cells, strict=True)]
         joined = (shapes.joins_rows(record, self._delimiter) for record in records[:-1])

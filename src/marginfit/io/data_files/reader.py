@@ -91,7 +91,10 @@ def _open(source: Source, expected: Collection[str]) -> DataFile:
 
 def _table(name: str, table: DelimitedFile | Sheet, unit: str) -> DataFile:
     layout, written = [table.kind], table.header.written
-    layout += ["decimal commas"] * (table.decimal == ",") + ["no header"] * (not written)
+    if table.decimal == ",":
+        layout.append("decimal commas")
+    if not written:
+        layout.append("no header")
     if skipped := table.header.first_row - bool(written):
         layout.append(f"{count(skipped, unit)} above the table skipped")
     return DataFile(name, ", ".join(layout), table.batches, written)

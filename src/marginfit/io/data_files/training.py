@@ -29,13 +29,9 @@ def open_training_rows(
 ) -> Iterator[tuple[Dataset, dict[str, str], AllRows | None]]:
     """The rows in memory, where they are from and, if they are only a sample, all the rows."""
     if Path(path).is_dir() and not options.transpose:
-        from marginfit.io.data_files.folder.chunks import (
-            Folder,  # Arrow's datasets are slow to import
-        )
-        from marginfit.io.data_files.folder.training import read_folder
+        from marginfit.io.data_files.folder.training import read_folder  # slow to import
 
-        folder = Folder(path, options.decimal)
-        with read_folder(folder, columns, spelling, settings, scheduler, progress) as found:
+        with read_folder(path, options, columns, spelling, settings, scheduler, progress) as found:
             yield found
         return
     if scheduler:
@@ -43,15 +39,8 @@ def open_training_rows(
             f"--scheduler is for a folder of Parquet files, and {path} is not a folder. "
             "Leave it out."
         )
-    data, origin = _read_file(path, options, columns, spelling, progress)
-    pa.default_memory_pool().release_unused()  # the file's text is larger than its numbers
-    yield data, origin, None
-
-
-def _read_file(
-    path: str, options: ReadOptions, columns: ColumnOptions, spelling: Spelling, progress: Progress
-) -> tuple[Dataset, dict[str, str]]:
     by_place = columns.target in ("first", "last") or columns.target.lstrip("-").isdigit()
     with open_data(path, options, [] if by_place else [columns.target]) as file:
         data = prepare(concatenate(list(file.batches(progress))), columns, spelling)
-    return data, {"file": Path(file.name).name, "layout": file.layout}
+    pa.default_memory_pool().release_unused()  # the file's text is larger than its numbers
+    yield data, {"file": Path(file.name).name, "layout": file.layout}, None

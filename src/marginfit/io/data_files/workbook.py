@@ -16,6 +16,8 @@ from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.syntax import decimal_mark
 from marginfit.tables.messages import quote, warn
 
+_TOP_ROWS = 10
+
 
 class Sheet:
     kind = "workbook"
@@ -61,11 +63,18 @@ def _grid(source: Source, name: str | None) -> list[list[Any]]:
             "Save it again as xlsx or CSV; unpack a zip archive first."
         ) from None
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-    if len(alike := [quote(each.name) for each in sheets if each.width == sheet.width > 0]) > 1:
+    alike = [quote(each.name) for each in sheets if _top(each) & _top(sheet)]
+    if len(alike) > 1:
         raise ValueError(f"{source.name} has tables in {', '.join(alike)}. Name one with --sheet.")
     if sum(1 for other in sheets if other.height) > 1:
         warn(f"Of {source.name}, the largest sheet was read: {quote(sheet.name)}. See --sheet.")
     return sheet.to_python(skip_empty_area=False)
+
+
+def _top(sheet: Any) -> set[tuple[str, ...]]:
+    """The first rows, but for titles. The parts of one table share their header among these."""
+    records = map(_record, sheet.to_python(nrows=_TOP_ROWS))
+    return {tuple(record) for record in records if 2 * record.count("") < len(record)}
 
 
 def _record(row: list[Any]) -> Record:

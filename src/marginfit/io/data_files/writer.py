@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from marginfit.tables.cells.syntax import as_text
+from marginfit.tables.cells.syntax import as_text, matches
 
 # A spreadsheet runs a cell that starts so as a formula, unless it is a number or a lone sign.
 _FORMULA = r"(?s)^\s*[=+\-@].|^[\t\r]"
@@ -38,9 +38,7 @@ def write_text(tables: Iterable[pa.Table], file: BinaryIO, delimiter: str) -> No
 def _cells(column: pa.ChunkedArray) -> Any:
     text = as_text(column)
     if not pa.types.is_floating(column.type):
-        is_formula = pc.and_not(
-            pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
-        )
+        is_formula = matches(text, _FORMULA) & ~matches(text, _SIGNED_NUMBER)
         text = pc.binary_join_element_wise(pc.if_else(is_formula, "'", ""), text, "")
         # The csv module quotes a cell that holds a line feed, but not always one with a return.
         text = pc.replace_substring_regex(text, "\r\n?", "\n")

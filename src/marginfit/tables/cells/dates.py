@@ -1,4 +1,4 @@
-"""Dates written as text: what looks like one, its format, and the moment that it names."""
+"""The moments that cells name. pandas reads them, and is kept from filling in what they lack."""
 
 import re
 import warnings
@@ -9,87 +9,64 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from marginfit.runtime.arrays import Array, Mask
+from marginfit.runtime.arrays import Array, Floats, Mask
+from marginfit.tables.cells.syntax import matches
 
 STAMP = "datetime64[us]"
-
-_DAY, _MONTH, _YEAR = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])", r"([1-9]\d{3}|'?\d\d)"
-_NAME = (
-    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
-    r"|oct(ober)?|nov(ember)?|dec(ember)?)"
+_SAMPLE = 20
+DAY_AND_MONTH = r"^(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?"
+# pandas inverts GMT+0100, and refuses EST, +01:00[Europe/Paris] and a column of several offsets.
+_ZONE = (
+    r"(?i)(?P<clock>(?:\d:\d\d(?::\d\d)?(?:[.,]\d+)?|\dT\d+)(?: ?[ap]\.?m\.?)?)"
+    r" ?(?P<name>z|utc|msk|[a-z]{1,4}t)? ?(?:(?P<hours>[-+]\d\d?):?(?P<minutes>\d\d)?)?"
+    r"(?: ?[(\[].*| utc| [a-z]{2,4}t| \w+/[\w/]+)?(?P<year> \d{4})?$"
 )
-_RECENT, _NTH, _GAP = r"(1[7-9]|2[01])\d\d", rf"{_DAY}(st|nd|rd|th)?", r"[-/., ]{0,2}"
-_YEAR_FIRST = rf"(?i)^(\d{{4}}[-/.]({_MONTH}|{_NAME})[-/.]|{_RECENT}\d\d){_DAY}([ t,]|$)"
-# pandas would also make a date of "3", "May" or "today".
-_READABLE = (
-    rf"{_YEAR_FIRST}|^({_DAY}[-/.] ?{_MONTH}|{_MONTH}[-/.]{_DAY})[-/.] ?{_YEAR}([ t,]|$)"
-    rf"|^([a-z]+,? )?({_NTH}{_GAP}{_NAME}{_GAP}|{_NAME}{_GAP}{_NTH}( [\d:]+)?[-/, ]+){_YEAR}(\D|$)"
-    rf"|^({_RECENT}([-/]{_MONTH}|[- ]{_NAME}|-?q[1-4])|({_MONTH}[-/]|{_NAME}{_GAP}){_RECENT})$"
+_YEAR, _DAY = r"(19|20)\d\d", r"[0-3]?\d"
+# Dates that pandas cannot read unaided. They stop the fit, so that they are not taken for codes.
+_NEEDS_FORMAT = (
+    # 2020年1月31日, Mon 31/01/2020 and 2020_01_31_18.05
+    rf"^(\pL{{2,3}}\W+|[\d:]{{4,}} )?({_YEAR}(\D\D?{_DAY}){{2}}|({_DAY}\D\D?){{2}}{_YEAR})"
+    r"(\D?$|\D\D?\d\d?[:.]\d\d)"
+    rf"|^{_DAY}\.? (de )?\pL{{3,}}\.? (de )?{_YEAR}$"  # 3 janvier 2020
+    rf"|^{_DAY}\W?\pL{{3}}\W?\d+\W\d\d?[:.]\d\d"  # 31JAN2020:18:05
+    rf"|^{_YEAR}-?[WM]\d\d$|(?i)^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-\d\d$"
 )
-_ANY_MARK = r"[^\da-z]{1,2}"
-# Also those that take a named format, or a translation.
-_DATE = "|".join(
-    [
-        _READABLE,
-        rf"^([a-z]{{2,3}}\.?,? |\d\d?:[\d:]+ )?"  # Mon 31/01/2020, 2020年1月31日, 2020_01_31_18.05
-        rf"({_RECENT}{_ANY_MARK}({_MONTH}|{_NAME}){_ANY_MARK}{_DAY}|({_DAY}{_ANY_MARK}){{2}}{_RECENT})"
-        r"(\D?$|\D+\d\d?[:.]\d\d)",
-        rf"^{_DAY}\.? (de )?\pL+\.? (de )?{_RECENT}$",  # 3 janvier 2020
-        rf"^({_NAME}-\d\d|{_RECENT}-?[wm]\d\d)$",  # Jan-15, 2020-W05
-    ]
-)
-# Those in which the order of day and month is plain, or is the given one.
-_PLAIN_FORMAT = r"%Y\W?%m|%[bB].*%Y|%Y.*%[bB]|^%[dm][-/.] ?%[dm][-/.] ?%Y"
-_SAMPLE, _LONGEST = 20, 48
 
 
 def look_like_dates(cells: pa.Array) -> Mask:
-    return _matches(cells, _DATE) & (np.asarray(pc.utf8_length(cells)) <= _LONGEST)
-
-
-def is_format(form: str) -> bool:
-    try:
-        pd.to_datetime(["1"], format=form, errors="coerce")
-    except (ValueError, TypeError, re.error):
-        return False
-    return bool(re.search("%[YyG]", form))
-
-
-def fits(cells: pa.Array, form: str) -> Mask:
-    return ~np.isnat(_by_format(cells, form))
+    found = np.fmin(_by_spelling(cells, True), _by_spelling(cells, False))
+    may_be_code = matches(cells, r"^.{0,8}$") & (abs(years_of(found) - 1950) > 250)  # 1234-5
+    return (~np.isnat(found) & ~may_be_code) | matches(cells, _NEEDS_FORMAT)
 
 
 def find_format(cells: pa.Array, day_first: bool) -> str:
-    """A format that pandas finds and a sample of the cells bears out, or an empty one."""
+    """The format that pandas finds, if a sample reads by it as by its spelling; or an empty one."""
     sample = cells[:: 1 + len(cells) // _SAMPLE]
-    if _matches(sample, rf"^{_RECENT}$").all():
+    if matches(sample, r"^(1[7-9]|2[01])\d\d$").all():
         return "%Y"
-    as_given = _with_year_first(sample, day_first).to_pylist()
-    expected = np.array([_moment(cell) for cell in as_given], STAMP)
+    expected = from_year(_by_spelling(sample, day_first), 2000)
     for cell in sample.to_pylist():
+        widened, is_short = re.subn(r"^(\d\d?\W\w+\W)(\d\d)\b", r"\g<1>20\2", cell)
         with warnings.catch_warnings(action="ignore"):  # of the order, which is checked here
-            form = guess_datetime_format(cell, day_first and not cell[:4].isdigit())
-        if form and re.search(_PLAIN_FORMAT, form) and "%z" not in form.lower():
-            found = _by_format(sample, form)
-            if (np.isnat(found) | (found == expected)).all():
-                return str(form)
+            form = guess_datetime_format(widened, day_first and not cell[:4].isdigit()) or ""
+        form = form.replace("%Y", "%y") if is_short else form
+        if "%y" in form.lower() and "%z" not in form.lower():
+            found = from_year(by_format(sample, form), 2000)
+            if (found == expected).any() and (np.isnat(found) | (found == expected)).all():
+                return form
     return ""
 
 
 def read_dates(cells: pa.Array, form: str, day_first: bool) -> tuple[Array, Mask]:
-    """Each cell's moment or NaT, and which cells leave the century open.
-
-    A cell that does not fit the format is read by its own spelling, in the given order.
-    """
-    stamps = _by_format(cells, form) if form else np.full(len(cells), "NaT", STAMP)
-    is_short = ~np.isnat(stamps) & ("%y" in form)
-    usual = _YEAR_FIRST if form.startswith("%y") else _READABLE
-    if not re.match("%Y.?%d", form):  # where 2024-03-04 would mean two things
-        rest = np.flatnonzero(np.isnat(stamps) & _matches(cells, usual))
-        others = cells.take(rest)
-        stamps[rest] = [_moment(cell) for cell in _with_year_first(others, day_first).to_pylist()]
-        pairs = zip(years_of(stamps[rest]).tolist(), others.to_pylist(), strict=True)
-        is_short[rest] = [f"{year:04}" not in cell for year, cell in pairs]
+    """Each cell's moment or NaT, by the format or else its spelling, and if its year is short."""
+    stamps = by_format(cells, form) if form else np.full(len(cells), "NaT", STAMP)
+    is_short, rest = np.full(len(cells), "%y" in form), np.isnat(stamps)
+    if re.match("%y|%Y.?%d", form):  # beside such a format, only a full ISO date can be plain
+        rest &= matches(cells, r"^\d{4}") & form.startswith("%y")
+    others = cells.filter(rest)
+    stamps[rest] = _by_spelling(others, day_first)
+    pairs = zip(years_of(stamps[rest]).tolist(), others.to_pylist(), strict=True)
+    is_short[rest] = [f"{year:04}" not in cell for year, cell in pairs]
     return stamps, is_short & ~np.isnat(stamps)
 
 
@@ -102,17 +79,63 @@ def read_as_in_version_2(cells: pa.Array, day_first: bool) -> Array:
     ):
         cells = pc.replace_substring_regex(cells, pattern, replacement)
     cells = _with_year_first(cells, day_first)
-    text = np.where(_matches(cells, rf"{_READABLE}|^\d{{4}}"), cells.to_pylist(), None)
-    return np.array(
-        pd.to_datetime(text, "coerce", utc=True, format="mixed").tz_localize(None), STAMP
-    )
+    has_year = matches(cells, r"^\d{4}|^(\d\d?[ -]\pL+|\pL+ \d\d?,)[ -](\d\d){1,2}(\D|$)")
+    text = np.where(has_year, cells, None)
+    moments = pd.to_datetime(text, "coerce", utc=True, format="mixed")
+    return np.array(moments.tz_localize(None), STAMP)
+
+
+def by_format(cells: pa.Array, form: str) -> Array:
+    if re.fullmatch(r"(%[YymdjHMS]){2,}", form):  # as a number, 01012020 has lost its first 0
+        cells = pc.utf8_lpad(cells, len(pd.Timestamp(0).strftime(form)), "0")
+    text = np.where(matches(cells, r"\d"), cells, None)  # "today" fits every format
+    return np.array(pd.to_datetime(text, format=form, errors="coerce"), STAMP)
+
+
+def _by_spelling(cells: pa.Array, day_first: bool) -> Array:
+    cells = pc.replace_substring_regex(cells, r"^(\d{4}) (Q\d)$|^(Q\d)\W(\d{4})$", r"\1\2\4\3")
+    cells = pc.replace_substring_regex(cells, r"/\d{4}-\d\d-\d\d$", "")  # the end of a week
+    return np.array(list(map(_moment, _with_year_first(cells, day_first).to_pylist())), STAMP)
+
+
+def _moment(cell: str) -> np.datetime64 | None:
+    """pandas would also make a date of 2020.5, May 45 or "today", and guess at Mon 03/04/2020."""
+    if re.fullmatch(r"\D*(\d\d?)?|\d{1,7}|\d+\.\d+", cell):
+        return None
+    try:
+        stamp = pd.Period(cell).start_time if "q" in cell.lower() else pd.Timestamp(cell)
+    except (ValueError, OverflowError):
+        return None
+    year = f"{stamp.year:04}"
+    if not (cell.startswith(year) or re.fullmatch(rf"\d\d?\D{year}", cell)):
+        has_year = stamp.year > 1 and year[2:] in cell[2:]
+        if not (has_year and stamp.month_name()[:3].lower() in cell.lower()):
+            return None
+    return np.datetime64(stamp.tz_localize(None).to_datetime64(), "us")
 
 
 def _with_year_first(cells: pa.Array, day_first: bool) -> pa.Array:
     """pandas takes the order as a hint only, and would swap day and month where it must."""
-    day_and_month, order = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?", r"\2-\1" if day_first else r"\1-\2"
-    cells = pc.replace_substring_regex(cells, day_and_month + r"(\d{4})", rf"\3-{order}")
-    return pc.replace_substring_regex(cells, day_and_month + r"(\d\d)(\D|$)", rf"20\3-{order}\4")
+    order = r"\2-\1" if day_first else r"\1-\2"
+    cells = pc.replace_substring_regex(cells, DAY_AND_MONTH + r"(\d{4})", rf"\3-{order}")
+    return pc.replace_substring_regex(cells, DAY_AND_MONTH + r"(\d\d)([ T,]|$)", rf"20\3-{order}\4")
+
+
+def split_zones(cells: pa.Array) -> tuple[pa.Array, Floats]:
+    """The cells without their zones, and each one's seconds ahead of UTC, or NaN."""
+    if not matches(cells, r"(?i)\d[:T]\d.*[-+a-z]").any():
+        return cells, np.full(len(cells), np.nan)
+    found = pc.extract_regex(cells, _ZONE)
+    hours, minutes = numbers_in(found, "hours"), np.nan_to_num(numbers_in(found, "minutes"))
+    offsets = 3600.0 * hours + np.copysign(60.0 * minutes, hours)
+    offsets[np.isnan(hours) & matches(pc.struct_field(found, "name"), "(?i)^(z|utc?|gmt)$")] = 0.0
+    return pc.replace_substring_regex(cells, _ZONE, r"\1\5"), offsets
+
+
+def numbers_in(found: pa.StructArray, group: str) -> Floats:
+    """The whole numbers that a group of a regular expression took, and NaN where it took none."""
+    digits = pc.struct_field(found, group)
+    return np.asarray(pc.if_else(pc.equal(digits, ""), None, digits).cast(pa.float64()))
 
 
 def years_of(stamps: Array) -> Array:
@@ -122,23 +145,5 @@ def years_of(stamps: Array) -> Array:
 def from_year(stamps: Array, first_year: int) -> Array:
     """The same days, moved by whole centuries into the hundred years from ``first_year``."""
     months = stamps.astype("datetime64[M]")
-    centuries = (years_of(stamps) - first_year) // 100
+    centuries = np.where(np.isnat(stamps), 0, (years_of(stamps) - first_year) // 100)
     return np.asarray(months - centuries * np.timedelta64(1200, "M") + (stamps - months))
-
-
-def _by_format(cells: pa.Array, form: str) -> Array:
-    has_digit = pc.match_substring_regex(cells, r"\d")  # "today" fits every format
-    text = np.where(has_digit, cells.to_numpy(zero_copy_only=False), None)
-    return np.array(pd.to_datetime(text, format=form, errors="coerce"), STAMP)
-
-
-def _moment(cell: str) -> np.datetime64:
-    try:
-        stamp = pd.Period(cell).start_time if "q" in cell.lower() else pd.Timestamp(cell)
-    except (ValueError, OverflowError):
-        return np.datetime64("NaT", "us")
-    return np.datetime64(stamp.tz_localize(None).to_datetime64(), "us")
-
-
-def _matches(cells: pa.Array, pattern: str) -> Mask:
-    return np.asarray(pc.match_substring_regex(cells, pattern), dtype=bool)

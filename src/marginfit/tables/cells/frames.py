@@ -13,6 +13,8 @@ from marginfit.runtime.arrays import Floats
 from marginfit.tables.cells.names import distinct_names
 from marginfit.tables.cells.rows import Rows, count_from_one
 
+_WITHOUT_VIEW = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
 
 def rows_of_frame(data: Any) -> Rows:
     """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of."""
@@ -22,19 +24,18 @@ def rows_of_frame(data: Any) -> Rows:
         data = data.to_frame()
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame):
         table = pa.table(data)
-        cells, has_header, typed = with_categories(without_views(table), table.schema), True, None
-        index = index_columns(table.schema)
-    else:
-        frame = pd.DataFrame(data)
-        has_header = not pd.api.types.is_integer_dtype(frame.columns)
-        columns = [_arrow_column(column) for _, column in frame.items()]
-        cells = pa.table(columns, names=[str(name) for name in frame.columns])
-        typed, index = _numbers_among_text(frame), ()
+        rows = _rows(with_categories(without_views(table), table.schema))
+        return replace(rows, index=index_columns(table.schema))
+    frame = pd.DataFrame(data)
+    columns = [_arrow_column(column) for _, column in frame.items()]
+    rows = _rows(pa.table(columns, names=[str(name) for name in frame.columns]))
+    has_header = not pd.api.types.is_integer_dtype(frame.columns)
+    return replace(rows, has_header=has_header, typed=_numbers_among_text(frame))
+
+
+def _rows(cells: pa.Table) -> Rows:
     cells = cells.rename_columns(distinct_names(cells.column_names))
-    positions = np.arange(len(cells))
-    return Rows(
-        cells, "The data frame", positions, count_from_one, has_header, typed=typed, index=index
-    )
+    return Rows(cells, "The data frame", np.arange(len(cells)), count_from_one)
 
 
 def with_answers(
@@ -70,9 +71,7 @@ def plain_schema(schema: pa.Schema) -> pa.Schema:
     def plain(kind: pa.DataType) -> pa.DataType:
         if pa.types.is_dictionary(kind):
             return pa.dictionary(kind.index_type, plain(kind.value_type), kind.ordered)
-        return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
-            kind, kind
-        )
+        return _WITHOUT_VIEW.get(kind, kind)
 
     return pa.schema([each.with_type(plain(each.type)) for each in schema], schema.metadata)
 

@@ -20,6 +20,12 @@ SECONDS = "seconds"
 _LARGEST = 1e150
 _LACKS_PERCENT = "has no % sign, unlike the rest of its column, so 1 stands for 100%"
 _HAS_PERCENT = "has a % sign, unlike the rest of its column, and was divided by 100"
+_DASH = "was read as 0, as accounts write it. If it is a gap, see --missing"
+_UNIT_NOTES: dict[tuple[str | None, str], str] = {  # by the column's unit and the cell's
+    ("%", ""): _LACKS_PERCENT,
+    ("", "%"): _HAS_PERCENT,
+    (SECONDS, ""): "has no unit, in a column of durations, and was read as seconds",
+}
 _USUAL_GAPS = pa.array(["NA", "N/A", "NULL", "?"])
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _CLOCK = r"\d+:\d\d:\d\d(\.\d+)?"
@@ -86,7 +92,7 @@ def read_numbers(
     if typed is None:
         numbers = _read(column, decimal, missing, known)
     else:
-        numbers = _read(_blanked(column, ~np.isnan(typed)), decimal, missing, known)
+        numbers = _read(blanked(column, ~np.isnan(typed)), decimal, missing, known)
         numbers = replace(numbers, values=np.where(np.isnan(typed), numbers.values, typed))
     values, too_large = numbers.values, np.abs(numbers.values) > _LARGEST
     if missing:
@@ -141,7 +147,7 @@ def _plain_numbers(
     with suppress(pa.ArrowInvalid):
         return _to_floats(text), shown
     with suppress(pa.ArrowInvalid):
-        return _to_floats(_blanked(text, np.asarray(pc.is_in(text, _USUAL_GAPS)))), shown
+        return _to_floats(blanked(text, np.asarray(pc.is_in(text, _USUAL_GAPS)))), shown
     return None
 
 
@@ -164,9 +170,7 @@ def _written_numbers(
     unit = form.unit or _commonest_unit(units)
     zero = is_dash & (~units[""] | form.dash_is_zero)
     if known is None:
-        notes["was read as 0, as accounts write it. If it is a gap, see --missing"] = (
-            zero & units[""]
-        )
+        notes[_DASH] = zero & units[""]
     values, readable = np.where(zero, 0.0, values), readable | zero
     for sign, where in units.items():
         if not (sign.endswith(unit) or unit.endswith(sign)):  # dollars beside euros
@@ -216,19 +220,11 @@ def _commonest_unit(units: dict[str, Mask]) -> str:
 
 def _unit_notes(usual: str | None, units: dict[str, Mask], values: Floats) -> dict[str, Mask]:
     """A unit belongs to its own cell, which the user may not expect where other cells differ."""
-    notes = {
-        ("%", ""): _LACKS_PERCENT,
-        ("", "%"): _HAS_PERCENT,
-        (SECONDS, ""): "has no unit, in a column of durations, and was read as seconds",
-    }
-    return {
-        notes[usual, unit]: where & (values != 0.0)
-        for unit, where in units.items()
-        if usual is not None and (usual, unit) in notes
-    }
+    noted = (unit for unit in units if (usual, unit) in _UNIT_NOTES)
+    return {_UNIT_NOTES[usual, unit]: units[unit] & (values != 0.0) for unit in noted}
 
 
-def _blanked(column: pa.ChunkedArray, where: Mask) -> pa.ChunkedArray:
+def blanked(column: pa.ChunkedArray, where: Mask) -> pa.ChunkedArray:
     """Not by ``if_else``, which garbles a slice of a text column in Arrow 21."""
     return column.take(pa.array(np.arange(len(column)), mask=where))
 

@@ -65,6 +65,11 @@ class Rows:
         shown = quote("" if value is None else value)
         return f"{shown} in column {quote(name)}, {self.locate(int(self.positions[row]))}"
 
+    def refuse(self, name: str, where: Mask, fault: str) -> None:
+        """Stop at the first cell of column ``name`` for which ``where`` holds, if there is one."""
+        if where.any():
+            raise ValueError(f"{self.owner}: {self.point_at(name, where)}, {fault}")
+
     def only(self, kept: Mask) -> "Rows":
         if kept.all():
             return self

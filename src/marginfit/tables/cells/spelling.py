@@ -8,13 +8,12 @@ from decimal import Context, Decimal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.tables.cells.numbers import SECONDS, Numbers, as_seconds, read_numbers
 from marginfit.tables.cells.rows import Rows
-from marginfit.tables.cells.syntax import as_text
+from marginfit.tables.cells.syntax import distinct_cells
 from marginfit.tables.messages import quote, warn
 
 MISSING = ""
@@ -105,9 +104,7 @@ class Spelling(Storable):
         column, known = rows.column(name), rows.formats.get(name)
         if pa.types.is_duration(column.type) and not (known and known.unit is None):
             column = as_seconds(column)
-        text = as_text(column).fill_null("")
-        tally = pc.value_counts(text)
-        cells = tally.field("values")
+        cells, of_rows = distinct_cells(column)
         absent = {self.key(word) for word in self.missing}
         usual = frozenset() if "" in self.missing else _NO_CATEGORY
         keys = [self.key(cell) for cell in cells.to_pylist()]
@@ -115,11 +112,10 @@ class Spelling(Storable):
         code_of = {key: code for code, key in enumerate(sorted(set(keys)))}
         codes = np.array([code_of[key] for key in keys], dtype=np.intp)
         spellings: list[dict[str, None]] = [{} for _ in code_of]
-        order = np.argsort(-tally.field("counts").to_numpy(), kind="stable")
+        order = np.argsort(-np.bincount(of_rows), kind="stable")
         for code, cell in zip(codes[order], cells.take(order).to_pylist(), strict=True):
             spellings[code][cell.strip()] = None
-        of_rows = codes[pc.index_in(text, cells).to_numpy()]
-        return Categories(list(code_of), [list(ways) for ways in spellings], of_rows)
+        return Categories(list(code_of), [list(ways) for ways in spellings], codes[of_rows])
 
     def numbers(self, rows: Rows, name: str) -> Numbers:
         column, known = rows.column(name), rows.formats.get(name)
@@ -137,23 +133,17 @@ class Spelling(Storable):
 
 def require_numbers(numbers: Numbers, rows: Rows, name: str, other_cure: str = "") -> Floats:
     """The column's values, or an error that points at a cell that is not a number."""
-    if numbers.invalid.any():
-        others = int(numbers.invalid.sum()) - 1
-        raise ValueError(
-            f"{rows.owner}: {rows.point_at(name, numbers.invalid)}, is not a number"
-            + (f" (nor are {others:,} more)" if others else "")
-            + f".\nCorrect it, or declare it missing with --missing WORD{other_cure}."
-        )
+    n_invalid = int(numbers.invalid.sum())
+    others = f" (nor are {n_invalid - 1:,} more)" if n_invalid > 1 else ""
+    cure = f"Correct it, or declare it missing with --missing WORD{other_cure}."
+    rows.refuse(name, numbers.invalid, f"is not a number{others}.\n{cure}")
     if numbers.ambiguous.any():
         raise ValueError(
             f"{rows.owner}: the separator in {rows.point_at(name, numbers.ambiguous)}, may mark "
             "decimals or thousands.\nSay which with --decimal comma or --decimal point."
         )
-    if (doubtful := numbers.percent_in_doubt).any():
-        raise ValueError(
-            f"{rows.owner}: {rows.point_at(name, doubtful)}, differs from its column in the % "
-            "sign, and may be off by a factor of 100.\nWrite it as the column was in training."
-        )
+    fault = "differs from its column in the % sign, and may be off by a factor of 100."
+    rows.refuse(name, numbers.percent_in_doubt, f"{fault}\nWrite it as the column was in training.")
     for note, cells in numbers.notes.items():
         if cells.any():
             warn(f"{rows.point_at(name, cells)}, {note}.", topic=f"{name} {note}")

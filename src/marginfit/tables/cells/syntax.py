@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marginfit.runtime.arrays import Array, Floats, Mask
+from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 
 _DASHES = ("-", "--", "–", "—")
 NO_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", *_DASHES)
@@ -28,24 +28,20 @@ class ParsedCells:
     """A column's text, split into digits and units. Each distinct cell is parsed once."""
 
     def __init__(self, column: pa.ChunkedArray) -> None:
-        text = as_text(column).fill_null("")
-        self._written = pc.unique(text)
-        self._codes = pc.index_in(text, self._written).to_numpy()
+        self._written, self._codes = distinct_cells(column)
         text = self._written
         if not pc.all(pc.string_is_ascii(text)).as_py():
             text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
         self._trimmed = text = pc.utf8_trim_whitespace(text)
         self._units = pa.repeat("", len(text))
-        if pc.any(has_unit := pc.match_substring_regex(text, _UNIT)).as_py():
+        if (has_unit := matches(text, _UNIT)).any():
             parts = pc.extract_regex(pc.if_else(has_unit, text, None), _AROUND_UNIT).flatten()
             sign, before, digits, after, end = parts
             text = pc.coalesce(pc.binary_join_element_wise(sign, digits, end, ""), text)
             self._units = pc.binary_join_element_wise(before, after, "").fill_null("")
         negative = r"^\( *([\d.,].*?) *\)$|^(\d.*)-$"  # as accountants write it
         self._digits = pc.replace_substring_regex(pc.ascii_lower(text), negative, r"-\1\2")
-        self._is_number = {
-            mark: pc.match_substring_regex(self._digits, _pattern(mark)) for mark in ".,"
-        }
+        self._is_number = {mark: matches(self._digits, _pattern(mark)) for mark in ".,"}
         self.readable = {mark: self._each(found) for mark, found in self._is_number.items()}
 
     def decimal_mark(self) -> str | None:
@@ -59,10 +55,10 @@ class ParsedCells:
         return self._each(pc.replace_substring(text, mark, ".").cast(pa.float64()))
 
     def seconds(self, pattern: str) -> Floats:
-        matches = pc.match_substring_regex(self._trimmed, pattern)
-        seconds = np.full(len(matches), np.nan)
-        durations = pd.to_timedelta(self._trimmed.filter(matches).to_pylist(), errors="coerce")
-        seconds[np.asarray(matches)] = durations.total_seconds()
+        fitting = matches(self._trimmed, pattern)
+        seconds = np.full(len(fitting), np.nan)
+        durations = pd.to_timedelta(self._trimmed.filter(fitting).to_pylist(), errors="coerce")
+        seconds[fitting] = durations.total_seconds()
         return self._each(seconds)
 
     def units(self, counted: Mask) -> dict[str, Mask]:
@@ -82,17 +78,28 @@ class ParsedCells:
         return self._each(is_among(self._written, words))
 
     def end_in_space(self) -> bool:
-        return bool(pc.any(pc.match_substring_regex(self._written, r"\d $")).as_py())
+        return bool(matches(self._written, r"\d $").any())
 
     def _each(self, of_distinct: pa.Array | Array) -> Array:
         return np.asarray(np.asarray(of_distinct)[self._codes])
 
 
 def _pattern(decimal: str) -> str:
-    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" * (decimal == ".")
+    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" if decimal == "." else ""
     grouped = rf"[1-9]\d{{0,2}}([{GROUP_MARKS[decimal]}]\d{{3}})+{lakhs}"
     plain = rf"(\d+([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
     return rf"^[+-]?({plain}|({grouped})([{decimal}]\d*)?)$"
+
+
+def distinct_cells(column: pa.ChunkedArray) -> tuple[pa.Array, Indices]:
+    """The column's different texts, and each row's position among them."""
+    text = as_text(column).fill_null("")
+    cells = pc.unique(text)
+    return cells, pc.index_in(text, cells).to_numpy()
+
+
+def matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
 
 
 def is_among(text: pa.ChunkedArray, words: Collection[str]) -> Mask:

@@ -13,6 +13,7 @@ from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.messages import quote
 
 _EVENTS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+_CURE = "Correct it, or delete the row."
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,9 @@ class AuxiliaryColumns(Storable):
         label = None
         if event and "=" in event and event not in rows.names:
             event, _, label = event.rpartition("=")
-        names = (typed and rows.names.choose(typed) for typed in (exposure, offset, event))
-        return cls(next(names), next(names), next(names), label)
+        chosen = (typed and rows.names.choose(typed) for typed in (exposure, offset, event))
+        exposure, offset, event = chosen
+        return cls(exposure, offset, event, label)
 
     @property
     def names(self) -> list[str]:
@@ -52,12 +54,9 @@ class AuxiliaryColumns(Storable):
                     f"it; {'1 in every row gives rates' if is_exposure else '0 adds nothing'}."
                 )
             values = spelling.strict_numbers(rows, name)
-            if (faulty := ~(values > (0.0 if is_exposure else -np.inf))).any():
-                what = "an exposure above 0" if is_exposure else "an offset"
-                raise ValueError(
-                    f"{rows.owner}: {rows.point_at(name, faulty)}, is not {what}. "
-                    "Correct it, or delete the row."
-                )
+            if is_exposure:
+                rows.refuse(name, ~(values > 0.0), f"is not an exposure above 0. {_CURE}")
+            rows.refuse(name, np.isnan(values), f"is not an offset. {_CURE}")
             parts.append(np.log(values) if is_exposure else values)
         return np.sum(parts, axis=0) if parts else None
 
@@ -71,19 +70,16 @@ class AuxiliaryColumns(Storable):
         else:
             meanings = [key == spelling.key(self.event_label) for key in categories.keys]
         events = np.array(meanings, dtype=np.float64)[categories.codes]
-        if (faulty := np.isnan(events) | ~categories.filled).any():
-            raise ValueError(
-                f"{rows.owner}: {rows.point_at(self.event, faulty)}, does not say whether there "
-                "was an event.\nGive every row 1 or 0, or name the value that means one, as in "
-                "--event status=dead."
-            )
+        rows.refuse(
+            self.event,
+            np.isnan(events) | ~categories.filled,
+            "does not say whether there was an event.\nGive every row 1 or 0, or name the value "
+            "that means one, as in --event status=dead.",
+        )
         return events
 
 
 def check_family(rows: Rows, target: str, y: Array, family: Family | None) -> None:
     """Refuse the first target that the family of models has no meaning for."""
-    if family and (faulty := family.targets.outside(y)).any():
-        raise ValueError(
-            f"{rows.owner}: {rows.point_at(target, faulty)}, is not {family.targets.words}. "
-            "Correct it, or delete the row."
-        )
+    if family:
+        rows.refuse(target, family.targets.outside(y), f"is not {family.targets.words}. {_CURE}")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.tables.cells.rows import Rows
-from marginfit.tables.columns.date_reading import shown_order
+from marginfit.tables.columns.dates import holds_moments, shown_order
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import quote, warn
@@ -39,7 +39,8 @@ class ColumnCounts:
         self._n_rows += len(X)
         self._last, self._rows = np.nan_to_num(X[-1]), rows
         for name, orders in self._orders.items():
-            orders.add(shown_order(rows.column(name)))
+            if not holds_moments(rows.column(name)):
+                orders.add(shown_order(rows.column(name)))
             if orders >= {True, False}:
                 raise ValueError(
                     f"{rows.owner} has dates in column {quote(name)} that start with the day, and "

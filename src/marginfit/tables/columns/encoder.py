@@ -29,30 +29,17 @@ class Feature:
     source: int = 0  # the position of the schema's column that it comes from
 
 
+@dataclass(eq=False, repr=False)
 class Encoder(TransformerMixin, BaseEstimator, Storable):
     """Fills and standardises numbers, and turns category codes into columns of 0 and 1.
 
     The output holds the plain columns (numbers, and categories with two levels), then flags for
     numbers that are often missing, then one column for each level of the other categories.
-
-    Parameters
-    ----------
-    level_counts : array of int
-        For each input column its number of categories, or 0 if it is numeric.
-    scale : bool
-        Whether to standardise. Columns of 0 and 1 are left alone in any case.
-    flagged : array of int, optional
-        The input columns that get a flag, if the output must be the same in every fold.
     """
 
-    flagged: Indices | None = None
-
-    def __init__(
-        self, level_counts: Indices, scale: bool = True, flagged: Indices | None = None
-    ) -> None:
-        self.level_counts = level_counts
-        self.scale = scale
-        self.flagged = flagged
+    level_counts: Indices  # for each input column its number of categories, or 0 if it is numeric
+    scale: bool = True  # whether to standardise; columns of 0 and 1 are left alone in any case
+    flagged: Indices | None = None  # the columns that get a flag, if all folds must have the same
 
     def fit(self, X: Floats, y: object = None) -> Self:
         plain = self._plain
@@ -98,16 +85,12 @@ class Encoder(TransformerMixin, BaseEstimator, Storable):
             suffix = "is missing" if level == MISSING else f"= {level}"
             return Feature(f"{names[column]} {suffix}", 1.0, int(column))
 
-        return [
-            *(
-                indicator(column, levels[column][-1])
-                if levels[column]
-                else Feature(names[column], float(unit), int(column))
-                for column, unit in zip(self._plain, self.scale_, strict=True)
-            ),
-            *(indicator(column, MISSING) for column in self.flagged_),
-            *(indicator(column, level) for column in self._expanded for level in levels[column]),
+        plain = [
+            indicator(k, levels[k][-1]) if levels[k] else Feature(names[k], float(unit), int(k))
+            for k, unit in zip(self._plain, self.scale_, strict=True)
         ]
+        flags = [indicator(k, MISSING) for k in self.flagged_]
+        return plain + flags + [indicator(k, level) for k in self._expanded for level in levels[k]]
 
     def groups(self) -> Indices:
         """A label for each output column, which the levels of one category share."""
@@ -124,11 +107,11 @@ class Encoder(TransformerMixin, BaseEstimator, Storable):
         return np.flatnonzero(self.level_counts > 2)
 
 
+@dataclass(eq=False, repr=False)
 class SparseEncoder(TransformerMixin, BaseEstimator, Storable):
     """Shrinks sparse columns into [-1, 1]. Those already there, such as TF-IDF, are left alone."""
 
-    def __init__(self, scale: bool = True) -> None:
-        self.scale = scale
+    scale: bool = True
 
     def fit(self, X: Any, y: object = None) -> Self:
         self.scale_ = np.ones(X.shape[1])

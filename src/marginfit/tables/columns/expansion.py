@@ -1,7 +1,7 @@
 """The encoder of a table with dates or text, each of which becomes many columns."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,37 +11,20 @@ from sklearn.preprocessing import normalize
 
 from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.tables.columns.dates import CALENDAR, calendar_codes
+from marginfit.tables.columns.calendar_parts import CALENDAR, calendar_codes
 from marginfit.tables.columns.encoder import Encoder, Feature
 from marginfit.tables.columns.text import values_of
 
 
+@dataclass(eq=False, repr=False)
 class ExpandingEncoder(TransformerMixin, BaseEstimator, Storable):
-    """`Encoder`'s columns, in which the parts of dates are categories; then TF-IDF of each text.
+    """`Encoder`'s columns, with the parts of dates as categories; then TF-IDF of each text."""
 
-    Parameters
-    ----------
-    level_counts, scale, flagged
-        As for `Encoder`.
-    calendar : tuple of (int, str)
-        The input columns that are dates, once for each of their parts.
-    texts : tuple of int
-        The input columns that are text.
-    """
-
-    def __init__(
-        self,
-        level_counts: Indices,
-        scale: bool = True,
-        flagged: Indices | None = None,
-        calendar: tuple[tuple[int, str], ...] = (),
-        texts: tuple[int, ...] = (),
-    ) -> None:
-        self.level_counts = level_counts
-        self.scale = scale
-        self.flagged = flagged
-        self.calendar = calendar
-        self.texts = texts
+    level_counts: Indices  # these three are as for `Encoder`
+    scale: bool = True
+    flagged: Indices | None = None
+    calendar: tuple[tuple[int, str], ...] = ()  # the columns of dates, once for each of their parts
+    texts: tuple[int, ...] = ()  # the columns of text
 
     def fit(self, X: Any, y: object = None) -> Self:
         sizes = [len(CALENDAR[part]) for _, part in self.calendar]

@@ -26,6 +26,7 @@ _QUANTITIES = re.compile(
     r"(?i)(year|yr|quarter|month|week|day|hour|minute|second|time|t|period|age|dose|dosage"
     r"|temperature|temp|distance|depth|height|weight|length|size|price)s?"
 )
+_AMOUNTS = re.compile(r"(?i)of|per|n|num|count|lines|total")  # as in lines_of_code
 _FEW, _FEWEST, _NEARLY_ALL = 20, 4, 0.98
 _BINS, _CHANCE, _EXPLAINED = 6, 1e-4, 0.05
 
@@ -48,7 +49,7 @@ def why_identifier(rows: Rows, name: str, values: Floats) -> str:
 
 
 def is_named_as_code(name: str) -> bool:
-    return bool(_CODE_NAME.search(name))
+    return bool(_CODE_NAME.search(name)) and not _has_word(name, _AMOUNTS)
 
 
 def check_row_number(rows: Rows, name: str, values: Floats, y: Array, has_classes: bool) -> None:

@@ -37,9 +37,8 @@ class PipelineSchema(TableSchema):
     def _cells(self, rows: Rows, name: str) -> pd.Series:
         text = as_text(rows.column(name)).fill_null("")
         if (use := self.uses.get(name)) is None:
-            if (is_truth := is_among(text, ["true", "false"])).any() and (
-                is_truth | is_among(text, NO_NUMBER)
-            ).all():
+            is_truth = is_among(text, ["true", "false"])
+            if is_truth.any() and (is_truth | is_among(text, NO_NUMBER)).all():
                 return pd.Series(np.where(is_truth, is_among(text, ["true"]), np.nan))
             return pd.Series(self.spelling.strict_numbers(rows, name))
         codes, cells = pd.factorize(text.to_numpy())
@@ -52,11 +51,8 @@ class PipelineSchema(TableSchema):
         is_known = np.array([c in known or _LENIENT.key(c) in typed for c in cells])[codes]
         is_filled = _LENIENT.with_missing(self.spelling.missing[1:]).categories(rows, name).filled
         if (unseen := is_filled & ~is_known).any() and use.categories:
-            warn(
-                "Categories not seen in training are left to the pipeline's encoder; the first is "
-                f"{rows.point_at(name, unseen)}.",
-                topic=name,
-            )
+            note = "Categories not seen in training are left to the pipeline's encoder"
+            warn(f"{note}; the first is {rows.point_at(name, unseen)}.", topic=name)
         return pd.Series(np.where(is_filled | is_known, values[codes], use.gap), dtype=object)
 
 

@@ -1,5 +1,6 @@
 """From a user's rows to a `Dataset`: the target, the weights and the role of each column."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,7 +15,7 @@ from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns, check_family
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.columns.date_reading import DateOptions
+from marginfit.tables.columns.dates import DateColumn
 from marginfit.tables.columns.encoder import DENSE_SHARE
 from marginfit.tables.columns.identifiers import ROW_NUMBER, check_row_number
 from marginfit.tables.columns.leaks import warn_of_giveaway
@@ -52,8 +53,8 @@ class ColumnOptions:
     family: Family | None = None  # of the model, which may limit the target's values
 
     @property
-    def dates(self) -> DateOptions:
-        return DateOptions(self.date_order, self.date_format)
+    def dates(self) -> DateColumn:
+        return DateColumn.given(self.date_order, self.date_format)
 
 
 def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
@@ -71,21 +72,11 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     else:
         target = Target("", (), spelling)
     weight = choices.weight and rows.names.choose(choices.weight)
-    if weight == target.name:
-        raise ValueError(f"{quote(weight)} is the target. Name another column as --weight.")
-    answers = [name for name in (target.name, weight) if name]
-    answers += auxiliary.names
-    if twice := [name for name in auxiliary.names if answers.count(name) > 1]:
-        raise ValueError(
-            f"Column {quote(twice[0])} is given two roles. Name it in one of --target (by default "
-            "the last column), --weight, --exposure, --offset and --event."
-        )
+    answers = [name for name in (target.name, weight, *auxiliary.names) if name]
+    forced = _forced_kinds(rows, choices, answers)
     split_by = SplitColumns.choose(rows, choices.group, choices.time)
     if target.name in (split_by.group, split_by.time):
-        raise ValueError(
-            f"{quote(target.name)} is the target. Name another column as --group or --time, or "
-            "another --target."
-        )
+        raise ValueError(f"{quote(target.name)} is the target. Name another --group or --time.")
     if auxiliary.event and split_by.time and choices.target == "last":
         raise ValueError(
             "The time until the event is the --target; --time only orders rows for holding out. "
@@ -101,11 +92,12 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
             f"has {rows.point_at(target.name, unlabelled)}."
         )
     rows, y = rows.only(~unlabelled), y[~unlabelled]
-    weights = read_weights(rows, weight, spelling) if weight else None
-    if weights is not None:
-        if not weights.any():
+    weights = None
+    if weight:
+        weights = read_weights(rows, weight, spelling)
+        if not (used := weights > 0.0).any():
             raise ValueError(f"Every weight in {quote(weight)} is zero. Give some rows more.")
-        rows, y, weights = rows.only(weights > 0.0), y[weights > 0.0], weights[weights > 0.0]
+        rows, y, weights = rows.only(used), y[used], weights[used]
     if target.labels:
         present, y = np.unique(y.astype(np.intp), return_inverse=True)
         target = replace(target, labels=tuple(target.labels[code] for code in present))
@@ -119,25 +111,22 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         )
     schema: TableSchema | LibsvmSchema
     if rows.matrix is None:
-        roles = _decide_roles(rows, answers, choices, spelling, split_by)
+        roles = _decide_roles(rows, answers, forced, choices, spelling, split_by)
         for name in (role.name for role in roles if role.reason == ROW_NUMBER):
-            check_row_number(
-                rows, name, spelling.numbers(rows, name).values, y, bool(target.labels)
-            )
+            values = spelling.numbers(rows, name).values
+            check_row_number(rows, name, values, y, bool(target.labels))
         schema = _table_schema(rows, roles, target.name, spelling, formats)
         rows = rows.with_formats(schema.formats or {})
     else:
-        roles, schema = (), _libsvm_schema(rows, choices)
+        roles, schema = (), _libsvm_schema(rows)
     X = schema.read(rows)
     if isinstance(schema, TableSchema):
         (counts := ColumnCounts(schema)).add(rows, X)
         counts.refuse_totals()
-    data = Dataset(
-        *(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset, events),
-        split_by=split_by,
-        groups=split_by.read_groups(rows, spelling),
-        times=split_by.read_times(rows, spelling, choices.dates),
-    )
+    groups = split_by.read_groups(rows, spelling)
+    times = split_by.read_times(rows, spelling, choices.dates)
+    data = Dataset(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset)
+    data = replace(data, events=events, split_by=split_by, groups=groups, times=times)
     if not choices.independent_rows:
         data = with_related_rows(rows, data)
     if roles:
@@ -147,11 +136,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
 
 def read_weights(rows: Rows, name: str, spelling: Spelling) -> Floats:
     weights = spelling.strict_numbers(rows, name)
-    if (faulty := ~(weights >= 0.0)).any():
-        raise ValueError(
-            f"{rows.owner}: {rows.point_at(name, faulty)}, is not a weight. "
-            "Give every row a number of 0 or more."
-        )
+    rows.refuse(name, ~(weights >= 0.0), "is not a weight. Give every row a number of 0 or more.")
     return weights
 
 
@@ -174,14 +159,7 @@ def _check_target(rows: Rows, target: Target, y: Array) -> None:
         warn(f"{cause}. Check that it is not a typing error.")
 
 
-def _decide_roles(
-    rows: Rows,
-    answers: list[str],
-    choices: ColumnOptions,
-    spelling: Spelling,
-    split_by: SplitColumns,
-) -> tuple[Role, ...]:
-    forced: dict[str, Kind] = {}
+def _forced_kinds(rows: Rows, choices: ColumnOptions, answers: list[str]) -> dict[str, Kind]:
     typed: dict[Kind, Sequence[str]] = {
         "numeric": choices.numeric,
         "categorical": choices.categorical,
@@ -189,24 +167,37 @@ def _decide_roles(
         "text": choices.text,
         "ignored": choices.ignore,
     }
-    for kind, names in typed.items():
-        for name in rows.names.choose_all(names):
-            if name in forced or name in answers:
-                raise ValueError(
-                    f"Column {quote(name)} is given two roles. Name it in one of --target, "
-                    "--weight, --numeric, --categorical, --ignore and their like; for the target, "
-                    "see --task."
-                )
-            forced[name] = kind
+    if rows.matrix is not None and any(typed.values()):
+        raise ValueError(
+            "A LIBSVM file has no named columns: leave out --numeric, --ignore and their like."
+        )
+    pairs = [(name, kind) for kind in typed for name in rows.names.choose_all(typed[kind])]
+    mentions = Counter(answers + [name for name, _ in pairs])
+    if twice := [name for name, times in mentions.items() if times > 1]:
+        raise ValueError(
+            f"Column {quote(twice[0])} is given two roles. Name it in one of --target (by default "
+            "the last column), --weight, --numeric and their like; for the target, see --task."
+        )
+    return dict(pairs)
+
+
+def _decide_roles(
+    rows: Rows,
+    answers: list[str],
+    forced: dict[str, Kind],
+    choices: ColumnOptions,
+    spelling: Spelling,
+    split_by: SplitColumns,
+) -> tuple[Role, ...]:
     features = [name for name in rows.cells.column_names if name not in answers]
     if len(features) - len(choices.ignore) > limits.ENCODED_COLUMNS:
         raise _too_wide(len(features), "Wider data can be given in LIBSVM format.")
     dates = choices.dates
     if time := split_by.time:
         forced.setdefault(time, time_kind(rows, time, spelling, dates))
-    if dates.format and not any(map(dates.format_for, map(rows.column, features))):
+    if dates.format and not any(map(dates.has_format_of, map(rows.column, features))):
         raise ValueError(
-            f"No column of {rows.owner} fits --date-format {quote(dates.format)}. "
+            f"No column of {rows.owner} fits --date-format {quote(choices.date_format)}. "
             "It must match whole cells, with their time of day if they have one."
         )
     return tuple(
@@ -255,11 +246,7 @@ def _too_wide(width: int, cure: str) -> ValueError:
     )
 
 
-def _libsvm_schema(rows: Rows, choices: ColumnOptions) -> LibsvmSchema:
-    if choices.numeric or choices.categorical or choices.ignore or choices.date or choices.text:
-        raise ValueError(
-            "A LIBSVM file has no named columns: leave out --numeric, --ignore and their like."
-        )
+def _libsvm_schema(rows: Rows) -> LibsvmSchema:
     indices = np.unique(rows.matrix.indices).astype(np.intp)
     if not len(indices):
         raise ValueError(f"{rows.owner} holds labels only. Each needs index:value pairs after it.")

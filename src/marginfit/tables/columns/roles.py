@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 from marginfit.tables.cells.numbers import NumberFormat, Numbers
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Categories, Spelling, require_numbers
-from marginfit.tables.cells.syntax import as_text
-from marginfit.tables.columns.date_reading import DateOptions, are_dates, is_period
-from marginfit.tables.columns.dates import DateColumn
+from marginfit.tables.cells.syntax import as_text, matches
+from marginfit.tables.columns.dates import DateColumn, holds_moments
 from marginfit.tables.columns.identifiers import is_named_as_code, why_identifier
 from marginfit.tables.columns.text import TextColumn
 from marginfit.tables.messages import quote, warn
@@ -45,7 +44,7 @@ class Role:
 
 
 def decide_role(
-    rows: Rows, name: str, spelling: Spelling, forced: Kind | None, dates: DateOptions
+    rows: Rows, name: str, spelling: Spelling, forced: Kind | None, dates: DateColumn
 ) -> Role:
     """The column's role: the one ``forced`` on it by the user, or else what its cells suggest."""
     if forced == "ignored":
@@ -53,7 +52,7 @@ def decide_role(
     if forced == "categorical":
         return _categorical(name, spelling.categories(rows, name))
     if forced == "date":
-        return Role(name, "date", date=DateColumn.of(rows, name, spelling, dates))
+        return Role(name, "date", date=dates.fit(rows, name, spelling))
     if forced == "text":
         return _text(rows, name, spelling)
     if name in rows.index and not forced:
@@ -90,7 +89,7 @@ def are_codes(rows: Rows, name: str, spelling: Spelling, numbers: Numbers) -> bo
         return bool(len(values))
     if column.type not in (pa.string(), pa.large_string()) or (values != np.round(values)).any():
         return False
-    if not pc.any(pc.match_substring_regex(column, r"^\s*0\d+\s*$")).as_py():
+    if not matches(column, r"^\s*0\d+\s*$").any():
         return False
     codes = spelling.categories(rows, name).codes[numbers.present]
     if len(np.unique(codes)) == len(np.unique(values)):
@@ -114,33 +113,34 @@ def are_numbers_with_errors(numbers: Numbers, categories: Categories) -> bool:
     return words <= _FEW_WORDS and values > min(_FEW_LEVELS, present / 2 + words)
 
 
-def time_kind(rows: Rows, name: str, spelling: Spelling, options: DateOptions) -> Kind:
+def time_kind(rows: Rows, name: str, spelling: Spelling, dates: DateColumn) -> Kind:
     """The --time column is one of two kinds, so it is never taken for a row number."""
     numbers = spelling.numbers(rows, name)
-    is_dated = _holds_dates(rows, name, numbers, options) or not numbers.present.any()
+    is_dated = _holds_dates(rows, name, numbers, dates) or not numbers.present.any()
     return "date" if is_dated else "numeric"
 
 
-def _holds_dates(rows: Rows, name: str, numbers: Numbers, options: DateOptions) -> bool:
+def _holds_dates(rows: Rows, name: str, numbers: Numbers, dates: DateColumn) -> bool:
     """Numbers are dates only by their type, by a named format, or if they are like 20240131."""
     column = rows.column(name)
-    if options.format or numbers.invalid.any() or is_period(column.type):
-        return are_dates(column, options)
-    return bool((np.abs(numbers.values - 2e7) < 3e6).any()) and are_dates(column, options)
+    is_like_a_day = (np.abs(numbers.values - 2e7) < 3e6).any()
+    may_be = dates.format or numbers.invalid.any() or holds_moments(column) or is_like_a_day
+    return bool(may_be and dates.recognises(column))
 
 
 def _is_calendar(
-    rows: Rows, name: str, spelling: Spelling, numbers: Numbers, options: DateOptions
+    rows: Rows, name: str, spelling: Spelling, numbers: Numbers, dates: DateColumn
 ) -> bool:
     """A few dates that repeat are categories, unless their spelling may change."""
-    if not _holds_dates(rows, name, numbers, options):
+    if not _holds_dates(rows, name, numbers, dates):
         return False
     column = rows.column(name)
     if pc.count_distinct(as_text(column)).as_py() > 2 * _FEW:
         return True
     categories = spelling.categories(rows, name)
     distinct = sum(map(bool, categories.keys))
-    if options.format_for(column) or getattr(column.type, "tz", None) or not numbers.invalid.any():
+    has_zone = getattr(column.type, "tz", None)
+    if dates.has_format_of(column) or has_zone or not numbers.invalid.any():
         return distinct > 1
     return distinct > _FEW or distinct == categories.filled.sum() > _FEW_WORDS
 
@@ -192,11 +192,8 @@ def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
     sample = keys[:: 1 + len(keys) // 1_000]
     units = Counter(match[1] for key in sample if (match := _QUANTITY.fullmatch(key)))
     if any(unit and count > 0.9 * len(sample) for unit, count in units.items()):
-        raise ValueError(
-            f"{rows.owner}: {rows.point_at(name, filled)}, and the cells below it are numbers with "
-            f"text attached.\nLeave the bare numbers, or pass {quote(name)} to --categorical or "
-            "--ignore."
-        )
+        cure = f"Leave the bare numbers, or pass {quote(name)} to --categorical or --ignore."
+        rows.refuse(name, filled, f"and the cells below it are numbers with text attached.\n{cure}")
     is_long = np.mean([len(key.split()) for key in sample]) >= _WORDS_IN_PROSE
     is_no_category = is_long or 2 * len(keys) > filled.sum()
     if (is_no_category or len(keys) > _MANY_PHRASES) and _is_prose(name, categories):

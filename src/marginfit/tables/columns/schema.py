@@ -86,23 +86,17 @@ class TableSchema(Storable):
         for index, (name, known) in enumerate(zip(self.columns, self._codes, strict=True)):
             if self.dates and name in self.dates:
                 matrix[:, index] = self.dates[name].read(rows, name, self.spelling)
-                continue
-            if self.texts and name in self.texts:
+            elif self.texts and name in self.texts:
                 matrix[:, index], words = self.texts[name].read(rows, name, self.spelling)
                 counts.append(words)
-                continue
-            if not known:
+            elif known:
+                categories = self.spelling.categories(rows, name)
+                matrix[:, index] = categories.codes_among(known)
+                if (unseen := np.isnan(matrix[:, index]) & categories.filled).any():
+                    note = "Categories not seen in training count as none of the known ones"
+                    warn(f"{note}; the first is {rows.point_at(name, unseen)}.", topic=name)
+            else:
                 matrix[:, index] = self.spelling.strict_numbers(rows, name)
-                continue
-            categories = self.spelling.categories(rows, name)
-            matrix[:, index] = categories.codes_among(known)
-            unseen = np.isnan(matrix[:, index]) & categories.filled
-            if unseen.any():
-                warn(
-                    f"Categories not seen in training count as none of the known ones; the first "
-                    f"is {rows.point_at(name, unseen)}.",
-                    topic=name,
-                )
         return WithWords(matrix, tuple(counts)) if counts else matrix
 
     @cached_property

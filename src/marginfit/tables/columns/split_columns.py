@@ -8,7 +8,6 @@ import numpy as np
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.date_reading import DateOptions
 from marginfit.tables.columns.dates import DateColumn
 from marginfit.tables.columns.roles import time_kind
 
@@ -31,16 +30,13 @@ class SplitColumns:
         found = spelling.categories(rows, self.group)
         return np.where(found.filled, found.codes, len(found.keys) + np.arange(len(rows)))
 
-    def read_times(self, rows: Rows, spelling: Spelling, dates: DateOptions) -> Floats | None:
+    def read_times(self, rows: Rows, spelling: Spelling, dates: DateColumn) -> Floats | None:
         if not self.time:
             return None
         if time_kind(rows, self.time, spelling, dates) == "date":
-            times = DateColumn.of(rows, self.time, spelling, dates).read(rows, self.time, spelling)
+            times = dates.fit(rows, self.time, spelling).read(rows, self.time, spelling)
         else:
             times = spelling.strict_numbers(rows, self.time)
-        if (absent := np.isnan(times)).any():
-            raise ValueError(
-                f"{rows.owner}: {rows.point_at(self.time, absent)}, is not a time. "
-                "--time needs a date or a number in every row."
-            )
+        cure = "--time needs a date or a number in every row."
+        rows.refuse(self.time, np.isnan(times), f"is not a time. {cure}")
         return times

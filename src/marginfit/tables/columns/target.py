@@ -20,7 +20,10 @@ UNKNOWN_CLASS = -1
 _FEW_CLASSES = 10
 _ROWS_PER_CLASS = 5
 _RARE_COUNT = 0.2
-_CLASS_NAME = re.compile(r"(?i)(class|label|category|type|code)$")
+_CLASS_NAME = re.compile(
+    r"(?i)(class|label|category|type|code|group|cluster|status|digit"
+    r"|rating|grade|stage|level|severity|quality|stars)$"
+)
 
 
 @dataclass(frozen=True)

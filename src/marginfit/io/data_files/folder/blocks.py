@@ -1,7 +1,5 @@
 """All the rows of a folder as Dask arrays, read as a sample of them has decided."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -70,8 +68,7 @@ class _Reader:
         # The client warns once, from the counts. A worker would repeat itself at every pass.
         warnings.filterwarnings("ignore", category=DataWarning)
         others = [self.target.name, *filter(None, [self.weight]), *self.auxiliary.names]
-        rows = chunk.read([*columns, *others])
-        rows = self.schema.align(rows)
+        rows = self.schema.align(chunk.read([*columns, *others]))
         y = self.target.read(rows)
         labelled = self.target.is_known(y)
         rows, y = rows.only(labelled), y[labelled]
@@ -131,10 +128,8 @@ class FolderBlocks:
         return {name: n for name, levels, n in columns if n and bool(levels) == categorical}
 
     def _warn(self) -> None:
-        if self._total.n_unlabelled:
-            warn(
-                f"Left out because the target is missing: {count(self._total.n_unlabelled, 'row')}."
-            )
+        if unlabelled := self._total.n_unlabelled:
+            warn(f"Left out because the target is missing: {count(unlabelled, 'row')}.")
         for name, n_rows in self._gaps(categorical=True).items():
             warn(
                 f"In {count(n_rows, 'row')}, {quote(name)} has a category too rare to be in the "

@@ -1,7 +1,5 @@
 """A folder of Parquet files as one table, in chunks that can be read anywhere and in any order."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -111,12 +109,11 @@ def _partitioning(first: Path, root: Path) -> Any:
 
 def _common_schema(first: pa.Schema, files: list[Any]) -> pa.Schema:
     """Arrow alone would pass over a column that only some of the files have."""
-    schemas, expected = [_without_index(first)], None
+    schemas = [_without_index(first)]
     for file in files:
         with naming_damage(file.path, "Parquet"):
             schemas.append(_without_index(file.physical_schema))
-        names = set(schemas[-1].names)
-        if odd := sorted(names ^ (expected := expected or names)):
+        if odd := sorted(set(schemas[-1].names) ^ set(schemas[1].names)):
             raise ValueError(
                 f"Only one of {files[0].path} and {file.path} has the column {quote(odd[0])}. "
                 "Give every file the same columns."
@@ -141,7 +138,6 @@ def _chunks(file: Any, schema: pa.Schema, decimal: str | None) -> Iterator[Chunk
         joined.append(group.id)
         n_rows += group.num_rows
         if n_rows * len(schema) >= _CELLS_PER_CHUNK or group is groups[-1]:
-            yield Chunk(
-                file.path, file.subset(row_group_ids=joined), schema, start, n_rows, decimal
-            )
+            fragment = file.subset(row_group_ids=joined)
+            yield Chunk(file.path, fragment, schema, start, n_rows, decimal)
             start, n_rows, joined = start + n_rows, 0, []

@@ -1,7 +1,6 @@
 """Rows drawn at random from every chunk of a folder, to decide the columns' roles and to tune."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -21,23 +20,15 @@ RunAll: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
 _FEWEST_OF_A_CLASS = 2
 
 
-@dataclass(frozen=True)
-class _Drawn:
-    cells: pa.Table
-    rows: Indices
-    is_reserve: Mask  # taken only in case the whole sample is short of its class
-
-
 def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunAll) -> Rows:
     """About ``size`` rows, or all if there are no more. However rare a class, it is among them."""
     share = size / folder.n_rows
     parts = run_all(
         [partial(_draw, chunk, target, share, [seed, k]) for k, chunk in enumerate(folder.chunks)]
     )
-    cells = pa.concat_tables(part.cells for part in parts)
-    starts = zip(parts, folder.starts, strict=False)
-    positions = np.concatenate([part.rows + start for part, start in starts])
-    is_reserve = np.concatenate([part.is_reserve for part in parts])
+    tables, rows, reserves = zip(*parts, strict=True)
+    cells, is_reserve = pa.concat_tables(tables), np.concatenate(reserves)
+    positions = np.concatenate(list(map(np.add, rows, folder.starts)))
     if is_reserve.any():
         codes, kept = _codes(cells.column(target)), ~is_reserve
         if codes.max() < limits.CLASSES:
@@ -47,13 +38,14 @@ def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunA
     return Rows(cells, folder.name, positions, folder.locate, decimal=folder.decimal, index=index)
 
 
-def _draw(chunk: Chunk, target: str, share: float, seed: list[int]) -> _Drawn:
+def _draw(chunk: Chunk, target: str, share: float, seed: list[int]) -> tuple[Any, Indices, Mask]:
+    """Cells, their rows, and which are taken only in case the sample is short of their class."""
     cells = chunk.read().cells
     drawn = np.random.default_rng(seed).random(len(cells)) < share
     codes = _codes(cells.column(target))
     are_classes = codes.max() < limits.CLASSES
     rows = np.flatnonzero(drawn | _top_up(codes, drawn) if are_classes else drawn)
-    return _Drawn(cells.take(rows), rows, ~drawn[rows])
+    return cells.take(rows), rows, ~drawn[rows]
 
 
 def _codes(column: pa.ChunkedArray) -> Indices:

@@ -10,9 +10,11 @@ from marginfit.io.data_files.folder import cluster
 from marginfit.io.data_files.folder.blocks import FolderBlocks
 from marginfit.io.data_files.folder.chunks import Folder
 from marginfit.io.data_files.folder.sample import draw_sample
+from marginfit.io.data_files.source import ReadOptions
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import ColumnOptions, prepare
+from marginfit.tables.messages import count
 from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.settings import Settings
 
@@ -23,7 +25,8 @@ _SAMPLE_PER_TUNED_ROW = 2
 
 @contextmanager
 def read_folder(
-    folder: Folder,
+    path: str,
+    options: ReadOptions,
     choices: ColumnOptions,
     spelling: Spelling,
     settings: Settings,
@@ -31,6 +34,7 @@ def read_folder(
     progress: Progress,
 ) -> Iterator[tuple[Dataset, dict[str, str], FolderBlocks | None]]:
     """A sample, where it is from and, unless the sample is everything, all the rows."""
+    folder = Folder(path, options.decimal)
     origin = {"file": Path(folder.name).resolve().name, "layout": folder.layout}
     target = folder.names.choose(choices.target)
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(folder.schema))
@@ -56,5 +60,5 @@ def read_folder(
             warnings.filterwarnings("ignore", "Left out because the target is missing")
             sample = prepare(rows, choices, spelling)
         workers = len(client.nthreads())
-        origin["layout"] += f", fitted on {workers:,} Dask worker{'s' * (workers != 1)}"
+        origin["layout"] += f", fitted on {count(workers, 'Dask worker')}"
         yield sample, origin, FolderBlocks(folder, sample, run_all)
