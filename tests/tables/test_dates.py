@@ -260,6 +260,16 @@ def test_the_same_instants_in_another_zone_are_the_same_days():
         read_by(prepared(when.astype(str)), utc)
 
 
+@pytest.mark.parametrize("name", ["EST", "America/New_York"])
+def test_a_zones_name_is_not_taken_for_utc(name):
+    named, utc = (SHOP.when.dt.strftime(f"%Y-%m-%d %H:%M {zone}") for zone in (name, "UTC"))
+    assert_allclose(read_by(prepared(named), named), days_of(SHOP.when))
+    with pytest.raises(ValueError, match="cannot be converted to UTC"):
+        read_by(prepared(utc), named)
+    with pytest.raises(ValueError, match="is in UTC, and training had local times"):
+        read_by(prepared(named), utc)
+
+
 def test_a_date_gives_its_trend_weekday_and_hour():
     model = mf.TableRegressor().fit(SHOP[["when", "staff"]], SHOP.takings)
     assert model.summary_["data"]["dates"] == {"when": ["trend", "weekday", "month", "hour"]}

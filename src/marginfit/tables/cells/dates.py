@@ -122,14 +122,16 @@ def _with_year_first(cells: pa.Array, day_first: bool) -> pa.Array:
 
 
 def split_zones(cells: pa.Array) -> tuple[pa.Array, Floats]:
-    """The cells without their zones, and each one's seconds ahead of UTC, or NaN."""
+    """The cells without their zones, and seconds ahead of UTC: NaN if none, inf for a mere name."""
     if not matches(cells, r"(?i)\d[:T]\d.*[-+a-z]").any():
         return cells, np.full(len(cells), np.nan)
     found = pc.extract_regex(cells, _ZONE)
     hours, minutes = numbers_in(found, "hours"), np.nan_to_num(numbers_in(found, "minutes"))
     offsets = 3600.0 * hours + np.copysign(60.0 * minutes, hours)
-    offsets[np.isnan(hours) & matches(pc.struct_field(found, "name"), "(?i)^(z|utc?|gmt)$")] = 0.0
-    return pc.replace_substring_regex(cells, _ZONE, r"\1\5"), offsets
+    bare = pc.replace_substring_regex(cells, _ZONE, r"\1\5")
+    is_named = np.isnan(hours) & np.asarray(pc.not_equal(bare, cells))
+    is_utc = matches(pc.struct_field(found, "name"), "(?i)^(z|utc?|gmt)$")
+    return bare, np.where(is_named, np.where(is_utc, 0.0, np.inf), offsets)
 
 
 def numbers_in(found: pa.StructArray, group: str) -> Floats:

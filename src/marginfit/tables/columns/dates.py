@@ -90,12 +90,11 @@ class DateColumn(Storable):
         """Days since 1970, by the clock of the stored zone, or else as written."""
         _, stamps, offsets, is_short = self._parse(rows, name, spelling)
         if self.zone == _LOCAL:
-            rows.refuse(
-                name,
-                offsets == 0.0,
-                "is in UTC, and training had local times.\n"
-                "Give the local time, or fit on a column that is in UTC or names its zone.",
-            )
+            cure = "Give the local time, or fit on a column that is in UTC or typed with its zone."
+            rows.refuse(name, offsets == 0.0, f"is in UTC, and training had local times.\n{cure}")
+        elif self.zone:
+            cure = "Write its offset in place of the name, as in 18:05-05:00."
+            rows.refuse(name, np.isinf(offsets), f"cannot be converted to {self.zone}.\n{cure}")
         return self._days(stamps, offsets, is_short)
 
     def _parse(self, rows: Rows, name: str, spelling: Spelling) -> tuple[Self, Array, Floats, Mask]:
