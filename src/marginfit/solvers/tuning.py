@@ -54,6 +54,9 @@ EXACT_SETS_FACTOR = 2.0
 # The sweeps that coordinate descent takes, and the Python around one (the lasso on 20 Newsgroups).
 USUAL_SWEEPS, SWEEP_OVERHEAD = 25, 1.5e5
 
+# A Hessian is updated, not rebuilt, from this much work per row on (the hinge on USPS and w8a).
+WORTH_UPDATING = 30.0
+
 # A tall problem starts from one row in this many, if that leaves so many for each column, times
 # the root of the classes, and a Hessian takes so much work (multinomial on letter).
 SAMPLE_ONE_IN, SAMPLE_ROWS_PER_COLUMN, WORTH_SAMPLING = 10, 20, 1e7

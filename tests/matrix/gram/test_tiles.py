@@ -65,6 +65,21 @@ def test_one_long_sparse_row_loosens_only_its_own_float32_bound(name):
     assert np.median(bound) < 1e-5
 
 
+@pytest.mark.parametrize("name", ["rbf", "poly"])
+def test_thousands_of_columns_give_the_same_values(name):
+    random = np.random.default_rng(0)
+    X, weights = random.normal(size=(N_ROWS, 2100)) / 45.0, random.normal(size=len(SOURCES))
+    given = {"gamma": 0.4, "degree": 3, "coef0": 1.0}
+    matrix = Kernel(name, **given).matrix(X)
+    gram = pairwise_kernels(X, metric=name, filter_params=True, **given)
+    sums = weights @ gram[np.ix_(SOURCES, TARGETS)]
+    with using_cores(2):
+        assert_allclose(matrix.exact.block(TARGETS, TARGETS), gram[np.ix_(TARGETS, TARGETS)], 1e-11)
+        assert_allclose(matrix.exact.apply(SOURCES, weights, TARGETS), sums, 1e-9, 1e-11)
+        rough, bound = matrix.fast_sums(SOURCES, weights, TARGETS)
+    assert (np.abs(rough - sums) <= bound).all()
+
+
 def test_distances_survive_a_column_of_timestamps():
     X = np.random.default_rng(2).normal(size=(90, 3))
     X[:, 0] += 1.7e9 + 1e5 * (np.arange(90) % 3)

@@ -93,6 +93,23 @@ def dense_tile(
 
 
 @compiled
+def product_tile(
+    degree: int, factor: float, products: Array, target_offsets: Array, source_offsets: Array,
+    skipped: int, panel: Array, weights: Array, sums: Floats, out: Array, at: int,
+) -> None:  # fmt: skip
+    """Finish inner products that BLAS has computed, for the sources after those ``skipped``."""
+    (n_sources, n_targets), step = products.shape, lanes(panel)
+    for start in range(0, n_sources, SOURCES_PER_SUM):
+        stop = min(start + SOURCES_PER_SUM, n_sources)
+        for first in range(0, n_targets, step):
+            for s in range(start, stop):
+                t = load(target_offsets, first) + spread(source_offsets, s)
+                store(panel, (s - start) * step, t + load(products, s * n_targets + first) * factor)
+            begin, end = skipped + start, skipped + stop
+            _finish_run(degree, panel, begin, end, weights, sums, out, at + first)
+
+
+@compiled
 def sparse_tile(
     term: int | None, degree: int, factor: float,
     target_values: Array, target_columns: Array, target_starts: Array,

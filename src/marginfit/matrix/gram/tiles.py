@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marginfit.matrix.gram.base import Gram, Rounding
-from marginfit.matrix.gram.loops import FIRST_COLUMN, dense_tile, sparse_tile
+from marginfit.matrix.gram.loops import FIRST_COLUMN, PRODUCT, dense_tile, product_tile, sparse_tile
 from marginfit.matrix.gram.points import Layout, Points
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.packs import MOST_LANES, aligned, lanes, whole_packs
-from marginfit.runtime.threads import cores, side_by_side
+from marginfit.runtime.threads import checkpoint, cores, side_by_side
 
 # Work is counted in multiply-adds. Finishing a value costs about this many.
 _FINISHING_WORK = 10.0
@@ -26,6 +26,8 @@ _LEAST_SHARED_WORK, _MOST_WORK_AT_ONCE = 8e6, 1e9
 # Threads take small stripes in turn, so that one slow core does not hold up the others.
 _SHARED_WORK_AT_ONCE = 6e7
 _FEWEST_MIRRORED_ROWS, _MIRRORED_SIDE = 128, 512
+# From this many dense columns on, a panel outgrows the cache and BLAS is faster.
+_WIDE, _BLAS_SIDE = 2000, 512
 _NO_SUMS = np.empty(0)
 
 
@@ -62,6 +64,11 @@ class Tiles(Gram):
         # Each term has a load of its own, from further away if the panel is large.
         per_term = 1.5 if self.sources.width < 256 else 3.0
         return per_term * len(self.sources.values) / len(self.sources.offsets) + _FINISHING_WORK
+
+    @cached_property
+    def _uses_blas(self) -> bool:
+        is_dense = self.sources.columns is None
+        return is_dense and self.layout.term is PRODUCT and self.sources.width >= _WIDE
 
     def in_float32(self) -> Tiles:
         """The same square matrix at twice the speed."""
@@ -114,6 +121,8 @@ class Tiles(Gram):
         at_once = _SHARED_WORK_AT_ONCE if threads > 1 else _MOST_WORK_AT_ONCE
         count = threads * int(1 + work // (threads * at_once))
         length = whole_packs(math.ceil(len(targets) / count))
+        if self._uses_blas:
+            length = min(whole_packs(math.ceil(len(targets) / threads)), _BLAS_SIDE)
 
         def stripe(start: int) -> None:
             self._fill(sources, targets[start : start + length], output._replace(start=start))
@@ -122,7 +131,9 @@ class Tiles(Gram):
 
     def _fill(self, sources: Indices, targets: Indices, output: _Output) -> None:
         source, target, layout = self.sources, self.targets, self.layout
-        if target.columns is None:
+        if self._uses_blas:
+            self._fill_by_blas(sources, targets, output)
+        elif target.columns is None:
             dense_tile(
                 layout.term, layout.degree, layout.factor,
                 target.values, target.offsets, targets,
@@ -137,6 +148,18 @@ class Tiles(Gram):
                 target.values, target.columns, target.starts, target.offsets, targets,
                 source.values, source.columns, source.starts, source.offsets, sources,
                 np.zeros(source.width, np.uint32), self._panel(1 + target.panel_width), *output,
+            )  # fmt: skip
+
+    def _fill_by_blas(self, sources: Indices, targets: Indices, output: _Output) -> None:
+        padded, layout = padded_to_packs(targets), self.layout
+        right, target_offsets = self.targets.values[padded], self.targets.offsets[padded]
+        for start in range(0, len(sources), _BLAS_SIDE):
+            checkpoint()
+            rows = sources[start : start + _BLAS_SIDE]
+            products = self.sources.values[rows] @ right.T
+            product_tile(
+                layout.degree, layout.factor, products,
+                target_offsets, self.sources.offsets[rows], start, self._panel(0), *output,
             )  # fmt: skip
 
     def _panel(self, width: int) -> Array:

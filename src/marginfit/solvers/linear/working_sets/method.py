@@ -100,7 +100,7 @@ class WorkingSetStep(StepRule):
         )
         ridge = np.ascontiguousarray(model.ridge().reshape(side, -1)[:, 0])
         descent, weights = model.descent().reshape(shape).T, model.weights.reshape(shape).T
-        quadratic = subproblem(self._hessian.at(curvature), ridge, groups)
+        quadratic = subproblem(self._hessian.at(curvature), ridge, groups, is_final=model.is_exact)
         if (step := quadratic.minimise(descent, weights, groups.l1)) is None:
             return None
         direction = np.ascontiguousarray(step.T).reshape(model.weights.shape)

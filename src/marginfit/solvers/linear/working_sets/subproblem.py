@@ -31,18 +31,21 @@ class Subproblem(Protocol):
         """
 
 
-def subproblem(hessian: Floats, ridge: Floats, groups: Groups) -> Subproblem:
+def subproblem(
+    hessian: Floats, ridge: Floats, groups: Groups, *, is_final: bool = True
+) -> Subproblem:
+    """A model that ``is_final`` is not followed by a better one, so it is worth solving exactly."""
     if groups.labels is None:
         return ActiveSet(hessian, ridge, groups.bounds)
-    return _InGroups(with_diagonal(hessian, ridge, JITTERS[0]), groups)
+    return _InGroups(with_diagonal(hessian, ridge, JITTERS[0]), groups, is_final)
 
 
 class _InGroups:
     """Block descent is quick on a well-conditioned Hessian, and Newton's method is exact on any."""
 
-    def __init__(self, matrix: Floats, groups: Groups) -> None:
+    def __init__(self, matrix: Floats, groups: Groups, is_final: bool) -> None:
         assert groups.labels is not None
-        self.matrix, self._labels = matrix, groups.labels
+        self.matrix, self._labels, self._is_final = matrix, groups.labels, is_final
         self._descent: BlockDescent | None = BlockDescent(matrix, groups.labels)
 
     def minimise(
@@ -56,6 +59,6 @@ class _InGroups:
         model = GroupModel(self.matrix, descent.T.copy(), weights.T.copy(), self._labels, l1)
         try:
             with np.errstate(divide="ignore", invalid="ignore"):  # a free group's η is infinite
-                return model.minimise().T.reshape(shape)
+                return model.minimise(exactly=self._is_final).T.reshape(shape)
         except np.linalg.LinAlgError:
             return None

@@ -20,7 +20,7 @@ from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
 from marginfit.solvers.linear.working_sets.active_set import ActiveSet
 
 _MAX_STEPS, _MAX_HALVINGS = 60, 30
-_EXACT = 1e-11
+_EXACT, _LOOSEST = 1e-11, 1e-3
 _SUFFICIENT_FALL = 1e-4
 
 
@@ -44,12 +44,14 @@ class GroupModel:
     labels: Indices
     l1: Floats
 
-    def minimise(self) -> Floats:
+    def minimise(self, *, exactly: bool) -> Floats:
+        """Unless ``exactly``, to the square of the first violation, as Newton's method needs."""
         l1 = self.l1
         point = self._at(np.where(l1 > 0.0, self._groups.norms(self.weights) / l1, np.inf))
         sizes, moving, violation = self._kkt(point)
+        goal = _EXACT if exactly else max(min(_LOOSEST, violation) * min(violation, 1.0), _EXACT)
         for _ in range(_MAX_STEPS):
-            if not violation > _EXACT:
+            if not violation > goal:
                 break
             checkpoint()
             direction, fall = self._newton_step(point, sizes, moving)
