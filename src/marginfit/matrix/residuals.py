@@ -9,7 +9,7 @@ from scipy.linalg import cho_solve
 from scipy.linalg.lapack import dpstrf
 
 from marginfit.matrix.design import Design
-from marginfit.matrix.rows import Rows
+from marginfit.matrix.rows import PerRow, Rows
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 
 # A column is suspect if the others leave less than this share of its norm.
@@ -21,31 +21,37 @@ _MOST_SPARSE_COLUMNS, _SAMPLED_ROWS_PER_COLUMN, _REFINEMENTS, _AT_ONCE = 1500, 2
 
 @dataclass(frozen=True)
 class _Columns:
-    """A block of rows with nothing but X."""
+    """A block of rows with nothing but X, and 1 or 0 for whether each row counts."""
 
     design: Design
+    counts: Floats
 
-    def take_rows(self, design: Design, _: Any) -> "_Columns":
-        return _Columns(design)
+    def take_rows(self, design: Design, take: Any) -> "_Columns":
+        return _Columns(design, take(self.counts))
 
     def gram(self) -> Floats:
-        return self.design.gram(np.ones(self.design.n_rows))
+        return self.design.gram(self.counts)
+
+    def gram_diagonal(self) -> Floats:
+        return self.design.gram_diagonal(self.counts)
 
     def gram_times(self, weights: Floats) -> Floats:
-        return self.design.rmatvec(self.design.matvec(weights))
+        return self.design.rmatvec(self.counts[:, None] * self.design.matvec(weights))
 
     def squared_norms(self, weights: Floats) -> Floats:
-        return np.asarray(np.square(self.design.matvec(weights)).sum(axis=0))
+        return self.counts @ np.square(self.design.matvec(weights))
 
 
-def small_residuals(rows: Rows[Any], columns: Indices) -> tuple[Indices, Floats] | None:
+def small_residuals(
+    rows: Rows[Any], columns: Indices, counts: PerRow | None = None
+) -> tuple[Indices, Floats] | None:
     """Those of these columns that nearly depend on the others, and the weights of their residuals.
 
     Exact dependence needs no cure. Centred columns are compared with a constant too, whose weights
     come last even if the design has no intercept.
     """
     # A Gram matrix of more would cost far more than the fit, so the largest stand for them all.
-    design, rows = rows.design, rows.map(_only_columns)
+    design, rows = rows.design, rows.map(_only_columns, counts)
     most = max(_MOST_SPARSE_COLUMNS, min(design.matrix.n_entries // design.n_rows, design.n_rows))
     columns = columns[(design.norms[columns] > 0.0) & (columns < design.n_features)]
     columns = np.sort(columns[np.argsort(-design.norms[columns], kind="stable")[:most]])
@@ -56,6 +62,9 @@ def small_residuals(rows: Rows[Any], columns: Indices) -> tuple[Indices, Floats]
     part, norms = rows.take_columns(columns), design.norms[columns]
     if len(columns) < 2 or _sample_has_full_rank(part, norms):
         return None
+    if counts is not None:
+        squares = part.sum(_Columns.gram_diagonal)
+        norms = np.sqrt(np.where(squares > 0.0, squares, norms**2))
     factor, kept, others = _pivoted_factor(part, norms)
     origins = np.abs(np.append(part.design.matrix.offsets, [0.0] * design.intercept))
     stored = np.hypot(1.0, origins * math.sqrt(design.n_rows) / norms)
@@ -81,8 +90,8 @@ def _with_intercept(design: Design) -> Design:
     return replace(design, intercept=True)
 
 
-def _only_columns(block: Any) -> _Columns:
-    return _Columns(block.design)
+def _only_columns(block: Any, counts: Floats | None) -> _Columns:
+    return _Columns(block.design, np.ones(block.design.n_rows) if counts is None else counts)
 
 
 def _sample_has_full_rank(rows: Rows[_Columns], norms: Floats) -> bool:

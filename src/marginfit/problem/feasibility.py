@@ -93,7 +93,7 @@ def tangent_value(block: Block, scores: Floats, expansion: Expansion) -> float:
 class _Equalities:
     def __init__(self, free: Rows[Block], at_bounds: AtBounds) -> None:
         self._free = free
-        self._unreached: Floats | None = None  # the direction that the last step could not follow
+        self._weak: list[Floats] = []  # for each step, the direction that it could hardly follow
         nowhere: Mask = np.zeros((), bool)
         self._at_lower, self._at_upper = at_bounds or (nowhere, nowhere)
         self._is_enforced = ~(self._at_lower | self._at_upper)
@@ -121,21 +121,23 @@ class _Equalities:
         scale[scale == 0.0] = 1.0
         values, vectors = eigh(system / scale / scale[:, None])
         is_flat = values <= len(values) * EPSILON * values.max(initial=0.0)
-        amounts, unreached = (right[used] / scale) @ vectors, np.zeros(right.size)
+        amounts, weak = (right[used] / scale) @ vectors, np.zeros(right.size)
         step[used] = vectors[:, ~is_flat] @ (amounts[~is_flat] / values[~is_flat]) / scale
-        unreached[used] = vectors[:, is_flat] @ amounts[is_flat] / scale
-        self._unreached = unreached.reshape(self._correlations.shape)
+        is_weak = values <= math.sqrt(EPSILON) * values.max(initial=0.0)
+        weak[used] = vectors[:, is_weak] @ amounts[is_weak] / scale
+        self._weak.append(weak.reshape(self._correlations.shape))
         return self._free.keep(Block.scores, step.reshape(self._correlations.shape))
 
     def _has_only_rounding_left(self, duals: PerRow, rounding: Floats) -> bool:
-        """Whether a step has been taken, and the equality that it could not reach is met.
+        """Whether two steps have been taken, and the equality along the weak direction is met.
 
-        That one is summed from the scores of its direction, which are small, and so is accurate.
+        The first step may only push rows onto their bounds, which makes a direction weak. Its
+        equality is summed from its scores, which are small, and so is accurate.
         """
-        if self._unreached is None or not self._unreached.any():
-            return self._unreached is not None
-        excess = self._free.sum(Block.dot, duals, self._free.keep(Block.scores, self._unreached))
-        return bool(abs(excess) <= np.sum(rounding @ np.abs(self._unreached)))
+        if len(self._weak) < 2 or not (weak := self._weak[-1]).any():
+            return len(self._weak) >= 2
+        excess = self._free.sum(Block.dot, duals, self._free.keep(Block.scores, weak))
+        return bool(abs(excess) <= np.sum(rounding @ np.abs(weak)))
 
 
 def _squares_on(block: Block, duals: Floats, size: float) -> Floats:

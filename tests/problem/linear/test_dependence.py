@@ -1,6 +1,7 @@
 """Two timestamps whose difference carries the signal. That difference is exact, so a fit on it
 and the first timestamp is the same problem, in columns that are far from dependent."""
 
+import warnings
 from functools import partial
 
 import dask.array as da
@@ -128,3 +129,18 @@ def test_weights_that_cannot_be_negative_need_no_independent_columns():
     y = X[:, 10] + 2 * X[:, 30] + 0.05 * random.normal(size=200)
     model = mf.Ridge(alpha=0, positive=True, fit_intercept=False).fit(X, y)
     assert model.certificate_.primal == pytest.approx(nnls(X, y)[1] ** 2, rel=2e-6)
+
+
+@pytest.mark.parametrize("delay", [1e3, 1e7])
+@pytest.mark.parametrize(("family", "sure"), [("logistic", 1), ("poisson", 0), ("cox", [1e3, 0])])
+def test_a_few_rows_that_are_fitted_exactly_do_not_hide_the_dependence(family, sure, delay):
+    """They arrive far later, or sooner, than the rest, and have the target that this predicts."""
+    model, X, plain, y = timestamps(family, 2e-5, n=8000)
+    X[:3, 1] += delay if family == "logistic" else -delay
+    y[:3] = sure
+    without_them = clone(model).fit(plain, y, sample_weight=np.arange(len(y)) >= 3)
+    with warnings.catch_warnings():
+        if delay > 1e3:  # their scores of 1e11 may keep the gap open, but there is a minimum
+            warnings.filterwarnings("ignore", ".* stopped at")
+        found = model.fit(X, y).certificate_
+    assert found.dual <= without_them.certificate_.primal

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import eigvalsh
 
+from marginfit.matrix.residuals import small_residuals
 from marginfit.matrix.rows import PerRow
 from marginfit.matrix.stored import compensated_matvec, with_columns
 from marginfit.problem.block import Block
@@ -103,16 +104,27 @@ def without_held(problem: LinearProblem, columns: Indices, solution: Solution) -
 
 
 def near_dependence(
-    problem: LinearProblem, found: tuple[Indices, Floats], value: float, duals: PerRow
-) -> Dependence:
-    """From what ``small_residuals`` has found, at a point with this objective."""
-    rows, (columns, residuals) = problem.rows, found
-    values = rows.keep(_compensated_scores, residuals)
-    residuals, size = residuals[: problem.design.n_columns], rows.sum(Block.dot, duals, duals)
+    problem: LinearProblem, suspects: Indices, found: tuple[Indices, Floats] | None,
+    value: float, duals: PerRow,
+) -> Dependence | None:  # fmt: skip
+    """At a point with this objective, given what ``small_residuals`` has ``found`` on all rows.
+
+    A few outlying rows can hide a dependence, though they are fitted too well to have any say.
+    """
+    rows, n_rows = problem.rows, problem.design.n_rows
+    size = rows.sum(Block.dot, duals, duals)
+    counts = rows.keep(_has_a_say, duals, _NEGLIGIBLE * size / n_rows)
+    if not (found or problem.loss.is_quadratic) and rows.sum(Block.dot, counts, counts) < n_rows:
+        found = small_residuals(rows, suspects, counts)
+    if found is None:
+        return None
+    columns, residuals = found[0], found[1][: problem.design.n_columns]
+    values = rows.keep(_compensated_scores, found[1])
     # A slope s against a curvature h hides s²/h. The loss's curvature in a score is about ‖β‖²/P.
     slopes = rounding_of_sums(problem.rows, duals) * (problem.design.norms @ np.abs(residuals))
     l2 = problem.penalty.l2.reshape(len(residuals), -1)[:, :1]
-    curvature = size * rows.sum(_inner_products, values) + value * residuals.T @ (l2 * residuals)
+    curvature = size * rows.sum(_inner_products, values, counts)
+    curvature += value * residuals.T @ (l2 * residuals)
     least = eigvalsh(curvature / slopes / slopes[:, None])[0] if slopes.all() else 0.0
     return Dependence(problem, columns, residuals, values, 1.0 / max(least, 1.0))
 
@@ -121,8 +133,12 @@ def _compensated_scores(block: Block, weights: Floats) -> Floats:
     return compensated_matvec(block.design, weights)
 
 
-def _inner_products(_: Block, columns: Floats) -> Floats:
-    return columns.T @ columns
+def _has_a_say(_: Block, duals: Floats, least_square: float) -> Floats:
+    return 1.0 * (np.square(duals).reshape(len(duals), -1).sum(axis=1) >= least_square)
+
+
+def _inner_products(_: Block, columns: Floats, counts: Floats) -> Floats:
+    return columns.T * counts @ columns
 
 
 def _without(penalty: Penalty, is_freed: Mask) -> Penalty:

@@ -49,10 +49,11 @@ def recession_direction(problem: LinearProblem, solution: Solution) -> Floats | 
     if not rows.sum(Block.dot, pull, pull):
         return None
     part, fitted = problem.take_columns(free), solution.weights[free]
-    found = _Search(part, edge, duals).run(pull, fitted)
-    if found is None and (residuals := small_residuals(part.rows, np.arange(len(free)))):
-        # A small difference of large columns passes for a tie, until it is a column of its own.
-        dependence = near_dependence(part, residuals, solution.certificate.primal, duals)
+    columns, value = np.arange(len(free)), solution.certificate.primal
+    dependence = near_dependence(part, columns, small_residuals(part.rows, columns), value, duals)
+    if dependence is None:
+        found = _Search(part, edge, duals).run(pull, fitted)
+    else:  # a small difference of large columns passes for a tie, until it is a column of its own
         found = _Search(dependence.relaxed(), edge, duals).run(
             pull, dependence.converted(fitted, -1.0)
         )

@@ -74,7 +74,7 @@ def _dependence_at(
         return None
     columns = without_held(problem, columns, solution)
     found = workspace.state(columns.tobytes(), lambda: small_residuals(problem.rows, columns))
-    return found and near_dependence(problem, found, value, duals)
+    return near_dependence(problem, columns, found, value, duals)
 
 
 def _as_stated(
