@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 from marginfit.estimators import inputs
 from marginfit.estimators.kernel.base import KernelModel
+from marginfit.estimators.kernel.pairs import table_places
+from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
 from marginfit.estimators.state import copy_with
@@ -178,20 +182,33 @@ def _joint_outputs(
         yield Output(name, *common, problem.loss, own, duals, diagonal, share, weights)
 
 
+def _own_scores(model: KernelModel, X: Any, task: KernelTask, parts: list[Part]) -> list[Floats]:
+    """Each problem's decision values on its own rows. A row is in only the pairs of its class."""
+    if len(parts) == 1:
+        return [model._scores(X)[task.kept[parts[0].rows], 0]]
+    table = np.empty((len(model.classes_) - 1, len(task.kept)))
+    first, second = np.triu_indices(len(model.classes_), 1)
+    for code in range(len(model.classes_)):
+        rows = task.targets == code
+        own_pairs = partial(np.compress, (first == code) | (second == code), axis=1)
+        table[:, rows] = model._scores(_safe_indexing(X, task.kept[rows]), own_pairs).T
+    return [table[place] for place in table_places(task.targets, parts)]
+
+
 def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
     if len(subject.rows) != model.shape_fit_[0]:
         raise ValueError(
             f"The data has {len(subject.rows)} rows, but the model was fitted on "
             f"{model.shape_fit_[0]}. Give explain the data that fit was given."
         )
-    decisions, task = model._scores(subject.X), prepared(subject, subject.X)
+    task = prepared(subject, subject.X)
     parts, scales, shifts = zip(*model._equivalents(task), strict=True)
     all_duals = model._fitted_duals(task, list(parts))
+    all_scores = _own_scores(model, subject.X, task, list(parts))
     coefs = to_dense(model.coef_) if hasattr(model, "coef_") else None
     for k, name in enumerate(subject.output_names(len(parts))):
         places, loss, duals = parts[k].rows, parts[k].loss, all_duals[k]
-        rows = task.kept[places]
-        scores = decisions[rows, k]
+        rows, scores = task.kept[places], all_scores[k]
         norm = duals @ (scores - model.intercept_[k]) if coefs is None else coefs[k] @ coefs[k]
         scores = scores - parts[k].origin  # as the loss measures its targets
         value, _, curvature = loss.expand(scores)

@@ -39,3 +39,15 @@ def test_no_method_holds_a_score_for_each_row_and_pair(model):
             tracemalloc.stop()
         assert peak < 0.5 * 8 * len(NEW) * len(model.intercept_)
         assert_allclose(found[-9:], last, rtol=1e-7, atol=1e-9)
+
+
+def test_nor_does_explain():
+    rows, y = NEW[:6000], np.arange(6000) % 40
+    model = mf.SVC(C=1e-3, tol=0.1, n_jobs=1).fit(rows, y)
+    mf.explain(mf.SVC().fit(X[:3], Y[:3]), X[:3], Y[:3])
+    tracemalloc.start()
+    try:
+        _, peak = mf.explain(model, rows, y), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * len(rows) * len(model.intercept_)
