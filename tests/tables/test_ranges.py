@@ -37,6 +37,15 @@ def test_a_cell_counts_as_a_tenth_of_the_range_past_its_end(model, method):
 
 
 @pytest.mark.filterwarnings("ignore:Held near")
+def test_slips_in_the_training_rows_do_not_widen_the_range():
+    frame, price = stones(2000)
+    frame.loc[[500, 501, 502], "depth"] *= 10
+    model = marginfit.TableRegressor(model="gamma", alpha=1e-4).fit(frame, price)
+    assert model.predict(SLIPS).max() < 2 * price.max()
+    assert model.summary_["held_out"]["scores"]["predicted_over_observed"] < 1.2
+
+
+@pytest.mark.filterwarnings("ignore:Held near")
 def test_reasons_still_sum(model):
     effects = model.reasons(SLIPS, 3).filter(like="_effect").sum(axis=1)
     mean_score = np.log(model.predict(stones()[0])).mean()

@@ -52,6 +52,8 @@ def test_a_repeated_identifier_does_not_pass_for_skill(tmp_path, as_folder):
     ("name", "cells", "options"),
     [
         ("customer_id", WHO, {}),
+        ("MRN", WHO, {}),
+        ("name", named("Ann of no. "), {}),
         ("userId", WHO, {"categorical": ["userId"]}),
         ("patient", named("P"), {"ignore": ["patient"]}),
         ("subject_id", WHO % 8, {}),
@@ -101,10 +103,18 @@ def test_nested_identifiers_are_joined_and_of_crossed_ones_the_more_telling_is_k
     assert is_never_split(crossed, WHO)
 
 
-def test_a_group_or_a_time_takes_the_place_of_an_identifier():
+def test_in_time_only_an_identifier_that_fixes_the_target_is_held_out():
     frame = table(customer_id=WHO, day=np.arange(600) // 10)
     assert prepared(frame, time="day").groups is None
-    assert len(np.unique(prepared(frame, group="day").groups)) == 60
+    assert is_never_split(prepared(frame.assign(y=np.cos(WHO)), time="day"), WHO)
+
+
+def test_an_identifier_is_joined_with_a_given_group_or_else_named():
+    frame = table(customer_id=WHO // 2, visit=WHO, site=WHO < 70, day=np.arange(600) // 10)
+    assert is_never_split(prepared(frame, group="visit"), WHO // 2)
+    assert prepared(frame, group="site").split_by.identifiers == ()
+    with pytest.warns(UserWarning, match="--group 'customer_id'"):
+        assert len(np.unique(prepared(frame, group="day").groups)) == 60
 
 
 def test_duplicates_are_joined_with_the_groups():

@@ -23,7 +23,8 @@ from marginfit.tables.messages import quote, warn
 
 _OWNER_NAME = re.compile(
     r"(?i)(cust(omer)?|client|user|patient|subject|participant|respondent|member|account|household"
-    r"|person|employee|student|device|e-?mail)[\W_]?((?P<id>id|no\.?|nr|num(ber)?)|code|name)?"
+    r"|person|emp(loyee)?|student|device|e-?mail|acct|u?subj|speaker|borrower|donor|visitor|mrn|ssn"
+    r"|[cpu]id|(full.?)?name)[\W_]?((?P<id>id|no\.?|nr|num(ber)?)|code|name)?"
 )
 _AREA_NAME = re.compile(r"(?i)zip|post(al|[\W_]?code)|(^|[\W_])(plz|fips)|district|county|region")
 _CATEGORY_NAME = re.compile(
@@ -36,16 +37,22 @@ _PLACEHOLDER_SHARE, _LARGEST_SHARE, _CONSTANT_SHARE, _COMMON_TIES = 0.2, 0.5, 0.
 
 
 def with_related_rows(rows: Rows, data: Dataset) -> Dataset:
-    """A --group or a --time says what new rows are like, so no identifier is then looked for."""
+    """Under --time, a customer's earlier rows are fair to learn from, unless the target repeats."""
     groups, names = data.groups, []
-    for name, codes in () if data.split_by.group or data.split_by.time else _ranked(rows, data):
-        if groups is None or _can_split(codes := _joined(groups, codes)):
-            groups = codes
+    for name, codes in _ranked(rows, data):
+        if data.split_by.time and _variation_within(codes, data) > _CONSTANT_SHARE:
+            break
+        joined = codes if groups is None else _joined(groups, codes)
+        if data.split_by.group and count_repeats(joined) == count_repeats(groups):
+            continue  # the groups keep its rows together already
+        if groups is None or _can_split(joined):
+            groups = joined
             names.append(name)
         else:
+            first = data.split_by.group or names[0]
             warn(
                 f"Rows of one {quote(name)} cannot be held out together as well as those of one "
-                f"{quote(names[0])}: they link most rows.\nThe scores are for known values of "
+                f"{quote(first)}: they link most rows.\nThe scores are for known values of "
                 f"{quote(name)}. To score on new ones, pass --group {quote(name)}."
             )
     n_copies = 0
@@ -75,6 +82,7 @@ def _can_split(groups: Indices) -> bool:
 def _ranked(rows: Rows, data: Dataset) -> list[tuple[str, Indices]]:
     """The repeated identifiers, from the one that says most about the target."""
     candidates = (role for role in data.roles if role.kind not in ("date", "text"))
+    candidates = (role for role in candidates if role.name != data.split_by.time)
     found = ((role.name, _identifier_codes(rows, role, data)) for role in candidates)
     repeated = [(name, codes) for name, codes in found if codes is not None]
     return sorted(repeated, key=lambda each: _variation_within(each[1], data))

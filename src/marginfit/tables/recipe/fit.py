@@ -18,7 +18,7 @@ from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe, with_fixed_columns
 from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
-from marginfit.tables.recipe.held_out import HeldOut, count_short_fits
+from marginfit.tables.recipe.held_out import HeldOut, count_short_fits, plausible_rows
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
 from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
@@ -117,7 +117,8 @@ def _final_model(
     guess = baseline_prediction(estimator, data.target, data.answers, data.weights, data.offset)
     model = TableModel(data.schema, encoder, estimator, data.target, data.weight, guess)
     if family_of(estimator).link.holds_columns:
-        extremes = all_rows.extremes if all_rows else extremes_of(data.X)
+        kept = plausible_rows(estimator, encoded, data)
+        extremes = all_rows.extremes if all_rows and kept is data else extremes_of(kept.X)
         model = replace(model, _limits=limits_of(extremes, data.quantities))
     means = np.asarray(encoded.mean(axis=0)).ravel()
     return replace(model, _auxiliary=data.auxiliary, _means=means), encoded

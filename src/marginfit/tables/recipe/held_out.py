@@ -18,6 +18,7 @@ from marginfit.tables.messages import count, for_caller
 from marginfit.tables.progress import Progress
 
 _SCALE_ROWS, _SCALE_ROWS_WITH_KERNEL = 50_000, 2_000
+_FAR_ABOVE = 10.0  # times the largest target
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +78,13 @@ def fold_pipeline(estimator: Any, data: Dataset, scale: bool) -> Pipeline:
     return Pipeline(steps)
 
 
+def plausible_rows(estimator: Any, encoded: Any, data: Dataset) -> Dataset:
+    """Without training rows whose own prediction explodes, since a slip would set the range."""
+    predicted = estimator.predict(encoded, **offset_option(data.offset))
+    is_plausible = predicted <= max(_FAR_ABOVE * data.y.max(), predicted.min())
+    return data if is_plausible.all() else data.take(np.flatnonzero(is_plausible))
+
+
 def training_scores(estimator: Any, X: Any, offset: Floats | None) -> Floats:
     """Of enough of the rows to tell their mean and spread."""
     most = _SCALE_ROWS_WITH_KERNEL if hasattr(estimator, "support_") else _SCALE_ROWS
@@ -101,8 +109,9 @@ def _predict(estimator: Any, train: Dataset, test: Dataset, scale: bool) -> dict
         pipeline = fold_pipeline(estimator, train, scale)
         seen = pipeline[:-1].fit_transform(train.X)
         estimator.fit(seen, train.answers, **train.fit_options)
+    if holder := pipeline.named_steps.get("hold"):
+        holder.fit(plausible_rows(estimator, pipeline[1:-1].transform(train.X), train).X)
     X, offset = pipeline[:-1].transform(test.X), offset_option(test.offset)
-    holder = pipeline.named_steps.get("hold")
     held_rows = outside(test.X, holder.limits_)[0] if holder else np.zeros(0, np.intp)
     found = {
         "predicted": estimator.predict(X, **offset),
