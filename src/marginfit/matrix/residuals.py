@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dpstrf
 
 from marginfit.matrix.design import Design
 from marginfit.matrix.rows import PerRow, Rows
-from marginfit.runtime.arrays import EPSILON, Floats, Indices
+from marginfit.runtime.arrays import EPSILON, Floats, Indices, Mask
 
 # A column is suspect if the others leave less than this share of its norm.
 _SUSPECT = 1e-5
@@ -35,6 +35,9 @@ class _Columns:
     def gram_diagonal(self) -> Floats:
         return self.design.gram_diagonal(self.counts)
 
+    def sums(self) -> Floats:
+        return self.design.rmatvec(np.ones(self.design.n_rows))
+
     def gram_times(self, weights: Floats) -> Floats:
         return self.design.rmatvec(self.counts[:, None] * self.design.matvec(weights))
 
@@ -50,11 +53,12 @@ def small_residuals(
     Exact dependence needs no cure. Centred columns are compared with a constant too, whose weights
     come last even if the design has no intercept.
     """
-    # A Gram matrix of more would cost far more than the fit, so the largest stand for them all.
     design, rows = rows.design, rows.map(_only_columns, counts)
     most = max(_MOST_SPARSE_COLUMNS, min(design.matrix.n_entries // design.n_rows, design.n_rows))
     columns = columns[(design.norms[columns] > 0.0) & (columns < design.n_features)]
-    columns = np.sort(columns[np.argsort(-design.norms[columns], kind="stable")[:most]])
+    if len(columns) > most:  # a Gram matrix of them all would cost far more than the fit
+        order = np.lexsort([-design.norms[columns], _are_indicators(rows)[columns]])
+        columns = np.sort(columns[order[:most]])
     if not design.intercept and design.matrix.offsets.any():
         rows = rows.map_design(_with_intercept)
         design = rows.design
@@ -84,6 +88,14 @@ def small_residuals(
     residuals[columns] = np.transpose(found)
     residuals[places] = np.eye(len(places))
     return np.array(places), residuals
+
+
+def _are_indicators(rows: Rows[_Columns]) -> Mask:
+    """For each column of X, whether Σx(x − 1) = 0, as it is for 0s and 1s."""
+    origins, width = rows.design.matrix.offsets, rows.design.n_features
+    squares, sums = rows.design.norms[:width] ** 2, rows.sum(_Columns.sums)[:width]
+    excess = squares + (2.0 * origins - 1.0) * sums + rows.design.n_rows * origins * (origins - 1.0)
+    return np.asarray(np.abs(excess) < 1e-6 * squares)
 
 
 def _with_intercept(design: Design) -> Design:

@@ -81,7 +81,7 @@ def test_so_does_each_point_of_a_path(family):
 
 @pytest.mark.parametrize("family", ["logistic", "poisson", "ridge", "lasso"])
 def test_nanoseconds_make_the_default_penalty_vanish(family):
-    model, X, plain, y = timestamps(family, 1e-5, unit=1e9, penalty_factor=None)
+    model, X, plain, y = timestamps(family, 2e-5, unit=1e9, penalty_factor=None)
     reference = clone(model).fit(plain, y).certificate_
     found = model.fit(X, y).certificate_
     assert found.primal == pytest.approx(reference.primal, rel=1e-5)
@@ -144,3 +144,13 @@ def test_a_few_rows_that_are_fitted_exactly_do_not_hide_the_dependence(family, s
             warnings.filterwarnings("ignore", ".* stopped at")
         found = model.fit(X, y).certificate_
     assert found.dual <= without_them.certificate_.primal
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_many_levels_do_not_hide_small_timestamps(intercept):
+    _, X, plain, y = timestamps("ridge", 2e-5, n=8000, unit=2.0**-40)
+    levels = sp.eye_array(1600, format="csr")[np.arange(len(y)) % 1600][:, int(intercept) :]
+    model = mf.Ridge(alpha=0, fit_intercept=intercept, max_iter=8)
+    with warnings.catch_warnings(action="ignore"):
+        found, known = (model.fit(sp.hstack([levels, x]), y).certificate_ for x in (X, plain))
+    assert found.dual <= known.primal * (1 + 1e-9)

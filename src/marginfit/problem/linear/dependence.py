@@ -134,7 +134,7 @@ def _compensated_scores(block: Block, weights: Floats) -> Floats:
 
 
 def _has_a_say(_: Block, duals: Floats, least_square: float) -> Floats:
-    return 1.0 * (np.square(duals).reshape(len(duals), -1).sum(axis=1) >= least_square)
+    return np.where(np.square(duals).reshape(len(duals), -1).sum(axis=1) >= least_square, 1.0, 0.0)
 
 
 def _inner_products(_: Block, columns: Floats, counts: Floats) -> Floats:
