@@ -92,7 +92,8 @@ class MAPRegressor(MAPModel, LinearRegressor):
         self.__dict__.pop("_contradicting_std", None)
         if not is_testable or (found := self._test_noise(task)) is None:
             return self
-        if found and self.noise_std is self.tune is None and not isinstance(self._posterior, str):
+        is_open = self.noise_std is None and self.tune is None
+        if found and is_open and not isinstance(self._posterior, str):
             return self._solve_at(task, found * self.scale_factor_, found, quiet)
         self._contradicting_std = found
         return self

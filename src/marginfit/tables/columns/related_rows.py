@@ -43,7 +43,8 @@ def with_related_rows(rows: Rows, data: Dataset) -> Dataset:
         if data.split_by.time and _variation_within(codes, data) > _CONSTANT_SHARE:
             break
         joined = codes if groups is None else _joined(groups, codes)
-        if data.split_by.group and count_repeats(joined) == count_repeats(groups):
+        is_nested = groups is not None and count_repeats(joined) == count_repeats(groups)
+        if data.split_by.group and is_nested:
             continue  # the groups keep its rows together already
         if groups is None or _can_split(joined):
             groups = joined
