@@ -65,13 +65,15 @@ def test_weights_missing_targets_and_partition_columns(trees, tmp_path, joined):
     assert_same_optimum(model.estimator, model.transform(used), used["girth"], used["weight"])
 
 
-def test_a_rare_class_is_fitted_and_a_rare_category_is_told(trees, tmp_path, joined):
-    trees.loc[[2500, 2900], "bears"], trees.loc[1234, "soil"] = "twice", "peat"
-    flags = "-t", "bears", "--model", "logistic", "-C", 1
+def test_a_rare_class_or_word_is_fitted_and_a_rare_code_is_told(trees, tmp_path, joined):
+    trees.loc[[2500, 2900], "bears"], trees.loc[1235, "soil"] = "twice", "peat"
+    trees["plot"] = np.where(trees.index == 1234, 9, trees.index % 3)
+    flags = "-t", "bears", "--model", "logistic", "-C", 1, "--categorical", "plot"
     summary = run("fit", write(trees, tmp_path / "trees"), *flags, *joined).json()
     assert summary["data"]["classes"]["twice"] == 2
+    assert summary["data"]["categorical"]["soil"] == 4
     assert summary["certificate"]["converged"]
-    assert any("In 1 row, 'soil' has a category too rare" in each for each in summary["warnings"])
+    assert any("In 1 row, 'plot' has a category too rare" in each for each in summary["warnings"])
 
 
 def test_a_faulty_cell_outside_the_sample_is_named(trees, tmp_path, joined):

@@ -18,6 +18,8 @@ RunAll: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
 
 # The rows of each class that a sample must hold for the class to be fitted and scored.
 _FEWEST_OF_A_CLASS = 2
+_ROWS_PER_CATEGORY = 20  # so that rare categories add at most a tenth to the sample
+_TEXT = pa.string(), pa.large_string()
 
 
 def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunAll) -> Rows:
@@ -30,27 +32,29 @@ def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunA
     cells, is_reserve = pa.concat_tables(tables), np.concatenate(reserves)
     positions = np.concatenate(list(map(np.add, rows, folder.starts)))
     if is_reserve.any():
-        codes, kept = _codes(cells.column(target)), ~is_reserve
-        if codes.max() < limits.CLASSES:
-            kept = kept | _top_up(codes, kept)
+        kept = _with_rare_values(cells, target, ~is_reserve)
         cells, positions = cells.filter(kept), positions[kept]
     index = folder.index
     return Rows(cells, folder.name, positions, folder.locate, decimal=folder.decimal, index=index)
 
 
 def _draw(chunk: Chunk, target: str, share: float, seed: list[int]) -> tuple[Any, Indices, Mask]:
-    """Cells, their rows, and which are taken only in case the sample is short of their class."""
+    """Cells, their rows, and which are taken only in case the sample is short of their value."""
     cells = chunk.read().cells
     drawn = np.random.default_rng(seed).random(len(cells)) < share
-    codes = _codes(cells.column(target))
-    are_classes = codes.max() < limits.CLASSES
-    rows = np.flatnonzero(drawn | _top_up(codes, drawn) if are_classes else drawn)
+    rows = np.flatnonzero(_with_rare_values(cells, target, drawn))
     return cells.take(rows), rows, ~drawn[rows]
 
 
-def _codes(column: pa.ChunkedArray) -> Indices:
-    codes: Indices = pd.factorize(column.to_pandas(), use_na_sentinel=False)[0]
-    return codes
+def _with_rare_values(cells: pa.Table, target: str, drawn: Mask) -> Mask:
+    """With some rows of each class, and of each category in a column of text that has few."""
+    for name, column in zip(cells.column_names, cells.columns, strict=True):
+        if name == target or column.type in _TEXT or pa.types.is_dictionary(column.type):
+            codes = pd.factorize(column.to_pandas(), use_na_sentinel=False)[0]
+            most = limits.CLASSES if name == target else len(cells) // _ROWS_PER_CATEGORY
+            if codes.max() < min(most, limits.CLASSES):
+                drawn = drawn | _top_up(codes, drawn)
+    return drawn
 
 
 def _top_up(codes: Indices, drawn: Mask) -> Mask:
