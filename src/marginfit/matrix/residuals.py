@@ -77,7 +77,8 @@ def small_residuals(
         own = others[first : first + _AT_ONCE]
         shares, sizes = _residuals(part, norms, factor, kept, own)
         rounding = _STORAGE_ROUNDING * np.linalg.norm(stored[:, None] * shares, axis=0)
-        rounding = np.minimum(rounding, _MOST_ROUNDING) + 4.0 * EPSILON * np.abs(shares).sum(axis=0)
+        arithmetic = EPSILON * np.abs(shares).sum(axis=0)  # exact dependence leaves up to half
+        rounding = np.minimum(rounding, _MOST_ROUNDING) + arithmetic
         shares[np.abs(shares) < 4.0 * sizes] = 0.0  # such terms take no part in the cancellation
         is_near = (sizes > rounding) & (sizes < 100.0 * _SUSPECT)
         places += columns[own[is_near]].tolist()

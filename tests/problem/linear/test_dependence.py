@@ -71,6 +71,14 @@ def test_so_does_every_storage(family, storage):
     assert_same_optimum(model.fit(storage(X), y), clone(model).fit(plain, y))
 
 
+@may_warn
+@pytest.mark.parametrize("family", ["logistic", "poisson", "ridge"])
+def test_the_bound_holds_for_a_few_last_digits_of_uncentred_columns(family):
+    model, X, plain, y = timestamps(family, 2e-6, fit_intercept=False)
+    reached = clone(model).fit(plain, y).certificate_.primal
+    assert model.fit(X, y).certificate_.dual <= reached * (1 + 1e-6)
+
+
 @pytest.mark.parametrize("family", ["logistic", "poisson", "cox"])
 def test_so_does_each_point_of_a_path(family):
     model, X, plain, y = timestamps(family, 1e-4, l1_ratio=1)
