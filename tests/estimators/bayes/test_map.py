@@ -56,12 +56,9 @@ def test_a_laplace_classifier_balances_each_column_against_its_own_scale():
 
 def test_the_prior_used_counts_the_scale_factor_and_the_penalty_factor():
     factors = np.arange(10.0)
-    model = MAPRegressor(Gaussian(2.0), noise_std=55.0, scale_factor=3.0, penalty_factor=factors)
-    model.fit(X, Y)
+    model = MAPRegressor(Gaussian(2.0), scale_factor=3.0, penalty_factor=factors).fit(X, Y)
     assert_allclose(model.prior_.scale, [np.inf, *(6.0 / np.sqrt(factors[1:]))])
-    assert_allclose(
-        MAPRegressor(model.prior_, noise_std=55.0).fit(X, Y).coef_, model.coef_, rtol=1e-6
-    )
+    assert_allclose(MAPRegressor(model.prior_).fit(X, Y).coef_, model.coef_, rtol=1e-6)
 
 
 @pytest.mark.parametrize("prior", [Gaussian(np.linspace(1.0, 2.0, 10)), Laplace()])
@@ -116,22 +113,8 @@ def test_the_true_noise_is_not_reported(shape):
         assert MAPRegressor(noise_std=3.0).fit(rows, y).predict(rows, return_std=True)[1].min() > 3
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("noise", [0.05, 1.0, 300.0])
-def test_the_default_noise_gives_intervals_that_cover_and_the_weights_of_ridge(noise, tmp_path):
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(2500, 4))
-    y = rows @ [1.0, 2.0, 0.0, -3.0] + noise * rng.normal(size=2500)
-    marginfit.save(MAPRegressor().fit(rows[:500], y[:500]), tmp_path / "model.mfit")
-    model = marginfit.load(tmp_path / "model.mfit")
-    mean, deviation = model.predict(rows[500:], return_std=True)
-    assert np.mean(np.abs(y[500:] - mean) < 1.96 * deviation) == pytest.approx(0.95, abs=0.03)
-    assert_allclose(model.coef_, linear_model.Ridge().fit(rows[:500], y[:500]).coef_)
-    assert marginfit.explain(model, rows[:500], y[:500]).noise_std == pytest.approx(noise, rel=0.1)
-
-
 def test_the_intervals_of_a_saved_search_still_warn(tmp_path):
-    search = marginfit.PathCV(MAPRegressor(noise_std=1.0), grid=[1.0, 10.0]).fit(X, Y)
+    search = marginfit.PathCV(MAPRegressor(), grid=[1.0, 10.0]).fit(X, Y)
     marginfit.save(search.best_estimator_, tmp_path / "model.mfit")
     with pytest.warns(UserWarning, match="noise_std=1,"):
         marginfit.load(tmp_path / "model.mfit").predict(X, return_std=True)

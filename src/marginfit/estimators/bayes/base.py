@@ -60,8 +60,7 @@ class MAPModel(LinearModel):
         return None
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
-        is_open = self.tune is not None or getattr(self, "noise_std", 1.0) is None
-        is_tuned = is_open and hasattr(self, "scale_factor_")
+        is_tuned = self.tune is not None and hasattr(self, "scale_factor_")
         return [self._stated(task, *(self._used() if is_tuned else self._given()))]
 
     def _used(self) -> tuple[float, float | None]:
@@ -84,9 +83,6 @@ class MAPModel(LinearModel):
     def _solve(self, task: LinearTask, *, quiet: bool = False) -> Self:
         parameters.check_choice("tune", self.tune, self._tunable)
         factor, noise = self._given() if self.tune is None else self._maximise_evidence(task)
-        return self._solve_at(task, factor, noise, quiet)
-
-    def _solve_at(self, task: LinearTask, factor: float, noise: float | None, quiet: bool) -> Self:
         self.scale_factor_: float = factor
         if noise is not None:
             self.noise_std_ = noise

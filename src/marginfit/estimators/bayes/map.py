@@ -34,10 +34,9 @@ class MAPRegressor(MAPModel, LinearRegressor):
     ----------
     prior : Gaussian or Laplace, optional
         What is believed of the weights before the data is seen. By default ``Gaussian(1.0)``.
-    noise_std : float, optional
+    noise_std : float
         The standard deviation of y around the true line. A fit warns if its residuals
-        contradict it. By default it is 1; if they contradict that, it is estimated from them, and
-        a Gaussian prior's scale is taken in units of it, which leaves the weights as they are.
+        contradict it.
     scale_factor : float
         Multiplies the prior's scale. It is what ``fit_path`` and ``PathCV`` vary.
     tune : {None, "scale", "noise", "both"}
@@ -61,7 +60,7 @@ class MAPRegressor(MAPModel, LinearRegressor):
     certificate_ : Certificate
     """
 
-    noise_std: float | None = None
+    noise_std: float = 1.0
 
     _tunable = (None, "scale", "noise", "both")
     # The residuals' standard deviation, if it contradicts ``noise_std``.
@@ -90,12 +89,8 @@ class MAPRegressor(MAPModel, LinearRegressor):
         super()._solve(task, quiet=quiet)
         is_testable = self.certificate_.converged and self.tune not in ("noise", "both")
         self.__dict__.pop("_contradicting_std", None)
-        if not is_testable or (found := self._test_noise(task)) is None:
-            return self
-        is_open = self.noise_std is None and self.tune is None
-        if found and is_open and not isinstance(self._posterior, str):
-            return self._solve_at(task, found * self.scale_factor_, found, quiet)
-        self._contradicting_std = found
+        if is_testable and (found := self._test_noise(task)) is not None:
+            self._contradicting_std = found
         return self
 
     def _test_noise(self, task: LinearTask) -> float | None:
@@ -134,8 +129,7 @@ class MAPRegressor(MAPModel, LinearRegressor):
 
     def _given_noise(self) -> float:
         cure = "Give the typical size of an error in y, or use tune='noise'."
-        noise = 1.0 if self.noise_std is None else self.noise_std
-        return parameters.check_positive("noise_std", noise, cure)
+        return parameters.check_positive("noise_std", self.noise_std, cure)
 
     def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
         ((rows, mean),) = task.centred_targets
