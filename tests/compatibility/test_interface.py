@@ -1,4 +1,4 @@
-"""Whatever a release offered is still offered. Removals and unlisted changes fail."""
+"""Whatever a release offered is still offered. Additions pass; removals and changes fail."""
 
 import json
 from pathlib import Path
@@ -9,8 +9,6 @@ from compatibility import describe
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
-# Defaults that became None. CHANGELOG.md gives the upgrade step of each.
-NOW_NONE = {"MAPRegressor": ["noise_std"]}
 
 
 def then_and_now(release, part):
@@ -27,8 +25,6 @@ def test_every_call_means_what_it_did(release):
         for name, kind, default in then:
             if kind.startswith("VAR"):
                 assert kind in [kind for _, kind, _ in now], function
-            elif name in NOW_NONE.get(function, ()):
-                assert defaults.pop(name) == "None", (function, name)
             else:  # a parameter that was required may gain a default
                 assert default in (defaults.pop(name), None), (function, name)
         assert None not in defaults.values(), f"{function} has a new parameter with no default"
@@ -36,8 +32,7 @@ def test_every_call_means_what_it_did(release):
 
 def test_every_attribute_and_method_is_kept(release):
     for case, then, now in then_and_now(release, describe.attributes):
-        expected = then | dict.fromkeys(NOW_NONE.get(case, ()), "NoneType")
-        assert {name: now.get(name) for name in then} == expected, case
+        assert {name: now.get(name) for name in then} == then, case
 
 
 def test_every_flag_is_kept(release):
