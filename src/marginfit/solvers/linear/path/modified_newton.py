@@ -70,6 +70,11 @@ class ModifiedNewton:
         self._largest_set = max(tuning.PATH_HESSIAN_SIDE, math.sqrt(self._pass_work / 8.0))
         if not groups.are_singletons:
             self._largest_set = max(self._largest_set, tuning.GROUP_PATH_HESSIAN_SIDE)
+        # With all weights in the set, the Hessian of a quadratic loss spares every pass over X.
+        is_tall = design.n_rows > tuning.TALL * self._shape[0]
+        self._is_exact = (
+            problem.loss.is_quadratic and is_tall and self._shape[0] <= self._largest_set
+        )
         self._set: Indices = np.empty(0, np.intp)
         self._outside: Indices = np.arange(len(groups.l1))  # the groups that are not in the set
         self._steps_left = 0.0  # before the Hessian is rebuilt
@@ -98,7 +103,7 @@ class ModifiedNewton:
                 return None
             own = self._in_set(here.weights)
             descent = self._in_set(here.correlations) - strength * self._l2 * own
-            if not is_correction:
+            if not (is_correction or self._is_exact):
                 descent += self._unmodelled_change(place)
             step = self._subproblem.minimise(
                 descent, own, strength * self._l1, _STEP_ACCURACY * tol
@@ -110,7 +115,8 @@ class ModifiedNewton:
             if is_correction and self._is_last(step, strength, decrement / self.objective, tol):
                 self._history = [*self._history[-2:], (place, here)]
                 self._solution = self._moved(here, step)
-                return self._solution, partial(_predicted_duals, here, self._curvature)
+                offer = None if self._is_exact else partial(_predicted_duals, here, self._curvature)
+                return self._solution, offer
             if (there := self._search(here, step, strength)) is None and is_correction:
                 return None
             here = there or here
@@ -163,7 +169,7 @@ class ModifiedNewton:
         ratios[self._groups.norms(self._history[-1][1].weights) > 0.0] = np.inf
         spare = math.ceil(_SPARE_WEIGHTS * len(ratios) / self._shape[0])
         most = spare + 3 * int(np.count_nonzero(ratios == np.inf)) // 2
-        if 2 * most > len(ratios):
+        if self._is_exact or 2 * most > len(ratios):
             return np.ones(len(ratios), bool)
         least = np.partition(ratios, -most)[-most]
         return np.asarray(ratios >= max(least, _NEAR))
@@ -190,6 +196,8 @@ class ModifiedNewton:
     def _steps_worth_a_hessian(self, side: int) -> float:
         matrix, one_pass = self._problem.design.matrix, self._pass_work
         factor = side**3 / tuning.FACTOR_SPEEDUP + 2.0 * tuning.STEP_OVERHEAD
+        if self._is_exact:
+            return factor / tuning.STEP_OVERHEAD
         gram = one_pass * side**2 / self._problem.penalty.l2.size / tuning.HESSIAN_SPEEDUP
         gram = min(gram, matrix.gram_work * side)
         if matrix.is_sparse:  # it gains nothing from BLAS
@@ -198,7 +206,10 @@ class ModifiedNewton:
 
     def _search(self, here: _Point, step: Floats, strength: float) -> _Point | None:
         for _ in range(_MOST_HALVINGS):
-            there = self._evaluate(self._moved(here, step))
+            weights = self._moved(here, step)
+            there = (
+                self._modelled(here, step, weights) if self._is_exact else self._evaluate(weights)
+            )
             if there.expansion.value + strength * there.penalty <= self.objective * (1.0 + 1e-13):
                 return there
             self._steps_left, step = 0.0, step / 2.0
@@ -209,6 +220,16 @@ class ModifiedNewton:
         expansion = problem.loss.expand(scores)
         correlations = problem.design.rmatvec(expansion.duals)
         return _Point(weights, scores, expansion, correlations, problem.penalty.value(weights))
+
+    def _modelled(self, here: _Point, step: Floats, weights: Floats) -> _Point:
+        """A quadratic loss after a step. Its scores and dual variables are not kept up."""
+        image = step @ self._hessian
+        fall = float(np.vdot(step, self._in_set(here.correlations) - image / 2.0))
+        expansion = here.expansion._replace(value=max(here.expansion.value - fall, 1e-300))
+        correlations = here.correlations.copy()
+        correlations.reshape(self._shape)[self._set] -= image.T
+        penalty = self._problem.penalty.value(weights)
+        return _Point(weights, here.scores, expansion, correlations, penalty)
 
     def _moved(self, here: _Point, step: Floats) -> Floats:
         weights = here.weights.copy()
