@@ -30,7 +30,7 @@ class DataBlock:
         return float(self.row_weights.sum())
 
     def cost(self, factor: float) -> Floats:
-        return factor * self.row_weights
+        return self.row_weights if factor == 1.0 else factor * self.row_weights
 
     def signs(self, code: int) -> Floats:
         """+1 for the rows of one class, and −1 for the rest."""

@@ -80,6 +80,7 @@ def encode_labels(data: Data, class_weight: Any) -> tuple[Array, Data]:
     each = np.arange(len(labels))  # as if each class were one row
     factors = inputs.weigh_classes(class_weight, labels, each, totals)
     classes, positions = inputs.weighted_classes(labels, each, totals * factors)
+    positions = positions.astype(np.min_scalar_type(-len(classes)))  # workers hold one a row
     return classes, data.map(_with_positions, labels, positions, factors)
 
 

@@ -121,4 +121,5 @@ class LogisticRegression(LogOddsClassifier):
 def with_log_loss(block: DataBlock, n_classes: int, factor: float) -> Block:
     if n_classes == 2:
         return Block(block.design, LogisticLoss(block.signs(1), block.cost(factor)))
-    return Block(block.design, MultinomialLoss(block.targets, n_classes, block.cost(factor)))
+    labels = np.asarray(block.targets, np.intp)
+    return Block(block.design, MultinomialLoss(labels, n_classes, block.cost(factor)))

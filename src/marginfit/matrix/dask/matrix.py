@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from operator import itemgetter
 from typing import Any, NoReturn
 from uuid import uuid4
@@ -106,12 +107,15 @@ class BlockMatrix(Matrix):
 
     def _product(self, kind: str, operand: Floats, **options: bool) -> Floats:
         partition = reading.get().partition
-        question, known, result = partition.products.get(kind, (None, None, None))
-        if not (question == (self.key, options) and np.array_equal(known, operand)):
-            operand = np.array(operand, order="C")
+        reading.get().n_uses += 1
+        operand = np.require(operand, requirements=["C", "W"])
+        if not partition.is_reread:
+            return np.asarray(getattr(self._matrix(), kind)(operand, **options))
+        question = self.key, options, operand.shape, sha256(operand.data).digest()
+        known, result = partition.products.get(kind, (None, None))
+        if known != question:
             result = getattr(self._matrix(), kind)(operand, **options)
-            if partition.is_reread:
-                partition.products[kind] = (self.key, options), operand, result
+            partition.products[kind] = question, result
         return np.array(result)
 
     def _matrix(self) -> Matrix:

@@ -18,7 +18,7 @@ import numpy as np
 
 from marginfit.matrix.dask.cluster import gather, hold, memory_for_blocks
 from marginfit.matrix.dask.matrix import WholeMatrix
-from marginfit.matrix.dask.partition import Call, Name, Partition, Reading, Task
+from marginfit.matrix.dask.partition import Call, Name, Partition, Reading, Task, Values
 from marginfit.matrix.design import Design
 from marginfit.matrix.rows import Block, Result, Rows
 from marginfit.runtime.arrays import Floats, Indices
@@ -160,7 +160,7 @@ def _first_partition(check: Any, make_block: Any, *columns: Any) -> Partition:
 
 
 def _only(name: Name, partition: Partition) -> Partition:
-    return replace(partition, values={_FIRST: partition.values[name]}, products={})
+    return replace(partition, values={_FIRST: Values(partition.values)[name]}, products={})
 
 
 def _with_rows(choose: Any, partition: Partition) -> Partition:

@@ -8,7 +8,6 @@ import scipy.sparse as sp
 from marginfit.problem.losses.base import Margins, RowLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.runtime.arrays import Floats
-from marginfit.runtime.cached import cached_property
 from marginfit.runtime.elementary import exp, log, log1p
 from marginfit.runtime.jit import compiled
 
@@ -28,8 +27,8 @@ class LogisticLoss(RowLoss):
         """The entropy Σ cᵢ H(αᵢ/cᵢ)."""
         return _entropy(duals, self.cost)
 
-    def dual_domain(self) -> tuple[Floats, Floats]:
-        return self._domain
+    def clip(self, duals: Floats) -> Floats:
+        return _clipped(duals, self.signs, self.cost)
 
     def distance_to_bound(self, duals: Floats) -> DiagonalCurvature:
         size = np.abs(duals)
@@ -43,11 +42,6 @@ class LogisticLoss(RowLoss):
 
     def margins(self, duals: Floats) -> Margins:
         return Margins(sp.diags_array(self.signs, format="csr"), self.signs * duals)
-
-    @cached_property
-    def _domain(self) -> tuple[Floats, Floats]:
-        end = self.signs * self.cost
-        return np.minimum(end, 0.0), np.maximum(end, 0.0)
 
 
 @compiled
@@ -75,3 +69,12 @@ def _entropy(duals: Floats, cost: Floats) -> float:
         rarer = max(min(share, 1.0 - share), 0.0)
         total -= cost[i] * (rarer * log(rarer) + (1.0 - rarer) * log1p(-rarer))
     return total
+
+
+@compiled
+def _clipped(duals: Floats, signs: Floats, cost: Floats) -> Floats:
+    """Each α = βy lies between 0 and the cost."""
+    clipped = np.empty_like(duals)
+    for i in range(duals.size):
+        clipped[i] = signs[i] * min(max(signs[i] * duals[i], 0.0), cost[i])
+    return clipped
