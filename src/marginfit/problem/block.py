@@ -81,6 +81,10 @@ class Block:
         """β − DXΔ: the dual variables after a change of the scores, if the curvature D held."""
         return duals - curvature.apply(change)
 
+    def total(self, values: Floats) -> Any:
+        """Over the rows: a number, or one for each score."""
+        return values.sum(axis=0)
+
     def dot(self, first: Floats, second: Floats) -> float:
         return float(np.vdot(first, second))
 

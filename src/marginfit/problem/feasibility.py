@@ -42,7 +42,7 @@ def norms_on(rows: Rows[Block], duals: PerRow) -> Floats:
 def balance(rows: Rows[Block], duals: PerRow) -> PerRow:
     """A point in the loss's domain with Σβ = 0, which a lone intercept asks for. Never fails."""
     duals = rows.keep(Block.clip, duals)
-    excess = rows.sum(_total, duals)
+    excess = float(rows.sum(Block.total, duals))
     if abs(excess) <= rounding_of_sums(rows, duals) * math.sqrt(rows.design.n_rows):
         return duals
     distance = rows.keep(_distance_to_bound, duals)
@@ -142,10 +142,6 @@ class _Equalities:
 
 def _squares_on(block: Block, duals: Floats, size: float) -> Floats:
     return block.design.gram_diagonal(duals * duals / size)
-
-
-def _total(_: Block, duals: Floats) -> float:
-    return float(duals.sum())
 
 
 def _distance_to_bound(block: Block, duals: Floats) -> Curvature:

@@ -140,7 +140,8 @@ class Task:
         try:
             with using_cores(1), np.errstate(all="ignore"):
                 for name, call in self.pending.items():
-                    uses_before, values[name] = access.n_uses, call.on(values)
+                    uses_before = access.n_uses
+                    values[name] = call.on(values)
                     is_cheap = access.n_uses == uses_before and partition.is_reread
                     is_short = _depth(call, partition.values) <= _MOST_REPEATED_CALLS
                     partition.values[name] = call if is_cheap and is_short else values[name]

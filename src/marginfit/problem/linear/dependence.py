@@ -39,7 +39,7 @@ class Dependence:
 
     problem: LinearProblem
     columns: Indices
-    residuals: PerRow
+    residuals: Floats
     values: PerRow  # X·residuals
     hidden: float  # the share of the objective that the rounding of Xᵀβ may hide
 

@@ -70,7 +70,7 @@ def leading_columns(problem: LinearProblem, direction: Floats) -> Indices:
     if problem.loss.ignores_common_shift:
         direction = direction - direction.mean(axis=1, keepdims=True)
     rows, change, free = problem.rows, problem.scores(direction), free[free < design.n_features]
-    mean = rows.sum(_column_sums, change) / design.n_rows
+    mean = rows.sum(Block.total, change) / design.n_rows
     products = rows.sum(Block.correlations, rows.keep(Block.plus, change, -mean))
     likeness = np.abs(products[free]).reshape(len(free), -1).max(axis=1)
     likeness /= np.sqrt(design.positive_squares[free])
@@ -104,7 +104,7 @@ class _Search:
         """The fitted weights have already gone far along any such direction, so their part that
         moves no held margin is tried first. Otherwise a linear programme decides."""
         gains = self._rows.sum(Block.correlations, pull)
-        gains += np.multiply.outer(self._shift, self._rows.sum(_column_sums, pull))
+        gains += np.multiply.outer(self._shift, self._rows.sum(Block.total, pull))
         fitted, is_guessing = self._with_origin_moved(fitted, -1.0), True
         known = self._broken(None, _MARGINS_PER_WEIGHT * fitted.size + 100)[0]
         while True:
@@ -147,10 +147,6 @@ class _Search:
 
 def _stored_offsets(block: Block) -> Floats:
     return block.design.matrix.stored_values()[1]
-
-
-def _column_sums(_: Block, values: Floats) -> Floats:
-    return np.asarray(values.sum(axis=0))
 
 
 def _sum_of_open(block: Block, edge: float, duals: Floats) -> Floats:
