@@ -184,6 +184,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     )
     add("--seed", metavar="N", type=_whole(0, 2**32 - 1), default=0, help="for folds and samples")
     add("--jobs", metavar="N", type=_whole(1), help="cores to use (default: all)")
+    add("--device", help="where a kernel is computed: cpu (default), or a GPU as cuda or cuda:1")
 
 
 def _add_layout(parser: argparse.ArgumentParser, for_model: bool = False) -> None:

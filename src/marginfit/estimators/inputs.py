@@ -14,6 +14,7 @@ from marginfit.matrix.base import Matrix
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.cuda import to_host
 
 FLOATS = (np.float64, np.float32)
 _PLAIN = (np.ndarray, sp.csr_array, sp.csr_matrix, sp.csc_array, sp.csc_matrix)
@@ -78,6 +79,7 @@ def store(X: Any, *, centre: bool) -> Matrix:
 
 def check_targets(estimator: Any, X: Any, y: Any, *, several: bool = False) -> Floats:
     """Numeric targets in float64: a vector, or with ``several`` also one column per target."""
+    y = to_host(y)
     _require_target(estimator, X, y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=estimator)
@@ -93,6 +95,7 @@ def check_targets(estimator: Any, X: Any, y: Any, *, several: bool = False) -> F
 
 def encode_labels(estimator: Any, X: Any, y: Any) -> tuple[Array, Indices]:
     """The sorted classes, and each row's position among them."""
+    y = to_host(y)
     _require_target(estimator, X, y)
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fi":
         low, high = float(y.min()), float(y.max())
@@ -118,7 +121,7 @@ def encode_labels(estimator: Any, X: Any, y: Any) -> tuple[Array, Indices]:
 def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
     if sample_weight is None:
         return np.ones(n_rows)
-    weights = np.array(sample_weight, dtype=np.float64)
+    weights = np.array(to_host(sample_weight), dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

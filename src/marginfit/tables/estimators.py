@@ -99,6 +99,7 @@ class _TableEstimator(BaseEstimator, Storable):
     tune_rows: int | None = None
     random_state: int | None = None
     n_jobs: int | None = None
+    device: str | None = None
 
     _task: ClassVar[Task]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -23,8 +24,10 @@ from marginfit.estimators.state import all_or_nothing, copy_with
 from marginfit.matrix.gram.base import KernelValues
 from marginfit.matrix.gram.stored import Stored
 from marginfit.problem.certificate import combine
+from marginfit.problem.kernel.functions import Kernel
 from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, to_dense
+from marginfit.runtime.cuda import CPU, device_or_cpu
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.kernel.solve import WarmStart
@@ -54,6 +57,8 @@ _KERNEL_PARAMETERS = """kernel : {"rbf", "poly", "linear", "laplacian", "precomp
         The megabytes in which kernel values may be kept.
     max_iter : int
         The most outer iterations. The default, -1, is enough.
+    device : str
+        "cpu", or a GPU: "cuda", or "cuda:1" for the second. Without it, predictions use "cpu".
     n_jobs : int, optional
         The cores to use. By default all, or a joblib worker's share.
     verbose : bool
@@ -83,6 +88,7 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
     cache_size: float = 200
     max_iter: int = -1
     warm_start: bool = False
+    device: str = CPU
     n_jobs: int | None = None
     verbose: bool = False
     shrinking: bool = True
@@ -189,7 +195,7 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
         self.intercept_ = np.array([solution.intercepts.mean() for solution in solutions])
         is_linear = task.kernel.name == "linear"
         self._coef = np.array([each.coef for each in solutions]) if is_linear else None
-        self._kernel, self._fitted_C = task.kernel, C
+        self._kernel, self._fitted_C = replace(task.kernel, device=CPU), C
         self._store(task, parts, solutions, [budget.iterations for budget in budgets])
         if not (quiet or self.certificate_.converged):
             warn_if_short(name, self.certificate_, tol, self._advice(task, solutions, budgets, tol))
@@ -292,8 +298,12 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
 
     def _grams(self, X: Any) -> Iterable[tuple[KernelValues, int]]:
         if self._kernel.name not in ("precomputed", "callable"):
-            return grams_for(self._kernel, self.support_vectors_, X)
+            return grams_for(self._kernel_here(), self.support_vectors_, X)
         return map(self._given_gram, batches(X, len(self.support_)))
+
+    def _kernel_here(self) -> Kernel:
+        """The fitted kernel, on ``device`` if this machine has it."""
+        return replace(self._kernel, device=device_or_cpu(self.device))
 
     def _given_gram(self, X: Any) -> tuple[KernelValues, int]:
         if self._kernel.name == "precomputed":

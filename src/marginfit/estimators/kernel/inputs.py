@@ -13,6 +13,7 @@ from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.matrix.sparse.matrix import canonical_copy
 from marginfit.problem.kernel.functions import Kernel
 from marginfit.runtime.arrays import Array, Floats, to_dense
+from marginfit.runtime.cuda import check_device, to_host
 
 _NAMES = ("rbf", "poly", "linear", "laplacian", "precomputed")
 _KERNELS_ON_DASK = (
@@ -37,6 +38,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     if reset:
         _check_kernel_name(estimator.kernel)
     inputs.refuse_dask(type(estimator).__name__, X, _KERNELS_ON_DASK)
+    X = to_host(X)
     if callable(estimator.kernel):
         check_sparse(X)
         return validate_data(estimator, X, reset=reset, skip_check_array=True)
@@ -81,13 +83,14 @@ def state_kernel(estimator: Any, X: Any, weights: Floats) -> Kernel:
         raise ValueError(f"degree={degree!r} is not a whole number of at least 0. Try 2 or 3.")
     if not (parameters.is_number(coef0) and np.isfinite(coef0)):
         raise ValueError(f"coef0={coef0!r} is not a finite number. Try 0 or 1.")
+    device = check_device(estimator.device)
     name = "callable" if callable(estimator.kernel) else estimator.kernel
     if name in ("linear", "precomputed", "callable"):
-        return Kernel(name)
+        return Kernel(name, device=device)
     if isinstance(gamma, str):
         variance = _variance(X, weights / weights.sum()) if gamma == "scale" else 1.0
         gamma = 1.0 / (X.shape[1] * variance) if variance > 0.0 else 1.0
-    return Kernel(name, float(gamma), int(degree), float(coef0))
+    return Kernel(name, float(gamma), int(degree), float(coef0), device)
 
 
 def _variance(X: Any, shares: Floats) -> float:

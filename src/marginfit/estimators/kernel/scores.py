@@ -11,7 +11,6 @@ from sklearn.utils import _safe_indexing, gen_batches
 from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.matrix.gram.base import KernelValues
 from marginfit.matrix.gram.stored import Stored
-from marginfit.matrix.gram.tiles import Tiles
 from marginfit.problem.kernel.functions import Kernel
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.threads import side_by_side
@@ -47,7 +46,7 @@ def grams_for(kernel: Kernel, vectors: Any, X: Any) -> Iterable[tuple[KernelValu
     return [(Stored(np.ascontiguousarray(values)), X.shape[0])]
 
 
-def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[Tiles, int]]:
+def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[KernelValues, int]]:
     """K[vectors, batch] and the batch's length, for each batch of X, dense or sparse."""
     layout = kernel.layout(vectors)
     sources = layout.place(vectors)
@@ -58,7 +57,7 @@ def tiles_for(kernel: Kernel, vectors: Any, X: Any) -> Iterator[tuple[Tiles, int
         batch = X if length >= X.shape[0] else X[start : start + length]
         if is_sparse != sp.issparse(batch):
             batch = batch.toarray() if sp.issparse(batch) else sp.csr_array(batch)
-        yield Tiles(layout, sources, layout.place(batch)), batch.shape[0]
+        yield kernel.tiles(layout, sources, layout.place(batch)), batch.shape[0]
 
 
 def expansion(

@@ -76,7 +76,7 @@ class KernelTask:
         else:
             if targets.dtype.kind == "i":  # a class's kernel values are then read in one piece
                 kept = kept[np.argsort(targets[kept], kind="stable")]
-            computed = Kernel("poly") if kernel.name == "linear" else kernel
+            computed = replace(kernel, name="poly") if kernel.name == "linear" else kernel
             matrix = computed.matrix(X[kept])
         weights = sample_weights[kept], row_weights[kept]
         return cls(X, kept, targets[kept], *weights, kernel, matrix, megabytes * _MEGABYTE)

@@ -11,13 +11,15 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from marginfit._stored import Storable
+from marginfit.matrix.gram.cuda import CudaTiles
 from marginfit.matrix.gram.definiteness import indefiniteness
 from marginfit.matrix.gram.loops import ABSOLUTE_DIFFERENCE, PRODUCT, SQUARED_DIFFERENCE
 from marginfit.matrix.gram.matrix import KernelMatrix
-from marginfit.matrix.gram.points import Layout
+from marginfit.matrix.gram.points import Layout, Points
 from marginfit.matrix.gram.tiles import Tiles
 from marginfit.problem.kernel.duplicates import find_duplicates
 from marginfit.runtime.arrays import EPSILON, Floats, to_dense
+from marginfit.runtime.cuda import CPU
 
 # ‖x − z‖² = ‖x‖² + ‖z‖² − 2x·z is faster, but loses too many digits beyond this typical ‖x‖².
 _LARGEST_EXPANDED_SQUARE = 30.0
@@ -32,12 +34,20 @@ _LOG2_E = 1.0 / math.log(2.0)
 
 @dataclass(frozen=True)
 class Kernel(Storable):
-    """``rbf``: exp(−γ‖x − z‖²). ``laplacian``: exp(−γ‖x − z‖₁). ``poly``: (γ x·z + coef0)ᵈ."""
+    """``rbf``: exp(−γ‖x − z‖²). ``laplacian``: exp(−γ‖x − z‖₁). ``poly``: (γ x·z + coef0)ᵈ.
+
+    Its tiles are computed on ``device``.
+    """
 
     name: str
     gamma: float = 1.0
     degree: int = 1
     coef0: float = 0.0
+    device: str = CPU
+
+    def tiles(self, layout: Layout, sources: Points, targets: Points) -> Tiles | CudaTiles:
+        on_host = Tiles(layout, sources, targets)
+        return on_host if self.device == CPU else CudaTiles(on_host, self.device)
 
     def matrix(self, X: Any) -> KernelMatrix:
         """K(X, X), computed in tiles whenever it is needed."""
@@ -48,7 +58,7 @@ class Kernel(Storable):
                 f"The {self.name} kernel overflows on this X. "
                 "Scale the columns, for example with StandardScaler, or lower gamma or degree."
             )
-        exact = Tiles(layout, points, points)
+        exact = self.tiles(layout, points, points)
         suits_float32 = (
             X.shape[0] >= _FEWEST_FLOAT32_ROWS
             and _FLOAT32_SIZES[0] < points.size.max() < _FLOAT32_SIZES[1]

@@ -21,7 +21,7 @@ from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.state import copy_with
 from marginfit.matrix.gram.base import KernelValues
 from marginfit.matrix.gram.stored import Stored
-from marginfit.matrix.gram.tiles import Tiles, padded_to_packs
+from marginfit.matrix.gram.tiles import padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices
 
 # What each method gives a class that the model never saw. Scorers refuse an infinite score.
@@ -73,7 +73,7 @@ def with_classes(fit: Any, classes: Array) -> Any:
 class _KnownValues:
     """K[training rows, held-out rows]. A row is computed when it first becomes a support vector."""
 
-    def __init__(self, tiles: Tiles, n_sources: int, n_targets: int) -> None:
+    def __init__(self, tiles: KernelValues, n_sources: int, n_targets: int) -> None:
         self._tiles, self._n_targets = tiles, n_targets
         self._targets = padded_to_packs(np.arange(n_targets))
         self._stored = Stored(np.empty((n_sources, len(self._targets))))
@@ -82,7 +82,7 @@ class _KnownValues:
     def of(self, support: Array) -> tuple[KernelValues, int]:
         new = support[self._places[support] < 0].astype(np.intp)
         start, self._count = self._count, self._count + len(new)
-        self._tiles.write(new, self._targets, self._stored.matrix[start : self._count])
+        self._stored.matrix[start : self._count] = self._tiles.block(new, self._targets)
         self._places[new] = np.arange(start, self._count)
         return _SomeRows(self._stored, self._places[support]), self._n_targets
 

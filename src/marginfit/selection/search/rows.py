@@ -18,6 +18,7 @@ from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.survival.inputs import check_survival
 from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.cuda import to_host
 from marginfit.selection.pipelines import final_model, last_step, prepare
 from marginfit.selection.routing import Params, Routed
 
@@ -48,7 +49,7 @@ class Rows:
         refuse_dask(type(search).__name__, X)
         check_sparse(X)
         check_sparse(y, "y")
-        X, y = indexable(X, y)
+        X, y = indexable(to_host(X), to_host(y))
         n_rows, score_params = count_rows(X), dict(routed.scorer)
         weights = None if routed.weights is None else check_sample_weight(routed.weights, n_rows)
         if "sample_weight" in score_params:

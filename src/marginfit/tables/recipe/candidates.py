@@ -19,11 +19,13 @@ from marginfit.tables.recipe.settings import LEAST_SQUARES, Settings
 _PARAMETERS = (
     *("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon"),
     *("prior_scale", "noise_std", "class_weight", "positive", "tol", "power", "quantile", "nu"),
+    "device",
 )
 _DOMINANT_SHARE, _LARGE = 0.8, 50_000
 _HINTS = {
     "l1_ratio": "It goes with --penalty elasticnet.",
     "gamma": "It goes with --kernel rbf, poly or laplacian.",
+    "device": "It goes with --kernel rbf, poly or laplacian.",
     "degree": "It goes with --kernel poly.",
     "coef0": "It goes with --kernel poly.",
     "nu": "It goes with --model one-class.",
@@ -55,7 +57,9 @@ def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
     """The model that the settings ask for. ``sample`` gives gamma and epsilon their scale."""
     estimator, defaults = _estimator(settings, sample)
     given = {key: value for key in _PARAMETERS if (value := getattr(settings, key))}
-    allowed = defaults.keys() | ({"positive", "tol"} & estimator.get_params().keys())
+    if settings.device == "cpu":  # which suits every model
+        del given["device"]
+    allowed = defaults.keys() | ({"positive", "tol", "device"} & estimator.get_params().keys())
     if refused := [key for key in given if key not in allowed]:
         flag, name = flag_of(refused[0]), type(estimator).__name__
         hint = _HINTS.get(refused[0], "Leave it out, or choose another --model.")

@@ -66,7 +66,7 @@ def _estimator(settings: Settings, encoded: Any) -> Any:
         if len(given := getattr(settings, key) or []) > 1:
             raise ValueError(f"With no target, --{key} cannot be tuned. Give one number.")
         parameters |= {key: given[0]} if given else {}
-    parameters |= {"tol": settings.tol} if settings.tol else {}
+    parameters |= {key: value for key in ("tol", "device") if (value := getattr(settings, key))}
     estimator = marginfit.OneClassSVM(nu=settings.nu or _NU, kernel=kernel, n_jobs=settings.jobs)
     return estimator.set_params(**parameters)
 

@@ -46,6 +46,7 @@ class Settings:
     tune_rows: int | None = None
     seed: int = 0
     jobs: int | None = None
+    device: str | None = None
     top: int = 10  # features to list in the summary
     verbose: bool = False  # the estimator's own, in the final fit
 
