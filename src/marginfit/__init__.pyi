@@ -7,12 +7,16 @@ from .estimators.kernel.nu.svc import NuSVC as NuSVC
 from .estimators.kernel.nu.svr import NuSVR as NuSVR
 from .estimators.kernel.svc import SVC as SVC
 from .estimators.kernel.svr import SVR as SVR
+from .estimators.linear.binomial import BinomialRegressor as BinomialRegressor
 from .estimators.linear.least_squares import ElasticNet as ElasticNet
 from .estimators.linear.least_squares import Lasso as Lasso
 from .estimators.linear.least_squares import Ridge as Ridge
 from .estimators.linear.logistic import LogisticRegression as LogisticRegression
 from .estimators.linear.multi_task import MultiTaskElasticNet as MultiTaskElasticNet
 from .estimators.linear.multi_task import MultiTaskLasso as MultiTaskLasso
+from .estimators.linear.negative_binomial import (
+    NegativeBinomialRegressor as NegativeBinomialRegressor,
+)
 from .estimators.linear.quantile import QuantileRegressor as QuantileRegressor
 from .estimators.linear.ridge_classifier import RidgeClassifier as RidgeClassifier
 from .estimators.linear.svm import LinearSVC as LinearSVC

@@ -69,20 +69,31 @@ class DevianceModel(LinearRegressor):
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         alpha = parameters.check_alpha(self.alpha)
         penalty = task.penalty(alpha, parameters.check_l1_ratio(self.l1_ratio))
-        rows, origin = task.remember(self._family, lambda: self._centred_loss(task))
+        rows, origin = self._centred_loss(task)
         return [LinearProblem(rows, penalty, origin)]
 
     def _centred_loss(self, task: LinearTask) -> tuple[Rows[Block], float]:
         """With scores that are measured from the best constant, at which zero weights start."""
         family = self._family
-        rows = task.rows.map(_with_loss, family, 1.0 / task.total_weight)
-        origin = family.best_score(rows) if task.design.intercept else 0.0
-        return rows.map(_measured_from, family, origin), origin
+        origin = best_origin(task, family)
+        return task.remember(family, lambda: centred_loss(task, family, origin)), origin
 
     def _why_no_minimum(self, task: LinearTask) -> str:
         if not task.design.intercept or (end := _shared_end(task.rows, self._family)) is None:
             return ""
         return f"Every y is {end:g}, so the loss has no minimum. Check the target and the split."
+
+
+def best_origin(task: LinearTask, family: DevianceFamily) -> float:
+    def best_score() -> float:
+        return family.best_score(task.rows.map(_with_loss, family, 1.0 / task.total_weight))
+
+    return task.remember(("origin", family), best_score) if task.design.intercept else 0.0
+
+
+def centred_loss(task: LinearTask, family: DevianceFamily, origin: float) -> Rows[Block]:
+    rows = task.rows.map(_with_loss, family, 1.0 / task.total_weight)
+    return rows.map(_measured_from, family, origin)
 
 
 def _with_loss(block: DataBlock, family: DevianceFamily, factor: float) -> Block:

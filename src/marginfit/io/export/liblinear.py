@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from marginfit.estimators.families.base import LOG
+from marginfit.estimators.families.base import IDENTITY
 from marginfit.io.export.decision import Decision
 from marginfit.io.export.numbering import Numbering, line
 from marginfit.io.export.predictor import Exported, Predictor
@@ -53,8 +53,11 @@ def _refuse_other_than_linear(model: Predictor) -> None:
         cause, cure = f"has the kernel {model.kernel!r}", "libsvm or onnx"
     elif model.has_pairs:
         cause, cure = "votes between pairs of classes", "libsvm or onnx"
-    elif model.family.link is LOG:
-        cause, cure = "predicts the exponential of its score", "onnx or weights"
+    elif model.decision is None and model.family.link is not IDENTITY:
+        cause, cure = (
+            "predicts the exponential or the logistic function of its score",
+            "onnx or weights",
+        )
     elif model.decision is None and len(model.linear_weights()[1]) > 1:
         cause, cure = "predicts several targets", "onnx or weights"
     else:

@@ -118,7 +118,7 @@ class TweedieLoss(RowLoss):
 
 
 @helper
-def _exp_and_rest(t: float) -> tuple[float, float]:
+def exp_and_rest(t: float) -> tuple[float, float]:
     """eᵗ and g(t)."""
     whole, series = exp(t), 0.0
     for coefficient in _SERIES:
@@ -133,10 +133,10 @@ def _row(
     """A row's loss, dual variable and curvature, over its scale."""
     value, dual, curvature = 0.0, -u, 0.0
     if a is not None:
-        whole, rest = _exp_and_rest(a * u)
+        whole, rest = exp_and_rest(a * u)
         value, dual, curvature = rest * (-1.0 / a), rest - u, -a * whole
     if b is not None:
-        whole, rest = _exp_and_rest(b * u)
+        whole, rest = exp_and_rest(b * u)
         value = value + rest * (1.0 / b) if is_positive else whole * (1.0 / b)
         dual = dual - rest if is_positive else -whole
         curvature = b * whole + (curvature if is_positive else 0.0)
@@ -157,7 +157,7 @@ def _expand(
 
 
 @helper
-def _row_entropy(excess: float, is_positive: bool) -> float:
+def row_entropy(excess: float, is_positive: bool) -> float:
     """s − (1 + s) log(1 + s), and where y = 0, s − s log s."""
     ratio = max(excess + is_positive, 0.0)
     lost = excess - (ratio - 1.0) if is_positive & (ratio > 0.5) else 0.0  # by rounding 1 + s
@@ -170,7 +170,7 @@ def _entropy(
 ) -> float:
     total, sign = 0.0, -1.0 if is_poisson else 1.0
     for i in range(duals.size):
-        own = _row_entropy(sign * duals[i] / scale[i], is_positive[i])
+        own = row_entropy(sign * duals[i] / scale[i], is_positive[i])
         total += duals[i] * centre[i] + scale[i] * own
     return total
 

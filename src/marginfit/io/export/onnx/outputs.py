@@ -5,12 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from marginfit.estimators.families.base import IDENTITY, LOG
+from marginfit.estimators.families.base import LOG, LOGIT
 from marginfit.io.export.decision import Affine, Decision
 from marginfit.io.export.onnx.graph import Value
 from marginfit.io.export.predictor import Predictor
-
-_INVERSE_LINKS = {LOG: "Exp"}
 
 
 class Classified(NamedTuple):
@@ -22,7 +20,9 @@ class Classified(NamedTuple):
 
 def regress(raw: Value, model: Predictor) -> Value:
     link = model.family.link
-    return raw if link is IDENTITY else raw.apply(_INVERSE_LINKS[link])
+    if link is LOGIT:  # spelled out, since runtimes' Sigmoid is rough for small shares
+        return ((-raw).apply("Exp") + 1.0).apply("Reciprocal")
+    return raw.apply("Exp") if link is LOG else raw
 
 
 def classify(raw: Value, model: Predictor, decision: Decision) -> Classified:

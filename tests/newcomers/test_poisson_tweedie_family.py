@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-import cvxpy as cp
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from fixtures.conic import assert_certified, minimum
+from fixtures.conic import assert_certified
 from numpy.testing import assert_allclose
-from scipy.special import entr, expit, xlogy
+from scipy.optimize import minimize
+from scipy.special import xlogy
 
 import marginfit as mf
 from marginfit.estimators.families.base import LOG, Targets
@@ -18,67 +18,83 @@ from marginfit.estimators.families.deviance import DevianceFamily
 from marginfit.estimators.linear.deviance import DevianceModel
 from marginfit.problem.losses.base import RowLoss
 
-THETA = 2.0  # the variance is μ + μ²/θ
-
 
 def half_deviances(y, logs):
-    """At the logarithms of the means."""
-    log_ratios = np.logaddexp(logs, np.log(THETA)) - np.log(y + THETA)
-    return xlogy(y, y) - y * logs + (y + THETA) * log_ratios
+    """At the logarithms of the means, for the variance μ + μ^1.5."""
+    return integral(y, np.exp(logs / 2)) - y * logs - integral(y, np.sqrt(y)) + xlogy(y, y)
+
+
+def integral(y, root):
+    """Of (μ − y) / variance, but for −y log μ, at the root of μ."""
+    return 2 * root + 2 * (y - 1) * np.log1p(root)
 
 
 @dataclass(frozen=True)
-class NegativeBinomialLoss(RowLoss):
+class PoissonTweedieLoss(RowLoss):
     y: np.ndarray
     cost: np.ndarray
     offset: np.ndarray
 
     def derivatives(self, scores):
         logs = scores + self.offset
-        share = expit(logs - np.log(THETA))  # μ / (μ + θ)
-        duals = self.y - (self.y + THETA) * share
-        curvature = (self.y + THETA) * share * (1 - share)
+        root = np.exp(logs / 2)
+        duals = (self.y - root**2) / (1 + root)
+        curvature = root * (root**2 + 2 * root + self.y) / (2 * (1 + root) ** 2)
         return self.cost @ half_deviances(self.y, logs), self.cost * duals, self.cost * curvature
 
     def dual_value(self, duals):
-        slopes = duals / self.cost
-        below, above = np.maximum(self.y - slopes, 0), np.maximum(1 + slopes / THETA, 0)
-        return self.cost @ (entr(below) - entr(self.y) + THETA * entr(above)) - duals @ self.offset
+        y, slopes = self.y, duals / self.cost
+        below = np.maximum(y - slopes, 0)
+        root = (np.sqrt(slopes**2 + 4 * below) - slopes) / 2
+        least = integral(y, root) - 2 * xlogy(below, root) - integral(y, np.sqrt(y)) + xlogy(y, y)
+        return self.cost @ least - duals @ self.offset
 
     def dual_domain(self):
-        return -THETA * self.cost, self.y * self.cost
+        return -np.inf, self.y * self.cost
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(DevianceFamily):
+class PoissonTweedie(DevianceFamily):
     link = LOG
     targets = Targets("a count of 0 or more", lowest=0.0)
     ratio = "rate_ratio"
     dispersion = 1.0
 
     def loss(self, y, cost, offset):
-        return NegativeBinomialLoss(y, cost, np.zeros(len(y)) if offset is None else offset)
+        return PoissonTweedieLoss(y, cost, np.zeros(len(y)) if offset is None else offset)
 
     def deviances(self, y, mean):
         return 2 * half_deviances(y, np.log(mean))
 
     def standard_deviation(self, mean):
-        return np.sqrt(mean + mean**2 / THETA)
+        return np.sqrt(mean + mean**1.5)
 
 
-class NegativeBinomialRegressor(DevianceModel):
-    _family = NegativeBinomial()
+class PoissonTweedieRegressor(DevianceModel):
+    _family = PoissonTweedie()
 
 
-THEIRS = sm.families.NegativeBinomial(alpha=1 / THETA)
+class Theirs(sm.families.Poisson):
+    """statsmodels finds its weights and their errors from the variance alone."""
+
+    def __init__(self):
+        super().__init__()
+        self.variance = lambda mean: mean + mean**1.5
+        self.variance.deriv = lambda mean: 1 + 1.5 * np.sqrt(mean)
+
+    def _resid_dev(self, y, mean):
+        return 2 * half_deviances(y, np.log(mean))
+
+
+THEIRS = Theirs()
 
 
 def visits(n_rows, seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, 3))
     years = rng.uniform(0.5, 2.0, n_rows)
-    mean = years * np.exp(2.5 + X @ [0.8, -0.3, 0.0])
-    return X, rng.negative_binomial(THETA, THETA / (THETA + mean)).astype(float), np.log(years)
+    root = np.sqrt(years * np.exp(2.5 + X @ [0.8, -0.3, 0.0]))
+    return X, rng.negative_binomial(root, 1 / (1 + root)).astype(float), np.log(years)
 
 
 def frame_of(X, offset):
@@ -89,33 +105,33 @@ X, Y, OFFSET = visits(120, seed=0)
 
 
 def check(model):
-    def objective(w, b):
-        logs = X @ w + b + OFFSET
-        losses = cp.multiply(Y + THETA, cp.logistic(logs - np.log(THETA))) - cp.multiply(Y, logs)
-        saturated = xlogy(Y, Y) + (Y + THETA) * np.log(THETA / (Y + THETA))
-        penalty = model.l1_ratio * cp.norm1(w) + (1 - model.l1_ratio) * cp.sum_squares(w) / 2
-        return cp.sum(losses + saturated) / len(Y) + model.alpha * penalty
+    def objective(parts):
+        """Of the weights' positive and negative parts, and the intercept."""
+        w = parts[:3] - parts[3:6]
+        penalty = model.l1_ratio * parts[:6].sum() + (1 - model.l1_ratio) * w @ w / 2
+        return half_deviances(Y, X @ w + parts[6] + OFFSET).mean() + model.alpha * penalty
 
-    value = objective(cp.Constant(model.coef_), model.intercept_).value
-    best = minimum(objective(cp.Variable(3), cp.Variable()))
+    value = objective(np.r_[model.coef_.clip(0), (-model.coef_).clip(0), model.intercept_])
+    bounds = [(0, 5)] * 7
+    best = minimize(objective, np.zeros(7), jac="3-point", bounds=bounds, tol=1e-14).fun
     assert_certified(model.certificate_, value, best, model.tol)
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
 def test_a_fit(l1_ratio):
-    check(NegativeBinomialRegressor(alpha=0.1, l1_ratio=l1_ratio).fit(X, Y, offset=OFFSET))
+    check(PoissonTweedieRegressor(alpha=0.1, l1_ratio=l1_ratio).fit(X, Y, offset=OFFSET))
 
 
 def test_on_dask():
     blocks = da.from_array(X, (50, 3)), da.from_array(Y, 50)
-    model = NegativeBinomialRegressor(alpha=0.1).fit(*blocks, offset=da.from_array(OFFSET, 50))
+    model = PoissonTweedieRegressor(alpha=0.1).fit(*blocks, offset=da.from_array(OFFSET, 50))
     check(model)
     score = model.score(*blocks, offset=da.from_array(OFFSET, 50))
     assert score == pytest.approx(model.score(X, Y, offset=OFFSET))
 
 
 def test_a_path():
-    path = mf.fit_path(NegativeBinomialRegressor(l1_ratio=1.0), X, Y, grid=4, offset=OFFSET)
+    path = mf.fit_path(PoissonTweedieRegressor(l1_ratio=1.0), X, Y, grid=4, offset=OFFSET)
     assert not path.coef[0].any()
     assert path.coef[1].any()
     for index in range(len(path)):
@@ -124,7 +140,7 @@ def test_a_path():
 
 def test_a_search_scores_by_its_deviance():
     train, test = np.arange(80), np.arange(80, 120)
-    search = mf.PathCV(NegativeBinomialRegressor(tol=1e-12), grid=[1e-9], cv=[(train, test)])
+    search = mf.PathCV(PoissonTweedieRegressor(tol=1e-12), grid=[1e-9], cv=[(train, test)])
     search.fit(X, Y, offset=OFFSET)
     fit = sm.GLM(Y[train], sm.add_constant(X[train]), THEIRS, offset=OFFSET[train]).fit()
     means = fit.predict(sm.add_constant(X[test]), offset=OFFSET[test])
@@ -135,7 +151,7 @@ def test_a_search_scores_by_its_deviance():
 def test_standard_errors_and_d2(robust):
     glm = sm.GLM(Y, np.c_[X, np.ones(len(Y))], THEIRS, offset=OFFSET)
     theirs = glm.fit(cov_type="HC0" if robust else "nonrobust", tol=1e-12)
-    model = NegativeBinomialRegressor(alpha=0, tol=1e-13).fit(X, Y, offset=OFFSET)
+    model = PoissonTweedieRegressor(alpha=0, tol=1e-13).fit(X, Y, offset=OFFSET)
     ours = mf.standard_errors(model, X, Y, offset=OFFSET, robust=robust)
     assert_allclose(ours["weight"], theirs.params, rtol=1e-4)
     assert_allclose(ours["standard_error"], theirs.bse, rtol=1e-4)
@@ -146,16 +162,16 @@ def test_standard_errors_and_d2(robust):
 def test_a_target_that_it_has_no_meaning_for_is_refused():
     y = np.where(np.arange(len(Y)) == 7, -1.0, Y)
     with pytest.raises(ValueError, match=r"row 7.*not a count of 0 or more"):
-        NegativeBinomialRegressor().fit(X, y)
+        PoissonTweedieRegressor().fit(X, y)
     with pytest.raises(ValueError, match="not a count of 0 or more"):
-        mf.TableRegressor(model=NegativeBinomialRegressor).fit(frame_of(X, OFFSET), y)
+        mf.TableRegressor(model=PoissonTweedieRegressor).fit(frame_of(X, OFFSET), y)
 
 
 @pytest.fixture(scope="module")
 def table():
     X, y, offset = visits(2000, seed=1)
     frame = frame_of(X, offset)
-    model = mf.TableRegressor(model=NegativeBinomialRegressor, exposure="years").fit(frame, y)
+    model = mf.TableRegressor(model=PoissonTweedieRegressor, exposure="years").fit(frame, y)
     theirs = sm.GLM(y, sm.add_constant(X), THEIRS, offset=offset).fit()
     return model, frame, y, theirs
 

@@ -1,0 +1,129 @@
+"""Regression of counts that vary more than Poisson's."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+from sklearn.exceptions import ConvergenceWarning
+
+from marginfit.estimators import parameters
+from marginfit.estimators.constructor import with_constructor
+from marginfit.estimators.families.negative_binomial import NegativeBinomial
+from marginfit.estimators.families.tweedie import Poisson
+from marginfit.estimators.linear.deviance import DevianceModel, best_origin, centred_loss
+from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.linear.theta import best_theta, settle
+from marginfit.estimators.progress import warn_caller
+from marginfit.estimators.state import copy_with
+from marginfit.matrix.rows import Rows
+from marginfit.problem.block import Block
+from marginfit.problem.linear.problem import LinearProblem
+from marginfit.runtime.arrays import Floats
+from marginfit.solvers.budget import Budget
+from marginfit.solvers.linear.solve import Start, solve
+
+_NULL_TOL, _NULL_ITERATIONS = 1e-12, 100
+_EXTREME = 1e100
+
+
+@with_constructor
+class NegativeBinomialRegressor(DevianceModel):
+    """Regression of counts whose variance is ``μ + μ²/θ``.
+
+    It minimises ``Σ sᵢ ℓᵢ / Σ sᵢ + alpha R(w)``, where ``ℓ = y log(y/μ) - (y + θ) log((y + θ) /
+    (μ + θ))`` is half the deviance at ``μ = exp(x·w + b + offset)``. It has the other parameters
+    and attributes of ``PoissonRegressor``.
+
+    Parameters
+    ----------
+    theta : float, optional
+        By default it is estimated with the weights, by maximising the penalised likelihood.
+
+    Attributes
+    ----------
+    theta_ : float
+        The certificate is for the weights at this value. If the counts vary no more than
+        Poisson's, the estimate stops at 1e8 times their mean, and at least 1e8.
+    """
+
+    theta: float | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    @property
+    def _family(self) -> NegativeBinomial:
+        """Before a fit any θ serves, for only the link and the valid targets are asked for."""
+        return NegativeBinomial(getattr(self, "theta_", None) or self._given_theta() or 1.0)
+
+    def _given_theta(self) -> float | None:
+        if self.theta is None:
+            return None
+        if not (parameters.is_number(self.theta) and 1.0 / _EXTREME <= self.theta <= _EXTREME):
+            raise ValueError(
+                f"theta={self.theta!r} is not a number from 1e-100 to 1e100. "
+                "Use None to estimate it, or PoissonRegressor for an infinite one."
+            )
+        return float(self.theta)
+
+    def _centred_loss(self, task: LinearTask) -> tuple[Rows[Block], float]:
+        """All values of θ share one origin, so that the weights of one can start the next."""
+        origin = best_origin(task, Poisson(1.0))
+        theta = getattr(self, "theta_", None) or self._first_theta(task)
+        return centred_loss(task, NegativeBinomial(theta), origin), origin
+
+    def _solve(self, task: LinearTask, *, quiet: bool = False) -> Self:
+        if self.theta is not None:
+            self.theta_ = self._first_theta(task)
+            return super()._solve(task, quiet=quiet)
+        tol, max_iter = parameters.check_tol(self.tol), parameters.check_max_iter(self.max_iter)
+        is_warm = parameters.check_flag("warm_start", self.warm_start) and hasattr(self, "coef_")
+        if is_warm and task.starts is None:
+            task.starts = self._warm_starts(self._problems(task))
+
+        def update(theta: float) -> float:
+            (problem,) = problems = copy_with(self, theta_=theta)._problems(task)
+            (found,), _ = task.solve(problems, tol, max_iter, [None], share_hessian=False)
+            return _theta_at(task, problem, found.weights, theta)
+
+        first = self.theta_ if is_warm else self._first_theta(task)
+        self.theta_, is_settled = settle(update, first, max(math.sqrt(tol) / 10.0, 1e-8))
+        if not is_settled:
+            message = f"The estimate of theta has not settled, at {self.theta_:.3g}. Give theta."
+            warn_caller(message, ConvergenceWarning)
+        return super()._solve(task, quiet=quiet)
+
+    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
+        """Each point has its own estimate, which starts from that of the last."""
+        point = copy_with(self, theta_=self._first_theta(task))
+        if self.theta is not None:
+            yield from DevianceModel._solve_path(point, task, values, quiet=quiet)
+            return
+        for alpha in values.tolist():
+            point = copy_with(point, alpha=alpha, warm_start=True)._solve(task, quiet=quiet)
+            yield copy_with(point, warm_start=self.warm_start)
+
+    def _first_theta(self, task: LinearTask) -> float:
+        """The given one, or that of the model with no penalised weight, where a path starts."""
+        return self._given_theta() or task.remember("null theta", lambda: self._null_theta(task))
+
+    def _null_theta(self, task: LinearTask) -> float:
+        def update(theta: float) -> float:
+            (problem,) = copy_with(self, theta_=theta, alpha=1.0)._problems(task)
+            weights, free = problem.zero_weights(), problem.penalty.free_columns
+            if len(free):
+                start = Start(weights[free], weights[free], weights=weights[free])
+                found = solve(
+                    problem.take_columns(free), _NULL_TOL, Budget(_NULL_ITERATIONS), start
+                )
+                weights[free] = found.weights
+            return _theta_at(task, problem, weights, theta)
+
+        return settle(update, 1.0, 1e-6)[0]
+
+
+def _theta_at(task: LinearTask, problem: LinearProblem, weights: Floats, guess: float) -> float:
+    scores = problem.rows.keep(Block.plus, problem.scores(weights), problem.target_offset)
+    return best_theta(task, scores, guess)
