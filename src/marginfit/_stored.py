@@ -20,6 +20,7 @@ from typing import Any
 # What fitted models hold, in model files and in pickles. Paths are below ``marginfit``.
 MODEL_PARTS = {
     "AuxiliaryColumns": "tables.columns.auxiliary.AuxiliaryColumns",
+    "Axis": "tables.terms.term.Axis",
     "DateColumn": "tables.columns.dates.DateColumn",
     "Encoder": "tables.columns.encoder.Encoder",
     "ExpandingEncoder": "tables.columns.expansion.ExpandingEncoder",
@@ -33,6 +34,8 @@ MODEL_PARTS = {
     "TableModel": "tables.model.TableModel",
     "TableSchema": "tables.columns.schema.TableSchema",
     "Target": "tables.columns.target.Target",
+    "Term": "tables.terms.term.Term",
+    "TermEncoder": "tables.terms.encoder.TermEncoder",
     "TextColumn": "tables.columns.text.TextColumn",
     "ValidationCurve": "selection.search.curve.ValidationCurve",
 }

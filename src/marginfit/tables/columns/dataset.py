@@ -54,6 +54,10 @@ class Dataset:
         return self.y if self.target.labels else np.zeros(len(self), np.intp)
 
     @property
+    def total_weight(self) -> float:
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    @property
     def fit_options(self) -> dict[str, Any]:
         """What ``fit`` takes beside X and the answers."""
         return {"sample_weight": self.weights} | offset_option(self.offset)

@@ -30,14 +30,14 @@ class ExpandingEncoder(TransformerMixin, BaseEstimator, Storable):
         sizes = [len(CALENDAR[part]) for _, part in self.calendar]
         counts = np.array([*self.level_counts[self._others], *sizes], np.intp)
         self.encoder_ = Encoder(counts, self.scale, self.flagged).fit(self._with_calendar(X))
-        self.idf_ = [_inverse_frequencies(each) for each in getattr(X, "counts", ())]
+        self.idf_ = [inverse_frequencies(each) for each in getattr(X, "counts", ())]
         return self
 
     def transform(self, X: Any) -> Any:
         encoded = self.encoder_.transform(self._with_calendar(X))
         if not self.texts:
             return encoded
-        blocks = [_tf_idf(counts, idf) for counts, idf in zip(X.counts, self.idf_, strict=True)]
+        blocks = [tf_idf(counts, idf) for counts, idf in zip(X.counts, self.idf_, strict=True)]
         return sp.hstack([sp.csr_matrix(encoded), *blocks], format="csr")
 
     def features(self, names: Sequence[str], levels: Sequence[Sequence[str]]) -> list[Feature]:
@@ -72,13 +72,13 @@ class ExpandingEncoder(TransformerMixin, BaseEstimator, Storable):
         return np.column_stack([values[:, self._others], *parts])
 
 
-def _inverse_frequencies(counts: Any) -> Floats:
+def inverse_frequencies(counts: Any) -> Floats:
     """As `TfidfTransformer` has them, but a word that these rows lack counts for nothing."""
     rows = np.bincount(counts.indices, minlength=counts.shape[1])
     return np.where(rows > 0, np.log((1 + counts.shape[0]) / (1 + rows)) + 1.0, 0.0)
 
 
-def _tf_idf(counts: Any, idf: Floats) -> Any:
+def tf_idf(counts: Any, idf: Floats) -> Any:
     weights = (1.0 + np.log(counts.data)) * idf[counts.indices]
     weighted = sp.csr_matrix((weights, counts.indices, counts.indptr), counts.shape)
     return normalize(weighted, copy=False) if counts.nnz else weighted

@@ -1,0 +1,63 @@
+"""The encoder of a model with curves or pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from marginfit._stored import Storable
+from marginfit.runtime.arrays import Floats, Indices
+from marginfit.tables.columns.encoder import Feature
+from marginfit.tables.columns.expansion import tf_idf
+from marginfit.tables.columns.text import values_of
+from marginfit.tables.terms.matrix import TermMatrix
+from marginfit.tables.terms.term import Term
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TermEncoder(Storable):
+    """The features of each term in turn; then TF-IDF of each text, times its words' ``scales``."""
+
+    terms: tuple[Term, ...]
+    texts: tuple[int, ...] = ()  # the columns of text
+    idf: tuple[Floats, ...] = ()  # of each text's words
+    scales: tuple[Floats, ...] = ()  # likewise
+
+    def transform(self, X: Any) -> Any:
+        """A sparse matrix."""
+        return self.unexpanded(X).tocsr()
+
+    def unexpanded(self, X: Any) -> TermMatrix:
+        """The same matrix in far less memory. Linear estimators take it, to fit and to predict."""
+        values, counts = values_of(X), getattr(X, "counts", ())
+        blocks = [tf_idf(each, idf) for each, idf in zip(counts, self.idf, strict=True)]
+        words = sp.hstack([sp.csr_array((len(values), 0)), *blocks], format="csr")
+        scales = np.concatenate([[], *self.scales])
+        places = np.arange(len(scales))
+        word_basis = sp.csr_array((scales, (places, places)), (len(scales),) * 2)
+        return TermMatrix.of(self.terms, values, words, word_basis)
+
+    @property
+    def spans(self) -> list[slice]:
+        """The features of each term. Those of the words follow the last."""
+        ends = np.cumsum([term.width for term in self.terms]).tolist()
+        return [slice(end - term.width, end) for term, end in zip(self.terms, ends, strict=True)]
+
+    def features(self, names: Sequence[str], levels: Sequence[Sequence[str]]) -> list[Feature]:
+        """The ``levels`` of a text are its words. The source of a pair is its first column."""
+        features = [
+            Feature(f"{term.name(names)} [{number}]", 1.0, term.axes[0].column)
+            for term in self.terms
+            for number in range(1, term.width + 1)
+        ]
+        for column, scales in zip(self.texts, self.scales, strict=True):
+            for word, scale in zip(levels[column], scales.tolist(), strict=True):
+                features.append(Feature(f"{names[column]}: “{word}”", 1.0 / scale, column))
+        return features
+
+    def groups(self) -> Indices:
+        """A label for each feature: the position of its term. Each word is a group of its own."""
+        sizes = [term.width for term in self.terms] + [1] * sum(map(len, self.idf))
+        return np.repeat(np.arange(len(sizes)), sizes)
