@@ -17,12 +17,6 @@ from marginfit.selection.search.parallel import run_all
 PATIENCE = 600
 
 
-@pytest.fixture
-def eight_cores(monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(threads, "_usable_cores", lambda: 8)
-
-
 def in_workers(n_jobs, workers=2):
     return set(Parallel(workers)(delayed(count_cores)(n_jobs) for _ in range(2)))
 
@@ -88,6 +82,7 @@ def on_three_threads(function):
         return side_by_side(meet, range(3))
 
 
+@pytest.mark.usefixtures("eight_cores")
 def test_the_installed_blas_is_limited_on_every_thread():
     def limits():
         return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
@@ -108,14 +103,15 @@ class PerThreadLibrary(threading.local):
         self.num_threads = count
 
 
+@pytest.mark.usefixtures("eight_cores")
 @pytest.mark.parametrize("name", ["mkl", "openblas"])
 def test_a_blas_with_a_limit_for_each_thread(monkeypatch, name):
     library = PerThreadLibrary(name)
     monkeypatch.setattr(blas, "sys", SimpleNamespace(platform="linux"))
     monkeypatch.setattr(blas, "_loaded", lambda: [library])
     monkeypatch.setattr(blas, "_libraries", blas._libraries.__wrapped__)
-    with threads._pool.__wrapped__() as pool, ThreadPoolExecutor(1) as other:
-        monkeypatch.setattr(threads, "_pool", lambda: pool)
+    monkeypatch.setattr(threads, "_idle_teams", lambda size: [])
+    with ThreadPoolExecutor(1) as other:
         assert on_three_threads(lambda: library.num_threads) == [1, 1, 1]
         second = using_cores(1)
         with using_cores(1):

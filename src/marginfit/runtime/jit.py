@@ -19,12 +19,15 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 as_variable = cast(Callable[[int], int], np.intp)
 
 
-def compiled(function: Function, inline: str = "never") -> Function:
-    """Compile a serial loop that releases the GIL and is cached on disk."""
+def compiled(function: Function, inline: str = "never", cached_as: Any = None) -> Function:
+    """Compile a serial loop that releases the GIL and is cached on disk.
+
+    A function that is made from another one is ``cached_as`` that, and so follows its source.
+    """
     dispatcher = njit(nogil=True, fastmath=_REORDER_SUMS, inline=inline, **_OPTIONS)(function)
     # Without a writable folder or readable sources, each process compiles afresh.
     with suppress(RuntimeError, OSError):
-        dispatcher._cache = DiskCache(function)
+        dispatcher._cache = DiskCache(cached_as or function)
     return cast(Function, dispatcher)
 
 

@@ -1,41 +1,56 @@
-"""marginfit's own threads. Work is divided in a fixed way, so timing never changes a result."""
+"""marginfit's own threads. Work is divided in a fixed way, so timing never changes a result.
 
+A compiled loop is shared ``in_parts``, which costs about a microsecond. Functions in Python run
+``side_by_side`` or ``in_stripes``, which costs tens of microseconds and their turns at the GIL.
+"""
+
+import math
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import cache
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from joblib import cpu_count
 from joblib.parallel import get_active_backend
 
 from marginfit.runtime.arrays import Floats
-from marginfit.runtime.blas import forget_holders, limit_this_thread, serial_blas
+from marginfit.runtime.blas import forget_holders, serial_blas
+from marginfit.runtime.jit import compiled, helper
+from marginfit.runtime.team import Team, launcher_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
 
-# Waking a thread costs about as much as this many multiply-adds on data in memory.
-_WORK_PER_THREAD = 200_000
+# Work is counted in multiply-adds on data in memory. Each thread of a compiled loop, and each of a
+# function in Python, delays the whole by about so many.
+_OVERHEAD_IF_COMPILED, _OVERHEAD_IN_PYTHON = 16_000, 100_000
 
 
 class _ThisThread(threading.local):
     cores: int | None = None  # outside a fit
-    cancelled: threading.Event | None = None
+    cancelled: tuple[threading.Event, ...] = ()  # one for each ``side_by_side`` around it
 
 
 _this_thread = _ThisThread()
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    # Threads start on demand. The ceiling is high so that nested work never waits for one.
-    return ThreadPoolExecutor(4096, thread_name_prefix="marginfit", initializer=limit_this_thread)
+def _idle_teams(size: int) -> list[Team]:
+    return []
+
+
+def _take_team(size: int) -> Team:
+    try:
+        return _idle_teams(size).pop()
+    except IndexError:
+        return Team(size)
 
 
 @cache
@@ -44,8 +59,8 @@ def _usable_cores() -> int:
 
 
 def _forget_threads() -> None:
-    _this_thread.cores = None
-    _pool.cache_clear()
+    _this_thread.cores, _this_thread.cancelled = None, ()
+    _idle_teams.cache_clear()
     forget_holders()
 
 
@@ -92,9 +107,9 @@ def _stated_limit() -> int | None:
 
 @contextmanager
 def using_cores(n_jobs: int | None) -> Iterator[None]:
-    """Let the calling thread spread work over the cores that ``n_jobs`` asks for."""
+    """Let the calling thread spread work over the cores that ``n_jobs`` asks for, or over all."""
     _before_first_fit()
-    before, _this_thread.cores = _this_thread.cores, count_cores(n_jobs)
+    before, _this_thread.cores = _this_thread.cores, min(count_cores(n_jobs), _usable_cores())
     try:
         with serial_blas():
             yield
@@ -109,27 +124,63 @@ def cores() -> int:
 
 def checkpoint() -> None:
     """Stop a worker whose caller has been interrupted. Long loops call this between steps."""
-    if _this_thread.cancelled is not None and _this_thread.cancelled.is_set():
-        raise CancelledError
+    for cancelled in _this_thread.cancelled:
+        if cancelled.is_set():
+            raise CancelledError
+
+
+def count_parts(work: float, overhead: float = _OVERHEAD_IF_COMPILED) -> int:
+    """The threads for some work: n of them take work / n + n · overhead, which is least here."""
+    if not work >= 4 * overhead:
+        return 1
+    return int(min(cores(), math.sqrt(work / overhead)))
+
+
+def in_parts(
+    loop: Callable[Concatenate[int, int, Arguments], float | None],
+) -> Callable[Concatenate[int, Arguments], float]:
+    """Compile ``loop(part, parts, ...)``. Calling ``loop(parts, ...)`` then runs each part once.
+
+    It returns the sum of their results, in order. Parts must not wait for one another, as one
+    thread may run several. Arguments are positional.
+    """
+    serial: Any = compiled(loop)
+    launcher = launcher_of(serial)
+
+    def run(parts: int, *arguments: Any) -> float:
+        if parts == 1:
+            return serial(0, 1, *arguments) or 0.0
+        team = _take_team(size := max(cores(), parts))
+        try:
+            return team.run(launcher, parts, arguments)
+        finally:
+            _idle_teams(size).append(team)
+
+    return run  # type: ignore[return-value]
+
+
+@helper
+def stripe_of(length: int, part: int, parts: int) -> tuple[Any, Any]:
+    """Where a part of ``range(length)`` starts and stops. Unsigned, so that loops vectorise."""
+    return np.uint64(length * part // parts), np.uint64(length * (part + 1) // parts)
 
 
 def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """``[task(item) for item in items]``, with the caller's cores shared out among the tasks."""
-    threads = min(cores(), len(items))
-    if threads <= 1:
+    size, count = cores(), len(items)
+    if (threads := min(size, count)) <= 1:
         return [task(item) for item in items]
-    results: list[Any] = [None] * len(items)
-    waiting: SimpleQueue[int | None] = SimpleQueue()
-    for index in [*range(len(items)), *[None] * threads]:  # a None stops one thread
-        waiting.put(index)
-    share, cancelled = cores() // threads, _this_thread.cancelled or threading.Event()
+    results: list[Any] = [None] * count
+    waiting: deque[int | None] = deque([*range(count), *[None] * threads])  # None stops a thread
+    outer, cancelled = _this_thread.cancelled, threading.Event()
 
     def work() -> None:
         before = _this_thread.cores, _this_thread.cancelled
-        _this_thread.cores, _this_thread.cancelled = share, cancelled
+        _this_thread.cancelled = (*outer, cancelled)
         try:
-            while (index := waiting.get()) is not None:
+            while (index := waiting.popleft()) is not None:
                 checkpoint()
+                _this_thread.cores = _share_of(index, count, size)
                 results[index] = task(items[index])
         except BaseException:
             cancelled.set()
@@ -137,28 +188,36 @@ def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
         finally:
             _this_thread.cores, _this_thread.cancelled = before
 
-    others = []
-    with suppress(RuntimeError):  # no thread can start once the main one has ended
-        for _ in range(threads - 1):
-            others.append(_pool().submit(work))
+    team = _take_team(size)
     try:
+        others = team.submit(work, threads - 1)
         with suppress(CancelledError):  # another thread has failed, and its error is shown
             work()
         for other in others:
             with suppress(CancelledError):
-                other.result()
+                if not other.cancel():
+                    other.result()
         if cancelled.is_set():
             raise CancelledError
     except BaseException:
         cancelled.set()
         raise
+    finally:
+        _idle_teams(size).append(team)
     return results
+
+
+def _share_of(index: int, count: int, size: int) -> int:
+    """Tasks take one core each, but those of a last, short round share out all of them."""
+    last_round = count % size
+    if (place := index - (count - last_round)) < 0:
+        return 1
+    return size // last_round + (place < size % last_round)
 
 
 def in_stripes(task: Callable[[int, int], Result], length: int, work: float) -> list[Result]:
     """``task(start, stop)`` on as many stripes of ``range(length)`` as ``work`` pays for."""
-    count = min(cores(), length, int(work // _WORK_PER_THREAD))
-    if count <= 1:
+    if (count := min(count_parts(work, _OVERHEAD_IN_PYTHON), length)) <= 1:
         return [task(0, length)]
     edges = [length * stripe // count for stripe in range(count + 1)]
     return side_by_side(lambda stripe: task(edges[stripe], edges[stripe + 1]), range(count))
@@ -166,8 +225,6 @@ def in_stripes(task: Callable[[int, int], Result], length: int, work: float) -> 
 
 def sum_of_stripes(task: Callable[[int, int], Floats], length: int, work: float) -> Floats:
     """The sum of the new arrays that ``task`` returns for each stripe, added in order."""
-    if work < 2 * _WORK_PER_THREAD:
-        return task(0, length)
     total, *others = in_stripes(task, length, work)
     for other in others:
         total += other

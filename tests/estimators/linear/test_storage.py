@@ -30,7 +30,7 @@ def X(request):
 
 
 @pytest.fixture(params=[(form, centre) for form in FORMS for centre in (False, True)], ids=str)
-def pair(request, X):
+def pair(request, X, eight_cores):
     form, centre = request.param
     with using_cores(3):
         storage = store(FORMS[form](X), centre=centre)

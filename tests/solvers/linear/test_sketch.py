@@ -35,6 +35,7 @@ def sketch_first(monkeypatch):
 
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize(("n_rows", "fold"), [(2, 1), (63, 5), (129, 2), (12_001, 7)])
+@pytest.mark.usefixtures("eight_cores")
 def test_rounded_products_are_close(n_rows, fold, intercept):
     X, _, weights = table(n_rows)
     design = Design(store(X, centre=intercept), intercept)

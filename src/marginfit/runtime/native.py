@@ -1,0 +1,146 @@
+"""What compiled code needs to work with other threads, and Numba lacks.
+
+Atomic operations are on one entry of an int64 vector, and are sequentially consistent.
+"""
+
+import ctypes
+import sys
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from marginfit.runtime.arrays import Indices
+
+_WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
+# A part of a loop takes the address of its arguments, its number, and the number of parts. It gives
+# a result, and whether it failed.
+_OUTCOME = ir.LiteralStructType([_DOUBLE, cgutils.bool_t])
+_PART = ir.FunctionType(_OUTCOME, [_WORD] * 3)
+
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
+binding.add_symbol("marginfit_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
+yield_processor = types.ExternalFunction("marginfit_yield", types.intc())
+
+# Python's own locks, which work on every system and without the GIL.
+new_lock = types.ExternalFunction("PyThread_allocate_lock", types.intp())
+acquire = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
+release = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
+
+
+def _atomic(vector: Any, operands: int, operation: Any) -> Any:
+    signature = types.int64(vector, types.intp, *[types.int64] * operands)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        data = context.make_array(vector)(context, builder, arguments[0]).data
+        return operation(builder, builder.gep(data, [arguments[1]]), *arguments[2:])
+
+    return signature, emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load(_: Any, vector: Any, index: Any) -> Any:
+    return _atomic(vector, 0, lambda builder, at: builder.load_atomic(at, "seq_cst", 8))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def exchange(_: Any, vector: Any, index: Any, new: Any) -> Any:
+    """Store a value, and return the one before."""
+    return _atomic(vector, 1, lambda builder, *given: builder.atomic_rmw("xchg", *given, "seq_cst"))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def compare_exchange(_: Any, vector: Any, index: Any, expected: Any, new: Any) -> Any:
+    """Store a value if the one before is as expected, and return that one in any case."""
+
+    def operation(builder: Any, *given: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*given, "seq_cst"), 0)
+
+    return _atomic(vector, 2, operation)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _fetch_add(_: Any, vector: Any, index: Any, amount: Any) -> Any:
+    return _atomic(vector, 1, lambda builder, *given: builder.atomic_rmw("add", *given, "seq_cst"))
+
+
+def next_task(counter: Indices) -> int:
+    """``counter[0]``, which then rises by 1. Threads that share it never get the same number."""
+    counter[0] += 1
+    return int(counter[0]) - 1
+
+
+@overload(next_task)
+def _compiled_next_task(counter):  # type: ignore[no-untyped-def]
+    return lambda counter: _fetch_add(counter, 0, 1)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call_part(_: Any, function: Any, arguments: Any, part: Any, parts: Any) -> Any:
+    """Run one part of a loop, given the two addresses from ``closure_of``."""
+    signature = types.Tuple([types.float64, types.boolean])(*[types.int64] * 4)
+
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        return builder.call(builder.inttoptr(given[0], _PART.as_pointer()), given[1:])
+
+    return signature, emit
+
+
+def closure_of(loop: Any) -> Any:
+    """An intrinsic that takes the loop's arguments, and gives two addresses for ``call_part``.
+
+    They are good until its caller returns. Nothing in them defeats the disk cache.
+    """
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def closure(typing: Any, arguments: Any) -> Any:
+        numbers = types.int64, types.int64
+        call = types.Dispatcher(loop).get_call_type(typing, (*numbers, *arguments), {})
+
+        def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+            stored = cgutils.alloca_once_value(
+                builder, _borrowed(context, builder, arguments, *given)
+            )
+            function = ir.Function(builder.module, _PART, builder.module.get_unique_name("part"))
+            function.linkage = "internal"
+            _emit_part(context, function, loop.overloads[call.args], arguments)
+            addresses = [builder.ptrtoint(each, _WORD) for each in (function, stored)]
+            return context.make_tuple(builder, signature.return_type, addresses)
+
+        return types.UniTuple(types.int64, 2)(arguments), emit
+
+    return closure
+
+
+def _emit_part(context: Any, function: Any, loop: Any, arguments: Any) -> None:
+    builder = ir.IRBuilder(function.append_basic_block())
+    address, *numbers = function.args
+    stored = builder.load(builder.inttoptr(address, context.get_value_type(arguments).as_pointer()))
+    members = cgutils.unpack_tuple(builder, stored, len(arguments))
+    given = zip(members, arguments, loop.signature.args[2:], strict=True)
+    values = [*numbers, *(context.cast(builder, *each) for each in given)]
+    context.add_linking_libs([loop.library])
+    status, result = context.call_internal_no_propagate(
+        builder, loop.fndesc, loop.signature, values
+    )
+    if (kind := loop.signature.return_type) is types.none:
+        result, kind = _DOUBLE(0.0), types.float64
+    outcome = context.cast(builder, result, kind, types.float64), status.is_error
+    builder.ret(cgutils.make_anonymous_struct(builder, outcome))
+
+
+def _borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """Arrays without their reference counts, over which threads would contend at every slice."""
+    if isinstance(kind, types.BaseTuple):
+        members = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
+        return context.make_tuple(builder, kind, [_borrowed(context, builder, *m) for m in members])
+    if not isinstance(kind, types.Array):
+        return value
+    array = context.make_array(kind)(context, builder, value)
+    array.meminfo = array.meminfo.type(None)
+    return array._getvalue()

@@ -1,0 +1,167 @@
+"""Threads that wait for work in compiled code, so that sharing a loop takes no turn at the GIL.
+
+One thread at a time leads a team, and leaves work for each worker on a shared board. A worker looks
+for it for about a millisecond, yielding its core to whatever else can run, and then sleeps on a
+lock. The leader takes back what no worker has begun, so it never waits for one to be scheduled.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, cast
+
+import numpy as np
+from numba import config, typeof
+
+from marginfit.runtime import native
+from marginfit.runtime.arrays import Indices
+from marginfit.runtime.blas import limit_this_thread
+from marginfit.runtime.jit import compiled, loop_helper
+from marginfit.runtime.native import compare_exchange, exchange, load
+
+# The board has a slot for each thread, of two cache lines so that none is shared. Its entries:
+_SLOT = 16
+_SIGNAL, _LOCK, _STATE, _FUNCTION, _ARGUMENTS, _PARTS, _RESULT, _FAILED, _HAS_TASK = range(9)
+_QUIET, _CALLED, _ASLEEP = range(3)  # signals
+_DONE, _OFFERED, _TAKEN = range(3)  # states of a part
+
+_YIELDS_BEFORE_SLEEP, _LOOKS_PER_YIELD = 2000, 400
+# A leader that yields may lose its core for milliseconds, so it looks for longer.
+_LEADERS_LOOKS_PER_YIELD = 100_000
+
+
+class Team:
+    def __init__(self, size: int) -> None:
+        """``size`` counts the leader. Workers start when they are first needed."""
+        self._board = np.zeros(size * _SLOT, np.int64)
+        self._tasks: list[deque[tuple[Callable[[], None], Future[None]]]] = [deque()]
+
+    def run(self, launcher: Callable[..., float], parts: int, arguments: tuple[Any, ...]) -> float:
+        """The sum of a loop's results for each part, in order."""
+        if parts > len(self._tasks):
+            self._grow(parts)
+        return launcher(self._board, parts, *arguments)
+
+    def submit(self, task: Callable[[], None], workers: int) -> list[Future[None]]:
+        """Give a Python function to some workers. Cancel it for those that have not begun."""
+        self._grow(workers + 1)
+        futures: list[Future[None]] = []
+        for tasks in self._tasks[1 : workers + 1]:
+            futures.append(Future())
+            tasks.append((task, futures[-1]))
+        if futures:
+            _announce_tasks(self._board, len(futures))
+        return futures
+
+    def _grow(self, size: int) -> None:
+        if config.DISABLE_JIT or size <= len(self._tasks):
+            return
+        # Here, since a process that forked while a worker compiled would inherit Numba's lock.
+        cast(Any, _serve).compile((typeof(self._board), typeof(0)))
+        for worker in range(len(self._tasks), size):
+            name = f"marginfit_{worker}"
+            self._tasks.append(deque())
+            try:
+                threading.Thread(target=self._work, args=[worker], name=name, daemon=True).start()
+            except RuntimeError:  # no more threads can start, so the leader does their work
+                self._tasks.pop()
+                return
+
+    def _work(self, worker: int) -> None:
+        limit_this_thread()
+        while True:
+            while self._tasks[worker]:
+                _complete(*self._tasks[worker].popleft())
+            _serve(self._board, worker * _SLOT)
+
+
+def _complete(task: Callable[[], None], future: Future[None]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            task()
+            future.set_result(None)
+        except BaseException as error:
+            future.set_exception(error)
+
+
+def launcher_of(loop: Any) -> Callable[..., float]:
+    """What ``Team.run`` needs of a compiled ``loop(part, parts, ...)``."""
+    if config.DISABLE_JIT:
+        return lambda _, parts, *given: sum(loop(k, parts, *given) or 0.0 for k in range(parts))
+    closure = native.closure_of(loop)
+
+    def launcher(board: Indices, parts: int, *arguments: Any) -> float:
+        function, stored = closure(arguments)
+        return _lead(board, function, stored, parts)
+
+    launcher.__qualname__ = f"{loop.__module__}.{loop.__name__}.launcher"
+    return compiled(launcher, cached_as=loop.py_func)
+
+
+@compiled
+def _lead(board: Indices, function: int, arguments: int, parts: int) -> float:
+    for slot in range(0, parts * _SLOT, _SLOT):
+        board[slot + _FUNCTION], board[slot + _ARGUMENTS] = function, arguments
+        board[slot + _PARTS] = parts
+        exchange(board, slot + _STATE, _OFFERED)
+        _call(board, slot)
+    for slot in range(0, parts * _SLOT, _SLOT):
+        _take_part(board, slot)
+    total = 0.0
+    failures = 0
+    for slot in range(0, parts * _SLOT, _SLOT):
+        while not _becomes(board, slot + _STATE, _DONE, _LEADERS_LOOKS_PER_YIELD):
+            native.yield_processor()
+        total += np.int64(board[slot + _RESULT]).view(np.float64)
+        failures += board[slot + _FAILED]
+    if failures:  # allocation is all that can fail in a compiled loop
+        raise MemoryError
+    return total
+
+
+@compiled
+def _announce_tasks(board: Indices, workers: int) -> None:
+    for worker in range(1, workers + 1):
+        exchange(board, worker * _SLOT + _HAS_TASK, 1)
+        _call(board, worker * _SLOT)
+
+
+@compiled
+def _serve(board: Indices, slot: int) -> None:
+    """Take parts of loops, and return when there is a task in Python."""
+    if not board[slot + _LOCK]:
+        board[slot + _LOCK] = native.new_lock()
+        native.acquire(board[slot + _LOCK], 1)
+    while not exchange(board, slot + _HAS_TASK, 0):
+        for _ in range(_YIELDS_BEFORE_SLEEP):
+            if _becomes(board, slot + _SIGNAL, _CALLED, _LOOKS_PER_YIELD):
+                break
+            native.yield_processor()
+        if compare_exchange(board, slot + _SIGNAL, _QUIET, _ASLEEP) == _QUIET:
+            native.acquire(board[slot + _LOCK], 1)
+        exchange(board, slot + _SIGNAL, _QUIET)
+        _take_part(board, slot)
+
+
+@loop_helper
+def _call(board: Indices, slot: int) -> None:
+    if exchange(board, slot + _SIGNAL, _CALLED) == _ASLEEP:
+        native.release(board[slot + _LOCK])
+
+
+@loop_helper
+def _take_part(board: Indices, slot: int) -> None:
+    if compare_exchange(board, slot + _STATE, _OFFERED, _TAKEN) == _OFFERED:
+        function, arguments = board[slot + _FUNCTION], board[slot + _ARGUMENTS]
+        result, failed = native.call_part(function, arguments, slot // _SLOT, board[slot + _PARTS])
+        board[slot + _RESULT], board[slot + _FAILED] = np.float64(result).view(np.int64), failed
+        exchange(board, slot + _STATE, _DONE)
+
+
+@loop_helper
+def _becomes(board: Indices, index: int, wanted: int, looks: int) -> bool:
+    for _ in range(looks):  # noqa: SIM110 (Numba has no generator expressions)
+        if load(board, index) == wanted:
+            return True
+    return False
