@@ -97,6 +97,11 @@ def largest(pack: Pack) -> float:
     return float(pack.max())
 
 
+def summed(pack: Pack) -> float:
+    """Added in pairs, in the pack's own type."""
+    return float(pack.sum())
+
+
 def halved(pack: Pack) -> Pack:
     """2⁻ˣ for x ≥ 0, to two units in the last place."""
     return np.exp2(-np.minimum(pack, _MOST_HALVINGS[8 * pack.itemsize]))
@@ -197,6 +202,9 @@ class _Emitter:
     def largest(self) -> Any:
         return self.fold(partial(self.pick, ">"))
 
+    def summed(self) -> Any:
+        return self.builder.fpext(self.fold(partial(self.compute, "fadd")), ir.DoubleType())
+
     def magnitude(self) -> Any:
         bits = self.builder.bitcast(self.values[0], self.integers)
         unsigned = self.builder.and_(bits, self.constant(2 ** (self.bits - 1) - 1))
@@ -271,6 +279,7 @@ _compile(
 )
 _compile(add_into, (*_PLACE, _PackType), types.none, _Emitter.add_into)
 _compile(abs, (_PackType,), None, _Emitter.magnitude)
+_compile(summed, (_PackType,), types.float64, _Emitter.summed)
 _compile(halved, (_PackType,), None, _Emitter.halved)
 _compile(tag, (_PackType, types.Integer), None, _Emitter.tag)
 _compile(_tag_of_largest, (_PackType,), types.int32, _Emitter.tag_of_largest)

@@ -44,6 +44,18 @@ def test_blocks_and_sums_match_and_float32_keeps_its_bound(name, storage):
     assert np.median(bound) < 1e-3 * np.median(np.abs(weights) @ np.abs(block))
 
 
+@pytest.mark.parametrize("storage", ["narrow", "wide", "sparse"])
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "poly"])
+def test_a_symmetric_product_matches_on_any_number_of_threads(name, storage):
+    matrix, gram = build(name, storage)
+    weights = np.random.default_rng(1).normal(size=len(TARGETS))
+    sums = weights @ gram[np.ix_(TARGETS, TARGETS)]
+    alone = matrix.exact.apply(TARGETS, weights, TARGETS)
+    assert_allclose(alone, sums, 1e-9, 1e-11)
+    with using_cores(3):
+        assert (matrix.exact.apply(TARGETS, weights, TARGETS) == alone).all()
+
+
 @pytest.mark.parametrize("spread", [1e-3, 10.0, 300.0])
 def test_float32_bound_holds_for_one_source_at_any_gamma(spread):
     matrix, gram = build("rbf", "narrow", spread=spread)
@@ -72,10 +84,11 @@ def test_thousands_of_columns_give_the_same_values(name):
     given = {"gamma": 0.4, "degree": 3, "coef0": 1.0}
     matrix = Kernel(name, **given).matrix(X)
     gram = pairwise_kernels(X, metric=name, filter_params=True, **given)
-    sums = weights @ gram[np.ix_(SOURCES, TARGETS)]
+    sums, square = weights @ gram[np.ix_(SOURCES, TARGETS)], gram[np.ix_(TARGETS, TARGETS)]
     with using_cores(2):
-        assert_allclose(matrix.exact.block(TARGETS, TARGETS), gram[np.ix_(TARGETS, TARGETS)], 1e-11)
+        assert_allclose(matrix.exact.block(TARGETS, TARGETS), square, 1e-11)
         assert_allclose(matrix.exact.apply(SOURCES, weights, TARGETS), sums, 1e-9, 1e-11)
+        assert_allclose(matrix.exact.apply(TARGETS, sums, TARGETS), sums @ square, 1e-9, 1e-11)
         rough, bound = matrix.fast_sums(SOURCES, weights, TARGETS)
     assert (np.abs(rough - sums) <= bound).all()
 

@@ -7,10 +7,13 @@ The panel has a line for the t of each source of a run, one for the targets' off
 each column.
 """
 
+import numpy as np
+
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import compiled, loop_helper
+from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper
 from marginfit.runtime.packs import (
     PACKS_IN_REGISTERS,
+    Pack,
     add_into,
     filled,
     halved,
@@ -19,6 +22,7 @@ from marginfit.runtime.packs import (
     raised,
     spread,
     store,
+    summed,
 )
 
 # The terms of the sum over columns. Given None, Numba does not compile the other branches.
@@ -26,16 +30,21 @@ PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE = None, 1, 2
 # The length of a run. Its total then moves to float64, which bounds the rounding.
 SOURCES_PER_SUM = 16
 _OFFSETS, FIRST_COLUMN = SOURCES_PER_SUM, SOURCES_PER_SUM + 1
-# Two sources share each load of the panel, if the sums of both fit in the registers.
-_IN_TWOS = PACKS_IN_REGISTERS >= 4
+# Four sources share each load of the panel, if all their sums fit in the registers.
+_TOGETHER = 4 if PACKS_IN_REGISTERS >= 8 else 1
+# The panel is filled so many lines at a time, which then stay in the first-level cache.
+_LINES_AT_ONCE = 32
 
 
 @loop_helper
 def _finish_run(
     degree: int, panel: Array, start: int, stop: int,
-    weights: Array, sums: Floats, out: Array, at: int,
+    weights: Array, sums: Floats, out: Array, at: int, mirrored: int,
 ) -> None:  # fmt: skip
-    """Store the run's values in ``out[source, at:]`` or, if there are weights, add to ``sums``."""
+    """Store the run's values in ``out[source, at:]`` or, if there are weights, add to ``sums``.
+
+    In a symmetric product, the first ``mirrored`` sources get the targets' sums in return.
+    """
     total = filled(panel, 0.0)
     for s in range(start, stop):
         t = load(panel, (s - start) * lanes(panel))
@@ -44,8 +53,17 @@ def _finish_run(
             store(out, s * out.shape[1] + at, values)
         else:
             total = total + values * spread(weights, s)
+            if s < mirrored:
+                sums[np.uintp(s)] += summed(values * load(weights, at))
     if weights.size:
         add_into(sums, at, total)
+
+
+@helper
+def _plus_term(term: int | None, t: Pack, x: Pack, z: Pack) -> Pack:
+    if term is None:
+        return t + x * z
+    return t + ((x - z) * (x - z) if term == SQUARED_DIFFERENCE else abs(x - z))
 
 
 @compiled
@@ -53,49 +71,45 @@ def dense_tile(
     term: int | None, degree: int, factor: float,
     target_values: Array, target_offsets: Array, targets: Indices,
     source_values: Array, source_offsets: Array, sources: Indices,
-    panel: Array, weights: Array, sums: Floats, out: Array, at: int,
+    panel: Array, weights: Array, sums: Floats, out: Array, at: int, mirrored: int,
 ) -> None:  # fmt: skip
     """Sums for a whole pack of targets stay in registers while a source's columns go by."""
     step, width = lanes(panel), source_values.shape[1]
     for first in range(0, targets.size, step):
-        for lane in range(step):
-            row = targets[min(first + lane, targets.size - 1)]
-            panel[_OFFSETS, lane] = target_offsets[row]
-            for k in range(width):
-                panel[FIRST_COLUMN + k, lane] = factor * target_values[row, k]
+        for column in range(0, width, _LINES_AT_ONCE):
+            for lane in range(step):
+                row = np.uintp(targets[min(first + lane, targets.size - 1)])
+                panel[_OFFSETS, lane] = target_offsets[row]
+                for k in range(column, min(column + _LINES_AT_ONCE, width)):
+                    value = factor * target_values[row, np.uintp(k)]
+                    panel[np.uintp(FIRST_COLUMN + k), lane] = value
         for start in range(0, sources.size, SOURCES_PER_SUM):
             stop = min(start + SOURCES_PER_SUM, sources.size)
-            for s in range(start, stop, 2 if _IN_TWOS else 1):
-                one, other = sources[s], sources[min(s + 1, stop - 1)]
-                t = load(panel, _OFFSETS * step) + spread(source_offsets, one)
-                u = load(panel, _OFFSETS * step) + spread(source_offsets, other)
-                one, other = one * width, other * width
-                if term is None:
-                    for k in range(width):
-                        x = load(panel, (FIRST_COLUMN + k) * step)
-                        t = t + x * spread(source_values, one + k)
-                        u = u + x * spread(source_values, other + k)
-                elif term == SQUARED_DIFFERENCE:
-                    for k in range(width):
-                        x = load(panel, (FIRST_COLUMN + k) * step)
-                        y = x - spread(source_values, one + k)
-                        z = x - spread(source_values, other + k)
-                        t, u = t + y * y, u + z * z
-                else:
-                    for k in range(width):
-                        x = load(panel, (FIRST_COLUMN + k) * step)
-                        t = t + abs(x - spread(source_values, one + k))
-                        u = u + abs(x - spread(source_values, other + k))
+            for s in range(start, stop, _TOGETHER):
+                a, b = sources[np.uintp(s)], sources[np.uintp(min(s + 1, stop - 1))]
+                c = sources[np.uintp(min(s + 2, stop - 1))]
+                d = sources[np.uintp(min(s + 3, stop - 1))]
+                offsets = load(panel, _OFFSETS * step)
+                t, u = offsets + spread(source_offsets, a), offsets + spread(source_offsets, b)
+                v, w = offsets + spread(source_offsets, c), offsets + spread(source_offsets, d)
+                for k in range(width):
+                    x = load(panel, (FIRST_COLUMN + k) * step)
+                    t = _plus_term(term, t, x, spread(source_values, a * width + k))
+                    u = _plus_term(term, u, x, spread(source_values, b * width + k))
+                    v = _plus_term(term, v, x, spread(source_values, c * width + k))
+                    w = _plus_term(term, w, x, spread(source_values, d * width + k))
                 store(panel, (s - start) * step, t)
-                if _IN_TWOS:  # or else the compiler drops u altogether
+                if _TOGETHER > 1:  # or else the compiler drops these sums altogether
                     store(panel, (s + 1 - start) * step, u)
-            _finish_run(degree, panel, start, stop, weights, sums, out, at + first)
+                    store(panel, (s + 2 - start) * step, v)
+                    store(panel, (s + 3 - start) * step, w)
+            _finish_run(degree, panel, start, stop, weights, sums, out, at + first, mirrored)
 
 
 @compiled
 def product_tile(
     degree: int, factor: float, products: Array, target_offsets: Array, source_offsets: Array,
-    skipped: int, panel: Array, weights: Array, sums: Floats, out: Array, at: int,
+    skipped: int, panel: Array, weights: Array, sums: Floats, out: Array, at: int, mirrored: int,
 ) -> None:  # fmt: skip
     """Finish inner products that BLAS has computed, for the sources after those ``skipped``."""
     (n_sources, n_targets), step = products.shape, lanes(panel)
@@ -106,7 +120,25 @@ def product_tile(
                 t = load(target_offsets, first) + spread(source_offsets, s)
                 store(panel, (s - start) * step, t + load(products, s * n_targets + first) * factor)
             begin, end = skipped + start, skipped + stop
-            _finish_run(degree, panel, begin, end, weights, sums, out, at + first)
+            _finish_run(degree, panel, begin, end, weights, sums, out, at + first, mirrored)
+
+
+@helper
+def _extent(starts: Array, row: int) -> tuple[int, int]:
+    return as_variable(starts[np.uintp(row)]), as_variable(starts[np.uintp(row + 1)])
+
+
+@helper
+def _plus_entry(
+    term: int | None, t: Pack, panel: Array, places: Array, columns: Array, values: Array, k: int
+) -> Pack:
+    """For one non-zero of a source."""
+    x = load(panel, FIRST_COLUMN * lanes(panel) + places[columns[np.uintp(k)]])
+    z = spread(values, k)
+    if term is None:
+        return t + x * z
+    # The offsets hold ‖x‖₁ + ‖z‖₁, the distance if no column were shared.
+    return t + (abs(x - z) - abs(x) - abs(z))
 
 
 @compiled
@@ -116,7 +148,7 @@ def sparse_tile(
     target_offsets: Array, targets: Indices,
     source_values: Array, source_columns: Array, source_starts: Array,
     source_offsets: Array, sources: Indices, places: Array,
-    panel: Array, weights: Array, sums: Floats, out: Array, at: int,
+    panel: Array, weights: Array, sums: Floats, out: Array, at: int, mirrored: int,
 ) -> None:  # fmt: skip
     """Only a source's non-zeros cost time, and only the targets' columns have a line in the panel.
 
@@ -140,20 +172,24 @@ def sparse_tile(
                 panel[FIRST_COLUMN + places[column] // step, lane] = factor * target_values[k]
         for start in range(0, sources.size, SOURCES_PER_SUM):
             stop = min(start + SOURCES_PER_SUM, sources.size)
-            for s in range(start, stop):
-                row = sources[s]
-                t = load(panel, _OFFSETS * step) + spread(source_offsets, row)
-                if term is None:
-                    for k in range(source_starts[row], source_starts[row + 1]):
-                        x = load(panel, empty + places[source_columns[k]])
-                        t = t + x * spread(source_values, k)
-                else:  # the offsets hold ‖x‖₁ + ‖z‖₁, the distance if no column were shared
-                    for k in range(source_starts[row], source_starts[row + 1]):
-                        x = load(panel, empty + places[source_columns[k]])
-                        z = spread(source_values, k)
-                        t = t + (abs(x - z) - abs(x) - abs(z))
+            # Two sources at a time, so that neither waits for its own last sum.
+            for s in range(start, stop, 2):
+                a, b = sources[np.uintp(s)], sources[np.uintp(min(s + 1, stop - 1))]
+                offsets = load(panel, _OFFSETS * step)
+                t, u = offsets + spread(source_offsets, a), offsets + spread(source_offsets, b)
+                i, i_end = _extent(source_starts, a)
+                j, j_end = _extent(source_starts, b)
+                both = min(i_end - i, j_end - j)
+                for k in range(both):
+                    t = _plus_entry(term, t, panel, places, source_columns, source_values, i + k)
+                    u = _plus_entry(term, u, panel, places, source_columns, source_values, j + k)
+                for k in range(i + both, i_end):
+                    t = _plus_entry(term, t, panel, places, source_columns, source_values, k)
+                for k in range(j + both, j_end):
+                    u = _plus_entry(term, u, panel, places, source_columns, source_values, k)
                 store(panel, (s - start) * step, t)
-            _finish_run(degree, panel, start, stop, weights, sums, out, at + first)
+                store(panel, (s + 1 - start) * step, u)
+            _finish_run(degree, panel, start, stop, weights, sums, out, at + first, mirrored)
         for lane in range(used):
             row = targets[first + lane]
             for k in range(target_starts[row], target_starts[row + 1]):

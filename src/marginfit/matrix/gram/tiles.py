@@ -28,6 +28,7 @@ _SHARED_WORK_AT_ONCE = 6e7
 _FEWEST_MIRRORED_ROWS, _MIRRORED_SIDE = 128, 512
 # From this many dense columns on, a panel outgrows the cache and BLAS is faster.
 _WIDE, _BLAS_SIDE = 2000, 512
+_SYMMETRIC_STRIPE, _MOST_PARTIAL_SUMS = 128, 32
 _NO_SUMS = np.empty(0)
 
 
@@ -38,6 +39,7 @@ class _Output(NamedTuple):
     sums: Floats
     block: Array
     start: int = 0
+    mirrored: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ class Tiles(Gram):
         is_dense = self.sources.columns is None
         return is_dense and self.layout.term is PRODUCT and self.sources.width >= _WIDE
 
+    @cached_property
+    def _no_block(self) -> Array:
+        return np.empty((0, 0), self.dtype)
+
     def in_float32(self) -> Tiles:
         """The same square matrix at twice the speed."""
         values, offsets = self.sources.values, self.sources.offsets
@@ -78,7 +84,7 @@ class Tiles(Gram):
 
     def block(self, sources: Indices, targets: Indices) -> Array:
         out = aligned(len(sources), whole_packs(len(targets)), self.dtype)
-        is_symmetric = sources is targets and self.sources is self.targets
+        is_symmetric = self._is_symmetric(sources, targets)
         if is_symmetric and self.work > _MIRRORING_WORK and len(sources) > _FEWEST_MIRRORED_ROWS:
             self._fill_symmetric(sources, out)
         else:
@@ -90,10 +96,35 @@ class Tiles(Gram):
         self._in_stripes(sources, targets, self._into(out))
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
+        if self._is_symmetric(sources, targets) and len(sources) > _FEWEST_MIRRORED_ROWS:
+            return self._apply_symmetric(sources, weights)
         sums = np.zeros(whole_packs(len(targets)))
-        no_block = np.empty((0, 0), self.dtype)
-        self._in_stripes(sources, targets, _Output(weights.astype(self.dtype), sums, no_block))
+        output = _Output(weights.astype(self.dtype), sums, self._no_block)
+        self._in_stripes(sources, targets, output)
         return sums[: len(targets)]
+
+    def _is_symmetric(self, sources: Indices, targets: Indices) -> bool:
+        return sources is targets and self.sources is self.targets
+
+    def _apply_symmetric(self, rows: Indices, weights: Floats) -> Floats:
+        """A stripe of targets meets only the rows up to its own, and each value serves twice."""
+        padded = np.zeros(whole_packs(len(rows)), self.dtype)
+        padded[: len(rows)] = weights
+        length = _BLAS_SIDE if self._uses_blas else _SYMMETRIC_STRIPE
+        starts = range(0, len(rows), length)[::-1]
+        work = len(rows) ** 2 * self.work / 2.0
+        count = min(len(starts), _MOST_PARTIAL_SUMS, 1 + int(work // _LEAST_SHARED_WORK))
+
+        def partial_sums(first: int) -> Floats:
+            sums = np.zeros(len(padded))
+            for start in starts[first::count]:
+                checkpoint()
+                output = _Output(padded, sums, self._no_block, start, start)
+                self._fill(rows[: start + length], rows[start : start + length], output)
+            return sums
+
+        total: Floats = np.sum(side_by_side(partial_sums, range(count)), axis=0)
+        return total[: len(rows)]
 
     def _into(self, block: Array, start: int = 0) -> _Output:
         return _Output(np.empty(0, self.dtype), _NO_SUMS, block, start)
