@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from marginfit._stored import Storable
 from marginfit.estimators.constructor import with_constructor
-from marginfit.estimators.families.base import family_of
 from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.state import all_or_nothing
@@ -287,7 +286,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
         """R²; but D² for counts, amounts and quantiles, and the concordance for survival."""
         check_is_fitted(self)
         model = self.model_
-        family, auxiliary = family_of(model.estimator), model._auxiliary
+        family, auxiliary = model._scored_family, model._auxiliary
         if family.main_score == "r2" and not (auxiliary.offset or auxiliary.exposure):
             return float(super().score(X, y, sample_weight))
         rows = model._schema.rows_of(self._new_rows(X))

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from marginfit._stored import Storable
 from marginfit.estimators.calibration import log_probabilities
-from marginfit.estimators.families.base import family_of
+from marginfit.estimators.families.base import Family, family_of
 from marginfit.estimators.offsets import bind_offset
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.tables.cells.rows import Rows
@@ -24,7 +24,7 @@ from marginfit.tables.columns.ranges import HeldCells, hold
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
 from marginfit.tables.intervals import interval
-from marginfit.tables.messages import naming_parameters
+from marginfit.tables.messages import naming_parameters, warn
 from marginfit.tables.reasons import find_reasons
 
 _NO_AUXILIARY = AuxiliaryColumns()
@@ -63,6 +63,7 @@ class TableModel(Storable):
     _means: Floats | None = None  # of the encoded training rows, for reasons
     _curves: dict[str, Floats] | None = None  # of the held-out rows, for a report
     _limits: Floats | None = None  # within which cells are held, under a log link
+    _errors_at: Floats | None = None  # the prediction of each of the `_errors`
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator!r}, target={self._target.name!r})"
@@ -139,6 +140,13 @@ class TableModel(Storable):
         return np.array([feature.source for feature in self._features()])
 
     @property
+    def _scored_family(self) -> Family:
+        """Which scores the model gets. A link that the data chose does not change them."""
+        return (
+            Family() if self._target.has_chosen_link(self.estimator) else family_of(self.estimator)
+        )
+
+    @property
     def _follows_probabilities(self) -> bool:
         """Whether scores and labels come from the calibration. Class weights keep their own."""
         return self._shifts is not None and self.estimator.class_weight is None
@@ -159,7 +167,8 @@ class TableModel(Storable):
                 "This model does not hold the held-out errors that intervals need. "
                 "Fit it again, with 'marginfit fit' or TableRegressor."
             )
-        return interval(self.estimator, self._errors, predicted, level)
+        ends = interval(self.estimator, self._errors, self._errors_at, predicted, level)
+        return np.maximum(ends, 0.0) if self._target.never_negative else ends
 
     def _matrix(self, rows: Rows) -> Any:
         X, held = self._schema.read(rows), HeldCells(self._schema.columns, self._limits)
@@ -198,7 +207,14 @@ class TableModel(Storable):
             return np.where(is_found, self._positive, 1 - self._positive)
         if self._follows_probabilities:
             return np.asarray(log_probabilities(self._log_odds(encoded)).argmax(axis=1))
-        answers: Array = self.estimator.predict(encoded)
+        unbounded = self.estimator.predict(encoded)
+        answers = self._target.bounded(unbounded, self.estimator)
+        if self._target.ceiling and (answers < unbounded).any():
+            warn(
+                f"Some predictions lay far above every training target, and are held at "
+                f"{self._target.ceiling:.6g}. Check those rows for slips.",
+                "ceiling",
+            )
         classes = getattr(self.estimator, "classes_", (-1, 1))  # an outlier is −1
         return np.searchsorted(classes, answers) if self._target.labels else answers
 

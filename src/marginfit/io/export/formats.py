@@ -17,6 +17,7 @@ from marginfit.io.export.weights import to_weights
 
 _BY_SUFFIX = {".onnx": "onnx", ".libsvm": "libsvm", ".liblinear": "liblinear"}
 _BY_SUFFIX |= dict.fromkeys([".csv", ".tsv", ".parquet"], "weights")
+_WHOLE_FORMATS = ("onnx",)  # which hold all that a prediction takes
 
 
 def export(model: Any, path: PathLike, *, format: str | None = None) -> None:
@@ -47,7 +48,11 @@ def export(model: Any, path: PathLike, *, format: str | None = None) -> None:
             "or give the format: onnx, libsvm, liblinear or weights."
         )
     check_choice("format", format, list(_WRITERS))
-    exported = _WRITERS[format](predictor_of(model), path)
+    predictor = predictor_of(model)
+    exported = _WRITERS[format](predictor, path)
+    for side, bound in ("below", predictor.floor), ("above", predictor.ceiling):
+        if bound is not None and format not in _WHOLE_FORMATS:
+            exported.notes.append(f"Take {bound:.15g} for any prediction {side} that.")
     with ExitStack() as stack:
         for name, content in exported.files.items():
             file = stack.enter_context(replacing(name))

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from marginfit.estimators.families.base import Family, family_of
+from marginfit.estimators.families.base import IDENTITY, Family, family_of
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.io.export.decision import Decision
@@ -75,6 +75,17 @@ class Predictor:
         sources, first = np.unique(self.table._sources, return_index=True)  # a flag comes later
         limits[:, first] = self.table._limits[:, sources]
         return limits if np.isfinite(limits).any() else None
+
+    @property
+    def floor(self) -> float | None:
+        """Of a regressor's predictions, where its link gives it none."""
+        never_negative = self.table is not None and self.table._target.never_negative
+        return 0.0 if never_negative and self.family.link is IDENTITY else None
+
+    @property
+    def ceiling(self) -> float | None:
+        target = self.table and self.table._target
+        return target.ceiling if target and target.has_chosen_link(self.estimator) else None
 
     @property
     def takes_offset(self) -> bool:

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from marginfit._stored import Storable
+from marginfit.estimators.families.base import LOG, family_of
 from marginfit.runtime.arrays import Array, Floats, Mask
 from marginfit.tables import limits
 from marginfit.tables.cells.rows import Rows
@@ -31,6 +32,8 @@ class Target(Storable):
     name: str
     labels: tuple[str, ...]  # as the user wrote them, by class code; none for a quantity
     spelling: Spelling
+    never_negative: bool = False  # in training, so that predictions stop at 0
+    ceiling: float | None = None  # of predictions under a log link that the user did not ask for
 
     @property
     def task(self) -> Task:
@@ -50,6 +53,14 @@ class Target(Storable):
             if len(np.unique(numbers)) == len(keys):  # 01 and 1 stay text
                 return numbers
         return np.array(self.labels, dtype=object)
+
+    def has_chosen_link(self, estimator: Any) -> bool:
+        return self.ceiling is not None and family_of(estimator).link is LOG
+
+    def bounded(self, predicted: Array, estimator: Any) -> Array:
+        if self.has_chosen_link(estimator):
+            predicted = np.minimum(predicted, self.ceiling or 0.0)
+        return np.maximum(predicted, 0.0) if self.never_negative else predicted
 
     def read(self, rows: Rows) -> Floats:
         """Quantities or class codes: NaN where missing, `UNKNOWN_CLASS` for a new label."""

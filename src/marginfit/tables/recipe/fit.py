@@ -20,6 +20,7 @@ from marginfit.tables.recipe.candidates import choose_recipe, with_fixed_columns
 from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
 from marginfit.tables.recipe.held_out import HeldOut, count_short_fits, plausible_rows
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
+from marginfit.tables.recipe.link import with_bounds
 from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import tuning_rows
@@ -37,6 +38,7 @@ class AllRows(Protocol):
 
     n_rows: int
     extremes: Floats  # as `extremes_of` gives them
+    targets: Floats  # some of them, with the least and the greatest
 
     def arrays(self, encoder: Encoder | SparseEncoder) -> tuple[Any, Any, Any]:
         """X, y and the weights, if there are any."""
@@ -70,12 +72,14 @@ def fit_table(
         return TableFit(model, data, encoded, len(data), data, None, seconds)
     started = time.perf_counter()
     data, positive = with_fixed_columns(data, settings), positive_class(data, settings)
+    data = with_bounds(data, settings, all_rows.targets if all_rows else data.y)
+    n_rows = all_rows.n_rows if all_rows else len(data)
     most = settings.tune_rows or (_TUNE_ROWS_WITH_KERNEL if settings.has_kernel else _TUNE_ROWS)
     rows = tuning_rows(data, most, settings.seed)
     recipe = choose_recipe(settings, rows.sample)
     if settings.has_kernel:
         warn_if_slow(data, settings.jobs)
-    tuning = tune(recipe, data, rows, settings, positive, progress)
+    tuning = tune(recipe, data, rows, n_rows, settings, positive, progress)
     tuned = time.perf_counter()
     model, encoded = _final_model(data, tuning, settings, all_rows)
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
@@ -101,7 +105,7 @@ def fit_table(
         "tuning": tuning.description,
         "held_out": {"method": tuning.method} | scores,
     } | describe_fitted(model, encoded, data.y, settings.top)
-    model, n_rows = replace(model, summary=summary), all_rows.n_rows if all_rows else len(data)
+    model = replace(model, summary=summary)
     return TableFit(model, data, encoded, n_rows, rows.sample, tuning.curve, seconds)
 
 
@@ -132,9 +136,9 @@ def _with_held_out(
     if data.events is not None:
         return model, held
     if not data.target.labels:
-        errors = held_out_errors(model.estimator, held.y, held.predicted, held.weights)
+        errors, errors_at = held_out_errors(model.estimator, held.y, held.predicted, held.weights)
         curves = quantity_curves(held.y, held.predicted, held.weights)
-        return replace(model, _errors=errors, _curves=curves), held
+        return replace(model, _errors=errors, _errors_at=errors_at, _curves=curves), held
     model = with_decisions(model, held, encoded, data, settings.threshold)
     held = decide_held_out(model, held, tuning.earlier, settings.threshold)
     assert held.probabilities is not None

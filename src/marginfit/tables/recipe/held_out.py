@@ -114,7 +114,7 @@ def _predict(estimator: Any, train: Dataset, test: Dataset, scale: bool) -> dict
     X, offset = pipeline[:-1].transform(test.X), offset_option(test.offset)
     held_rows = outside(test.X, holder.limits_)[0] if holder else np.zeros(0, np.intp)
     found = {
-        "predicted": estimator.predict(X, **offset),
+        "predicted": train.target.bounded(estimator.predict(X, **offset), estimator),
         "held_cells": np.bincount(held_rows, minlength=len(test)),
         "converged": np.full(len(test), estimator.certificate_.converged),
     }

@@ -12,6 +12,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from marginfit.estimators.families.base import family_of
 from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.target import Target
 from marginfit.tables.recipe.candidates import Recipe, has_dominant_class
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import stratified_order
@@ -25,6 +26,8 @@ def choose_metric(
 ) -> tuple[str, Any]:
     """Its name, and the ``scoring`` of a search."""
     if metric := settings.metric:
+        if sample.target.never_negative:
+            return metric, bounded_scoring(metric, sample.target)
         return metric, metric if positive else _of_first_class(metric)
     if own := family_of(recipe.estimator).scorer:
         return own.__name__, own  # that of its field, such as the deviance
@@ -63,6 +66,16 @@ def _of_first_class(metric: str) -> Any:
     return score
 
 
+def bounded_scoring(metric: str, target: Target) -> Any:
+    """Of predictions that keep to the target's bounds, as the model's will."""
+
+    def score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return metric_score(metric, y, target.bounded(model.predict(X), model), None, sample_weight)
+
+    score.__name__ = metric
+    return score
+
+
 def check_metric(metric: str, recipe: Recipe, sample: Dataset, settings: Settings) -> None:
     if metric not in get_scorer_names():
         nearest = difflib.get_close_matches(metric, get_scorer_names(), cutoff=0.0)
@@ -72,6 +85,9 @@ def check_metric(metric: str, recipe: Recipe, sample: Dataset, settings: Setting
     X = few.encoder(settings.scale).fit_transform(few.X)
     with warnings.catch_warnings(action="ignore"):
         fitted = clone(recipe.estimator).fit(X, few.y)
+        bounded = bounded_scoring(metric, few.target)
+        if few.target.never_negative and np.isfinite(bounded(fitted, X, few.y)):
+            return
         try:
             get_scorer(metric)(fitted, X, few.y)
         except (AttributeError, ValueError) as error:

@@ -1,12 +1,15 @@
 """Which paths the search is given for a table: those of one setting after another."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
+from marginfit.estimators.linear.least_squares import Ridge
+from marginfit.runtime.arrays import Floats
 from marginfit.selection.grid import Grid
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.selection.search.rows import Rows, Split
@@ -37,6 +40,8 @@ class Tuner:
     sample: Dataset
     folds: list[Split]
     settings: Settings
+    n_rows: int | None = None  # of the final fit, if the sample is not all of them
+    is_quick: bool = False  # whether one fold alone runs the whole path
     metric: str = ""
     trials: list[Trial] = field(default_factory=list)
 
@@ -61,12 +66,15 @@ class Tuner:
                 current[key] = self._best().candidate.setting[key]
         return self
 
-    def best_estimator(self, without_fold: int | None = None) -> Any:
-        """Unfitted."""
+    def best_estimator(self, n_rows: int | None = None, without_fold: int | None = None) -> Any:
+        """Unfitted, for the final fit or for one on ``n_rows``."""
         estimator = clone(self.recipe.estimator)
         if self.trials:
             best = self._best(without_fold)
-            estimator.set_params(**best.candidate.setting, **{best.curve.parameter: best.value})
+            setting, strength = best.candidate.setting, self._final_grid(best)[best.position]
+            if n_rows:
+                strength *= self._stiffening(setting) / self._stiffening(setting, n_rows)
+            estimator.set_params(**setting, **{best.curve.parameter: float(strength)})
         return estimator
 
     def fold_estimators(self) -> list[tuple[Any, Split]]:
@@ -74,7 +82,8 @@ class Tuner:
         estimators = []
         for number, fold in enumerate(self.folds):
             kept = self._best(number).fits[number].estimator if self.trials else None
-            estimators.append((self.best_estimator(number) if kept is None else kept, fold))
+            unfitted = self.best_estimator(len(fold[0]), without_fold=number)
+            estimators.append((unfitted if kept is None else kept, fold))
         return estimators
 
     def all_tie(self) -> bool:
@@ -85,7 +94,7 @@ class Tuner:
         if not self.trials:
             return None
         best = self._best()
-        return replace(best.curve, chosen=best.position)
+        return replace(best.curve, grid=self._final_grid(best), chosen=best.position)
 
     def summary(self) -> dict[str, Any] | None:
         if not self.trials:
@@ -103,6 +112,25 @@ class Tuner:
     def _best(self, without_fold: int | None = None) -> Trial:
         return best_trial(self.trials, without_fold, _TIE)
 
+    def _stiffening(self, setting: Mapping[str, Any], n_rows: int | None = None) -> float:
+        """A strength in the folds, over the one that suits the final fit or one on ``n_rows``.
+
+        C, a prior and Ridge's alpha stand beside a sum of losses, so more rows outweigh them.
+        Any other alpha stands beside a mean, and has to fall: as 1/n under L2, which keeps the
+        prior, and as 1/√n under L1, as the noise in a column's correlation does.
+        """
+        estimator = self.recipe.estimator
+        if not self.n_rows or self.recipe.strength != "alpha" or isinstance(estimator, Ridge):
+            return 1.0
+        growth = (n_rows or self.n_rows) / np.mean([len(train) for train, _ in self.folds])
+        return float(growth ** (1.0 - setting.get("l1_ratio", estimator.l1_ratio) / 2.0))
+
+    def _final_grid(self, trial: Trial) -> Floats:
+        """The strengths of its path, as they suit the final fit. The user's are given for that."""
+        if self.recipe.strengths:
+            return np.array(self.recipe.strengths, np.float64)
+        return trial.curve.grid / self._stiffening(trial.candidate.setting)
+
     def _search(self, scoring: Any) -> Search:
         sample, n_classes = self.sample, len(self.sample.target.labels)
         rows = Rows(sample.X, sample.answers, sample.weights, offset=sample.offset)
@@ -117,9 +145,11 @@ class Tuner:
     def _path(self, search: Search, setting: dict[str, Any]) -> list[Trial]:
         grid: Grid = _LINEAR_POINTS
         if self.recipe.strengths:
-            grid = np.array(self.recipe.strengths, np.float64)
+            grid = np.array(self.recipe.strengths, np.float64) * self._stiffening(setting)
         elif self.settings.has_kernel:
             grid = _KERNEL_POINTS
+        elif self.is_quick:
+            return search.near_the_best(self._candidate(search, setting, grid))
         elif is_large(self.sample):
             sizes = np.bincount(self.sample.y[self.folds[-1][1]])
             if sizes.sum() - sizes.max() >= _FEWEST_MINORITY_ROWS:

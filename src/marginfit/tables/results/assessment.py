@@ -52,7 +52,7 @@ def assess(
     if model._target.labels:
         codes = y.astype(np.intp), predicted.astype(np.intp), int(guess)
         return result | _assess_classes(model, *codes, probabilities, weights, groups, metric)
-    family = family_of(model.estimator)
+    family = model._scored_family
     weights = np.ones(len(y)) if weights is None else weights
     guessed = np.full(len(y), guess)
     if offset is not None:

@@ -66,7 +66,7 @@ def _rows_with_answers(
             f"{rows.point_at(name, unknown)}.",
             "unknown label",
         )
-    check_family(rows, name, y, family_of(model.estimator))
+    check_family(rows, name, y, model._scored_family)
     moved = model._with_offset_of(rows)
     predicted = moved._answers(X)
     if predicted.size != len(y):

@@ -24,7 +24,8 @@ def metric_score(
     answers = (
         _Quantities(predicted) if probabilities is None else _Classes(predicted, probabilities)
     )
-    options = {} if weights is None or np.ptp(weights) == 0.0 else {"sample_weight": weights}
+    is_weighted = weights is not None and np.ptp(weights) > 0.0 and "max_error" not in metric
+    options = {"sample_weight": weights} if is_weighted else {}
     with warnings.catch_warnings(action="ignore"):
         try:
             return float(get_scorer(metric)(answers, None, y, **options))

@@ -30,6 +30,7 @@ class _Counts(NamedTuple):
     class_sizes: Indices
     gaps: Indices  # of each column: missing numbers, or categories that the sample lacks
     extremes: list[Floats]  # of each chunk that has rows
+    targets: list[float]  # the least and the greatest of each such chunk
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,11 @@ class _Reader:
         classes = len(self.target.labels)
         sizes = np.bincount(y if classes else np.zeros(0, np.intp), minlength=classes)
         if not len(y):
-            return _Counts(0, n_unlabelled, sizes, np.zeros(len(self.schema.columns), int), [])
+            return _Counts(0, n_unlabelled, sizes, np.zeros(len(self.schema.columns), int), [], [])
         self.auxiliary.read_offset(rows, self.target.spelling)
         X = values_of(self.schema.read(rows))
-        return _Counts(len(y), n_unlabelled, sizes, np.isnan(X).sum(axis=0), [extremes_of(X)])
+        gaps = np.isnan(X).sum(axis=0)
+        return _Counts(len(y), n_unlabelled, sizes, gaps, [extremes_of(X)], [y.min(), y.max()])
 
     def features(self, encoder: Encoder | SparseEncoder, chunk: Chunk) -> Any:
         return encoder.transform(self.schema.read(self._read(chunk, self.schema.columns)[0]))
@@ -90,7 +92,7 @@ class FolderBlocks:
         self._chunks = [(chunk, each.n_rows) for chunk, each in pairs if each.n_rows]
         self._total = _Counts(*(reduce(add, each) for each in zip(*counts, strict=True)))
         self.extremes = extremes_of(np.vstack(self._total.extremes))
-        self.n_rows = self._total.n_rows
+        self.n_rows, self.targets = self._total.n_rows, np.array(self._total.targets)
         self._warn()
 
     def description(self) -> dict[str, Any]:

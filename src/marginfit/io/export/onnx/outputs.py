@@ -22,7 +22,9 @@ def regress(raw: Value, model: Predictor) -> Value:
     link = model.family.link
     if link is LOGIT:  # spelled out, since runtimes' Sigmoid is rough for small shares
         return ((-raw).apply("Exp") + 1.0).apply("Reciprocal")
-    return raw.apply("Exp") if link is LOG else raw
+    mean = raw.apply("Exp") if link is LOG else raw
+    mean = mean if model.floor is None else mean.apply("Max", model.floor)
+    return mean if model.ceiling is None else mean.apply("Min", model.ceiling)
 
 
 def classify(raw: Value, model: Predictor, decision: Decision) -> Classified:
