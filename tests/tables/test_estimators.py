@@ -92,7 +92,8 @@ def test_arrays_and_weights():
     numbers, weights = X[["girth"]].to_numpy(), np.resize([1, 0, 2], len(X))
     y = (Y == "yes").to_numpy(float)
     model = mf.TableRegressor(alpha=0).fit(numbers, y, weights)
-    assert_allclose(model.predict(numbers), mf.Ridge(0.0).fit(numbers, y, weights).predict(numbers))
+    expected = mf.Ridge(0.0).fit(numbers, y, weights).predict(numbers)
+    assert_allclose(model.predict(numbers), expected.clip(0.0))
     assert "data" not in mf.explain(model, numbers, y, weights).notes
 
 
@@ -134,9 +135,9 @@ def test_intervals_cover_new_rows(options):
 
 def test_an_interval_takes_the_conformal_rank():
     errors = np.arange(1.0, 20.0)
-    assert interval(mf.Ridge(), errors, np.zeros(1), 0.9).tolist() == [[-18.0, 18.0]]
+    assert interval(mf.Ridge(), errors, None, np.zeros(1), 0.9).tolist() == [[-18.0, 18.0]]
     with pytest.raises(ValueError, match=r"Ask for 0\.95 or less"):
-        interval(mf.Ridge(), errors, np.zeros(1), 0.96)
+        interval(mf.Ridge(), errors, None, np.zeros(1), 0.96)
 
 
 @pytest.mark.parametrize(
