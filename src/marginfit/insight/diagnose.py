@@ -1,13 +1,16 @@
 """The report on an estimator and the matrix that it saw, which arrays and tables share."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from marginfit.estimators.families.base import family_of
+from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.parameters import check_n_jobs
+from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.estimators.progress import warn_caller
 from marginfit.insight.diagnostics.margins import Margins
 from marginfit.insight.diagnostics.prior import implied_prior, noise_of
@@ -20,6 +23,7 @@ from marginfit.insight.report import Report
 from marginfit.insight.subject import Subject
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.problem.prior import Prior
+from marginfit.runtime.arrays import to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.path import Path
 from marginfit.selection.search.curve import ValidationCurve
@@ -29,6 +33,10 @@ _OTHER_DATA = (
     "This is not the data that the model was fitted on: its objective here is {:.6g}, not "
     "{:.6g}. What is said of the penalty holds only for the X, y, sample_weight and offset given "
     "to fit."
+)
+_RELAXED = (
+    " They blend the penalised fit with a refit of its columns. The certificate is for those two "
+    "fits, and the other parts describe the penalised one."
 )
 
 
@@ -50,7 +58,8 @@ def _report(
     coefficients, thresholds, noises = {}, {}, {}
     ratio = family_of(model).ratio
     objective, entries_left = 0.0, _MOST_DIRECTION_ENTRIES
-    for output in outputs_of(subject):
+    penalised: Any = getattr(model, "penalised_", None) or model
+    for k, output in enumerate(outputs_of(replace(subject, model=penalised))):
         spectrum = None
         if entries_left > 0 and len(spectra) < _MOST_SPECTRA:
             spectrum = spectra[output.name] = spectrum_of(output)
@@ -60,7 +69,8 @@ def _report(
                 entries_left = 0
         if not notes or (spectrum is not None and notes["shrinkage"].startswith("Not")):
             notes = notes_on(model, output, spectrum)
-        coefficients[output.name] = _coefficient_table(output, spectrum, names, ratio)
+        blended = None if penalised is model else np.atleast_2d(to_dense(model.coef_))[k]
+        coefficients[output.name] = _coefficient_table(output, spectrum, names, ratio, blended)
         thresholds[output.name] = threshold_table(output, names)
         if subject.classes is None or not priors:  # classes share one prior
             noises[output.name] = noise_of(model, output, spectrum)
@@ -72,8 +82,12 @@ def _report(
     several = len(coefficients) > 1
     if found and len(spectra) < len(coefficients):
         notes["shrinkage"] += f" Spectra are for the first {len(spectra)} of {len(coefficients)}."
-    if not (is_sample or _is_certified(objective, model.certificate_.primal, output)):
-        notes["data"] = _OTHER_DATA.format(objective, model.certificate_.primal)
+    if penalised is not model:
+        notes["coefficients"] += _RELAXED
+    if isinstance(model, LinearModel) and len(left_out_columns(model)):
+        notes["prior"] += " It does not apply to the columns that penalty_factor leaves out."
+    if not (is_sample or _is_certified(objective, penalised.certificate_.primal, output)):
+        notes["data"] = _OTHER_DATA.format(objective, penalised.certificate_.primal)
         warn_caller(notes["data"])
     freedom = {name: each.degrees_of_freedom for name, each in found.items()}
     setting = Setting(
@@ -109,13 +123,15 @@ def _is_certified(objective: float, primal: float, output: Output) -> bool:
 
 
 def _coefficient_table(
-    output: Output, spectrum: Spectrum | None, names: pd.Index, ratio: str | None
+    output: Output, spectrum: Spectrum | None, names: pd.Index, ratio: str | None, blended: Any
 ) -> pd.DataFrame | None:
     if output.weights is None:
         return None
-    coef = output.weights.coef
+    coef = output.weights.coef if blended is None else blended
     spread = np.sqrt(output.column_squares(output.row_weights / output.row_weights.sum()))
     table = pd.DataFrame({"weight": coef, "effect": coef * spread}, index=names)
+    if blended is not None:
+        table["penalised"] = output.weights.coef
     if spectrum is not None and spectrum.is_complete:
         before = np.full(len(coef), np.nan)
         before[spectrum.columns] = spectrum.directions @ spectrum.before

@@ -26,7 +26,7 @@ class Report(Findings):
         By column: ``weight``; ``effect``, which is the weight times the column's standard
         deviation; and under an L2 penalty with a complete spectrum, the weight ``before`` it.
         exp(weight) is given as a ``rate_ratio``, ``odds_ratio`` or ``hazard_ratio`` where it is
-        one.
+        one. A relaxed model also has its ``penalised`` weight.
     shrinkage : DataFrame
         By eigenvector of the loss's Hessian: its ``eigenvalue`` Λ, the ``share`` Λ/(Λ + λ) that
         it keeps, the weights' component ``before`` and ``after``, and its ``leading_column``.

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from marginfit._stored import Storable
+from marginfit.estimators.linear.relaxation import relax
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import progress
 from marginfit.estimators.state import copy_with
@@ -121,7 +122,7 @@ def fits_along(
     fits = copy_with(model, verbose=0)._solve_path(task, grid[order], quiet=quiet)
     for index, fitted in zip(order.tolist(), fits, strict=True):
         fitted.verbose = model.verbose
-        yield index, fitted
+        yield index, relax(fitted, task, quiet=quiet) if hasattr(fitted, "blend") else fitted
 
 
 def as_path(estimator: Any, grid: Floats, fits: dict[int, Any]) -> Path:

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit._stored import Storable
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.families.base import family_of
+from marginfit.estimators.linear.relaxation import BLENDS
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
@@ -54,14 +55,17 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
     grid : array-like or int, optional
         The values of C or alpha, or how many to derive from the data, as for ``fit_path``.
     scoring : str or callable, optional
-        Any scikit-learn scorer. By default the deviance of a Poisson, Gamma or Tweedie model, the
-        pinball loss of a quantile, Cox's partial likelihood, and otherwise accuracy or R².
+        Any scikit-learn scorer. By default a family's deviance, likelihood or pinball loss, and
+        otherwise accuracy or R².
     cv : int, splitter or iterable, optional
         As for ``GridSearchCV``. By default 5 folds. Given a number, the search shares out classes
         or events, and keeps together the rows of a group, or else duplicate rows.
     rule : {"min", "1se"}
         "min" takes the best mean score. "1se" then goes along the same path to the strongest
         penalty whose score is within one standard error of the best.
+    relax : bool
+        Whether to also choose an L1 model's ``blend`` from 1, 0.75, 0.5, 0.25 and 0: the relaxed
+        lasso, which blends each fit with a refit of the columns that it chose.
     refit : bool
         Whether to fit the winning path on all rows, which prediction needs.
     n_jobs : int, optional
@@ -75,6 +79,8 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
     best_params_ : dict
     best_score_ : float
     best_index_ : int
+    gamma_ : float
+        With ``relax``, the chosen blend: 1 is the penalised fit, and 0 the refit.
     cv_results_ : dict of arrays
         As in ``GridSearchCV``, with ``max_relative_gap``, the worst certificate among the folds.
     validation_curve_ : ValidationCurve
@@ -92,6 +98,7 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
     scoring: Any = None
     cv: Any = None
     rule: str = "min"
+    relax: bool = False
     refit: bool = True
     n_jobs: int | None = None
     verbose: int = 0
@@ -120,9 +127,10 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
         settings, splits = self._settings(), draw_splits(rows, self.cv, routed.splitter)
         search, candidates = Search(rows, splits, self._scoring(), n_jobs, self.rule), []
+        blends = self._blends(settings)
         for setting, grid in settings:
             estimator = clone(self.estimator).set_params(**clone(setting, safe=False))
-            candidates.append(Candidate(estimator, search.grid(estimator, grid), setting))
+            candidates.append(Candidate(estimator, search.grid(estimator, grid), setting, blends))
         outcome = search.run(type(self).__name__, candidates, self.verbose, refit)
 
         trials = list(chain(*outcome.trials))
@@ -130,8 +138,10 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         self.validation_curve_, self.n_splits_ = outcome.chosen.curve, len(splits)
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        for name in ("path_", "best_estimator_", "certificate_"):
+        for name in ("path_", "best_estimator_", "certificate_", "gamma_"):
             self.__dict__.pop(name, None)
+        if blends:
+            self.gamma_ = final_model(outcome.chosen.candidate.estimator).blend
         if outcome.path is not None:
             self.path_ = outcome.path
             self.best_estimator_ = outcome.path.estimator(outcome.chosen.position)
@@ -213,6 +223,19 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
     def _scoring(self) -> Any:
         """One for all candidates, so that they can be compared even if their losses differ."""
         return family_of(self.estimator).scorer if self.scoring is None else self.scoring
+
+    def _blends(self, settings: list[tuple[dict[str, Any], Grid]]) -> Sequence[float]:
+        if not check_flag("relax", self.relax):
+            return ()
+        model, name = final_model(self.estimator), f"{model_prefix(self.estimator)}blend"
+        if not hasattr(model, "blend"):
+            raise ValueError(
+                f"relax=True refits the columns that L1 chose, but {type(model).__name__} chooses "
+                "none. Use a linear model with an L1 penalty."
+            )
+        if model.blend != 1.0 or any(name in setting for setting, _ in settings):
+            raise ValueError(f"relax=True chooses {name}, which is also given. Drop one.")
+        return BLENDS
 
     def _settings(self) -> list[tuple[dict[str, Any], Grid]]:
         """Each combination of the other parameters, with the grid of its path."""

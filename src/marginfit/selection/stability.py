@@ -21,6 +21,7 @@ from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.folds import deal_folds, rarest_strata
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.columns import check_feature_groups
+from marginfit.estimators.penalty_factor import check_penalty_factor
 from marginfit.estimators.progress import progress, warn_of_short_fits
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.state import all_or_nothing
@@ -129,9 +130,12 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         return router(self, super().get_metadata_routing(), self.estimator, scoring="none")
 
     def _units(self, width: int) -> Indices:
-        """One column for each of the model's ``feature_groups``, or else all columns."""
-        groups = check_feature_groups(self.estimator, np.ones(width))
-        return np.arange(width) if groups is None else np.unique(groups, return_index=True)[1]
+        """One column for each of the model's ``feature_groups``, or else all that it may use."""
+        given = self.estimator.penalty_factor
+        factor = np.ones(width) if given is None else check_penalty_factor(given, width)
+        groups = check_feature_groups(self.estimator, factor)
+        units = np.arange(width) if groups is None else np.unique(groups, return_index=True)[1]
+        return units[factor[units] < np.inf]
 
     def _count_votes(self, X: Any, y: Any, routed: Routed) -> None:
         grid, X = check_grid(self.grid), inputs.check_features(self, X, reset=True)

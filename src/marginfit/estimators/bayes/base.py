@@ -16,6 +16,7 @@ from marginfit.estimators.bayes.evidence import Evidence, best_softening
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.problem.posterior import MOST_ENTRIES, Posterior, Precision
@@ -153,7 +154,10 @@ class MAPModel(LinearModel):
             evidence, precision = Evidence.at(problem, coef, intercept)
         except LinAlgError:
             return _SINGULAR
-        return precision.posterior(evidence.log(self._used()[1], task.total_weight))
+        posterior = precision.posterior(evidence.log(self._used()[1], task.total_weight))
+        for part in posterior.variances, posterior.plus, posterior.minus:
+            part[left_out_columns(self)] = 0.0  # their weights are known
+        return posterior
 
     def _gaussian_posterior(self, error: type[Exception] = AttributeError) -> Posterior:
         check_is_fitted(self)

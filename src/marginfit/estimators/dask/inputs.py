@@ -22,6 +22,7 @@ from marginfit.estimators.dask.blocks import (
 )
 from marginfit.estimators.data_block import DataBlock
 from marginfit.estimators.offsets import check_offset
+from marginfit.estimators.penalty_factor import emptied, left_out_columns
 from marginfit.matrix.dask.cluster import memory_for_blocks
 from marginfit.matrix.dask.matrix import BlockMatrix
 from marginfit.matrix.dask.partition import reading
@@ -57,7 +58,8 @@ def line_up(
         for name, given in {"y": y, "sample_weight": sample_weight, "offset": offset}.items()
     ]
     first_rows = np.cumsum([0, *lengths])[used].tolist()
-    data = Partitions.of(sources_of(X, used), _checked_x, _checked_block, *columns, first_rows)
+    check = partial(_checked_x, left_out_columns(estimator))
+    data = Partitions.of(sources_of(X, used), check, _checked_block, *columns, first_rows)
     if not data.sum(DataBlock.total_weight) > 0.0:
         inputs.check_sample_weight(0.0, 1)
     return data
@@ -104,10 +106,10 @@ def with_design(data: Data, *, intercept: bool) -> Data:
     return data.sized(n_rows, offsets, (n_entries, gram_work), intercept=intercept)
 
 
-def _checked_x(n_rows: int, block: Any) -> Any:
+def _checked_x(left_out: Indices, n_rows: int, block: Any) -> Any:
     if block.shape[0] != n_rows:
         raise ValueError(MISALIGNED)
-    block = as_floats(block)
+    block = emptied(as_floats(block), left_out)
     return canonical_copy(block) if sp.issparse(block) and not block.has_canonical_format else block
 
 

@@ -21,8 +21,10 @@ from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.linear.no_minimum import warn_if_no_minimum
 from marginfit.estimators.linear.parameters import LinearParameters
 from marginfit.estimators.linear.path import solve_along
+from marginfit.estimators.linear.relaxation import relax
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_jobs, check_tol
+from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.problem.certificate import combine
@@ -35,7 +37,10 @@ from marginfit.solvers.linear.solve import Start
 _SHARED_PARAMETERS = """fit_intercept : bool
         Whether to fit ``b``, which is never penalised.
     penalty_factor : array of shape (n_features,), optional
-        Multiplies each column's penalty; 0 leaves the column unpenalised.
+        Multiplies each column's penalty; 0 leaves the column unpenalised, and ``np.inf`` out.
+    blend : float
+        Under 1, a relaxed L1 fit: this share of the penalised weights, which ``penalised_`` holds,
+        and the rest from a refit of their columns. ``certificate_.parts`` are for those two fits.
     feature_groups : array of shape (n_features,), optional
         A label for each column. An L1 part keeps or drops the columns of one label together.
     lower_bounds, upper_bounds : float or array of shape (n_features,), optional
@@ -54,8 +59,11 @@ _SHARED_PARAMETERS = """fit_intercept : bool
         Whether to show a progress bar that follows the gap."""
 
 
+@with_constructor
 class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
     """A fit is ``_solve(_prepare(...))``. A path prepares once, and solves many times."""
+
+    blend: float = 1.0
 
     _path_parameter: ClassVar[str] = "C"
     _shares_hessian: ClassVar[bool] = False
@@ -77,7 +85,9 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
         have a column for each. A model that is fitted with one needs one to predict; 0 means none.
         """
         with all_or_nothing(self), using_cores(check_n_jobs(self.n_jobs)):
-            return self._solve(self._prepare(X, y, sample_weight, offset))
+            task = self._prepare(X, y, sample_weight, offset)
+            relax(self._solve(task), task)
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -129,13 +139,19 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
 
     def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
         self.certificate_ = combine([solution.certificate for solution in solutions])
-        self.__dict__.pop("_had_offset", None)
+        for name in ("_had_offset", "penalised_"):
+            self.__dict__.pop(name, None)
         if task.has_offset:
             self._had_offset = True
         rows = [np.array(each.coef.T, ndmin=2, order="C", copy=None) for each in solutions]
         coef = rows[0] if len(rows) == 1 else np.concatenate(rows)
         intercept = np.concatenate([solution.intercept.ravel() for solution in solutions])
+        if len(left_out := left_out_columns(self)):  # with no penalty, rounding may move them
+            coef[:, left_out] = 0.0
         self._store(task, coef, intercept, n_iter)
+
+    def _after_blending(self, task: LinearTask) -> None:
+        """Estimate again whatever else follows from the weights."""
 
     def _default_grid(self, task: LinearTask, n_points: int) -> Floats | None:
         """None, since a path derives its grid from ``_problems``."""

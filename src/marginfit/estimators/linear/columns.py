@@ -5,22 +5,8 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators.parameters import check_flag
+from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.runtime.arrays import Floats, Indices
-
-
-def check_penalty_factor(penalty_factor: Any, n_features: int) -> Floats:
-    factor = np.asarray(penalty_factor, dtype=np.float64)
-    if factor.shape != (n_features,):
-        raise ValueError(
-            f"penalty_factor has shape {factor.shape}, but X has {n_features} columns. "
-            "Give one number per column."
-        )
-    if not ((factor >= 0.0) & (factor < np.inf)).all():
-        raise ValueError(
-            "penalty_factor has a negative, NaN or infinite entry. "
-            "Use 0 to leave a column unpenalised, and drop a column to exclude it."
-        )
-    return factor
 
 
 def check_feature_groups(estimator: Any, factor: Floats) -> Indices | None:
@@ -69,6 +55,12 @@ def check_bounds(estimator: Any, n_features: int) -> Floats | None:
         raise ValueError(
             f"The bounds of {name_column(estimator, j)} are crossed: {cause}, but upper_bounds is "
             f"{upper[j]:g}. {cure}."
+        )
+    left_out = left_out_columns(estimator)
+    if len(forced := left_out[(least[left_out] > 0.0) | (upper[left_out] < 0.0)]):
+        raise ValueError(
+            f"penalty_factor leaves out {name_column(estimator, forced[0])}, but its bounds do not "
+            "allow a weight of 0. Widen them, or give it a finite factor."
         )
     bounds = np.array([least, upper])
     return bounds if np.isfinite(bounds).any() else None

@@ -105,6 +105,12 @@ class NegativeBinomialRegressor(DevianceModel):
             point = copy_with(point, alpha=alpha, warm_start=True)._solve(task, quiet=quiet)
             yield copy_with(point, warm_start=self.warm_start)
 
+    def _after_blending(self, task: LinearTask) -> None:
+        if self.theta is None:
+            (problem,) = self._problems(task)
+            weights = problem.join(self.coef_, self.intercept_)
+            self.theta_ = _theta_at(task, problem, weights, self.theta_)
+
     def _first_theta(self, task: LinearTask) -> float:
         """The given one, or that of the model with no penalised weight, where a path starts."""
         return self._given_theta() or task.remember("null theta", lambda: self._null_theta(task))

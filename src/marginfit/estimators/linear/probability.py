@@ -9,6 +9,7 @@ from sklearn.base import clone
 from marginfit.estimators import inputs
 from marginfit.estimators.calibration import N_FOLDS, fit_log_odds, score_scale
 from marginfit.estimators.folds import deal_folds, find_originals, shuffled_ranks
+from marginfit.estimators.linear.relaxation import relax
 from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.progress import warn_of_short_fits
 from marginfit.runtime.arrays import Floats, Indices
@@ -53,7 +54,9 @@ class Calibrator:
             offset = None if self.offset is None else self.offset[train]
             fitted = clone(plain)
             task = fitted._prepare(self.X[train], self.codes[train], weights, offset)
-            certificates.append(fitted._solve(task, quiet=True).certificate_)
+            certificates.append(
+                relax(fitted._solve(task, quiet=True), task, quiet=True).certificate_
+            )
             middle, width = score_scale(self._scores(fitted, train))
             standard[test] = (self._scores(fitted, test) - middle) / width
         warn_of_short_fits("the calibration's", certificates)

@@ -13,13 +13,10 @@ import numpy as np
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.data_block import DataBlock, mean_residual
 from marginfit.estimators.inputs import store
-from marginfit.estimators.linear.columns import (
-    check_bounds,
-    check_feature_groups,
-    check_penalty_factor,
-)
+from marginfit.estimators.linear.columns import check_bounds, check_feature_groups
 from marginfit.estimators.offsets import check_width
 from marginfit.estimators.parameters import check_flag
+from marginfit.estimators.penalty_factor import check_penalty_factor, emptied, left_out_columns
 from marginfit.estimators.progress import Reporter
 from marginfit.matrix.categorical.matrix import as_categorical
 from marginfit.matrix.dask.partitions import Partitions
@@ -70,6 +67,7 @@ class LinearTask:
         """``centre`` is for a loss that ignores a shift of all scores, and so has no intercept."""
         intercept = check_flag("fit_intercept", estimator.fit_intercept)
         columns = _column_settings(estimator, X.shape[1], intercept)
+        X = emptied(X, left_out_columns(estimator))
         if not row_weights.min() > 0.0:
             store(X, centre=False)  # rows that are left out must still be valid
             kept = np.flatnonzero(row_weights)
@@ -243,7 +241,9 @@ def _column_settings(
     if estimator.penalty_factor is not None:
         factor[:width] = check_penalty_factor(estimator.penalty_factor, width)
     factor[width:] = 0.0
-    return factor, bounds, check_feature_groups(estimator, factor[:width])
+    groups = check_feature_groups(estimator, factor[:width])
+    factor[factor == np.inf] = 1.0  # such a column is emptied, and any penalty holds it at 0
+    return factor, bounds, groups
 
 
 def _has_offset(block: DataBlock) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from marginfit.estimators.linear.relaxation import blends_of
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import progress, warn_of_short_fits
 from marginfit.runtime.arrays import Array, Floats
@@ -65,16 +66,18 @@ class Search:
         jobs: list[tuple[Candidate, Split | None]]
         jobs = [(candidate, split) for candidate in candidates for split in self.splits]
         # A lone candidate is sure to win, so its refit need not wait for the scores.
-        refits_first = refit and len(candidates) == 1
+        refits_first = refit and len(candidates) == 1 and not candidates[0].blends
         with progress(name, len(jobs) + refit, "path", shown=verbose) as advance:
             if refits_first:
                 on_all_rows, *paths = self._fit_paths([(candidates[0], None), *jobs], advance)
             else:
                 on_all_rows, paths = [], self._fit_paths(jobs, advance)
-            trials = [
-                self._trials(candidate, paths[k * n_folds : (k + 1) * n_folds], label)
-                for k, candidate in enumerate(candidates)
-            ]
+            trials = []
+            for k, candidate in enumerate(candidates):
+                folds, variants = paths[k * n_folds : (k + 1) * n_folds], candidate.variants()
+                for place, variant in enumerate(variants):
+                    own = [fits[place :: len(variants)] for fits in folds]
+                    trials.append(self._trials(variant, own, label))
             best = best_trial(list(chain(*trials)))
             if refit and not refits_first:
                 (on_all_rows,) = self._fit_paths([(best.candidate, None)], advance)
@@ -130,7 +133,10 @@ class Search:
         return run_all(fit_path, jobs, overlap, check_n_jobs(self.n_jobs), advance)
 
     def _fit_path(self, candidate: Candidate, split: Split | None) -> list[Fit]:
-        """On a fold's training rows, with scores; with no split, on all rows."""
+        """On a fold's training rows, with scores; with no split, on all rows.
+
+        The fits are in the order of the grid, and then of any blends.
+        """
         estimator, started = clone(candidate.estimator), time.perf_counter()
         model, scorer = final_model(estimator), None
         if split is None:
@@ -142,12 +148,14 @@ class Search:
             task = train.prepare(estimator)
             scorer = held_out_scorer(estimator, task, self.scoring, train, test)
         fits, is_kept = {}, self.keeps_estimators or split is None
-        for position, fitted in fits_along(model, task, candidate.grid, quiet=True):
-            solved = time.perf_counter()
-            score = scorer(fitted) if scorer else np.nan
-            scored = time.perf_counter()
-            kept = with_model(estimator, fitted) if is_kept else None
-            seconds = solved - started, scored - solved
-            fits[position] = Fit(kept, fitted.certificate_, score, *seconds)
-            started = scored
-        return [fits[position] for position in sorted(fits)]
+        for position, point in fits_along(model, task, candidate.grid, quiet=True):
+            variants = blends_of(point, task, candidate.blends) if candidate.blends else [point]
+            for place, fitted in enumerate(variants):
+                solved = time.perf_counter()
+                score = scorer(fitted) if scorer else np.nan
+                scored = time.perf_counter()
+                kept = with_model(estimator, fitted) if is_kept else None
+                seconds = solved - started, scored - solved
+                fits[position, place] = Fit(kept, fitted.certificate_, score, *seconds)
+                started = scored
+        return [fits[key] for key in sorted(fits)]

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from marginfit.problem.certificate import Certificate
 from marginfit.runtime.arrays import Floats
+from marginfit.selection.pipelines import model_prefix
 from marginfit.selection.search.curve import ROUNDING, ValidationCurve, first_best
 
 
@@ -20,6 +22,16 @@ class Candidate:
     estimator: Any
     grid: Floats
     setting: Mapping[str, Any] = field(default_factory=dict)  # what tells it from the others
+    blends: Sequence[float] = ()  # to try at each value, in a relaxed search
+
+    def variants(self) -> list[Candidate]:
+        """One for each blend, or else itself."""
+        name = f"{model_prefix(self.estimator)}blend"
+        settings = [{name: blend} for blend in self.blends]
+        return [
+            Candidate(clone(self.estimator).set_params(**each), self.grid, {**self.setting, **each})
+            for each in settings
+        ] or [self]
 
 
 @dataclass(frozen=True, slots=True)
