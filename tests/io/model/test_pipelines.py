@@ -85,6 +85,8 @@ STEPS = [
         columns((preprocessing.OneHotEncoder(), [0, 2]), remainder=preprocessing.StandardScaler()),
     ),
     filled(preprocessing.PolynomialFeatures(), feature_selection.VarianceThreshold()),
+    filled(preprocessing.SplineTransformer(knots="quantile", extrapolation="linear")),
+    filled(preprocessing.SplineTransformer(extrapolation="periodic", sparse_output=True)),
     filled(make_union(decomposition.PCA(), preprocessing.Normalizer())),
     filled(
         preprocessing.PowerTransformer(standardize=False),

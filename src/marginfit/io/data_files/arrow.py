@@ -24,8 +24,17 @@ def read_parquet(source: Source) -> Iterator[Rows]:
         file = pq.ParquetFile(
             stream, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit=INT96_UNIT
         )
-        size = max(_CELLS_PER_BATCH // max(len(file.schema_arrow), 1), 2**10)
+        size = max(_CELLS_PER_BATCH // cells_per_row(file.metadata), 2**10)
         yield from _rows(source, file.schema_arrow, file.iter_batches(size))
+
+
+def cells_per_row(metadata: pq.FileMetaData) -> int:
+    """Each number in a list counts as one."""
+    if not metadata.num_row_groups:
+        return max(int(metadata.num_columns), 1)
+    group = metadata.row_group(0)
+    cells = sum(group.column(k).num_values for k in range(group.num_columns))
+    return max(int(cells // max(group.num_rows, 1)), int(metadata.num_columns), 1)
 
 
 def read_feather(source: Source) -> Iterator[Rows]:

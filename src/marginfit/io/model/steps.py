@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import BSpline
 from sklearn import config_context
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -53,6 +54,16 @@ def set_fitted(value: Any, fitted: Fitted) -> None:
             value.indicator_.features_ = item.features_
         elif key != "infrequent_categories_":  # which the made-up rows have set
             setattr(value, key, item)
+
+
+def checked_spline(knots: Array, coefficients: Array, degree: int, extrapolate: bool) -> BSpline:
+    """SciPy's constructor would refuse the equal knots that a constant column gets."""
+    knots, coefficients = (np.ascontiguousarray(each, np.float64) for each in (knots, coefficients))
+    n_splines = len(knots) - degree - 1
+    is_shaped = knots.ndim == 1 and coefficients.ndim == 2 and len(coefficients) == n_splines
+    if not (is_shaped and 0 <= degree < n_splines):
+        raise ValueError("a spline's knots do not match its coefficients")
+    return BSpline.construct_fast(knots, coefficients, int(degree), bool(extrapolate))
 
 
 def _fit(step: Any, X: Any, changes: dict[str, Any]) -> None:

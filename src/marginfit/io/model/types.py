@@ -62,6 +62,7 @@ TYPES: dict[str, Any] = {
     "sklearn.QuantileTransformer": preprocessing.QuantileTransformer,
     "sklearn.SelectFromModel": feature_selection.SelectFromModel,
     "sklearn.SimpleImputer": impute.SimpleImputer,
+    "sklearn.SplineTransformer": preprocessing.SplineTransformer,
     "sklearn.TargetEncoder": preprocessing.TargetEncoder,
     "sklearn.TfidfTransformer": text.TfidfTransformer,
     "sklearn.TfidfVectorizer": text.TfidfVectorizer,

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy.interpolate import BSpline
 
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.io.model import types
-from marginfit.io.model.steps import PROPERTIES, set_fitted, why_not_stored
+from marginfit.io.model.steps import PROPERTIES, checked_spline, set_fitted, why_not_stored
 from marginfit.io.model.types import ELEMENT_TYPES, NAMES, TYPES
 from marginfit.runtime.arrays import Array
 
@@ -67,6 +68,9 @@ class Packer:
                     self._numbers[id(value)] = len(self.arrays)
                     self.arrays.append(value)
                 return {"type": "array", "number": self._numbers[id(value)]}
+            case BSpline():
+                parts = [value.t, value.c, value.k, value.extrapolate]
+                return {"type": "spline", "items": self.pack(parts)}
             case pd.Series() | pd.Index():
                 return self.pack(value.to_numpy(), where)
         return self._pack_sparse(value) if sp.issparse(value) else self._pack_object(value, where)
@@ -138,6 +142,8 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
             return pd.NA
         case "masked":
             return np.ma.MaskedArray(part("data"), part("mask"))
+        case "spline":
+            return checked_spline(*part("items"))
         case "objects":
             return np.fromiter(part("items"), dtype=object).reshape(node["shape"])
         case "array":

@@ -1,5 +1,6 @@
 """Data frames and Arrow tables as rows."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +11,18 @@ import scipy.sparse as sp
 from sklearn.utils.validation import column_or_1d
 
 from marginfit.runtime.arrays import Floats
+from marginfit.tables.cells.lists import as_lists
 from marginfit.tables.cells.names import distinct_names
 from marginfit.tables.cells.rows import Rows, count_from_one
 
 _WITHOUT_VIEW = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
-def rows_of_frame(data: Any) -> Rows:
-    """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of."""
+def rows_of_frame(data: Any, plain: Collection[str] = ()) -> Rows:
+    """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of.
+
+    In the ``plain`` columns a list is text, as it is to a model of format 1 or 2.
+    """
     if sp.issparse(data):
         raise TypeError("A table model takes no sparse matrix. Give it a data frame.")
     if not hasattr(data, "columns") and hasattr(data, "to_frame"):  # one column, such as of texts
@@ -27,10 +32,13 @@ def rows_of_frame(data: Any) -> Rows:
         rows = _rows(with_categories(without_views(table), table.schema))
         return replace(rows, index=index_columns(table.schema))
     frame = pd.DataFrame(data)
-    columns = [_arrow_column(column) for _, column in frame.items()]
+    known = set(plain)
+    lists = [None if name in known else as_lists(column) for name, column in frame.items()]
+    pairs = zip(lists, frame.items(), strict=True)
+    columns = [_arrow_column(column) if found is None else found for found, (_, column) in pairs]
     rows = _rows(pa.table(columns, names=[str(name) for name in frame.columns]))
     has_header = not pd.api.types.is_integer_dtype(frame.columns)
-    return replace(rows, has_header=has_header, typed=_numbers_among_text(frame))
+    return replace(rows, has_header=has_header, typed=_numbers_among_text(frame, lists))
 
 
 def _rows(cells: pa.Table) -> Rows:
@@ -100,11 +108,12 @@ def number_or_nan(cell: object) -> float:
     return float(cell) if is_number else np.nan  # type: ignore[arg-type]
 
 
-def _numbers_among_text(frame: pd.DataFrame) -> Floats | None:
+def _numbers_among_text(frame: pd.DataFrame, lists: list[pa.Array | None]) -> Floats | None:
     """A column of objects is read as text, but the numbers in it need no decimal mark."""
     typed = None
     for position, (_, column) in enumerate(frame.items()):
-        if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        is_text = column.dtype == object and lists[position] is None
+        if is_text and pd.api.types.infer_dtype(column) != "string":
             typed = np.full(frame.shape, np.nan) if typed is None else typed
             typed[:, position] = list(map(number_or_nan, column))
     return typed

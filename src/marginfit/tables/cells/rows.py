@@ -32,6 +32,7 @@ class Rows:
     typed: Floats | None = None  # for each cell of a sheet, the number that it holds, or NaN
     index: tuple[str, ...] = ()  # the columns in which pandas stored a frame's index
     formats: Mapping[str, NumberFormat] = field(default_factory=dict)  # as found in training
+    elements: Mapping[str, Floats] = field(default_factory=dict)  # columns that lists give
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -41,12 +42,14 @@ class Rows:
         return Names(self.cells.column_names, self.owner, self.index)
 
     def column(self, name: str) -> pa.ChunkedArray:
+        if name in self.elements:
+            return pa.chunked_array([pa.array(self.elements[name], from_pandas=True)])
         column = self.cells.column(self.names.position(name))
         return column if self.chosen is None else column.take(self.chosen)
 
     def typed_numbers(self, name: str) -> Floats | None:
         """The cells that the file holds as numbers, and NaN for the others."""
-        if self.typed is None:
+        if self.typed is None or name in self.elements:
             kind = (column := self.column(name)).type
             is_numeric = pa.types.is_floating(kind) or pa.types.is_integer(kind)
             return np.asarray(column, dtype=np.float64) if is_numeric else None
@@ -75,7 +78,9 @@ class Rows:
             return self
         matrix = None if self.matrix is None else self.matrix[kept]
         chosen = np.flatnonzero(kept) if self.chosen is None else self.chosen[kept]
-        return replace(self, chosen=chosen, positions=self.positions[kept], matrix=matrix)
+        elements = {name: numbers[kept] for name, numbers in self.elements.items()}
+        positions = self.positions[kept]
+        return replace(self, chosen=chosen, positions=positions, matrix=matrix, elements=elements)
 
     def without_trailing_separator(self) -> "Rows":
         """Drop the last columns, as far as they have neither a name nor values."""

@@ -9,6 +9,7 @@ import numpy as np
 from marginfit.estimators.families.base import Family
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables import limits
+from marginfit.tables.cells.lists import element_names, holds_numbers, usual_length, with_elements
 from marginfit.tables.cells.numbers import NumberFormat
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.spelling import Spelling
@@ -111,11 +112,13 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         )
     schema: TableSchema | LibsvmSchema
     if rows.matrix is None:
-        roles = _decide_roles(rows, answers, forced, choices, spelling, split_by)
+        lists = _lists(rows, [*answers, split_by.group], forced)
+        rows = with_elements(rows, lists)
+        roles = _decide_roles(rows, answers, forced, choices, spelling, split_by, lists)
         for name in (role.name for role in roles if role.reason == ROW_NUMBER):
             values = spelling.numbers(rows, name).values
             check_row_number(rows, name, values, y, bool(target.labels))
-        schema = _table_schema(rows, roles, target.name, spelling, formats)
+        schema = replace(_table_schema(rows, roles, target.name, spelling, formats), lists=lists)
         rows = rows.with_formats(schema.formats or {})
     else:
         roles, schema = (), _libsvm_schema(rows)
@@ -181,6 +184,26 @@ def _forced_kinds(rows: Rows, choices: ColumnOptions, answers: list[str]) -> dic
     return dict(pairs)
 
 
+def _lists(rows: Rows, others: list[str | None], forced: dict[str, Kind]) -> dict[str, int]:
+    """The features that are lists of numbers, with their lengths."""
+    lists = {}
+    for name, kind in zip(rows.cells.column_names, rows.cells.schema.types, strict=True):
+        is_feature = name not in others and forced.get(name) != "ignored"
+        if is_feature and holds_numbers(kind) and (length := usual_length(rows.column(name))):
+            if forced.get(name, "numeric") != "numeric":
+                raise ValueError(
+                    f"Column {quote(name)} holds lists, which count as their numbers. "
+                    f"Convert them to text, or leave it out of --{forced[name]}."
+                )
+            lists[name] = length
+    if sum(lists.values()) > limits.ENCODED_COLUMNS:
+        raise _too_wide(sum(lists.values()), "Shorten its lists, or pass one to --ignore.")
+    for name, length in lists.items():
+        if taken := set(element_names(name, length)).intersection(rows.cells.column_names):
+            raise ValueError(f"{quote(min(taken))} is also an element of {quote(name)}. Rename it.")
+    return lists
+
+
 def _decide_roles(
     rows: Rows,
     answers: list[str],
@@ -188,8 +211,11 @@ def _decide_roles(
     choices: ColumnOptions,
     spelling: Spelling,
     split_by: SplitColumns,
+    lists: dict[str, int],
 ) -> tuple[Role, ...]:
-    features = [name for name in rows.cells.column_names if name not in answers]
+    features = [name for name in rows.cells.column_names if name not in (*answers, *lists)]
+    features += rows.elements
+    forced = forced | dict.fromkeys(rows.elements, "numeric")
     if len(features) - len(choices.ignore) > limits.ENCODED_COLUMNS:
         raise _too_wide(len(features), "Wider data can be given in LIBSVM format.")
     dates = choices.dates

@@ -11,6 +11,7 @@ from marginfit._stored import Storable
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Indices
 from marginfit.tables.cells.frames import rows_of_frame
+from marginfit.tables.cells.lists import element_names, with_elements
 from marginfit.tables.cells.numbers import NumberFormat
 from marginfit.tables.cells.rows import Rows, rows_of_matrix
 from marginfit.tables.cells.spelling import Spelling
@@ -36,13 +37,29 @@ class TableSchema(Storable):
     formats: dict[str, NumberFormat] | None = None
     dates: dict[str, DateColumn] | None = None
     texts: dict[str, TextColumn] | None = None
+    lists: dict[str, int] | None = None  # of numbers, by length. Their elements are the ``columns``
+
+    @cached_property
+    def elements(self) -> dict[str, tuple[str, int]]:
+        """For each of the columns that comes from a list, that list and its position there."""
+        return {
+            element: (name, position)
+            for name, length in (self.lists or {}).items()
+            for position, element in enumerate(element_names(name, length))
+        }
+
+    @cached_property
+    def sources(self) -> tuple[str, ...]:
+        """The columns that a table must have."""
+        names = (self.elements[name][0] if name in self.elements else name for name in self.columns)
+        return tuple(dict.fromkeys(names))
 
     def rows_of(self, data: Any) -> Rows:
-        return self.align(rows_of_frame(data))
+        return self.align(rows_of_frame(data, self.columns))
 
     def align(self, rows: Rows) -> Rows:
         """Check that ``rows`` are of this kind, and say how training wrote their numbers."""
-        rows = self._named(rows)
+        rows = with_elements(self._named(rows), self.lists or {})
         if self.formats is None:
             names = (*self.columns, *rows.cells.column_names)
             return rows.with_formats(dict.fromkeys(names, NumberFormat()))
@@ -59,7 +76,7 @@ class TableSchema(Storable):
             if not rows.has_header:
                 raise ValueError(
                     f"{rows.owner} has no header that names the model's columns, such as "
-                    f"{self.columns[0]!r}. Add one."
+                    f"{self.sources[0]!r}. Add one."
                 )
             return rows
         if rows.index:
@@ -82,6 +99,8 @@ class TableSchema(Storable):
 
         If there is text, that matrix comes inside a `WithWords`.
         """
+        for name in self.lists or ():
+            rows.names.position(name)  # so that an error names the list, and not an element
         matrix, counts = np.empty((len(rows), len(self.columns))), []
         for index, (name, known) in enumerate(zip(self.columns, self._codes, strict=True)):
             if self.dates and name in self.dates:
@@ -115,6 +134,10 @@ class LibsvmSchema(Storable):
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(f"feature {index}" for index in self.indices)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.columns
 
     @property
     def levels(self) -> tuple[tuple[str, ...], ...]:

@@ -43,7 +43,7 @@ class _Reader:
     auxiliary: AuxiliaryColumns
 
     def count_rows(self, chunk: Chunk) -> _Counts:
-        rows, y, _, n_unlabelled = self._read(chunk, self.schema.columns)
+        rows, y, _, n_unlabelled = self._read(chunk, self.schema.sources)
         classes = len(self.target.labels)
         sizes = np.bincount(y if classes else np.zeros(0, np.intp), minlength=classes)
         if not len(y):
@@ -54,7 +54,7 @@ class _Reader:
         return _Counts(len(y), n_unlabelled, sizes, gaps, [extremes_of(X)], [y.min(), y.max()])
 
     def features(self, encoder: Encoder | SparseEncoder, chunk: Chunk) -> Any:
-        return encoder.transform(self.schema.read(self._read(chunk, self.schema.columns)[0]))
+        return encoder.transform(self.schema.read(self._read(chunk, self.schema.sources)[0]))
 
     def answers(self, chunk: Chunk) -> Array:
         return self._read(chunk, ())[1]

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from marginfit.io.data_files.arrow import INT96_UNIT
+from marginfit.io.data_files.arrow import INT96_UNIT, cells_per_row
 from marginfit.io.data_files.source import holds_no_rows, naming_damage
 from marginfit.tables.cells.frames import index_columns, plain_schema, with_categories
 from marginfit.tables.cells.names import Names, distinct_names
@@ -74,6 +74,7 @@ class Folder:
         self.schema = _common_schema(found.schema, files)
         self.index = index_columns(self.schema)
         self.names = Names(distinct_names(self.schema.names), name, self.index)
+        self.width = max(cells_per_row(file.metadata) for file in files)
         self.chunks = [chunk for file in files for chunk in _chunks(file, self.schema, decimal)]
         self.starts = np.cumsum([0, *(chunk.n_rows for chunk in self.chunks)]).tolist()
         self.n_rows: int = self.starts[-1]
@@ -133,11 +134,11 @@ def _without_index(schema: pa.Schema) -> pa.Schema:
 
 def _chunks(file: Any, schema: pa.Schema, decimal: str | None) -> Iterator[Chunk]:
     groups = [group for group in file.row_groups if group.num_rows]
-    start, n_rows, joined = 0, 0, []
+    width, start, n_rows, joined = cells_per_row(file.metadata), 0, 0, []
     for group in groups:
         joined.append(group.id)
         n_rows += group.num_rows
-        if n_rows * len(schema) >= _CELLS_PER_CHUNK or group is groups[-1]:
+        if n_rows * width >= _CELLS_PER_CHUNK or group is groups[-1]:
             fragment = file.subset(row_group_ids=joined)
             yield Chunk(file.path, fragment, schema, start, n_rows, decimal)
             start, n_rows, joined = start + n_rows, 0, []

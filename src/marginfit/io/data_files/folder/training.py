@@ -37,7 +37,7 @@ def read_folder(
     folder = Folder(path, options.decimal)
     origin = {"file": Path(folder.name).resolve().name, "layout": folder.layout}
     target = folder.names.choose(choices.target)
-    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(folder.schema))
+    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // folder.width)
     size = _SAMPLE_PER_TUNED_ROW * settings.tune_rows if settings.tune_rows else size
     draw = partial(draw_sample, folder, target, size, settings.seed)
     if folder.n_rows <= size and not scheduler:
