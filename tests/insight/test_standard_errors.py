@@ -142,3 +142,22 @@ def test_robust_survival_errors_keep_x_sparse():
         tracemalloc.stop()
     assert_allclose(found, expected, rtol=1e-8)
     assert peak < 8 * 40_000 * 100 / 2
+
+
+def test_groups_give_statsmodels_clustered_errors():
+    groups, options = np.arange(150) % 30, {"use_correction": False}
+    theirs = sm.GLM(COUNTS, np.c_[X, np.ones(150)], sm.families.Poisson())
+    theirs = theirs.fit(cov_type="cluster", cov_kwds={"groups": groups, **options})
+    model = mf.PoissonRegressor(alpha=0, tol=1e-12).fit(X, COUNTS)
+    found = mf.standard_errors(model, X, COUNTS, groups=groups.astype(str))
+    assert_allclose(found["standard_error"], theirs.bse, rtol=1e-5)
+    with pytest.raises(ValueError, match="one label in groups"):
+        mf.standard_errors(model, X, COUNTS, groups=np.zeros(150))
+
+
+def test_copies_of_a_row_in_one_group_count_once():
+    y, twice = np.minimum(COUNTS, 2), np.tile(np.arange(150), 2)
+    model = mf.LogisticRegression(C=np.inf, tol=1e-12)
+    expected = mf.standard_errors(model.fit(X, y), X, y, robust=True)
+    found = mf.standard_errors(model.fit(X[twice], y[twice]), X[twice], y[twice], groups=twice)
+    assert_allclose(found, expected, rtol=1e-4)

@@ -1,6 +1,7 @@
 """``explain``: from a fitted model and its data to a report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from marginfit.insight.diagnose import diagnose
@@ -20,6 +21,7 @@ def explain(
     sample_weight: Any = None,
     *,
     offset: Any = None,
+    strata: Any = None,
     feature_names: Sequence[Any] | None = None,
     class_names: Sequence[Any] | None = None,
     path: Any = None,
@@ -32,7 +34,7 @@ def explain(
         A fitted marginfit classifier or regressor, or a ``Pipeline`` or refitted search that
         ends in one. For a ``TableClassifier``, a ``TableRegressor`` or the shell's model, X is the
         raw frame, and the page starts with the held-out scores.
-    X, y, sample_weight, offset
+    X, y, sample_weight, offset, strata
         The data that ``fit`` was given.
     feature_names : sequence, optional
         Of the columns that the final estimator sees. By default they come from X and the pipeline.
@@ -56,10 +58,11 @@ def explain(
     if isinstance(table, TableClassifier | TableRegressor):
         X, table = table._new_rows(X), table.model_
     if isinstance(table, TableModel):
-        if any(each is not None for each in (offset, feature_names, class_names, path)):
+        if any(each is not None for each in (offset, strata, feature_names, class_names, path)):
             raise TypeError(
                 "A table model has its own names and offset. Give only X, y and weights."
             )
         return explain_rows(table, X, y, sample_weight)
     subject = Subject.of(model, X, y, sample_weight, offset, feature_names, class_names)
+    subject = replace(subject, strata=strata)
     return diagnose(subject, *path_and_curve(subject.search if path is None else path))

@@ -12,12 +12,14 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from marginfit.estimators import inputs
+from marginfit.estimators.families.base import family_of
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.kernel.pairs import table_places
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
 from marginfit.estimators.state import copy_with
+from marginfit.estimators.survival.inputs import strata_for
 from marginfit.insight.subject import Subject
 from marginfit.matrix.design import Design
 from marginfit.problem.linear.problem import LinearProblem, svm_problem
@@ -103,7 +105,10 @@ def outputs_of(subject: Subject) -> Iterator[Output]:
 
 def prepared(subject: Subject, X: Any) -> Any:
     copy = copy_with(subject.model)  # preparing records the columns and classes
-    task = prepare(copy, X, subject.y, subject.sample_weight, {}, subject.offset)
+    params = {"strata": strata_for(copy, subject.strata)}
+    if params["strata"] is not None and not family_of(copy).has_events:
+        raise TypeError(f"{type(copy).__name__} takes no strata. Leave them out.")
+    task = prepare(copy, X, subject.y, subject.sample_weight, params, subject.offset)
     if subject.classes is not None and not np.array_equal(copy.classes_, subject.model.classes_):
         raise ValueError(
             f"y has the classes {copy.classes_.tolist()}, but the model was fitted on "

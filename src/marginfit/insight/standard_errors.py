@@ -5,6 +5,7 @@ The model's likelihood gives a plain M, and the rows' own gradients a robust one
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,14 @@ from marginfit.estimators.families.base import Family, family_of
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_flag, check_n_jobs
-from marginfit.estimators.survival.residuals import score_residuals
+from marginfit.estimators.survival.inputs import number_labels
+from marginfit.estimators.survival.residuals import Residuals
 from marginfit.insight.outputs import prepared
 from marginfit.insight.subject import Subject
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.recession import recession_direction
 from marginfit.problem.losses.curvature import DiagonalCurvature
-from marginfit.runtime.arrays import Floats, Mask, to_dense
+from marginfit.runtime.arrays import Floats, Indices, Mask, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
@@ -45,7 +47,9 @@ def standard_errors(
     sample_weight: Any = None,
     *,
     offset: Any = None,
+    strata: Any = None,
     robust: bool = False,
+    groups: Any = None,
 ) -> pd.DataFrame:
     """The standard error of each weight of a fitted linear model, and of its intercept.
 
@@ -56,12 +60,15 @@ def standard_errors(
     ----------
     model : estimator
         A fitted linear model of marginfit, or a ``Pipeline`` or refitted search that ends in one.
-    X, y, sample_weight, offset
+    X, y, sample_weight, offset, strata
         The data that ``fit`` was given. A weight of k counts as k independent rows.
     robust : bool
         Whether to give the sandwich estimate (HC0), which needs only independent rows. The plain
         one also trusts the model's variance. Its dispersion is Pearson's for least squares and for
         Gamma and Tweedie models, and otherwise 1.
+    groups : array of shape (n_samples,), optional
+        A label for each row, such as its subject. The errors are then robust, and need only
+        independent groups, of which there should be several dozen.
 
     Returns
     -------
@@ -70,8 +77,9 @@ def standard_errors(
         classes or targets the index has an outer level, ``output``. Where the loss has no minimum,
         the weights that grow without end have an infinite error.
     """
-    robust = check_flag("robust", robust)
+    robust = check_flag("robust", robust) or groups is not None
     subject = Subject.of(model, X, y, sample_weight, offset, None, None, "standard_errors")
+    subject = replace(subject, strata=strata)
     if not isinstance(model := subject.model, LinearModel):
         raise TypeError(f"{type(model).__name__} is a kernel model. Use a linear one.")
     with using_cores(check_n_jobs(model.n_jobs)):
@@ -82,9 +90,10 @@ def standard_errors(
         for problem, weights in fits:
             _check_supported(model, problem, weights, robust)
         _check_same_data(model, fits)
-        counts = _row_counts(subject, task)
-        family = family_of(model)
-        errors = [_errors(family, task, *fit, counts, subject.columns, robust) for fit in fits]
+        rows_of_task, family = _counts_and_groups(subject, task, groups), family_of(model)
+        errors = [
+            _errors(family, task, *fit, *rows_of_task, subject.columns, robust) for fit in fits
+        ]
     names = subject.columns.append(pd.Index(["(intercept)"] * task.design.intercept))
     rows = zip(np.column_stack([coefs, intercepts]), np.vstack(errors), strict=True)
     tables = [
@@ -150,13 +159,20 @@ def _check_same_data(model: Any, fits: list[tuple[LinearProblem, Floats]]) -> No
         )
 
 
-def _row_counts(subject: Subject, task: LinearTask) -> Floats:
-    """The sample weights of the task's rows, without any class weights."""
-    if getattr(subject.model, "class_weight", None) is None:
-        return task.data.row_weights
+def _counts_and_groups(
+    subject: Subject, task: LinearTask, groups: Any
+) -> tuple[Floats, Indices | None]:
+    """Of the task's rows: the sample weights, without any class weights, and the groups."""
     counts = inputs.check_sample_weight(subject.sample_weight, len(subject.rows))
-    kept: Floats = counts[(counts > 0.0) & np.isin(np.ravel(subject.y), subject.model.classes_)]
-    return kept
+    rows = task.data.targets if family_of(subject.model).has_events else counts > 0.0
+    if getattr(subject.model, "class_weight", None) is not None:
+        rows &= np.isin(np.ravel(subject.y), subject.model.classes_)
+    if groups is None:
+        return counts[rows], None
+    codes = number_labels("groups", groups, len(counts))[1][rows]
+    if codes.min() == codes.max():
+        raise ValueError("All rows have one label in groups. Give each independent group its own.")
+    return counts[rows], codes
 
 
 def _errors(
@@ -165,6 +181,7 @@ def _errors(
     problem: LinearProblem,
     weights: Floats,
     counts: Floats,
+    groups: Indices | None,
     names: pd.Index,
     robust: bool,
 ) -> Floats:
@@ -180,7 +197,7 @@ def _errors(
     is_unbounded = _unbounded_weights(problem, weights)
     inverse = _inverse(problem, hessian, names, is_unbounded)
     if robust:
-        spread = _gradient_squares(family, task, problem, scores, duals, counts)
+        spread = _gradient_squares(family, task, problem, scores, duals, counts, groups)
     elif family.dispersion is not None:
         # The loss is this multiple of half the deviance; a square has no factor of a half.
         multiple = loss.cost[0] / counts[0] * (2.0 if loss.is_quadratic else 1.0)
@@ -239,14 +256,28 @@ def _inverse(
 
 
 def _gradient_squares(
-    family: Family, task: Any, problem: LinearProblem, scores: Floats, duals: Floats, counts: Floats
+    family: Family,
+    task: Any,
+    problem: LinearProblem,
+    scores: Floats,
+    duals: Floats,
+    counts: Floats,
+    groups: Indices | None,
 ) -> Floats:
-    """Σ gᵢgᵢᵀ over all copies of the rows, where g is the gradient of one copy's loss."""
+    """Σ ggᵀ, where g is the gradient of the loss of one group, or else of one copy of a row."""
     design = problem.design
+
+    def weigh(values: Floats) -> Any:
+        return values / counts if groups is None else np.bincount(groups, values)[groups]
+
     if family.has_events:
-        total = np.zeros((design.n_columns,) * 2)
-        for run, residuals in score_residuals(task, scores, duals):
-            total += residuals.T @ (residuals / counts[run, None])
+        return Residuals(task, scores).squares(weigh)
+    if groups is not None:
+        total = np.eye(problem.penalty.l2.size)
+        for line in total:
+            parts = duals * design.matvec(line.reshape(problem.penalty.l2.shape))
+            sums = weigh(parts.reshape(len(duals), -1).sum(axis=1))
+            line[:] = design.rmatvec(np.ascontiguousarray((duals.T * sums).T)).ravel()
         return total
     if duals.ndim == 1:
         return design.gram(duals**2 / counts)

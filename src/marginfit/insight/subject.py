@@ -34,6 +34,7 @@ class Subject:
     rows: pd.Index
     classes: Array | None
     search: Any
+    strata: Any = None
 
     @classmethod
     def of(

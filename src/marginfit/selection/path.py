@@ -91,7 +91,8 @@ def fit_path(
         by default 30, or 10 for a kernel model. A derived grid runs from the strongest penalty
         to the weakest, and under L1 starts where the first weight is about to enter.
     **params
-        For the steps of a pipeline: ``step__name``, or what they request by metadata routing.
+        Cox's ``strata``; and for the steps of a pipeline, ``step__name`` or what they request by
+        metadata routing.
 
     Returns
     -------

@@ -23,9 +23,17 @@ from marginfit.estimators.families.base import family_of
 from marginfit.estimators.linear.relaxation import BLENDS
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
+from marginfit.estimators.survival.inputs import bind_strata
 from marginfit.runtime.arrays import Array
 from marginfit.selection.grid import Grid, check_grid
-from marginfit.selection.pipelines import final_model, model_prefix, offset_by, path_parameter
+from marginfit.selection.pipelines import (
+    final_model,
+    model_prefix,
+    offset_by,
+    path_parameter,
+    preprocess,
+    with_model,
+)
 from marginfit.selection.routing import route, router
 from marginfit.selection.search.curve import RULES
 from marginfit.selection.search.folds import draw_splits
@@ -37,6 +45,10 @@ from marginfit.selection.search.trials import Candidate, Trial
 
 def _best_has(name: str) -> Callable[[PathCV], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), name)
+
+
+def _has_events(search: PathCV) -> bool:
+    return family_of(search.estimator).has_events
 
 
 @with_constructor
@@ -115,9 +127,9 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
     ) -> Self:
         """Run the search. Weights go to the model and the scorer, ``groups`` to the splitter.
 
-        ``offset`` is split with the rows, for the fits and their predictions. ``params`` are for
-        the steps of a pipeline, as ``step__name``, or for whatever requests them by metadata
-        routing.
+        ``offset``, and Cox's ``strata``, are split with the rows, for the fits and their scores.
+        Other ``params`` are for the steps of a pipeline, as ``step__name``, or for whatever
+        requests them by metadata routing.
         """
         check_choice("rule", self.rule, RULES)
         refit = check_flag("refit", self.refit)
@@ -167,12 +179,31 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         """The log-probabilities of ``best_estimator_``."""
         return self._best_for(X, offset).predict_log_proba(X)
 
+    @available_if(_has_events)  # type: ignore[untyped-decorator]
+    def predict_survival(
+        self, X: Any, times: Any = None, *, offset: Any = None, strata: Any = None
+    ) -> Any:
+        """The survival curves of ``best_estimator_``, behind any preprocessing."""
+        return np.exp(-self.predict_cumulative_hazard(X, times, offset=offset, strata=strata))
+
+    @available_if(_has_events)  # type: ignore[untyped-decorator]
+    def predict_cumulative_hazard(
+        self, X: Any, times: Any = None, *, offset: Any = None, strata: Any = None
+    ) -> Any:
+        """The cumulative hazards of ``best_estimator_``, behind any preprocessing."""
+        best = self._best_for(X, offset)
+        return final_model(best).predict_cumulative_hazard(
+            preprocess(best, X), times, strata=strata
+        )
+
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
     ) -> float:
         """The score of ``best_estimator_``, by ``scoring``."""
-        given = {"sample_weight": sample_weight, **params}
-        return score_of(self._best_for(X, offset), self._scoring(), X, y, given)
+        best, given = self._best_for(X, offset), {"sample_weight": sample_weight, **params}
+        if _has_events(self):
+            best = with_model(best, bind_strata(final_model(best), given.pop("strata", None)))
+        return score_of(best, self._scoring(), X, y, given)
 
     def get_metadata_routing(self) -> Any:
         """The requests of this search, and of its estimator, splitter and scorer."""

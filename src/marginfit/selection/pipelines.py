@@ -8,9 +8,11 @@ from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from marginfit.estimators.families.base import family_of
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.offsets import bind_offset, check_takes_offset
 from marginfit.estimators.sparse_inputs import check_sparse
+from marginfit.estimators.survival.inputs import Stratified
 from marginfit.selection.protocol import PathModel
 
 _SMALL_COPY = 2**23  # entries
@@ -80,7 +82,10 @@ def _head_params(prefix: str, head: Pipeline, params: dict[str, Any]) -> dict[st
 def prepare(
     estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any], offset: Any = None
 ) -> Any:
-    """Fit the preprocessing, in place, and return the model's task."""
+    """Fit the preprocessing, in place, and return the model's task.
+
+    ``params`` are for the steps of a pipeline, and hold a survival model's ``strata``.
+    """
     model = final_model(estimator)
     for prefix, pipeline in _pipelines(estimator):
         check_sparse(X)
@@ -91,6 +96,8 @@ def prepare(
     is_wide = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] > X.shape[0]
     if is_wide and X.size <= _SMALL_COPY and isinstance(model, LinearModel):
         X = np.asfortranarray(X)  # a path reads a few columns many times
+    if "strata" in params and family_of(model).has_events:
+        y = Stratified(y, params["strata"])
     if offset is None:
         return model._prepare(X, y, sample_weight)
     check_takes_offset(model)

@@ -1,8 +1,8 @@
 """Where a search sends ``sample_weight``, ``groups`` and other metadata.
 
-Weights go to the model and the scorer, groups to the splitter, and an offset to the model and its
-predictions. ``step__name`` goes to one step of a pipeline. Under scikit-learn's metadata routing,
-requests take the place of that prefix, and may rename or decline the weights and groups.
+Weights go to the model and the scorer, groups to the splitter, and an offset or strata to the model
+and its predictions. ``step__name`` goes to one step of a pipeline. Under scikit-learn's metadata
+routing, requests take the place of that prefix, and may rename or decline the weights and groups.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
 )
 
+from marginfit.estimators.families.base import family_of
 from marginfit.selection.pipelines import (
     final_model,
     is_routing,
@@ -28,7 +29,7 @@ from marginfit.selection.pipelines import (
 
 Params = dict[str, Any]
 
-_WEIGHTS, _GROUPS, _OFFSET = "sample_weight", "groups", "offset"
+_WEIGHTS, _GROUPS, _OFFSET, _STRATA = "sample_weight", "groups", "offset", "strata"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ class Routed:
     """The metadata of one call of ``fit``, by its consumer."""
 
     weights: Any  # the model's
-    preprocessing: Params
+    preprocessing: Params  # and the model's strata
     scorer: Params
     splitter: Params
     offset: Any
@@ -46,7 +47,8 @@ def route(name: str, estimator: Any, given: Params, cv: Any = None, scoring: Any
     """Share out what the function ``name`` was given. Anything left over is an error."""
     given = _not_none(given)
     model = None if estimator is None else final_model(estimator)
-    to_model = _sources(model, "fit", _WEIGHTS, _OFFSET)
+    strata = [_STRATA] if family_of(model).has_events else []
+    to_model = _sources(model, "fit", _WEIGHTS, _OFFSET, *strata)
     to_scorer = _scorer_sources(estimator, scoring)
     to_splitter = _sources(cv, "split", _GROUPS)
     if not is_routing():
@@ -56,6 +58,7 @@ def route(name: str, estimator: Any, given: Params, cv: Any = None, scoring: Any
     used = [*to_steps, *to_model.values(), *to_scorer.values(), *to_splitter.values()]
     _check_used(name, given, used)
     own, scorer, splitter = (_take(given, each) for each in (to_model, to_scorer, to_splitter))
+    to_steps |= {each: own[each] for each in strata if each in own}
     return Routed(own.get(_WEIGHTS), to_steps, scorer, splitter, own.get(_OFFSET))
 
 
@@ -127,7 +130,7 @@ def _scorer(estimator: Any, scoring: Any) -> Any:
 
 def _scorer_sources(estimator: Any, scoring: Any) -> dict[str, str]:
     sources = _sources(_scorer(estimator, scoring), "score", _WEIGHTS)
-    return {name: source for name, source in sources.items() if name != _OFFSET}
+    return {name: source for name, source in sources.items() if name not in (_OFFSET, _STRATA)}
 
 
 def _sources(consumer: Any, method: str, *defaults: str) -> dict[str, str]:

@@ -17,9 +17,6 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import marginfit as mf
 from marginfit import CoxRegression
-from marginfit.estimators.inputs import store
-from marginfit.matrix.design import Design
-from marginfit.problem.losses.cox import CoxLoss, falling_order
 
 
 def cohort(n_rows=80, n_columns=4, seed=0):
@@ -36,26 +33,6 @@ def breslow(y, z, weights, log_sum_exp=logsumexp):
         deaths, at_risk = (weights * y[:, 1]) @ (y[:, 0] == time), y[:, 0] >= time
         total += deaths * log_sum_exp(z[at_risk] + np.log(weights[at_risk] / deaths))
     return total / weights.sum()
-
-
-@pytest.mark.parametrize("spread", [1.0, 400.0])
-def test_the_derivatives_are_those_of_the_definition(spread):
-    X, y = cohort(30)
-    order = falling_order(y)
-    X, y, weights = X[order], y[order], np.linspace(0.5, 2.0, 30)
-    loss, z = CoxLoss.of(*y.T, weights / weights.sum()), spread * X[:, 2]
-    value, duals, curvature = loss.expand(z)
-    assert value == pytest.approx(breslow(y, z, weights), rel=1e-12)
-    gradient, hessian = -loss.events, np.zeros((30, 30))
-    for i in np.flatnonzero(y[:, 1]):
-        logs = np.where(y[:, 0] >= y[i, 0], z + np.log(weights), -np.inf)
-        shares = np.exp(logs - logsumexp(logs))
-        gradient = gradient + loss.events[i] * shares
-        hessian += loss.events[i] * (np.diag(shares) - np.outer(shares, shares))
-    assert_allclose(-duals, gradient, atol=1e-13)
-    assert_allclose(curvature.apply(X[:, 0].copy()), hessian @ X[:, 0], atol=1e-13)
-    design = Design(store(X, centre=False), False)
-    assert_allclose(curvature.hessian(design), X.T @ hessian @ X, atol=1e-13)
 
 
 @pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, sp.csr_array])

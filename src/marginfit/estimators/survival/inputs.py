@@ -1,25 +1,36 @@
-"""Checks of a survival target: each row's time, and whether an event ended it."""
+"""Checks of survival data: each row's times, whether an event ended it, and its stratum."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfit.runtime.arrays import Floats
+from marginfit.estimators.state import copy_with
+from marginfit.runtime.arrays import Array, Floats, Indices
 
-_FORMS = "Give two columns, the time and then the event, or scikit-survival's record array."
+_FORMS = (
+    "Give two columns, the time and then the event; or three, the start, the stop and the event; "
+    "or scikit-survival's record array."
+)
 _EVENTS = "Use 1 or True for an event, and 0 or False for a censored row."
 
 
+class Stratified(NamedTuple):
+    """What Cox's ``_prepare`` takes as y if there are strata."""
+
+    y: Any
+    strata: Any
+
+
 def check_survival(y: Any, n_rows: int) -> Floats:
-    """Two columns: the time, and 1 for an event or 0 for a censored row."""
+    """Columns for any start, the time or stop, and 1 for an event or 0 for a censored row."""
     if y is None:
         raise ValueError(f"This model requires y to be passed, but the target y is None. {_FORMS}")
-    table = _two_columns(np.asarray(y))
+    table = _columns(np.asarray(y))
     if len(table) != n_rows:
         raise ValueError(
             f"y has {len(table)} rows, but X has {n_rows}. Give one for each row of X."
         )
-    times, events = table.T
+    *starts, times, events = table.T
     if not (is_valid := (times >= 0.0) & (times < np.inf)).all():
         row = int(is_valid.argmin())
         raise ValueError(
@@ -28,24 +39,82 @@ def check_survival(y: Any, n_rows: int) -> Floats:
         )
     if not (is_valid := (events == 0.0) | (events == 1.0)).all():
         row, is_swapped = int(is_valid.argmin()), np.isin(times, (0.0, 1.0)).all()
-        cure = "The columns seem to be swapped: put the time first." if is_swapped else _EVENTS
+        cure = "The columns seem to be swapped: put the event last." if is_swapped else _EVENTS
         raise ValueError(f"The event in row {row} of y is {events[row]}, not 0 or 1. {cure}")
+    if starts and not (is_valid := (starts[0] < times) & (starts[0] > -np.inf)).all():
+        row = int(is_valid.argmin())
+        raise ValueError(
+            f"Row {row} of y has the start {starts[0][row]} and the stop {times[row]}, but a stop "
+            "must be after a finite start. The columns are start, stop and event. Correct the row, "
+            "or drop it if it spans no time."
+        )
     return table
 
 
-def check_events(times: Floats, events: Floats) -> None:
-    """The partial likelihood compares each event with the rows that outlast it."""
+def check_events(events: Floats) -> None:
     if not events.any():
         raise ValueError(
             "y has no events among the rows whose weight is above zero, so there is nothing to "
             f"fit. {_EVENTS} In cross-validation, use fewer folds or shuffle them."
         )
-    first = times[events > 0.0].min()
-    if not ((times > first) | ((times == first) & (events == 0.0))).any():
+
+
+def check_labels(name: str, labels: Any, n_rows: int) -> Array:
+    """A label for each row, such as its stratum. One label stands for all rows."""
+    values = np.asarray(labels, None if hasattr(labels, "dtype") else object)
+    values = np.full(n_rows, values) if values.ndim == 0 else values
+    if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
-            f"No row of y outlasts an event (n_samples={len(times)}), so there is no order to fit. "
-            "Check that the first column of y is the time."
+            f"{name} has shape {values.shape}, but X has {n_rows} rows. Give one label for each "
+            "row. To cross several columns, join their labels into one."
         )
+    return values.ravel()
+
+
+def number_labels(name: str, labels: Any, n_rows: int) -> tuple[Array, Indices]:
+    """The distinct labels in order, and each row's place among them."""
+    import pandas as pd  # which is slow to import
+
+    codes, distinct = pd.factorize(check_labels(name, labels, n_rows), sort=True)
+    if codes.min() < 0:
+        raise ValueError(f"{name} is missing in row {codes.argmin()}. Give it a label, or drop it.")
+    return distinct, codes
+
+
+def encode_strata(strata: Any, n_rows: int) -> Indices | None:
+    return None if strata is None else number_labels("strata", strata, n_rows)[1]
+
+
+def bind_strata(model: Any, strata: Any) -> Any:
+    """A copy that uses these strata, for callers that pass none on, such as scorers."""
+    return model if strata is None else copy_with(model, _bound_strata=strata)
+
+
+def strata_for(model: Any, strata: Any) -> Any:
+    """The given strata, or else those bound for a scorer. A stratified model needs them."""
+    strata = getattr(model, "_bound_strata", None) if strata is None else strata
+    if strata is None and hasattr(model, "strata_"):
+        raise ValueError(
+            f"This {type(model).__name__} was fitted with strata, so it needs them here too. Give "
+            "each row's as strata=. scikit-learn's searches and Pipeline.score need metadata "
+            "routing and set_score_request(strata=True); PathCV does not."
+        )
+    return strata
+
+
+def find_strata(strata: Any, known: Array, n_rows: int) -> Indices:
+    """Each row's place among the ``known`` labels."""
+    labels, codes = number_labels("strata", strata, n_rows)
+    places = {label: place for place, label in enumerate(known.tolist())}
+    found: Indices = np.array([places.get(label, -1) for label in labels.tolist()])[codes]
+    if found.min() < 0:
+        row = found.argmin()
+        raise ValueError(
+            f"Row {row} is in the stratum {labels.tolist()[codes[row]]!r}, which the fit never "
+            f"saw, so it has no baseline. Use one of strata_, such as {known.tolist()[0]!r}, or "
+            "fit again with rows of that stratum."
+        )
+    return found
 
 
 def check_times(times: Any) -> Floats:
@@ -55,12 +124,12 @@ def check_times(times: Any) -> Floats:
     return values
 
 
-def _two_columns(y: Any) -> Floats:
-    if (names := y.dtype.names) is not None and len(names) == 2:
+def _columns(y: Any) -> Floats:
+    if (names := y.dtype.names) is not None and len(names) in (2, 3):
         # scikit-survival puts the event first, as a bool.
         columns = [y[name] for name in names]
-        columns = columns[::-1] if columns[0].dtype.kind == "b" else columns
-    elif names is None and y.ndim == 2 and y.shape[1] == 2:
+        columns = [*columns[1:], columns[0]] if columns[0].dtype.kind == "b" else columns
+    elif names is None and y.ndim == 2 and y.shape[1] in (2, 3):
         columns = list(y.T)
     else:
         what = f"shape {y.shape}" if names is None else f"the fields {names}"

@@ -1,42 +1,45 @@
-"""Each row's part in the gradient of Cox's loss (Lin and Wei, 1989)."""
+"""Each row's part in the gradient of Cox's loss (Lin and Wei, 1989), a column at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from marginfit.estimators.survival.cox import SurvivalTask
+from marginfit.estimators.survival.task import SurvivalTask
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.threads import checkpoint
 
-_ROWS_AT_ONCE = 1024
 
+class Residuals:
+    def __init__(self, task: SurvivalTask, scores: Floats) -> None:
+        self._design, self._sets = task.design, task.loss.sets
+        self._costs = task.loss.cost[self._sets.event_rows]
+        self.curvature = task.loss.evaluate(task.with_offset(scores))[1]
+        self._rival_shares = self.curvature.lost / self.curvature.deaths
 
-def score_residuals(
-    task: SurvivalTask, scores: Floats, duals: Floats
-) -> Iterator[tuple[slice, Floats]]:
-    """A row also moves the gradient through the mean of the rows at risk at each event time.
+    def schoenfeld(self, column: Floats) -> Floats:
+        """For each event, its cost times its value less the mean of the rows at risk."""
+        of_rivals, of_events = self.curvature.means(column)
+        means = of_events + self._rival_shares * (of_rivals - of_events)
+        return self._costs * (column[self._sets.event_rows] - means[self._sets.event_times])
 
-    Rows are in order of falling time. They are given a run at a time, from the last run.
-    """
-    loss, design = task.loss, task.design
-    scores = scores if task.data.offset is None else scores + task.data.offset
-    risks = loss.cost * np.exp(scores - scores.max())
-    totals, count = risks.cumsum(), loss.last_rows[-1] + 1  # later rows were never at risk
-    runs = [slice(k, min(k + _ROWS_AT_ONCE, count)) for k in range(0, count, _ROWS_AT_ONCE)]
-    sums = [np.zeros(design.n_columns)]
-    for run in runs:
-        sums.append(sums[-1] + risks[run] @ design.dense_rows(run.start, run.stop))
-    # At the first event time that the later runs hold: the mean at risk, and the hazards' sum.
-    mean = hazard = sums[0]
-    for run, before in zip(runs[::-1], sums[-2::-1], strict=True):
-        X = design.dense_rows(run.start, run.stop)
-        times = slice(*np.searchsorted(loss.last_rows, [run.start, run.stop]))
-        last = loss.last_rows[times]
-        at_risk = before + (risks[run, None] * X).cumsum(axis=0)[last - run.start]
-        means = at_risk / totals[last, None]
-        steps = np.vstack([means * (loss.deaths[times] / totals[last])[:, None], hazard])
-        hazards = steps[::-1].cumsum(axis=0)[::-1]
-        means = np.vstack([means, mean])
-        latest = np.searchsorted(last, np.arange(run.start, run.stop))
-        moved = risks[run, None] * hazards[latest] - loss.events[run, None] * means[latest]
-        yield run, duals[run, None] * X + moved
-        mean, hazard = means[0], hazards[0]
+    def score(self, column: Floats) -> Floats:
+        """A row moves the gradient by its own event, and by its part in the mean at each time."""
+        residuals = -self.curvature.apply(column)
+        residuals[self._sets.event_rows] += self.schoenfeld(column)
+        return residuals
+
+    def squares(self, weigh: Callable[[Floats], Floats]) -> Floats:
+        """UᵀGU, where U holds each column's score residuals, and ``weigh`` multiplies by G."""
+        squares = np.eye(self._design.n_columns)
+        for line in squares:
+            checkpoint()
+            residuals = self.score(self._design.matvec(line))
+            line[:] = self._design.rmatvec(self._score_transposed(weigh(residuals)))
+        return squares
+
+    def _score_transposed(self, values: Floats) -> Floats:
+        curvature, rows = self.curvature, self._sets.event_rows
+        totals = self._sets.per_time(own := self._costs * values[rows])
+        result = -curvature.apply(values) - curvature.among_rivals(self._rival_shares * totals)
+        result[rows] += own
+        return result - curvature.among_events((1.0 - self._rival_shares) * totals)

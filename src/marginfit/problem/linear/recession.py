@@ -39,22 +39,23 @@ def recession_direction(problem: LinearProblem, solution: Solution) -> Floats | 
     if solution.has_no_minimum:
         direction[free] = solution.weights[free]
         return direction
+    scores = problem.scores(solution.weights)
     if not solution.certificate.dual > 0.0:  # the gradient is the nearest to a feasible point
-        duals = problem.duals_at(problem.scores(solution.weights))
+        duals = problem.duals_at(scores)
     # Where every margin grows, every dual variable vanishes, and the gap stays open.
     usual = duals if solution.certificate.converged else problem.duals_at(problem.zero_scores())
     rows, n_scores = problem.rows, problem.design.n_rows * direction[0].size
     edge = _OPEN * float(np.sqrt(rows.sum(Block.dot, usual, usual) / n_scores))
-    pull = rows.keep(_sum_of_open, edge, duals)
+    pull = rows.keep(_sum_of_open, edge, duals, scores)
     if not rows.sum(Block.dot, pull, pull):
         return None
     part, fitted = problem.take_columns(free), solution.weights[free]
     columns, value = np.arange(len(free)), solution.certificate.primal
     dependence = near_dependence(part, columns, small_residuals(part.rows, columns), value, duals)
     if dependence is None:
-        found = _Search(part, edge, duals).run(pull, fitted)
+        found = _Search(part, edge, duals, scores).run(pull, fitted)
     else:  # a small difference of large columns passes for a tie, until it is a column of its own
-        found = _Search(dependence.relaxed(), edge, duals).run(
+        found = _Search(dependence.relaxed(), edge, duals, scores).run(
             pull, dependence.converted(fitted, -1.0)
         )
         found = None if found is None else dependence.converted(found, 1.0)
@@ -90,13 +91,13 @@ class _Search:
     It moves the origin only of columns that are far from zero, so that indicators stay sparse.
     """
 
-    def __init__(self, problem: LinearProblem, edge: float, duals: Floats) -> None:
+    def __init__(self, problem: LinearProblem, edge: float, duals: Floats, scores: Floats) -> None:
         design = self._design = problem.design
         self._rows, offsets = problem.rows, problem.rows.each(_stored_offsets)[0]
         spreads = design.norms[: design.n_features] / np.sqrt(design.n_rows)
         origin = offsets * is_distant(offsets, spreads)
         self._shift = np.append(offsets - origin, [0.0] * design.intercept)
-        self._data = origin, edge, duals
+        self._data = origin, edge, duals, scores
         self._n_blocks, self._shape = len(problem.rows.each(bool)), problem.penalty.l2.shape
         self._limits = _limits(problem)
 
@@ -149,30 +150,33 @@ def _stored_offsets(block: Block) -> Floats:
     return block.design.matrix.stored_values()[1]
 
 
-def _sum_of_open(block: Block, edge: float, duals: Floats) -> Floats:
+def _sum_of_open(block: Block, edge: float, duals: Floats, scores: Floats) -> Floats:
     """As a linear function of the scores."""
-    if (margins := block.loss.margins(duals)) is None:
+    if (margins := block.loss.margins_near(duals, scores, None)) is None:
         return np.zeros_like(duals)
     return np.reshape((margins.multipliers <= edge) @ margins.matrix, duals.shape)
 
 
 def _broken_in_block(
-    block: Block, direction: Floats | None, most: int, origin: Floats, edge: float, duals: Floats
-) -> tuple[_Margins, bool]:
+    block: Block, direction: Floats | None, most: int, origin: Floats, edge: float, duals: Floats,
+    scores: Floats,
+) -> tuple[_Margins, bool]:  # fmt: skip
     """An even sample of the margins that a direction breaks, and whether it makes any grow.
 
     With no direction, a sample of the held ones.
     """
     values, intercept = block.design.matrix.stored_values()[0], block.design.intercept
-    margins = block.loss.margins(duals)
-    assert margins is not None
-    matrix, is_open = margins.matrix, margins.multipliers <= edge
-    is_broken, has_grown = ~is_open, False
+    moves = None
     if direction is not None:
         runs = (_design_rows(run, origin, intercept) for run in runs_of_rows(values))
         products = [(run @ direction, abs(run) @ np.abs(direction)) for run in runs]
-        scores, terms = (np.concatenate(parts).ravel() for parts in zip(*products, strict=True))
-        change, tie = matrix @ scores, _TIE * (abs(matrix) @ terms)
+        moves, terms = (np.concatenate(parts).ravel() for parts in zip(*products, strict=True))
+    margins = block.loss.margins_near(duals, scores, moves)
+    assert margins is not None
+    matrix, is_open = margins.matrix, margins.multipliers <= edge
+    is_broken, has_grown = ~is_open, False
+    if moves is not None:
+        change, tie = matrix @ moves, _TIE * (abs(matrix) @ terms)
         is_broken = np.where(is_open, -change, np.abs(change)) > tie
         has_grown = bool((change > tie).any())
     chosen = np.flatnonzero(is_broken)

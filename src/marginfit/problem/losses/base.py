@@ -129,6 +129,10 @@ class Loss(Smooth, Protocol):
         """For a loss that can fall for ever."""
         return None
 
+    def margins_near(self, duals: Floats, scores: Floats, change: Floats | None) -> Margins | None:
+        """If they are too many, the least and the greatest along a change, or else the scores."""
+        return self.margins(duals)
+
     def highest_perfect_level(self, target_offset: float) -> float:
         """No fit with a higher value passes ``fits_to_rounding``."""
         return -math.inf

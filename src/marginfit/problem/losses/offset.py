@@ -82,8 +82,8 @@ class OffsetLoss(Loss):
         """Large multiples of the scores outgrow any offset."""
         return self.inner.separates(scores)
 
-    def margins(self, duals: Floats) -> Margins | None:
-        return self.inner.margins(duals)
+    def margins_near(self, duals: Floats, scores: Floats, change: Floats | None) -> Margins | None:
+        return self.inner.margins_near(duals, scores + self.offset, change)
 
     def _rounding(self, duals: Floats) -> float:
         """What the loss moves by when each row's score is rounded to its offset's last digit."""

@@ -58,7 +58,8 @@ def _own_splits(rows: Rows, n_folds: int, groups: Any) -> Any:
         n_folds = len(first)
     tell_of_copies(originals)
     if rows.survival is not None and n_folds <= len(first):
-        ranks = rows.survival[:, 0].argsort(kind="stable").argsort()
+        baselines = [rows.survival[:, 0]] if "strata" in rows.step_params else []
+        ranks = np.lexsort([rows.survival[:, -2], *baselines]).argsort()
         return PredefinedSplit(deal_folds(np.asarray(strata), ranks[originals], n_folds)).split()
     labels = None if rows.codes is None else rows.codes[first]
     splitter = check_cv(n_folds, labels, classifier=labels is not None)

@@ -16,7 +16,7 @@ from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.sparse_inputs import check_sparse
-from marginfit.estimators.survival.inputs import check_survival
+from marginfit.estimators.survival.inputs import check_labels, check_survival, number_labels
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cuda import to_host
 from marginfit.selection.pipelines import final_model, last_step, prepare
@@ -37,7 +37,7 @@ class Rows:
     classes: Array | None = None  # those of all the rows, for a classifier
     codes: Indices | None = None  # each row's position among them
     offset: Floats | None = None
-    survival: Floats | None = None  # each row's time and event, for Cox's model
+    survival: Floats | None = None  # for Cox's model: any stratum's number, and the columns of y
 
     @classmethod
     def of(cls, search: Any, X: Any, y: Any, routed: Routed, *, has_classes: bool) -> Rows:
@@ -63,8 +63,11 @@ class Rows:
             model._check_targets(y, weights)  # while rows still have the user's numbers
         offset = check_offset(routed.offset, n_rows)
         survival = check_survival(y, n_rows) if family_of(model).has_events else None
-        params = routed.preprocessing, score_params
-        return cls(X, y, weights, *params, classes, codes, offset, survival)
+        step_params = dict(routed.preprocessing)
+        if survival is not None and "strata" in step_params:
+            strata = step_params["strata"] = check_labels("strata", step_params["strata"], n_rows)
+            survival = np.column_stack([number_labels("strata", strata, n_rows)[1], survival])
+        return cls(X, y, weights, step_params, score_params, classes, codes, offset, survival)
 
     def __len__(self) -> int:
         return count_rows(self.X)
@@ -87,7 +90,7 @@ class Rows:
         if self.survival is None:
             return self.codes
         has_weight = check_sample_weight(self.weights, len(self)) > 0.0
-        return has_weight * (1 + self.survival[:, 1].astype(np.intp))
+        return has_weight * (1 + self.survival[:, -1].astype(np.intp))
 
     def originals(self) -> Indices:
         """For each row, the first one that it is a duplicate of, or itself."""

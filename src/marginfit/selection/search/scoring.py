@@ -18,7 +18,7 @@ from marginfit.estimators import inputs
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.offsets import bind_offset, subtract_offset
 from marginfit.estimators.progress import warn_caller
-from marginfit.estimators.survival.inputs import check_survival
+from marginfit.estimators.survival.inputs import bind_strata, check_survival, encode_strata
 from marginfit.estimators.survival.scores import cross_validated_likelihood, partial_log_likelihood
 from marginfit.runtime.arrays import EPSILON, Array, Floats
 from marginfit.selection.pipelines import final_model, preprocess, with_model
@@ -76,7 +76,10 @@ def held_out_scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: 
     if scoring is partial_log_likelihood:
         return _survival_scorer(estimator, task, train, test)
     if callable(scoring):  # it may look into the pipeline, or at the raw columns
-        return lambda fit: _score_fold(scoring, estimator, test, bind_offset(fit, test.offset))
+        strata = test.step_params.get("strata")
+        return lambda fit: _score_fold(
+            scoring, estimator, test, bind_strata(bind_offset(fit, test.offset), strata)
+        )
     model, name = final_model(estimator), name_scoring(estimator, scoring)
     test = replace(test, X=preprocess(estimator, test.X))
     if scoring is None and name == "r2" and test.offset is not None:  # as in the model's ``score``
@@ -92,7 +95,11 @@ def _survival_scorer(estimator: Any, task: Any, train: Rows, test: Rows) -> Scor
     model, parts = final_model(estimator), (train, test)
     y = np.vstack([check_survival(rows.y, len(rows)) for rows in parts])
     weights = [inputs.check_sample_weight(rows.score_weights, len(rows)) for rows in parts]
-    likelihood = cross_validated_likelihood(y, np.concatenate(weights), len(train))
+    labels = [rows.step_params["strata"] for rows in parts if "strata" in rows.step_params]
+    strata = encode_strata(np.concatenate(labels) if labels else None, len(y))
+    likelihood = cross_validated_likelihood(
+        y, strata, np.concatenate(weights), len(train), model.ties
+    )
     binds = [bind_to_rows(model, task, preprocess(estimator, rows.X)) for rows in parts]
 
     def score(fitted: Any) -> float:
