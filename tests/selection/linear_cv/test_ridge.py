@@ -95,6 +95,15 @@ def test_raw_units_agree_with_exact_arithmetic(trouble, shape, intercept, make_d
         assert_allclose(np.sqrt(errors), np.abs(expected), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("intercept", [False, True])
+def test_levels_of_one_row_are_left_out_at_tiny_alphas(intercept, make_data):
+    (X, y), alphas = make_data("numbers", 40, 4), [1e-12, 1e-10, 1.0]
+    X = np.hstack([X, np.eye(8)[np.r_[0:6, [6] * 17, [7] * 17]]])
+    expected = np.dstack([residuals_in_150_digits(X, y, np.ones(40), intercept, a) for a in alphas])
+    model = RidgeCV(alphas, fit_intercept=intercept, store_cv_results=True).fit(X, y)
+    assert_allclose(np.sqrt(model.cv_results_), np.abs(expected), rtol=1e-5, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("options", "kind"),
     [

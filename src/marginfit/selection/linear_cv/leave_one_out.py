@@ -8,7 +8,7 @@ their factors, and the unpenalised columns are projected out. What is left is a 
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import eigh, null_space, qr, svd
+from scipy.linalg import eigh, null_space, qr, solve_triangular, svd
 from scipy.linalg.lapack import dgejsv
 
 from marginfit.estimators.data_block import DataBlock
@@ -21,9 +21,10 @@ _BLOCK_ENTRIES, _TINY = 2**18, 1e-300
 _FULL_LEVERAGE = 1e-9
 # An ordinary eigendecomposition or SVD keeps enough digits up to this condition number.
 _MOST_CONDITION = 1e7
+_ROUNDINGS = 64.0
 
 # Some rows, and their residuals in the shape (n_rows, n_targets, n_alphas).
-Block = tuple[slice, Floats]
+Block = tuple[slice | Indices, Floats]
 
 
 def left_out_residuals(task: LinearTask, alphas: Floats) -> Iterator[Block]:
@@ -44,36 +45,76 @@ def left_out_residuals(task: LinearTask, alphas: Floats) -> Iterator[Block]:
 def _by_columns(
     task: LinearTask, roots: Floats, targets: Floats, alphas: Floats
 ) -> Iterator[Block]:
-    """Two passes over blocks of rows. QR keeps the digits that XᵀX would lose in raw units."""
-    design, free, width = task.design, task.factor == 0.0, task.design.n_columns
-
-    def scaled(rows: slice) -> Floats:
-        return design.dense_rows(rows.start, rows.stop) * roots[rows, None]
-
-    triangle, projected = np.empty((0, width)), np.empty((0, targets.shape[1]))
-    for rows in _blocks(design.n_rows, max(4 * width, _BLOCK_ENTRIES // width)):
-        stacked = np.block([[triangle, projected], [scaled(rows), targets[rows]]])
-        triangle, projected = np.hsplit(np.linalg.qr(stacked, mode="r")[:width], [width])
-
-    # X times ``basis`` is orthonormal and spans the unpenalised columns. X times ``axes`` is
-    # orthogonal to that, and holds the principal components of the penalised ones.
-    basis = np.eye(width)[:, free] @ _orthonormaliser(triangle[:, free])
-    axes = np.eye(width)[:, ~free] / np.sqrt(task.factor[~free])
-    axes -= basis @ ((triangle @ basis).T @ (triangle @ axes))
-    values, vectors = _gram_spectrum(triangle @ axes, alphas.min())
-    axes = axes @ vectors
-    inverse = 1.0 / (values[:, None] + alphas)
-    fixed_weights = (triangle @ basis).T @ projected
-    shrunk_weights = _outer_rows((triangle @ axes).T @ projected, inverse)
-
-    for rows in _blocks(design.n_rows, _BLOCK_ENTRIES // max(width, shrunk_weights.shape[1])):
-        block = scaled(rows)
-        fixed, components = block @ basis, block @ axes
-        divisor = _check_leverage(1.0 - (fixed**2).sum(axis=1))[:, None] - components**2 @ inverse
+    """Rows of nearly full leverage, such as the only one of a level, come last."""
+    design, places = task.design, np.arange(len(roots))
+    fits, held = _Fits(task, roots, targets, alphas), []
+    for rows in _blocks(len(roots), _BLOCK_ENTRIES // max(design.n_columns, fits.n_fits)):
+        block = design.dense_rows(rows.start, rows.stop) * roots[rows, None]
+        fixed, components, residuals = fits.at(block, targets[rows])
+        divisor = _check_leverage(1.0 - (fixed**2).sum(axis=1))[:, None]
+        divisor = divisor - components**2 @ fits.inverse
         divisor[divisor < _FULL_LEVERAGE] = np.nan
-        fitted = (components @ shrunk_weights).reshape(len(block), -1, len(alphas))
-        residuals = (targets[rows] - fixed @ fixed_weights)[..., None] - fitted
-        yield rows, residuals / divisor[:, None]
+        residuals /= divisor[:, None]
+        is_held = np.isnan(divisor).any(axis=1)
+        held.append((places[rows][is_held], block[is_held], residuals[is_held]))
+        yield places[rows][~is_held], residuals[~is_held]
+    chosen, block, residuals = map(np.concatenate, zip(*held, strict=True))
+    if len(chosen):
+        is_other = ~np.isin(places, chosen)
+        others = _Fits(task, roots * is_other, targets * is_other[:, None], alphas)
+        if others.basis.shape == fits.basis.shape:  # they still settle the unpenalised columns
+            others.fill_in(block, targets[chosen], residuals)
+        yield chosen, residuals
+
+
+class _Fits:
+    """A fit for each target and alpha. QR keeps the digits that XᵀX would lose in raw units.
+
+    X times ``basis`` is orthonormal and spans the unpenalised columns. X times ``axes`` is
+    orthogonal to that, and holds the principal components of the penalised ones.
+    """
+
+    def __init__(self, task: LinearTask, roots: Floats, targets: Floats, alphas: Floats) -> None:
+        design, free, width = task.design, task.factor == 0.0, task.design.n_columns
+        triangle, projected = np.empty((0, width)), np.empty((0, targets.shape[1]))
+        for rows in _blocks(design.n_rows, max(4 * width, _BLOCK_ENTRIES // width)):
+            block = design.dense_rows(rows.start, rows.stop) * roots[rows, None]
+            stacked = np.block([[triangle, projected], [block, targets[rows]]])
+            triangle, projected = np.hsplit(np.linalg.qr(stacked, mode="r")[:width], [width])
+        self.basis = basis = np.eye(width)[:, free] @ _orthonormaliser(triangle[:, free])
+        axes = np.eye(width)[:, ~free] / np.sqrt(task.factor[~free])
+        axes -= basis @ ((triangle @ basis).T @ (triangle @ axes))
+        # A row that is left out may be huge along a small component, whatever alpha is.
+        values, vectors = _gram_spectrum(triangle @ axes, alphas.min() * roots.all())
+        self.axes, self.n_fits = axes @ vectors, targets.shape[1] * len(alphas)
+        self.inverse = 1.0 / (values[:, None] + alphas)
+        # A component that is only rounding would get a large weight from a tiny alpha.
+        rounding = _ROUNDINGS * EPSILON * np.linalg.norm(triangle, axis=0) @ np.abs(self.axes)
+        along = (triangle @ self.axes).T @ projected * (values > rounding**2)[:, None]
+        self._fixed_weights = (triangle @ basis).T @ projected
+        self._shrunk_weights = _outer_rows(along, self.inverse)
+
+    def at(self, block: Floats, targets: Floats) -> tuple[Floats, Floats, Floats]:
+        """Some rows in the ``basis`` and along the ``axes``, and their residuals."""
+        fixed, components = block @ self.basis, block @ self.axes
+        fitted = (components @ self._shrunk_weights).reshape(*targets.shape, -1)
+        return fixed, components, (targets - fixed @ self._fixed_weights)[..., None] - fitted
+
+    def fill_in(self, block: Floats, targets: Floats, left_out: Floats) -> None:
+        """The unknown residuals of further rows, each under the fit that includes the others.
+
+        The errors e of these rows have a covariance K = I + block·(XᵀX + alpha)⁻¹·blockᵀ, so those
+        are (K⁻¹e)ᵢ / K⁻¹ᵢᵢ (Rasmussen and Williams, 2006, section 5.4.2). No leverage is needed.
+        """
+        fixed, components, errors = self.at(block, targets)
+        identity = np.eye(len(block))
+        for k in np.flatnonzero(np.isnan(left_out).any(axis=(0, 1))):
+            checkpoint()
+            root = np.hstack([components * np.sqrt(self.inverse[:, k]), fixed, identity])
+            falling = np.argsort(-np.abs(root).max(axis=0))
+            inverse = solve_triangular(np.linalg.qr(root.T[falling], mode="r"), identity)
+            pulls = inverse @ (inverse.T @ errors[..., k])
+            left_out[..., k] = pulls / (inverse**2).sum(axis=1, keepdims=True)
 
 
 def _by_rows(task: LinearTask, roots: Floats, targets: Floats, alphas: Floats) -> Iterator[Block]:
@@ -167,7 +208,7 @@ def _orthonormaliser(columns: Floats) -> Floats:
     norms = np.linalg.norm(columns, axis=0)
     norms[norms == 0.0] = 1.0
     _, sizes, turn = svd(columns / norms, full_matrices=False)
-    kept = sizes > 64.0 * max(columns.shape) * EPSILON
+    kept = sizes > _ROUNDINGS * max(columns.shape) * EPSILON
     transform: Floats = turn[kept].T / sizes[kept] / norms[:, None]
     return transform
 

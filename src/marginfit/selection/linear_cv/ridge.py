@@ -207,7 +207,10 @@ def _residuals(model: Ridge, task: LinearTask, alphas: Floats, rows: Rows) -> It
             weights = inputs.check_sample_weight(rows.weights, len(rows.y))
             weights[row] = 0.0
             others = exact._prepare(rows.X, rows.y, weights, rows.offset)
-            for index, fitted in fits_along(exact, others, alphas[wanted]):
+            for index, fitted in fits_along(exact, others, alphas[wanted], quiet=True):
+                # Only the user's own tol is worth a warning.
+                if not fitted.certificate_.relative_gap <= model.tol:
+                    fitted = copy_with(model, alpha=fitted.alpha)._solve(others)
                 predicted = _predict(fitted, rows.take(np.array([row])))[0]
                 residuals[place, :, wanted[index]] = rows.y[row] - predicted
         yield block, residuals

@@ -16,43 +16,39 @@ def gains_from_float32(design: Design) -> bool:
 
 class Hessian:
     def __init__(self, rows: Rows[Block], *, rough: bool = False) -> None:
-        self.rows, self._rough = rows, rough and gains_from_float32(rows.design)
+        self.rows, self.is_rough = rows, rough and gains_from_float32(rows.design)
         self._known: tuple[Curvature, Floats] | None = None
 
     def at(self, curvature: Curvature) -> Floats:
         """The very same array is returned for as long as the curvature is unchanged."""
-        if self._known is not None and is_same(self.rows, self._known[0], curvature):
-            return self._known[1]
-        if self._known is not None and self._has_few_changes(self._known[0], curvature):
-            before, known = self._known
-            matrix = known + self.rows.sum(_change_of_hessian, before, curvature, self._rough)
-        else:
-            matrix = self.rows.sum(Block.hessian, curvature, rough=self._rough)
+        matrix = None if self._known is None else self._updated(*self._known, curvature)
+        if matrix is None:
+            matrix = self.rows.sum(Block.hessian, curvature, rough=self.is_rough)
         self._known = curvature, matrix
         return matrix
 
-    def _has_few_changes(self, before: Curvature, after: Curvature) -> bool:
+    def _updated(self, before: Curvature, known: Floats, after: Curvature) -> Floats | None:
         """With a piecewise quadratic loss, few rows enter or leave the curved part at each step."""
-        design = self.rows.design
-        if design.matrix.gram_work < tuning.WORTH_UPDATING * design.n_rows:
-            return False
-        changed, curved = self.rows.sum(_count_changed_and_curved, before, after)
-        return 3 * changed <= curved
+        changed, design = count_changes(self.rows, before, after), self.rows.design
+        if changed == 0:
+            return known
+        is_dear = design.matrix.gram_work >= tuning.WORTH_UPDATING * design.n_rows
+        if not (is_dear and 3 * changed <= self.rows.sum(_count_curved, after)):
+            return None
+        return known + self.rows.sum(_change_of_hessian, before, after, self.is_rough)
 
 
-def is_same(rows: Rows[Block], first: Curvature, second: Curvature) -> bool:
-    return first is second or all(rows.each(_has_same_diagonal, first, second))
+def count_changes(rows: Rows[Block], before: Curvature, after: Curvature) -> float:
+    """The rows whose curvature differs; infinity if it ties scores together."""
+    return 0 if before is after else rows.sum(_count_changes, before, after)
 
 
-def _has_same_diagonal(_: Block, first: Curvature, second: Curvature) -> bool:
-    return first.is_diagonal and np.count_nonzero(first.diagonal != second.diagonal) == 0
+def _count_changes(_: Block, before: Curvature, after: Curvature) -> float:
+    return int(np.count_nonzero(before.diagonal != after.diagonal)) if after.is_diagonal else np.inf
 
 
-def _count_changed_and_curved(_: Block, before: Curvature, after: Curvature) -> tuple[int, int]:
-    if not after.is_diagonal:
-        return 1, 0
-    changed = np.count_nonzero(before.diagonal != after.diagonal)
-    return int(changed), int(np.count_nonzero(after.diagonal > 0.0))
+def _count_curved(_: Block, curvature: Curvature) -> int:
+    return int(np.count_nonzero(curvature.diagonal > 0.0)) if curvature.is_diagonal else 0
 
 
 def _change_of_hessian(block: Block, before: Curvature, after: Curvature, rough: bool) -> Floats:

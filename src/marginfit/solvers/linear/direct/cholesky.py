@@ -19,7 +19,7 @@ from marginfit.solvers.linear.workspace import Workspace
 
 # Shares of the diagonal to add, until rounding no longer hides that the matrix is positive.
 JITTERS = (1e-14, 1e-12, 1e-10, 1e-7, 1e-4, 1e-1)
-_CLEAR_PIVOT = 1e-9
+_CLEAR_PIVOT, _ROUGH_PIVOT = 1e-9, 1e-5
 _SMALL_SIDE, _THREADED_SIDE = 128, 1000
 
 
@@ -113,9 +113,10 @@ class CholeskyStep(StepRule):
         known = self._known
         if known is None or known[0] is not hessian or not np.array_equal(known[1], ridge):
             try:
-                known = self._known = hessian, ridge, factorise(hessian, ridge)
+                factor = self._factor(hessian, ridge, is_exact=model.is_exact)
             except np.linalg.LinAlgError:
                 return None
+            known = self._known = hessian, ridge, factor
         factor = known[2]
         if model.is_exact and costs.affords_svd(model.design) and not model.l2.any():
             is_singular = (factor.diagonal() ** 2 < _CLEAR_PIVOT * hessian.diagonal()).any()
@@ -123,3 +124,12 @@ class CholeskyStep(StepRule):
                 return None
         direction = solve_with(factor, model.descent().ravel()).reshape(model.weights.shape)
         return Step(direction, model.scores(direction))
+
+    def _factor(self, hessian: Floats, ridge: Floats, *, is_exact: bool) -> Floats:
+        """Where float32 loses a pivot, least squares takes dozens of steps in place of one."""
+        if not (is_exact and self._hessian.is_rough):
+            return factorise(hessian, ridge)
+        factor = upper_factor(with_diagonal(hessian, ridge, JITTERS[0]))
+        if factor is None or (factor.diagonal() ** 2 < _ROUGH_PIVOT * hessian.diagonal()).any():
+            raise np.linalg.LinAlgError
+        return factor

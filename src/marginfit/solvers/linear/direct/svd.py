@@ -16,7 +16,7 @@ from marginfit.runtime.arrays import EPSILON, Floats
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
-from marginfit.solvers.linear.hessian import is_same
+from marginfit.solvers.linear.hessian import count_changes
 from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.method import NewtonSolver
 from marginfit.solvers.linear.workspace import Workspace
@@ -48,9 +48,8 @@ class SvdStep(StepRule):
     def step(self, model: Model) -> Step | None:
         curvature, known = model.curvature, self._known
         ridge = model.l2 if all(model.rows.each(_is_curved, curvature)) else model.ridge()
-        if not (
-            known and is_same(model.rows, known[0], curvature) and np.array_equal(known[1], ridge)
-        ):
+        is_same_ridge = known is not None and np.array_equal(known[1], ridge)
+        if known is None or not is_same_ridge or count_changes(model.rows, known[0], curvature):
             triangle = _triangle(model, ridge)
             if not np.isfinite(triangle).all():
                 return None
