@@ -170,3 +170,12 @@ def test_a_bad_grid_is_refused(grid, make_data):
 def test_a_model_without_a_path_is_refused(model, message, make_data):
     with pytest.raises((TypeError, ValueError), match=message):
         fit_path(model, *make_data("number"))
+
+
+def test_rare_columns_of_wide_data_do_not_lengthen_an_elastic_net_path():
+    rng = np.random.default_rng(0)
+    X, rare = rng.normal(size=(60, 80)), 1e-4 * rng.normal(size=(60, 200))
+    y = 100.0 * X[:, 0] + rng.normal(size=60)
+    grids = [fit_path(ElasticNet(), each, y, grid=3).grid for each in (X, np.hstack([X, rare]))]
+    assert_allclose(*grids, rtol=1e-4)
+    assert grids[0][-1] < 0.03  # where the L2 part takes about a hundredth off a weight

@@ -105,11 +105,14 @@ def _strength_range(problem: LinearProblem, null: NullModel, n_rows: float) -> t
         strongest = entry_strength(problem, null)
         weakest = strongest * (_WIDE_L1_DEPTH if is_wide else _L1_DEPTH)
         if penalty.l2.any():
-            typical = np.median(_column_curvatures(problem, _row_curvatures(problem, null)))
+            columns, pulls = _column_curvatures(problem, null, _row_curvatures(problem, null))
+            # Most columns of wide data never enter, and rare words have next to no curvature.
+            is_weighed = is_wide and pulls.any()
+            typical = np.average(columns, weights=pulls) if is_weighed else np.median(columns)
             weakest = min(weakest, float(typical) / _DOMINANT)
         return strongest, weakest
     rows = _row_curvatures(problem, null)
-    columns = _column_curvatures(problem, rows)
+    columns = _column_curvatures(problem, null, rows)[0]
     if is_wide:  # the rows share out the curvature of all columns
         weakest = columns.sum() / n_rows / _DOMINANT**2
     else:  # a penalty worth a hundredth of one row, which also frees the smallest column
@@ -123,14 +126,19 @@ def _row_curvatures(problem: LinearProblem, null: NullModel) -> PerRow:
     return problem.rows.keep(_cost_times, factor)
 
 
-def _column_curvatures(problem: LinearProblem, rows: PerRow) -> Floats:
-    """For each penalised column that varies, the strength whose L2 part halves its weight."""
+def _column_curvatures(
+    problem: LinearProblem, null: NullModel, rows: PerRow
+) -> tuple[Floats, Floats]:
+    """For each penalised column that varies, the strength whose L2 part halves its weight; and its
+    squared correlation, as a share of the largest."""
     design, l2 = problem.design, problem.penalty.l2.reshape(problem.design.n_columns, -1)[:, 0]
     total, sums, squares = problem.rows.sum(_moments_of_columns, rows)
     centred = squares - design.intercept * sums**2 / total
     counts = (l2 > 0.0) & (centred > _CONSTANT * squares)
-    curvatures: Floats = centred[counts] / l2[counts]
-    return curvatures if counts.any() else np.ones(1)
+    if not counts.any():
+        return np.ones(1), np.ones(1)
+    sizes = np.abs(null.correlations).reshape(design.n_columns, -1).max(axis=1)
+    return centred[counts] / l2[counts], (sizes[counts] / sizes.max()) ** 2
 
 
 def _curvature_of_first_move(problem: LinearProblem, null: NullModel, rows: PerRow) -> float:
