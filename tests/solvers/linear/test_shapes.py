@@ -6,8 +6,17 @@ import scipy.sparse as sp
 from fixtures.linear import assert_solved, classes, objective, signal, two_classes
 from numpy.testing import assert_allclose
 from sklearn import linear_model
+from sklearn.base import clone
 
-from marginfit import ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression, Ridge
+from marginfit import (
+    CoxRegression,
+    ElasticNet,
+    Lasso,
+    LinearSVC,
+    LinearSVR,
+    LogisticRegression,
+    Ridge,
+)
 
 
 def text(shape=(700, 3000), density=0.003):
@@ -58,3 +67,28 @@ def test_many_classes():
     assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=2e-3)
     model.coef_, model.intercept_ = peer.coef_, peer.intercept_
     assert model.certificate_.dual <= objective(model, X, y) <= model.certificate_.primal + 1e-9
+
+
+@pytest.mark.parametrize("kind", ["softmax", "cox"])
+def test_sparse_counts_take_few_steps_without_a_hessian(kind, monkeypatch):
+    """Their columns are far from centred, and so all correlate."""
+    monkeypatch.setattr("marginfit.solvers.tuning.MAX_FACTOR_SIDE", 0)
+    rng = np.random.default_rng(0)
+    X = rng.poisson(rng.uniform(0.1, 4.0, 40), (300, 40)).astype(float)
+    z = X[:, :3].sum(axis=1) / 2.0 + rng.normal(size=300)
+    model, y = LogisticRegression(l1_ratio=1, C=0.3), z.argsort().argsort() // 100
+    if kind == "cox":
+        model, y = CoxRegression(0.01, positive=True), np.c_[np.exp(-z), np.ones(300)]
+    model.set_params(max_iter=60).fit(sp.csr_array(X), y)
+    assert model.certificate_.converged
+    monkeypatch.undo()
+    assert_allclose(model.coef_, clone(model).set_params(tol=1e-10).fit(X, y).coef_, atol=5e-3)
+
+
+def test_ridge_on_dependent_columns_takes_few_steps():
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(20)[rng.integers(0, 20, 2500)] for _ in range(15)])
+    X[:, 0] += 1e-4 * rng.normal(size=2500)
+    model = Ridge(1e-5).fit(X, X[:, 1] + rng.normal(size=2500))
+    assert model.certificate_.converged
+    assert model.n_iter_[0] < 8

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfit.matrix.base import Matrix, Segments
+from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.compressed import Compressed
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.runtime.cached import cached_property
@@ -19,6 +20,7 @@ _ROWS_INSPECTED = 8
 _COPYING_WORK = 8.0
 # A Gram matrix with a longer side is filled a row at a time, which stays in the cache.
 _CACHED_SIDE = 800
+_DENSE_ENTRIES, _PAIRS_PER_DENSE_WORK = 2**20, 24.0
 
 
 class Sparse(Matrix):
@@ -67,13 +69,12 @@ class Sparse(Matrix):
 
     @cached_property
     def gram_work(self) -> float:
-        if "csr" in self._forms:
-            return self.rows.n_pairs
-        return self._guess_pairs(self.n_entries)
+        return min(self._n_pairs, self._work_if_dense(self.shape[1]))
 
     def work_on(self, columns: Indices) -> tuple[float, float]:
         entries = float(self._column_sizes[columns].sum())
-        return entries, self._guess_pairs(entries) + _COPYING_WORK * entries
+        gram_work = min(self._guess_pairs(entries), self._work_if_dense(len(columns)))
+        return entries, gram_work + _COPYING_WORK * entries
 
     def matvec(self, weights: Floats) -> Floats:
         if weights.ndim == 2:
@@ -96,6 +97,12 @@ class Sparse(Matrix):
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         gram = np.zeros((self.shape[1] + ones,) * 2)
+        if self.gram_work < self._n_pairs:  # with so few gaps, BLAS is the quicker
+            height = max(_DENSE_ENTRIES // len(gram), len(gram))
+            for first in range(0, self.shape[0], height):
+                run = Dense(self.dense_rows(first, first + height), np.zeros(self.shape[1]))
+                gram += run.gram(curvature[first : first + height], ones=ones, rough=False)
+            return gram
         crosswise = self.columns if self.shape[1] > _CACHED_SIDE else None
         self.rows.outer_products(curvature, gram, crosswise)
         if ones:
@@ -132,6 +139,13 @@ class Sparse(Matrix):
         if "csc" in self._forms:
             return np.asarray(np.diff(self.columns.matrix.indptr), np.intp)
         return self.rows.count_positions()
+
+    @cached_property
+    def _n_pairs(self) -> float:
+        return self.rows.n_pairs if "csr" in self._forms else self._guess_pairs(self.n_entries)
+
+    def _work_if_dense(self, width: int) -> float:
+        return self.shape[0] * width * (_COPYING_WORK + width / _PAIRS_PER_DENSE_WORK)
 
     def _guess_pairs(self, entries: float) -> float:
         """Twice what rows of equal length would give, since real rows are uneven."""

@@ -5,14 +5,17 @@ sweep: on columns that all correlate, as common words do, a fixed order is far s
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from marginfit.matrix.base import Segments
 from marginfit.matrix.columns import matrix_of_columns
-from marginfit.matrix.segments import add_segment, dot_segment, position
+from marginfit.matrix.design import Design
+from marginfit.matrix.segments import add_segment, dot_segment
+from marginfit.problem.losses.curvature import Curvature
 from marginfit.problem.penalties.norms import Groups
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices
 from marginfit.runtime.jit import compiled, helper
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.model import Model, Step
@@ -25,109 +28,165 @@ _UNSETTLED_GAIN = 3.0
 # Work on such columns may take this share of a sweep.
 _EXTRA_WORK, _MAX_EXTRA_VISITS = 0.3, 30
 _SWEEPS_PER_BLOCK, _LARGEST_BLOCK = 16, 300
+# A class visits the columns that are within this share of entering it.
+_NEAR = 0.6
 
 
-class _RowSweeps:
-    """Sweeps for one score per row. The intercept follows each move, which centres the columns."""
+class _Coordinates(NamedTuple):
+    """The terms of the model in the weights of one score."""
 
-    def __init__(self, model: Model, columns: Indices, groups: Groups) -> None:
-        design, roots = model.design, np.sqrt(model.curvature.diagonal)
-        self._features = columns[: len(columns) - design.intercept]
-        self.segments = design.matrix.scaled_columns(self._features, roots)
-        self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
-        self._l1, self._bounds = groups.l1, groups.bounds
-        self._weights = model.weights[columns]
-        self._intercept_diagonal = roots @ roots + self._ridge[-1] if design.intercept else np.inf
-        self._means, self._diagonal = np.zeros(len(columns)), self._ridge.copy()
-        _measure(*self.segments, roots, self._intercept_diagonal, self._means, self._diagonal)
-        self.step, self._image = np.zeros(len(columns)), np.zeros(design.n_rows)
-        if design.intercept:
-            self.step[-1] = self._descent[-1] / self._intercept_diagonal
-        self.n_coordinates = len(self._features)
+    weights: Floats
+    descent: Floats
+    ridge: Floats
+    l1: Floats
+    bounds: Floats | None
 
-    def sweep(self, order: Indices, gains: Floats) -> float:
-        terms = self._weights, self._descent, self._ridge, self._diagonal, self._l1, self._bounds
-        state = gains, self.step, self._image
-        return _sweep_rows(
-            self.segments, *terms, self._means, self._intercept_diagonal, order, *state
-        )
+    def take(self, chosen: Indices) -> "_Coordinates":
+        weights, descent, ridge, l1, bounds = self
+        bounds = None if bounds is None else bounds.take(chosen, axis=1)
+        return _Coordinates(weights[chosen], descent[chosen], ridge[chosen], l1[chosen], bounds)
 
-    def solve_block(self, block: Indices) -> None:
-        """Minimise exactly over a few columns on which sweeps crawl, such as near duplicates."""
-        part = matrix_of_columns([self.segments.take(block)], len(self._image))
-        means, ridge = self._means[block], self._ridge[block]
-        hessian = part.gram(np.ones(len(self._image)), ones=False, rough=False)
-        hessian -= np.outer(means, means / self._intercept_diagonal)
-        descent = self._descent[block] - ridge * self.step[block] - means * self.step[-1]
-        descent -= part.rmatvec(self._image)
-        bounds = None if self._bounds is None else self._bounds.take(block, axis=1)
-        weights = self._weights[block] + self.step[block]
-        move = ActiveSet(hessian, ridge, bounds).minimise(descent, weights, self._l1[block])
+
+class _Sweeps:
+    """For one score. A shift of all rows follows each move, which centres the columns.
+
+    ``step`` ends with that shift, which is the intercept's step if there is one.
+    """
+
+    def __init__(
+        self, design: Design, columns: Indices, terms: _Coordinates, curvature: Floats,
+        *, may_shift: bool,
+    ) -> None:  # fmt: skip
+        self._count, self.roots = len(columns) - design.intercept, np.sqrt(curvature)
+        self._segments = design.matrix.scaled_columns(columns[: self._count], self.roots)
+        self._terms, self._shift_descent = terms, terms.descent[self._count :].sum()
+        total = curvature.sum() + terms.ridge[self._count :].sum()
+        self._shift_diagonal = total if may_shift and total > 0.0 else np.inf
+        self._means, self._diagonal = np.zeros(len(columns)), terms.ridge.copy()
+        _measure(*self._segments, self.roots, self._shift_diagonal, self._means, self._diagonal)
+        self.step = np.zeros(self._count + 1)
+        self.start_from(np.zeros(design.n_rows))
+        self._lengths = np.diff(self._segments.starts) + _VISIT_OVERHEAD
+        self._gains, self._work = np.zeros(self._count), 0.0
+
+    def start_from(self, image: Floats) -> None:
+        """``image`` is √D times the change of the scores, without the shift."""
+        self.image = image
+        self.step[-1] = (self._shift_descent - self.roots @ image) / self._shift_diagonal
+
+    def sweep(self, done: int, shuffler: np.random.Generator) -> tuple[float, float]:
+        """The gain, and the largest violation met, in the sweep after so many."""
+        if done:
+            self._revisit(done, shuffler)
+        if done % _SWEEPS_PER_FULL_SWEEP == 0:
+            order = np.arange(self._count)
+        else:
+            order = (self._terms.weights[: self._count] + self.step[:-1]).nonzero()[0]
+        self._gains, self._work = np.zeros(self._count), float(self._lengths[order].sum())
+        violation = self._visit(shuffler.permutation(order))
+        return float(self._gains.sum()), violation
+
+    def _revisit(self, done: int, shuffler: np.random.Generator) -> None:
+        """Short columns that still move, such as near duplicates, get many cheap extra visits."""
+        gains, lengths, allowed = self._gains, self._lengths, _EXTRA_WORK * self._work
+        if done % _SWEEPS_PER_BLOCK == 0:
+            slowest = np.argsort(-gains / lengths)[:_LARGEST_BLOCK]
+            if len(slowest := slowest[np.cumsum(lengths[slowest]) <= allowed]) > 1:
+                self._solve_block(np.sort(slowest))
+        unsettled = (gains * self._work > _UNSETTLED_GAIN * gains.sum() * lengths).nonzero()[0]
+        visits = min(int(allowed / max(lengths[unsettled].sum(), 1)), _MAX_EXTRA_VISITS)
+        self._visit(np.tile(shuffler.permutation(unsettled), visits))
+
+    def _visit(self, order: Indices) -> float:
+        centring = self._diagonal, self._means, self._shift_diagonal
+        state = self._gains, self.step, self.image
+        return _sweep(self._segments, *self._terms, *centring, order, *state)
+
+    def _solve_block(self, block: Indices) -> None:
+        """Minimise exactly over a few columns on which sweeps crawl."""
+        part = matrix_of_columns([self._segments.take(block)], len(self.image))
+        weights, descent, ridge, l1, bounds = self._terms.take(block)
+        means, step = self._means[block], self.step[block]
+        hessian = part.gram(np.ones(len(self.image)), ones=False, rough=False)
+        hessian -= np.outer(means, means / self._shift_diagonal)
+        descent -= ridge * step + means * self.step[-1] + part.rmatvec(self.image)
+        move = ActiveSet(hessian, ridge, bounds).minimise(descent, weights + step, l1)
         if move is not None:
-            self.step[block] += move
-            zeroed = block[move == -weights]
-            self.step[zeroed] = -self._weights[zeroed]
-            self.step[-1] -= move @ means / self._intercept_diagonal
-            self._image += part.matvec(move)
+            self.step[block] = np.where(move == -(weights + step), -weights, step + move)
+            self.step[-1] -= move @ means / self._shift_diagonal
+            self.image += part.matvec(move)
 
 
 class _SoftmaxSweeps:
-    """Sweeps for one score per class, with the exact coupling between classes."""
+    """One class after another, each on its own columns, with the exact coupling between them.
 
-    def __init__(self, model: Model, columns: Indices, groups: Groups) -> None:
+    A row's curvature in one class is cq(1 − q), about the mean of its other scores.
+    """
+
+    def __init__(self, model: Model, columns: Indices, terms: _Coordinates) -> None:
         assert model.curvature.as_covariance is not None
         cost, shares = model.curvature.as_covariance
-        design, roots = model.design, np.sqrt(cost)
-        self.segments = design.scaled_columns(columns, roots)
-        self._ridge, self._descent = model.ridge()[columns], model.descent()[columns]
-        self._l1, self._bounds = groups.l1, groups.bounds
-        self._weights, self._shares = model.weights[columns], shares.T.copy()
-        self._diagonal = self._ridge + design.gram_diagonal(model.curvature.diagonal)[columns]
-        self.step, self._image = np.zeros_like(self._weights), np.zeros_like(self._shares)
-        self._mean, self.n_coordinates = np.zeros(design.n_rows), self.step.size
+        design, self._shares = model.design, shares.T.copy()
+        ratios = Groups(terms.l1, terms.bounds).ratios(terms.weights, terms.descent, 1.0)
+        self.entries, self.classes = [], []
+        for k, own in enumerate(self._shares):
+            places = np.flatnonzero(ratios[k :: len(self._shares)] > _NEAR)
+            self.entries.append(entries := len(self._shares) * places + k)
+            given = design, columns[places], terms.take(entries), cost * own * (1.0 - own)
+            self.classes.append(_Sweeps(*given, may_shift=design.intercept))
+            self.classes[-1].step[-1] = 0.0
+        self._changes, self._mean = np.zeros(self._shares.shape), np.zeros(design.n_rows)
 
-    def sweep(self, order: Indices, gains: Floats) -> float:
-        terms = self._weights, self._descent, self._ridge, self._diagonal, self._l1, self._bounds
-        state = gains, self.step, self._image, self._mean
-        return _sweep_softmax(self.segments, *terms, self._shares, order, *state)
+    def sweep(self, done: int, shuffler: np.random.Generator) -> tuple[float, float]:
+        found = []
+        for k in shuffler.permutation(len(self.classes)):
+            own, shares, change = self.classes[k], self._shares[k], self._changes[k]
+            _image_in_class(own.roots, shares, change, self._mean, own.step[-1], own.image)
+            before, shift = own.image.copy(), own.step[-1]
+            own.start_from(own.image)
+            found.append(own.sweep(done, shuffler))
+            moves = own.image, before, own.step[-1] - shift
+            _add_moves(own.roots, shares, *moves, change, self._mean)
+        gains, violations = zip(*found, strict=True)
+        return sum(gains), max(violations)
 
 
 def minimise_by_coordinates(model: Model, columns: Indices, max_sweeps: int) -> tuple[Step, int]:
     """The step in the columns listed, which include any intercept's; and the sweeps taken."""
-    groups = model.penalty.take(columns).groups
+    design, curvature, groups = model.design, model.curvature, model.penalty.take(columns).groups
     assert groups is not None
-    kind = _RowSweeps if model.curvature.as_covariance is None else _SoftmaxSweeps
-    sweeps: _RowSweeps | _SoftmaxSweeps = kind(model, columns, groups)
-    weights, step = model.weights[columns].ravel(), sweeps.step.reshape(-1)
-    lengths = np.diff(sweeps.segments.starts)
-    lengths = np.repeat(lengths + _VISIT_OVERHEAD, sweeps.n_coordinates // max(len(lengths), 1))
+    weights, descent = model.weights[columns].ravel(), model.descent()[columns].ravel()
+    terms = _Coordinates(weights, descent, model.ridge()[columns].ravel(), groups.l1, groups.bounds)
+    sweeps: _Sweeps | _SoftmaxSweeps
+    if curvature.as_covariance is None:
+        may_shift = design.intercept or _ignores_shift(curvature)
+        sweeps = _Sweeps(design, columns, terms, curvature.diagonal, may_shift=may_shift)
+        parts = [(np.arange(len(columns)), sweeps)]
+    else:
+        sweeps = _SoftmaxSweeps(model, columns, terms)
+        parts = list(zip(sweeps.entries, sweeps.classes, strict=True))
     shuffler = np.random.default_rng(0)
-    for count in range(1, max_sweeps + 1):
+    for done in range(max_sweeps):
         checkpoint()
-        if count % _SWEEPS_PER_FULL_SWEEP == 1:
-            order = np.arange(len(lengths))
-        else:
-            order = (weights + step)[: len(lengths)].nonzero()[0]
-        gains = np.zeros(len(lengths))
-        violation = sweeps.sweep(shuffler.permutation(order), gains)
-        gain, work = float(gains.sum()), float(lengths[order].sum())
-        if count == 1:
+        gain, violation = sweeps.sweep(done, shuffler)
+        if done == 0:
             goal = model.accuracy**2 * gain
         if not gain > goal:
             break
-        if count % _SWEEPS_PER_BLOCK == 0 and isinstance(sweeps, _RowSweeps):
-            slowest = np.argsort(-gains / lengths)[:_LARGEST_BLOCK]
-            slowest = slowest[np.cumsum(lengths[slowest]) <= _EXTRA_WORK * work]
-            if len(slowest) > 1:
-                sweeps.solve_block(np.sort(slowest))
-        # Short columns that still move, such as near duplicates, get many cheap extra visits.
-        unsettled = (gains * work > _UNSETTLED_GAIN * gain * lengths).nonzero()[0]
-        visits = min(int(_EXTRA_WORK * work / max(lengths[unsettled].sum(), 1)), _MAX_EXTRA_VISITS)
-        sweeps.sweep(np.tile(shuffler.permutation(unsettled), visits), gains)
-    direction = np.zeros(model.weights.shape)
-    direction[columns] = sweeps.step
+    step, direction = np.zeros(len(weights)), np.zeros(model.weights.shape)
+    for entries, part in parts:
+        step[entries] = part.step[: len(entries)]
+    direction[columns] = step.reshape(len(columns), *direction.shape[1:])
     leftover = violation * float(groups.l1 @ np.abs(weights))
-    return Step(sweeps.step, model.design.matvec(direction), leftover), count
+    return Step(direction[columns], design.matvec(direction), leftover), done + 1
+
+
+def _ignores_shift(curvature: Curvature) -> bool:
+    """If so, its diagonal bound holds about any origin, and is tightest about the mean."""
+    if curvature.is_diagonal:
+        return False
+    image = curvature.apply(np.ones(len(curvature.diagonal)))
+    return bool(np.abs(image).sum() <= math.sqrt(EPSILON) * curvature.diagonal.sum())
 
 
 @helper
@@ -150,7 +209,7 @@ def _measure(
     positions: Array | None,
     starts: Indices,
     roots: Floats,
-    intercept_diagonal: float,
+    shift_diagonal: float,
     means: Floats,
     diagonal: Floats,
 ) -> None:
@@ -158,22 +217,22 @@ def _measure(
         square = 0.0
         for k in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
             square += values[k] * values[k]
-        if intercept_diagonal < np.inf:
+        if shift_diagonal < np.inf:
             means[j] = dot_segment(values, positions, starts[j], starts[j + 1], roots)
-        diagonal[j] += max(square - means[j] * means[j] / intercept_diagonal, 1e-13 * square)
+        diagonal[j] += max(square - means[j] * means[j] / shift_diagonal, 1e-13 * square)
 
 
 @compiled
-def _sweep_rows(
+def _sweep(
     segments: Segments,
     weights: Floats,
     descent: Floats,
     ridge: Floats,
-    diagonal: Floats,
     l1: Floats,
     bounds: Floats | None,
+    diagonal: Floats,
     means: Floats,
-    intercept_diagonal: float,
+    shift_diagonal: float,
     order: Indices,
     gains: Floats,
     step: Floats,
@@ -190,47 +249,26 @@ def _sweep_rows(
         if move != 0.0:
             add_segment(values, positions, starts[j], starts[j + 1], move, image)
             step[j] = new
-            step[-1] -= move * means[j] / intercept_diagonal
+            step[-1] -= move * means[j] / shift_diagonal
             gains[j] = diagonal[j] * move * move
             violation = max(violation, diagonal[j] * abs(move) / l1[j] if l1[j] > 0.0 else 0.0)
     return violation
 
 
 @compiled
-def _sweep_softmax(
-    segments: Segments,
-    weights: Floats,
-    descent: Floats,
-    ridge: Floats,
-    diagonal: Floats,
-    l1: Floats,
-    bounds: Floats | None,
-    shares: Floats,
-    order: Indices,
-    gains: Floats,
-    step: Floats,
-    image: Floats,
-    mean: Floats,
-) -> float:
-    """Keep ``image`` = √c·X·step for each class, and its ``mean`` under the probabilities."""
-    values, positions, starts = segments
-    violation = 0.0
-    for coordinate in order:
-        j, c = divmod(coordinate, len(shares))
-        first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
-        left = descent[j, c] - ridge[j, c] * step[j, c]
-        curvature, cut = diagonal[j, c], l1[coordinate]
-        for k in range(first, end):
-            i = position(positions, first, k)
-            left -= values[k] * shares[c, i] * (image[c, i] - mean[i])
-        new = _coordinate_step(weights[j, c], step[j, c], left, curvature, cut, bounds, coordinate)
-        move = new - step[j, c]
-        if move != 0.0:
-            for k in range(first, end):
-                i = position(positions, first, k)
-                image[c, i] += move * values[k]
-                mean[i] += move * values[k] * shares[c, i]
-            step[j, c] = new
-            gains[coordinate] = curvature * move * move
-            violation = max(violation, curvature * abs(move) / cut if cut > 0.0 else 0.0)
-    return violation
+def _image_in_class(
+    roots: Floats, shares: Floats, change: Floats, mean: Floats, shift: float, image: Floats
+) -> None:
+    for i in range(image.size):
+        image[i] = roots[i] * ((change[i] - mean[i]) / max(1.0 - shares[i], EPSILON) - shift)
+
+
+@compiled
+def _add_moves(
+    roots: Floats, shares: Floats, image: Floats, before: Floats, shift: float,
+    change: Floats, mean: Floats,
+) -> None:  # fmt: skip
+    for i in range(image.size):
+        move = (image[i] - before[i]) / max(roots[i], 1e-300) + shift
+        change[i] += move
+        mean[i] += shares[i] * move

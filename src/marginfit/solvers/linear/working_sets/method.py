@@ -4,6 +4,8 @@ The set holds the groups in use and those nearest to entering. A first-order met
 Hessian would be dear, until it has cost as much as the Hessian would have.
 """
 
+import math
+
 import numpy as np
 
 from marginfit.matrix.rows import Rows
@@ -29,6 +31,8 @@ _NEAR = 0.3
 # At the start most columns are violators, so only one this many thresholds over counts.
 _GROSS_VIOLATION = 30.0
 _MAX_SWEEPS = 300
+# Inexact steps are so many times as numerous.
+_STEPS_PER_EXACT_STEP = 2
 # After so many changes the set only grows, up to this many times the size that it needs.
 _CHANGES_BEFORE_GROWING, _MOST_GROWTH = 20, 6
 
@@ -76,8 +80,8 @@ class WorkingSetStep(StepRule):
         if self._crawls(model, columns, sweeps):
             self._sweeps_done = 0
             return None
-        if sweeps > max(tuning.USUAL_SWEEPS, self._sweeps_done):
-            step = self._without_hessian(model, columns, int(min(sweeps, _MAX_SWEEPS)))
+        if sweeps > max(tuning.USUAL_SWEEPS, _STEPS_PER_EXACT_STEP * self._sweeps_done):
+            step = self._without_hessian(model, columns, math.ceil(min(sweeps, _MAX_SWEEPS)))
         else:
             step = self._with_hessian(model, columns, depth)
         if step is None:
@@ -113,8 +117,10 @@ class WorkingSetStep(StepRule):
         if not self._can_read_columns:
             return None
         step, sweeps = minimise_by_coordinates(model, columns, most_sweeps)
-        # Earlier sweeps count if one Hessian would have served them, or they fell short.
-        if not (model.is_exact or sweeps >= _MAX_SWEEPS):
+        # Earlier sweeps count if one Hessian would have served them, or they fell short, as they
+        # do on a mere bound of the curvature.
+        is_bound = not (model.curvature.is_diagonal or model.curvature.as_covariance)
+        if not (model.is_exact or is_bound or sweeps >= _MAX_SWEEPS):
             self._sweeps_done = 0
         self._sweeps_done += sweeps
         return step
