@@ -16,7 +16,7 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 @dataclass(frozen=True)
 class DataBlock:
     design: Design
-    targets: Array  # numbers, or positions in ``classes_``
+    targets: Array  # numbers, positions in ``classes_``, or a column for each label
     row_weights: Floats
     offset: Floats | None  # added to the scores: a vector, or a column for each
     first_row: int = 0  # its number among the user's rows, for messages
@@ -33,8 +33,9 @@ class DataBlock:
         return self.row_weights if factor == 1.0 else factor * self.row_weights
 
     def signs(self, code: int) -> Floats:
-        """+1 for the rows of one class, and −1 for the rest."""
-        signs: Floats = 2.0 * (self.targets == code) - 1.0
+        """+1 for the rows of one class, or with one label, and −1 for the rest."""
+        is_own = self.targets[:, code] if self.targets.ndim == 2 else self.targets == code
+        signs: Floats = 2.0 * is_own - 1.0
         return signs
 
     def offset_of(self, index: int, n_scores: int) -> Floats | None:

@@ -74,6 +74,8 @@ class Subject:
         columns = pd.Index(_checked("feature_names", feature_names, names), name="column")
         classes = getattr(model, "classes_", None)
         if classes is not None:
+            if getattr(model, "multilabel_", False) and len(_own_names(y) or ()) == len(classes):
+                classes = list(y.columns)
             classes = _checked("class_names", class_names, classes)
         return cls(model, X, y, sample_weight, offset, columns, rows, classes, search)
 
@@ -84,7 +86,7 @@ class Subject:
             if names is None or len(names) != count:  # a time and an event are one target
                 return [f"target {k}" for k in range(count)]
             return list(map(str, names))
-        if len(self.classes) == 2:
+        if count == 1:
             return [str(self.classes[1])]
         if isinstance(self.model, LinearModel):
             return list(map(str, self.classes))

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from marginfit.selection.pipelines import last_step
 from marginfit.tables.cells.names import numbered_name
 from marginfit.tables.cells.rows import LIBSVM_LABEL
 from marginfit.tables.cells.spelling import Spelling
@@ -23,6 +24,8 @@ def wrap_estimator(estimator: Any, is_libsvm: bool) -> TableModel:
     if not hasattr(estimator, "predict"):
         raise ValueError(f"The file holds a {type(estimator).__name__}, which does not predict.")
     check_is_fitted(estimator, msg="The file holds a %(name)s that was saved before it was fitted.")
+    if getattr(last_step(getattr(estimator, "best_estimator_", estimator)), "multilabel_", False):
+        raise ValueError("The file holds a model of several labels. Predict with it in Python.")
     schema: TableSchema | LibsvmSchema = _table_schema(estimator)
     if is_libsvm:
         if isinstance(schema, TextsSchema) or getattr(schema, "uses", None):

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
-from marginfit.estimators import inputs, offsets
+from marginfit.estimators import inputs, labels, offsets
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask import outputs as dask_outputs
@@ -27,6 +27,7 @@ from marginfit.estimators.parameters import check_flag, check_max_iter, check_n_
 from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
+from marginfit.matrix.rows import PerRow
 from marginfit.problem.certificate import combine
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
@@ -192,6 +193,8 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
 class LinearClassifier(ClassifierMixin, LinearModel):
     class_weight: Any = None
 
+    multilabel_ = False
+
     @over_blocks
     def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
         """One score per class; for two classes, the score of ``classes_[1]`` alone."""
@@ -200,14 +203,16 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     @over_blocks
     def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The class with the highest score."""
+        """The class with the highest score; or for each label, 1 if its score is above 0."""
         scores = self.decision_function(X, offset=offset)
+        if self.multilabel_:
+            return (scores > 0.0).astype(np.intp)
         winners = (scores > 0.0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-        labels: Array = self.classes_[winners]
-        return labels
+        classes: Array = self.classes_[winners]
+        return classes
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The share of the rows, by weight, whose class is predicted."""
+        """The share of the rows, by weight, whose class or whole set of labels is predicted."""
         offset = offsets.offset_for(self, offset)
         if is_dask(X):
             return dask_outputs.accuracy(self, X, y, sample_weight, offset)
@@ -226,6 +231,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
+        self.__dict__.pop("multilabel_", None)
+        if labels.has_labels(self, y):
+            return self._prepare_labels(X, y, sample_weight, offset)
         if is_dask(X):
             data = dask_inputs.line_up(self, X, y, sample_weight, offset)
             self.classes_, data = dask_inputs.encode_labels(data, self.class_weight)
@@ -239,6 +247,28 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         task = LinearTask.of(self, X, codes, weights, offsets.check_offset(offset, X.shape[0]))
         self.classes_ = classes
         return task
+
+    def _prepare_labels(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> LinearTask:
+        if is_dask(X):
+            data = dask_inputs.line_up(self, X, to_dense(y), sample_weight, offset)
+            task = LinearTask.on_dask(self, data.map(labels.with_checked_labels))
+        else:
+            X = inputs.check_features(self, X, reset=True, finite=False)
+            n_rows = X.shape[0]
+            weights = inputs.check_sample_weight(sample_weight, n_rows)
+            offset = offsets.check_offset(offset, n_rows)
+            task = LinearTask.of(self, X, labels.check_indicators(y, n_rows), weights, offset)
+        labels.check_labels_vary(y, task.label_totals)
+        self.classes_, self.multilabel_ = np.arange(len(task.label_totals)), True
+        return task
+
+    def _against_rest(self, task: LinearTask, factor: float) -> list[tuple[int, PerRow]]:
+        """For each problem, the class or label that it tells from the rest, and the rows' costs."""
+        if self.multilabel_ and self.class_weight is not None:
+            by_label = enumerate(factor * labels.weigh_labels(self.class_weight, task.label_totals))
+            return [(k, task.rows.keep(labels.cost_of_label, k, each)) for k, each in by_label]
+        is_binary, cost = len(self.classes_) == 2 and not self.multilabel_, task.cost(factor)
+        return [(code, cost) for code in ([1] if is_binary else range(len(self.classes_)))]
 
 
 class LinearRegressor(RegressorMixin, LinearModel):

@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any
 
 import numpy as np
+from scipy.special import log_expit
 
 from marginfit.estimators import parameters
 from marginfit.estimators.calibration import log_probabilities
@@ -30,7 +31,8 @@ class LogOddsClassifier(LinearClassifier):
     @over_blocks
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The logarithm of each class's probability, in the order of ``classes_``."""
-        return log_probabilities(self.decision_function(X, offset=offset))
+        scores = self.decision_function(X, offset=offset)
+        return np.asarray(log_expit(scores)) if self.multilabel_ else log_probabilities(scores)
 
     @over_blocks
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
@@ -39,7 +41,8 @@ class LogOddsClassifier(LinearClassifier):
 
     @property
     def _family(self) -> LogOdds:
-        return LogOdds("odds_ratio" if len(getattr(self, "classes_", ())) == 2 else None)
+        has_odds = self.multilabel_ or len(getattr(self, "classes_", ())) == 2
+        return LogOdds("odds_ratio" if has_odds else None)
 
 
 @with_constructor
@@ -70,6 +73,8 @@ class LogisticRegression(LogOddsClassifier):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     classes_ : ndarray of shape (n_classes,)
+    multilabel_ : bool
+        Whether y had a column of 0 and 1 for each label. ``classes_`` then numbers the labels.
     n_iter_ : ndarray of shape (1,)
     certificate_ : Certificate
     """
@@ -82,6 +87,11 @@ class LogisticRegression(LogOddsClassifier):
     solver: str = "lbfgs"
     intercept_scaling: float = 1
     random_state: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _l1_share(self) -> float:
         if self.penalty in ("auto", "deprecated"):
@@ -111,6 +121,12 @@ class LogisticRegression(LogOddsClassifier):
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         strength, factor = self._strength_and_cost()
         n_classes = len(self.classes_)
+        if self.multilabel_:
+            penalty = task.penalty(strength, self._l1_share())
+            return [
+                task.problem(task.rows.map(_with_binary_loss, k, cost), penalty, k, n_classes)
+                for k, cost in self._against_rest(task, factor)
+            ]
         penalty = task.penalty(strength, self._l1_share(), n_classes if n_classes > 2 else 1)
         return [task.problem(task.rows.map(with_log_loss, n_classes, factor), penalty)]
 
@@ -118,8 +134,12 @@ class LogisticRegression(LogOddsClassifier):
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, np.array(n_iter)
 
 
+def _with_binary_loss(block: DataBlock, code: int, cost: Floats) -> Block:
+    return Block(block.design, LogisticLoss(block.signs(code), cost))
+
+
 def with_log_loss(block: DataBlock, n_classes: int, factor: float) -> Block:
     if n_classes == 2:
-        return Block(block.design, LogisticLoss(block.signs(1), block.cost(factor)))
+        return _with_binary_loss(block, 1, block.cost(factor))
     labels = np.asarray(block.targets, np.intp)
     return Block(block.design, MultinomialLoss(labels, n_classes, block.cost(factor)))

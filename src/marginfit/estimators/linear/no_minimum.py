@@ -1,6 +1,7 @@
 """The warning for a loss that only tends to its least value, as weights grow without end."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
@@ -24,7 +25,8 @@ def warn_if_no_minimum(
     """
 
     def check() -> bool:
-        if advice := model._why_no_minimum(task) or _advice(model, problems[0], solutions[0]):
+        found = map(partial(_advice, model), problems, solutions)
+        if advice := model._why_no_minimum(task) or next(filter(None, found), ""):
             warn_caller(f"{type(model).__name__} has no best weights. {advice}", ConvergenceWarning)
         return bool(advice)
 

@@ -35,6 +35,8 @@ class RidgeClassifier(LinearClassifier):
     coef_ : ndarray of shape (n_features,) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     classes_ : ndarray of shape (n_classes,)
+    multilabel_ : bool
+        Whether y had a column of 0 and 1 for each label. ``classes_`` then numbers the labels.
     n_iter_ : ndarray of shape (1,) or (n_classes,)
     solver_ : str
     certificate_ : Certificate
@@ -49,12 +51,21 @@ class RidgeClassifier(LinearClassifier):
     _path_parameter = "alpha"
     _shares_hessian = True
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         penalty = task.penalty(2.0 * parameters.check_alpha(self.alpha), 0.0)
-        positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
-        cost, problems = task.cost(1.0), []
-        for index, code in enumerate(positives):
-            signs = task.rows.map(DataBlock.one_class, code, index, len(positives))
+        if self.multilabel_ and self.class_weight is not None:
+            raise ValueError(
+                "RidgeClassifier's labels share one weight for each row, so class_weight is not "
+                "supported with several. Use sample_weight, or LinearSVC."
+            )
+        parts, problems = self._against_rest(task, 1.0), []
+        for index, (code, cost) in enumerate(parts):
+            signs = task.rows.map(DataBlock.one_class, code, index, len(parts))
             rows, mean = task.centred(signs)
             problems.append(LinearProblem(rows.map(squared_error, cost), penalty, mean))
         return problems

@@ -12,6 +12,7 @@ from marginfit.estimators.calibration import log_probabilities
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.data_block import DataBlock
+from marginfit.estimators.labels import has_several_columns
 from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
 from marginfit.estimators.linear.probability import Calibrator
 from marginfit.estimators.linear.task import LinearTask
@@ -61,6 +62,8 @@ class LinearSVC(LinearClassifier):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     classes_ : ndarray of shape (n_classes,)
+    multilabel_ : bool
+        Whether y had a column of 0 and 1 for each label. ``classes_`` then numbers the labels.
     probA_, probB_ : ndarray of the shape of ``intercept_``, or empty without ``probability``
         A class's log-odds are ``probB_ - probA_ * score``.
     n_iter_ : int
@@ -118,10 +121,20 @@ class LinearSVC(LinearClassifier):
             raise NotFittedError("This LinearSVC was fitted with probability=False. Fit it again.")
         return log_probabilities(scores)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = not self.probability
+        return tags
+
     def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
         if not parameters.check_flag("probability", self.probability):
             return super()._prepare(X, y, sample_weight, offset)
         inputs.refuse_dask("probability=True", X, "For all the rows, use LogisticRegression.")
+        if has_several_columns(y):
+            raise ValueError(
+                "probability=True is for one class a row, but y has several columns. "
+                "For the probabilities of several labels, use LogisticRegression."
+            )
         task = super()._prepare(X, y, sample_weight, offset)
         task.remember("calibrator", lambda: Calibrator.of(self, X, y, sample_weight, offset))
         return task
@@ -133,11 +146,10 @@ class LinearSVC(LinearClassifier):
                 "LogisticRegression to fit all classes jointly."
             )
         p = _exponent(self.p, self.loss, {"hinge": 1.0, "squared_hinge": 2.0})
-        cost = task.cost(parameters.check_cost(self.C))
+        parts = self._against_rest(task, parameters.check_cost(self.C))
         penalty = task.penalty(1.0, parameters.l1_share(self.penalty, self.l1_ratio))
-        positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
-        hinges = (task.rows.map(_with_hinge, code, cost, p) for code in positives)
-        return [task.problem(each, penalty, k, len(positives)) for k, each in enumerate(hinges)]
+        hinges = (task.rows.map(_with_hinge, code, cost, p) for code, cost in parts)
+        return [task.problem(each, penalty, k, len(parts)) for k, each in enumerate(hinges)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, max(n_iter)

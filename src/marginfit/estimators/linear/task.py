@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Any, TypeVar, cast
 
@@ -13,6 +14,7 @@ import numpy as np
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.data_block import DataBlock, mean_residual
 from marginfit.estimators.inputs import store
+from marginfit.estimators.labels import label_totals
 from marginfit.estimators.linear.columns import check_bounds, check_feature_groups
 from marginfit.estimators.offsets import check_width
 from marginfit.estimators.parameters import check_flag
@@ -34,6 +36,7 @@ from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.budget import Budget
+from marginfit.solvers.linear.shared_passes import shared_starts
 from marginfit.solvers.linear.solve import Start, solve
 from marginfit.solvers.linear.workspace import Workspace
 
@@ -104,6 +107,10 @@ class LinearTask:
     @cached_property
     def has_offset(self) -> bool:
         return self.rows.each(_has_offset)[0]
+
+    @cached_property
+    def label_totals(self) -> Floats:
+        return self.rows.sum(_label_totals)
 
     def cost(self, factor: float) -> PerRow:
         """Each row's weight, times a factor."""
@@ -198,7 +205,8 @@ class LinearTask:
     ) -> tuple[list[Solution], list[Budget]]:
         """Problems with the same Hessian take turns with it; others run side by side."""
         budgets = [Budget(max_iter, reporter) for reporter in reporters]
-        starts = [self.starts[k] if self.starts else None for k in range(len(problems))]
+        pairs = zip_longest(shared_starts(problems, tol), self.starts or ())
+        starts = [shared or last for shared, last in pairs]
         if share_hessian and (len(problems) > 1 or self._workspaces):
             problems = [replace(problem, shares_hessian=True) for problem in problems]
 
@@ -244,6 +252,10 @@ def _column_settings(
     groups = check_feature_groups(estimator, factor[:width])
     factor[factor == np.inf] = 1.0  # such a column is emptied, and any penalty holds it at 0
     return factor, bounds, groups
+
+
+def _label_totals(block: DataBlock) -> Floats:
+    return label_totals(block.targets, block.row_weights)
 
 
 def _has_offset(block: DataBlock) -> bool:

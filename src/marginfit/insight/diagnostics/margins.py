@@ -8,6 +8,7 @@ from marginfit.estimators.kernel.base import KernelModel
 from marginfit.insight.outputs import Output
 from marginfit.insight.subject import Subject
 from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.runtime.arrays import to_dense
 
 
 class Margins:
@@ -46,6 +47,9 @@ class Margins:
             columns, place = {}, "decision"
         elif subject.classes is None:
             columns, place = {"target": np.ravel(subject.y)[kept]}, "residual"
+        elif getattr(subject.model, "multilabel_", False):
+            labels = np.asarray(to_dense(subject.y), int)
+            columns, place = {"label": labels[kept, self._problem[kept]]}, "margin"
         else:
             codes = np.searchsorted(subject.model.classes_, np.ravel(subject.y)[kept])
             columns, place = {"label": subject.classes[codes]}, "margin"

@@ -42,6 +42,7 @@ class Decision:
     log_odds: Affine | None
     winner: Affine  # the highest wins; of two classes, the second wins above 0
     scores_are_log_probabilities: bool = False
+    is_multilabel: bool = False  # each score then decides its own label, as of two classes
 
     @classmethod
     def of_estimator(cls, estimator: Any) -> Self | None:
@@ -53,7 +54,8 @@ class Decision:
         classes, order = estimator.classes_, np.arange(len(estimator.classes_))
         if not len(getattr(estimator, "probA_", ())):
             log_odds = Affine() if family.link is LOGIT else None
-            return cls(classes, order, Affine(), log_odds, Affine())
+            is_multilabel = getattr(estimator, "multilabel_", False)
+            return cls(classes, order, Affine(), log_odds, Affine(), is_multilabel=is_multilabel)
         is_coupled = isinstance(estimator, SVC) and len(classes) > 2
         odds = Affine() if is_coupled else Affine(-float(estimator.probA_[0]), estimator.probB_)
         weights = estimator._decision_weights
@@ -79,7 +81,7 @@ class Decision:
 
     @property
     def is_binary(self) -> bool:
-        return len(self.classes) == 2
+        return len(self.classes) == 2 and not self.is_multilabel
 
     @property
     def names_the_likeliest(self) -> bool:

@@ -60,6 +60,8 @@ def _refuse_other_than_linear(model: Predictor) -> None:
         )
     elif model.decision is None and len(model.linear_weights()[1]) > 1:
         cause, cure = "predicts several targets", "onnx or weights"
+    elif model.decision and model.decision.is_multilabel:
+        cause, cure = "predicts several labels", "onnx or weights"
     else:
         return
     raise ValueError(

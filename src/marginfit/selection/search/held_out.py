@@ -70,6 +70,15 @@ def with_classes(fit: Any, classes: Array) -> Any:
     return copy_with(fit, classes_=classes, predict=fit.predict, **methods)
 
 
+def with_labels(fit: Any, constants: Floats) -> Any:
+    """A copy that is also certain of each label that did not vary: see `Rows.constant_labels`."""
+    coef = np.zeros((len(constants), fit.n_features_in_))
+    intercept = -_UNSEEN["decision_function"] * constants
+    coef[constants == 0.0], intercept[constants == 0.0] = fit.coef_, fit.intercept_
+    classes = np.arange(len(constants))
+    return copy_with(fit, coef_=coef, intercept_=intercept, classes_=classes, multilabel_=True)
+
+
 class _KnownValues:
     """K[training rows, held-out rows]. A row is computed when it first becomes a support vector."""
 

@@ -7,12 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import indexable
 
 from marginfit.estimators.families.base import family_of
 from marginfit.estimators.folds import find_originals
 from marginfit.estimators.inputs import check_sample_weight, encode_labels, refuse_dask
 from marginfit.estimators.kernel.inputs import count_rows
+from marginfit.estimators.labels import (
+    check_indicators,
+    check_labels_vary,
+    has_labels,
+    label_totals,
+)
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.sparse_inputs import check_sparse
@@ -55,8 +62,11 @@ class Rows:
         if "sample_weight" in score_params:
             given = score_params["sample_weight"]
             score_params["sample_weight"] = check_sample_weight(given, n_rows)
-        classes, codes = encode_labels(search, np.empty(n_rows), y) if has_classes else (None, None)
         model = last_step(getattr(search, "estimator", None))
+        if has_classes and model is not None and has_labels(model, y):
+            given, y, has_classes = y, check_indicators(y, n_rows), False
+            check_labels_vary(given, label_totals(y, check_sample_weight(weights, n_rows)))
+        classes, codes = encode_labels(search, np.empty(n_rows), y) if has_classes else (None, None)
         if classes is not None:
             y = y if np.ndim(y) == 1 else classes[codes]
         elif isinstance(model, LinearRegressor):
@@ -128,7 +138,19 @@ class Rows:
         if absent and isinstance(model.class_weight, Mapping):
             given = model.class_weight.items()
             model.class_weight = {label: weight for label, weight in given if label not in absent}
-        return prepare(estimator, self.X, self.y, self.weights, self.step_params, self.offset)
+        y, offset = self.y, self.offset
+        if (constants := self.constant_labels(model)) is not None:
+            varying = np.flatnonzero(constants == 0.0).squeeze()  # one alone is two classes
+            y = y[:, varying]
+            offset = offset if offset is None or offset.ndim == 1 else offset[:, varying]
+        return prepare(estimator, self.X, y, self.weights, self.step_params, offset)
+
+    def constant_labels(self, model: Any) -> Floats | None:
+        """If some of several labels do not vary in these rows: −1 if absent, 1 if in all, or 0."""
+        if not (is_classifier(model) and has_labels(model, self.y)):
+            return None
+        occurs = label_totals(self.y, check_sample_weight(self.weights, len(self))) > 0.0
+        return None if occurs.all() else occurs @ np.array([-1.0, 1.0])
 
 
 def _length(value: Any) -> int | None:

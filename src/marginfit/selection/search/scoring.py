@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import log_expit
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring, get_scorer
@@ -23,7 +24,7 @@ from marginfit.estimators.survival.scores import cross_validated_likelihood, par
 from marginfit.runtime.arrays import EPSILON, Array, Floats
 from marginfit.selection.pipelines import final_model, preprocess, with_model
 from marginfit.selection.routing import Params, scorer_params
-from marginfit.selection.search.held_out import bind_to_rows, with_classes
+from marginfit.selection.search.held_out import bind_to_rows, with_classes, with_labels
 from marginfit.selection.search.rows import Rows
 
 Scorer = Callable[[Any], float]
@@ -73,6 +74,13 @@ def _own_score(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> flo
 
 def held_out_scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows) -> Scorer:
     """A function of each model that is fitted on the task, behind the fitted preprocessing."""
+    scorer = _scorer(estimator, task, scoring, train, test)
+    if (constants := train.constant_labels(final_model(estimator))) is None:
+        return scorer
+    return lambda fit: scorer(with_labels(fit, constants))
+
+
+def _scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows) -> Scorer:
     if scoring is partial_log_likelihood:
         return _survival_scorer(estimator, task, train, test)
     if callable(scoring):  # it may look into the pipeline, or at the raw columns
@@ -126,13 +134,13 @@ def _score_fold(scorer: Any, estimator: Any, test: Rows, fitted: Any) -> float:
     if not absent:
         return score(whole)
 
-    def with_labels(**options: Any) -> float:
+    def given_labels(**options: Any) -> float:
         with config_context(enable_metadata_routing=True):  # or a scorer takes no arguments
             return score(whole, labels=classes, **options)
 
     # ``labels`` would change scores such as macro F1, so only those that need it get it. A mean
     # over classes, such as one-against-rest AUC, is taken over those that have a score.
-    attempts = [partial(score, whole), partial(with_labels), partial(with_labels, average=None)]
+    attempts = [partial(score, whole), partial(given_labels), partial(given_labels, average=None)]
     if set(classes.tolist()) <= {*absent, *fitted.classes_.tolist()}:
         attempts.append(partial(score, fitted))
     errors = []
@@ -163,7 +171,12 @@ def _quick_scorer(model: Any, name: str, test: Rows) -> Scorer | None:
         return lambda fitted: from_errors(
             shares @ (fitted.predict(X).reshape(targets.shape) - targets) ** 2
         )
-    labels = y.ravel()
+    if y.ndim == 2 and name == "neg_log_loss" and hasattr(model, "predict_proba"):
+        # scikit-learn's would take the labels for classes.
+        return lambda fitted: float(np.mean(shares @ _label_likelihoods(fitted, X, y)))
+    if y.ndim == 2:
+        return None
+    labels = y
     if name == "accuracy":
         return lambda fitted: float(weights @ (fitted.predict(X) == labels) / weights.sum())
     if name == "neg_log_loss":
@@ -189,6 +202,11 @@ def _error_score(name: str, targets: Floats, shares: Floats) -> Callable[[Floats
         return 1.0 - float(unexplained.sum()) / len(errors)
 
     return r2
+
+
+def _label_likelihoods(fitted: Any, X: Any, labels: Array) -> Floats:
+    margins = np.where(labels, 1.0, -1.0) * fitted.decision_function(X)
+    return np.asarray(np.maximum(log_expit(margins), np.log(EPSILON)))
 
 
 def _log_likelihood(probabilities: Floats, own: Array, shares: Floats) -> float:

@@ -77,8 +77,15 @@ def _shapes(operator: Any) -> None:
             floats = data_types.FloatTensorType
         is_text = _labels(model).dtype == object and not options["nocl"]
         labels = data_types.StringTensorType if is_text else data_types.Int64TensorType
-        operator.outputs[0].type = labels([rows])
+        operator.outputs[0].type = labels([rows, *_label_shape(model, _feeds_zipmap(operator))])
         operator.outputs[1].type = floats([rows, len(model.decision.classes)])
+
+
+def _label_shape(model: Predictor, feeds_zipmap: bool) -> list[int]:
+    assert model.decision is not None
+    if model.decision.is_multilabel and feeds_zipmap:
+        raise ValueError("A model of several labels needs options={'zipmap': False}.")
+    return [len(model.decision.classes)] if model.decision.is_multilabel else []
 
 
 def _feeds_zipmap(operator: Any) -> bool:

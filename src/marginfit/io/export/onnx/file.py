@@ -52,7 +52,10 @@ def to_onnx(model: Predictor, path: Path) -> Exported:
 def _add_classes(raw: Value, model: Predictor, decision: Decision, labels: Array) -> None:
     graph, found, n_classes = raw.graph, classify(raw, model, decision), len(labels)
     kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
-    graph.output("prediction", graph.apply("Gather", labels, found.codes), kind, [ROWS])
+    if decision.is_multilabel:
+        graph.output("prediction", found.codes, kind, [ROWS, n_classes])
+    else:
+        graph.output("prediction", graph.apply("Gather", labels, found.codes), kind, [ROWS])
     if found.probabilities is not None:
         graph.output("probabilities", found.probabilities, DOUBLE, [ROWS, n_classes])
     if found.by_pair is not None:

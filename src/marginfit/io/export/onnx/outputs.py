@@ -12,7 +12,7 @@ from marginfit.io.export.predictor import Predictor
 
 
 class Classified(NamedTuple):
-    codes: Value  # a vector of positions among the decision's classes
+    codes: Value  # a vector of positions among the classes, or a matrix of 0 and 1
     scores: Value  # a matrix, even of one column
     probabilities: Value | None
     by_pair: Value | None = None  # the decision function in the shape "ovo", if that was asked for
@@ -20,8 +20,8 @@ class Classified(NamedTuple):
 
 def regress(raw: Value, model: Predictor) -> Value:
     link = model.family.link
-    if link is LOGIT:  # spelled out, since runtimes' Sigmoid is rough for small shares
-        return ((-raw).apply("Exp") + 1.0).apply("Reciprocal")
+    if link is LOGIT:
+        return _logistic(raw)
     mean = raw.apply("Exp") if link is LOG else raw
     mean = mean if model.floor is None else mean.apply("Max", model.floor)
     return mean if model.ceiling is None else mean.apply("Min", model.ceiling)
@@ -30,6 +30,9 @@ def regress(raw: Value, model: Predictor) -> Value:
 def classify(raw: Value, model: Predictor, decision: Decision) -> Classified:
     if model.has_pairs:
         return _classify_by_pairs(raw, model, decision)
+    if decision.is_multilabel:
+        codes = raw.apply("Greater", 0.0).cast(TensorProto.INT64)
+        return Classified(codes, raw, decision.log_odds and _logistic(raw))
     if not decision.is_binary:
         return _classify_many(raw, raw, decision)
     codes = _mapped(decision.winner, raw).apply("Greater", 0.0).cast(TensorProto.INT64).reshape()
@@ -65,6 +68,11 @@ def _classify_by_pairs(raw: Value, model: Predictor, decision: Decision) -> Clas
 def _mapped(affine: Affine, scores: Value) -> Value:
     scores = scores if affine.slope == 1.0 else scores * affine.slope
     return scores + affine.shift if np.any(affine.shift) else scores
+
+
+def _logistic(scores: Value) -> Value:
+    """Spelled out, since a runtime's Sigmoid may lose the digits of a small result."""
+    return ((-scores).apply("Exp") + 1.0).apply("Reciprocal")
 
 
 def _log_softmax(scores: Value) -> Value:
