@@ -26,6 +26,11 @@ LOG = sm.families.links.Log()
         (mf.Lasso(alpha=0), sm.families.Gaussian(), COUNTS),
         (mf.LogisticRegression(C=np.inf), sm.families.Binomial(), 1.0 * (COUNTS > 1)),
         (mf.PoissonRegressor(alpha=0), sm.families.Poisson(), COUNTS),
+        (
+            mf.NegativeBinomialRegressor(alpha=0, theta=1.0),
+            sm.families.NegativeBinomial(alpha=1.0),
+            COUNTS,
+        ),
         (mf.GammaRegressor(alpha=0), sm.families.Gamma(LOG), COUNTS + 0.5),
         (mf.TweedieRegressor(alpha=0, power=1.4), sm.families.Tweedie(LOG, 1.4), COUNTS),
     ],
@@ -41,6 +46,10 @@ def test_they_are_those_of_statsmodels(model, family, y, robust):
         ours = mf.standard_errors(model, given, y, WEIGHTS, offset=OFFSET, robust=robust)
         assert_allclose(ours["standard_error"], theirs.bse, rtol=1e-4)
     assert_allclose(ours["weight"], theirs.params, rtol=1e-4)
+    if isinstance(family, sm.families.Gaussian) and not robust:
+        theirs = glm.fit(use_t=True)
+    assert_allclose(ours[["lower", "upper"]], theirs.conf_int(), rtol=1e-3)
+    assert_allclose(ours["p_value"], theirs.pvalues, rtol=1e-2)
     assert ours.index.tolist() == ["x0", "x1", "x2", "(intercept)"]
 
 
@@ -88,6 +97,7 @@ def test_under_ridge_they_are_the_spread_of_the_shrunk_weights():
     ("model", "columns", "message"),
     [
         (mf.Lasso(0.01), [0, 1], "StabilitySelection"),
+        (mf.Lasso(0.01, blend=0), [0, 1], "StabilitySelection"),
         (mf.QuantileRegressor(alpha=0), [0, 1], "At p=1"),
         (mf.LinearSVC(), [0, 1], "robust=True"),
         (mf.LogisticRegression(class_weight="balanced"), [0, 1], "robust=True"),
@@ -99,6 +109,27 @@ def test_refusals(model, columns, message):
     given = X[:, columns], 1.0 * (COUNTS > 1)
     with pytest.raises(ValueError, match=message):
         mf.standard_errors(model.fit(*given), *given)
+
+
+def test_a_penalty_leaves_no_p_value():
+    found = mf.standard_errors(mf.PoissonRegressor().fit(X, COUNTS), X, COUNTS)
+    assert found["p_value"].isna().all()
+    assert (found["lower"] < found["weight"]).all()
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_the_trials_of_a_share_are_one_row(robust):
+    glm = sm.GLM(np.c_[COUNTS, 1 + WEIGHTS], np.c_[X, np.ones(150)], sm.families.Binomial())
+    theirs, trials = glm.fit(cov_type="HC0" if robust else "nonrobust"), COUNTS + 1 + WEIGHTS
+    model = mf.BinomialRegressor(alpha=0, tol=1e-13).fit(X, COUNTS / trials, trials)
+    ours = mf.standard_errors(model, X, COUNTS / trials, trials, robust=robust)
+    assert_allclose(ours["standard_error"], theirs.bse, rtol=1e-4)
+
+
+def test_a_column_that_is_left_out_has_no_row():
+    model = mf.Ridge(alpha=0, penalty_factor=[1, 1, np.inf]).fit(X, COUNTS)
+    right = mf.standard_errors(mf.Ridge(alpha=0).fit(X[:, :2], COUNTS), X[:, :2], COUNTS)
+    assert_allclose(mf.standard_errors(model, X, COUNTS), right, rtol=1e-6)
 
 
 def test_other_data_is_refused():

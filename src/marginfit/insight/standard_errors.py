@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
+from scipy import stats
 from scipy.linalg import eigh
 from sklearn.base import is_classifier
 
@@ -18,10 +20,13 @@ from marginfit.estimators.families.base import Family, family_of
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_flag, check_n_jobs
+from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.estimators.survival.inputs import number_labels
 from marginfit.estimators.survival.residuals import Residuals
+from marginfit.insight.contrasts import Contrasts, of_table
 from marginfit.insight.outputs import prepared
 from marginfit.insight.subject import Subject
+from marginfit.matrix.design import Design
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.recession import recession_direction
 from marginfit.problem.losses.curvature import DiagonalCurvature
@@ -29,6 +34,7 @@ from marginfit.runtime.arrays import Floats, Indices, Mask, to_dense
 from marginfit.runtime.threads import using_cores
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
+from marginfit.tables.model import TableModel, table_model_in
 
 _MOST_WEIGHTS, _ROWS_AT_ONCE = 10_000, 1024
 # With a unit diagonal, a smaller eigenvalue than this leaves the errors under three digits.
@@ -37,6 +43,9 @@ _SINGULAR = 1e-12
 _DAMPING = 1e-10
 # A weight is not among them if it has a smaller share than this in their direction.
 _STILL = 1e-7
+# A contrast with a smaller share than this in a singular direction has it from rounding.
+_UNSEEN = 1e-4
+_TAIL = 0.025
 _TOL, _STEPS = 1e-6, 100
 
 
@@ -60,26 +69,37 @@ def standard_errors(
     ----------
     model : estimator
         A fitted linear model of marginfit, or a ``Pipeline`` or refitted search that ends in one.
+        Or a table model, whose weights are then per unit of each column, and for a level, against
+        the first of its category.
     X, y, sample_weight, offset, strata
-        The data that ``fit`` was given. A weight of k counts as k independent rows.
+        The data that ``fit`` was given. A weight of k counts as k independent rows, or for
+        shares as the k trials of one row.
     robust : bool
         Whether to give the sandwich estimate (HC0), which needs only independent rows. The plain
         one also trusts the model's variance. Its dispersion is Pearson's for least squares and for
         Gamma and Tweedie models, and otherwise 1.
     groups : array of shape (n_samples,), optional
         A label for each row, such as its subject. The errors are then robust, and need only
-        independent groups, of which there should be several dozen.
+        independent groups, of which there should be several dozen. By default they are those
+        that a table model held out together.
 
     Returns
     -------
     DataFrame
-        ``weight`` and ``standard_error`` by column, then for any "(intercept)". With several
-        classes or targets the index has an outer level, ``output``. Where the loss has no minimum,
-        the weights that grow without end have an infinite error.
+        By column, then for any "(intercept)": ``weight``, ``standard_error``, the 95% interval's
+        ``lower`` and ``upper``, and the two-sided ``p_value`` of a weight of 0, which is NaN under
+        a penalty. They use Student's t for plain errors of least squares, and else the normal.
+        With several classes or targets the index has an outer level, ``output``. Where the loss
+        has no minimum, the weights that grow without end have an infinite error.
     """
+    if isinstance(table := table_model_in(getattr(model, "best_estimator_", model)), TableModel):
+        if offset is not None or strata is not None:
+            raise TypeError("A table model reads its offset and strata from X. Leave them out.")
+        subject, contrasts, groups = _of_table(model, table, X, y, sample_weight, groups)
+    else:
+        subject = Subject.of(model, X, y, sample_weight, offset, None, None, "standard_errors")
+        subject, contrasts = replace(subject, strata=strata), Contrasts.of_columns(subject)
     robust = check_flag("robust", robust) or groups is not None
-    subject = Subject.of(model, X, y, sample_weight, offset, None, None, "standard_errors")
-    subject = replace(subject, strata=strata)
     if not isinstance(model := subject.model, LinearModel):
         raise TypeError(f"{type(model).__name__} is a kernel model. Use a linear one.")
     with using_cores(check_n_jobs(model.n_jobs)):
@@ -91,18 +111,46 @@ def standard_errors(
             _check_supported(model, problem, weights, robust)
         _check_same_data(model, fits)
         rows_of_task, family = _counts_and_groups(subject, task, groups), family_of(model)
-        errors = [
-            _errors(family, task, *fit, *rows_of_task, subject.columns, robust) for fit in fits
-        ]
-    names = subject.columns.append(pd.Index(["(intercept)"] * task.design.intercept))
-    rows = zip(np.column_stack([coefs, intercepts]), np.vstack(errors), strict=True)
+        found = [_errors(family, task, *fit, *rows_of_task, contrasts, robust) for fit in fits]
+    values = contrasts.matrix @ np.column_stack([coefs, intercepts]).T[: task.design.n_columns]
+    errors = [(each, freedom) for by_score, freedom in found for each in by_score]
+    l2 = sum(problem.penalty.l2 for problem in problems)
+    is_penalised = bool(np.delete(l2, left_out_columns(model), axis=0).any())
     tables = [
-        pd.DataFrame({"weight": w[: len(names)], "standard_error": e}, names.rename("column"))
-        for w, e in rows
+        _table(own, *each, is_penalised).set_axis(contrasts.names)
+        for own, each in zip(values.T, errors, strict=True)
     ]
     if len(tables) == 1:
         return tables[0]
     return pd.concat(tables, keys=subject.output_names(len(tables)), names=["output"])
+
+
+def _of_table(
+    model: Any, table: TableModel, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> tuple[Subject, Contrasts, Any]:
+    """With the signs of the model's ``decision_function``."""
+    model = getattr(model, "best_estimator_", model)
+    X = X if model is table else model._new_rows(X)
+    subject, contrasts, groups = of_table(table, X, y, sample_weight, groups)
+    if list(getattr(model, "codes_", ())) == [1, 0]:
+        contrasts = contrasts._replace(matrix=-contrasts.matrix)
+    return subject, contrasts, groups
+
+
+def _table(weights: Floats, errors: Floats, freedom: float, is_penalised: bool) -> pd.DataFrame:
+    distribution = stats.t(freedom) if freedom < math.inf else stats.norm()
+    half = distribution.isf(_TAIL) * errors
+    with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
+        p_values = 2.0 * distribution.sf(np.abs(weights) / errors)
+    return pd.DataFrame(
+        {
+            "weight": weights,
+            "standard_error": errors,
+            "lower": weights - half,
+            "upper": weights + half,
+            "p_value": np.where(is_penalised | np.isinf(errors), np.nan, p_values),
+        }
+    )
 
 
 def _joined(
@@ -165,7 +213,7 @@ def _counts_and_groups(
     """Of the task's rows: the sample weights, without any class weights, and the groups."""
     counts = inputs.check_sample_weight(subject.sample_weight, len(subject.rows))
     rows = task.data.targets if family_of(subject.model).has_events else counts > 0.0
-    if getattr(subject.model, "class_weight", None) is not None:
+    if getattr(subject.model, "class_weight", None) is not None and not task.target_shape:
         rows &= np.isin(np.ravel(subject.y), subject.model.classes_)
     if groups is None:
         return counts[rows], None
@@ -182,10 +230,10 @@ def _errors(
     weights: Floats,
     counts: Floats,
     groups: Indices | None,
-    names: pd.Index,
+    contrasts: Contrasts,
     robust: bool,
-) -> Floats:
-    """A row for each score: the errors of its weights, then of its intercept."""
+) -> tuple[Floats, float]:
+    """For each score, a row of the contrasts' errors; and the degrees of freedom of their t."""
     design, loss = problem.design, problem.loss
     scores = design.matvec(weights)
     _, duals, curvature = loss.expand(scores)
@@ -194,65 +242,88 @@ def _errors(
         information = family.information(scores + problem.target_offset + offset)
         curvature = DiagonalCurvature(loss.cost * information)
     hessian = curvature.hessian(design)
-    is_unbounded = _unbounded_weights(problem, weights)
-    inverse = _inverse(problem, hessian, names, is_unbounded)
+    direction, freedom = _direction_without_end(problem, weights), math.inf
+    matrix = _on_centred_columns(contrasts.matrix, design)
+    contrasted, taken = _inverse(problem, hessian, contrasts._replace(matrix=matrix), direction)
     if robust:
-        spread = _gradient_squares(family, task, problem, scores, duals, counts, groups)
+        copies = np.ones(len(counts)) if family.has_trials else counts
+        spread = _gradient_squares(family, task, problem, scores, duals, copies, groups)
     elif family.dispersion is not None:
         # The loss is this multiple of half the deviance; a square has no factor of a half.
         multiple = loss.cost[0] / counts[0] * (2.0 if loss.is_quadratic else 1.0)
         spread = hessian * multiple * family.dispersion
     else:
-        if not (freedom := counts.sum() - np.vdot(inverse, hessian)) > 1e-6:
+        if not (freedom := counts.sum() - taken) > 1e-6:
             raise ValueError(
                 "The weights use up every row, so the dispersion of y cannot be estimated. "
                 "Give more rows, fewer columns or a stronger penalty."
             )
         spread = hessian * (duals**2 / curvature.diagonal).sum() / freedom
-    by_column = inverse.reshape(design.n_columns, -1)
-    if design.intercept:
-        by_column[-1] -= design.matrix.offsets @ by_column[:-1]
-    variances = np.einsum("ij,ij->i", inverse @ spread, inverse)
-    variances[is_unbounded] = np.inf
-    return np.asarray(np.sqrt(np.maximum(variances, 0.0))).reshape(design.n_columns, -1).T
+    variances = np.einsum("ij,ij->i", contrasted @ spread, contrasted)
+    variances = variances.reshape(len(contrasts.names), -1)
+    if direction is not None:
+        units = abs(contrasts.matrix) @ design.positive_squares**-0.5
+        variances[_is_moving(matrix @ direction / units[:, None])] = np.inf
+    return np.sqrt(np.maximum(variances, 0.0)).T, freedom if loss.is_quadratic else math.inf
 
 
-def _unbounded_weights(problem: LinearProblem, weights: Floats) -> Mask:
-    """Those that move along a direction in which the loss falls for ever."""
+def _on_centred_columns(matrix: Any, design: Design) -> Any:
+    """Contrasts of the solvers' weights, whose intercept is that of the centred columns."""
+    if not design.intercept:
+        return matrix
+    return matrix - matrix[:, [-1]] @ sp.csr_array([np.append(design.matrix.offsets, 0.0)])
+
+
+def _direction_without_end(problem: LinearProblem, weights: Floats) -> Floats | None:
+    """One in which the loss falls for ever, with a column for each score."""
     design, direction = problem.design, None
     if len(problem.penalty.free_columns) > design.intercept:  # the search needs a dual point
         solution = solve(problem, _TOL, Budget(_STEPS), Start(weights, weights, weights=weights))
         direction = recession_direction(problem, solution)
     if direction is None:
-        return np.zeros(weights.size, bool)
+        return None
     direction = direction.reshape(design.n_columns, -1)
     if problem.loss.ignores_common_shift:
         direction -= direction.mean(axis=1, keepdims=True)
-    if design.intercept:
-        direction[-1] -= design.matrix.offsets @ direction[:-1]
-    reach = np.abs(direction * design.norms[:, None]).ravel()
-    return np.asarray(reach > _STILL * reach.max())
+    return direction
+
+
+def _is_moving(reach: Floats) -> Mask:
+    return np.asarray(np.abs(reach) > _STILL * np.abs(reach).max())
 
 
 def _inverse(
-    problem: LinearProblem, hessian: Floats, names: pd.Index, is_unbounded: Mask
-) -> Floats:
+    problem: LinearProblem, hessian: Floats, contrasts: Contrasts, direction: Floats | None
+) -> tuple[Floats, float]:
+    """The contrasts times A⁻¹, and how many degrees of freedom the weights take.
+
+    A may be singular in directions that no contrast sees, such as all the levels of a category.
+    """
     l2, n_scores = problem.penalty.l2, math.prod(problem.loss.score_shape)
     whole = hessian + np.diag(l2.ravel())
     if problem.loss.ignores_common_shift:  # the weights of a free column sum to 0 over the classes
         sizes = np.diag(whole).reshape(-1, n_scores).mean(axis=1) * (l2[:, 0] == 0.0)
         whole += np.kron(np.diag(sizes), np.ones((n_scores, n_scores)))
     scale = np.sqrt(np.where(np.diag(whole) > 0.0, np.diag(whole), 1.0))
-    values, vectors = eigh(whole / scale / scale[:, None] + np.diag(_DAMPING * is_unbounded))
-    if not values[0] > _SINGULAR:
-        shares = np.abs(vectors[:, 0]).reshape(-1, n_scores).max(axis=1)[: len(names)]
-        shown = names[shares >= 0.1 * shares.max()].tolist()
-        raise ValueError(
-            f"The data does not settle the weights of {shown[:8]}: those columns are constant or "
-            "depend on each other. Drop one, such as a level of each category, or add a penalty."
-        )
+    whole = whole / scale / scale[:, None]
+    if direction is not None:
+        whole += np.diag(_DAMPING * _is_moving(direction * problem.design.norms[:, None]).ravel())
+    values, vectors = eigh(whole)
     vectors /= scale[:, None]
-    return np.ascontiguousarray(vectors / values @ vectors.T)
+    matrix = sp.kron(contrasts.matrix, sp.eye_array(n_scores), format="csr")
+    seen, is_flat = matrix @ vectors, values <= _SINGULAR
+    shares = np.linalg.norm(seen[:, is_flat], axis=1) / np.linalg.norm(seen, axis=1)
+    shares = shares.reshape(-1, n_scores).max(axis=1)
+    if not shares.max() < _UNSEEN:
+        shown = contrasts.names[shares >= 0.1 * shares.max()].drop("(intercept)", errors="ignore")
+        raise ValueError(
+            f"The data does not settle the weights of {shown.tolist()[:8]}: those columns are "
+            "constant or depend on each other. Drop one, such as a level of each category, or add "
+            "a penalty."
+        )
+    divided = vectors * np.divide(1.0, values, out=np.zeros(len(values)), where=~is_flat)
+    taken = np.count_nonzero(~is_flat) - l2.ravel() @ np.einsum("ij,ij->i", divided, vectors)
+    return seen @ divided.T, float(taken)
 
 
 def _gradient_squares(

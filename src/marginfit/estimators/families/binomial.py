@@ -19,6 +19,7 @@ class Binomial(DevianceFamily):
     targets = Targets("a share from 0 to 1; for a count of successes, give --trials", 0.0, 1.0)
     ratio = "odds_ratio"
     dispersion = 1.0
+    has_trials = True
     has_canonical_link = True
     scorer_name = "neg_mean_binomial_deviance"
 

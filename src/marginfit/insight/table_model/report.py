@@ -26,6 +26,13 @@ from marginfit.tables.recipe.fit import TableFit
 @naming_parameters()
 def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Report:
     """For a model that is already fitted, and the raw rows that it was fitted on."""
+    data = dataset_of(model, X, y, sample_weight)
+    fit = TableFit(model, data, model._encode(data.X), len(data), data, None, {})
+    return explain_fit(fit, model.summary.get("warnings", []))
+
+
+def dataset_of(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Dataset:
+    """Raw rows, read as the model read those that it was fitted on."""
     rows, target = model._schema.rows_of(X), model._target
     if not target.name:
         raise TypeError("This model has no target. Explain its estimator, on transform(X).")
@@ -58,8 +65,7 @@ def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Repor
     group = described.get("group") or next(iter(described.get("identifiers", ())), None)
     if group and group in rows.names:
         data = replace(data, groups=SplitColumns(group).read_groups(rows, target.spelling))
-    fit = TableFit(model, data, model._encode(data.X), len(data), data, None, {})
-    return explain_fit(fit, model.summary.get("warnings", []))
+    return data
 
 
 def explain_fit(fit: TableFit, messages: list[str]) -> Report:

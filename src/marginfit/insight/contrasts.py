@@ -1,0 +1,86 @@
+"""What `standard_errors` reports on: sums of a model's weights, in the user's own terms."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from marginfit.estimators.penalty_factor import left_out_columns
+from marginfit.estimators.progress import warn_caller
+from marginfit.insight.subject import Subject
+from marginfit.insight.table_model.report import dataset_of
+from marginfit.runtime.arrays import Indices
+from marginfit.tables.columns.encoder import SparseEncoder
+from marginfit.tables.messages import naming_parameters
+from marginfit.tables.model import TableModel
+from marginfit.tables.terms.encoder import TermEncoder
+
+
+class Contrasts(NamedTuple):
+    """``matrix`` has a row for each name, and a column for each weight and any intercept."""
+
+    matrix: Any
+    names: pd.Index
+
+    @classmethod
+    def of_columns(cls, subject: Subject) -> "Contrasts":
+        """The weights themselves, but for those of columns that are left out."""
+        names = _with_intercept(subject)
+        kept = np.delete(np.arange(len(names)), left_out_columns(subject.model))
+        return cls(sp.eye_array(len(names), format="csr")[kept], names[kept])
+
+
+@naming_parameters()
+def of_table(
+    model: TableModel, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> tuple[Subject, Contrasts, Any]:
+    """The estimator on its encoded rows, the contrasts, and the groups of those rows."""
+    if isinstance(model._encoder, TermEncoder):
+        raise ValueError(
+            "This model's curves and pairs were chosen on these rows, so standard errors would "
+            "mislead. Fit with terms='linear', and add any squares or products as columns."
+        )
+    if model._target.has_chosen_link(model.estimator):
+        warn_caller("This model chose a log link, so its weights are logarithms of rate ratios.")
+    data, encoder = dataset_of(model, X, y, sample_weight), model._encoder
+    assert encoder is not None
+    encoded, names = encoder.transform(data.X), model.get_feature_names_out().tolist()
+    given = encoded, data.answers, data.weights, data.offset, names, data.target.labels or None
+    subject = replace(Subject.of(model.estimator, *given), strata=data.fit_options.get("strata"))
+    if groups is None:
+        return subject, _in_own_units(model, subject), data.groups
+    if np.shape(groups) != (len(y),):
+        raise ValueError(f"groups has shape {np.shape(groups)}. Give a label for each row of X.")
+    return subject, _in_own_units(model, subject), np.asarray(groups)[data.positions]
+
+
+def _in_own_units(model: TableModel, subject: Subject) -> Contrasts:
+    """Numbers are unscaled, and a level is measured from the first of its category that occurs."""
+    names, encoder = _with_intercept(subject), cast(Any, model._encoder)
+    units = np.array([feature.unit for feature in model._features()])
+    matrix, at_intercept = sp.lil_array(sp.eye_array(len(names))), np.zeros(len(units))
+    matrix.setdiag(1.0 / units)
+    is_shown = np.ones(len(names), bool)
+    is_shown[: len(units)] = np.ravel(abs(subject.X).sum(axis=0)) > 0.0
+    if not isinstance(encoder, SparseEncoder):
+        centres = getattr(encoder, "encoder_", encoder).centre_
+        at_intercept[: len(centres)] = -centres / units[: len(centres)]
+        for levels in _levels_of_categories(encoder):
+            reference = levels[is_shown[levels].argmax()]
+            matrix[levels, reference] = -1.0
+            at_intercept[reference], is_shown[reference] = 1.0, False
+    if len(names) > len(units):
+        matrix[-1, :-1] = at_intercept
+    return Contrasts(sp.csr_array(matrix)[is_shown], names[is_shown])
+
+
+def _levels_of_categories(encoder: Any) -> list[Indices]:
+    groups = encoder.groups()
+    return [np.flatnonzero(groups == each) for each in np.flatnonzero(np.bincount(groups) > 1)]
+
+
+def _with_intercept(subject: Subject) -> pd.Index:
+    has_intercept = getattr(subject.model, "fit_intercept", False)
+    return subject.columns.append(pd.Index(["(intercept)"] * has_intercept)).rename("column")
