@@ -96,7 +96,7 @@ def _exponent(problem):
     return problem.params.get("p", 2.0)
 
 
-def _costs(problem):
+def row_costs(problem):
     if problem.model == "ElasticNet":
         return problem.weights / (2.0 * problem.weights.sum())
     if problem.power or problem.model == "QuantileRegressor":
@@ -171,7 +171,7 @@ def bounds_of(problem, shape):
     return [np.broadcast_to(side, shape[::-1]).T for side in sides]
 
 
-def _conic_point(problem, X, y, l1, l2, costs, scale):
+def conic_point(problem, X, y, l1, l2, costs, scale):
     """Weights and an intercept from Clarabel, for an objective of about ``scale``."""
     has_intercept = problem.params.get("fit_intercept", True)
     centre = X.mean(axis=0) * has_intercept
@@ -208,7 +208,7 @@ def _conic_point(problem, X, y, l1, l2, costs, scale):
 
 
 def linear_parts(problem, model):
-    params, X, y, costs = problem.params, problem.X, problem.y, _costs(problem)
+    params, X, y, costs = problem.params, problem.X, problem.y, row_costs(problem)
     strength = params.get("alpha", 1.0) * (2.0 if problem.model.startswith("Ridge") else 1.0)
     factor = strength * params.get("penalty_factor", np.ones(X.shape[1]))
     coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
@@ -229,7 +229,7 @@ def linear_parts(problem, model):
 
     for target, w, b in fits:
         yield Part(
-            X, target, costs, w, b, penalty, partial(_conic_point, problem, X, target, l1, l2)
+            X, target, costs, w, b, penalty, partial(conic_point, problem, X, target, l1, l2)
         )
 
 
@@ -270,19 +270,19 @@ def expansions(problem, model):
 def _kernel_parts(problem, model):
     whole = None if problem.params["kernel"] == "linear" else gram(problem)
     for index, (rows, y, beta, b) in enumerate(expansions(problem, model)):
-        costs = _costs(problem)[rows]
+        costs = row_costs(problem)[rows]
         if whole is None:
             X, w = problem.X[rows], model.coef_[[index]]
             w = np.ravel(w.toarray() if hasattr(w, "toarray") else w)
-            reference = partial(_conic_point, problem, X, y, np.zeros(len(w)), np.ones(len(w)))
+            reference = partial(conic_point, problem, X, y, np.zeros(len(w)), np.ones(len(w)))
             yield Part(X, y, costs, w, b, lambda w, _: w @ w / 2, reference)
         else:
             K = whole[np.ix_(rows, rows)]
-            reference = partial(_conic_expansion, problem, K, y)
+            reference = partial(conic_expansion, problem, K, y)
             yield Part(K, y, costs, beta, b, lambda beta, products: beta @ products / 2, reference)
 
 
-def _conic_expansion(problem, K, y, costs, scale):
+def conic_expansion(problem, K, y, costs, scale):
     """A reference along K's positive eigenvectors only: an indefinite K has no minimum over all.
 
     A row of weight zero is not part of the problem, and gets no coefficient.
@@ -291,5 +291,5 @@ def _conic_expansion(problem, K, y, costs, scale):
     values, vectors = np.linalg.eigh(K.astype(float) * is_used)
     kept = values > 1e-13 * values.max(initial=1e-300)
     features, ones = vectors[:, kept] * np.sqrt(values[kept]), np.ones(kept.sum())
-    point = kept.any() and _conic_point(problem, features, y, 0 * ones, ones, costs, scale)
+    point = kept.any() and conic_point(problem, features, y, 0 * ones, ones, costs, scale)
     return point and (extended(features / values[kept]) @ point[0], point[1])

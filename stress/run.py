@@ -18,6 +18,7 @@ from stress.extremes import draw_extreme
 from stress.families import draw_family
 from stress.groups import audit_grouped, draw_grouped
 from stress.kernels import audit_kernel, draw_kernel
+from stress.landmarks import audit_landmarks, draw_landmarks, with_exact_parts
 from stress.problems import draw
 from stress.solvers import draw_for_any_solver, fit_by_any_solver
 
@@ -95,6 +96,7 @@ KINDS = {
     "families": (draw_family, audit, fit, "other losses, bounds and offsets"),
     "groups": (draw_grouped, audit_grouped, fit, "groups, several targets and Cox"),
     "kernels": (draw_kernel, audit_kernel, fit, "only kernels, and the ν machines"),
+    "landmarks": (draw_landmarks, audit_landmarks, with_exact_parts(fit), "kernels on landmarks"),
     "solvers": (draw_for_any_solver, audit, fit_by_any_solver, "any solver first; fine paths"),
 }
 

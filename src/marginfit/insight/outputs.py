@@ -201,7 +201,8 @@ def _own_scores(model: KernelModel, X: Any, task: KernelTask, parts: list[Part])
 
 
 def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
-    if len(subject.rows) != model.shape_fit_[0]:
+    norms = model._squared_norms()
+    if norms is None and len(subject.rows) != model.shape_fit_[0]:
         raise ValueError(
             f"The data has {len(subject.rows)} rows, but the model was fitted on "
             f"{model.shape_fit_[0]}. Give explain the data that fit was given."
@@ -214,7 +215,10 @@ def _kernel_outputs(subject: Subject, model: KernelModel) -> Iterator[Output]:
     for k, name in enumerate(subject.output_names(len(parts))):
         places, loss, duals = parts[k].rows, parts[k].loss, all_duals[k]
         rows, scores = task.kept[places], all_scores[k]
-        norm = duals @ (scores - model.intercept_[k]) if coefs is None else coefs[k] @ coefs[k]
+        if coefs is not None:
+            norm = coefs[k] @ coefs[k]
+        else:
+            norm = duals @ (scores - model.intercept_[k]) if norms is None else norms[k]
         scores = scores - parts[k].origin  # as the loss measures its targets
         value, _, curvature = loss.expand(scores)
         weights = None

@@ -28,6 +28,9 @@ class Certificate(Storable):
         Whether the relative gap is within ``tol``, in every part if there are several.
     solver : str
         The method that was used. For information only: names may change.
+    problem : {"exact", "landmarks"}
+        Whose optimum the bounds enclose: that of the objective as stated, or that of the models
+        which are sums over ``landmarks_``.
     parts : tuple of Certificate
         One for each class, pair of classes or target, where those are separate problems.
         The bounds are then sums over the parts. Empty for a single problem.
@@ -39,6 +42,7 @@ class Certificate(Storable):
     converged: bool
     solver: str
     parts: tuple[Certificate, ...] = field(default=(), repr=False)
+    problem: str = "exact"
 
 
 def certify(
@@ -77,4 +81,5 @@ def combine(parts: Sequence[Certificate]) -> Certificate:
         converged=all(part.converged for part in parts),
         solver=", ".join(dict.fromkeys(part.solver for part in parts)),
         parts=tuple(parts),
+        problem=parts[0].problem,
     )

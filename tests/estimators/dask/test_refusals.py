@@ -52,8 +52,8 @@ def test_predictions_check_the_columns():
 @pytest.mark.parametrize(
     ("model", "route"),
     [
-        (mf.SVC(), "Nystroem"),
-        (mf.SVR(), "Nystroem"),
+        (mf.SVC(), "n_landmarks"),
+        (mf.SVR(), "n_landmarks"),
         (mf.PathCV(mf.LinearSVC()), "fit_path"),
         (mf.LassoCV(), "fit_path"),
         (mf.ElasticNetCV(), "fit_path"),

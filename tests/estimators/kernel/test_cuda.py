@@ -79,6 +79,8 @@ def test_values_and_sums_are_within_the_stated_rounding(cupy, monkeypatch, kerne
         mf.SVC(kernel="linear"),
         mf.NuSVC(kernel="laplacian"),
         mf.SVR(p=2),
+        mf.SVC(n_landmarks=30, p=2),
+        mf.SVR(n_landmarks=30),
         mf.NuSVR(kernel="linear"),
         mf.OneClassSVM(),
     ],

@@ -76,6 +76,12 @@ def check_targets(
 
 def encode_labels(data: Data, class_weight: Any) -> tuple[Array, Data]:
     """The classes that have weight; and blocks with positions among them, and class weights."""
+    classes, _, data = weigh_labels(data, class_weight)
+    return classes, data
+
+
+def weigh_labels(data: Data, class_weight: Any) -> tuple[Array, Floats, Data]:
+    """The same, with the weight of each class."""
     found = data.each(_class_totals)
     labels, codes = np.unique(np.concatenate([part[0] for part in found]), return_inverse=True)
     totals = np.bincount(codes, np.concatenate([part[1] for part in found])).astype(np.float64)
@@ -83,17 +89,17 @@ def encode_labels(data: Data, class_weight: Any) -> tuple[Array, Data]:
     factors = inputs.weigh_classes(class_weight, labels, each, totals)
     classes, positions = inputs.weighted_classes(labels, each, totals * factors)
     positions = positions.astype(np.min_scalar_type(-len(classes)))  # workers hold one a row
-    return classes, data.map(_with_positions, labels, positions, factors)
+    data = data.map(_with_positions, labels, positions, factors)
+    return classes, factors[np.searchsorted(labels, classes)], data
 
 
 def with_design(data: Data, *, intercept: bool) -> Data:
     """Without the rows of weight zero. X is held only if it fits, and checked when first read."""
-    n_rows = sum(lengths := data.each(_count_weighted))
+    n_rows = sum(lengths := data.each(count_weighted))
     data = data.take_partitions(np.flatnonzero(lengths).tolist()).take_rows(_weighted_rows)
     measure = partial(_measure, intercept)
     known = first = data.take_partitions([0]).each(_statistics, measure)
-    if first[0].n_bytes / first[0].n_rows * n_rows <= memory_for_blocks():
-        data = data.held()
+    data = _held_if_small(data, first[0], n_rows)
     # Any origin near the data will do for dense columns, so files need no pass just for that.
     if not data.is_reread or first[0].is_full is not None:
         known = data.each(_statistics, measure)
@@ -104,6 +110,22 @@ def with_design(data: Data, *, intercept: bool) -> Data:
     gram_work = growth * sum(each.gram_work for each in known)
     data = data.map(_with_design, offsets, measure, intercept)
     return data.sized(n_rows, offsets, (n_entries, gram_work), intercept=intercept)
+
+
+def held_if_small(data: Data, n_rows: int) -> Data:
+    """For blocks whose X is only ever found by ``read_checked``."""
+    (first,) = data.take_partitions([0]).each(_statistics, partial(_measure, False))
+    return _held_if_small(data, first, n_rows)
+
+
+def read_checked() -> Any:
+    """In a task, its block's X. The values are checked when they are first read."""
+    reading.get().statistics(partial(_measure, False))
+    return reading.get().X
+
+
+def _held_if_small(data: Data, first: BlockStatistics, n_rows: int) -> Data:
+    return data.held() if first.n_bytes / first.n_rows * n_rows <= memory_for_blocks() else data
 
 
 def _checked_x(left_out: Indices, n_rows: int, block: Any) -> Any:
@@ -143,7 +165,7 @@ def _with_positions(
     return replace(block, targets=positions[codes], row_weights=block.row_weights * factors[codes])
 
 
-def _count_weighted(block: DataBlock) -> int:
+def count_weighted(block: DataBlock) -> int:
     return int(np.count_nonzero(block.row_weights))
 
 

@@ -40,6 +40,10 @@ _SHARED_PARAMETERS = """C : float
         The weight of the loss; a smaller C gives a smoother model.
     p : float
         The slack exponent, any real number from 1.
+    n_landmarks : int, optional
+        Restricts the model to a sum over at most so many rows, so that the time grows only in
+        proportion to the rows. ``certificate_`` is then for the best such model, and
+        ``exact_certificate`` for the exact problem. X may be a Dask collection.
     warm_start : bool
         Whether a new fit on the same rows starts from the last one's coefficients.
     {kernel_parameters}"""
@@ -112,7 +116,7 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
         """The weights of a linear kernel, one row for each problem."""
         if not self.__sklearn_is_fitted__() or self._coef is None:
             raise AttributeError("coef_ exists only after a fit with kernel='linear'.")
-        return _like(self.support_vectors_, self._coef)
+        return like(self.support_vectors_, self._coef)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "dual_coef_")
@@ -130,6 +134,10 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
     @abstractmethod
     def _parts(self, task: KernelTask) -> list[Part]:
         """Check the other parameters, and state the problems."""
+
+    def _stated(self, task: KernelTask) -> list[Part]:
+        """``_parts``, with the task ready to solve them."""
+        return self._parts(task)
 
     def _rescaled(
         self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
@@ -171,14 +179,14 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
         """Rising values of C, from a nearly constant model to a nearly hard margin."""
         p, weights = parameters.check_exponent(self.p), task.row_weights
         unit = self._score_size(task) ** (2.0 - p) / (p * (abs(task.feature_variance()) or 1.0))
-        ends = _LEAST_TOTAL_DUAL / weights.sum(), _MOST_SINGLE_DUAL / weights.mean()
+        ends = _LEAST_TOTAL_DUAL / weights.sum(), _MOST_SINGLE_DUAL / task.mean_weight
         grid: Floats = unit * np.geomspace(*ends, n_points)
         return grid
 
     def _solve(self, task: KernelTask, *, quiet: bool = False) -> Self:
         """A ``quiet`` fit leaves it to the caller to warn if it stops short."""
         C, name = parameters.check_cost(self.C), type(self).__name__
-        parts = self._parts(task)
+        parts = self._stated(task)
         tol = parameters.check_tol(self.tol)
         max_iter = parameters.check_max_iter(self.max_iter)
         starts = task.starts(C)
@@ -191,7 +199,7 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
         parts, solutions = self._rescaled(task, parts, solutions)
         self.certificate_ = combine([solution.certificate for solution in solutions])
         self.fit_status_ = int(not self.certificate_.converged)
-        self.shape_fit_ = _shape(task.X)
+        self.shape_fit_ = task.shape
         self.intercept_ = np.array([solution.intercepts.mean() for solution in solutions])
         is_linear = task.kernel.name == "linear"
         self._coef = np.array([each.coef for each in solutions]) if is_linear else None
@@ -245,12 +253,11 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
             self.support_vectors_ = _safe_indexing(task.X, support)
         else:
             self.support_vectors_ = task.X[support].astype(np.float64, copy=False)
-        self.dual_coef_ = _like(self.support_vectors_, dual_coef)
+        self.dual_coef_ = like(self.support_vectors_, dual_coef)
 
     def _warm_starts(self, task: KernelTask, parts: list[Part], C: float) -> list[WarmStart] | None:
         """The fitted model, unless the data has changed shape since."""
-        shape = _shape(task.X)
-        if getattr(self, "shape_fit_", None) != shape or len(self.intercept_) != len(parts):
+        if getattr(self, "shape_fit_", None) != task.shape or len(self.intercept_) != len(parts):
             return None
         fitted = self._fitted_duals(task, parts)
         coefs = [None] * len(parts) if self._coef is None else self._coef
@@ -265,6 +272,10 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
         table = np.zeros((self.dual_coef_.shape[0], self.shape_fit_[0]))
         table[:, self.support_] = to_dense(self.dual_coef_)
         return self._duals_from_table(task, parts, table[:, task.kept])
+
+    def _squared_norms(self) -> Floats | None:
+        """‖w‖² of each problem, or None if its dual variables and scores give that."""
+        return None
 
     def _scores(self, X: Any, finish: Finish = np.asarray) -> Floats:
         """The decision values of each problem, one column each, or what ``finish`` makes of them.
@@ -313,11 +324,6 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
         return Stored(np.ascontiguousarray(values.T, dtype=np.float64)), len(values)
 
 
-def _like(vectors: Any, values: Floats) -> Any:
+def like(vectors: Any, values: Floats) -> Any:
     """Coefficients are sparse if the training rows were, as in scikit-learn."""
     return type(vectors)(values) if sp.issparse(vectors) else values
-
-
-def _shape(X: Any) -> tuple[int, ...]:
-    """A callable kernel may be given a plain list."""
-    return tuple(getattr(X, "shape", (count_rows(X),)))

@@ -16,10 +16,7 @@ from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.runtime.cuda import check_device, to_host
 
 _NAMES = ("rbf", "poly", "linear", "laplacian", "precomputed")
-_KERNELS_ON_DASK = (
-    "To fit all the rows, map the blocks through scikit-learn's Nystroem and use LinearSVC or "
-    "LinearSVR. To predict, use X.map_blocks."
-)
+_KERNELS_ON_DASK = "To fit all the rows, give SVC or SVR n_landmarks, such as 1000."
 _ENTRIES_AT_ONCE = 2**17
 
 
@@ -72,8 +69,12 @@ def call_kernel(kernel: Any, X: Any, Z: Any) -> Array:
     return matrix
 
 
-def state_kernel(estimator: Any, X: Any, weights: Floats) -> Kernel:
-    """The kernel with all its numbers settled. Parameters that it does not use are checked too."""
+def state_kernel(estimator: Any, X: Any, weights: Floats, variance: float | None = None) -> Kernel:
+    """The kernel with all its numbers settled. Parameters that it does not use are checked too.
+
+    ``variance`` is that of all the entries, where X is only a sample.
+    """
+    _check_kernel_name(estimator.kernel)
     gamma, degree, coef0 = estimator.gamma, estimator.degree, estimator.coef0
     if isinstance(gamma, str):
         parameters.check_choice("gamma", gamma, ("scale", "auto"))
@@ -88,12 +89,15 @@ def state_kernel(estimator: Any, X: Any, weights: Floats) -> Kernel:
     if name in ("linear", "precomputed", "callable"):
         return Kernel(name, device=device)
     if isinstance(gamma, str):
-        variance = _variance(X, weights / weights.sum()) if gamma == "scale" else 1.0
+        if gamma == "auto":
+            variance = 1.0
+        elif variance is None:
+            variance = entry_variance(X, weights / weights.sum())
         gamma = 1.0 / (X.shape[1] * variance) if variance > 0.0 else 1.0
     return Kernel(name, float(gamma), int(degree), float(coef0), device)
 
 
-def _variance(X: Any, shares: Floats) -> float:
+def entry_variance(X: Any, shares: Floats) -> float:
     """Of all entries of X together, with each row counted by its share."""
     n_rows, width = X.shape
     with np.errstate(over="ignore", invalid="ignore"):

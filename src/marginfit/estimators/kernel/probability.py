@@ -14,7 +14,6 @@ from marginfit.problem.certificate import Certificate
 from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers.budget import Budget
-from marginfit.solvers.kernel.solve import WarmStart
 
 # The folds' decision values feed only two numbers, so they need few digits.
 _FOLD_TOL = 1e-3
@@ -57,7 +56,7 @@ def _held_out(
     for fold in np.unique(folds):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         rows = part.rows[train]
-        start = WarmStart(solution.duals[train], solution.intercepts, solution.coef, 1.0)
+        start = task.start_on(solution, train)
         fitted = task.solve(Part(rows, part.loss.take(train)), _FOLD_TOL, Budget(max_iter), start)
         decisions[test] = task.scores(fitted, rows, part.rows[test])
         certificates.append(fitted.certificate)

@@ -1,7 +1,9 @@
 """Kernel support vector classification, for any slack exponent."""
 
 from dataclasses import field
-from typing import Any
+from functools import partial
+from itertools import combinations
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_expit
@@ -11,13 +13,18 @@ from sklearn.utils.metaestimators import available_if
 
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.constructor import with_constructor
+from marginfit.estimators.dask import inputs as dask_inputs
+from marginfit.estimators.dask.outputs import accuracy, over_blocks
 from marginfit.estimators.kernel import pairs
-from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.kernel.inputs import check_rows, count_rows
+from marginfit.estimators.kernel.landmarks.dask import Statement
+from marginfit.estimators.kernel.landmarks.model import LandmarkModel
+from marginfit.estimators.kernel.landmarks.task import LandmarkTask
 from marginfit.estimators.kernel.probability import calibrate
 from marginfit.estimators.kernel.scores import Finish
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel.problem import KernelSolution
+from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats
 
 
@@ -34,7 +41,7 @@ def _has_probabilities(model: Any) -> bool:
 
 
 @with_constructor
-class SVC(ClassifierMixin, KernelModel):
+class SVC(ClassifierMixin, LandmarkModel):
     """A kernel SVM that minimises ``‖w‖²/2 + C Σ sᵢ max(0, 1 - yᵢzᵢ)ᵖ``.
 
     ``z`` holds the scores, and ``s`` the sample and class weights. Three classes or more are fitted
@@ -54,7 +61,7 @@ class SVC(ClassifierMixin, KernelModel):
     break_ties : bool
         Whether tied votes go to the class with the larger decision values, or else to the first.
     random_state : int or RandomState, optional
-        Seeds the folds of the calibration. None gives the same folds every time.
+        Seeds the landmarks, and the calibration's folds. None gives the same ones every time.
 
     Attributes
     ----------
@@ -64,6 +71,8 @@ class SVC(ClassifierMixin, KernelModel):
     support_vectors_ : array or sparse matrix of shape (n_SV, n_features)
     n_support_ : ndarray of shape (n_classes,)
     dual_coef_ : array or sparse matrix of shape (n_classes - 1, n_SV)
+        On landmarks it has a row for each pair of classes.
+    landmarks_ : array or sparse matrix of shape (n_SV, n_features), with ``n_landmarks``
     intercept_ : ndarray of shape (n_pairs,)
     probA_, probB_ : ndarray of shape (n_pairs,), or empty without ``probability``
     n_iter_ : ndarray of shape (n_pairs,)
@@ -78,12 +87,12 @@ class SVC(ClassifierMixin, KernelModel):
     probability: bool = False
     decision_function_shape: str = "ovr"
     break_ties: bool = False
-    random_state: Any = None
 
     # The class weights by which ``predict`` multiplies probabilities. This is not read from
     # ``class_weight_``, since a stored model that lacks it must go on predicting as it did.
     _decision_weights: Floats | None = field(default=None, init=False)
 
+    @over_blocks
     def decision_function(self, X: Any) -> Floats:
         """One value per class or pair; for two classes, that of ``classes_[1]`` alone.
 
@@ -91,6 +100,7 @@ class SVC(ClassifierMixin, KernelModel):
         """
         return self._decide(X, self._shown_scores)
 
+    @over_blocks
     def predict(self, X: Any) -> Array:
         """The class with the most votes or, if calibrated, the most weight times probability."""
         winners = self._decide(X, self._winners)
@@ -98,14 +108,22 @@ class SVC(ClassifierMixin, KernelModel):
         return labels
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @over_blocks
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class."""
         return np.exp(self._decide(X, self._log_probabilities))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @over_blocks
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of ``predict_proba``."""
         return self._decide(X, self._log_probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, whose class is predicted."""
+        if inputs.is_dask(X):
+            return accuracy(self, X, y, sample_weight, None)
+        return float(super().score(X, y, sample_weight))
 
     def _decide(self, X: Any, finish: Finish) -> Array:
         """``finish`` of each pair's decision value, which is its log-odds if it is calibrated."""
@@ -157,13 +175,21 @@ class SVC(ClassifierMixin, KernelModel):
         return 1.0 if len(self.classes_) == 2 else -1.0
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:
+        if self._takes_blocks(X):
+            if _asks_for_probabilities(self):
+                inputs.refuse_dask("probability=True", X, "Or leave out probability.")
+            data = dask_inputs.line_up(self, X, y, sample_weight, None)
+            self.classes_, self.class_weight_, data = dask_inputs.weigh_labels(
+                data, self.class_weight
+            )
+            return self._task_on_dask(data, self.class_weight_)
         X = check_rows(self, X, reset=True)
         labels, codes = inputs.encode_labels(self, np.empty(count_rows(X)), y)
         sample_weights = inputs.check_sample_weight(sample_weight, len(codes))
         factors = inputs.weigh_classes(self.class_weight, labels, codes, sample_weights)
         weights = sample_weights * factors[codes]
         classes, codes = inputs.weighted_classes(labels, codes, weights)
-        task = KernelTask.of(self, X, codes, sample_weights, weights)
+        task = self._task(X, codes, sample_weights, weights)
         self.classes_, self.class_weight_ = classes, factors[np.searchsorted(labels, classes)]
         return task
 
@@ -176,6 +202,17 @@ class SVC(ClassifierMixin, KernelModel):
         cost, p = float(self.C) * task.row_weights, parameters.check_exponent(self.p)
         return pairs.pair_problems(task.targets, len(self.classes_), cost, p)
 
+    def _statements(self, parts: list[Part]) -> list[Statement]:
+        both = combinations(range(len(self.classes_)), 2) if len(parts) > 1 else [(1, 0)]
+        return [partial(_hinge_of_pair, *pair, float(self.C), float(self.p)) for pair in both]
+
+    def _as_fitted(self) -> Self:
+        model = super()._as_fitted()
+        model.probability = False
+        if isinstance(self.class_weight, str):
+            model.class_weight = dict(zip(self.classes_.tolist(), self.class_weight_, strict=True))
+        return model
+
     def _store(
         self,
         task: KernelTask,
@@ -183,14 +220,12 @@ class SVC(ClassifierMixin, KernelModel):
         solutions: list[KernelSolution],
         n_iter: list[int],
     ) -> None:
-        codes, n_classes = task.targets, len(self.classes_)
-        table = np.zeros((n_classes - 1, len(codes)))
-        for place, solution in zip(pairs.table_places(codes, parts), solutions, strict=True):
-            table[place] = solution.duals
-        support = np.flatnonzero(table.any(axis=0))
-        support = support[np.argsort(codes[support], kind="stable")]
-        self._store_support(task, support, np.ascontiguousarray(table[:, support]))
-        self.n_support_ = np.bincount(codes[support], minlength=n_classes).astype(np.int32)
+        if isinstance(task, LandmarkTask):
+            super()._store(task, parts, solutions, n_iter)
+            codes = task.landmark_rows[1]
+        else:
+            codes = self._store_by_class(task, parts, solutions)
+        self.n_support_ = np.bincount(codes, minlength=len(self.classes_)).astype(np.int32)
         self.n_iter_ = np.array(n_iter, np.int32)
         calibrated = _asks_for_probabilities(self)
         lines = np.empty((0, 2))
@@ -202,5 +237,26 @@ class SVC(ClassifierMixin, KernelModel):
         if calibrated and self.class_weight is not None:
             self._decision_weights = self.class_weight_
 
+    def _store_by_class(
+        self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
+    ) -> Array:
+        """Store the support vectors in scikit-learn's layout, and return their classes."""
+        codes = task.targets
+        table = np.zeros((len(self.classes_) - 1, len(codes)))
+        for place, solution in zip(pairs.table_places(codes, parts), solutions, strict=True):
+            table[place] = solution.duals
+        support = np.flatnonzero(table.any(axis=0))
+        support = support[np.argsort(codes[support], kind="stable")]
+        self._store_support(task, support, np.ascontiguousarray(table[:, support]))
+        return codes[support]
+
     def _duals_from_table(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
         return [table[place] for place in pairs.table_places(task.targets, parts)]
+
+
+def _hinge_of_pair(
+    positive: int, negative: int, C: float, p: float, codes: Array, weights: Floats
+) -> Part:
+    rows = np.flatnonzero(((codes == positive) | (codes == negative)) & (weights > 0.0))
+    signs = np.where(codes[rows] == positive, 1.0, -1.0)
+    return Part(rows, PowerLoss.hinge(signs, C * weights[rows], p))

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from marginfit.estimators.inputs import store
-from marginfit.estimators.kernel.inputs import call_kernel, state_kernel
+from marginfit.estimators.kernel.inputs import call_kernel, count_rows, state_kernel
 from marginfit.estimators.parameters import check_positive
-from marginfit.matrix.gram.base import sparse_apply
+from marginfit.matrix.gram.base import Gram, sparse_apply
 from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.kernel.equalities import Equalities, ZeroSum
 from marginfit.problem.kernel.functions import Kernel
@@ -65,8 +65,7 @@ class KernelTask:
         cls, estimator: Any, X: Any, targets: Array, sample_weights: Floats, row_weights: Floats
     ) -> KernelTask:
         """``row_weights`` are the sample weights times the class weights."""
-        megabytes = check_positive("cache_size", estimator.cache_size, "Give it in megabytes.")
-        kept = np.flatnonzero(row_weights)
+        memory, kept = check_cache_size(estimator.cache_size), np.flatnonzero(row_weights)
         kernel = state_kernel(estimator, X, sample_weights * (row_weights > 0.0))
         if kernel.name == "linear" and estimator._solves_on_features:
             matrix = None
@@ -76,10 +75,22 @@ class KernelTask:
         else:
             if targets.dtype.kind == "i":  # a class's kernel values are then read in one piece
                 kept = kept[np.argsort(targets[kept], kind="stable")]
-            computed = replace(kernel, name="poly") if kernel.name == "linear" else kernel
-            matrix = computed.matrix(X[kept])
+            matrix = _computed(kernel).matrix(X[kept])
         weights = sample_weights[kept], row_weights[kept]
-        return cls(X, kept, targets[kept], *weights, kernel, matrix, megabytes * _MEGABYTE)
+        return cls(X, kept, targets[kept], *weights, kernel, matrix, memory)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the user's X, which for a callable kernel may be a plain list."""
+        return tuple(getattr(self.X, "shape", (count_rows(self.X),)))
+
+    @property
+    def mean_weight(self) -> float:
+        return float(self.row_weights.mean())
+
+    @property
+    def computed_kernel(self) -> Kernel:
+        return _computed(self.kernel)
 
     def starts(self, C: float) -> list[WarmStart] | None:
         """The last solve's models, as starts for this C."""
@@ -87,6 +98,10 @@ class KernelTask:
             return None
         before, solutions = self.last
         return [WarmStart(s.duals, s.intercepts, s.coef, C / before, s.scores) for s in solutions]
+
+    def start_on(self, solution: KernelSolution, rows: Indices) -> WarmStart:
+        """A model, as the start for some of its part's rows."""
+        return WarmStart(solution.duals[rows], solution.intercepts, solution.coef, 1.0)
 
     def solve_all(
         self,
@@ -140,12 +155,29 @@ class KernelTask:
 
     def feature_variance(self) -> float:
         """The rows' mean squared distance from their centre in feature space, from a sample."""
-        rows = np.arange(0, len(self.kept), 1 + len(self.kept) // _SAMPLED_ROWS)
+        rows = self._sampled_rows()
         if self.matrix is None:
             return float(store(self._features(rows), centre=True).squares.sum()) / len(rows)
-        block = self.matrix.exact.block(rows, rows)
-        return float(block.diagonal().mean() - block.mean())
+        return variance_in(self.matrix.exact, rows)
+
+    def _sampled_rows(self) -> Indices:
+        return np.arange(0, len(self.kept), 1 + len(self.kept) // _SAMPLED_ROWS)
 
     def _features(self, rows: Indices) -> Any:
         places = self.kept[rows]
         return self.X if np.array_equal(places, np.arange(self.X.shape[0])) else self.X[places]
+
+
+def check_cache_size(megabytes: Any) -> float:
+    """In bytes."""
+    return check_positive("cache_size", megabytes, "Give it in megabytes.") * _MEGABYTE
+
+
+def variance_in(gram: Gram, rows: Indices) -> float:
+    block = gram.block(rows, rows)
+    return float(block.diagonal().mean() - block.mean())
+
+
+def _computed(kernel: Kernel) -> Kernel:
+    """Tiles compute a linear kernel as a polynomial of degree 1."""
+    return replace(kernel, name="poly") if kernel.name == "linear" else kernel

@@ -158,7 +158,8 @@ def _certificate(found: Findings) -> Section:
         else "The fit stopped short of its tolerance, so read this page with care"
     )
     gap = certificate.relative_gap
-    lead += ": no other weights can lower the objective"
+    lead += ": no other weights" + when(certificate.problem == "landmarks", " on these landmarks")
+    lead += " can lower the objective"
     lead += when(gap > 0.0, f" by more than {number(gap, 2)} of its value")
     lead += (
         ". That speaks for the solver, not for accuracy on new data. It does not show that the "

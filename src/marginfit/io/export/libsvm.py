@@ -88,13 +88,21 @@ def _refuse_what_libsvm_lacks(model: Predictor) -> None:
 
 def _stored(estimator: Any) -> _Expansion:
     dual_coef, vectors = to_dense(estimator.dual_coef_), sp.csr_array(estimator.support_vectors_)
-    return _Expansion(vectors, dual_coef, estimator.n_support_, estimator.intercept_)
+    if not (hasattr(estimator, "landmarks_") and len(dual_coef) > 1):
+        return _Expansion(vectors, dual_coef, estimator.n_support_, estimator.intercept_)
+    # A vector serves only the pairs of its class, so each class but the last gets all landmarks.
+    others, count = len(estimator.classes_) - 1, vectors.shape[0]
+    first, second = np.triu_indices(others + 1, 1)
+    table = np.zeros((others, others, count))
+    table[second - 1, first] = dual_coef
+    copies, counts = sp.vstack([vectors] * others, format="csr"), np.array([count] * others + [0])
+    return _Expansion(copies, table.reshape(others, -1), counts, estimator.intercept_)
 
 
 def _weights_as_vectors(model: Predictor) -> _Expansion:
     """Each pair's weights, on unscaled columns, stand as one support vector of its first class."""
     weights, intercept = model.scaling.fold(*model.linear_weights())
-    n_classes = model.estimator.dual_coef_.shape[0] + 1
+    n_classes = max(len(model.estimator.n_support_), 2)
     first, second = np.triu_indices(n_classes, 1)
     dual_coef = np.eye(n_classes - 1)[:, second - 1]
     counts = np.bincount(first, minlength=n_classes)

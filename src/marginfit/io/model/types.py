@@ -142,5 +142,6 @@ def check_sizes(value: Any) -> None:
         has_vectors = value._kernel.name != "precomputed"
         if has_vectors and value.support_vectors_.shape != (n_vectors, value.n_features_in_):
             raise ValueError("the support vectors have the wrong shape")
-        if value.dual_coef_.shape != (max(len(counts) - 1, 1), n_vectors):
+        lines = len(value.intercept_) if hasattr(value, "landmarks_") else max(len(counts) - 1, 1)
+        if value.dual_coef_.shape != (lines, n_vectors):
             raise ValueError("the coefficients do not match the classes")

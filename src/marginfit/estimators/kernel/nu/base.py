@@ -15,10 +15,11 @@ def check_nu(nu: Any) -> float:
 
 @with_constructor
 class NuMachine:
-    """It has ``nu``, but no choice of slack exponent and no warm start."""
+    """It has ``nu``, but no choice of slack exponent, no landmarks and no warm start."""
 
     nu: float = 0.5
     p: float = field(default=1, init=False)
+    n_landmarks: int | None = field(default=None, init=False)
     warm_start: bool = field(default=False, init=False)
 
     _solves_on_features: ClassVar[bool] = False

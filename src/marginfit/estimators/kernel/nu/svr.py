@@ -1,6 +1,7 @@
 """ν-support vector regression."""
 
 from dataclasses import field, replace
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class NuSVR(NuMachine, SVR):
     """
 
     epsilon: float = field(default=0.0, init=False)  # the fit finds ``epsilon_``
+    random_state: Any = field(default=None, init=False)
 
     def _parts(self, task: KernelTask) -> list[Part]:
         """Each row comes twice, once for each edge of the tube."""

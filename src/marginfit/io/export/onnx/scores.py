@@ -45,7 +45,7 @@ def _decisions(model: Predictor, X: Value) -> Value:
     check_size(8 * len(estimator.support_) * model.width)
     vectors, dual_coef = to_dense(estimator.support_vectors_), to_dense(estimator.dual_coef_)
     intercept: Floats = estimator.intercept_
-    if not model.has_pairs:
+    if not model.has_pairs or hasattr(estimator, "landmarks_"):
         return _expansion(X, estimator._kernel, vectors, dual_coef) + intercept
     # A class's kernel values serve all the pairs that it is in.
     classes = [slice(*ends) for ends in pairwise([0, *np.cumsum(estimator.n_support_)])]

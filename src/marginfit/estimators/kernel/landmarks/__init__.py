@@ -1,0 +1,1 @@
+"""Kernel machines on landmarks, in memory and on Dask."""

@@ -1,0 +1,1 @@
+"""A kernel problem whose model is a sum over a few rows, its landmarks."""

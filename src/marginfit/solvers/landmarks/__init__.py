@@ -1,0 +1,1 @@
+"""Newton's method for a kernel model on landmarks."""

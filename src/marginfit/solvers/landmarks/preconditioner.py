@@ -1,0 +1,152 @@
+"""The Hessian of a sample of rows, as in Falkon (Rudi, Carratino and Rosasco, 2017).
+
+It is in the weights of the centred features (K_xz − centre)·W, followed by their intercept. The
+blocks see only coefficients, so no landmarks × landmarks matrix travels to them or from them.
+Rows are drawn by their leverage, which a few random directions estimate.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.blas import dtrsv
+
+from marginfit.matrix.rows import PerRow
+from marginfit.matrix.triangular import times_upper
+from marginfit.problem.block import Block
+from marginfit.problem.landmarks.landmarks import Landmarks
+from marginfit.problem.landmarks.matrix import LandmarkMatrix, Source, matrix_of, stack
+from marginfit.problem.landmarks.sampling import draw, total_and_count
+from marginfit.problem.losses.curvature import Curvature
+from marginfit.runtime.arrays import Floats
+from marginfit.runtime.threads import checkpoint, sum_of_stripes
+from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
+from marginfit.solvers.linear.model import Model
+
+# A sample costs about so many products with the Hessian, within these numbers of rows a landmark.
+_PRODUCTS_PER_SAMPLE, _FEWEST_ROWS, _MOST_ROWS = 4.0, 4.0, 40.0
+# It serves until those products have cost so many times as much. That grows from one to the next.
+_FIRST_LIFE, _LIFE_GROWTH, _LONGEST_LIFE = 0.7, 1.6, 2.5
+# In the multiply-adds of a kernel value: a sampled row, the factor and the solves of one product.
+_ROW_WORK, _FACTOR_WORK, _SOLVE_WORK = 3.0, 2.0, 250.0
+_DIRECTIONS, _LEAST_LEVERAGE = 3, 0.1
+# With no leverages yet, each landmark counts as this share of a sampled row.
+_LANDMARK_SHARE = 0.2
+# Times the total curvature, the most error in the features and in their sums that float32 may add.
+_MOST_NOISE, _MOST_SUM_ERROR = 2.0, 10.0
+_ROWS_AT_ONCE = 2048
+
+
+class Preconditioner:
+    """Vectors "on features" are in its coordinates. ``is_rough`` says whether float32 will do."""
+
+    def __init__(self, landmarks: Landmarks) -> None:
+        self.landmarks, self._random = landmarks, np.random.default_rng(0)
+        self._factor: Floats | None = None
+        self.centre, self.allows_float32 = landmarks.gram.mean(axis=0), True
+        self.restart()
+
+    def restart(self) -> None:
+        """For other rows. The factor is kept until the next one, to find their leverages."""
+        self._leverages: PerRow | None = None
+        self._work_left, self._life = 0.0, _FIRST_LIFE
+
+    def update(self, model: Model) -> None:
+        """Each step begins with this call."""
+        landmarks, curvature = self.landmarks, model.rows.keep(_diagonal, model.curvature)
+        total, n_curved = model.rows.sum(total_and_count, curvature)
+        self.damping = model.damping * model.design.n_rows
+        self._total = total + self.damping
+        self._product_work = len(landmarks) * (
+            2.0 * n_curved * landmarks.work + _SOLVE_WORK * len(landmarks)
+        )
+        self.is_rough = (
+            self.allows_float32
+            and total * landmarks.float32_noise < _MOST_NOISE
+            and total * landmarks.gram.diagonal().max() * 2.0**-24 < _MOST_SUM_ERROR
+        )
+        if self._work_left <= 0.0:
+            self._build(model, curvature, total, n_curved)
+
+    def count_product(self) -> None:
+        self._work_left -= self._product_work
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether it has served twice as long as it should."""
+        return self._work_left < -self._life_in_work
+
+    def on_features(self, correlations: Floats) -> Floats:
+        centred = correlations[:-1] - correlations[-1] * self.centre
+        return np.append(self.landmarks.whitened(centred), correlations[-1])
+
+    def as_weights(self, on_features: Floats) -> Floats:
+        coefficients = self.landmarks.coefficients(on_features[:-1])
+        return np.append(coefficients, on_features[-1] - self.centre @ coefficients)
+
+    def apply(self, residual: Floats) -> Floats:
+        assert self._factor is not None
+        return np.append(solve_with(self._factor, residual[:-1]), residual[-1] / self._total)
+
+    def _build(self, model: Model, curvature: PerRow, total: float, n_curved: int) -> None:
+        landmarks, width = self.landmarks, len(self.landmarks)
+        affordable = _PRODUCTS_PER_SAMPLE * self._product_work / (_ROW_WORK * width**2)
+        size = min(max(affordable, _FEWEST_ROWS * width), _MOST_ROWS * width)
+        has_leverages = n_curved > size and self._factor is not None
+        importance = self._by_leverage(model, curvature) if has_leverages else curvature
+        sample = draw(model.rows, importance, size, 0, _given, curvature)
+        X, weights = sample.X, sample.counts * sample.values[0]
+        if n_curved > size and not has_leverages:
+            X = stack([X, landmarks.rows])
+            weights = np.append(weights, np.full(width, _LANDMARK_SHARE * total / size))
+        source = Source(X, landmarks.kernel, landmarks.rows)
+        matrix = LandmarkMatrix(source, np.arange(len(weights)), self.is_rough)
+        self.centre = matrix.rmatvec(weights) / (weights.sum() or 1.0)
+        self._factor = factorise(self._hessian(matrix, weights), 1.0)
+        work = width**2 * (_ROW_WORK * len(weights) + _FACTOR_WORK * width)
+        self._work_left = self._life_in_work = self._life * work
+        self._life = min(_LIFE_GROWTH * self._life, _LONGEST_LIFE)
+
+    def _by_leverage(self, model: Model, curvature: PerRow) -> PerRow:
+        """A row's leverage φᵀH⁻¹φ is its mean squared score under weights of covariance H⁻¹."""
+        normals = self._random.normal(size=(_DIRECTIONS, len(self.landmarks)))
+        directions = [self.as_weights(np.append(dtrsv(self._factor, g), 0.0)) for g in normals]
+        self._leverages = model.rows.keep(_with_squared_scores, self._leverages, directions)
+        mean = model.rows.sum(Block.dot, self._leverages, curvature) / self._total
+        return model.rows.keep(_importance, curvature, self._leverages, _LEAST_LEVERAGE * mean)
+
+    def _hessian(self, matrix: LandmarkMatrix, weights: Floats) -> Floats:
+        landmarks, width = self.landmarks, len(self.landmarks)
+        whitener = landmarks.whitener_in_float32 if self.is_rough else landmarks.whitener
+        centre, roots = (each.astype(whitener.dtype) for each in (self.centre, np.sqrt(weights)))
+
+        def stripe(start: int, stop: int) -> Floats:
+            hessian = np.zeros((width, width))
+            for first in range(start, stop, _ROWS_AT_ONCE):
+                checkpoint()
+                last = min(first + _ROWS_AT_ONCE, stop)
+                values = matrix.dense_rows(first, last).astype(whitener.dtype, copy=False)
+                values -= centre
+                features = times_upper(values, whitener)
+                features *= roots[first:last, None]
+                hessian += features.T @ features
+            return hessian
+
+        return sum_of_stripes(stripe, len(weights), len(weights) * width**2 / 1000.0)
+
+
+def _diagonal(_: Block, curvature: Curvature) -> Floats:
+    return curvature.diagonal
+
+
+def _given(_: Block, values: Floats) -> tuple[Floats]:
+    return (values,)
+
+
+def _with_squared_scores(block: Block, before: Floats | None, directions: list[Floats]) -> Floats:
+    matrix = replace(matrix_of(block), is_rough=True)
+    squares = sum((matrix.matvec(weights[:-1]) + weights[-1]) ** 2 for weights in directions)
+    return np.asarray(squares if before is None else squares + before)
+
+
+def _importance(_: Block, curvature: Floats, leverages: Floats, least: float) -> Floats:
+    return curvature * (leverages + (least or 1.0))
