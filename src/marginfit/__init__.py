@@ -1,5 +1,7 @@
 """Regularised learning, with a duality gap as proof of each answer."""
 
+import gc
+
 import lazy_loader
 
 from marginfit import _stored
@@ -13,7 +15,14 @@ def __getattr__(name: str) -> object:
         from importlib.metadata import version  # which is slow to import
 
         return version(__name__)
-    return _public(name)
+    # Importing scikit-learn makes no garbage, and the search for it takes a sixth of the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _public(name)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def __dir__() -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from marginfit.cli import console
 from marginfit.cli.arguments import build_parser
+from marginfit.runtime.cuda import DeviceMemoryError
 
 _FAILED = 1
 _SIGNALLED = 128
@@ -53,10 +54,10 @@ def _own_the_process() -> None:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, ValueError | OSError | DeviceMemoryError):
+        return str(error)
     if isinstance(error, MemoryError):
         return "Memory ran out. Use fewer rows, or pass wide columns to --ignore."
-    if isinstance(error, ValueError | OSError):
-        return str(error)
     return (
         f"{type(error).__name__}: {' '.join(str(error).split())}\n"
         "This is a fault in marginfit. To see where, run again with PYTHONDEVMODE=1."

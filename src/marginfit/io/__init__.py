@@ -1,5 +1,6 @@
 """Data files and model files."""
 
-from marginfit.io.data_files.libsvm import read_libsvm
+import lazy_loader
 
-__all__ = ["read_libsvm"]
+# Loading a model then imports no reader of data files.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -14,6 +14,10 @@ _NAME = re.compile(r"cuda(?::(\d+))?")
 _IN_USE = threading.RLock()
 
 
+class DeviceMemoryError(MemoryError):
+    """Its message names the cause and the cure."""
+
+
 def check_device(device: Any) -> str:
     """The name of a device that can be used."""
     if why := _why_unusable(device):
@@ -54,7 +58,7 @@ def running_on(device: str) -> Iterator[Any]:
         try:
             yield cupy
         except cupy.cuda.memory.OutOfMemoryError as error:
-            raise MemoryError(
+            raise DeviceMemoryError(
                 f"The GPU {device!r} has too little free memory for these rows ({error}). "
                 "Stop other programs that use it, give fewer rows, or choose device='cpu'."
             ) from error

@@ -5,6 +5,8 @@ import io
 import json
 import os
 import pickle
+import subprocess
+import sys
 import zipfile
 from dataclasses import fields, is_dataclass
 
@@ -22,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import marginfit
-from marginfit.io.model.types import TYPES, parameters_of
+from marginfit.io.model.types import class_names, parameters_of
 from marginfit.tables import limits
 
 # These need other steps, a target or text, or hold private values that only their fit uses.
@@ -40,6 +42,8 @@ seeded = settings(
     database=None,
     suppress_health_check=[HealthCheck.too_slow],
 )
+
+TYPES = {name: kind for kind, name in class_names().items()}
 
 
 @pytest.fixture(scope="module")
@@ -282,3 +286,13 @@ def test_the_size_limit_holds_both_ways(fitted, saved, path, monkeypatch):
     with pytest.raises(ValueError, match="past the limit"):
         marginfit.save(fitted["SVC"][0], path)
     assert path.read_bytes() == saved
+
+
+def test_loading_a_linear_model_imports_no_tables_searches_or_steps(tmp_path):
+    marginfit.save(marginfit.Ridge().fit(np.eye(3), [1.0, 2.0, 4.0]), tmp_path / "model.mfit")
+    program = "import gc, sys, marginfit; marginfit.load('model.mfit'); "
+    program += "print(gc.isenabled(), *sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    is_collecting, *modules = printed.split()
+    assert is_collecting == "True"
+    assert not {"marginfit.tables.model", "sklearn.metrics", "sklearn.compose"} & set(modules)

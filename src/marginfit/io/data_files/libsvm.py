@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
-from sklearn.datasets import load_svmlight_file
 
 from marginfit.io.atomic import PathLike
 from marginfit.io.data_files.source import ReadOptions, Source, holds_no_rows, open_source
@@ -118,6 +117,8 @@ def _batches(source: Source) -> Iterator[tuple[Any, Floats]]:
 
 
 def _parse(text: str) -> tuple[Any, Floats]:
+    from sklearn.datasets import load_svmlight_file  # slow to import, and seldom needed
+
     try:
         X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
     except OverflowError:

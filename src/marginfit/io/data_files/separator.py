@@ -3,8 +3,6 @@
 import re
 from collections.abc import Collection
 
-import clevercsv
-
 from marginfit.tables.cells.syntax import numbers_and_words
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -16,6 +14,8 @@ def find_separator(name: str, first_lines: str, expected: Collection[str]) -> st
     title, _, rest = first_lines.partition("\n")
     if list(expected) == [title.strip('" ')] and title not in rest:
         return "\t"  # the one column that is needed, so any comma or space lies within a cell
+    import clevercsv  # slow to import, and only text files need it
+
     # The sniffers of DuckDB and of the csv module split 2,5;3,5 at its commas. Arrow has none.
     dialect = clevercsv.Detector().detect(_sample(first_lines), delimiters=list(SEPARATORS))
     if dialect is None:

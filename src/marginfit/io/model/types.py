@@ -1,21 +1,12 @@
 """The only classes that a model file can hold, under names that never change."""
 
 import inspect
+from functools import cache
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-from sklearn import (
-    compose,
-    config_context,
-    decomposition,
-    feature_selection,
-    impute,
-    kernel_approximation,
-    model_selection,
-    pipeline,
-    preprocessing,
-)
-from sklearn.feature_extraction import text
+from sklearn import config_context
 
 import marginfit
 from marginfit._stored import MODEL_PARTS, Storable, find
@@ -24,51 +15,32 @@ from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.svm import LinearSVC
 
-_PUBLIC_CLASSES = [name for name in dir(marginfit) if name[0].isupper()]
-TYPES: dict[str, Any] = {
-    **{name: find(name) for name in _PUBLIC_CLASSES if issubclass(find(name), Storable)},
-    **{name: find(name) for name in MODEL_PARTS},
-    # Those of scikit-learn that their parameters, public attributes and settings can rebuild.
-    "sklearn.MaxAbsScaler": preprocessing.MaxAbsScaler,
-    "sklearn.MinMaxScaler": preprocessing.MinMaxScaler,
-    "sklearn.Nystroem": kernel_approximation.Nystroem,
-    "sklearn.Pipeline": pipeline.Pipeline,
-    "sklearn.RobustScaler": preprocessing.RobustScaler,
-    "sklearn.StandardScaler": preprocessing.StandardScaler,
-    "sklearn.GroupKFold": model_selection.GroupKFold,
-    "sklearn.GroupShuffleSplit": model_selection.GroupShuffleSplit,
-    "sklearn.KFold": model_selection.KFold,
-    "sklearn.LeaveOneGroupOut": model_selection.LeaveOneGroupOut,
-    "sklearn.LeaveOneOut": model_selection.LeaveOneOut,
-    "sklearn.PredefinedSplit": model_selection.PredefinedSplit,
-    "sklearn.ShuffleSplit": model_selection.ShuffleSplit,
-    "sklearn.StratifiedGroupKFold": model_selection.StratifiedGroupKFold,
-    "sklearn.StratifiedKFold": model_selection.StratifiedKFold,
-    "sklearn.StratifiedShuffleSplit": model_selection.StratifiedShuffleSplit,
-    "sklearn.TimeSeriesSplit": model_selection.TimeSeriesSplit,
-    "sklearn.make_column_selector": compose.make_column_selector,
-    "sklearn.ColumnTransformer": compose.ColumnTransformer,
-    "sklearn.CountVectorizer": text.CountVectorizer,
-    "sklearn.FeatureUnion": pipeline.FeatureUnion,
-    "sklearn.FunctionTransformer": preprocessing.FunctionTransformer,
-    "sklearn.KBinsDiscretizer": preprocessing.KBinsDiscretizer,
-    "sklearn.MissingIndicator": impute.MissingIndicator,
-    "sklearn.Normalizer": preprocessing.Normalizer,
-    "sklearn.OneHotEncoder": preprocessing.OneHotEncoder,
-    "sklearn.OrdinalEncoder": preprocessing.OrdinalEncoder,
-    "sklearn.PCA": decomposition.PCA,
-    "sklearn.PolynomialFeatures": preprocessing.PolynomialFeatures,
-    "sklearn.PowerTransformer": preprocessing.PowerTransformer,
-    "sklearn.QuantileTransformer": preprocessing.QuantileTransformer,
-    "sklearn.SelectFromModel": feature_selection.SelectFromModel,
-    "sklearn.SimpleImputer": impute.SimpleImputer,
-    "sklearn.SplineTransformer": preprocessing.SplineTransformer,
-    "sklearn.TargetEncoder": preprocessing.TargetEncoder,
-    "sklearn.TfidfTransformer": text.TfidfTransformer,
-    "sklearn.TfidfVectorizer": text.TfidfVectorizer,
-    "sklearn.TruncatedSVD": decomposition.TruncatedSVD,
-    "sklearn.VarianceThreshold": feature_selection.VarianceThreshold,
+# The classes of scikit-learn that their parameters, public attributes and settings can rebuild.
+_SKLEARN_CLASSES = {
+    "compose": "ColumnTransformer make_column_selector",
+    "decomposition": "PCA TruncatedSVD",
+    "feature_extraction.text": "CountVectorizer TfidfTransformer TfidfVectorizer",
+    "feature_selection": "SelectFromModel VarianceThreshold",
+    "impute": "MissingIndicator SimpleImputer",
+    "kernel_approximation": "Nystroem",
+    "model_selection": (
+        "GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut PredefinedSplit "
+        "ShuffleSplit StratifiedGroupKFold StratifiedKFold StratifiedShuffleSplit "
+        "TimeSeriesSplit"
+    ),
+    "pipeline": "FeatureUnion Pipeline",
+    "preprocessing": (
+        "FunctionTransformer KBinsDiscretizer MaxAbsScaler MinMaxScaler Normalizer "
+        "OneHotEncoder OrdinalEncoder PolynomialFeatures PowerTransformer QuantileTransformer "
+        "RobustScaler SplineTransformer StandardScaler TargetEncoder"
+    ),
 }
+_SKLEARN_PATHS = {
+    f"sklearn.{name}": f"sklearn.{module}:{name}"
+    for module, names in _SKLEARN_CLASSES.items()
+    for name in names.split()
+}
+_OUR_NAMES = [*(name for name in dir(marginfit) if name[0].isupper()), *MODEL_PARTS]
 # What such steps take as a ``dtype``.
 ELEMENT_TYPES: dict[str, type] = {
     f"{kind.__module__}.{kind.__name__}": kind
@@ -77,7 +49,6 @@ ELEMENT_TYPES: dict[str, type] = {
         *(np.int8, np.uint8, np.int16, np.int32, np.int64, np.float32, np.float64),
     )
 }
-NAMES = {kind: name for name, kind in TYPES.items()}
 
 # Fitted state that is not public: its name in the file, and the attribute that now holds it.
 _INTERNAL: dict[type, dict[str, str]] = {
@@ -95,6 +66,20 @@ _ROUTED_METHODS = (
     *("fit", "partial_fit", "predict", "predict_proba", "predict_log_proba", "decision_function"),
     *("score", "split", "transform", "inverse_transform"),
 )
+
+
+def class_named(name: str) -> Any:
+    """The class, or None if a file cannot hold it. Only its own module is imported."""
+    if name in _SKLEARN_PATHS:
+        return resolve_name(_SKLEARN_PATHS[name])
+    is_ours = name in _OUR_NAMES and (name in MODEL_PARTS or issubclass(find(name), Storable))
+    return find(name) if is_ours else None
+
+
+@cache
+def class_names() -> dict[type, str]:
+    """Of every class that a file can hold."""
+    return {kind: name for name in [*_OUR_NAMES, *_SKLEARN_PATHS] if (kind := class_named(name))}
 
 
 def parameters_of(kind: type) -> dict[str, str]:
@@ -128,7 +113,7 @@ def restore(value: Any, settings: dict[str, Any]) -> None:
             raise ValueError(f"{setter!r} is not a setting")
         with config_context(enable_metadata_routing=True):
             getattr(value, setter)(**arguments)
-    if isinstance(value, kernel_approximation.Nystroem) and hasattr(value, "components_"):
+    if type(value).__name__ == "Nystroem" and hasattr(value, "components_"):
         # The attribute that ClassNamePrefixFeaturesOutMixin documents as its requirement.
         value._n_features_out = value.components_.shape[0]
 

@@ -4,6 +4,8 @@ import inspect
 import math
 import re
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,7 @@ from scipy.interpolate import BSpline
 
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.io.model import types
-from marginfit.io.model.steps import PROPERTIES, checked_spline, set_fitted, why_not_stored
-from marginfit.io.model.types import ELEMENT_TYPES, NAMES, TYPES
+from marginfit.io.model.types import ELEMENT_TYPES, class_named, class_names
 from marginfit.runtime.arrays import Array
 
 _SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
@@ -83,21 +84,21 @@ class Packer:
         return {"type": kind, "shape": list(map(int, rows.shape)), **parts}
 
     def _pack_object(self, value: Any, where: str) -> Any:
-        if type(value) not in NAMES:
+        if type(value) not in class_names():
             kind = "function" if inspect.isroutine(value) else type(value).__qualname__
             raise TypeError(
                 f"Cannot save {where}, a {kind} from {type(value).__module__}: a model file holds "
                 "data and no code. Replace it by a name, a number or a class that the file format "
                 "lists; for a search, save its best_estimator_."
             )
-        name = NAMES[type(value)]
+        name = class_names()[type(value)]
         node: dict[str, Any] = {"type": name}
         if settings := types.settings_of(value):
             node["settings"] = self.pack(settings)
-        if cause := why_not_stored(value):
+        if cause := _steps().why_not_stored(value):
             raise TypeError(f"Cannot save a {name} {cause}")
         state = getattr(value, "__dict__", {})
-        fitted = [*state, *(key for key in PROPERTIES if hasattr(value, key))]
+        fitted = [*state, *(key for key in _steps().PROPERTIES if hasattr(value, key))]
         internal = types.internal_state(value)
         sections = {
             "parameters": types.parameters_of(type(value)),
@@ -143,7 +144,7 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
         case "masked":
             return np.ma.MaskedArray(part("data"), part("mask"))
         case "spline":
-            return checked_spline(*part("items"))
+            return _steps().checked_spline(*part("items"))
         case "objects":
             return np.fromiter(part("items"), dtype=object).reshape(node["shape"])
         case "array":
@@ -153,24 +154,34 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
             matrix = _SPARSE[kind](parts, shape=tuple(node["shape"]))
             check_sparse(matrix, "An array")
             return matrix
-        case kind if kind not in TYPES:
+        case kind if class_named(kind) is None:
             raise UnknownTypeError(kind)
     return _unpack_object(node, array)
 
 
+def _steps() -> ModuleType:
+    """It imports much of scikit-learn, which a model with no such step need not wait for."""
+    return import_module("marginfit.io.model.steps")
+
+
 def _unpack_object(node: dict[str, Any], array: Callable[[int], Array]) -> Any:
     name, given = node["type"], node.get("parameters", {})
-    known = types.parameters_of(TYPES[name])
+    kind = class_named(name)
+    known = types.parameters_of(kind)
     # scikit-learn retires parameters. One of ours that is unknown comes from a later release.
     if (unknown := given.keys() - known.keys()) and not name.startswith("sklearn."):
         raise UnknownTypeError(f"{name}.{min(unknown)}")
-    value = TYPES[name](**{known[key]: unpack(given[key], array) for key in given.keys() & known})
-    if cause := why_not_stored(value):
-        raise ValueError(f"a {name} {cause}")
+    value = kind(**{known[key]: unpack(given[key], array) for key in given.keys() & known})
     fitted = {key: unpack(item, array) for key, item in node.get("fitted", {}).items()}
     if not all(map(_FITTED_NAME.fullmatch, fitted)):
         raise ValueError(f"a {name} has a name that is not a fitted attribute")
-    set_fitted(value, fitted)
+    if not name.startswith("sklearn."):
+        for key, item in fitted.items():
+            setattr(value, key, item)
+    elif cause := _steps().why_not_stored(value):
+        raise ValueError(f"a {name} {cause}")
+    else:
+        _steps().set_fitted(value, fitted)
     for key, item in node.get("internal", {}).items():
         setattr(value, types.internal_state(value)[key], unpack(item, array))
     types.restore(value, unpack(node.get("settings"), array) or {})

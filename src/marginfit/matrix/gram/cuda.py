@@ -14,7 +14,7 @@ from marginfit.matrix.gram.points import Points
 from marginfit.matrix.gram.tiles import Tiles
 from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.cuda import running_on, shortens_float32_products
+from marginfit.runtime.cuda import DeviceMemoryError, running_on, shortens_float32_products
 from marginfit.runtime.threads import checkpoint
 
 # A tile is large enough to hide the cost of its calls, and takes 256 MB in float64.
@@ -137,7 +137,7 @@ class CudaTiles(Gram):
             needed = shape[0] * shape[1] * points.values.itemsize
             _, memory = cupy.cuda.Device().mem_info
             if needed > memory / 2:
-                raise MemoryError(
+                raise DeviceMemoryError(
                     f"A GPU takes dense rows, and this sparse X would need {needed / 1e9:.3g} GB, "
                     f"over half of its {memory / 1e9:.3g} GB. Choose device='cpu', which keeps X "
                     "sparse, or reduce the columns, for example with TruncatedSVD."
