@@ -14,7 +14,9 @@ _EXAMPLE = """example:
   marginfit fit customers.csv --target churned -o model.mfit --report report.html
   marginfit predict model.mfit new.csv -o predictions.csv"""
 _DATA_FILE = "CSV, TSV, xlsx, Parquet, Feather, ARFF or LIBSVM, compressed or not; - for a pipe"
-_EXPORTED_FILE = ".onnx, .libsvm, .liblinear, or for a table of weights .csv, .tsv or .parquet"
+_EXPORTED_FILE = (
+    ".sql, .onnx, .libsvm, .liblinear, or for a table of weights .csv, .tsv or .parquet"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -84,7 +86,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command("export", "write a saved model for another program", "MODEL -o PATH").add_argument
     add("-o", "--output", metavar="PATH", required=True, help=_EXPORTED_FILE)
-    add("--format", choices=["onnx", "libsvm", "liblinear", "weights"], help="default: by suffix")
+    formats = ["sql", "onnx", "libsvm", "liblinear", "weights"]
+    add("--format", choices=formats, help="default: by suffix")
+    add("--keep", **_COLUMNS, help="in SQL, also select these columns, such as an identifier")
 
     command("compile", "compile the usual solvers now, so that first fits need not wait", "")
     _add_fitting(command("demo", "fit scikit-learn's breast cancer data, as 'fit' would", ""))

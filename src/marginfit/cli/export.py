@@ -9,4 +9,5 @@ from marginfit.io.model.file import load
 
 def run(options: Namespace) -> None:
     check_outputs([options.output], [options.model])
-    export(load(options.model), options.output, format=options.format)
+    keep = [name for item in options.keep for name in item.split(",")]
+    export(load(options.model), options.output, format=options.format, keep=keep)

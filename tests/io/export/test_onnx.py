@@ -9,8 +9,11 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from fixtures.exported import (
+    ORDER_MODELS,
     assert_same_in_onnx,
     data,
+    new_orders,
+    order_model,
     quietly,
     run_onnx,
     wines,
@@ -41,6 +44,24 @@ def path(tmp_path):
 def test_every_estimator(path):
     for model, X in exportable(examples()):
         assert_same_in_onnx(model, X, path)
+
+
+@pytest.mark.parametrize("terms", [False, True])
+@pytest.mark.parametrize("kind", ORDER_MODELS)
+def test_dates_curves_and_pairs(kind, terms, path):
+    assert_same_in_onnx(order_model(kind, terms), new_orders(), path)
+
+
+def test_the_calendar_of_four_centuries(path):
+    days = pd.date_range("1800", "2200", freq="131h")
+    X = new_orders().sample(len(days), replace=True, random_state=0).assign(when=days)
+    assert_same_in_onnx(order_model("identity", False), X, path)
+
+
+def test_a_list_is_one_input(path):
+    X, y = data("quantity")
+    X = pd.DataFrame({"first": X[:, 0], "others": list(X[:, 1:])})
+    assert_same_in_onnx(mf.TableRegressor(alpha=1, folds=2).fit(X, y), X, path)
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -54,7 +54,9 @@ def models():
     [
         ("text", "onnx", "'review' holds free text"),
         ("text", "liblinear", "'review' holds text"),
-        ("dates", "onnx", "'when' holds dates"),
+        ("text", "sql", "'review' holds free text"),
+        ("SVR", "sql", "has a kernel"),
+        ("pairs", "sql", "pairs of classes"),
         ("dates", "liblinear", "'when' holds dates"),
         ("categories", "liblinear", "'strength' holds categories"),
         ("offset", "liblinear", "'scores' holds an offset"),

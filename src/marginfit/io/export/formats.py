@@ -1,7 +1,7 @@
 """`export`: choose a format, and write its files whole or not at all."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,17 @@ from marginfit.io.export.extra import require
 from marginfit.io.export.liblinear import to_liblinear
 from marginfit.io.export.libsvm import to_libsvm
 from marginfit.io.export.predictor import Exported, Predictor, predictor_of
+from marginfit.io.export.sql.file import to_sql
 from marginfit.io.export.weights import to_weights
 
-_BY_SUFFIX = {".onnx": "onnx", ".libsvm": "libsvm", ".liblinear": "liblinear"}
+_BY_SUFFIX = {".sql": "sql", ".onnx": "onnx", ".libsvm": "libsvm", ".liblinear": "liblinear"}
 _BY_SUFFIX |= dict.fromkeys([".csv", ".tsv", ".parquet"], "weights")
-_WHOLE_FORMATS = ("onnx",)  # which hold all that a prediction takes
+_WHOLE_FORMATS = ("sql", "onnx")  # which hold all that a prediction takes
 
 
-def export(model: Any, path: PathLike, *, format: str | None = None) -> None:
+def export(
+    model: Any, path: PathLike, *, format: str | None = None, keep: str | Sequence[str] = ()
+) -> None:
     """Write a fitted model in a format that other programs read.
 
     What the format cannot hold raises a ``ValueError`` that names it, and nothing is written.
@@ -34,9 +37,11 @@ def export(model: Any, path: PathLike, *, format: str | None = None) -> None:
     path : str or path-like
         The file to write. A scaled kernel model in LIBSVM's format also writes ``path`` +
         ``".range"``, for ``svm-scale``.
-    format : {"onnx", "libsvm", "liblinear", "weights"}, optional
-        By default the suffix of ``path`` decides: ``.onnx``, ``.libsvm``, ``.liblinear``, and for
-        a table of weights ``.csv``, ``.tsv`` or ``.parquet``. ONNX needs ``marginfit[onnx]``.
+    format : {"sql", "onnx", "libsvm", "liblinear", "weights"}, optional
+        By default the suffix of ``path`` decides: the format's name or, for a table of weights,
+        ``.csv``, ``.tsv`` or ``.parquet``. ONNX needs ``marginfit[onnx]``.
+    keep : str or list of str, optional
+        Columns that the SQL selects beside its results, such as an identifier.
     """
     if isinstance(model, str | os.PathLike):
         raise TypeError("The model comes first: export(model, path). See load for a saved one.")
@@ -45,11 +50,14 @@ def export(model: Any, path: PathLike, *, format: str | None = None) -> None:
     if format is None:
         raise ValueError(
             f"The name {path.name} does not tell the format. End it in {', '.join(_BY_SUFFIX)}, "
-            "or give the format: onnx, libsvm, liblinear or weights."
+            "or give the format: sql, onnx, libsvm, liblinear or weights."
         )
     check_choice("format", format, list(_WRITERS))
     predictor = predictor_of(model)
-    exported = _WRITERS[format](predictor, path)
+    keep = [keep] if isinstance(keep, str) else list(keep)
+    if keep and format != "sql":
+        raise ValueError(f"Only SQL keeps columns, and this is {format}. Leave out keep.")
+    exported = to_sql(predictor, path, keep) if keep else _WRITERS[format](predictor, path)
     for side, bound in ("below", predictor.floor), ("above", predictor.ceiling):
         if bound is not None and format not in _WHOLE_FORMATS:
             exported.notes.append(f"Take {bound:.15g} for any prediction {side} that.")
@@ -70,6 +78,7 @@ def _to_onnx(model: Predictor, path: Path) -> Exported:
 
 
 _WRITERS: dict[str, Callable[[Predictor, Path], Exported]] = {
+    "sql": to_sql,
     "onnx": _to_onnx,
     "libsvm": to_libsvm,
     "liblinear": to_liblinear,

@@ -24,6 +24,7 @@ class Numbering:
     @classmethod
     def of(cls, model: Predictor, program: str) -> Self:
         model.refuse_offset(program)
+        model.refuse_terms(program)
         if model.table is not None:
             _refuse_other_than_numbers(model.table, program)
         (indices, on_indices), (labels, on_labels) = _indices(model), _labels(model)
@@ -41,7 +42,7 @@ def _refuse_other_than_numbers(table: TableModel, program: str) -> None:
     own = "In Python, export model.estimator and give it the rows of model.transform"
     kinds: list[tuple[str, Iterable[str | None] | None, str]] = [
         ("text", getattr(schema, "texts", None), own),
-        ("dates", getattr(schema, "dates", None), own),
+        ("dates", getattr(schema, "dates", None), "Export to ONNX"),
         ("categories", categories, "Export to ONNX"),
         ("an offset or exposure", [auxiliary.offset, auxiliary.exposure], "Export to ONNX"),
     ]

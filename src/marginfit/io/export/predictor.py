@@ -18,7 +18,9 @@ from marginfit.selection.linear_cv.base import TunedLinearModel
 from marginfit.selection.path_cv import PathCV
 from marginfit.selection.pipelines import last_step, transformers
 from marginfit.tables.estimators import TableClassifier, TableRegressor
+from marginfit.tables.messages import quote
 from marginfit.tables.model import TableModel
+from marginfit.tables.terms.encoder import TermEncoder
 
 _UNFITTED = "This %(name)s is not fitted, so there is nothing to export. Fit it first."
 
@@ -58,6 +60,11 @@ class Predictor:
         return self.is_kernel_machine and len(self.estimator.intercept_) > 1
 
     @property
+    def has_terms(self) -> bool:
+        """Whether it is a table model with curves or pairs of columns."""
+        return self.table is not None and isinstance(self.table._encoder, TermEncoder)
+
+    @property
     def target_shape(self) -> tuple[int, ...]:
         """Of a regressor's prediction for one row."""
         return () if self.is_kernel_machine else tuple(self.estimator.coef_.shape[:-1])
@@ -69,7 +76,7 @@ class Predictor:
     @property
     def limits(self) -> Floats | None:
         """The lowest and the highest value that each column counts with, in the user's units."""
-        if self.table is None or self.table._limits is None:
+        if self.table is None or self.table._limits is None or self.has_terms:
             return None
         limits = np.tile([[-np.inf], [np.inf]], self.width)
         sources, first = np.unique(self.table._sources, return_index=True)  # a flag comes later
@@ -97,6 +104,21 @@ class Predictor:
             raise ValueError(
                 f"This {self.name} was fitted with an offset, which {program} cannot add to its "
                 "scores. Use export with the format onnx or weights."
+            )
+
+    def refuse_terms(self, holder: str) -> None:
+        if self.has_terms:
+            raise ValueError(
+                f"The model has curves or pairs, which {holder} cannot hold. Export it as sql or "
+                "onnx, read them with effects() in Python, or fit with --terms linear."
+            )
+
+    def refuse_text(self, program: str) -> None:
+        for name in getattr(self.table and self.table._schema, "texts", None) or ():
+            raise ValueError(
+                f"The column {quote(name)} holds free text, which {program} cannot read as "
+                "marginfit does.\nIgnore it when you fit or, in Python, export model.estimator and "
+                "give it the rows of model.transform."
             )
 
     def linear_weights(self) -> tuple[Floats, Floats]:

@@ -10,6 +10,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 
 from marginfit.runtime.arrays import Floats
 from marginfit.tables.columns.encoder import SparseEncoder
+from marginfit.tables.terms.encoder import TermEncoder
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Scaling:
     def of_encoder(cls, encoder: Any, width: int) -> Self:
         """For all of a table's encoded columns. Those after the plain ones are left as they are."""
         scaling, encoder = cls.none(width), getattr(encoder, "encoder_", encoder)
+        if isinstance(encoder, TermEncoder):
+            return scaling
         plain = slice(len(encoder.scale_))
         scaling.scale[plain] = encoder.scale_
         if not isinstance(encoder, SparseEncoder):

@@ -20,7 +20,7 @@ from marginfit.tables.columns.calendar_parts import CALENDAR, calendar_codes
 from marginfit.tables.messages import quote
 
 # In place of a zone: training had offsets from UTC, which do not say what zone they are from.
-_LOCAL = "local"
+LOCAL = "local"
 _BIRTH = re.compile(r"(?i)born|birth|(^|[\W_])dob($|[\W_])")
 # Years that are too late, and those that are so late as to be last century's. They are fixed, so
 # that a cell means the same on any day.
@@ -75,7 +75,7 @@ class DateColumn(Storable):
         found, stamps, offsets, is_short = found._parse(rows, name, spelling)
         zone, known = getattr(column.type, "tz", None), offsets[~np.isnan(offsets)]
         if not zone and len(known):
-            zone = _LOCAL if known.all() else None if known.any() else "UTC"
+            zone = LOCAL if known.all() else None if known.any() else "UTC"
         found = replace(found, first_year=_first_year(rows, name, stamps, is_short), zone=zone)
         days = found._days(stamps, offsets, is_short)
         days = days[~np.isnan(days)]
@@ -89,7 +89,7 @@ class DateColumn(Storable):
     def read(self, rows: Rows, name: str, spelling: Spelling) -> Floats:
         """Days since 1970, by the clock of the stored zone, or else as written."""
         _, stamps, offsets, is_short = self._parse(rows, name, spelling)
-        if self.zone == _LOCAL:
+        if self.zone == LOCAL:
             cure = "Give the local time, or fit on a column that is in UTC or typed with its zone."
             rows.refuse(name, offsets == 0.0, f"is in UTC, and training had local times.\n{cure}")
         elif self.zone:
@@ -131,7 +131,7 @@ class DateColumn(Storable):
     def _days(self, stamps: Array, offsets: Floats, is_short: Mask) -> Floats:
         if self.first_year is not None:
             stamps[is_short] = dates.from_year(stamps[is_short], self.first_year)
-        if self.zone and self.zone != _LOCAL:
+        if self.zone and self.zone != LOCAL:
             known = ~np.isnan(offsets)
             stamps[known] = _clock_in(self.zone, stamps[known] - offsets[known].astype("m8[s]"))
         return np.asarray((stamps - np.datetime64("1970")) / np.timedelta64(1, "D"))

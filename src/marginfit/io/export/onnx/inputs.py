@@ -1,26 +1,22 @@
 """The graph's inputs, and the nodes that make the estimator's matrix from them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 from onnx import TensorProto
 
+from marginfit.io.export.onnx.calendar_parts import calendar_codes
 from marginfit.io.export.onnx.graph import DOUBLE, Graph, Value
 from marginfit.io.export.predictor import Predictor
 from marginfit.io.export.scaling import Scaling
-from marginfit.tables.cells.frames import rows_of_frame
-from marginfit.tables.cells.numbers import read_numbers
-from marginfit.tables.cells.spelling import MISSING, Spelling
-from marginfit.tables.columns.encoder import Encoder
+from marginfit.io.export.spellings import UNSEEN, known_spellings, missing_numbers
+from marginfit.runtime.arrays import Floats
+from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.expansion import ExpandingEncoder
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
-from marginfit.tables.messages import quote
 from marginfit.tables.model import TableModel
 
 ROWS = "rows"
-_ABSENT, _UNSEEN = -1, -2
-_GAPS = (MISSING, "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "?")
 
 
 class Inputs(NamedTuple):
@@ -33,7 +29,7 @@ def input_names(model: Predictor) -> list[str]:
     if model.table is None or isinstance(model.table._schema, LibsvmSchema):
         return ["X", "offset"] if model.takes_offset else ["X"]
     auxiliary = model.table._auxiliary
-    return [*model.table._schema.columns, *filter(None, (auxiliary.exposure, auxiliary.offset))]
+    return [*model.table._schema.sources, *filter(None, (auxiliary.exposure, auxiliary.offset))]
 
 
 def read_inputs(graph: Graph, model: Predictor) -> Inputs:
@@ -55,8 +51,8 @@ def _read_and_scale(graph: Graph, model: Predictor) -> Inputs:
         columns = schema.indices - schema.first_index
         X = graph.input("X", DOUBLE, [ROWS, int(columns[-1]) + 1])
         return Inputs(scaled(X.take(columns), model.scaling))
-    _refuse_dates_and_text(schema)
-    return _read_table(graph, model.table, schema, model.scaling)
+    model.refuse_text("ONNX")
+    return _read_table(graph, model, model.table, schema)
 
 
 def scaled(X: Value, scaling: Scaling) -> Value:
@@ -67,29 +63,45 @@ def scaled(X: Value, scaling: Scaling) -> Value:
     return X.checked("An input is infinite, or is NaN where the model fills no gaps")
 
 
-def _refuse_dates_and_text(schema: TableSchema) -> None:
-    for kind, columns in (("dates", schema.dates), ("free text", schema.texts)):
-        for name in columns or ():
-            raise ValueError(
-                f"The column {quote(name)} holds {kind}, which ONNX cannot read as marginfit does."
-                "\nIgnore it when you fit or, in Python, export model.estimator and give it the "
-                "rows of model.transform."
-            )
-
-
-def _read_table(graph: Graph, table: TableModel, schema: TableSchema, scaling: Scaling) -> Inputs:
-    """As `TableSchema.read` and `Encoder.transform` do."""
-    encoder, spelling = table._encoder, schema.spelling
-    assert isinstance(encoder, Encoder)
-    values, is_unseen = [], []
+def _read_table(graph: Graph, model: Predictor, table: TableModel, schema: TableSchema) -> Inputs:
+    """As `TableSchema.read` does, and then the encoder of a model without curves or pairs."""
+    spelling, values, is_unseen = schema.spelling, [], []
+    lists = {name: _numbers(graph, name, spelling, n) for name, n in (schema.lists or {}).items()}
     for name, levels in zip(schema.columns, schema.levels, strict=True):
         if levels:
             codes = _codes(graph.input(name, TensorProto.STRING, [ROWS, 1]), levels, spelling)
             values.append(codes.apply("Less", 0.0).apply("Where", np.nan, codes))
-            is_unseen.append(codes.apply("Equal", float(_UNSEEN)).cast())
+            is_unseen.append(codes.apply("Equal", float(UNSEEN)).cast())
+        elif name in schema.elements:
+            source, position = schema.elements[name]
+            values.append(lists[source].take([position]))
+        elif name in (schema.dates or ()):
+            values.append(graph.input(name, DOUBLE, [ROWS, 1]))
         else:
-            values.append(_number(graph, name, spelling))
-    parts = [
+            values.append(_numbers(graph, name, spelling))
+    if model.has_terms:
+        matrix = _held(graph.side_by_side(values), table._limits)
+    else:
+        matrix = scaled(graph.side_by_side(_encoded(values, table._encoder)), model.scaling)
+    unseen = graph.side_by_side(is_unseen).sum(keepdims=False) if is_unseen else None
+    return Inputs(matrix, _offset(graph, table, spelling), unseen and unseen.apply("Greater", 0.0))
+
+
+def _held(X: Value, limits: Floats | None) -> Value:
+    """NaN stays, and infinity is an error."""
+    is_missing = X.is_nan()
+    X = is_missing.apply("Where", 0.0, X).checked("An input is infinite")
+    if limits is not None:
+        X = X.apply("Max", limits[0]).apply("Min", limits[1])
+    return is_missing.apply("Where", np.nan, X)
+
+
+def _encoded(values: list[Value], encoder: Any) -> list[Value]:
+    """The columns of `Encoder.transform`, before they are filled and scaled."""
+    if isinstance(encoder, ExpandingEncoder):
+        parts = [calendar_codes(values[column], part) for column, part in encoder.calendar]
+        values, encoder = [*values, *parts], encoder.encoder_
+    return [
         *(values[column] for column in encoder._plain),
         *(values[column].is_nan().cast() for column in encoder.flagged_),
         *(
@@ -97,27 +109,19 @@ def _read_table(graph: Graph, table: TableModel, schema: TableSchema, scaling: S
             for column in encoder._expanded
         ),
     ]
-    unseen = graph.side_by_side(is_unseen).sum(keepdims=False) if is_unseen else None
-    return Inputs(
-        scaled(graph.side_by_side(parts), scaling),
-        _offset(graph, table, spelling),
-        unseen and unseen.apply("Greater", 0.0),
-    )
 
 
-def _number(graph: Graph, name: str, spelling: Spelling) -> Value:
-    """With NaN for the codes that were declared missing, such as −999."""
-    value = graph.input(name, DOUBLE, [ROWS, 1])
-    codes = read_numbers(pa.chunked_array([list(spelling.missing)], pa.string())).values
-    for code in codes[~np.isnan(codes)]:
+def _numbers(graph: Graph, name: str, spelling: Spelling, width: int = 1) -> Value:
+    value = graph.input(name, DOUBLE, [ROWS, width])
+    for code in missing_numbers(spelling):
         value = value.apply("Equal", code).apply("Where", np.nan, value)
     return value
 
 
 def _offset(graph: Graph, table: TableModel, spelling: Spelling) -> Value | None:
     exposure, offset = table._auxiliary.exposure, table._auxiliary.offset
-    parts = [_number(graph, exposure, spelling).apply("Log")] if exposure else []
-    parts += [_number(graph, offset, spelling)] if offset else []
+    parts = [_numbers(graph, exposure, spelling).apply("Log")] if exposure else []
+    parts += [_numbers(graph, offset, spelling)] if offset else []
     if not parts:
         return None
     total = graph.side_by_side(parts).sum()
@@ -125,19 +129,11 @@ def _offset(graph: Graph, table: TableModel, spelling: Spelling) -> Value | None
 
 
 def _codes(cells: Value, levels: tuple[str, ...], spelling: Spelling) -> Value:
-    """ONNX matches whole strings, so the usual spellings are listed, and read as a file's are."""
-    words = [*levels, *map(spelling.key, levels), *_GAPS, *spelling.missing]
-    words += [f"{word}.0" for word in words if word.lstrip("-").isdigit()]
-    cases = (str, str.lower, str.upper, str.capitalize, str.title)
-    known = sorted({case(word) for word in words for case in cases})
-    rows = rows_of_frame(pd.DataFrame({"cell": known}))
-    categories = spelling.categories(rows, "cell")
-    codes = categories.codes_among(spelling.code_by_key(levels))
-    codes = np.where(np.isnan(codes), np.where(categories.filled, _UNSEEN, _ABSENT), codes)
+    known = known_spellings(levels, spelling)
     return cells.apply(
         "LabelEncoder",
         domain="ai.onnx.ml",
-        keys_strings=known,
-        values_int64s=codes.astype(np.int64).tolist(),
-        default_int64=_UNSEEN,
+        keys_strings=list(known),
+        values_int64s=list(known.values()),
+        default_int64=UNSEEN,
     ).cast()

@@ -8,6 +8,7 @@ import numpy as np
 from marginfit.io.export.onnx import pairs
 from marginfit.io.export.onnx.batches import by_batches
 from marginfit.io.export.onnx.graph import Value, check_size
+from marginfit.io.export.onnx.terms import term_scores
 from marginfit.io.export.predictor import Predictor
 from marginfit.problem.kernel.functions import Kernel
 from marginfit.runtime.arrays import Floats, to_dense
@@ -23,6 +24,8 @@ _SHORTEST_LAST_AXIS = 32  # onnxruntime pays for each run along it
 
 def raw_scores(X: Value, model: Predictor) -> Value:
     """Where pairs of classes vote, the columns are those of `pairs.class_scores`."""
+    if model.has_terms:
+        return term_scores(X, model)
     if model.kernel == "linear" and not model.has_pairs:
         return X.dot(*model.linear_weights())
     estimator = model.estimator

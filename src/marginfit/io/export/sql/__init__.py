@@ -1,0 +1,1 @@
+"""A linear model, with any curves and pairs, as one SELECT."""
