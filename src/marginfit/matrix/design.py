@@ -9,6 +9,7 @@ import numpy as np
 from marginfit.matrix.base import Matrix, Segments
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
+from marginfit.runtime.vectors import add_constant, total
 
 _LARGE = 1e4
 
@@ -46,7 +47,7 @@ class Design:
     def matvec(self, weights: Floats) -> Floats:
         scores = self.matrix.matvec(weights[: self.n_features])
         if self.intercept:
-            scores += weights[-1]
+            add_constant(scores, weights[-1])
         return scores
 
     def rmatvec(self, duals: Floats) -> Floats:
@@ -78,11 +79,10 @@ class Design:
         features = self.matrix.scaled_columns(columns[: len(columns) - has_intercept], row_scale)
         return features.with_full(row_scale) if has_intercept else features
 
-    def _with_last(self, features: Floats, last: Floats | np.float64) -> Floats:
+    def _with_last(self, features: Floats, last: Floats | float) -> Floats:
         return np.concatenate((features, np.asarray(last)[None])) if self.intercept else features
 
 
-def _column_sums(rows: Floats) -> Floats:
+def _column_sums(rows: Floats) -> Floats | float:
     """NumPy's own sum is slow down the columns of a narrow matrix."""
-    sums: Floats = rows.sum() if rows.ndim == 1 else np.ones(len(rows)) @ rows
-    return sums
+    return total(rows) if rows.ndim == 1 else np.ones(len(rows)) @ rows

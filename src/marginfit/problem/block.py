@@ -14,6 +14,7 @@ from marginfit.matrix.rows import InMemory, Rows
 from marginfit.problem.losses.base import Expansion, Loss, SlackLoss
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.problem.losses.offset import with_offset
+from marginfit.runtime import vectors
 from marginfit.runtime.arrays import Floats
 
 
@@ -79,14 +80,14 @@ class Block:
 
     def duals_after(self, duals: Floats, curvature: Curvature, change: Floats) -> Floats:
         """β − DXΔ: the dual variables after a change of the scores, if the curvature D held."""
-        return duals - curvature.apply(change)
+        return curvature.duals_after(duals, change)
 
     def total(self, values: Floats) -> Any:
         """Over the rows: a number, or one for each score."""
-        return values.sum(axis=0)
+        return vectors.total(values) if values.ndim == 1 else values.sum(axis=0)
 
     def dot(self, first: Floats, second: Floats) -> float:
-        return float(np.vdot(first, second))
+        return vectors.dot(first, second)
 
     def times(self, values: Floats, factor: float) -> Floats:
         return factor * values

@@ -10,6 +10,7 @@ from marginfit.matrix.rows import PerRow, Rows
 from marginfit.problem.block import Block
 from marginfit.problem.losses.base import Expansion
 from marginfit.problem.losses.curvature import Curvature
+from marginfit.runtime import vectors
 from marginfit.runtime.arrays import EPSILON, Floats, Mask
 
 _PROJECTIONS = 6
@@ -119,12 +120,12 @@ class _Equalities:
             return None
         scale, step = np.sqrt(np.abs(np.diag(system))), np.zeros(right.size)
         scale[scale == 0.0] = 1.0
-        values, vectors = eigh(system / scale / scale[:, None])
+        values, basis = eigh(system / scale / scale[:, None])
         is_flat = values <= len(values) * EPSILON * values.max(initial=0.0)
-        amounts, weak = (right[used] / scale) @ vectors, np.zeros(right.size)
-        step[used] = vectors[:, ~is_flat] @ (amounts[~is_flat] / values[~is_flat]) / scale
+        amounts, weak = (right[used] / scale) @ basis, np.zeros(right.size)
+        step[used] = basis[:, ~is_flat] @ (amounts[~is_flat] / values[~is_flat]) / scale
         is_weak = values <= math.sqrt(EPSILON) * values.max(initial=0.0)
-        weak[used] = vectors[:, is_weak] @ amounts[is_weak] / scale
+        weak[used] = basis[:, is_weak] @ amounts[is_weak] / scale
         self._weak.append(weak.reshape(self._correlations.shape))
         return self._free.keep(Block.scores, step.reshape(self._correlations.shape))
 
@@ -149,11 +150,13 @@ def _distance_to_bound(block: Block, duals: Floats) -> Curvature:
 
 
 def _total_distance(_: Block, distance: Curvature) -> float:
-    return float(distance.diagonal.sum())
+    return vectors.total(distance.diagonal)
 
 
 def _projected(block: Block, duals: Floats, metric: Curvature, change: Any) -> Floats:
-    return block.clip(duals - metric.apply(change))
+    if np.ndim(change) == 0:  # only an intercept moves
+        return block.clip(vectors.plus(duals, -change, metric.diagonal))
+    return block.clip(metric.duals_after(duals, change))
 
 
 def _totals_by_sign(_: Block, duals: Floats) -> tuple[float, float]:

@@ -5,6 +5,7 @@ Atomic operations are on one entry of an int64 vector, and are sequentially cons
 
 import ctypes
 import sys
+from functools import reduce
 from typing import Any
 
 from llvmlite import binding, ir
@@ -16,8 +17,8 @@ from marginfit.runtime.arrays import Indices
 
 _WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
 # A part of a loop takes the address of its arguments, its number, and the number of parts. It gives
-# a result, and whether it failed.
-_OUTCOME = ir.LiteralStructType([_DOUBLE, cgutils.bool_t])
+# two results, and whether it failed.
+_OUTCOME = ir.LiteralStructType([_DOUBLE, _DOUBLE, cgutils.bool_t])
 _PART = ir.FunctionType(_OUTCOME, [_WORD] * 3)
 
 if sys.platform == "win32":
@@ -83,7 +84,7 @@ def _compiled_next_task(counter):  # type: ignore[no-untyped-def]
 @intrinsic  # type: ignore[untyped-decorator]
 def call_part(_: Any, function: Any, arguments: Any, part: Any, parts: Any) -> Any:
     """Run one part of a loop, given the two addresses from ``closure_of``."""
-    signature = types.Tuple([types.float64, types.boolean])(*[types.int64] * 4)
+    signature = types.Tuple([types.float64, types.float64, types.boolean])(*[types.int64] * 4)
 
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
         return builder.call(builder.inttoptr(given[0], _PART.as_pointer()), given[1:])
@@ -91,15 +92,16 @@ def call_part(_: Any, function: Any, arguments: Any, part: Any, parts: Any) -> A
     return signature, emit
 
 
-def closure_of(loop: Any) -> Any:
+def closure_of(loop: Any, *, by_rows: bool) -> Any:
     """An intrinsic that takes the loop's arguments, and gives two addresses for ``call_part``.
 
-    They are good until its caller returns. Nothing in them defeats the disk cache.
+    They are good until its caller returns, and do not defeat the disk cache. A part calls the loop
+    with its number and the number of parts or, ``by_rows``, with its stripe of each array.
     """
 
     @intrinsic  # type: ignore[untyped-decorator]
     def closure(typing: Any, arguments: Any) -> Any:
-        numbers = types.int64, types.int64
+        numbers = () if by_rows else (types.int64, types.int64)
         call = types.Dispatcher(loop).get_call_type(typing, (*numbers, *arguments), {})
 
         def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
@@ -108,7 +110,7 @@ def closure_of(loop: Any) -> Any:
             )
             function = ir.Function(builder.module, _PART, builder.module.get_unique_name("part"))
             function.linkage = "internal"
-            _emit_part(context, function, loop.overloads[call.args], arguments)
+            _emit_part(context, function, loop.overloads[call.args], arguments, by_rows)
             addresses = [builder.ptrtoint(each, _WORD) for each in (function, stored)]
             return context.make_tuple(builder, signature.return_type, addresses)
 
@@ -117,21 +119,40 @@ def closure_of(loop: Any) -> Any:
     return closure
 
 
-def _emit_part(context: Any, function: Any, loop: Any, arguments: Any) -> None:
+def _emit_part(context: Any, function: Any, loop: Any, arguments: Any, by_rows: bool) -> None:
     builder = ir.IRBuilder(function.append_basic_block())
     address, *numbers = function.args
     stored = builder.load(builder.inttoptr(address, context.get_value_type(arguments).as_pointer()))
-    members = cgutils.unpack_tuple(builder, stored, len(arguments))
-    given = zip(members, arguments, loop.signature.args[2:], strict=True)
-    values = [*numbers, *(context.cast(builder, *each) for each in given)]
+    values = [] if by_rows else list(numbers)
+    for kind, value in zip(arguments, cgutils.unpack_tuple(builder, stored), strict=True):
+        is_cut = by_rows and isinstance(kind, types.Array)
+        own = _stripe(context, builder, kind, value, *numbers) if is_cut else value
+        values.append(context.cast(builder, own, kind, loop.signature.args[len(values)]))
     context.add_linking_libs([loop.library])
     status, result = context.call_internal_no_propagate(
         builder, loop.fndesc, loop.signature, values
     )
-    if (kind := loop.signature.return_type) is types.none:
-        result, kind = _DOUBLE(0.0), types.float64
-    outcome = context.cast(builder, result, kind, types.float64), status.is_error
-    builder.ret(cgutils.make_anonymous_struct(builder, outcome))
+    results = [_DOUBLE(0.0), _DOUBLE(0.0)]
+    if isinstance(kind := loop.signature.return_type, types.BaseTuple):
+        pair = context.cast(builder, result, kind, types.UniTuple(types.float64, 2))
+        results = cgutils.unpack_tuple(builder, pair)
+    elif kind is not types.none:
+        results[0] = context.cast(builder, result, kind, types.float64)
+    builder.ret(cgutils.make_anonymous_struct(builder, [*results, status.is_error]))
+
+
+def _stripe(context: Any, builder: Any, kind: Any, value: Any, part: Any, parts: Any) -> Any:
+    """``array[len(array) * part // parts : len(array) * (part + 1) // parts]``."""
+    assert kind.layout != "F", "a stripe of rows would not be contiguous"
+    array = context.make_array(kind)(context, builder, value)
+    length, *widths = cgutils.unpack_tuple(builder, array.shape)
+    ends = part, builder.add(part, _WORD(1))
+    start, stop = (builder.sdiv(builder.mul(length, end), parts) for end in ends)
+    skipped = builder.mul(start, builder.extract_value(array.strides, 0))
+    array.data = cgutils.pointer_add(builder, array.data, skipped)
+    shape = [builder.sub(stop, start), *widths]
+    array.shape, array.nitems = cgutils.pack_array(builder, shape), reduce(builder.mul, shape)
+    return array._getvalue()
 
 
 def _borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:

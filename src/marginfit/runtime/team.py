@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numba import config, typeof
@@ -20,9 +20,13 @@ from marginfit.runtime.blas import limit_this_thread
 from marginfit.runtime.jit import compiled, loop_helper
 from marginfit.runtime.native import compare_exchange, exchange, load
 
+Pair: TypeAlias = tuple[float, float]
+Launcher: TypeAlias = Callable[..., Pair]
+
 # The board has a slot for each thread, of two cache lines so that none is shared. Its entries:
 _SLOT = 16
-_SIGNAL, _LOCK, _STATE, _FUNCTION, _ARGUMENTS, _PARTS, _RESULT, _FAILED, _HAS_TASK = range(9)
+_SIGNAL, _LOCK, _HAS_TASK = range(3)
+_STATE, _FUNCTION, _ARGUMENTS, _PARTS, _FIRST_RESULT, _SECOND_RESULT, _FAILED = range(3, 10)
 _QUIET, _CALLED, _ASLEEP = range(3)  # signals
 _DONE, _OFFERED, _TAKEN = range(3)  # states of a part
 
@@ -37,8 +41,8 @@ class Team:
         self._board = np.zeros(size * _SLOT, np.int64)
         self._tasks: list[deque[tuple[Callable[[], None], Future[None]]]] = [deque()]
 
-    def run(self, launcher: Callable[..., float], parts: int, arguments: tuple[Any, ...]) -> float:
-        """The sum of a loop's results for each part, in order."""
+    def run(self, launcher: Launcher, parts: int, arguments: tuple[Any, ...]) -> Pair:
+        """The sums of a loop's results over its parts, in order. Those that it lacks are 0."""
         if parts > len(self._tasks):
             self._grow(parts)
         return launcher(self._board, parts, *arguments)
@@ -85,13 +89,13 @@ def _complete(task: Callable[[], None], future: Future[None]) -> None:
             future.set_exception(error)
 
 
-def launcher_of(loop: Any) -> Callable[..., float]:
-    """What ``Team.run`` needs of a compiled ``loop(part, parts, ...)``."""
+def launcher_of(loop: Any, *, by_rows: bool) -> Launcher:
+    """What ``Team.run`` needs of a compiled loop."""
     if config.DISABLE_JIT:
-        return lambda _, parts, *given: sum(loop(k, parts, *given) or 0.0 for k in range(parts))
-    closure = native.closure_of(loop)
+        return lambda _, parts, *given: (sum(loop(k, parts, *given) or 0 for k in range(parts)), 0)
+    closure = native.closure_of(loop, by_rows=by_rows)
 
-    def launcher(board: Indices, parts: int, *arguments: Any) -> float:
+    def launcher(board: Indices, parts: int, *arguments: Any) -> Pair:
         function, stored = closure(arguments)
         return _lead(board, function, stored, parts)
 
@@ -100,7 +104,7 @@ def launcher_of(loop: Any) -> Callable[..., float]:
 
 
 @compiled
-def _lead(board: Indices, function: int, arguments: int, parts: int) -> float:
+def _lead(board: Indices, function: int, arguments: int, parts: int) -> Pair:
     for slot in range(0, parts * _SLOT, _SLOT):
         board[slot + _FUNCTION], board[slot + _ARGUMENTS] = function, arguments
         board[slot + _PARTS] = parts
@@ -108,16 +112,17 @@ def _lead(board: Indices, function: int, arguments: int, parts: int) -> float:
         _call(board, slot)
     for slot in range(0, parts * _SLOT, _SLOT):
         _take_part(board, slot)
-    total = 0.0
+    first = second = 0.0
     failures = 0
     for slot in range(0, parts * _SLOT, _SLOT):
         while not _becomes(board, slot + _STATE, _DONE, _LEADERS_LOOKS_PER_YIELD):
             native.yield_processor()
-        total += np.int64(board[slot + _RESULT]).view(np.float64)
+        first += np.int64(board[slot + _FIRST_RESULT]).view(np.float64)
+        second += np.int64(board[slot + _SECOND_RESULT]).view(np.float64)
         failures += board[slot + _FAILED]
     if failures:  # allocation is all that can fail in a compiled loop
         raise MemoryError
-    return total
+    return first, second
 
 
 @compiled
@@ -154,8 +159,10 @@ def _call(board: Indices, slot: int) -> None:
 def _take_part(board: Indices, slot: int) -> None:
     if compare_exchange(board, slot + _STATE, _OFFERED, _TAKEN) == _OFFERED:
         function, arguments = board[slot + _FUNCTION], board[slot + _ARGUMENTS]
-        result, failed = native.call_part(function, arguments, slot // _SLOT, board[slot + _PARTS])
-        board[slot + _RESULT], board[slot + _FAILED] = np.float64(result).view(np.int64), failed
+        part, parts = slot // _SLOT, board[slot + _PARTS]
+        first, second, board[slot + _FAILED] = native.call_part(function, arguments, part, parts)
+        board[slot + _FIRST_RESULT] = np.float64(first).view(np.int64)
+        board[slot + _SECOND_RESULT] = np.float64(second).view(np.int64)
         exchange(board, slot + _STATE, _DONE)
 
 

@@ -1,7 +1,7 @@
 """marginfit's own threads. Work is divided in a fixed way, so timing never changes a result.
 
-A compiled loop is shared ``in_parts``, which costs about a microsecond. Functions in Python run
-``side_by_side`` or ``in_stripes``, which costs tens of microseconds and their turns at the GIL.
+A compiled loop is shared ``in_parts`` or ``by_rows``, which costs about a microsecond. Functions in
+Python run ``side_by_side`` or ``in_stripes``, which costs tens, and their turns at the GIL.
 """
 
 import math
@@ -13,16 +13,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 from joblib import cpu_count
 from joblib.parallel import get_active_backend
+from numba import config
 
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.blas import forget_holders, serial_blas
-from marginfit.runtime.jit import compiled, helper
-from marginfit.runtime.team import Team, launcher_of
+from marginfit.runtime.jit import Function, compiled, helper
+from marginfit.runtime.team import Launcher, Pair, Team, launcher_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -145,18 +146,45 @@ def in_parts(
     thread may run several. Arguments are positional.
     """
     serial: Any = compiled(loop)
-    launcher = launcher_of(serial)
+    launcher = launcher_of(serial, by_rows=False)
 
     def run(parts: int, *arguments: Any) -> float:
         if parts == 1:
             return serial(0, 1, *arguments) or 0.0
-        team = _take_team(size := max(cores(), parts))
-        try:
-            return team.run(launcher, parts, arguments)
-        finally:
-            _idle_teams(size).append(team)
+        return _on_team(launcher, parts, arguments)[0]
 
-    return run  # type: ignore[return-value]
+    return cast("Callable[Concatenate[int, Arguments], float]", run)
+
+
+def by_rows(work: float, *, returns_pair: bool = False) -> Callable[[Function], Function]:
+    """Compile a loop over the rows of its arrays, and give each thread a stripe of all of them.
+
+    It may return a sum, or a pair of sums. ``work`` is for each entry of its last argument.
+    """
+
+    def share(loop: Function) -> Function:
+        serial = compiled(loop)
+        if config.DISABLE_JIT:
+            return serial
+        launcher, fewest = launcher_of(serial, by_rows=True), 4 * _OVERHEAD_IF_COMPILED / work
+
+        def run(*arguments: Any) -> Any:
+            if (size := arguments[-1].size) < fewest or (parts := count_parts(work * size)) == 1:
+                return serial(*arguments)
+            sums = _on_team(launcher, parts, arguments)
+            return sums if returns_pair else sums[0]
+
+        return cast(Function, run)
+
+    return share
+
+
+def _on_team(launcher: Launcher, parts: int, arguments: tuple[Any, ...]) -> Pair:
+    team = _take_team(size := max(cores(), parts))
+    try:
+        return team.run(launcher, parts, arguments)
+    finally:
+        _idle_teams(size).append(team)
 
 
 @helper
@@ -225,6 +253,8 @@ def in_stripes(task: Callable[[int, int], Result], length: int, work: float) -> 
 
 def sum_of_stripes(task: Callable[[int, int], Floats], length: int, work: float) -> Floats:
     """The sum of the new arrays that ``task`` returns for each stripe, added in order."""
+    if work < 4 * _OVERHEAD_IN_PYTHON:
+        return task(0, length)
     total, *others = in_stripes(task, length, work)
     for other in others:
         total += other

@@ -17,8 +17,8 @@ FORMS = {
     "csr": sp.csr_array,
     "csc": sp.csc_array,
 }
-# The last is large enough to be divided among threads.
-SHAPES = [(1, 1), (37, 5), (9, 70), (300, 41), (20_001, 45)]
+# The last two are large enough to be divided among threads.
+SHAPES = [(1, 1), (37, 5), (9, 70), (300, 41), (20_001, 45), (45, 6001)]
 
 
 @pytest.fixture(params=SHAPES, ids=str, scope="module")
@@ -54,6 +54,7 @@ def test_products_with_vectors_and_matrices(pair):
 @pytest.mark.parametrize("share_curved", [0.1, 1.0])
 def test_gram(pair, share_curved):
     (storage, A), rng = pair, np.random.default_rng(2)
+    storage, A = storage.take_columns(np.arange(A.shape[1])[:300]), A[:, :300]
     d = rng.random(len(A)) * (rng.random(len(A)) < share_curved)
     with_ones = np.column_stack([A, np.ones(len(A))])
     assert_close(storage.gram(d, ones=False, rough=False), A.T * d @ A)

@@ -15,7 +15,8 @@ from marginfit.matrix.categorical import loops
 from marginfit.matrix.sparse.compressed import Compressed
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.threads import in_stripes, sum_of_stripes
+from marginfit.runtime.threads import count_parts
+from marginfit.runtime.vectors import summed
 
 # The most codes for each entry of the sparse matrix, and the least columns for each block.
 _MOST_PADDING, _LEAST_WIDTH = 1.5, 2
@@ -49,7 +50,7 @@ class Levels:
         values = None if (rows.values == 1.0).all() else np.zeros(codes.shape)
         tables = block_of.astype(np.uint32), code_of.astype(kind), blanks.astype(kind)
         given = (rows.values, rows.positions, rows.starts), tables, codes, values
-        in_stripes(lambda start, stop: loops.encode(*given, start, stop), rows.count, codes.size)
+        loops.encode(count_parts(codes.size), *given)
         return cls(codes, values, int(blanks[-1]) + 1, int(blanks[-1] - widths.max())), code_of
 
     @property
@@ -65,11 +66,7 @@ class Levels:
     def gather(self, weights: Floats) -> Floats:
         """From a weight for each code, to a score for each row."""
         out = np.empty(len(self.codes))
-
-        def stripe(start: int, stop: int) -> None:
-            loops.gather(self.codes, self.values, weights, out, start, stop)
-
-        in_stripes(stripe, len(out), self.codes.size)
+        loops.gather(count_parts(self.codes.size), self.codes, self.values, weights, out)
         return out
 
     def scatter(self, factors: Floats, *, squared: bool = False) -> Floats:
@@ -90,16 +87,10 @@ class Levels:
 
     def _sum(
         self,
-        loop: Callable[..., None],
+        loop: Callable[..., float],
         values: Floats | None,
         factors: Floats,
         shape: tuple[int, ...],
         work: float,
     ) -> Floats:
-        factors = np.ascontiguousarray(factors)
-
-        def stripe(start: int, stop: int) -> Floats:
-            loop(self.codes, values, factors, out := np.zeros(shape), start, stop)
-            return out
-
-        return sum_of_stripes(stripe, len(factors), work)
+        return summed(loop, work, shape, self.codes, values, np.ascontiguousarray(factors))

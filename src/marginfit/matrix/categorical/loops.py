@@ -10,6 +10,8 @@ import numpy as np
 from marginfit.matrix.sparse.loops import Arrays
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import compiled, helper
+from marginfit.runtime.threads import in_parts, stripe_of
+from marginfit.runtime.vectors import own_sum
 
 
 @helper
@@ -29,13 +31,13 @@ def find_neighbours(positions: Array, starts: Array, previous: Indices) -> None:
                 previous[positions[k]] = before
 
 
-@compiled
+@in_parts
 def encode(
-    rows: Arrays, tables: Arrays, codes: Array, values: Floats | None, start: int, stop: int
+    part: int, parts: int, rows: Arrays, tables: Arrays, codes: Array, values: Floats | None
 ) -> None:
     entries, positions, starts = rows
     block_of, code_of, blanks = tables
-    for i in range(max(start, 0), stop):
+    for i in range(len(codes) * part // parts, len(codes) * (part + 1) // parts):
         if starts[i + 1] - starts[i] < blanks.size:
             for block in range(blanks.size):
                 codes[i, block] = blanks[block]
@@ -45,13 +47,14 @@ def encode(
                 values[i, block_of[positions[k]]] = entries[k]
 
 
-@compiled
+@in_parts
 def gather(
-    codes: Array, values: Floats | None, weights: Floats, out: Floats, start: int, stop: int
+    part: int, parts: int, codes: Array, values: Floats | None, weights: Floats, out: Floats
 ) -> None:
     """Four rows at a time, as each has only a few blocks."""
-    one, last = np.uint64(1), np.uint64(stop - 1)
-    for i in range(np.uint64(start), np.uint64(stop), np.uint64(4)):
+    one, (start, stop) = np.uint64(1), stripe_of(len(codes), part, parts)
+    last = stop - one
+    for i in range(start, stop, np.uint64(4)):
         j = min(i + one, last)
         k = min(j + one, last)
         m = min(k + one, last)
@@ -64,23 +67,25 @@ def gather(
         out[i], out[j], out[k], out[m] = a, b, c, d
 
 
-@compiled
+@in_parts
 def scatter(
-    codes: Array, values: Floats | None, factors: Floats, out: Floats, start: int, stop: int
+    part: int, parts: int, codes: Array, values: Floats | None, factors: Floats, sums: Floats
 ) -> None:
-    for i in range(max(start, 0), stop):
+    (start, stop), out = stripe_of(len(codes), part, parts), own_sum(sums, part)
+    for i in range(start, stop):
         factor = factors[i]
         if factor != 0.0:
             for a in range(codes.shape[1]):
                 out[codes[i, a]] += factor * _entry(values, i, a)
 
 
-@compiled
+@in_parts
 def scatter_pairs(
-    codes: Array, values: Floats | None, factors: Floats, out: Floats, start: int, stop: int
+    part: int, parts: int, codes: Array, values: Floats | None, factors: Floats, sums: Floats
 ) -> None:
     """Each row's products of one block with an earlier one."""
-    for i in range(max(start, 0), stop):
+    (start, stop), out = stripe_of(len(codes), part, parts), own_sum(sums, part)
+    for i in range(start, stop):
         if factors[i] != 0.0:
             for a in range(1, codes.shape[1]):
                 row, factor = codes[i, a], factors[i] * _entry(values, i, a)

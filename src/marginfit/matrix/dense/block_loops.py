@@ -6,28 +6,29 @@ that overhang the end repeat its last line or vector.
 
 import numpy as np
 
-from marginfit.matrix.dense.loops import Centred, Span, entry
+from marginfit.matrix.dense.loops import Centred, entry, share_of
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import compiled
+from marginfit.runtime.threads import in_parts
 
 # The vectors come as columns. A run of them at a time is turned into the rows of a ``tile``.
 RUN = 1024
 
 
-@compiled
+@in_parts
 def dot_each(
-    centred: Centred, vectors: Array, tile: Array, out: Array, span: Span, places: Span
+    part: int, parts: int, centred: Centred, vectors: Array, tiles: Array, sums: Array
 ) -> None:
-    """out[s, k] += line s · vectors[:, k] for a stripe of lines, between two places in them.
-
-    Two lines meet five vectors.
-    """
+    """out[s, k] = line s · vectors[:, k]. Two lines meet five vectors."""
     lines, along, across = centred
-    start, stop = span
-    begin, end = places
+    first_line, end_line, begin, end = share_of(len(lines), len(vectors), part, parts)
+    start, stop = int(np.intp(first_line)), int(np.intp(end_line))
+    tile, out = tiles[part], sums[part % len(sums)]
+    for s in range(start, stop):
+        for k in range(out.shape[1]):
+            out[s, k] = 0.0
     last, zero = vectors.shape[1] - 1, out.dtype.type(0.0)
-    for first in range(np.uint64(begin), np.uint64(end), np.uint64(RUN)):
-        count = min(np.uint64(RUN), np.uint64(end) - first)
+    for first in range(begin, end, np.uint64(RUN)):
+        count = min(np.uint64(RUN), end - first)
         for i in range(count):
             for k in range(last + 1):
                 tile[k, i] = vectors[first + i, k]
@@ -49,25 +50,17 @@ def dot_each(
                     out[t, k + m] += lower[m] if t > s else zero
 
 
-@compiled
+@in_parts
 def add_up(
-    lines: Array,
-    along: Floats | None,
-    across: Floats | None,
-    chosen: Indices,
-    factors: Array,
-    tile: Array,
-    out: Array,
-    start: int,
-    stop: int,
-) -> None:
-    """out[:, k] = Σ factors[s, k] · line s over the ``chosen`` lines, between two places in them.
-
-    Four lines meet two vectors.
-    """
+    part: int, parts: int, lines: Array, along: Floats | None, across: Floats | None,
+    all_chosen: Indices, factors: Array, tiles: Array, sums: Array,
+) -> None:  # fmt: skip
+    """out[:, k] = Σ factors[s, k] · line s over the chosen lines. Four lines meet two vectors."""
+    start, stop, begin, end = share_of(all_chosen.size, lines.shape[1], part, parts)
+    chosen, tile, out = all_chosen[start:stop], tiles[part], sums[part % len(sums)]
     last, width, zero = chosen.size - 1, factors.shape[1], out.dtype.type(0.0)
-    for first in range(np.uint64(start), np.uint64(stop), np.uint64(RUN)):
-        count = min(np.uint64(RUN), np.uint64(stop) - first)
+    for first in range(begin, end, np.uint64(RUN)):
+        count = min(np.uint64(RUN), end - first)
         for k in range(len(tile)):
             for i in range(count):
                 tile[k, i] = zero
@@ -91,6 +84,6 @@ def add_up(
                 out[first + i, k] = tile[k, i]
 
 
-def new_tile(block: Array) -> Array:
-    """Its rows are even in number, and of a length that keeps them apart in the cache."""
-    return np.empty((block.shape[1] + block.shape[1] % 2, RUN + 16), block.dtype)
+def new_tiles(block: Array, parts: int) -> Array:
+    """A tile's rows are even in number, and of a length that keeps them apart in the cache."""
+    return np.empty((parts, block.shape[1] + block.shape[1] % 2, RUN + 16), block.dtype)

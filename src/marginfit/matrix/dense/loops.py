@@ -1,17 +1,21 @@
 """Loops over a dense array whose offsets are taken off on the fly, so that it is never copied.
 
 ``lines`` is C-contiguous: X if X is stored by rows, else Xᵀ. The offsets accordingly run
-``along`` each line or ``across`` the lines, and the other of the two is None.
+``along`` each line or ``across`` the lines, and the other of the two is None. Threads share
+out the lines or, where those are few and long, the places in them.
 """
 
 import math
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.runtime.jit import compiled, helper
+from marginfit.runtime.jit import helper
+from marginfit.runtime.threads import in_parts, stripe_of
+from marginfit.runtime.vectors import own_sum
 
 Centred: TypeAlias = tuple[Array, Floats | None, Floats | None]  # lines, along and across
-Span: TypeAlias = tuple[int, int]  # a start and a stop
 
 
 @helper
@@ -24,60 +28,85 @@ def entry(lines: Array, along: Floats | None, across: Floats | None, s: Any, k: 
     return value
 
 
-@compiled
-def dot_each(centred: Centred, vector: Floats, squared: bool, out: Floats, span: Span) -> None:
-    """out[s] = line s · vector, for a stripe of lines."""
+@helper
+def share_of(count: int, length: int, part: int, parts: int) -> tuple[Any, Any, Any, Any]:
+    """A part's first line and the end of its lines; and the same for its places in them."""
+    zero, (start, stop) = np.uint64(0), stripe_of(max(count, length), part, parts)
+    if count >= length:
+        return start, stop, zero, np.uint64(length)
+    return zero, np.uint64(count), start, stop
+
+
+@in_parts
+def dot_each(
+    part: int, parts: int, centred: Centred, vector: Floats, squared: bool, sums: Floats
+) -> None:
+    """Each line · vector. If the parts have different lines, they share one row of ``sums``."""
     lines, along, across = centred
-    for s in range(max(span[0], 0), span[1]):
+    start, stop, begin, end = share_of(len(lines), vector.size, part, parts)
+    out = sums[part % len(sums)]
+    for s in range(start, stop):
         total = 0.0
         if squared:
-            for k in range(vector.size):
+            for k in range(begin, end):
                 total += entry(lines, along, across, s, k) ** 2 * vector[k]
         else:
-            for k in range(vector.size):
+            for k in range(begin, end):
                 total += entry(lines, along, across, s, k) * vector[k]
         out[s] = total
 
 
-@compiled
-def add_up(centred: Centred, factors: Floats, squared: bool, out: Floats, span: Span) -> None:
-    """out += Σ factors[s] · line s, over a stripe of lines."""
+@in_parts
+def add_up(
+    part: int, parts: int, centred: Centred, factors: Floats, squared: bool, sums: Floats
+) -> None:
+    """Σ factors[s] · line s. If the parts have different places, they share one row of ``sums``."""
     lines, along, across = centred
-    for s in range(max(span[0], 0), span[1]):
+    start, stop, begin, end = share_of(len(lines), lines.shape[1], part, parts)
+    out = sums[part % len(sums)]
+    for k in range(begin, end):
+        out[k] = 0.0
+    for s in range(start, stop):
         factor = factors[s]
         if factor == 0.0:
             continue
         if squared:
-            for k in range(out.size):
+            for k in range(begin, end):
                 out[k] += entry(lines, along, across, s, k) ** 2 * factor
         else:
-            for k in range(out.size):
+            for k in range(begin, end):
                 out[k] += entry(lines, along, across, s, k) * factor
 
 
-@compiled
-def add_sums_and_squares(X: Array, offsets: Floats, sums: Floats, squares: Floats) -> None:
-    for i in range(len(X)):
+@in_parts
+def sums_and_squares(part: int, parts: int, X: Array, offsets: Floats, both: Floats) -> None:
+    (start, stop), own = stripe_of(len(X), part, parts), own_sum(both, part)
+    sums, squares = own[0], own[1]
+    for i in range(start, stop):
         for j in range(offsets.size):
             centred = X[i, j] - offsets[j]
             sums[j] += centred
             squares[j] += centred * centred
 
 
-@compiled
-def tile_from_rows(X: Array, offsets: Floats, rows: Indices, roots: Floats, tile: Array) -> None:
-    for t in range(rows.size):
+@in_parts
+def tile_from_rows(
+    part: int, parts: int, X: Array, offsets: Floats, rows: Indices, roots: Floats, tile: Array
+) -> None:
+    start, stop = stripe_of(rows.size, part, parts)
+    for t in range(start, stop):
         row, root = X[rows[t]], roots[t]
         for j in range(offsets.size):
             tile[t, j] = (row[j] - offsets[j]) * root
 
 
-@compiled
+@in_parts
 def tile_from_columns(
-    Xt: Array, offsets: Floats, rows: Indices, roots: Floats, tile: Array
+    part: int, parts: int, Xt: Array, offsets: Floats, rows: Indices, roots: Floats, tile: Array
 ) -> None:
     unbroken = rows[-1] - rows[0] == rows.size - 1
-    for j in range(offsets.size):
+    start, stop = stripe_of(offsets.size, part, parts)
+    for j in range(start, stop):
         offset = offsets[j]
         if unbroken:
             run = Xt[j, rows[0] :]
@@ -88,23 +117,52 @@ def tile_from_columns(
                 tile[j, t] = (Xt[j, max(rows[t], 0)] - offset) * roots[t]
 
 
-@compiled
-def narrow_gram(
-    Xt: Array,
-    offsets: Floats,
-    curvature: Floats,
-    width: int,
-    tile: Array,
-    roots: Floats,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> None:
-    """Add XᵀDX over a stripe of rows to ``out``, in the type of ``tile``, where BLAS would be slow.
+@in_parts
+def scale_columns(
+    part: int, parts: int, Xt: Array, offsets: Floats, columns: Indices,
+    scales: Floats, scale_of: Indices, first_row: int, out: Array,
+) -> None:  # fmt: skip
+    """Some rows of column ``columns[m]`` times ``scales[scale_of[m]]``. One past X's holds 1s."""
+    start, stop = stripe_of(columns.size, part, parts)
+    for m in range(start, stop):
+        scale = scales[scale_of[m], first_row:]
+        if columns[m] == offsets.size:
+            for t in range(out.shape[1]):
+                out[m, t] = scale[t]
+        else:
+            run, offset = Xt[columns[m], first_row:], offsets[columns[m]]
+            for t in range(out.shape[1]):
+                out[m, t] = (run[t] - offset) * scale[t]
 
-    A column of ones follows those of X, up to ``width``. The other lines of ``tile``, up to a
-    multiple of three, hold zeros.
+
+@in_parts
+def copy_part(part: int, parts: int, lines: Array, chosen: Indices, axis: int, out: Array) -> None:
+    """``lines.take(chosen, axis)``."""
+    start, stop = stripe_of(len(out), part, parts)
+    for s in range(start, stop):
+        if axis == 0:
+            line = lines[chosen[s]]
+            for k in range(out.shape[1]):
+                out[s, k] = line[k]
+        else:
+            for k in range(out.shape[1]):
+                out[s, k] = lines[s, np.uint64(chosen[k])]
+
+
+@in_parts
+def narrow_gram(
+    part: int, parts: int, Xt: Array, offsets: Floats, curvature: Floats, width: int,
+    tiles: Array, all_roots: Floats, sums: Floats,
+) -> None:  # fmt: skip
+    """XᵀDX, in the type of the ``tiles``, where BLAS would be slow.
+
+    A column of ones follows those of X, up to ``width``. A tile has a multiple of three lines.
     """
+    tile, roots, out = tiles[part], all_roots[part], own_sum(sums, part)
+    start, stop = curvature.size * part // parts, curvature.size * (part + 1) // parts
+    for j in range(width, len(tile)):
+        for t in range(tile.shape[1]):
+            tile[j, t] = 0.0
     zero = tile.dtype.type(0.0)
     for first in range(start, stop, tile.shape[1]):
         count, run_curvature = min(tile.shape[1], stop - first), curvature[first:]
@@ -123,9 +181,9 @@ def narrow_gram(
                     a, b, c = a + u[0, t] * x, b + u[0, t] * y, c + u[0, t] * z
                     d, e, f = d + u[1, t] * x, e + u[1, t] * y, f + u[1, t] * z
                     g, h, i = g + u[2, t] * x, h + u[2, t] * y, i + u[2, t] * z
-                sums = a, b, c, d, e, f, g, h, i
+                block = a, b, c, d, e, f, g, h, i
                 for m in range(9):
-                    out[j + m // 3, k + m % 3] += sums[m]
+                    out[j + m // 3, k + m % 3] += block[m]
     for j in range(width):
         for k in range(j):
             out[k, j] = out[j, k]

@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from marginfit.matrix.base import Matrix, Segments
-from marginfit.matrix.dense import block_loops
-from marginfit.matrix.dense.loops import (
-    Span,
-    add_sums_and_squares,
-    add_up,
-    dot_each,
-    narrow_gram,
-    tile_from_columns,
-    tile_from_rows,
-)
+from marginfit.matrix.dense import block_loops, loops
+from marginfit.matrix.dense.tiled_gram import BLAS_SPEEDUP, tiled_gram
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
+from marginfit.runtime.threads import count_parts
+from marginfit.runtime.vectors import contiguous, summed
 
 # Rows this short do not fill a vector register, so a small array is better stored by columns.
 _SHORT_ROW = 32
 _FAR = 1e4
+# So many factors tell what share of the lines a product will skip.
+_SAMPLED_FACTORS = 256
 _SMALL_ARRAY = 2**21
 # Up to this many entries NumPy is as fast, on a centred copy, and nothing needs compiling.
 _COPIED_ARRAY = 2**15
-_TILE_ENTRIES, _LARGE_TILE_ENTRIES = 2**15, 2**22
 _TILE_ROWS = 2048
 # Beside rows this long, remembering the last Xw costs nothing. A certificate asks for it again
 # after one step from zero (ridge on Fashion-MNIST).
@@ -34,9 +31,7 @@ _LONG_ROW = 256
 _NARROW, _NARROW_TILE_ROWS = 128, 520
 # Up to this many, float32 would not speed that loop up.
 _FLOAT64_WIDTH = 33
-# BLAS does about this many multiply-adds while a product reads one entry from memory.
-_BLAS_SPEEDUP = 12.0
-# And a product with several vectors this many.
+# A product with several vectors does so many multiply-adds while one with one reads an entry.
 _BLOCK_SPEEDUP = 4.0
 
 
@@ -110,41 +105,36 @@ class Dense(Matrix):
             return self._narrow_gram(curvature, width, rough=rough and width > _FLOAT64_WIDTH)
         rows = (curvature > 0.0).nonzero()[0]
         roots = np.sqrt(curvature[rows])
-        # Each tile's product is added to the whole matrix, so wide tiles must also be tall.
-        tallest = max(_TILE_ROWS, _LARGE_TILE_ENTRIES // max(width, 1))
-        height = max(min(4 * width, tallest), _TILE_ENTRIES // max(width, 1))
 
-        def stripe(start: int, stop: int) -> Floats:
-            gram = np.zeros((width, width))
-            space = np.empty(min(height, stop - start) * width, np.float32 if rough else np.float64)
-            for first in range(start, stop, height):
-                checkpoint()
-                part = slice(first, min(first + height, stop))
-                tile = self._tile(rows[part], roots[part], space, width)
-                tile[:, self.shape[1] :] = roots[part, None]
-                gram += tile.T @ tile
-            return gram
+        def make_tile(part: slice, space: Array) -> Array:
+            return self._tile(rows[part], roots[part], space, width)
 
-        work = self.gram_work * len(rows) / self.shape[0] - width**2
-        return sum_of_stripes(stripe, len(rows), work)
+        return tiled_gram(make_tile, len(rows), width, np.float32 if rough else np.float64)
+
+    def gram_of_scaled(
+        self, columns: Indices, scales: Floats, scale_of: Indices, *, rough: bool
+    ) -> Floats:
+        """XᵀX, where column m of X is ``columns[m]`` or else 1, times ``scales[scale_of[m]]``."""
+
+        def tile(rows: slice, space: Array) -> Array:
+            given = self._values.T, self.offsets, columns, scales, scale_of, rows.start
+            loops.scale_columns(count_parts(space.size), *given, space.reshape(len(columns), -1))
+            return space.reshape(len(columns), -1).T
+
+        return tiled_gram(tile, self.shape[0], len(columns), np.float32 if rough else np.float64)
 
     def row_gram(self, scale: Floats) -> Floats:
-        n_rows, roots = self.shape[0], np.sqrt(scale)
+        roots = np.sqrt(scale)
 
-        def stripe(start: int, stop: int) -> Floats:
-            gram = np.zeros((n_rows, n_rows))
-            for first in range(start, stop, _TILE_ROWS):
-                checkpoint()
-                part = slice(first, min(first + _TILE_ROWS, stop))
-                tile = self._values[:, part] - self.offsets[part]
-                tile *= roots[part]
-                gram += tile @ tile.T
-            return gram
+        def tile(part: slice, _: Array) -> Array:
+            centred: Array = self._values[:, part] - self.offsets[part]
+            centred *= roots[part]
+            return centred.T
 
-        return sum_of_stripes(stripe, self.shape[1], self.n_entries * n_rows / _BLAS_SPEEDUP)
+        return tiled_gram(tile, self.shape[1], self.shape[0], np.float64)
 
     def take_columns(self, columns: Indices) -> Dense:
-        lines = self._lines.take(columns, axis=int(self._by_rows))
+        lines = self._take(columns, axis=int(self._by_rows))
         part = Dense(lines if self._by_rows else lines.T, self.offsets[columns])
         if "squares" in vars(self):
             part.squares = self.squares[columns]
@@ -178,28 +168,27 @@ class Dense(Matrix):
 
     def _sums_and_squares(self) -> Floats:
         """Of the columns of a matrix stored by rows, in one pass."""
+        shape = 2, self.shape[1]
+        return summed(loops.sums_and_squares, self.n_entries, shape, self._lines, self.offsets)
 
-        def stripe(start: int, stop: int) -> Floats:
-            both = np.zeros((2, self.shape[1]))
-            add_sums_and_squares(self._lines[start:stop], self.offsets, *both)
-            return both
-
-        return sum_of_stripes(stripe, self.shape[0], self.n_entries)
+    def _take(self, chosen: Indices, axis: int) -> Array:
+        if (parts := count_parts(self.shape[0] * len(chosen) / 4)) == 1:
+            return self._lines.take(chosen, axis)
+        shape = (self.shape[0], len(chosen)) if axis else (len(chosen), self.shape[0])
+        out, chosen = np.empty(shape, self._lines.dtype), np.arange(self.shape[1])[chosen]
+        loops.copy_part(parts, self._lines, chosen, axis, out)
+        return out
 
     def _gram_work(self, width: int) -> float:
-        return self.shape[0] * width * (1.0 + width / (2.0 * _BLAS_SPEEDUP))
+        return self.shape[0] * width * (1.0 + width / (2.0 * BLAS_SPEEDUP))
 
     def _narrow_gram(self, curvature: Floats, width: int, *, rough: bool) -> Floats:
         padded, kind = -(-width // 3) * 3, np.float32 if rough else np.float64
-
-        def stripe(start: int, stop: int) -> Floats:
-            space = np.zeros((padded, _NARROW_TILE_ROWS), kind), np.empty(_NARROW_TILE_ROWS)
-            gram = np.zeros((padded, padded))
-            narrow_gram(self._values.T, self.offsets, curvature, width, *space, gram, start, stop)
-            return gram
-
-        work = self.gram_work / (3.0 if rough else 1.0)
-        return sum_of_stripes(stripe, self.shape[0], work)[:width, :width]
+        parts = count_parts(work := self.gram_work / (3.0 if rough else 1.0))
+        tiles = np.empty((parts, padded, _NARROW_TILE_ROWS), kind)
+        given = self._values.T, self.offsets, curvature, width
+        space = tiles, np.empty((parts, _NARROW_TILE_ROWS))
+        return summed(loops.narrow_gram, work, (padded, padded), *given, *space)[:width, :width]
 
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
         if self.n_entries <= _COPIED_ARRAY:
@@ -211,66 +200,50 @@ class Dense(Matrix):
             return np.stack(products, axis=1)
         if vector.ndim == 2:
             return self._dot_block(vector) if each_line else self._add_block(vector)
-        count, length = self._lines.shape
-        operands = self._centred_lines, vector, squared
+        (count, length), given = self._lines.shape, (self._centred_lines, vector, squared)
         if each_line:
-            out = np.empty(count)
-            in_stripes(lambda a, b: dot_each(*operands, out, (a, b)), count, self.n_entries)
-            return out
-
-        def stripe(start: int, stop: int) -> Floats:
-            total = np.zeros(length)
-            add_up(*operands, total, (start, stop))
-            return total
-
-        return sum_of_stripes(stripe, count, np.count_nonzero(vector != 0.0) * length)
+            return _shared(loops.dot_each, self.n_entries, (count,), count < length, *given)
+        used = vector[:: 1 + count // _SAMPLED_FACTORS]
+        work = self.n_entries * np.count_nonzero(used) / len(used)
+        return _shared(loops.add_up, work, (length,), count >= length, *given)
 
     def _dot_block(self, block: Array) -> Array:
-        """Threads share out the lines or, where those are few and long, the places in them."""
-        count, length = self._lines.shape
-        block, shape = np.ascontiguousarray(block), (count, block.shape[1])
-        work = self.n_entries * block.shape[1] / _BLOCK_SPEEDUP
-
-        def add(out: Array, lines: Span, places: Span) -> Array:
-            tile = block_loops.new_tile(block)
-            block_loops.dot_each(self._centred_lines, block, tile, out, lines, places)
-            return out
-
-        if count < length:
-            return sum_of_stripes(
-                lambda a, b: add(np.zeros(shape), (0, count), (a, b)), length, work
-            )
-        out = np.zeros(shape)
-        in_stripes(lambda a, b: add(out, (a, b), (0, length)), count, work)
-        return out
+        (count, length), width = self._lines.shape, block.shape[1]
+        work = self.n_entries * width / _BLOCK_SPEEDUP
+        tiles = block_loops.new_tiles(block, count_parts(work))
+        given = self._centred_lines, contiguous(block), tiles
+        return _shared(block_loops.dot_each, work, (count, width), count < length, *given)
 
     def _add_block(self, block: Array) -> Array:
-        count, length = self._lines.shape
-        block, shape = np.ascontiguousarray(block), (length, block.shape[1])
+        (count, length), block = self._lines.shape, contiguous(block)
         chosen = np.arange(count) if self._by_rows else np.flatnonzero(block.any(axis=1))
-        work = len(chosen) * length * block.shape[1] / _BLOCK_SPEEDUP
-
-        def fill(lines: Indices, out: Array, places: Span) -> Array:
-            tile = block_loops.new_tile(block)
-            block_loops.add_up(*self._centred_lines, lines, block, tile, out, *places)
-            return out
-
-        if length < len(chosen):
-            return sum_of_stripes(
-                lambda a, b: fill(chosen[a:b], np.empty(shape), (0, length)), len(chosen), work
-            )
-        out = np.empty(shape)
-        in_stripes(lambda a, b: fill(chosen, out, (a, b)), length, work)
-        return out
+        work, shape = (
+            len(chosen) * length * block.shape[1] / _BLOCK_SPEEDUP,
+            (length, block.shape[1]),
+        )
+        given = *self._centred_lines, chosen, block, block_loops.new_tiles(block, count_parts(work))
+        return _shared(block_loops.add_up, work, shape, len(chosen) >= length, *given)
 
     def _tile(self, rows: Indices, roots: Floats, space: Array, width: int) -> Array:
-        """The rows listed, centred and scaled, as the first columns of a tile in ``space``."""
-        used = space[: len(rows) * width]
+        """The rows listed, centred and scaled, in ``space``. Any further column is the roots."""
+        given = count_parts(space.size), self._lines, self.offsets, rows, roots
         if self._by_rows:
-            tile_from_rows(self._lines, self.offsets, rows, roots, used.reshape(len(rows), width))
-            return used.reshape(len(rows), width)
-        tile_from_columns(self._lines, self.offsets, rows, roots, used.reshape(width, len(rows)))
-        return used.reshape(width, len(rows)).T
+            loops.tile_from_rows(*given, tile := space.reshape(len(rows), width))
+        else:
+            loops.tile_from_columns(*given, space.reshape(width, len(rows)))
+            tile = space.reshape(width, len(rows)).T
+        tile[:, self.shape[1] :] = roots[:, None]
+        return tile
+
+
+def _shared(
+    loop: Callable[..., Any], work: float, shape: tuple[int, ...], overlaps: bool, *given: Any
+) -> Array:
+    """A loop's result. Unless its parts' results overlap, they all write to one array."""
+    if overlaps:
+        return summed(loop, work, shape, *given)
+    loop(count_parts(work), *given, (out := np.empty(shape))[None])
+    return out
 
 
 def _unless_far_from_most(means: Floats, values: Array) -> Floats:

@@ -5,7 +5,8 @@ import numpy as np
 from marginfit.matrix.design import Design
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.jit import compiled
-from marginfit.runtime.threads import in_stripes, sum_of_stripes
+from marginfit.runtime.threads import in_parts, in_stripes
+from marginfit.runtime.vectors import own_sum, summed
 
 # So many rows share their columns' units. They are read twice, so they must fit in the cache.
 _RUN = 64
@@ -42,13 +43,8 @@ class RoundedRows:
 
     def gram_times(self, vector: Floats) -> Floats:
         """ZᵀZ·vector, to about four digits."""
-
-        def stripe(start: int, stop: int) -> Floats:
-            out, (scaled, sums) = np.zeros(len(vector)), np.empty((2, len(vector)), np.float32)
-            _add_gram_times(self._rows, self._units, vector, scaled, sums, out, start, stop)
-            return out
-
-        return sum_of_stripes(stripe, len(self._units), self._rows.size / 4.0)
+        given = self._rows, self._units, vector
+        return summed(_gram_times, self._rows.size / 4.0, vector.shape, *given)
 
 
 @compiled
@@ -83,20 +79,14 @@ def _round_and_fold(
                 rounded[j] = np.int32(np.rint(run[t, j] * scales[j]))
 
 
-@compiled
-def _add_gram_times(
-    rows: Array,
-    units: Array,
-    vector: Floats,
-    scaled: Array,
-    sums: Array,
-    out: Floats,
-    start: int,
-    stop: int,
+@in_parts
+def _gram_times(
+    part: int, parts: int, rows: Array, units: Array, vector: Floats, all_sums: Floats
 ) -> None:
     """One loop reads a row and adds the one before, so that memory is never idle."""
-    zero = np.float32(0.0)
-    for k in range(start, stop):
+    zero, out = np.float32(0.0), own_sum(all_sums, part)
+    scaled, sums = np.empty(vector.size, np.float32), np.empty(vector.size, np.float32)
+    for k in range(len(units) * part // parts, len(units) * (part + 1) // parts):
         run, factor = rows[k * _RUN : (k + 1) * _RUN], zero
         for j in range(vector.size):
             scaled[j], sums[j] = vector[j] * units[k, j], zero

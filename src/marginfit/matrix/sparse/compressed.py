@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from marginfit.matrix.base import Segments
 from marginfit.matrix.sparse import loops
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.threads import checkpoint, in_stripes, side_by_side, sum_of_stripes
+from marginfit.runtime.threads import checkpoint, count_parts
+from marginfit.runtime.vectors import contiguous, summed
 
 # Outer products are added this many entries at a time, so that Ctrl-C is not kept waiting.
 _PAIRS_PER_CALL = 1e8
+# An entry takes as long as this many of a dense product, and moving one to the transpose so many.
+_ENTRY_WORK, _TRANSPOSING_WORK = 2, 4
+# So many factors tell what share of the segments a product will skip.
+_SAMPLED_FACTORS = 256
 
 
 class Compressed:
@@ -36,104 +43,113 @@ class Compressed:
 
     def is_canonical(self) -> bool:
         """Whether positions rise strictly within each segment."""
-        counts = in_stripes(
-            lambda a, b: loops.count_disorder(self.positions, self.starts, self.length, a, b),
-            self.count,
-            self.n_entries / 4,
-        )
-        if min(counts) < 0:
+        parts = count_parts(self.n_entries / 2)
+        disorder = loops.count_disorder(parts, self.positions, self.starts, self.length)
+        if disorder == math.inf:
             raise ValueError(
                 f"The sparse matrix has an index outside its shape {self.matrix.shape}. "
                 "Build it again with a shape that holds every index."
             )
-        return not any(counts)
+        return not disorder
 
     def dot_each(self, vector: Floats, *, squared: bool = False) -> Floats:
-        out = np.empty(self.count)
-
-        def stripe(start: int, stop: int) -> None:
-            loops.dot_each(self._arrays, vector, squared, out, self._span(start, stop))
-
-        in_stripes(stripe, self.n_entries, self.n_entries)
+        parts, out = count_parts(_ENTRY_WORK * self.n_entries), np.empty(self.count)
+        loops.dot_each(parts, self._arrays, vector, squared, out)
         return out
 
     def dot_each_block(self, block: Array) -> Array:
         """In the type of the block."""
-        block = np.ascontiguousarray(block)
-        out = np.zeros((self.count, block.shape[1]), block.dtype)
-
-        def stripe(start: int, stop: int) -> None:
-            loops.dot_each_block(self._arrays, block, out, self._span(start, stop))
-
-        in_stripes(stripe, self.n_entries, self.n_entries * (1 + block.shape[1] / 8))
+        parts = count_parts(self.n_entries * (_ENTRY_WORK + block.shape[1] / 4))
+        out = np.empty((self.count, block.shape[1]), block.dtype)
+        loops.dot_each_block(parts, self._arrays, contiguous(block), out)
         return out
 
     def add_up(self, factors: Floats, *, squared: bool = False) -> Floats:
-        def stripe(start: int, stop: int) -> Floats:
-            out = np.zeros(self.length)
-            loops.add_up(self._arrays, factors, squared, out, self._span(start, stop))
-            return out
-
-        return sum_of_stripes(stripe, self.n_entries, self.n_entries * self._share_used(factors))
+        work = _ENTRY_WORK * self.n_entries * self._share_used(factors)
+        return summed(loops.add_up, work, (self.length,), self._arrays, factors, squared)
 
     def outer_products(self, factors: Floats, out: Floats, crosswise: Compressed | None) -> None:
         """Put Σ factors[s] · segment s ⊗ segment s in the first corner of ``out``, which is zero.
 
         With the same matrix ``crosswise``, each row of the result is summed in one go.
         """
-        share = min(_PAIRS_PER_CALL / max(self.n_pairs, 1.0), 1.0)
-
-        def stripe(start: int, stop: int) -> Floats:
-            part, batch = np.zeros((self.length, self.length)), max(1, int(self.count * share))
-            start, stop = self._span(start, stop)
-            for first in range(start, stop, batch):
-                checkpoint()
-                last = min(first + batch, stop)
-                loops.add_outer_products(self._arrays, factors, part, (first, last))
-            return part
-
-        if crosswise is None:
-            work = self.n_pairs * self._share_used(factors) - self.length**2
-            out[: self.length, : self.length] = sum_of_stripes(stripe, self.n_entries, work)
-        else:
-            given = self._arrays, crosswise._arrays, factors, out
-            runs = 8 * int(1.0 / share)
-            side_by_side(lambda run: loops.fill_rows(*given, run, runs), range(runs))
-        loops.mirror_lower_triangle(out)
+        runs, corner = 1 + int(self.n_pairs / _PAIRS_PER_CALL), out[: self.length, : self.length]
+        work = _ENTRY_WORK * self.n_pairs * self._share_used(factors) / runs
+        for run in range(runs):
+            checkpoint()
+            if crosswise is None:
+                given = self._arrays, factors, run, runs
+                corner += summed(loops.outer_products, work, corner.shape, *given)
+            else:
+                both = self._arrays, crosswise._arrays
+                loops.fill_rows(count_parts(work), *both, factors, run, runs, out)
+        loops.mirror_lower_triangle(count_parts(out.size), out)
 
     def outer_products_times(self, factors: Floats, block: Floats) -> Floats:
         """``outer_products(factors) @ block``, in float32 and padded to whole vector registers."""
-        width, unit = block.shape[1], float(np.abs(block).max()) or 1.0
-        padded = np.zeros((self.length, -(-width // 8) * 8), np.float32)
-        np.divide(block, unit, out=padded[:, :width])
+        width, unit = block.shape[1], float(max(block.max(), -block.min(), 1e-300))
+        padded = np.empty((self.length, -(-width // 8) * 8), np.float32)
+        loops.copy_rows(1.0 / unit, contiguous(block), padded)
+        given = self.n_entries * width, padded.shape, self._arrays, factors, padded
+        total = summed(loops.outer_products_times, *given, dtype=np.float32)
+        loops.copy_rows(unit, total, out := np.empty(block.shape))
+        return out
 
-        def stripe(start: int, stop: int) -> Array:
-            out, sums = np.zeros_like(padded), np.empty_like(padded[0])
-            span = self._span(start, stop)
-            loops.outer_products_times(self._arrays, factors, padded, sums, out, span)
-            return out
-
-        total = sum_of_stripes(stripe, self.n_entries, self.n_entries * width / 4)
-        return np.multiply(total[:, :width], unit, dtype=np.float64)
+    def take(self, chosen: Indices) -> Compressed:
+        """Some of the segments."""
+        starts = self._starts_of(chosen)
+        if (parts := count_parts(_ENTRY_WORK * starts[-1])) == 1:
+            by_rows = self.matrix.format == "csr"
+            return Compressed(self.matrix[chosen] if by_rows else self.matrix[:, chosen])
+        values, positions = self._space(int(starts[-1]), self.values.dtype)
+        copy = values, positions, starts
+        loops.copy_whole(parts, self._arrays, chosen, None, copy)
+        return _compressed(self.matrix.format, self.length, *copy)
 
     def scaled(self, chosen: Indices, scale: Floats) -> Segments:
-        size = int((self.starts[chosen + 1] - self.starts[chosen]).sum())
-        values, positions = np.empty(size), np.empty(size, self.positions.dtype)
-        starts = np.zeros(len(chosen) + 1, np.intp)
-        loops.copy_scaled(self._arrays, chosen, scale, (values, positions, starts))
-        return Segments(values, positions, starts)
+        starts = self._starts_of(chosen)
+        copy = *self._space(int(starts[-1]), np.float64), starts
+        if (parts := count_parts(_ENTRY_WORK * starts[-1])) > 1 and scale.all():
+            loops.copy_whole(parts, self._arrays, chosen, scale, copy)
+        else:
+            loops.copy_scaled(self._arrays, chosen, scale, copy)
+        return Segments(*copy)
+
+    def crosswise(self) -> Compressed:
+        """The same matrix in the other format."""
+        other = "csc" if self.matrix.format == "csr" else "csr"
+        parts = count_parts(_TRANSPOSING_WORK * self.n_entries)
+        parts = min(parts, self.n_entries // max(self.count, 1))  # each looks into every segment
+        if parts <= 1 or self.count > np.iinfo(self.matrix.indices.dtype).max:
+            return Compressed(self.matrix.asformat(other))
+        starts = np.append(0, self.count_positions().cumsum())
+        copy = *self._space(self.n_entries, self.values.dtype), starts
+        loops.transpose(parts, self._arrays, starts.copy(), copy)
+        return _compressed(other, self.count, *copy)
 
     def count_positions(self) -> Indices:
-        counts = np.zeros(self.length, np.intp)
-        loops.count_positions(self.positions[: self.n_entries], counts)
-        return counts
+        given = self.n_entries, (self.length,), self.positions[: self.n_entries]
+        return summed(loops.count_positions, *given, dtype=np.intp)
+
+    def _starts_of(self, chosen: Indices) -> Indices:
+        starts = np.zeros(len(chosen) + 1, np.intp)
+        np.cumsum(self.matrix.indptr[chosen + 1] - self.matrix.indptr[chosen], out=starts[1:])
+        return starts
+
+    def _space(self, n_entries: int, dtype: Any) -> tuple[Array, Array]:
+        return np.empty(n_entries, dtype), np.empty(n_entries, self.positions.dtype)
 
     def _share_used(self, factors: Floats) -> float:
-        return int(np.count_nonzero(factors != 0.0)) / max(len(factors), 1)
+        sample = factors[:: 1 + len(factors) // _SAMPLED_FACTORS]
+        return int(np.count_nonzero(sample)) / max(len(sample), 1)
 
-    def _span(self, first_entry: int, end_entry: int) -> tuple[int, int]:
-        """The segments that begin in a stripe of entries, so that stripes are equal in work."""
-        start = int(self.starts.searchsorted(np.uint64(first_entry))) if first_entry else 0
-        if end_entry == self.n_entries:
-            return start, self.count
-        return start, int(self.starts.searchsorted(np.uint64(end_entry)))
+
+def _compressed(
+    form: str, length: int, values: Array, positions: Array, starts: Indices
+) -> Compressed:
+    indices, count = positions.view(f"i{positions.itemsize}"), len(starts) - 1
+    if starts[-1] <= np.iinfo(indices.dtype).max:  # or SciPy would widen the indices to match
+        starts = starts.astype(indices.dtype)
+    if form == "csr":
+        return Compressed(sp.csr_array((values, indices, starts), (count, length)))
+    return Compressed(sp.csc_array((values, indices, starts), (length, count)))

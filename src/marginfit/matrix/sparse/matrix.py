@@ -118,11 +118,12 @@ class Sparse(Matrix):
         return self.columns.outer_products_times(scale, block)
 
     def take_columns(self, columns: Indices) -> Sparse:
-        part = self._forms.get("csc", self._stored).matrix[:, columns]
-        return Sparse(Compressed(part), self.offsets[columns])
+        if "csc" in self._forms:
+            return Sparse(self.columns.take(columns), self.offsets[columns])
+        return Sparse(Compressed(self._stored.matrix[:, columns]), self.offsets[columns])
 
     def every_nth_row(self, n: int) -> Sparse:
-        return Sparse(Compressed(self.rows.matrix[np.arange(0, self.shape[0], n)]), self.offsets)
+        return Sparse(self.rows.take(np.arange(0, self.shape[0], n)), self.offsets)
 
     def stored_values(self) -> tuple[Any, Floats]:
         """Its columns are centred only where that is exact."""
@@ -159,7 +160,7 @@ class Sparse(Matrix):
     def _form(self, name: str) -> Compressed:
         with self._transposing:
             if name not in self._forms:
-                self._forms[name] = Compressed(self._stored.matrix.asformat(name))
+                self._forms[name] = self._stored.crosswise()
                 self.skips_rows = True
         return self._forms[name]
 
@@ -171,17 +172,25 @@ class Sparse(Matrix):
         else:
             shortest = int(np.diff(matrix.indptr).argmin())
             full = matrix.indices[matrix.indptr[shortest] : matrix.indptr[shortest + 1]]
-            for i in range(0, n_rows, -(-n_rows // _ROWS_INSPECTED)):
+            inspected = np.arange(0, n_rows, -(-n_rows // _ROWS_INSPECTED))
+            for i in inspected:
                 row = matrix.indices[matrix.indptr[i] : matrix.indptr[i + 1]]
                 full = np.intersect1d(full, row, assume_unique=True)
+            if full.size:  # one that is near 0 in these rows is not worth a pass over all
+                full = full[_origins(matrix[inspected][:, full]) != 0.0]
         if full.size == 0:
             return self
-        candidates = matrix[:, full]
-        low = candidates.min(axis=0).toarray().ravel().astype(np.float64)
-        high = candidates.max(axis=0).toarray().ravel().astype(np.float64)
-        middle, offsets = (low + high) / 2.0, np.zeros(self.shape[1])
-        offsets[full] = middle * is_distant(middle, high - low)
+        offsets = np.zeros(self.shape[1])
+        offsets[full] = _origins(matrix[:, full])
         return self.less(self._stored, offsets)
+
+
+def _origins(columns: Any) -> Floats:
+    """The middle of each column's range if that is distant, and otherwise 0."""
+    low = columns.min(axis=0).toarray().ravel().astype(np.float64)
+    high = columns.max(axis=0).toarray().ravel().astype(np.float64)
+    middle: Floats = (low + high) / 2.0
+    return middle * is_distant(middle, high - low)
 
 
 def is_distant(origin: Floats, spread: Floats) -> Mask:

@@ -18,6 +18,7 @@ import scipy.sparse as sp
 from marginfit.problem.losses.curvature import Curvature, DiagonalCurvature
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
+from marginfit.runtime.vectors import clipped
 
 
 class Expansion(NamedTuple):
@@ -174,8 +175,7 @@ class RowLoss(Loss):
         return Expansion(value, duals, DiagonalCurvature(curvature))
 
     def clip(self, duals: Floats) -> Floats:
-        least, most = self.dual_domain()
-        return np.minimum(np.maximum(duals, least), most)
+        return clipped(duals, *self.dual_domain())
 
     def distance_to_bound(self, duals: Floats) -> Curvature:
         least, most = self.dual_domain()

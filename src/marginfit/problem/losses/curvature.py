@@ -7,7 +7,8 @@ import numpy as np
 
 from marginfit.matrix.design import Design
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.runtime.jit import compiled
+from marginfit.runtime.threads import by_rows
+from marginfit.runtime.vectors import minus_product, plus, product
 
 
 class Curvature(Protocol):
@@ -38,6 +39,10 @@ class Curvature(Protocol):
     def apply(self, change: Floats) -> Floats:
         """D times a change of the scores."""
 
+    def duals_after(self, duals: Floats, change: Floats) -> Floats:
+        """β − DΔz: the dual variables after a change of the scores, if this curvature held."""
+        return plus(duals, -1.0, self.apply(change))
+
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
         """Rows and columns are in the order of ``weights.ravel()``."""
 
@@ -67,7 +72,10 @@ class DiagonalCurvature(Curvature):
         return True
 
     def apply(self, change: Floats) -> Floats:
-        return self.diagonal * change
+        return product(self.diagonal, change) if np.ndim(change) else self.diagonal * change
+
+    def duals_after(self, duals: Floats, change: Floats) -> Floats:
+        return minus_product(duals, self.diagonal, change)
 
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
         return design.gram(self.diagonal, rough=rough)
@@ -76,7 +84,7 @@ class DiagonalCurvature(Curvature):
         return _along(duals, self.diagonal, change)
 
 
-@compiled
+@by_rows(2, returns_pair=True)
 def _along(duals: Floats, curvature: Floats, change: Floats) -> tuple[float, float]:
     slope, second = 0.0, 0.0
     for i in range(change.size):

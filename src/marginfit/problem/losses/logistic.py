@@ -9,7 +9,7 @@ from marginfit.problem.losses.base import Margins, RowLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.elementary import exp, log, log1p
-from marginfit.runtime.jit import compiled
+from marginfit.runtime.threads import by_rows
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class LogisticLoss(RowLoss):
         return _entropy(duals, self.cost)
 
     def clip(self, duals: Floats) -> Floats:
-        return _clipped(duals, self.signs, self.cost)
+        _clip(duals, self.signs, self.cost, clipped := np.empty_like(duals))
+        return clipped
 
     def distance_to_bound(self, duals: Floats) -> DiagonalCurvature:
         size = np.abs(duals)
@@ -44,7 +45,7 @@ class LogisticLoss(RowLoss):
         return Margins(sp.diags_array(self.signs, format="csr"), self.signs * duals)
 
 
-@compiled
+@by_rows(12)
 def _expand(z: Floats, signs: Floats, cost: Floats, duals: Floats, curvature: Floats) -> float:
     """In three loops, since the processor overlaps the rows of a short one."""
     total = 0.0
@@ -61,7 +62,7 @@ def _expand(z: Floats, signs: Floats, cost: Floats, duals: Floats, curvature: Fl
     return total
 
 
-@compiled
+@by_rows(12)
 def _entropy(duals: Floats, cost: Floats) -> float:
     total = 0.0
     for i in range(duals.size):
@@ -71,10 +72,8 @@ def _entropy(duals: Floats, cost: Floats) -> float:
     return total
 
 
-@compiled
-def _clipped(duals: Floats, signs: Floats, cost: Floats) -> Floats:
+@by_rows(2)
+def _clip(duals: Floats, signs: Floats, cost: Floats, clipped: Floats) -> None:
     """Each α = βy lies between 0 and the cost."""
-    clipped = np.empty_like(duals)
     for i in range(duals.size):
         clipped[i] = signs[i] * min(max(signs[i] * duals[i], 0.0), cost[i])
-    return clipped

@@ -19,7 +19,8 @@ from marginfit.problem.losses.slack import log_prox_start, log_prox_step
 from marginfit.runtime.arrays import EPSILON, Floats, Mask
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.elementary import exp, log, log1p
-from marginfit.runtime.jit import compiled, helper
+from marginfit.runtime.jit import helper
+from marginfit.runtime.threads import by_rows
 
 _BATCH, _MAX_NEWTON_STEPS = 256, 60
 # Below this size, g(t) is summed as a series.
@@ -72,7 +73,7 @@ class TweedieLoss(RowLoss):
         rows = duals, self.centre, self.scale, self.is_positive
         if self.power in (1.0, 2.0):
             return _entropy(self.power == 1.0, *rows)
-        return _dual_between(1.0 - self.power, 2.0 - self.power, *rows, *np.empty((3, _BATCH)))
+        return _dual_between(1.0 - self.power, 2.0 - self.power, *rows)
 
     def dual_domain(self) -> tuple[Floats | float, Floats | float]:
         return self._domain
@@ -143,7 +144,7 @@ def _row(
     return value, dual, curvature
 
 
-@compiled
+@by_rows(8)
 def _expand(
     a: float | None, b: float | None, z: Floats, centre: Floats, scale: Floats, is_positive: Mask,
     duals: Floats, curvature: Floats,
@@ -164,7 +165,7 @@ def row_entropy(excess: float, is_positive: bool) -> float:
     return excess - ratio * log(ratio) - lost
 
 
-@compiled
+@by_rows(8)
 def _entropy(
     is_poisson: bool, duals: Floats, centre: Floats, scale: Floats, is_positive: Mask
 ) -> float:
@@ -175,17 +176,21 @@ def _entropy(
     return total
 
 
-@compiled
+@by_rows(60)
 def _dual_between(
-    a: float, b: float, duals: Floats, centre: Floats, scale: Floats, is_positive: Mask,
-    log_size: Floats, exponent: Floats, root: Floats,
-) -> float:  # fmt: skip
+    a: float,
+    b: float,
+    duals: Floats,
+    centre: Floats,
+    scale: Floats,
+    is_positive: Mask,
+) -> float:
     """For 1 < q < 2. The best u solves eᵃᵘ − eᵇᵘ = s, for s = β/scale.
 
     With ξ = exp(−|u|) that reads ξ + |s| ξʳ = 1, the equation of a power's prox, where r is −a
     for s > 0 and otherwise b.
     """
-    total = 0.0
+    total, log_size, exponent, root = 0.0, np.empty(_BATCH), np.empty(_BATCH), np.empty(_BATCH)
     for batch in range((duals.size + _BATCH - 1) // _BATCH):
         first = batch * _BATCH
         count = min(_BATCH, duals.size - first)

@@ -12,6 +12,7 @@ from marginfit.problem.penalties.norms import Groups, free_correlation, interval
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, Mask
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.jit import compiled
+from marginfit.runtime.threads import by_rows
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class ElasticNetPenalty(Penalty):
         return _along(weights.ravel(), direction.ravel(), self.l1.ravel(), self.l2.ravel())
 
 
-@compiled
+@by_rows(2)
 def _value(weights: Floats, l1: Floats, l2: Floats) -> float:
     total = 0.0
     for j in range(weights.size):
@@ -146,7 +147,7 @@ def _violations(
         found[j] = np.inf if is_in_use(weights[j], l1[j], bounds, j) else violation
 
 
-@compiled
+@by_rows(2, returns_pair=True)
 def _along(weights: Floats, step: Floats, l1: Floats, l2: Floats) -> tuple[float, float]:
     slope, curvature = 0.0, 0.0
     for j in range(step.size):

@@ -11,6 +11,7 @@ from marginfit.problem.block import Block
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.problem.penalties.base import Penalty
 from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.vectors import minus_product
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class Model:
 
     def descent(self) -> Floats:
         """Minus the gradient of the smooth terms at Δ = 0."""
-        return self.correlations - self.l2 * self.weights
+        return minus_product(self.correlations, self.l2, self.weights)
 
     def ridge(self) -> Floats:
         """What the penalty and the damping add to the diagonal of XᵀDX."""

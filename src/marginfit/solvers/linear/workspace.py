@@ -8,6 +8,7 @@ import numpy as np
 from marginfit.matrix.rows import PerRow, Rows
 from marginfit.problem.block import Block
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.vectors import count_unequal
 
 State = TypeVar("State")
 
@@ -63,7 +64,7 @@ class Workspace:
 
 
 def _count_changed(_: Block, duals: Floats, before: Floats | float) -> int:
-    return int(np.count_nonzero(duals != before))
+    return count_unequal(duals, before)
 
 
 def _correlations_of_change(block: Block, duals: Floats, before: Floats) -> Floats:

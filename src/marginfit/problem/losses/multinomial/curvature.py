@@ -5,13 +5,13 @@ from itertools import combinations
 
 import numpy as np
 
-from marginfit.matrix.columns import matrix_of_columns
+from marginfit.matrix.columns import gram_of_scaled
 from marginfit.matrix.design import Design
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.jit import compiled
-from marginfit.runtime.threads import in_stripes
+from marginfit.runtime.threads import by_rows
+from marginfit.runtime.vectors import contiguous
 
 # With up to this many columns, a Gram matrix for each pair of classes is mostly overhead.
 _FEW_COLUMNS = 16
@@ -35,24 +35,16 @@ class SoftmaxCurvature(Curvature):
 
     @cached_property
     def diagonal(self) -> Floats:
-        return _diagonal(self.cost, self.probabilities)
+        _diagonal(self.cost, self.probabilities, diagonal := np.empty(self.probabilities.shape))
+        return diagonal
 
     def apply(self, change: Floats) -> Floats:
-        change, result = np.ascontiguousarray(change), np.empty(change.shape, change.dtype)
-
-        def stripe(start: int, stop: int) -> None:
-            rows = slice(start, stop)
-            _apply(self.cost[rows], self.probabilities[rows], change[rows], result[rows])
-
-        in_stripes(stripe, len(change), change.size)
+        result = np.empty(change.shape, change.dtype)
+        _apply(self.cost, self.probabilities, contiguous(change), result)
         return result
 
     def along(self, duals: Floats, change: Floats) -> tuple[float, float]:
-        given = self.cost, self.probabilities, *map(np.ascontiguousarray, (duals, change))
-        parts = in_stripes(
-            lambda a, b: _along(*(each[a:b] for each in given)), len(change), change.size
-        )
-        return sum(slope for slope, _ in parts), sum(second for _, second in parts)
+        return _along(self.cost, self.probabilities, contiguous(duals), contiguous(change))
 
     def hessian(self, design: Design, *, rough: bool = False) -> Floats:
         """Each class's own block is minus the sum of those that tie it to the others."""
@@ -82,28 +74,25 @@ class SoftmaxCurvature(Curvature):
         """One Gram matrix for each class, less one of all the columns times their probabilities."""
         columns, classes = np.divmod(entries, self.probabilities.shape[1])
         places = [np.flatnonzero(classes == k) for k in range(self.probabilities.shape[1])]
-        by_class, roots = self.probabilities.T.copy(), np.sqrt(self.cost)
-        pairs = list(zip(places, by_class, strict=True))
-        scaled = [design.scaled_columns(columns[own], roots * shares) for own, shares in pairs]
-        together, hessian = matrix_of_columns(scaled, design.n_rows), np.empty((len(entries),) * 2)
-        order = np.concatenate(places)
-        hessian[np.ix_(order, order)] = -together.gram(roots**0, ones=False, rough=rough)
-        for own, shares in pairs:  # taken apart, so that no q(1 − q) cancels when q is near 1
+        by_class, order = contiguous(self.probabilities.T), np.concatenate(places)
+        scaled = [columns[own] for own in places], np.sqrt(self.cost) * by_class
+        hessian = np.empty((len(entries),) * 2)
+        hessian[np.ix_(order, order)] = -gram_of_scaled(design, *scaled, rough=rough)
+        # Each class's own block is taken apart, so that no q(1 − q) cancels when q is near 1.
+        for own, shares in zip(places, by_class, strict=True):
             part = design.take_columns(columns[own])
             hessian[np.ix_(own, own)] = part.gram(self.cost * shares * (1.0 - shares), rough=rough)
         return hessian
 
 
-@compiled
-def _diagonal(cost: Floats, shares: Floats) -> Floats:
-    diagonal = np.empty_like(shares)
+@by_rows(2)
+def _diagonal(cost: Floats, shares: Floats, diagonal: Floats) -> None:
     for i in range(len(shares)):
         for k in range(shares.shape[1]):
             diagonal[i, k] = cost[i] * shares[i, k] * (1.0 - shares[i, k])
-    return diagonal
 
 
-@compiled
+@by_rows(3)
 def _apply(cost: Floats, shares: Floats, change: Floats, result: Floats) -> None:
     for i in range(len(change)):
         mean = 0.0
@@ -113,7 +102,7 @@ def _apply(cost: Floats, shares: Floats, change: Floats, result: Floats) -> None
             result[i, k] = cost[i] * shares[i, k] * (change[i, k] - mean)
 
 
-@compiled
+@by_rows(3, returns_pair=True)
 def _along(cost: Floats, shares: Floats, duals: Floats, change: Floats) -> tuple[float, float]:
     slope, second = 0.0, 0.0
     for i in range(len(change)):

@@ -8,8 +8,8 @@ from marginfit.problem.losses.base import Expansion, Margins, RowLoss
 from marginfit.problem.losses.multinomial.curvature import SoftmaxCurvature
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.elementary import exp, log, log1p
-from marginfit.runtime.jit import compiled
-from marginfit.runtime.threads import in_stripes
+from marginfit.runtime.threads import by_rows
+from marginfit.runtime.vectors import contiguous
 
 _TILE = 64
 _WORK_PER_SCORE = 8
@@ -41,28 +41,15 @@ class MultinomialLoss(RowLoss):
 
     def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
         """The probabilities stand for the second derivative."""
-        scores, (duals, shares) = np.ascontiguousarray(scores), np.empty((2, *scores.shape))
-
-        def stripe(start: int, stop: int) -> float:
-            rows, space = slice(start, stop), np.empty(_TILE)
-            given = scores[rows], self.labels[rows], self.cost[rows]
-            return _expand(*given, duals[rows], shares[rows], shares[rows].ravel(), space)
-
-        return sum(in_stripes(stripe, len(scores), _WORK_PER_SCORE * scores.size)), duals, shares
+        duals, shares = np.empty((2, *scores.shape))
+        return _expand(contiguous(scores), self.labels, self.cost, duals, shares), duals, shares
 
     def dual_value(self, duals: Floats) -> float:
         """The entropy Σ cᵢ H(qᵢ)."""
-
-        def stripe(start: int, stop: int) -> float:
-            rows, space = slice(start, stop), np.empty((2, _TILE * self.n_classes))
-            return _entropy(duals[rows], self.labels[rows], self.cost[rows], space[0], space[1])
-
-        duals = np.ascontiguousarray(duals)
-        return sum(in_stripes(stripe, len(duals), _WORK_PER_SCORE * duals.size))
+        return _entropy(self.labels, self.cost, contiguous(duals))
 
     def clip(self, duals: Floats) -> Floats:
-        clipped = np.array(duals, order="C")
-        _clip(clipped, self.labels, self.cost)
+        _clip(contiguous(duals), self.labels, self.cost, clipped := np.empty(duals.shape))
         return clipped
 
     def distance_to_bound(self, duals: Floats) -> SoftmaxCurvature:
@@ -83,18 +70,15 @@ class MultinomialLoss(RowLoss):
         return Margins.between(*pairs, duals.size, -duals[rows, others])
 
     def _probabilities(self, duals: Floats) -> Floats:
-        probabilities: Floats = duals / -self.cost[:, None]
+        probabilities: Floats = np.divide(duals, -self.cost[:, None], order="C")
         own = np.arange(len(duals)), self.labels
         probabilities[own] = np.maximum(1.0 + probabilities[own], 0.0)
         return probabilities
 
 
-@compiled
-def _expand(
-    scores: Floats, labels: Indices, cost: Floats,
-    duals: Floats, shares: Floats, flat: Floats, rests: Floats,
-) -> float:  # fmt: skip
-    """``flat`` is ``shares`` in one dimension."""
+@by_rows(_WORK_PER_SCORE)
+def _expand(scores: Floats, labels: Indices, cost: Floats, duals: Floats, shares: Floats) -> float:
+    flat, rests = shares.flat, np.empty(_TILE)
     total, (n_rows, width) = 0.0, scores.shape
     for first in range(0, n_rows, _TILE):
         end = min(first + _TILE, n_rows)
@@ -126,8 +110,9 @@ def _expand(
     return total
 
 
-@compiled
-def _entropy(duals: Floats, labels: Indices, cost: Floats, shares: Floats, costs: Floats) -> float:
+@by_rows(_WORK_PER_SCORE)
+def _entropy(labels: Indices, cost: Floats, duals: Floats) -> float:
+    shares, costs = np.empty(_TILE * duals.shape[1]), np.empty(_TILE * duals.shape[1])
     total, (n_rows, width) = 0.0, duals.shape
     for first in range(0, n_rows, _TILE):
         count = min(_TILE, n_rows - first)
@@ -145,13 +130,13 @@ def _entropy(duals: Floats, labels: Indices, cost: Floats, shares: Floats, costs
     return total
 
 
-@compiled
-def _clip(duals: Floats, labels: Indices, cost: Floats) -> None:
+@by_rows(3)
+def _clip(given: Floats, labels: Indices, cost: Floats, duals: Floats) -> None:
     """The wrong classes get probabilities that sum to at most 1, and the label the rest."""
     for i in range(len(duals)):
-        duals[i, labels[i]], total = 0.0, 0.0
+        total = 0.0
         for k in range(duals.shape[1]):
-            duals[i, k] = 0.0 if duals[i, k] > 0.0 else duals[i, k]
+            duals[i, k] = 0.0 if (given[i, k] > 0.0) | (k == labels[i]) else given[i, k]
             total -= duals[i, k]
         if total > cost[i]:
             for k in range(duals.shape[1]):

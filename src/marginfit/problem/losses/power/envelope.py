@@ -10,7 +10,7 @@ from marginfit.problem.losses.curvature import DiagonalCurvature
 from marginfit.problem.losses.slack import log_prox_start, log_prox_step, shortfall
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.elementary import exp, log
-from marginfit.runtime.jit import compiled
+from marginfit.runtime.threads import by_rows
 
 _BATCH = 256
 _MAX_NEWTON_STEPS = 60
@@ -37,11 +37,11 @@ class Envelope:
         if self.p == 1.0:
             value = _expand_box(self.sigma, *self.sides, *rows)
         else:
-            value = _expand_power(self.p, self.sigma, *self.sides, *rows, *np.empty((4, _BATCH)))
+            value = _expand_power(self.p, self.sigma, *self.sides, *rows)
         return Expansion(value, duals, DiagonalCurvature(curvature))
 
 
-@compiled
+@by_rows(4)
 def _expand_box(
     sigma: float,
     under: float,
@@ -66,7 +66,7 @@ def _expand_box(
     return total
 
 
-@compiled
+@by_rows(60)
 def _expand_power(
     p: float,
     sigma: float,
@@ -79,11 +79,9 @@ def _expand_power(
     cost: Floats,
     duals: Floats,
     curvature: Floats,
-    step: Floats,
-    log_v: Floats,
-    log_k: Floats,
-    log_slack: Floats,
 ) -> float:
+    step, log_v = np.empty(_BATCH), np.empty(_BATCH)
+    log_k, log_slack = np.empty(_BATCH), np.empty(_BATCH)
     total, log_under, log_over = 0.0, math.log(under * p / sigma), math.log(over * p / sigma)
     for batch in range((z.size + _BATCH - 1) // _BATCH):
         first = batch * _BATCH

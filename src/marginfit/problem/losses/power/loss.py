@@ -19,7 +19,7 @@ from marginfit.problem.losses.slack import (
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.elementary import power
-from marginfit.runtime.jit import compiled
+from marginfit.runtime.threads import by_rows
 
 # Below this exponent, the curvature near a zero slack is too steep for Newton's method alone.
 _SMOOTH_EXPONENT = 1.4
@@ -152,7 +152,7 @@ class PowerLoss(RowLoss, SlackLoss):
         return bool((np.abs(scores - nearest) <= allowed).all())
 
 
-@compiled
+@by_rows(4)
 def _expand(
     p: float,
     unusual_p: float | None,
@@ -177,7 +177,7 @@ def _expand(
     return total
 
 
-@compiled
+@by_rows(4)
 def _dual_value(
     p: float, unusual_p: float | None, duals: Floats, lower: Floats, upper: Floats, cost: Floats
 ) -> float:
@@ -191,7 +191,7 @@ def _dual_value(
     return total
 
 
-@compiled
+@by_rows(2)
 def _clip(p: float, duals: Floats, lower: Floats, upper: Floats, cost: Floats, out: Floats) -> None:
     reach = 1.0 if p == 1.0 else math.inf
     for i in range(duals.size):

@@ -1,12 +1,12 @@
 """An inexact step under a smooth penalty, by preconditioned conjugate gradients."""
 
 import numpy as np
-from scipy.linalg.blas import daxpy
 
 from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import checkpoint
+from marginfit.runtime.vectors import dot, plus, update
 from marginfit.solvers.linear import costs
 from marginfit.solvers.linear.conjugate_gradients.preconditioner import Preconditioner
 from marginfit.solvers.linear.model import Model, Step, StepRule
@@ -47,7 +47,7 @@ class _ConjugateGradientStep(StepRule):
             except np.linalg.LinAlgError:
                 return None
         search = preconditioner.apply(residual)
-        size = first_size = float(np.vdot(residual, search))
+        size = first_size = dot(residual, search)
         solution, change, fall = np.zeros_like(residual), None, 0.0
         for _ in range(preconditioner.most_products):
             if not size > 0.0 or preconditioner.is_enough(model, residual, size / first_size, fall):
@@ -55,18 +55,17 @@ class _ConjugateGradientStep(StepRule):
             checkpoint()
             product, moved = preconditioner.hessian_times(model, search)
             self._products_left -= 1.0
-            if not (curvature := float(np.vdot(search, product))) > 0.0:
+            if not (curvature := dot(search, product)) > 0.0:
                 break
             length = size / curvature
             fall += length * size / 2.0
-            _add(length, search, to=solution)
-            _add(-length, product, to=residual)
+            update(solution, 1.0, length, search)
+            update(residual, 1.0, -length, product)
             if moved is not None:
                 change = model.rows.keep(_advanced, change, length, moved)
             scaled = preconditioner.apply(residual)
-            size, before = float(np.vdot(residual, scaled)), size
-            search *= size / before
-            search += scaled
+            size, before = dot(residual, scaled), size
+            update(search, size / before, 1.0, scaled)
         else:
             if preconditioner.rounds_products:
                 return None
@@ -75,12 +74,4 @@ class _ConjugateGradientStep(StepRule):
 
 
 def _advanced(_: Block, change: Floats | None, length: float, moved: Floats) -> Floats:
-    total = length * moved
-    if change is not None:
-        total += change
-    return total
-
-
-def _add(factor: float, vector: Floats, *, to: Floats) -> None:
-    """In place, and with no temporary array."""
-    daxpy(vector.ravel(), to.reshape(-1), a=factor)
+    return length * moved if change is None else plus(change, length, moved)

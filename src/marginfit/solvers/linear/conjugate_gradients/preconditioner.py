@@ -6,6 +6,7 @@ from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.vectors import product, update
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
@@ -47,14 +48,14 @@ class Preconditioner:
         return 0.0
 
     def apply(self, residual: Floats) -> Floats:
-        return self._inverse * residual
+        return product(self._inverse, residual)
 
     def hessian_times(self, model: Model, search: Floats) -> tuple[Floats, Floats | None]:
         """(XᵀDX + diag(ridge))·search, and X·search if that is found on the way."""
         moved = model.scores(search)
-        product = model.rows.sum(Block.hessian_times, model.curvature, moved)
-        product += self._ridge * search
-        return product, moved
+        image = model.rows.sum(Block.hessian_times, model.curvature, moved)
+        update(image, 1.0, 1.0, product(self._ridge, search))
+        return image, moved
 
     def is_enough(self, model: Model, residual: Floats, share_left: float, fall: float) -> bool:
         """``share_left`` is of the first squared residual, and ``fall`` is the model's so far."""

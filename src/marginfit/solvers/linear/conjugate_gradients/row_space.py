@@ -15,6 +15,8 @@ from scipy.linalg import pinvh
 
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.threads import by_rows
+from marginfit.runtime.vectors import contiguous, dot, update
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
@@ -43,11 +45,12 @@ class RowSpace(Preconditioner):
         return math.inf
 
     def right_side(self, model: Model) -> Floats:
-        design, descent = model.design, model.descent()
+        design, descent = model.design, contiguous(model.descent())
         self._matrix, self._curvature, width = design.matrix, model.curvature, design.n_features
         self._inverse, self._gradient = 1.0 / model.l2[:width, 0], descent[:width]
-        scaled = self._inverse[:, None] * self._gradient
-        self._square, self._image = np.vdot(self._gradient, scaled), self._matrix.matvec(scaled)
+        scaled = np.empty(self._gradient.shape)
+        _scale_rows(self._inverse, self._gradient, 0.0, self._gradient, scaled)
+        self._square, self._image = dot(self._gradient, scaled), self._matrix.matvec(scaled)
         self._intercept_descent = descent[-1] * design.intercept
         self._intercept_inverse = np.zeros((descent.shape[-1],) * 2)
         if design.intercept:
@@ -64,10 +67,10 @@ class RowSpace(Preconditioner):
     def apply(self, residual: Floats) -> Floats:
         s, rows = self._split(residual[0])
         direction = np.empty(residual.shape)
-        direction[0, 0] = s * self._square + np.vdot(self._image, rows)
+        direction[0, 0] = s * self._square + dot(self._image, rows)
         scores = self._split(direction[0])[1]
-        np.multiply(self._image, s, out=scores)
-        scores += self._matrix.row_gram_times(self._inverse, rows)
+        scores[:] = self._matrix.row_gram_times(self._inverse, rows)
+        update(scores, 1.0, s, self._image)
         direction[1] = residual[0]
         return direction
 
@@ -79,9 +82,8 @@ class RowSpace(Preconditioner):
 
     def step(self, model: Model, solution: Floats, change: Floats | None) -> tuple[Floats, Floats]:
         (s, rows), width = self._split(solution[1]), len(self._inverse)
-        direction, unscaled = np.empty(model.weights.shape), self._matrix.rmatvec(rows)
-        unscaled += s * self._gradient
-        np.multiply(unscaled, self._inverse[:, None], out=direction[:width])
+        direction, unscaled = np.empty(model.weights.shape), contiguous(self._matrix.rmatvec(rows))
+        _scale_rows(self._inverse, unscaled, s, self._gradient, direction[:width])
         change = self._matrix.matvec(direction[:width])
         direction[width:] = intercepts = self._best_intercepts(change, self._intercept_descent)
         return direction, change + intercepts
@@ -93,3 +95,11 @@ class RowSpace(Preconditioner):
         """Beside this change of the scores."""
         left = descent - np.einsum("ik->k", self._curvature.apply(change))
         return np.asarray(self._intercept_inverse @ left)
+
+
+@by_rows(2)
+def _scale_rows(scales: Floats, first: Floats, factor: float, second: Floats, out: Floats) -> None:
+    """out = diag(scales) · (first + factor · second)."""
+    for j in range(len(out)):
+        for k in range(out.shape[1]):
+            out[j, k] = scales[j] * (first[j, k] + factor * second[j, k])

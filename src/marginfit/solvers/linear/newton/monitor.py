@@ -3,11 +3,10 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import EPSILON, Floats
+from marginfit.runtime.vectors import dot, plus
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.linear.model import Model, Step, StepRule
 from marginfit.solvers.linear.newton.line_search import Move
@@ -72,7 +71,7 @@ class Monitor:
         if objective.is_smoothed:
             value = rows.sum(Block.value, scores) + penalty_value
         dual = rows.sum(_dual_estimate, objective.predicted_duals, scores, step.change, untaken)
-        dual += penalty.value(model.weights + step.direction)
+        dual += penalty.value(plus(model.weights, 1.0, step.direction))
         return value, value - max(self._bounds.dual.value, dual)
 
     def _offer(self, model: Model, value: float, *, is_stuck: bool) -> bool:
@@ -101,5 +100,5 @@ def _dual_estimate(
 ) -> float:
     """Fenchel's inequality, at the scores of the model's minimiser, bounds the dual value."""
     duals = block.loss.clip(duals)
-    estimate = block.loss.dual_value(duals) - np.vdot(duals, scores)
-    return float(estimate - untaken * np.vdot(duals, change) if untaken else estimate)
+    estimate = block.loss.dual_value(duals) - dot(duals, scores)
+    return estimate - untaken * dot(duals, change) if untaken else estimate

@@ -12,6 +12,7 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.base import Smooth
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.vectors import dot, plus, total
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.linear.model import Model, Step
@@ -89,7 +90,7 @@ class Objective:
             self._share_pass_with_what_follows(model, step)
         move = self._exact_move(model, step) if model.is_exact else None
         move = move or search_line(self.here, self.value, model, step)
-        self.weights = model.penalty.clip(model.weights + move.length * step.direction)
+        self.weights = model.penalty.clip(plus(model.weights, move.length, step.direction))
         self.here, self.value = move.there, move.value
         return move
 
@@ -106,7 +107,7 @@ class Objective:
 
     def _share_pass_with_what_follows(self, model: Model, step: Step) -> None:
         """The step has to read X. The same pass serves the certificate, or else the next model."""
-        rows, fall = self.problem.rows, float(np.vdot(step.direction, model.descent()))
+        rows, fall = self.problem.rows, dot(step.direction, model.descent())
         objective = self.value + model.penalty.value(model.weights)
         if model.is_exact or fall <= math.sqrt(self._tol) * objective:  # a step squares the error
             weights = model.penalty.clip(model.weights + step.direction)
@@ -118,7 +119,7 @@ class Objective:
 
 
 def _value_and_curvature(point: Point, curvature: Curvature) -> tuple[float, float]:
-    return point.value, float(curvature.diagonal.sum())
+    return point.value, total(curvature.diagonal)
 
 
 def _size_of_duals(point: Point) -> float:
