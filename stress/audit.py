@@ -6,7 +6,7 @@ Its objective, recomputed here, is an upper bound on the optimum that no dual va
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
@@ -50,6 +50,7 @@ class Part:
 
 def audit(problem, model):
     """A finding for each class or pair of classes that is a separate problem, or else just one."""
+    problem = replace(problem, theta=getattr(model, "theta_", None))
     parts = (_kernel_parts if problem.is_kernel else linear_parts)(problem, model)
     return [finding(problem, part) for part in parts]
 
@@ -99,8 +100,10 @@ def _exponent(problem):
 def row_costs(problem):
     if problem.model == "ElasticNet":
         return problem.weights / (2.0 * problem.weights.sum())
-    if problem.power or problem.model == "QuantileRegressor":
+    if problem.power or problem.has_outcomes or problem.model == "QuantileRegressor":
         return problem.weights / problem.weights.sum()
+    if problem.y.ndim == 2:
+        return problem.params.get("C", 1.0) * problem.weights
     of_class = problem.params.get("class_weight", {})
     class_weights = np.array([of_class.get(label, 1.0) for label in problem.y])
     return problem.params.get("C", 1.0) * class_weights * problem.weights
@@ -122,6 +125,23 @@ def _conic_deviance(power, y, scores):
     return falling + (cp.exp(b * scores) / b if b else scores)
 
 
+def _outcome_deviance(theta, y, scores):
+    """Half of it, for shares or, given θ, for counts."""
+    y = extended(y)
+    failures, odds = (theta + 0 * y, exp(scores) / theta) if theta else (1 - y, exp(scores))
+    expected = (y + failures) / (1 + odds)
+    pairs = (y, expected * odds), (failures, expected)
+    return sum(k * log(np.where(k > 0, k / mean, 1)) for k, mean in pairs)
+
+
+def _conic_outcomes(theta, y, scores):
+    """Without its constant. Under a large θ, Clarabel is given Poisson's loss."""
+    if theta and theta > 1e6 * y.max():
+        return cp.exp(scores) - cp.multiply(y, scores)
+    failures, log_odds = (theta, scores - np.log(theta)) if theta else (1 - y, scores)
+    return cp.multiply(y, cp.logistic(-log_odds)) + cp.multiply(failures, cp.logistic(log_odds))
+
+
 def _with_offset(problem, scores):
     """A softmax ignores an offset that its classes share."""
     return scores if problem.offset is None or scores.ndim == 2 else scores + problem.offset
@@ -129,6 +149,8 @@ def _with_offset(problem, scores):
 
 def _losses(problem, y, scores):
     scores = _with_offset(problem, scores)
+    if problem.has_outcomes:
+        return _outcome_deviance(problem.theta, y, scores)
     if problem.power:
         return _half_deviance(problem.power, y, scores)
     if quantile := problem.params.get("quantile"):
@@ -145,6 +167,8 @@ def _losses(problem, y, scores):
 
 def conic_loss(problem, costs, y, scores):
     scores = _with_offset(problem, scores)
+    if problem.has_outcomes:
+        return costs @ _conic_outcomes(problem.theta, y, scores)
     if problem.power:  # in units of the mean of y
         unit = y.mean() ** (2 - problem.power)
         return (
@@ -175,7 +199,8 @@ def conic_point(problem, X, y, l1, l2, costs, scale):
     """Weights and an intercept from Clarabel, for an objective of about ``scale``."""
     has_intercept = problem.params.get("fit_intercept", True)
     centre = X.mean(axis=0) * has_intercept
-    origin = np.median(y) if has_intercept and not (problem.is_classifier or problem.power) else 0
+    has_link = problem.is_classifier or problem.power or problem.has_outcomes
+    origin = np.median(y) if has_intercept and not has_link else 0
     units = np.maximum(
         np.sqrt(((X - centre) ** 2).mean(axis=0)), 1e-3 * np.sqrt(l2.T / scale).T.max(initial=0)
     )
@@ -212,7 +237,9 @@ def linear_parts(problem, model):
     strength = params.get("alpha", 1.0) * (2.0 if problem.model.startswith("Ridge") else 1.0)
     factor = strength * params.get("penalty_factor", np.ones(X.shape[1]))
     coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
-    if problem.model == "LogisticRegression" and len(coef) > 1:
+    if y.ndim == 2:
+        fits = zip(2.0 * y.T - 1, coef, intercept, strict=True)
+    elif problem.model == "LogisticRegression" and len(coef) > 1:
         fits, factor = [(y, coef.T, intercept)], np.tile(factor[:, None], len(coef))
     elif problem.is_classifier:
         codes = [1] if len(coef) == 1 else range(len(coef))

@@ -38,6 +38,7 @@ class Problem:
     traits: list = field(default_factory=list)
     gram: np.ndarray | None = None
     offset: np.ndarray | None = None
+    theta: float | None = None  # at which a negative binomial model is certified
 
     @property
     def is_kernel(self):
@@ -52,6 +53,11 @@ class Problem:
         """That of the Tweedie distribution, if the loss is its deviance."""
         named = {"PoissonRegressor": 1.0, "GammaRegressor": 2.0}
         return named.get(self.model, self.params.get("power"))
+
+    @property
+    def has_outcomes(self):
+        """Whether the loss is the deviance of successes and failures."""
+        return self.model in ("BinomialRegressor", "NegativeBinomialRegressor")
 
     @property
     def is_large_kernel(self):

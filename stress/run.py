@@ -15,7 +15,7 @@ import marginfit
 from stress.audit import audit
 from stress.cancellation import audit_dependent, draw_dependent, draw_offsets
 from stress.extremes import draw_extreme
-from stress.families import draw_family
+from stress.families import draw_family, draw_outcomes
 from stress.groups import audit_grouped, draw_grouped
 from stress.kernels import audit_kernel, draw_kernel
 from stress.landmarks import audit_landmarks, draw_landmarks, with_exact_parts
@@ -94,6 +94,7 @@ KINDS = {
     "offsets": (draw_offsets, audit, fit, "offsets that cancel most of a target or a score"),
     "extreme": (draw_extreme, audit, fit, "at the limits of float64"),
     "families": (draw_family, audit, fit, "other losses, bounds and offsets"),
+    "outcomes": (draw_outcomes, audit, fit, "negative binomial counts, shares and labels"),
     "groups": (draw_grouped, audit_grouped, fit, "groups, several targets and Cox"),
     "kernels": (draw_kernel, audit_kernel, fit, "only kernels, and the ν machines"),
     "landmarks": (draw_landmarks, audit_landmarks, with_exact_parts(fit), "kernels on landmarks"),

@@ -7,7 +7,7 @@ import pytest
 import marginfit
 from stress.cancellation import audit_dependent, draw_dependent, draw_offsets
 from stress.extremes import draw_extreme
-from stress.families import draw_family
+from stress.families import draw_family, draw_outcomes
 from stress.groups import audit_grouped, draw_grouped
 from stress.kernels import audit_kernel, draw_kernel
 from stress.problems import draw
@@ -33,6 +33,12 @@ def test_an_unkind_problem_converges_to_a_true_certificate(seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_so_does_one_with_another_loss_bounds_or_offsets(seed):
     outcome, evidence = verdict(draw_family(seed))
+    assert outcome == "converged", evidence
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_so_does_one_with_overdispersed_counts_shares_or_labels(seed):
+    outcome, evidence = verdict(draw_outcomes(seed))
     assert outcome == "converged", evidence
 
 
