@@ -196,6 +196,7 @@ def test_a_long_kernel_job_is_announced(trees, monkeypatch):
     outcome = run("fit", trees, "--kernel", "rbf", "--gamma", 1, *FIXED)
     assert "hours" in outcome.err
     assert "leave out --kernel" in outcome.err
+    assert "--landmarks" in outcome.err
 
 
 def test_a_files_text_cannot_drive_the_terminal(write):

@@ -155,6 +155,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--gamma", type=_numbers(0, above=True), help="the kernel's inverse width")
     add("--degree", type=_each(_whole(1)), help="of the polynomial kernel")
     add("--coef0", type=_numbers(0), help="the polynomial kernel's constant (default: 1)")
+    add("--landmarks", metavar="N", type=_whole(1), help="fit a kernel on N rows, in linear time")
     add("--epsilon", type=_numbers(0), help="errors this small cost a regression SVM nothing")
     add("--power", type=_number(1, 2), help="tweedie's: 1 is poisson, 2 gamma (default: 1.5)")
     add("--quantile", metavar="Q", type=_share, help="the one to predict (default: 0.5)")

@@ -96,6 +96,8 @@ def _model(summary: Summary) -> Iterator[str]:
         yield _line("Kept", f"{model['weights_kept']:,} of {count(model['weights'], 'weight')}")
     if "support_vectors" in model:
         yield _line("Kept", count(model["support_vectors"], "support vector"))
+    if "landmarks" in model:
+        yield _line("Kept", count(model["landmarks"], "landmark"))
 
 
 def _scores(result: Summary, title: str) -> Iterator[str]:
@@ -141,17 +143,26 @@ def _cell(key: str, value: Any) -> str:
 
 def _ending(summary: Summary) -> Iterator[str]:
     if proof := summary.get("certificate"):
-        yield _line(
-            "Certificate",
-            f"{'converged' if proof['converged'] else 'NOT converged'}: {proof['dual']:.8g} <= "
-            f"optimum <= {proof['primal']:.8g}, relative gap {proof['relative_gap']:.1e}",
-        )
+        outcome = "converged" if proof["converged"] else "NOT converged"
+        where = " on the landmarks" if proof.get("problem") == "landmarks" else ""
+        yield _line("Certificate", f"{outcome}{where}: {_bounds(proof)}")
+    if exact := summary.get("exact_certificate"):
+        yield _line("Exact gap", f"with every row in the kernel: {_bounds(exact)}")
+    elif "exact_certificate" in summary:
+        yield _line("Exact gap", "not computed: it would take far longer than the fit")
     if seconds := summary.get("seconds"):
         steps = {step.replace("_", " "): time for step, time in seconds.items() if step != "total"}
         parts = ", ".join(f"{step} {time:.2g}" for step, time in steps.items())
         yield _line("Time", f"{seconds['total']:.1f} s ({parts})")
     if saved := summary.get("saved"):
         yield _line("Saved", ", ".join(saved))
+
+
+def _bounds(proof: Summary) -> str:
+    return (
+        f"{proof['dual']:.8g} <= optimum <= {proof['primal']:.8g}, "
+        f"relative gap {proof['relative_gap']:.1e}"
+    )
 
 
 def _line(title: str, text: str) -> str:

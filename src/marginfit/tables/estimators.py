@@ -74,6 +74,7 @@ class _TableEstimator(BaseEstimator, Storable):
     gamma: Any = None
     degree: Any = None
     coef0: Any = None
+    landmarks: int | None = None
     prior: str | None = None
     prior_scale: Any = None
     positive: bool = False
@@ -178,7 +179,7 @@ class _TableEstimator(BaseEstimator, Storable):
             given[name] = check_flag(name, given[name])
         if not isinstance(given.get("metric", ""), str):
             raise ValueError("metric takes the name of a scikit-learn scorer, such as 'roc_auc'.")
-        for name, least in (("folds", 2), ("tune_rows", 20), ("random_state", 0)):
+        for name, least in (("folds", 2), ("tune_rows", 20), ("landmarks", 1), ("random_state", 0)):
             value = given.get(name, least)
             if not (isinstance(value, int | np.integer) and value >= least):
                 raise ValueError(f"{name}={value!r} is not a whole number of {least} or more.")

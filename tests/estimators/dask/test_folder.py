@@ -103,6 +103,20 @@ def test_a_folder_from_polars_is_fitted_and_predicted(trees, tmp_path, keys):
     assert (written.prediction[trees.tree] == mf.load(tmp_path / "m").predict(trees)).all()
 
 
+def test_a_kernel_on_landmarks_is_fitted_on_every_row(joined, tmp_path):
+    folder, saved = write(trees := orchard(600), tmp_path / "trees", 2), tmp_path / "m.mfit"
+    flags = "--kernel", "rbf", "--landmarks", 20, "-p", 2, "-C", 0.1, "--gamma", 0.05, "--tol", 0.01
+    outputs = "-o", saved, "--report", tmp_path / "r.html"
+    found, model = (
+        run("fit", folder, "-t", "bears", *flags, *outputs, *joined).json(),
+        mf.load(saved),
+    )
+    rows = model.transform(trees), model.classes_.searchsorted(trees.bears)
+    exact = model.estimator.exact_certificate(*rows)
+    assert found["certificate"]["primal"] == pytest.approx(exact.primal)
+    assert found["exact_certificate"]["dual"] == pytest.approx(exact.dual, rel=0.1)
+
+
 def test_a_named_index_is_not_the_target(trees, tmp_path):
     folder = write(trees[:600].set_index("soil"), tmp_path / "trees")
     found = run("fit", folder, "-p", 2, "-C", 1, "--json").json()["data"]
@@ -112,7 +126,7 @@ def test_a_named_index_is_not_the_target(trees, tmp_path):
 def test_what_cannot_be_fitted_is_refused_at_the_start(trees, tmp_path):
     assert "holds no file that ends in .parquet" in run("fit", tmp_path).refusal()
     folder = write(trees, tmp_path / "trees")
-    assert "Nystroem" in run("fit", folder, "--kernel", "rbf", *QUICK).refusal()
+    assert "--landmarks" in run("fit", folder, "--kernel", "rbf", *QUICK).refusal()
     assert "'bears'" in run("fit", folder, "-t", "baers", *QUICK).refusal()
     trees.drop(columns="soil").to_parquet(last := folder / "part-3.parquet")
     assert "part-3.parquet has the column 'soil'" in run("fit", folder).refusal()

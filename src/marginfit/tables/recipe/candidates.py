@@ -64,6 +64,10 @@ def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
         flag, name = flag_of(refused[0]), type(estimator).__name__
         hint = _HINTS.get(refused[0], "Leave it out, or choose another --model.")
         raise ValueError(f"{flag} does not apply to this model, a {name}. {hint}")
+    if settings.landmarks:
+        if not settings.has_kernel:
+            raise ValueError("--landmarks goes with --kernel rbf, poly or laplacian. Add one.")
+        estimator.set_params(n_landmarks=settings.landmarks, random_state=settings.seed)
     if settings.group_levels:
         estimator.set_params(feature_groups=_level_groups(settings, sample))
     if "class_weight" in given:

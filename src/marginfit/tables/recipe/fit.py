@@ -19,7 +19,7 @@ from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe, with_fixed_columns
 from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
 from marginfit.tables.recipe.held_out import HeldOut, count_short_fits, plausible_rows
-from marginfit.tables.recipe.kernel_cost import warn_if_slow
+from marginfit.tables.recipe.kernel_cost import exact_certificate_if_cheap, warn_if_slow
 from marginfit.tables.recipe.link import with_bounds
 from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
@@ -27,7 +27,7 @@ from marginfit.tables.recipe.splits import tuning_rows
 from marginfit.tables.recipe.tuning import Tuning, tune
 from marginfit.tables.results.assessment import assess, baseline_prediction, warn_if_useless
 from marginfit.tables.results.curves import class_curves, quantity_curves
-from marginfit.tables.results.summary import describe_data, describe_fitted
+from marginfit.tables.results.summary import describe_certificate, describe_data, describe_fitted
 
 _TUNE_ROWS = 50_000
 _TUNE_ROWS_WITH_KERNEL = 4_000
@@ -77,11 +77,11 @@ def fit_table(
     most = settings.tune_rows or (_TUNE_ROWS_WITH_KERNEL if settings.has_kernel else _TUNE_ROWS)
     rows = tuning_rows(data, most, settings.seed)
     recipe = choose_recipe(settings, rows.sample)
-    if settings.has_kernel:
+    if settings.has_kernel and not settings.landmarks:
         warn_if_slow(data, settings.jobs)
     tuning = tune(recipe, data, rows, n_rows, settings, positive, progress)
     tuned = time.perf_counter()
-    model, encoded = _final_model(data, tuning, settings, all_rows)
+    model, encoded, fitted_rows = _final_model(data, tuning, settings, all_rows)
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
     model = replace(model, _positive=positive)
     model, held = _with_held_out(model, tuning, encoded, data, settings)
@@ -105,13 +105,19 @@ def fit_table(
         "tuning": tuning.description,
         "held_out": {"method": tuning.method} | scores,
     } | describe_fitted(model, encoded, data.y, settings.top)
+    if settings.landmarks:
+        before = time.perf_counter()
+        if exact := exact_certificate_if_cheap(model.estimator, *fitted_rows):
+            seconds["exact_gap"] = time.perf_counter() - before
+        summary["exact_certificate"] = exact and describe_certificate(exact)
     model = replace(model, summary=summary)
     return TableFit(model, data, encoded, n_rows, rows.sample, tuning.curve, seconds)
 
 
 def _final_model(
     data: Dataset, tuning: Tuning, settings: Settings, all_rows: AllRows | None
-) -> tuple[TableModel, Any]:
+) -> tuple[TableModel, Any, tuple[Any, ...]]:
+    """With the encoded ``data``, and the X, y and weights that were fitted."""
     encoder = data.encoder(settings.scale).fit(data.X)
     encoded = encoder.transform(data.X)
     estimator = clone(tuning.best).set_params(verbose=int(settings.verbose))
@@ -125,7 +131,7 @@ def _final_model(
         extremes = all_rows.extremes if all_rows and kept is data else extremes_of(kept.X)
         model = replace(model, _limits=limits_of(extremes, data.quantities))
     means = np.asarray(encoded.mean(axis=0)).ravel()
-    return replace(model, _auxiliary=data.auxiliary, _means=means), encoded
+    return replace(model, _auxiliary=data.auxiliary, _means=means), encoded, (X, y, weights)
 
 
 def _with_held_out(

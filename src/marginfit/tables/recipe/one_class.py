@@ -24,7 +24,7 @@ _NU, _SCORED_ROWS = 0.05, 4_000
 _REFUSED = (
     *("p", "C", "alpha", "l1_ratio", "epsilon", "power", "quantile", "penalty", "prior"),
     *("prior_scale", "noise_std", "class_weight", "positive", "group_levels", "metric"),
-    *("threshold", "positive_class"),
+    *("threshold", "positive_class", "landmarks"),
 )
 
 
@@ -36,7 +36,7 @@ def fit_one_class(data: Dataset, settings: Settings) -> tuple[TableModel, Any, d
     started, encoder = time.perf_counter(), data.encoder(settings.scale).fit(data.X)
     encoded = encoder.transform(data.X)
     estimator = _estimator(settings, encoded)
-    warn_if_slow(data, settings.jobs)
+    warn_if_slow(data, settings.jobs, takes_landmarks=False)
     held_out = _held_out(estimator, data, settings)
     scored = time.perf_counter()
     estimator.set_params(verbose=settings.verbose).fit(encoded, sample_weight=data.weights)

@@ -27,6 +27,7 @@ class Settings:
     gamma: list[float] | None = None
     degree: list[int] | None = None
     coef0: list[float] | None = None
+    landmarks: int | None = None
     epsilon: list[float] | None = None
     power: float | None = None
     quantile: float | None = None

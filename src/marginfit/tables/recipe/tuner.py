@@ -19,6 +19,7 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.candidates import Recipe, is_large
 from marginfit.tables.recipe.held_out import fold_pipeline
+from marginfit.tables.recipe.kernel_cost import tunes_on_exact_fits
 from marginfit.tables.recipe.settings import Settings
 
 _LONE_PATH_POINTS, _LINEAR_POINTS, _KERNEL_POINTS = 20, 12, 8
@@ -168,5 +169,7 @@ class Tuner:
     def _candidate(self, search: Search, setting: dict[str, Any], grid: Grid) -> Candidate:
         model = clone(self.recipe.estimator)
         model.set_params(tol=max(model.tol, _SEARCH_TOL), **setting)
+        if tunes_on_exact_fits(self.settings.landmarks, len(self.sample)):
+            model.set_params(n_landmarks=None)
         pipeline = fold_pipeline(model, self.sample, self.settings.scale)
         return Candidate(pipeline, search.grid(pipeline, grid), dict(setting))

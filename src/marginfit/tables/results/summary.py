@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfit.estimators.families.base import family_of
+from marginfit.problem.certificate import Certificate
 from marginfit.runtime.arrays import to_dense
 from marginfit.tables.cells.names import numbered_name
 from marginfit.tables.columns.dataset import Dataset
@@ -87,16 +88,20 @@ def describe_estimator(saved: Any) -> dict[str, Any]:
 def _describe(estimator: Any) -> dict[str, Any]:
     model: dict[str, Any] = {"estimator": type(estimator).__name__}
     model["parameters"] = _parameters(estimator)
-    if hasattr(estimator, "support_"):
+    if hasattr(estimator, "landmarks_"):
+        model["landmarks"] = len(estimator.support_)
+    elif hasattr(estimator, "support_"):
         model["support_vectors"] = len(estimator.support_)
     elif hasattr(estimator, "coef_"):
         coef = to_dense(estimator.coef_)
         model |= {"weights": int(coef.size), "weights_kept": int(np.count_nonzero(coef))}
     if not hasattr(estimator, "certificate_"):
         return {"model": model}
-    certificate = _plain(asdict(estimator.certificate_))
-    del certificate["parts"]
-    return {"model": model, "certificate": certificate}
+    return {"model": model, "certificate": describe_certificate(estimator.certificate_)}
+
+
+def describe_certificate(certificate: Certificate) -> dict[str, Any]:
+    return {key: _plain(value) for key, value in asdict(certificate).items() if key != "parts"}
 
 
 def _parameters(estimator: Any) -> dict[str, Any]:

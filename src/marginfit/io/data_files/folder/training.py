@@ -43,10 +43,10 @@ def read_folder(
     if folder.n_rows <= size and not scheduler:
         yield prepare(draw(lambda jobs: [job() for job in jobs]), choices, spelling), origin, None
         return
-    if settings.has_kernel:
+    if settings.has_kernel and not settings.landmarks:
         raise ValueError(
-            f"A kernel needs all {folder.n_rows:,} rows in one process. Leave out --kernel or, in "
-            "Python, fit LinearSVC or LinearSVR on the features of scikit-learn's Nystroem."
+            f"An exact kernel fit needs all {folder.n_rows:,} rows in one process. For an SVM with "
+            "a target, add --landmarks 2000, or leave out --kernel."
         )
     if choices.event:
         raise ValueError(
