@@ -100,3 +100,12 @@ def test_intervals_cover_every_fifth_of_the_predictions(kind, model):
     lower, upper = fitted.predict_interval(X, 0.9).T
     covered = ((lower <= y) & (y <= upper))[np.argsort(fitted.predict(X))]
     assert_allclose(covered.reshape(5, -1).mean(axis=1), 0.9, atol=0.05)
+
+
+def test_every_row_of_a_folder_decides_the_floor(tmp_path):
+    X, y = table("hinge")
+    y[0] = -0.01
+    (folder := tmp_path / "rows").mkdir()
+    X.assign(y=y).to_parquet(folder / "part.parquet")
+    run("fit", folder, "--alpha", 1, "--tune-rows", 20, "--jobs", 1, "-o", tmp_path / "m.mfit")
+    assert marginfit.load(tmp_path / "m.mfit").predict(FAR)[0] < 0.0
