@@ -74,6 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--probabilities", action="store_true", help="add each class's probability")
     add("--scores", action="store_true", help="add the decision function")
     add("--interval", metavar="LEVEL", type=_share, help="add lower and upper, such as at 0.9")
+    add("--survival-at", metavar="TIMES", type=_numbers(0), help="add the chance of no event yet")
     add("--reasons", metavar="N", type=_whole(1), help="add the columns that moved the score most")
     add("--keep", **_COLUMNS, help="copy these columns, such as an identifier")
     _add_layout(predict, for_model=True)
@@ -108,6 +109,8 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--exposure", metavar="COLUMN", help="what a count or amount is proportional to, as years")
     add("--offset", metavar="COLUMN", help="a known addition to each row's score")
     add("--event", metavar="COLUMN", help="for cox: 1 for an event, 0 if censored; or COLUMN=VALUE")
+    add("--start", metavar="COLUMN", help="for cox: a row is at risk from this time to the target")
+    add("--strata", metavar="COLUMN", help="for cox: each value has its own baseline hazard")
     add(
         "--group", metavar="COLUMN", help="hold out the rows of one value together, as a customer's"
     )
@@ -159,6 +162,8 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--epsilon", type=_numbers(0), help="errors this small cost a regression SVM nothing")
     add("--power", type=_number(1, 2), help="tweedie's: 1 is poisson, 2 gamma (default: 1.5)")
     add("--quantile", metavar="Q", type=_share, help="the one to predict (default: 0.5)")
+    add("--ties", choices=["breslow", "efron"], help="cox's rule for ties (default: breslow)")
+    add("--horizon", metavar="TIME", type=_number(0, above=True), help="of cox's Brier score")
     add("--nu", type=_share, help="the share of rows that one-class flags (default: 0.05)")
     add("--prior", choices=["gaussian", "laplace"], help="a prior on the weights, for a penalty")
     add("--prior-scale", metavar="S", type=_numbers(0, above=True), help="the prior's width")

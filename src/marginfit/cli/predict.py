@@ -31,6 +31,7 @@ def run(options: Namespace) -> None:
             scores=options.scores,
             interval=options.interval,
             reasons=options.reasons,
+            survival_at=options.survival_at or (),
             typed_labels=suffix == ".parquet",
         )
         if suffix == ".parquet":

@@ -53,7 +53,7 @@ def _data(data: Summary) -> Iterator[str]:
     yield _line("Target", f"{data['target'] or 'none'}: {task}{into}")
     if data["weight"]:
         yield _line("Weights", data["weight"])
-    for role in ("exposure", "offset", "event"):
+    for role in ("exposure", "offset", "event", "start", "strata"):
         if role in data:
             label = f" = {data['event_label']}" if f"{role}_label" in data else ""
             yield _line(role.capitalize(), data[role] + label)

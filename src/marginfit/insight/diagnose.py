@@ -15,6 +15,7 @@ from marginfit.estimators.progress import warn_caller
 from marginfit.insight.diagnostics.margins import Margins
 from marginfit.insight.diagnostics.prior import implied_prior, noise_of
 from marginfit.insight.diagnostics.shrinkage import BLOCK_ENTRIES, Spectrum, spectrum_of
+from marginfit.insight.diagnostics.survival import NOTES, survival_findings
 from marginfit.insight.diagnostics.thresholds import threshold_table
 from marginfit.insight.findings import Setting
 from marginfit.insight.notes import notes_on
@@ -101,6 +102,8 @@ def _report(
         path=path,
         curve=curve,
     )
+    survival = survival_findings(subject) if family_of(model).has_events else {}
+    notes |= NOTES if survival else {}
     return Report(
         coefficients=_stacked(coefficients, several),
         shrinkage=_stacked({name: each.table(names) for name, each in found.items()}, several),
@@ -113,6 +116,7 @@ def _report(
         certificate=model.certificate_,
         notes=notes,
         _setting=setting,
+        **survival,
     )
 
 

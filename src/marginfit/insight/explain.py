@@ -22,6 +22,7 @@ def explain(
     *,
     offset: Any = None,
     strata: Any = None,
+    horizon: float | None = None,
     feature_names: Sequence[Any] | None = None,
     class_names: Sequence[Any] | None = None,
     path: Any = None,
@@ -36,6 +37,9 @@ def explain(
         raw frame, and the page starts with the held-out scores.
     X, y, sample_weight, offset, strata
         The data that ``fit`` was given.
+    horizon : float, optional
+        For Cox's model, the time from a row's start at which its chance of an event is scored.
+        By default it is about the median length of the rows.
     feature_names : sequence, optional
         Of the columns that the final estimator sees. By default they come from X and the pipeline.
     class_names : sequence, optional
@@ -58,11 +62,14 @@ def explain(
     if isinstance(table, TableClassifier | TableRegressor):
         X, table = table._new_rows(X), table.model_
     if isinstance(table, TableModel):
-        if any(each is not None for each in (offset, strata, feature_names, class_names, path)):
+        if any(
+            each is not None for each in (offset, strata, horizon, feature_names, class_names, path)
+        ):
             raise TypeError(
-                "A table model has its own names and offset. Give only X, y and weights."
+                "A table model has its own names, offset, strata and horizon. "
+                "Give only X, y and weights."
             )
         return explain_rows(table, X, y, sample_weight)
     subject = Subject.of(model, X, y, sample_weight, offset, feature_names, class_names)
-    subject = replace(subject, strata=strata)
+    subject = replace(subject, strata=strata, horizon=horizon)
     return diagnose(subject, *path_and_curve(subject.search if path is None else path))

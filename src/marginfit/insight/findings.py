@@ -57,6 +57,9 @@ class Findings(Storable):
     notes: dict[str, str]
     _setting: Setting
     _overview: Any = None  # an `Overview`, for a table model
+    brier_score: dict[str, float] | None = None
+    calibration: pd.DataFrame | None = None
+    proportional_hazards: pd.DataFrame | None = None
 
 
 def first(value: Any) -> Any:

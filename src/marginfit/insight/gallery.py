@@ -18,6 +18,8 @@ def gallery(found: Findings) -> dict[str, Picture]:
         drawn.append(pictures.nearness)
     if found.margins is not None:
         drawn += [pictures.margins, pictures.multipliers]
+    if found.calibration is not None:
+        drawn.append(pictures.calibration)
     if found._setting.path is not None:
         drawn.append(tuning_pictures.path)
     if found._setting.curve is not None:

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from marginfit.estimators.families.base import RATIOS
 from marginfit.estimators.linear.least_squares import Ridge
+from marginfit.insight import held_out_pictures
 from marginfit.insight.drawing import (
     BLUE,
     GREY,
@@ -231,6 +232,15 @@ def multipliers(found: Findings, ax: Axes) -> str:
     legend(ax)
     sample = when(len(shown) < len(points), f" {len(shown):,} of {len(points):,} are drawn.")
     return f"Each dot is a support vector, whose weight in the model is α. {sentence}{sample}"
+
+
+def calibration(found: Findings, ax: Axes) -> str:
+    table, brier = found.calibration, found.brier_score
+    assert table is not None
+    assert brier is not None
+    curves = {"said": table["predicted"].to_numpy(), "happened": table["observed"].to_numpy()}
+    sentence = held_out_pictures.calibration(curves, f"an event within {brier['horizon']:g}", ax)
+    return f"{sentence} Observed shares are Kaplan–Meier estimates."
 
 
 def prior(found: Findings, ax: Axes) -> str:

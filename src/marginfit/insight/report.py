@@ -46,6 +46,14 @@ class Report(Findings):
         That under which the fitted weights are the most probable.
     noise_std : float
         For least squares, the noise that goes with ``prior``.
+    brier_score : dict
+        For Cox's model, the ``horizon``, and the mean squared error of the chance of an event
+        by then, for the ``model`` and for a ``baseline`` that gives all rows one chance.
+    calibration : DataFrame
+        By group of rows, that chance as ``predicted`` and as ``observed``.
+    proportional_hazards : DataFrame
+        By column in use, for up to 300: the ``change`` of its ``weight`` from the first event to
+        the last, and the ``chi_squared`` and ``p_value`` of a test that there is none.
     certificate : Certificate
     notes : dict of str
         For each part, whether it is exact or approximate for this model, and why.

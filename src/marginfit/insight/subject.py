@@ -35,6 +35,7 @@ class Subject:
     classes: Array | None
     search: Any
     strata: Any = None
+    horizon: Any = None
 
     @classmethod
     def of(

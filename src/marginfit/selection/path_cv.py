@@ -160,9 +160,9 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
             self.certificate_ = final_model(self.best_estimator_).certificate_
         return self
 
-    def predict(self, X: Any, *, offset: Any = None) -> Any:
-        """The predictions of ``best_estimator_``."""
-        return self._best_for(X, offset).predict(X)
+    def predict(self, X: Any, *, offset: Any = None, **params: Any) -> Any:
+        """The predictions of ``best_estimator_``, which gets ``params`` such as ``survival_at``."""
+        return self._best_for(X, offset).predict(X, **params)
 
     @available_if(_best_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:

@@ -16,6 +16,7 @@ from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.state import all_or_nothing
+from marginfit.estimators.survival.task import TIES
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.frames import rows_of_frame, with_answers
 from marginfit.tables.cells.names import Names
@@ -32,8 +33,8 @@ from marginfit.tables.results.evaluation import evaluate
 
 _CANDIDATES = ("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon", "prior_scale")
 _COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore")
-_ONE_COLUMN = ("group", "time", "exposure", "offset", "event")
-_ABOVE_ZERO = ("tol", "power", "quantile", "noise_std")
+_ONE_COLUMN = ("group", "time", "exposure", "offset", "event", "start", "strata")
+_ABOVE_ZERO = ("tol", "horizon", "power", "quantile", "noise_std")
 _FLAGS = ("positive", "group_levels", "scale", "exact_text", "independent_rows")
 _CHOICES = {
     "model": (
@@ -46,6 +47,7 @@ _CHOICES = {
     ),
     "kernel": ("linear", "rbf", "poly", "laplacian"),
     "penalty": ("l2", "l1", "elasticnet", "none"),
+    "ties": TIES,
     "prior": ("gaussian", "laplace"),
     "date_order": ("dmy", "mdy"),
 }
@@ -269,6 +271,10 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     quantile: float | None = None
     exposure: str | None = None
     event: str | None = None
+    start: str | None = None
+    strata: str | None = None
+    ties: str | None = None
+    horizon: float | None = None
 
     _task: ClassVar[Task] = "regression"
 
@@ -281,6 +287,11 @@ class TableRegressor(RegressorMixin, _TableEstimator):
         """Two columns, lower and upper, between which a share ``level`` of new answers lie."""
         X = self._new_rows(X)
         return np.asarray(self.model_.predict_interval(X, level))
+
+    def predict_survival(self, X: Any, times: Any = None) -> Floats:
+        """For each row, the chance of no event up to each time; by default, each event time."""
+        X = self._new_rows(X)
+        return self.model_.predict_survival(X, times)
 
     @naming_parameters()
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

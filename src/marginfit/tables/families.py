@@ -6,12 +6,12 @@ import marginfit
 from marginfit.estimators.families.base import Family, family_of
 
 # Each with the settings that only it takes, and their defaults.
-FAMILIES: dict[Any, tuple[str, dict[str, float]]] = {
+FAMILIES: dict[Any, tuple[str, dict[str, Any]]] = {
     "poisson": ("PoissonRegressor", {}),
     "gamma": ("GammaRegressor", {}),
     "tweedie": ("TweedieRegressor", {"power": 1.5}),
     "quantile": ("QuantileRegressor", {"quantile": 0.5, "p": 1.0}),
-    "cox": ("CoxRegression", {}),
+    "cox": ("CoxRegression", {"ties": "breslow"}),
     "one-class": ("OneClassSVM", {}),
 }
 

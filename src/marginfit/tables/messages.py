@@ -25,6 +25,7 @@ _PYTHON_WORDS = {
     "--exact-text": "`exact_text=True`",
     "'predict --probabilities'": "`predict_proba`",
     "--probabilities": "`predict_proba`",
+    "--survival-at": "`predict_survival`",
     "--interval": "`predict_interval`",
     "--delimiter": "how X was read",
     "name its encoding, as in --encoding cp1251": "save it as UTF-8",

@@ -15,6 +15,7 @@ from marginfit.estimators.calibration import log_probabilities
 from marginfit.estimators.families.base import Family, family_of
 from marginfit.estimators.offsets import bind_offset
 from marginfit.runtime.arrays import Array, Floats, to_dense
+from marginfit.selection.pipelines import last_step, preprocess
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.checks import ColumnCounts
@@ -95,6 +96,12 @@ class TableModel(Storable):
         return self._interval(self.predict(X), level)
 
     @naming_parameters()
+    def predict_survival(self, X: Any, times: Any = None) -> Floats:
+        """For each row, the chance of no event up to each time; by default, each event time."""
+        rows = self._schema.rows_of(X)
+        return self._with_offset_of(rows)._survival(rows, self._matrix(rows), times)
+
+    @naming_parameters()
     def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
         """For each row, the columns that moved its score most, with their cells and effects."""
         rows = self._schema.rows_of(X)
@@ -161,7 +168,7 @@ class TableModel(Storable):
         if self._target.labels:
             raise ValueError("Intervals are for a quantity, not for classes. See --probabilities.")
         if family_of(self.estimator).has_events:
-            raise ValueError("A survival model predicts a risk score, which has no interval.")
+            raise ValueError("A survival model's risk score has no interval. See --survival-at.")
         if self._errors is None:
             raise ValueError(
                 "This model does not hold the held-out errors that intervals need. "
@@ -169,6 +176,14 @@ class TableModel(Storable):
             )
         ends = interval(self.estimator, self._errors, self._errors_at, predicted, level)
         return np.maximum(ends, 0.0) if self._target.never_negative else ends
+
+    def _survival(self, rows: Rows, encoded: Any, times: Any) -> Floats:
+        if not family_of(self.estimator).has_events:
+            raise ValueError("Only a survival model has survival curves. Fit one with --event.")
+        model, encoded = last_step(self.estimator), preprocess(self.estimator, encoded)
+        known = getattr(model, "strata_", None)
+        strata = self._auxiliary.read_strata(rows, self._target.spelling, known)
+        return np.asarray(model.predict_survival(encoded, times, strata=strata))
 
     def _matrix(self, rows: Rows) -> Any:
         X, held = self._schema.read(rows), HeldCells(self._schema.columns, self._limits)

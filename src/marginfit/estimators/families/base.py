@@ -52,7 +52,7 @@ class Family:
     link: Link = IDENTITY
     targets: Targets = Targets()
     has_target: bool = True
-    has_events: bool = False  # whether y is two columns, a time and whether an event ended it
+    has_events: bool = False  # whether y is a time, and whether an event ended it
     has_trials: bool = False  # whether a weight counts the trials of one row, and not its copies
     ratio: str | None = None  # a key of RATIOS
     is_likelihood: bool = False  # whether the loss is a multiple of minus the log-likelihood

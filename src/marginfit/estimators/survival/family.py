@@ -1,6 +1,7 @@
 """The family of Cox's model, which predicts a risk score and has no distribution of times."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from marginfit.estimators.families.base import Family, Targets
@@ -8,7 +9,10 @@ from marginfit.estimators.survival.scores import concordance, partial_log_likeli
 from marginfit.runtime.arrays import Floats
 
 
+@dataclass(frozen=True, eq=False)
 class Survival(Family):
+    strata: Any = None  # of the rows that are to be scored
+
     targets = Targets("a time of 0 or more", lowest=0.0)
     has_events = True
     ratio = "hazard_ratio"
@@ -26,11 +30,11 @@ class Survival(Family):
     def scores(
         self, y: Floats, predicted: Floats, baseline: Floats, weights: Floats
     ) -> dict[str, float]:
-        return {"concordance": concordance(predicted, y, weights)}
+        return {"concordance": concordance(predicted, y, weights, self.strata)}
 
     def gains_beyond_chance(
         self, y: Floats, predicted: Floats, baseline: Floats, weights: Floats, groups: Any
     ) -> bool:
         """By chance, a concordance has a standard deviation of 1 / 3√events."""
-        gain = concordance(predicted, y, weights) - concordance(baseline, y, weights)
-        return 3.0 * math.sqrt(y[:, 1].sum()) * gain > 2.0
+        own, other = (concordance(each, y, weights, self.strata) for each in (predicted, baseline))
+        return 3.0 * math.sqrt(y[:, -1].sum()) * (own - other) > 2.0

@@ -14,12 +14,13 @@ from marginfit.insight.findings import Findings, first, strongest
 from marginfit.insight.words import describe_prior, name, number, quoted, when
 from marginfit.tables.messages import count
 
-_MOST_ROWS = 10
+_MOST_ROWS, _LEVEL = 10, 0.05
 _COLUMNS_TITLE = "Which columns matter"
 _HEADINGS = {
     **{key: key.replace("_", " ") for key in RATIOS},
     "alpha": "multiplier α",
     "slack": "slack ξ",
+    "p_value": "p-value",
     "freed": "if freed",
     "leading_column": "led by",
     "share": "share kept",
@@ -48,6 +49,10 @@ class Section(Storable):
 def sections(found: Findings) -> Iterator[Section]:
     if found.coefficients is not None:
         yield _coefficients(found, found.coefficients)
+    if found.brier_score is not None:
+        yield _horizon(found.brier_score)
+    if found.proportional_hazards is not None:
+        yield _proportional_hazards(found, found.proportional_hazards)
     if found.thresholds is not None:
         yield _thresholds(found, found.thresholds)
     if found.margins is not None:
@@ -75,6 +80,33 @@ def _coefficients(found: Findings, table: pd.DataFrame) -> Section:
     for key in ratios:
         caption += f" One unit more of a column multiplies the {RATIOS[key]} by its ratio."
     return Section("coefficients", _COLUMNS_TITLE, "", ("weights",), _table(found, top, caption))
+
+
+def _horizon(brier: dict[str, float]) -> Section:
+    lead = (
+        f"For an event within a time of {brier['horizon']:g} from a row's start, the Brier score "
+        f"is {number(brier['model'])}, and that of one chance for all rows is "
+        f"{number(brier['baseline'])}. It is the mean squared error of the chances, with "
+        "allowance for censoring, so lower is better."
+    )
+    return Section("horizon", "How good its chances of an event are", lead, ("calibration",))
+
+
+def _proportional_hazards(found: Findings, table: pd.DataFrame) -> Section:
+    table, title = table.dropna(), "Whether the hazards are proportional"
+    if table.empty:
+        return Section("proportional_hazards", title, "There are too few events to tell.")
+    n_changing = int((table["p_value"] < _LEVEL / len(table)).sum())
+    lead = (
+        f"The model takes each weight to be the same at all times. Of {count(len(table), 'column')}"
+        f", {n_changing or 'none'} {'change' if n_changing > 1 else 'changes'} beyond chance, at "
+        f"{_LEVEL:.0%} for all of them together."
+    )
+    cure = " Such a weight is a mean over time. Make strata of its column, or fit periods apart."
+    top = strongest(table, table["chi_squared"], _MOST_ROWS)[["weight", "change", "p_value"]]
+    caption = "The clearest changes of a weight, from the first event to the last."
+    shown = _table(found, top, caption)
+    return Section("proportional_hazards", title, lead + when(n_changing, cure), (), shown)
 
 
 def _shrinkage(found: Findings) -> Section:

@@ -36,7 +36,7 @@ def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
         tables.append(_drivers(features[:_DRIVERS], labels, model._positive))
     sections = []
     pictures: dict[str, Any] = {}
-    if curves := model._curves:
+    if (curves := model._curves) and "brier" not in curves:
         if labels:
             label = quoted(labels[int(curves["class"][0])])
             kinds = ["roc", "precision_and_recall", "calibration", "lift"]

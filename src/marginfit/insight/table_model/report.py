@@ -9,6 +9,7 @@ import pandas as pd
 
 from marginfit.estimators.families.base import family_of
 from marginfit.insight.diagnose import diagnose
+from marginfit.insight.diagnostics.survival import horizon_findings
 from marginfit.insight.report import Report
 from marginfit.insight.subject import Subject
 from marginfit.insight.table_model.overview import overview_of
@@ -60,6 +61,8 @@ def dataset_of(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Dataset
         auxiliary=model._auxiliary,
         offset=model._read_offset(rows),
         events=model._auxiliary.read_events(rows, target.spelling),
+        starts=model._auxiliary.read_starts(rows, target.spelling, answers),
+        cox_strata=model._auxiliary.read_strata(rows, target.spelling),
     )
     described = model.summary["data"]
     group = described.get("group") or next(iter(described.get("identifiers", ())), None)
@@ -84,7 +87,10 @@ def explain_fit(fit: TableFit, messages: list[str]) -> Report:
     answers = answers if data.events is None else pd.DataFrame(data.answers, answers.index)
     names, labels = model.get_feature_names_out().tolist(), data.target.labels or None
     subject = Subject.of(model.estimator, fit.encoded, answers, weights, data.offset, names, labels)
-    report = diagnose(subject, path, curve, is_sample)
+    report = diagnose(replace(subject, strata=data.cox_strata), path, curve, is_sample)
+    if data.events is not None and model._curves:
+        report = replace(report, **horizon_findings(model._curves))
+        report.notes["horizon"] = "Held out: each row's chance is from a fit that did not see it."
     if is_sample:
         report.notes["data"] = (
             f"The weights and the certificate are for all {n_rows:,} rows. The rest of this page "

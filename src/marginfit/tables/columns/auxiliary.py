@@ -1,7 +1,7 @@
-"""Columns that are neither features nor the target: exposure, an offset, and survival's event."""
+"""Columns that are neither features nor the target: exposure, an offset, and those of survival."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class AuxiliaryColumns(Storable):
     offset: str | None = None
     event: str | None = None
     event_label: str | None = None  # the cell that means an event, if that is not 1, true or yes
+    start: str | None = None
+    strata: str | None = None
 
     @classmethod
     def choose(
@@ -35,9 +37,19 @@ class AuxiliaryColumns(Storable):
         exposure, offset, event = chosen
         return cls(exposure, offset, event, label)
 
+    def with_survival(self, rows: Rows, start: str | None, strata: str | None) -> Self:
+        if (start or strata) and not self.event:
+            raise ValueError(
+                f"{'--start' if start else '--strata'} is for a survival model, which needs "
+                "--event: the column that says whether an event ended each row's time."
+            )
+        start, strata = (typed and rows.names.choose(typed) for typed in (start, strata))
+        return replace(self, start=start, strata=strata)
+
     @property
     def names(self) -> list[str]:
-        return [name for name in (self.exposure, self.offset, self.event) if name]
+        given = self.exposure, self.offset, self.event, self.start, self.strata
+        return [name for name in given if name]
 
     @property
     def implied_model(self) -> str | None:
@@ -77,6 +89,32 @@ class AuxiliaryColumns(Storable):
             "that means one, as in --event status=dead.",
         )
         return events
+
+    def read_starts(self, rows: Rows, spelling: Spelling, stops: Array) -> Floats | None:
+        if not self.start:
+            return None
+        starts = spelling.strict_numbers(rows, self.start)
+        rows.refuse(self.start, np.isnan(starts), f"is not a time. {_CURE}")
+        fault = f"is not before the row's stop, which is the --target. {_CURE}"
+        rows.refuse(self.start, starts >= stops, fault)
+        return starts
+
+    def read_strata(self, rows: Rows, spelling: Spelling, known: Any = None) -> Array | None:
+        """Each row's key, which must be among any ``known`` ones."""
+        if not self.strata:
+            return None
+        found = spelling.categories(rows, self.strata)
+        rows.refuse(self.strata, ~found.filled, "names no stratum. Give every row one.")
+        if known is None:
+            return np.array(found.keys, object)[found.codes]
+        codes = found.codes_among({key: code for code, key in enumerate(known)})
+        rows.refuse(
+            self.strata,
+            np.isnan(codes),
+            "is a stratum that the fit never saw, so it has no baseline.\nCorrect it, or fit "
+            "again with rows of that stratum.",
+        )
+        return np.asarray(known[codes.astype(np.intp)])
 
 
 def check_family(rows: Rows, target: str, y: Array, family: Family | None) -> None:

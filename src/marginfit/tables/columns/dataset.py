@@ -16,7 +16,8 @@ from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.target import Target
 from marginfit.tables.columns.text import values_of
 
-_BY_ROW = ("X", "y", "weights", "positions", "offset", "events", "groups", "times")
+_BY_ROW = ("X", "y", "weights", "positions", "offset", "groups", "times")
+_OF_SURVIVAL = ("events", "starts", "cox_strata")
 _YEAR = re.compile(r"(?i)((fiscal|calendar)[\W_]?)?(year|yr)")
 
 
@@ -37,14 +38,18 @@ class Dataset:
     split_by: SplitColumns = field(default_factory=SplitColumns)
     groups: Indices | None = None
     times: Floats | None = None
+    starts: Floats | None = None
+    cox_strata: Array | None = None  # each has its own baseline hazard
+    horizon: float | None = None  # at which held-out chances of an event are scored
 
     def __len__(self) -> int:
         return len(self.y)
 
     @property
     def answers(self) -> Array:
-        """y as an estimator takes it: in survival, beside the events."""
-        return self.y if self.events is None else np.column_stack([self.y, self.events])
+        """y as an estimator takes it: in survival, between any starts and the events."""
+        columns = [each for each in (self.starts, self.y, self.events) if each is not None]
+        return self.y if self.events is None else np.column_stack(columns)
 
     @property
     def strata(self) -> Indices:
@@ -60,7 +65,11 @@ class Dataset:
     @property
     def fit_options(self) -> dict[str, Any]:
         """What ``fit`` takes beside X and the answers."""
-        return {"sample_weight": self.weights} | offset_option(self.offset)
+        return {"sample_weight": self.weights} | offset_option(self.offset) | self.strata_option
+
+    @property
+    def strata_option(self) -> dict[str, Any]:
+        return {} if self.cox_strata is None else {"strata": self.cox_strata}
 
     @property
     def quantities(self) -> Mask:
@@ -80,7 +89,7 @@ class Dataset:
         return int(self.X.shape[1] + sum(len(role.levels) for role in self.roles) + sum(words))
 
     def take(self, rows: Indices) -> Self:
-        by_row = {name: getattr(self, name) for name in _BY_ROW}
+        by_row = {name: getattr(self, name) for name in (*_BY_ROW, *_OF_SURVIVAL)}
         return replace(self, **{k: each[rows] for k, each in by_row.items() if each is not None})
 
     def encoder(self, scale: bool) -> Any:

@@ -24,6 +24,7 @@ from marginfit.tables.columns.related_rows import with_related_rows
 from marginfit.tables.columns.roles import Kind, Role, decide_role, time_kind
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.split_columns import SplitColumns
+from marginfit.tables.columns.survival import refuse_unnamed_start
 from marginfit.tables.columns.target import Target, Task, decide_target
 from marginfit.tables.families import family_of_model
 from marginfit.tables.messages import count, quote, warn
@@ -51,6 +52,8 @@ class ColumnOptions:
     exposure: str | None = None
     offset: str | None = None
     event: str | None = None
+    start: str | None = None
+    strata: str | None = None
     family: Family | None = None  # of the model, which may limit the target's values
 
     @property
@@ -61,6 +64,7 @@ class ColumnOptions:
 def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     rows = rows.without_trailing_separator()
     auxiliary = AuxiliaryColumns.choose(rows, choices.exposure, choices.offset, choices.event)
+    auxiliary = auxiliary.with_survival(rows, choices.start, choices.strata)
     family = choices.family or family_of_model(auxiliary.implied_model)
     task = choices.task or ("regression" if auxiliary.implied_model else None)
     if family is None or family.has_target:
@@ -83,7 +87,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
             "The time until the event is the --target; --time only orders rows for holding out. "
             f"Pass --target {quote(split_by.time)} in its place, or name the --target too."
         )
-    numeric = [name for name in answers if name != auxiliary.event]
+    numeric = [name for name in answers if name not in (auxiliary.event, auxiliary.strata)]
     formats = {name: spelling.numbers(rows, name).format for name in numeric}
     y: Array = target.read(rows) if target.name else np.zeros(len(rows))
     unlabelled = ~target.is_known(y)
@@ -130,6 +134,11 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     times = split_by.read_times(rows, spelling, choices.dates)
     data = Dataset(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset)
     data = replace(data, events=events, split_by=split_by, groups=groups, times=times)
+    if events is not None:
+        starts = auxiliary.read_starts(rows, spelling, y)
+        data = replace(data, starts=starts, cox_strata=auxiliary.read_strata(rows, spelling))
+        if roles and starts is None:
+            refuse_unnamed_start(data, forced)
     if not choices.independent_rows:
         data = with_related_rows(rows, data)
     if roles:

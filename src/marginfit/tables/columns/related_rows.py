@@ -139,7 +139,8 @@ def _variation_within(groups: Indices, data: Dataset) -> float:
 
 def _duplicates(data: Dataset) -> Indices | None:
     """A label that equal rows share; None if there are none, or chance explains them."""
-    given = [each for each in (data.y, data.events, data.offset) if each is not None]
+    given = [each for each in (data.answers, data.offset) if each is not None]
+    given += [pd.factorize(each)[0] for each in data.strata_option.values()]
     X, answers = _comparable(values_of(data.X)), _comparable(np.column_stack(given))
     labels = first_equal_rows(X, answers)
     if not (copies := count_repeats(labels)):

@@ -19,7 +19,7 @@ from marginfit.tables.recipe.settings import LEAST_SQUARES, Settings
 _PARAMETERS = (
     *("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon"),
     *("prior_scale", "noise_std", "class_weight", "positive", "tol", "power", "quantile", "nu"),
-    "device",
+    *("device", "ties"),
 )
 _DOMINANT_SHARE, _LARGE = 0.8, 50_000
 _HINTS = {
@@ -28,6 +28,7 @@ _HINTS = {
     "device": "It goes with --kernel rbf, poly or laplacian.",
     "degree": "It goes with --kernel poly.",
     "coef0": "It goes with --kernel poly.",
+    "ties": "It goes with --event.",
     "nu": "It goes with --model one-class.",
     "power": "It goes with --model tweedie.",
     "quantile": "It goes with --model quantile.",
@@ -153,6 +154,8 @@ def _check_auxiliary(model: Any, family: Family, settings: Settings, sample: Dat
             f"--model {model} needs --event, the column that says whether an event ended each "
             "row's time. The time is the --target."
         )
+    if settings.horizon and not family.has_events:
+        raise ValueError("--horizon is for a survival model. Leave it out, or see --event.")
     if columns.event and not family.has_events:
         raise ValueError(f"--event is for --model cox, not for {model}. Leave one of them out.")
     if columns.exposure and family.link is not LOG:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from marginfit.estimators.families.base import family_of
+from marginfit.estimators.survival.horizon import assess_chances, choose_horizon
 from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.tables.columns.dataset import Dataset, offset_option
@@ -77,6 +78,8 @@ def fit_table(
     most = settings.tune_rows or (_TUNE_ROWS_WITH_KERNEL if settings.has_kernel else _TUNE_ROWS)
     rows = tuning_rows(data, most, settings.seed)
     recipe = choose_recipe(settings, rows.sample)
+    if data.events is not None:
+        data = replace(data, horizon=choose_horizon(data.answers, settings.horizon))
     if settings.has_kernel and not settings.landmarks:
         warn_if_slow(data, settings.jobs)
     tuning = tune(recipe, data, rows, n_rows, settings, positive, progress)
@@ -95,6 +98,7 @@ def fit_table(
         offset=held.offset,
         metric=settings.metric,
         groups=held.groups,
+        strata=held.cox_strata,
     )
     scores["not_converged"] = count_short_fits(held)
     if model._limits is not None:
@@ -123,7 +127,8 @@ def _final_model(
     estimator = clone(tuning.best).set_params(verbose=int(settings.verbose))
     X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.answers, data.weights)
     offset = all_rows.offset() if all_rows else data.offset
-    estimator.fit(X, y, sample_weight=weights, **offset_option(offset)).set_params(verbose=0)
+    options = offset_option(offset) | data.strata_option
+    estimator.fit(X, y, sample_weight=weights, **options).set_params(verbose=0)
     guess = baseline_prediction(estimator, data.target, data.answers, data.weights, data.offset)
     model = TableModel(data.schema, encoder, estimator, data.target, data.weight, guess)
     if family_of(estimator).link.holds_columns:
@@ -139,8 +144,9 @@ def _with_held_out(
 ) -> tuple[TableModel, HeldOut]:
     """The model with all that it learns from the held-out rows, and their final predictions."""
     held = tuning.held_out
-    if data.events is not None:
-        return model, held
+    if held.chances is not None and data.horizon is not None:
+        curves = assess_chances(held.y, held.chances, held.weights, data.horizon)
+        return replace(model, _curves=curves), held
     if not data.target.labels:
         errors, errors_at = held_out_errors(model.estimator, held.y, held.predicted, held.weights)
         curves = quantity_curves(held.y, held.predicted, held.weights)

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from marginfit.estimators.calibration import score_scale
 from marginfit.estimators.families.base import family_of
+from marginfit.estimators.survival.horizon import event_chances
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset, offset_option
@@ -36,6 +37,8 @@ class HeldOut:
     scores: Floats | None = None  # a classifier's decision function, over `size_of`
     standard_scores: Floats | None = None  # the same, in the units of `score_scale`
     probabilities: Floats | None = None
+    cox_strata: Array | None = None
+    chances: Floats | None = None  # of an event within the horizon
 
     def take(self, rows: Any) -> Self:
         by_row = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -53,7 +56,7 @@ def predict_held_out(
             parts.append(part | {"folds": np.full(len(test), fold)})
             advance(1)
     held = np.concatenate([test for _, (_, test) in fits])
-    by_row = {name: getattr(data, name) for name in ("weights", "offset", "groups")}
+    by_row = {name: getattr(data, name) for name in ("weights", "offset", "groups", "cox_strata")}
     found: dict[str, Any] = {k: None if each is None else each[held] for k, each in by_row.items()}
     found |= {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     return HeldOut(data.answers[held], **found)
@@ -118,6 +121,9 @@ def _predict(estimator: Any, train: Dataset, test: Dataset, scale: bool) -> dict
         "held_cells": np.bincount(held_rows, minlength=len(test)),
         "converged": np.full(len(test), estimator.certificate_.converged),
     }
+    if test.horizon is not None:
+        given = found["predicted"], test.answers, test.cox_strata, test.horizon
+        found["chances"] = event_chances(estimator, *given)
     if not n_classes:
         return found
     scores = estimator.decision_function(X, **offset)

@@ -31,6 +31,8 @@ class Settings:
     epsilon: list[float] | None = None
     power: float | None = None
     quantile: float | None = None
+    ties: str | None = None
+    horizon: float | None = None
     nu: float | None = None
     prior: str | None = None
     prior_scale: list[float] | None = None

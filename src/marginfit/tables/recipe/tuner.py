@@ -134,7 +134,8 @@ class Tuner:
 
     def _search(self, scoring: Any) -> Search:
         sample, n_classes = self.sample, len(self.sample.target.labels)
-        rows = Rows(sample.X, sample.answers, sample.weights, offset=sample.offset)
+        rows = Rows(sample.X, sample.answers, sample.weights, sample.strata_option)
+        rows = replace(rows, offset=sample.offset)
         if sample.weights is not None:
             rows = replace(rows, score_params={"sample_weight": sample.weights})
         if n_classes:

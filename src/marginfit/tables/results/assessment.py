@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators.families.base import family_of, z_score
+from marginfit.estimators.survival.family import Survival
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.tables.columns.target import Target
 from marginfit.tables.messages import quote, warn
@@ -46,13 +47,14 @@ def assess(
     offset: Floats | None,
     metric: str | None,
     groups: Indices | None = None,
+    strata: Array | None = None,
 ) -> dict[str, Any]:
     """``guess`` is the baseline's prediction, and ``metric`` one more score to give."""
     result: dict[str, Any] = {"rows": len(y)} | ({"metric": metric} if metric else {})
     if model._target.labels:
         codes = y.astype(np.intp), predicted.astype(np.intp), int(guess)
         return result | _assess_classes(model, *codes, probabilities, weights, groups, metric)
-    family = model._scored_family
+    family = model._scored_family if strata is None else Survival(strata)
     weights = np.ones(len(y)) if weights is None else weights
     guessed = np.full(len(y), guess)
     if offset is not None:

@@ -42,6 +42,7 @@ def evaluate(
         probabilities=found.get("probabilities"),
         weights=weights,
         offset=offset,
+        strata=found.get("strata"),
         metric=model.summary.get("held_out", {}).get("metric"),
     )
     return result if model._limits is None else result | {"held_cells": held.total}
@@ -79,7 +80,11 @@ def _rows_with_answers(
     elif model._weight:
         warn(f"{rows.owner} has no weights, {quote(model._weight)}, so its rows count equally.")
     if (events := model._auxiliary.read_events(answered, spelling)) is not None:
-        found["y"] = np.column_stack([y[known], events])
+        starts = model._auxiliary.read_starts(answered, spelling, y[known])
+        columns = [each for each in (starts, y[known], events) if each is not None]
+        found["y"] = np.column_stack(columns)
+    if (strata := model._auxiliary.read_strata(answered, spelling)) is not None:
+        found["strata"] = strata
     if (offset := model._read_offset(rows)) is not None:
         found["offset"] = offset[known]
     if model._target.labels and model._has_probabilities:

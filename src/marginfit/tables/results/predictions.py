@@ -26,6 +26,7 @@ def predict_batches(
     scores: bool = False,
     interval: float | None = None,
     reasons: int | None = None,
+    survival_at: Sequence[float] = (),
     typed_labels: bool = False,
 ) -> Iterator[pa.Table]:
     """Labels are spelled as in training or, if ``typed_labels``, are those of ``classes_``."""
@@ -35,7 +36,7 @@ def predict_batches(
             f"Effects are on the score of {quote(labels[1])}, so a negative one speaks for "
             f"{quote(labels[0])}."
         )
-    size = _SCORES_AT_ONCE // max(len(labels), 1)
+    size = _SCORES_AT_ONCE // max(len(labels), len(survival_at), 1)
     parts = (part for batch in batches for part in batch.split(size))
     for rows, X in model._encode_batches(parts):
         columns = [(name, rows.column(name)) for name in rows.names.choose_all(keep)]
@@ -49,6 +50,9 @@ def predict_batches(
         if interval:
             lower, upper = model._interval(answers, interval).T.copy()
             columns += [("lower", lower), ("upper", upper)]
+        if survival_at:
+            times = [np.format_float_positional(time, trim="-") for time in survival_at]
+            columns += _named("survival", moved._survival(rows, X, survival_at), times)
         if probabilities:
             columns += _named("probability", moved._probabilities(X), labels)
         if scores:

@@ -21,7 +21,7 @@ _TOP = 10
 _LARGEST_EXPONENT = 709.0
 _SHOWN_PARAMETERS = (
     *("kernel", "penalty", "p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0"),
-    *("epsilon", "noise_std", "class_weight", "positive", "power", "quantile", "nu"),
+    *("epsilon", "noise_std", "class_weight", "positive", "power", "quantile", "nu", "ties"),
 )
 
 
