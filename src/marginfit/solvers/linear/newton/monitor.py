@@ -61,6 +61,8 @@ class Monitor:
         value = move.value + penalty_value
         if move.is_exact:
             return value, 0.0
+        if not loss.has_conjugate and move.length > 1.0 and len(penalty.free_columns):
+            return value, value  # free weights are receding, and no tangent near here is feasible
         if not loss.has_conjugate:  # the bound will be a tangent, so only the decrement tells
             return value, move.decrement * (move.decrement / value if penalty.is_smooth else 1.0)
         reach = _FAR if objective.is_smoothed else 1.0
