@@ -92,8 +92,9 @@ def test_each_rival_is_summed_once_and_meets_its_lowest_event(n_rows, n_times):
     times = list(zip(sets.strata, sets.times, strict=True))
     rivals = np.array([at_risk(y, strata, *each) for each in times])
     rivals[sets.event_times, sets.event_rows] = False
-    graph, ones = sets.graph, np.ones(n_rows)
-    assert_array_equal(graph.sums_of(np.eye(n_rows), ones, np.ones(len(graph.sources)))[0], rivals)
+    graph = sets.graph
+    sums = graph.sums_of(np.eye(n_rows), np.ones(graph.n_nodes), np.ones(len(graph.sources)))
+    assert_array_equal(sums[: len(times)], rivals)
     met = np.where(rivals[sets.event_times].T, values[sets.event_rows], np.inf).min(axis=1)
     assert_array_equal(values[sets.lowest_events(values)], met[met < np.inf])
 

@@ -19,7 +19,8 @@ from marginfit.runtime.cached import cached_property
 TIES = ("breslow", "efron")
 _MOST_COPIES = 10**7
 # A column is centred within periods if it varies there by less than this share of its range.
-_SLIGHT, _SAMPLED_ROWS = 1e-3, 1000
+_SLIGHT = 1e-3
+_FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLED_ENTRIES = 50, 1000, 50_000
 
 
 class SurvivalTask(LinearTask):
@@ -70,13 +71,17 @@ class SurvivalTask(LinearTask):
         offset = self.centred_offset[0]
         return scores if offset is None else scores + offset
 
-    def log_baseline(self, coef: Floats) -> Floats:
-        """Breslow's hazard at each event time, for a row of zeros."""
-        logs = self.loss.log_hazards(self.with_offset(self.design.matvec(coef)))
-        logs -= self.design.matrix.offsets @ coef + self.centred_offset[1]
+    def log_baselines(self, coefs: Floats) -> Floats:
+        """For each row of ``coefs``, Breslow's hazard at each event time, for a row of zeros."""
+        used = np.flatnonzero(coefs.any(axis=0))
+        used = used if 3 * len(used) < self.design.n_columns else np.arange(coefs.shape[1])
+        weights = coefs[0, used] if len(coefs) == 1 else coefs.T[used]
+        scores = self.design.take_columns(used).matvec(weights).T.reshape(len(coefs), -1)
+        logs = np.array([self.loss.log_hazards(self.with_offset(each.copy())) for each in scores])
+        logs -= (coefs @ self.design.matrix.offsets + self.centred_offset[1])[:, None]
         if self.origins is not None:
             origins, periods = self.origins
-            logs -= (origins @ coef)[periods]
+            logs -= (origins @ coefs.T)[periods].T
         return logs
 
 
@@ -110,7 +115,10 @@ def _centred_within_periods(X: Any, sets: RiskSets) -> tuple[Any, tuple[Any, Ind
     """The loss ignores what the rows of a period share. Where that is nearly all of a column, its
     rounding would swamp the rest. A column that only tells the stratum becomes zero."""
     periods, examples, partners = sets.periods()
-    sample = np.linspace(0, len(partners) - 1, min(len(partners), _SAMPLED_ROWS)).astype(np.intp)
+    size = np.clip(
+        _SAMPLED_ENTRIES * len(partners) // max(X.size, 1), _FEWEST_SAMPLED, _MOST_SAMPLED
+    )
+    sample = np.linspace(0, len(partners) - 1, min(len(partners), size)).astype(np.intp)
     with np.errstate(invalid="ignore", over="ignore"):  # such values are refused later
         within, overall = (
             to_dense(abs(X[sample] - X[others]).max(axis=0)).ravel()

@@ -83,11 +83,11 @@ class RiskSetCurvature(Curvature):
     def _means_of_columns(self, design: Design) -> tuple[Floats, Floats]:
         graph, columns = self.sets.graph, np.arange(design.n_columns)
         a, b = np.empty((2, len(self.lost), len(columns)))
-        step = max(_TILE_ENTRIES // graph.n_nodes, 8)
+        step = max(_TILE_ENTRIES // design.n_rows, 8)
         for run in (slice(first, first + step) for first in columns[::step]):
             checkpoint()
             X = design.take_columns(columns[run]).dense_rows(0, design.n_rows)
-            of_rivals, of_events = graph.sums_of(X, *self.risks)
+            of_rivals, of_events = np.split(graph.sums_of(X, *self.risks), 2)
             np.multiply(of_rivals, self._inverse_of_rivals[:, None], out=a[:, run])
             np.divide(of_events, self.risks.sums[graph.events, None], out=b[:, run])
         return a, b

@@ -34,7 +34,6 @@ class _Terms(NamedTuple):
     """Efron's, in order of time."""
 
     times: Indices
-    starts: Indices  # the first term of each time
     costs: Floats  # dₖ
     stretches: Floats  # 1/fₖ
 
@@ -77,7 +76,9 @@ class CoxLoss(Loss):
     def log_hazards(self, scores: Floats) -> Floats:
         """Breslow's estimate for a score of zero, log(d/(R + D)), at each event time."""
         graph, (risks, units, _) = self.sets.graph, self._risks(scores)
-        units = np.broadcast_to(units, graph.n_nodes)
+        if not isinstance(units, np.ndarray):
+            at_risk = risks.sums[graph.rivals] + risks.sums[graph.events]
+            return log_ratios(self.deaths, at_risk, units)
         with np.errstate(divide="ignore"):
             logs = [np.log(risks.sums[part]) + units[part] for part in (graph.rivals, graph.events)]
         return np.asarray(np.log(self.deaths) - np.logaddexp(*logs))
@@ -100,7 +101,7 @@ class CoxLoss(Loss):
             total, lost, variances = _sum_terms(self.deaths, odds)
         else:
             total, *parts = _sum_terms(terms.costs, odds[terms.times] * terms.stretches)
-            lost, variances = (np.add.reduceat(each, terms.starts) for each in parts)
+            lost, variances = (np.asarray(np.bincount(terms.times, each), float) for each in parts)
         by_time = self.deaths, self.tied_deaths, lost, variances
         return value + total, RiskSetCurvature(self.sets, risks, *by_time)
 
@@ -153,7 +154,7 @@ class CoxLoss(Loss):
             return None
         times, ends = np.arange(len(counts)).repeat(counts), counts.cumsum()
         left = ends[times] - np.arange(len(times))
-        return _Terms(times, ends - counts, (self.deaths / counts)[times], counts[times] / left)
+        return _Terms(times, (self.deaths / counts)[times], counts[times] / left)
 
 
 @compiled
@@ -169,6 +170,14 @@ def exponentials(
         n_outside += (risks[i] < _LEAST_RISK) | (rise > _RANGE)
         linear -= tied_cost[i] * rise
     return n_outside == 0, linear, unit
+
+
+@compiled
+def log_ratios(deaths: Floats, at_risk: Floats, unit: float) -> Floats:
+    logs = np.empty(deaths.size)
+    for t in range(deaths.size):
+        logs[t] = log(deaths[t] / at_risk[t]) - unit
+    return logs
 
 
 @compiled

@@ -12,7 +12,7 @@ import numpy as np
 
 from marginfit.matrix.design import Design
 from marginfit.problem.losses.base import Expansion
-from marginfit.problem.losses.cox.loss import CoxLoss, exponentials
+from marginfit.problem.losses.cox.loss import CoxLoss, exponentials, log_ratios
 from marginfit.problem.losses.cox.risk_sets import RiskSets
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Array, Floats, Indices
@@ -62,7 +62,9 @@ class NestedCoxLoss(CoxLoss):
     def log_hazards(self, scores: Floats) -> Floats:
         if (found := self._running_sums(scores)) is None:
             return super().log_hazards(scores)
-        return _log_hazards(found[2], self._by_time[0], self.deaths, found[1])
+        _, unit, by_row = found
+        at_risk = (by_row[0] + by_row[1]).take(self._by_time[0].view(np.intp))
+        return log_ratios(self.deaths, at_risk, unit)
 
     def _running_sums(self, scores: Floats) -> tuple[float, float, Floats] | None:
         """The tied events' linear term; the logarithm of the unit of risk; and a table whose first
@@ -152,16 +154,6 @@ def _sum_terms(by_row: Floats, last_rows: Array, deaths: Floats, tied_deaths: Fl
 def _log_or_log1p(x: float, is_log: bool) -> float:
     whole = x if is_log else 1.0 + x
     return log(whole) + (0.0 if is_log else (x - (whole - 1.0)) / whole)
-
-
-@compiled
-def _log_hazards(by_row: Floats, last_rows: Array, deaths: Floats, unit: float) -> Floats:
-    logs = np.empty(deaths.size)
-    for t in range(deaths.size):
-        logs[t] = by_row[0, last_rows[t]] + by_row[1, last_rows[t]]
-    for t in range(deaths.size):
-        logs[t] = log(deaths[t] / logs[t]) - unit
-    return logs
 
 
 @compiled

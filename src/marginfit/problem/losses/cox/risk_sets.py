@@ -132,11 +132,11 @@ class SumGraph:
         """Add each edge's source, times its factor, to its target."""
         _add_up(self.sources, self.targets, factors, values)
 
-    def sums_of(self, X: Floats, risks: Floats, factors: Floats) -> tuple[Floats, Floats]:
-        """Σ rᵢxᵢ over each time's rivals, and over its events."""
-        sums, n_times = np.zeros((self.n_nodes - len(X), X.shape[1])), self.events.start - len(X)
-        _add_up_rows(self.sources, self.targets, factors, risks, np.ascontiguousarray(X), sums)
-        return sums[:n_times], sums[n_times : 2 * n_times]
+    def sums_of(self, X: Floats, risks: Floats, factors: Floats) -> Floats:
+        """Σ rᵢxᵢ over each time's rivals, and then over each time's events."""
+        sums = np.empty((self.events.stop - len(X), X.shape[1]))
+        _add_up_columns(self.sources, self.targets, factors, risks, np.ascontiguousarray(X), sums)
+        return sums
 
     def hand_down(self, factors: Floats, values: Floats) -> None:
         """The transpose of ``add_up``, on as many of the first edges as there are factors."""
@@ -189,6 +189,9 @@ class _Edges:
         shifts = lengths.cumsum() - places  # from a place among the targets to one among the nodes
         self.add(sources, nodes[first + shifts[stop]])
         inner = nodes[:-1][stops[:-1] == stops[1:]]
+        # The sums advance side by side, so that no addition waits for the one before.
+        left = (stops + shifts[stops])[:-1][stops[:-1] == stops[1:]] + nodes[:1] - inner
+        inner = inner[(-left).argsort(kind="stable")]
         self.add(inner, inner + 1)
         self.add(nodes, targets[np.arange(len(nodes)) - shifts[stops]])
 
@@ -210,19 +213,32 @@ def _add_up(sources: Array, targets: Array, factors: Floats, values: Floats) -> 
 
 
 @compiled
-def _add_up_rows(
+def _add_up_columns(
     sources: Array, targets: Array, factors: Floats, risks: Floats, X: Floats, sums: Floats
 ) -> None:
-    n_rows = np.uint64(len(X))
-    for edge in range(sources.size):
-        source, target, factor = sources[edge], targets[edge] - n_rows, factors[edge]
-        if source < n_rows:
-            factor *= risks[source]
-            for j in range(X.shape[1]):
-                sums[target, j] += factor * X[source, j]
-        else:
-            for j in range(X.shape[1]):
-                sums[target, j] += factor * sums[source - n_rows, j]
+    """Four columns at a time, which fill a vector register. The last may be taken again."""
+    values, (n_rows, width) = np.empty((risks.size, 4)), X.shape
+    flat = values.reshape(-1)
+    for first in range(0, width, 4):
+        a, b, c, d = (
+            first,
+            min(first + 1, width - 1),
+            min(first + 2, width - 1),
+            min(first + 3, width - 1),
+        )
+        for i in range(n_rows):
+            values[i, 0], values[i, 1] = risks[i] * X[i, a], risks[i] * X[i, b]
+            values[i, 2], values[i, 3] = risks[i] * X[i, c], risks[i] * X[i, d]
+        flat[4 * n_rows :] = 0.0
+        for edge in range(sources.size):
+            s, t, f = 4 * np.intp(sources[edge]), 4 * np.intp(targets[edge]), factors[edge]
+            flat[t], flat[t + 1], flat[t + 2], flat[t + 3] = (
+                flat[t] + f * flat[s], flat[t + 1] + f * flat[s + 1],
+                flat[t + 2] + f * flat[s + 2], flat[t + 3] + f * flat[s + 3],
+            )  # fmt: skip
+        for k in range(len(sums)):
+            for j in range(min(4, width - first)):
+                sums[k, first + j] = values[n_rows + k, j]
 
 
 @compiled
