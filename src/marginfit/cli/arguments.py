@@ -106,6 +106,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("-t", "--target", metavar="COLUMN", default="last", help="what to predict (default: last)")
     add("--task", choices=["classification", "regression"], help="default: by the target's values")
     add("--weight", metavar="COLUMN", help="a row of weight k counts k times")
+    add("--trials", metavar="COLUMN", help="the target counts the successes among so many")
     add("--exposure", metavar="COLUMN", help="what a count or amount is proportional to, as years")
     add("--offset", metavar="COLUMN", help="a known addition to each row's score")
     add("--event", metavar="COLUMN", help="for cox: 1 for an event, 0 if censored; or COLUMN=VALUE")
@@ -145,7 +146,8 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         "--model",
         choices=[
             *("svm", "logistic", "ridge", "lasso", "elasticnet"),
-            *("poisson", "gamma", "tweedie", "quantile", "cox", "one-class"),
+            *("poisson", "negative-binomial", "binomial", "gamma", "tweedie"),
+            *("quantile", "cox", "one-class"),
         ],
         help="default: svm for classes, ridge for a quantity, or what the other flags imply",
     )
@@ -180,6 +182,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add(
         "--group-levels", action="store_true", help="let L1 keep or drop each category column whole"
     )
+    add("--relax", action="store_true", help="blend an L1 fit with a refit of the columns it kept")
     add("--no-scale", dest="scale", action="store_false", help="leave numbers in their own units")
     add("--tol", type=_number(0, above=True), help="the relative duality gap to reach")
 

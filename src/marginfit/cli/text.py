@@ -52,7 +52,7 @@ def _data(data: Summary) -> Iterator[str]:
     into = f" into {sizes}" if classes else ""
     yield _line("Target", f"{data['target'] or 'none'}: {task}{into}")
     if data["weight"]:
-        yield _line("Weights", data["weight"])
+        yield _line("Trials" if "trials" in data else "Weights", data["weight"])
     for role in ("exposure", "offset", "event", "start", "strata"):
         if role in data:
             label = f" = {data['event_label']}" if f"{role}_label" in data else ""

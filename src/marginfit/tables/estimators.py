@@ -33,9 +33,9 @@ from marginfit.tables.results.evaluation import evaluate
 
 _CANDIDATES = ("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon", "prior_scale")
 _COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore")
-_ONE_COLUMN = ("group", "time", "exposure", "offset", "event", "start", "strata")
+_ONE_COLUMN = ("group", "time", "trials", "exposure", "offset", "event", "start", "strata")
 _ABOVE_ZERO = ("tol", "horizon", "power", "quantile", "noise_std")
-_FLAGS = ("positive", "group_levels", "scale", "exact_text", "independent_rows")
+_FLAGS = ("positive", "group_levels", "relax", "scale", "exact_text", "independent_rows")
 _CHOICES = {
     "model": (
         "svm",
@@ -81,6 +81,7 @@ class _TableEstimator(BaseEstimator, Storable):
     prior_scale: Any = None
     positive: bool = False
     group_levels: bool = False
+    relax: bool = False
     scale: bool = True
     tol: float | None = None
     group: str | None = None
@@ -269,6 +270,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     noise_std: float | None = None
     power: float | None = None
     quantile: float | None = None
+    trials: str | None = None
     exposure: str | None = None
     event: str | None = None
     start: str | None = None
@@ -279,7 +281,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     _task: ClassVar[Task] = "regression"
 
     def predict(self, X: Any) -> Floats:
-        """The quantity for each row."""
+        """The quantity for each row; with ``trials``, the share of successes."""
         X = self._new_rows(X)
         return self.model_.predict(X)
 
@@ -303,6 +305,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
             return float(super().score(X, y, sample_weight))
         rows = model._schema.rows_of(self._new_rows(X))
         rows, target, weight = with_answers(rows, y, sample_weight, model._target.name)
+        weight = auxiliary.weight_column(weight)
         scores = evaluate(replace(model, _weight=weight, _baseline=None), [rows], target)["scores"]
         return float(scores[family.main_score])
 

@@ -17,10 +17,12 @@ _FEWEST_FOR_TREND = 30
 
 
 def held_out_errors(
-    estimator: Any, y: Floats, predicted: Floats, weights: Floats | None
+    estimator: Any, y: Floats, predicted: Floats, weights: Floats | None, are_trials: bool
 ) -> tuple[Floats, Floats]:
     """Their sizes and their predictions, rising, at evenly spaced shares of the rows' weight."""
     errors = np.abs(y - predicted) / family_of(estimator).standard_deviation(predicted)
+    if are_trials and weights is not None:  # each row's error is then that of one trial
+        errors, weights = errors * np.sqrt(weights), None
     order, size = np.argsort(predicted, kind="stable"), min(len(y), _KEPT)
     totals = np.cumsum(np.ones(len(y)) if weights is None else weights[order])
     kept = order[np.searchsorted(totals, totals[-1] * (np.arange(size) + 0.5) / size)]
@@ -28,7 +30,12 @@ def held_out_errors(
 
 
 def interval(
-    estimator: Any, errors: Floats, errors_at: Floats | None, predicted: Floats, level: float
+    estimator: Any,
+    errors: Floats,
+    errors_at: Floats | None,
+    predicted: Floats,
+    level: float,
+    trials: Floats | None = None,
 ) -> Floats:
     """A lower and an upper end for each row. ``errors_at`` holds the errors' predictions."""
     if not 0.0 < level < 1.0:
@@ -42,6 +49,8 @@ def interval(
         )
     family = family_of(estimator)
     half = family.standard_deviation(predicted)
+    if trials is not None:
+        half = half / np.sqrt(np.fmax(trials, 1.0))
     if errors_at is not None and len(errors) >= _FEWEST_FOR_TREND and errors.any():
         spread = _spread(errors, errors_at, level)
         errors, half = errors / spread, half * np.interp(predicted, errors_at, spread)

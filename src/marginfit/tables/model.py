@@ -93,7 +93,7 @@ class TableModel(Storable):
     @available_if(lambda model: not model._target.labels)  # type: ignore[untyped-decorator]
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
         """Two columns, lower and upper, between which a share ``level`` of new answers lie."""
-        return self._interval(self.predict(X), level)
+        return self._interval(self._schema.rows_of(X), self.predict(X), level)
 
     @naming_parameters()
     def predict_survival(self, X: Any, times: Any = None) -> Floats:
@@ -164,7 +164,7 @@ class TableModel(Storable):
         coef = np.atleast_2d(to_dense(self.estimator.coef_))
         return coef / self._temperature if self._follows_probabilities else coef
 
-    def _interval(self, predicted: Array, level: float) -> Floats:
+    def _interval(self, rows: Rows, predicted: Array, level: float) -> Floats:
         if self._target.labels:
             raise ValueError("Intervals are for a quantity, not for classes. See --probabilities.")
         if family_of(self.estimator).has_events:
@@ -174,7 +174,8 @@ class TableModel(Storable):
                 "This model does not hold the held-out errors that intervals need. "
                 "Fit it again, with 'marginfit fit' or TableRegressor."
             )
-        ends = interval(self.estimator, self._errors, self._errors_at, predicted, level)
+        trials = self._auxiliary.read_trials(rows, self._target.spelling)
+        ends = interval(self.estimator, self._errors, self._errors_at, predicted, level, trials)
         return np.maximum(ends, 0.0) if self._target.never_negative else ends
 
     def _survival(self, rows: Rows, encoded: Any, times: Any) -> Floats:

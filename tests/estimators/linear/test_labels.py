@@ -96,8 +96,9 @@ def test_saved_exported_and_explained(model, n_labels, tmp_path):
     ]
     for values, name in zip(found, names, strict=True):
         assert_allclose(values, getattr(model, name)(X))
-    with pytest.raises(ValueError, match="several labels"):
-        mf.export(model, tmp_path / "m.liblinear")
+    for name in ("m.liblinear", "m.sql"):
+        with pytest.raises(ValueError, match="several labels"):
+            mf.export(model, tmp_path / name)
     report = mf.explain(model, X, y)
     assert_allclose(report.coefficients.loc["sport", "weight"], model.coef_[1])
     assert "sport" in report.to_html()

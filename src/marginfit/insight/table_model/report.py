@@ -41,6 +41,7 @@ def dataset_of(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Dataset
     given, name, weight = with_answers(blank, y, sample_weight, target.name)
     given = given.with_formats(rows.formats)
     values = replace(target, name=name).read(given)
+    values = model._auxiliary.as_shares(rows, values, target.spelling)
     weights = read_weights(given, weight, target.spelling) if weight else None
     if weight is None and model._weight and model._weight in rows.names:
         weights = read_weights(rows, model._weight, target.spelling)

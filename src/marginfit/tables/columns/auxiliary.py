@@ -24,6 +24,7 @@ class AuxiliaryColumns(Storable):
     event_label: str | None = None  # the cell that means an event, if that is not 1, true or yes
     start: str | None = None
     strata: str | None = None
+    trials: str | None = None  # it is also the column of weights
 
     @classmethod
     def choose(
@@ -53,7 +54,39 @@ class AuxiliaryColumns(Storable):
 
     @property
     def implied_model(self) -> str | None:
+        if self.trials:
+            return "binomial"
         return "cox" if self.event else "poisson" if self.exposure else None
+
+    def weight_column(self, given: str | None) -> str | None:
+        if given and self.trials:
+            raise ValueError(
+                "--trials weighs each row by its trials, so leave out --weight. To count a row "
+                "k times, multiply its successes and its trials by k."
+            )
+        return given or self.trials
+
+    def read_trials(self, rows: Rows, spelling: Spelling) -> Floats | None:
+        if not self.trials:
+            return None
+        if self.trials not in rows.names:
+            raise ValueError(f"{rows.owner} has no column {quote(self.trials)} of trials. Add it.")
+        return spelling.strict_numbers(rows, self.trials)
+
+    def as_shares(self, rows: Rows, y: Floats, spelling: Spelling) -> Floats:
+        """The successes over the trials, if there are any. A missing target stays NaN."""
+        if not self.trials or (trials := self.read_trials(rows, spelling)) is None:
+            return y
+        is_known = ~np.isnan(y)
+        rows.refuse(self.trials, is_known & ~(trials >= 0.0), f"is not a number of trials. {_CURE}")
+        fault = f"is under the row's target, which means more successes than trials. {_CURE}"
+        rows.refuse(self.trials, y > trials, fault)
+        fault = (
+            "goes with a target that is not a count of successes. If the target holds shares, "
+            f"pass --model binomial --weight {quote(self.trials)} in place of --trials."
+        )
+        rows.refuse(self.trials, is_known & ((y < 0.0) | (y != np.round(y))), fault)
+        return y / np.where(trials > 0.0, trials, 1.0)
 
     def read_offset(self, rows: Rows, spelling: Spelling) -> Floats | None:
         """What is added to each row's score: its offset, and the logarithm of its exposure."""

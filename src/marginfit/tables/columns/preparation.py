@@ -49,6 +49,7 @@ class ColumnOptions:
     group: str | None = None
     time: str | None = None
     independent_rows: bool = False
+    trials: str | None = None
     exposure: str | None = None
     offset: str | None = None
     event: str | None = None
@@ -65,6 +66,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     rows = rows.without_trailing_separator()
     auxiliary = AuxiliaryColumns.choose(rows, choices.exposure, choices.offset, choices.event)
     auxiliary = auxiliary.with_survival(rows, choices.start, choices.strata)
+    auxiliary = replace(auxiliary, trials=choices.trials and rows.names.choose(choices.trials))
     family = choices.family or family_of_model(auxiliary.implied_model)
     task = choices.task or ("regression" if auxiliary.implied_model else None)
     if family is None or family.has_target:
@@ -76,7 +78,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
         )
     else:
         target = Target("", (), spelling)
-    weight = choices.weight and rows.names.choose(choices.weight)
+    weight = auxiliary.weight_column(choices.weight and rows.names.choose(choices.weight))
     answers = [name for name in (target.name, weight, *auxiliary.names) if name]
     forced = _forced_kinds(rows, choices, answers)
     split_by = SplitColumns.choose(rows, choices.group, choices.time)
@@ -90,6 +92,7 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     numeric = [name for name in answers if name not in (auxiliary.event, auxiliary.strata)]
     formats = {name: spelling.numbers(rows, name).format for name in numeric}
     y: Array = target.read(rows) if target.name else np.zeros(len(rows))
+    y = auxiliary.as_shares(rows, y, spelling)
     unlabelled = ~target.is_known(y)
     if unlabelled.any():
         warn(

@@ -8,6 +8,7 @@ import numpy as np
 
 import marginfit
 from marginfit.estimators.families.base import LOG, Family
+from marginfit.estimators.linear.relaxation import BLENDS
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import column_variances
 from marginfit.tables.columns.target import Target
@@ -21,6 +22,7 @@ _PARAMETERS = (
     *("prior_scale", "noise_std", "class_weight", "positive", "tol", "power", "quantile", "nu"),
     *("device", "ties"),
 )
+_WITH_L1 = {"l1", "elasticnet", "lasso"}
 _DOMINANT_SHARE, _LARGE = 0.8, 50_000
 _HINTS = {
     "l1_ratio": "It goes with --penalty elasticnet.",
@@ -74,6 +76,10 @@ def choose_recipe(settings: Settings, sample: Dataset) -> Recipe:
     if "class_weight" in given:
         given["class_weight"] = _class_weight(given["class_weight"], sample.target)
     parameters: dict[str, Any] = defaults | given | {"n_jobs": settings.jobs}
+    if settings.relax:
+        if not ({settings.penalty, settings.model} & _WITH_L1 or settings.prior == "laplace"):
+            raise ValueError("--relax goes with --penalty l1 or elasticnet. Add one of those.")
+        parameters["blend"] = list(BLENDS)
     if settings.prior:  # the prior has scale 1, and the estimator multiplies it
         parameters["scale_factor"] = parameters.pop("prior_scale")
     strength = next((key for key in ("C", "alpha", "scale_factor") if key in parameters), None)
@@ -160,9 +166,11 @@ def _check_auxiliary(model: Any, family: Family, settings: Settings, sample: Dat
         raise ValueError(f"--event is for --model cox, not for {model}. Leave one of them out.")
     if columns.exposure and family.link is not LOG:
         raise ValueError(
-            f"--exposure is for --model poisson, gamma or tweedie, not for {model}. "
+            f"--exposure is for --model poisson and its kin, not for {model}. "
             "See --weight and --offset."
         )
+    if columns.trials and not family.has_trials:
+        raise ValueError(f"--trials is for --model binomial, not for {model}. See --exposure.")
     if columns.offset and (settings.has_kernel or len(sample.target.labels) > 2):
         raise ValueError(
             "--offset is for a linear model of a quantity or of two classes. Leave it out."
@@ -246,7 +254,7 @@ def typical_gamma(X: Any, kernel: str | None) -> float:
 
 
 def _level_groups(settings: Settings, sample: Dataset) -> Any:
-    if not {settings.penalty, settings.model} & {"l1", "elasticnet", "lasso"}:
+    if not {settings.penalty, settings.model} & _WITH_L1:
         raise ValueError("--group-levels goes with --penalty l1 or elasticnet. Add one of those.")
     return sample.encoder(settings.scale).fit(sample.X).groups()
 

@@ -148,7 +148,10 @@ def _with_held_out(
         curves = assess_chances(held.y, held.chances, held.weights, data.horizon)
         return replace(model, _curves=curves), held
     if not data.target.labels:
-        errors, errors_at = held_out_errors(model.estimator, held.y, held.predicted, held.weights)
+        are_trials = bool(data.auxiliary.trials)
+        errors, errors_at = held_out_errors(
+            model.estimator, held.y, held.predicted, held.weights, are_trials
+        )
         curves = quantity_curves(held.y, held.predicted, held.weights)
         return replace(model, _errors=errors, _errors_at=errors_at, _curves=curves), held
     model = with_decisions(model, held, encoded, data, settings.threshold)

@@ -42,6 +42,7 @@ class Settings:
     positive_class: Any = None
     positive: bool = False
     group_levels: bool = False
+    relax: bool = False
     scale: bool = True
     tol: float | None = None
     folds: int = 5

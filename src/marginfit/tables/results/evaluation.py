@@ -58,6 +58,7 @@ def _rows_with_answers(
     if known_format := rows.formats.get(model._target.name):
         rows = replace(rows, formats={**rows.formats, name: known_format})
     y = replace(model._target, name=name).read(rows)
+    y = model._auxiliary.as_shares(rows, y, model._target.spelling)
     known = ~np.isnan(y)
     if not known.all():
         warn(f"Rows with no answer are left out; the first has {rows.point_at(name, ~known)}.", "y")

@@ -48,7 +48,7 @@ def predict_batches(
         else:
             columns += _named("prediction", answers, range(1, 1 + answers[0].size))
         if interval:
-            lower, upper = model._interval(answers, interval).T.copy()
+            lower, upper = model._interval(rows, answers, interval).T.copy()
             columns += [("lower", lower), ("upper", upper)]
         if survival_at:
             times = [np.format_float_positional(time, trim="-") for time in survival_at]

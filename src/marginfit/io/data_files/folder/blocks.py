@@ -71,7 +71,7 @@ class _Reader:
         warnings.filterwarnings("ignore", category=DataWarning)
         others = [self.target.name, *filter(None, [self.weight]), *self.auxiliary.names]
         rows = self.schema.align(chunk.read([*columns, *others]))
-        y = self.target.read(rows)
+        y = self.auxiliary.as_shares(rows, self.target.read(rows), self.target.spelling)
         labelled = self.target.is_known(y)
         rows, y = rows.only(labelled), y[labelled]
         weights = np.ones(len(y))

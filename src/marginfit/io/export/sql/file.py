@@ -50,6 +50,10 @@ def _refuse_what_sql_cannot_say(model: Predictor, schema: TableSchema) -> None:
             f"This {model.name} {what}, and SQL holds only linear models, curves and pairs. "
             "Export it as onnx, or fit a linear model."
         )
+    if model.decision and model.decision.is_multilabel:
+        raise ValueError(
+            f"This {model.name} predicts several labels. Export it as onnx or weights."
+        )
     model.refuse_text("SQL")
     n_scores = len(model.linear_weights()[1])
     if n_scores > limits.SQL_SCORES:
