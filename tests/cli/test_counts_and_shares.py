@@ -97,5 +97,7 @@ def test_relax_keeps_fewer_columns_and_shrinks_them_less(write, tmp_path):
     plain, relaxed = run(*words).json(), run(*words, "--relax", "--report", tmp_path / "r").json()
     assert relaxed["model"]["parameters"]["blend"] < 1
     assert relaxed["certificate"]["converged"]
+    assert relaxed["certificate"]["problem"] == "relaxed"
+    assert "blends an L1 fit with its refit" in (tmp_path / "r").read_text()
     assert relaxed["model"]["weights_kept"] < plain["model"]["weights_kept"]
     assert relaxed["features"][0]["weight"] > plain["features"][0]["weight"]

@@ -18,6 +18,7 @@ Summary = dict[str, Any]
 
 _MARGIN = 13
 _WIDTH = 100
+_CERTIFIED = {"landmarks": " on the landmarks", "relaxed": " for the L1 fit plus its refit"}
 _LISTED = 12
 _NAME_WIDTH = 37
 
@@ -144,7 +145,7 @@ def _cell(key: str, value: Any) -> str:
 def _ending(summary: Summary) -> Iterator[str]:
     if proof := summary.get("certificate"):
         outcome = "converged" if proof["converged"] else "NOT converged"
-        where = " on the landmarks" if proof.get("problem") == "landmarks" else ""
+        where = _CERTIFIED.get(proof.get("problem"), "")
         yield _line("Certificate", f"{outcome}{where}: {_bounds(proof)}")
     if exact := summary.get("exact_certificate"):
         yield _line("Exact gap", f"with every row in the kernel: {_bounds(exact)}")

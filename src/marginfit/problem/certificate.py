@@ -28,9 +28,10 @@ class Certificate(Storable):
         Whether the relative gap is within ``tol``, in every part if there are several.
     solver : str
         The method that was used. For information only: names may change.
-    problem : {"exact", "landmarks"}
+    problem : {"exact", "landmarks", "relaxed"}
         Whose optimum the bounds enclose: that of the objective as stated, or that of the models
-        which are sums over ``landmarks_``.
+        which are sums over ``landmarks_``. For a relaxed model they enclose the sum of the optima
+        of its two ``parts``, the L1 fit and the refit, and say nothing of their blend.
     parts : tuple of Certificate
         One for each class, pair of classes or target, where those are separate problems.
         The bounds are then sums over the parts. Empty for a single problem.

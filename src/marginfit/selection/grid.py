@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.estimators.parameters import check_l1_ratio
+from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.estimators.state import copy_with
 from marginfit.matrix.rows import PerRow
 from marginfit.problem.block import Block
@@ -73,7 +74,8 @@ def derive_grid(model: Any, task: Any, n_points: int | None, depth: float | None
     nulls = [NullModel.of(problem) for problem in problems]
     task.starts = [null.start for null in nulls]
     n_rows = max(task.design.n_rows, task.total_weight)  # a weight of k is k rows
-    ranges = [_strength_range(*pair, n_rows) for pair in zip(problems, nulls, strict=True)]
+    is_wide = task.design.n_features - len(left_out_columns(model)) >= n_rows
+    ranges = [_strength_range(*pair, n_rows, is_wide) for pair in zip(problems, nulls, strict=True)]
     ranges = [ends for ends in ranges if ends[0] > 0.0]
     # Where no weight ever moves, as with a constant target, any grid is as good as another.
     strongest = max((ends[0] for ends in ranges), default=1.0)
@@ -96,11 +98,13 @@ def _weight(problem: LinearProblem) -> float:
     return float(problem.penalty.value(ones) / problem.rows.each(_first_cost)[0])
 
 
-def _strength_range(problem: LinearProblem, null: NullModel, n_rows: float) -> tuple[float, float]:
+def _strength_range(
+    problem: LinearProblem, null: NullModel, n_rows: float, is_wide: bool
+) -> tuple[float, float]:
     """The multiples of the penalty between which the model changes; zeros if it never does."""
     if not (null.loss > 0.0 and null.correlations.any()):
         return 0.0, 0.0
-    penalty, is_wide = problem.penalty, problem.design.n_features >= n_rows
+    penalty = problem.penalty
     if penalty.dual_norm(null.correlations) > 0.0:
         strongest = entry_strength(problem, null)
         weakest = strongest * (_WIDE_L1_DEPTH if is_wide else _L1_DEPTH)

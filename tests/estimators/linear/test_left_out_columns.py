@@ -57,9 +57,11 @@ def test_any_storage(store):
     assert_allclose(given @ np.ones(6), X.sum(axis=1))
 
 
-def test_a_path():
-    whole = mf.fit_path(mf.Lasso(penalty_factor=FACTOR, tol=1e-12), X, LINE)
-    part = mf.fit_path(mf.Lasso(penalty_factor=FACTOR[KEPT], tol=1e-12), X[:, KEPT], LINE)
+@pytest.mark.parametrize("n_rows", [6, 90])
+def test_a_path(n_rows):
+    rows, y = X[:n_rows], LINE[:n_rows]
+    whole = mf.fit_path(mf.Lasso(penalty_factor=FACTOR, tol=1e-12), rows, y)
+    part = mf.fit_path(mf.Lasso(penalty_factor=FACTOR[KEPT], tol=1e-12), rows[:, KEPT], y)
     assert_allclose(whole.grid, part.grid)
     assert_same(whole.estimator(9), part.estimator(9))
 

@@ -53,6 +53,7 @@ def blends_of(fitted: Any, task: LinearTask, blends: Sequence[float]) -> Iterato
     budgets = [Budget(max_iter) for _ in problems]
     refits = [_refit(*each, tol) for each in zip(problems, starts, budgets, strict=True)]
     both = combine([penalised.certificate_, combine([each.certificate for each in refits])])
+    both = replace(both, problem="relaxed")
     for blend in blends:
         if blend == 1.0:
             yield penalised

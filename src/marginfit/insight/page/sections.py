@@ -190,6 +190,9 @@ def _certificate(found: Findings) -> Section:
         else "The fit stopped short of its tolerance, so read this page with care"
     )
     gap = certificate.relative_gap
+    lead += when(
+        certificate.problem == "relaxed", ". It blends an L1 fit with its refit. For those"
+    )
     lead += ": no other weights" + when(certificate.problem == "landmarks", " on these landmarks")
     lead += " can lower the objective"
     lead += when(gap > 0.0, f" by more than {number(gap, 2)} of its value")
