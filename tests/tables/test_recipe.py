@@ -46,7 +46,7 @@ def test_the_defaults_are_those_of_the_flags():
 def test_one_fold_leads_to_the_strength_that_all_folds_choose(monkeypatch):
     X, y = make_classification(400, 60, n_informative=4, flip_y=0.2, random_state=0)
     monkeypatch.setattr(tuner, "is_large", lambda sample: True)
-    model = marginfit.TableClassifier(model="logistic")
+    model = marginfit.TableClassifier(model="logistic", terms="linear")
     whole = model.fit(X, y).summary_
     monkeypatch.setattr(tuner, "_FEWEST_MINORITY_ROWS", 0)
     near = model.fit(X, y).summary_

@@ -151,6 +151,12 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         ],
         help="default: svm for classes, ridge for a quantity, or what the other flags imply",
     )
+    add(
+        "--terms",
+        choices=["auto", "linear", "curves", "pairs"],
+        default="auto",
+        help="a curve for each number, and pairs of columns too (default: those that score better)",
+    )
     add("--kernel", choices=["linear", "rbf", "poly", "laplacian"], help="default: linear")
     add("--penalty", choices=["l2", "l1", "elasticnet", "none"], help="default: l2")
     add("-p", type=_numbers(1), help="an SVM's slack exponent, any real number from 1")

@@ -85,6 +85,8 @@ def _model(summary: Summary) -> Iterator[str]:
     model = summary["model"]
     settings = ", ".join(f"{key}={_value(value)}" for key, value in model["parameters"].items())
     yield _line("Model", f"{model['estimator']}({settings})")
+    if terms := summary.get("terms"):
+        yield from _terms(terms)
     if tuning := summary.get("tuning"):
         n_short = tuning.get("not_converged", 0)
         short = f"; {count(n_short, 'fit')} did not converge" if n_short else ""
@@ -99,6 +101,21 @@ def _model(summary: Summary) -> Iterator[str]:
         yield _line("Kept", count(model["support_vectors"], "support vector"))
     if "landmarks" in model:
         yield _line("Kept", count(model["landmarks"], "landmark"))
+
+
+def _terms(terms: Summary) -> Iterator[str]:
+    if "steps" not in terms:  # none but linear ones were tried
+        return
+    words = f"{count(len(terms['curves']), 'curve')} and {count(len(terms['pairs']), 'pair')}"
+    if terms["kind"] == "linear":
+        cause = "won by a standard error" if terms["steps"] else "stands out from noise"
+        words = f"linear, since no curve or pair {cause}"
+    yield _line("Terms", words)
+    table = [["", terms["metric"], "gain", "standard error"]]
+    for step in terms["steps"]:
+        gain = [f"{step[key]:.3g}" if key in step else "" for key in ("gain", "standard_error")]
+        table.append([step["name"], f"{step['score']:.5g}", *gain])
+    yield from map(str.rstrip, _table(table)) if terms["steps"] else ()
 
 
 def _scores(result: Summary, title: str) -> Iterator[str]:
@@ -119,7 +136,10 @@ def _scores(result: Summary, title: str) -> Iterator[str]:
 def _features(summary: Summary) -> Iterator[str]:
     features, classes = summary["features"], summary.get("data", {}).get("classes") or ()
     if "weight" not in features[0]:
-        yield _line("Strongest", "by how far the score moves when the feature is shuffled")
+        words = "by the standard deviation of what each adds to the score"
+        if "support_vectors" in summary["model"]:
+            words = "by how far the score moves when the feature is shuffled"
+        yield _line("Strongest", words)
         yield from _table([[_short(each["name"]), f"{each['effect']:.3g}"] for each in features])
         return
     what = "the prediction" if "data" in summary and not classes else "the score"

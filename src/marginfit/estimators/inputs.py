@@ -1,7 +1,7 @@
 """Checks of the data that a fit is given: X, the target, and the weights of rows and classes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -37,7 +37,13 @@ def refuse_dask(name: str, X: Any, cure: str = _FIT_ON_BLOCKS) -> None:
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Any:
-    """X as a float array or a CSR or CSC matrix, with its column names recorded or compared."""
+    """X as a float array or a CSR or CSC matrix, with its column names recorded or compared.
+
+    One of our own matrices, such as a table model's terms, stays as it is.
+    """
+    if Matrix in type(X).__mro__:
+        validate_data(estimator, np.empty((0, X.shape[1])), reset=reset, skip_check_array=True)
+        return X
     check_sparse(X)
     if sp.issparse(X) and hasattr(X, "indptr") and len(X.data) > X.indptr[-1]:
         X = X.copy()  # which drops the unused end that SciPy allows
@@ -65,6 +71,8 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
 
 def store(X: Any, *, centre: bool) -> Matrix:
     """Wrap checked features for the solvers. Their norms show any NaN, at no extra pass."""
+    if Matrix in type(X).__mro__:
+        return cast(Matrix, X)
     storage: Matrix = Sparse.of(X, centre=centre) if sp.issparse(X) else Dense.of(X, centre=centre)
     if not np.isfinite(storage.squares.sum()):
         values = X.data if sp.issparse(X) else X

@@ -55,6 +55,7 @@ class Matrix(Protocol):
     n_entries: int
     skips_rows: bool = False  # whether ``rmatvec`` is quicker for each zero that it is given
     has_float32_gram: bool = False  # whether ``gram`` is quicker when it may be ``rough``
+    is_scaled_by_prior: bool = False  # so that most columns are light beside the penalty
     is_reread: bool = False  # whether each pass makes X again, as from files
 
     @abstractmethod

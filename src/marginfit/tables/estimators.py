@@ -45,6 +45,7 @@ _CHOICES = {
         "elasticnet",
         *sorted(set(FAMILIES) - {"one-class"}),
     ),
+    "terms": ("auto", "linear", "curves", "pairs"),
     "kernel": ("linear", "rbf", "poly", "laplacian"),
     "penalty": ("l2", "l1", "elasticnet", "none"),
     "ties": TIES,
@@ -68,6 +69,7 @@ _SHARED = """Each parameter is the flag of ``marginfit fit`` of that name.
 @with_constructor
 class _TableEstimator(BaseEstimator, Storable):
     model: str | None = None
+    terms: str = "auto"
     kernel: str | None = None
     penalty: str | None = None
     p: Any = None

@@ -27,6 +27,9 @@ from marginfit.tables.columns.target import Target
 from marginfit.tables.intervals import interval
 from marginfit.tables.messages import naming_parameters, warn
 from marginfit.tables.reasons import find_reasons
+from marginfit.tables.terms.encoder import TermEncoder
+from marginfit.tables.terms.matrix import expanded
+from marginfit.tables.terms.term import Term
 
 _NO_AUXILIARY = AuxiliaryColumns()
 
@@ -49,7 +52,7 @@ class TableModel(Storable):
     """
 
     _schema: TableSchema | LibsvmSchema
-    _encoder: Encoder | ExpandingEncoder | SparseEncoder | None
+    _encoder: Encoder | ExpandingEncoder | SparseEncoder | TermEncoder | None
     estimator: Any
     _target: Target
     _weight: str | None = None
@@ -114,7 +117,7 @@ class TableModel(Storable):
     @naming_parameters()
     def transform(self, X: Any) -> Any:
         """The matrix that ``estimator`` sees: filled, scaled, and with categories expanded."""
-        return self._matrix(self._schema.rows_of(X))
+        return expanded(self._matrix(self._schema.rows_of(X)))
 
     def get_feature_names_out(self) -> Array:
         """The names of `transform`'s columns."""
@@ -143,8 +146,18 @@ class TableModel(Storable):
 
     @cached_property
     def _sources(self) -> Array:
-        """For each encoded column, the position of the schema's column that it comes from."""
+        """For each encoded column, the position in `_source_names` of what it comes from."""
         return np.array([feature.source for feature in self._features()])
+
+    @property
+    def _pairs(self) -> list[Term]:
+        return self._encoder.pairs if isinstance(self._encoder, TermEncoder) else []
+
+    @property
+    def _source_names(self) -> tuple[str, ...]:
+        """The schema's columns, and then the pairs."""
+        columns = self._schema.columns
+        return (*columns, *(pair.name(columns) for pair in self._pairs))
 
     @property
     def _scored_family(self) -> Family:
@@ -211,8 +224,11 @@ class TableModel(Storable):
         held.warn()
 
     def _encode(self, X: Any) -> Any:
-        if self._encoder is not None:
-            return self._encoder.transform(X if self._limits is None else hold(X, self._limits))
+        if (encoder := self._encoder) is not None:
+            X = X if self._limits is None else hold(X, self._limits)
+            return (
+                encoder.unexpanded(X) if isinstance(encoder, TermEncoder) else encoder.transform(X)
+            )
         names = getattr(self.estimator, "feature_names_in_", None)
         return X if names is None or type(X) is not np.ndarray else pd.DataFrame(X, columns=names)
 

@@ -10,6 +10,7 @@ from marginfit.runtime.arrays import Array, Floats, Indices, to_dense
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.syntax import as_text
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
+from marginfit.tables.terms.matrix import TermMatrix
 
 _MOST_KERNEL_FEATURES, _CELLS_AT_ONCE, _WORDS = 2_000, 2**21, 3
 _LEVEL_DRAWS = 24
@@ -39,12 +40,17 @@ def find_reasons(
         chosen.append(np.argsort(-np.abs(found), axis=1, kind="stable")[:, :number].copy())
         effects.append(np.take_along_axis(found, chosen[-1], axis=1))
     sources, columns = np.vstack(chosen), []
-    cells = _cells(schema, rows, sources)
+    cells = _cells(schema, rows, sources.clip(max=len(schema.columns) - 1))
+    for source, pair in enumerate(model._pairs, len(schema.columns)):
+        if len(chosen_in := np.flatnonzero((sources == source).any(axis=1))):
+            own = np.tile([axis.column for axis in pair.axes], (len(rows), 1))
+            both = _cells(schema, rows, own)[chosen_in]
+            cells[sources == source] = [f"{a or ''} × {b or ''}" for a, b in both]
     if is_linear and isinstance(schema, TableSchema):
         _name_words(model, X, answers, sources, cells)
     for rank, effect in enumerate(np.vstack(effects).T):
         name = f"reason_{rank + 1}"
-        columns.append((name, pa.array(schema.columns).take(sources[:, rank])))
+        columns.append((name, pa.array(model._source_names).take(sources[:, rank])))
         columns.append((f"{name}_value", pa.array(cells[:, rank], pa.string())))
         columns.append((f"{name}_effect", effect + 0.0))
     return columns
@@ -58,7 +64,7 @@ def _weights(model: Any, answers: Array) -> tuple[Floats, Indices]:
 
 def _linear_effects(model: Any, X: Any, answers: Array) -> Floats:
     (coef, of_rows), sources = _weights(model, answers), model._sources
-    effects = np.empty((X.shape[0], len(model._schema.columns)))
+    effects = np.empty((X.shape[0], len(model._source_names)))
     for k in np.unique(of_rows):
         shape, rows = (len(sources), effects.shape[1]), np.flatnonzero(of_rows == k)
         by_source = sp.csr_array((coef[k], (np.arange(len(sources)), sources)), shape)
@@ -123,7 +129,8 @@ def _name_words(model: Any, X: Any, answers: Array, sources: Indices, cells: Arr
     for name, text in (model._schema.texts or {}).items():
         source = model._schema.columns.index(name)
         own = np.flatnonzero(model._sources == source)
-        block, weights = X[:, own], coef[:, own]
+        block = X.take_columns(own).tocsr() if isinstance(X, TermMatrix) else X[:, own]
+        weights = coef[:, own]
         for row, rank in zip(*np.nonzero(sources == source), strict=True):
             span = slice(*block.indptr[row : row + 2])
             words = block.indices[span]

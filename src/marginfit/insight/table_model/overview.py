@@ -123,7 +123,7 @@ def _towards_positive(model: TableModel) -> list[Summary]:
 def _drivers(features: list[Summary], labels: tuple[str, ...], positive: int) -> Table:
     if "weight" not in features[0]:
         lines = [[each["name"], number(each["effect"])] for each in features]
-        caption = "What drives it: how far the score moves when the column is shuffled."
+        caption = "What drives it: how far each moves the score."
         return _table(caption, [["driver", "effect"], *lines])
     what = "the score of the class" if labels else "the prediction"
     if len(labels) == 2:
@@ -163,7 +163,7 @@ def _classes_caption(held: Summary) -> str:
 
 def _stability(fit: TableFit, features: list[Summary]) -> tuple[Section, Any] | None:
     model = fit.model
-    if not features or hasattr(model.estimator, "support_"):
+    if not features or "weight" not in features[0]:
         return None
     position = {feature.name: k for k, feature in enumerate(model._features())}
     columns = np.array([position[each["name"]] for each in features])

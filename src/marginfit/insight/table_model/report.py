@@ -22,6 +22,10 @@ from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.messages import naming_parameters
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
+from marginfit.tables.recipe.splits import stratified_order
+from marginfit.tables.terms.matrix import TermMatrix, expanded
+
+_EXPANDED_ROWS = 20_000
 
 
 @naming_parameters()
@@ -74,10 +78,13 @@ def dataset_of(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Dataset
 
 def explain_fit(fit: TableFit, messages: list[str]) -> Report:
     """If the model was fitted on more rows than are in memory, those are weighted to match."""
+    if isinstance(fit.encoded, TermMatrix):
+        rows = np.sort(stratified_order(fit.data, 0)[:_EXPANDED_ROWS])
+        fit = replace(fit, data=fit.data.take(rows), encoded=fit.encoded[rows].tocsr())
     model, data, sample, n_rows = fit.model, fit.data, fit.sample, fit.n_rows
     path, curve = None, None
     if fit.curve and len(grid := fit.curve.grid) > 1:
-        X = model._encode(sample.X)
+        X = expanded(model._encode(sample.X))
         with warnings.catch_warnings(action="ignore"):  # about fits that were not chosen
             path = fit_path(model.estimator, X, sample.answers, grid=grid, **sample.fit_options)
         curve = fit.curve

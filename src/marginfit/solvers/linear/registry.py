@@ -2,6 +2,7 @@
 
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.solvers.base import Solver
+from marginfit.solvers.linear.conjugate_gradients.heavy_columns import HeavyColumns
 from marginfit.solvers.linear.conjugate_gradients.method import ConjugateGradients
 from marginfit.solvers.linear.conjugate_gradients.preconditioner import Preconditioner
 from marginfit.solvers.linear.conjugate_gradients.row_space import RowSpace
@@ -24,6 +25,7 @@ from marginfit.solvers.linear.proximal_gradient import ProximalGradient
 from marginfit.solvers.linear.working_sets.method import WorkingSets
 
 _PRECONDITIONERS = [
+    HeavyColumns,
     SampledRows,
     SharedHessian,
     Preconditioner,

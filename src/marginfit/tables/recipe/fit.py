@@ -12,23 +12,28 @@ from marginfit.estimators.survival.horizon import assess_chances, choose_horizon
 from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.tables.columns.dataset import Dataset, offset_option
-from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.columns.ranges import extremes_of, limits_of
 from marginfit.tables.intervals import held_out_errors
 from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe, with_fixed_columns
 from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
-from marginfit.tables.recipe.held_out import HeldOut, count_short_fits, plausible_rows
+from marginfit.tables.recipe.held_out import HeldOut, WithTerms, count_short_fits, plausible_rows
 from marginfit.tables.recipe.kernel_cost import exact_certificate_if_cheap, warn_if_slow
 from marginfit.tables.recipe.link import with_bounds
 from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import tuning_rows
+from marginfit.tables.recipe.term_choice import terms_to_try
 from marginfit.tables.recipe.tuning import Tuning, tune
 from marginfit.tables.results.assessment import assess, baseline_prediction, warn_if_useless
 from marginfit.tables.results.curves import class_curves, quantity_curves
-from marginfit.tables.results.summary import describe_certificate, describe_data, describe_fitted
+from marginfit.tables.results.summary import (
+    count_terms,
+    describe_certificate,
+    describe_data,
+    describe_fitted,
+)
 
 _TUNE_ROWS = 50_000
 _TUNE_ROWS_WITH_KERNEL = 4_000
@@ -41,7 +46,7 @@ class AllRows(Protocol):
     extremes: Floats  # as `extremes_of` gives them
     targets: Floats  # some of them, with the least and the greatest
 
-    def arrays(self, encoder: Encoder | SparseEncoder) -> tuple[Any, Any, Any]:
+    def arrays(self, encoder: Any) -> tuple[Any, Any, Any]:
         """X, y and the weights, if there are any."""
 
     def offset(self) -> Any:
@@ -69,6 +74,7 @@ def fit_table(
 ) -> TableFit:
     """If ``data`` is only a sample, the final fit is on ``all_rows``."""
     if settings.model == "one-class":
+        terms_to_try(settings, data)  # which refuses any but linear ones
         model, encoded, seconds = fit_one_class(data, settings)
         return TableFit(model, data, encoded, len(data), data, None, seconds)
     started = time.perf_counter()
@@ -83,7 +89,7 @@ def fit_table(
     if settings.has_kernel and not settings.landmarks:
         warn_if_slow(data, settings.jobs)
     tuning = tune(recipe, data, rows, n_rows, settings, positive, progress)
-    tuned = time.perf_counter()
+    data, tuned = replace(data, target=tuning.target), time.perf_counter()
     model, encoded, fitted_rows = _final_model(data, tuning, settings, all_rows)
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
     model = replace(model, _positive=positive)
@@ -107,6 +113,7 @@ def fit_table(
     summary = {
         "data": describe_data(data, settings.scale) | (all_rows.description() if all_rows else {}),
         "tuning": tuning.description,
+        "terms": tuning.terms | count_terms(model),
         "held_out": {"method": tuning.method} | scores,
     } | describe_fitted(model, encoded, data.y, settings.top)
     if settings.landmarks:
@@ -122,13 +129,17 @@ def _final_model(
     data: Dataset, tuning: Tuning, settings: Settings, all_rows: AllRows | None
 ) -> tuple[TableModel, Any, tuple[Any, ...]]:
     """With the encoded ``data``, and the X, y and weights that were fitted."""
-    encoder = data.encoder(settings.scale).fit(data.X)
-    encoded = encoder.transform(data.X)
-    estimator = clone(tuning.best).set_params(verbose=int(settings.verbose))
+    if isinstance(tuning.best, WithTerms):
+        encoder, estimator = tuning.best.encoder, tuning.best.estimator
+        encoded = encoder.unexpanded(data.X)
+    else:
+        encoder, estimator = data.encoder(settings.scale).fit(data.X), clone(tuning.best)
+        encoded = encoder.transform(data.X)
+    estimator.set_params(verbose=int(settings.verbose))
     X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.answers, data.weights)
     offset = all_rows.offset() if all_rows else data.offset
     options = offset_option(offset) | data.strata_option
-    estimator.fit(X, y, sample_weight=weights, **options).set_params(verbose=0)
+    estimator.fit(X, y, sample_weight=weights, **options).set_params(verbose=0, warm_start=False)
     guess = baseline_prediction(estimator, data.target, data.answers, data.weights, data.offset)
     model = TableModel(data.schema, encoder, estimator, data.target, data.weight, guess)
     if family_of(estimator).link.holds_columns:

@@ -1,22 +1,27 @@
 """Predictions for rows that each fit did not see."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from marginfit.estimators.calibration import score_scale
 from marginfit.estimators.families.base import family_of
+from marginfit.estimators.state import copy_with
 from marginfit.estimators.survival.horizon import event_chances
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
+from marginfit.runtime.threads import side_by_side, using_cores
 from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.ranges import TrainingRange, outside
 from marginfit.tables.messages import count, for_caller
 from marginfit.tables.progress import Progress
+from marginfit.tables.terms.encoder import TermEncoder
 
 _SCALE_ROWS, _SCALE_ROWS_WITH_KERNEL = 50_000, 2_000
 _FAR_ABOVE = 10.0  # times the largest target
@@ -45,16 +50,50 @@ class HeldOut:
         return replace(self, **{k: each[rows] for k, each in by_row.items() if each is not None})
 
 
+@dataclass(frozen=True)
+class WithTerms:
+    """An estimator that is still to be fitted, perhaps from a start, and the terms found for it."""
+
+    encoder: TermEncoder
+    estimator: Any
+
+
+class _Unexpanded(TransformerMixin, BaseEstimator):
+    """Terms as a step of a pipeline. They were found before, on the same training rows."""
+
+    def __init__(self, encode: Callable[[Any], Any]) -> None:
+        self.encode = encode
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return self.encode(X)
+
+
 def predict_held_out(
     fits: list[tuple[Any, Split]], data: Dataset, scale: bool, progress: Progress
 ) -> HeldOut:
     """Each of ``fits`` is an estimator to fit, or a pipeline that is fitted on that split."""
-    parts = []
+
+    def predict(fold: int) -> dict[str, Array]:
+        estimator, (train, test) = fits[fold]
+        part = _predict(estimator, data.take(train), data.take(test), scale)
+        advance(1)
+        return part | {"folds": np.full(len(test), fold)}
+
     with progress("Scoring", "fits") as advance, warnings.catch_warnings(action="ignore"):
-        for fold, (estimator, (train, test)) in enumerate(fits):
-            part = _predict(estimator, data.take(train), data.take(test), scale)
-            parts.append(part | {"folds": np.full(len(test), fold)})
-            advance(1)
+        if isinstance(first := fits[0][0], WithTerms):
+            with using_cores(first.estimator.n_jobs):
+                parts = side_by_side(predict, range(len(fits)))
+        else:
+            parts = list(map(predict, range(len(fits))))
     held = np.concatenate([test for _, (_, test) in fits])
     by_row = {name: getattr(data, name) for name in ("weights", "offset", "groups", "cox_strata")}
     found: dict[str, Any] = {k: None if each is None else each[held] for k, each in by_row.items()}
@@ -76,9 +115,21 @@ def count_short_fits(held: HeldOut) -> int:
 def fold_pipeline(estimator: Any, data: Dataset, scale: bool) -> Pipeline:
     """The estimator behind all that is learned anew from each fold's training rows."""
     steps = [("encode", data.encoder(scale)), ("model", estimator)]
-    if family_of(estimator).link.holds_columns:
+    if isinstance(estimator, WithTerms):
+        steps = [
+            ("encode", _Unexpanded(estimator.encoder.unexpanded)),
+            ("model", estimator.estimator),
+        ]
+    if family_of(steps[-1][1]).link.holds_columns:
         steps.insert(0, ("hold", TrainingRange(data.quantities)))
     return Pipeline(steps)
+
+
+def for_classes_of(data: Dataset, estimator: Any) -> Any:
+    """A fit refuses a weight for a class that its rows lack."""
+    if not isinstance(weights := getattr(estimator, "class_weight", None), dict):
+        return estimator
+    return copy_with(estimator, class_weight={k: weights[k] for k in np.unique(data.y).tolist()})
 
 
 def plausible_rows(estimator: Any, encoded: Any, data: Dataset) -> Dataset:
@@ -107,9 +158,8 @@ def _predict(estimator: Any, train: Dataset, test: Dataset, scale: bool) -> dict
         estimator = pipeline[-1]
         seen = pipeline[:-1].transform(train.X) if n_classes else None
     else:
-        if n_classes and isinstance(weights := estimator.class_weight, dict):
-            estimator.class_weight = {code: weights[code] for code in np.unique(train.y).tolist()}
         pipeline = fold_pipeline(estimator, train, scale)
+        estimator = for_classes_of(train, pipeline[-1])
         seen = pipeline[:-1].fit_transform(train.X)
         estimator.fit(seen, train.answers, **train.fit_options)
     if holder := pipeline.named_steps.get("hold"):

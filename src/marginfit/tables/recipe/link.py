@@ -48,19 +48,33 @@ def with_bounds(data: Dataset, settings: Settings, targets: Floats) -> Dataset:
     return replace(data, target=target)
 
 
+def with_lower_ceiling(data: Dataset) -> Dataset:
+    """For curves, which are level beyond the training range: the largest target itself."""
+    if not data.target.ceiling or _tells_time(data):
+        return data
+    return replace(data, target=replace(data.target, ceiling=data.target.ceiling / _CEILING))
+
+
+def log_link_estimator(ridge: Any, sample: Dataset, folds: list[Split]) -> Any:
+    """The rival to least squares, or None if no log link is to be tried."""
+    if not (sample.target.ceiling and all(sample.y[train].any() for train, _ in folds)):
+        return None
+    shared = {name: getattr(ridge, name) for name in ("positive", "tol", "n_jobs")}
+    return marginfit.TweedieRegressor(power=_POWER, **shared)
+
+
 def choose_link(tuner: Tuner, progress: Progress = silent) -> tuple[Tuner, list[tuple[Any, Split]]]:
     """The winning link's tuner; and for each fold, a fit with the link that wins on the others."""
-    sample, folds, ridge = tuner.sample, tuner.folds, tuner.recipe.estimator
-    if not (sample.target.ceiling and all(sample.y[train].any() for train, _ in folds)):
+    sample, folds = tuner.sample, tuner.folds
+    if not (estimator := log_link_estimator(tuner.recipe.estimator, sample, folds)):
         return tuner, tuner.fold_estimators()
-    shared = {name: getattr(ridge, name) for name in ("positive", "tol", "n_jobs")}
-    recipe = replace(tuner.recipe, estimator=marginfit.TweedieRegressor(power=_POWER, **shared))
+    recipe = replace(tuner.recipe, estimator=estimator)
     rival = replace(tuner, recipe=recipe, is_quick=len(sample) >= _QUICK_ROWS)
     rival.run(tuner.metric, bounded_scoring(tuner.metric, sample.target), progress)
     gains = _fold_scores(rival) - _fold_scores(tuner)
-    winners = [rival if _wins(np.delete(gains, fold)) else tuner for fold in range(len(folds))]
+    winners = [rival if wins(np.delete(gains, fold)) else tuner for fold in range(len(folds))]
     fits = [winner.fold_estimators()[fold] for fold, winner in enumerate(winners)]
-    return rival if _wins(gains) else tuner, fits
+    return rival if wins(gains) else tuner, fits
 
 
 def _tells_time(data: Dataset) -> bool:
@@ -77,7 +91,10 @@ def _fold_scores(tuner: Tuner) -> Floats:
     return np.nan_to_num(scores, nan=_NO_SCORE)
 
 
-def _wins(gains: Floats) -> bool:
+def standard_error(gains: Floats) -> float:
+    return float(gains.std(ddof=1) / np.sqrt(len(gains))) if len(gains) > 1 else 0.0
+
+
+def wins(gains: Floats) -> bool:
     """Whether the folds' mean gain is over its standard error."""
-    error = gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else 0.0
-    return bool(gains.mean() > error)
+    return bool(gains.mean() > standard_error(gains))

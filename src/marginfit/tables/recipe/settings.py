@@ -18,6 +18,7 @@ class Settings:
     """
 
     model: Any = None  # a name, or the class of a linear estimator that has a family
+    terms: str = "auto"
     kernel: str | None = None
     penalty: str | None = None
     p: list[float] | None = None

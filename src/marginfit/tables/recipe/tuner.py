@@ -24,7 +24,7 @@ from marginfit.tables.recipe.settings import Settings
 
 _LONE_PATH_POINTS, _LINEAR_POINTS, _KERNEL_POINTS = 20, 12, 8
 # Fits that only rank settings need fewer digits than the one that is kept.
-_SEARCH_TOL = 1e-4
+SEARCH_TOL = 1e-4
 # Scores that differ by a smaller share are a tie, which goes to the strongest penalty.
 _TIE = 5e-8
 # The fits of a path are kept, to predict the held-out rows, if each has at most so many weights.
@@ -133,14 +133,8 @@ class Tuner:
         return trial.curve.grid / self._stiffening(trial.candidate.setting)
 
     def _search(self, scoring: Any) -> Search:
-        sample, n_classes = self.sample, len(self.sample.target.labels)
-        rows = Rows(sample.X, sample.answers, sample.weights, sample.strata_option)
-        rows = replace(rows, offset=sample.offset)
-        if sample.weights is not None:
-            rows = replace(rows, score_params={"sample_weight": sample.weights})
-        if n_classes:
-            rows = replace(rows, classes=np.arange(n_classes), codes=sample.y)
-        n_weights = sample.width * max(n_classes - 1, 1)
+        rows, n_classes = search_rows(self.sample), len(self.sample.target.labels)
+        n_weights = self.sample.width * max(n_classes - 1, 1)
         keeps = not self.settings.has_kernel and n_weights <= _KEPT_WEIGHTS
         return Search(rows, self.folds, scoring, self.settings.jobs, keeps_estimators=keeps)
 
@@ -169,8 +163,21 @@ class Tuner:
 
     def _candidate(self, search: Search, setting: dict[str, Any], grid: Grid) -> Candidate:
         model = clone(self.recipe.estimator)
-        model.set_params(tol=max(model.tol, _SEARCH_TOL), **setting)
+        model.set_params(tol=max(model.tol, SEARCH_TOL), **setting)
         if tunes_on_exact_fits(self.settings.landmarks, len(self.sample)):
             model.set_params(n_landmarks=None)
-        pipeline = fold_pipeline(model, self.sample, self.settings.scale)
+        pipeline = self._pipeline(model)
         return Candidate(pipeline, search.grid(pipeline, grid), dict(setting))
+
+    def _pipeline(self, model: Any) -> Any:
+        return fold_pipeline(model, self.sample, self.settings.scale)
+
+
+def search_rows(sample: Dataset) -> Rows:
+    rows = Rows(sample.X, sample.answers, sample.weights, sample.strata_option)
+    rows = replace(rows, offset=sample.offset)
+    if sample.weights is not None:
+        rows = replace(rows, score_params={"sample_weight": sample.weights})
+    if n_classes := len(sample.target.labels):
+        rows = replace(rows, classes=np.arange(n_classes), codes=sample.y)
+    return rows

@@ -14,7 +14,8 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import Feature, column_variances
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.model import TableModel
-from marginfit.tables.results.importance import by_permutation, by_weight
+from marginfit.tables.results.importance import by_permutation, by_spread, by_weight
+from marginfit.tables.terms.encoder import TermEncoder
 
 _SPREAD_ROWS = 50_000
 _TOP = 10
@@ -53,19 +54,33 @@ def describe_fitted(model: TableModel, encoded: Any, y: Any, top: int) -> dict[s
     estimator, features, labels = model.estimator, model._features(), model._target.labels
     step = 1 + len(y) // _SPREAD_ROWS
     X, y = encoded[::step], y[::step]
-    if hasattr(estimator, "coef_"):
+    if isinstance(model._encoder, TermEncoder):
+        listed = by_spread(model._coef, model._source_names, model._sources, X, top)
+    elif hasattr(estimator, "coef_"):
         listed = by_weight(model._coef, features, labels, np.sqrt(column_variances(X)), top)
     else:
         listed = by_permutation(estimator, features, X, y, top)
     summary = _describe(estimator)
     summary["features"] = listed
     if (ratio := family_of(estimator).ratio) and not labels:
-        for feature in listed:
+        for feature in (each for each in listed if "weight" in each):
             feature[ratio] = float(np.exp(min(feature["weight"], _LARGEST_EXPONENT)))
     parameters = summary["model"]["parameters"]
     if isinstance(by_code := parameters.get("class_weight"), dict):
         parameters["class_weight"] = dict(zip(labels, by_code.values(), strict=True))
     return summary
+
+
+def count_terms(model: TableModel) -> dict[str, Any]:
+    """The names of the curves and pairs that have a weight."""
+    if not isinstance(encoder := model._encoder, TermEncoder):
+        return {"curves": [], "pairs": []}
+    spans, names = zip(encoder.terms, encoder.spans, strict=True), model._schema.columns
+    kept = [term for term, span in spans if model._coef[:, span].any()]
+    return {
+        "curves": [term.name(names) for term in kept if term.is_curve],
+        "pairs": [term.name(names) for term in kept if len(term.axes) == 2],
+    }
 
 
 def describe_estimator(saved: Any) -> dict[str, Any]:

@@ -45,13 +45,17 @@ class TermEncoder(Storable):
         ends = np.cumsum([term.width for term in self.terms]).tolist()
         return [slice(end - term.width, end) for term, end in zip(self.terms, ends, strict=True)]
 
+    @property
+    def pairs(self) -> list[Term]:
+        return [term for term in self.terms if len(term.axes) == 2]
+
     def features(self, names: Sequence[str], levels: Sequence[Sequence[str]]) -> list[Feature]:
-        """The ``levels`` of a text are its words. The source of a pair is its first column."""
-        features = [
-            Feature(f"{term.name(names)} [{number}]", 1.0, term.axes[0].column)
-            for term in self.terms
-            for number in range(1, term.width + 1)
-        ]
+        """The ``levels`` of a text are its words. As sources, `pairs` follow the columns."""
+        features = []
+        for term in self.terms:
+            source = len(names) + self.pairs.index(term) if term.axes[1:] else term.axes[0].column
+            numbers = range(1, term.width + 1)
+            features += [Feature(f"{term.name(names)} [{k}]", 1.0, source) for k in numbers]
         for column, scales in zip(self.texts, self.scales, strict=True):
             for word, scale in zip(levels[column], scales.tolist(), strict=True):
                 features.append(Feature(f"{names[column]}: “{word}”", 1.0 / scale, column))

@@ -75,3 +75,18 @@ def expand(nodes: Array, shares: Floats, layout: Indices, starts: Array, columns
                     node = k + down * width + right
                     for entry in range(starts[node], starts[node + 1]):
                         line[columns[entry]] += share * values[entry]
+
+
+@compiled
+def scatter_products(nodes: Array, shares: Floats, layout: Indices, factors: Floats,
+                     out: Floats) -> None:  # fmt: skip
+    """At each row's first node, add its factor times the shares of each two of its 4 corners."""
+    for first, second, width, origin in layout:
+        for i in range(factors.size):
+            s, t, k = shares[first, i], 0.0, origin + nodes[first, i] * width
+            if second >= 0:
+                t, k = shares[second, i], k + nodes[second, i]
+            corners = (1.0 - s) * (1.0 - t), (1.0 - s) * t, s * (1.0 - t), s * t
+            for one in range(4):
+                for other in range(4):
+                    out[k, one, other] += factors[i] * corners[one] * corners[other]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -30,7 +30,7 @@ class TermMatrix(Matrix):
     words: Any  # sparse; it has no columns unless the table has text
     basis: Any  # a line for each node, then for the padding, then for each word
 
-    has_float32_gram = skips_rows = True
+    has_float32_gram = is_scaled_by_prior = skips_rows = True
 
     def __post_init__(self) -> None:
         self.shape = self.words.shape[0], self.basis.shape[1]
@@ -53,14 +53,17 @@ class TermMatrix(Matrix):
             entry[:] = (first, *others, term.shape[1], origin) if others else (first, -1, 1, origin)
             origin += term.basis.shape[0]
         padding = sp.csr_array((layout[:, 2].max(initial=0) + 1, 0))
-        basis = _block_diagonal([*(term.basis for term in terms), padding, word_basis])
+        basis = block_diagonal([*(term.basis for term in terms), padding, word_basis])
         return cls(nodes, shares, layout, words, basis)
 
     def __getitem__(self, rows: Any) -> TermMatrix:
         nodes, shares = (np.ascontiguousarray(each[:, rows]) for each in (self.nodes, self.shares))
         return replace(self, nodes=nodes, shares=shares, words=self.words[rows])
 
-    def __matmul__(self, weights: Floats) -> Floats:
+    def __matmul__(self, weights: Any) -> Floats:
+        if sp.issparse(weights):
+            combined = replace(self, basis=block_diagonal([self.basis @ weights]))
+            return combined.dense_rows(0, self.shape[0])
         return self.matvec(weights)
 
     @cached_property
@@ -85,6 +88,20 @@ class TermMatrix(Matrix):
         """That of XᵀDX if every row lay at the nodes around it, which takes one pass."""
         by_node = self._by_node(curvature, self.words.power(2))
         return np.asarray(self._transposed_basis.power(2) @ by_node)
+
+    def gram_diagonal(self, curvature: Floats) -> Floats:
+        if curvature.ndim == 2:
+            return np.column_stack([self.gram_diagonal(each) for each in curvature.T])
+        products = np.zeros((self._n_nodes, 4, 4))
+        given = self.nodes, self.shares, self.layout, np.ascontiguousarray(curvature)
+        loops.scatter_products(*given, products)
+        first, *corners = found = products.nonzero()
+        down = self.layout[self.layout[:, 3].searchsorted(first, "right") - 1, 2]
+        places = tuple(first + (corner >> 1) * down + (corner & 1) for corner in corners)
+        of_nodes = sp.csr_array((products[found], places), (self._n_nodes,) * 2)
+        of_words = sp.diags_array(curvature @ self.words.power(2), format="csr")
+        squares = self.basis.multiply(block_diagonal([of_nodes, of_words]) @ self.basis)
+        return np.asarray(squares.sum(axis=0)).clip(min=0.0)
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         used, side = np.flatnonzero(curvature), self.shape[1] + ones
@@ -111,6 +128,15 @@ class TermMatrix(Matrix):
 
     def every_nth_row(self, n: int) -> TermMatrix:
         return self[::n]
+
+    def astype(self, dtype: type[np.float64], *, copy: Literal[False]) -> TermMatrix:
+        return self
+
+    def mean(self, axis: Literal[0]) -> Floats:
+        return self.rmatvec(np.full(self.shape[0], 1.0 / self.shape[0]))
+
+    def stored_values(self) -> tuple[Any, Floats]:
+        return self.tocsr(), self.offsets
 
     def tocsr(self) -> Any:
         runs = (sp.csr_matrix(run) for _, run in self._runs(0, self.shape[0]))
@@ -142,8 +168,16 @@ class TermMatrix(Matrix):
         return out
 
 
-def _block_diagonal(blocks: Sequence[Any]) -> Any:
-    """With the 32-bit indices that the loops are compiled for."""
-    whole = sp.block_diag(blocks, format="csr")
-    parts = whole.data, whole.indices.astype(np.int32), whole.indptr.astype(np.int32)
-    return sp.csr_array(parts, whole.shape)
+def expanded(X: Any) -> Any:
+    """As a sparse matrix if it is a `TermMatrix`, and otherwise as it is."""
+    return X.tocsr() if isinstance(X, TermMatrix) else X
+
+
+def block_diagonal(blocks: Sequence[Any]) -> Any:
+    """Of CSR arrays. SciPy's takes ten times as long, and may change the type of the indices."""
+    widths = np.cumsum([0] + [block.shape[1] for block in blocks])
+    columns = [block.indices + first for block, first in zip(blocks, widths[:-1], strict=True)]
+    starts = np.cumsum(np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)]))
+    values = np.concatenate([block.data for block in blocks], dtype=np.float64)
+    parts = values, np.concatenate(columns).astype(np.int32), starts.astype(np.int32)
+    return sp.csr_array(parts, (len(starts) - 1, widths[-1]))

@@ -73,6 +73,11 @@ class Term(Storable):
     def width(self) -> int:
         return int(self.basis.shape[1])
 
+    @property
+    def is_curve(self) -> bool:
+        knots = self.axes[0].knots
+        return len(self.axes) == 1 and knots is not None and len(knots) > 2
+
     def name(self, names: Sequence[str]) -> str:
         return " × ".join(axis.name(names) for axis in self.axes)
 

@@ -75,7 +75,7 @@ class SampledRows(Preconditioner):
         ridge = self._ridge.reshape(width, -1)
 
         def factor(k: int) -> Floats:
-            return _factor(design, blocks[k], ridge[:, k], rows * width)
+            return sampled_factor(design, blocks[k], ridge[:, k], rows * width)
 
         is_large, scores = rows * width**3 > tuning.WORTH_FLOAT32, range(len(blocks))
         self._factors = side_by_side(factor, scores) if is_large else list(map(factor, scores))
@@ -116,7 +116,7 @@ def _mean_hessian(block: Block, curvature: Curvature) -> Floats:
     return block.design.gram(mean_of_scores(curvature.diagonal))
 
 
-def _factor(design: Design, curvature: Floats, ridge: Floats, count: float) -> Floats:
+def sampled_factor(design: Design, curvature: Floats, ridge: Floats, count: float) -> Floats:
     """Of the Hessian of about so many rows, which stand for all."""
     if design.n_rows > count:
         spacing, drawn = float(curvature.sum()) / count, np.zeros(design.n_rows)

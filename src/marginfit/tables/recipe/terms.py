@@ -1,0 +1,219 @@
+"""Whether a model gets curves and pairs: each fold finds its own, and held-out rows judge them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+import marginfit
+from marginfit.estimators.families.base import family_of
+from marginfit.runtime.arrays import Floats
+from marginfit.runtime.threads import side_by_side, using_cores
+from marginfit.selection.search.rows import Split
+from marginfit.selection.search.scoring import held_out_scorer
+from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.progress import Progress
+from marginfit.tables.recipe.held_out import WithTerms, fold_pipeline, for_classes_of
+from marginfit.tables.recipe.link import (
+    log_link_estimator,
+    standard_error,
+    wins,
+    with_lower_ceiling,
+)
+from marginfit.tables.recipe.metric import bounded_scoring, choose_metric
+from marginfit.tables.recipe.tuner import SEARCH_TOL, Tuner, search_rows
+from marginfit.tables.terms.learning import Columns, Fitted
+from marginfit.tables.terms.likelihood import with_penalty
+
+_STEPS = ("linear", "curves", "pairs")
+# Multiples of the penalty that the evidence asks for. It takes rows to be independent, so it asks
+# for too little where they are in groups or in time.
+_STRENGTHS, _STRENGTHS_IF_RELATED = (3.0, 1.0, 1 / 3), (100.0, 20.0, 4.0, 1.0)
+# In log-likelihood: a gain that is too small to be worth a more complicated model.
+_LEAST_GAIN = 2.0
+_NO_SCORE = -1e100
+
+
+@dataclass
+class _Fold:
+    """What was learnt from one fold's training rows, or from all the rows of the sample."""
+
+    data: Dataset
+    split: Split | None
+    steps: dict[Any, list[Fitted]] = field(default_factory=dict)  # by estimator, as in `_STEPS`
+    estimator: Any = None  # with the link that was chosen
+    columns: Columns | None = None
+
+    def step(self, estimator: Any, number: int) -> Fitted:
+        self.columns = self.columns or Columns.of(self.data)
+        if estimator not in self.steps:
+            own = for_classes_of(self.data, estimator)
+            self.steps[estimator] = [Fitted.lines(own, self.data, self.columns)]
+        steps = self.steps[estimator]
+        while len(steps) <= number:
+            steps.append(steps[0].with_curves() if len(steps) == 1 else steps[1].with_pairs())
+        return steps[number]
+
+
+class TermSearch:
+    """It answers as a `Tuner` does. Each fold gets the choices that did best on the other folds."""
+
+    def __init__(self, tuner: Tuner, asked: str, positive: int) -> None:
+        self._tuner, self._asked = tuner, asked
+        self.sample = sample = with_lower_ceiling(tuner.sample)
+        self._plain = _plain_estimator(tuner)
+        recipe = replace(tuner.recipe, estimator=self._plain)
+        self._metric, self._scoring = choose_metric(
+            recipe, sample, tuner.folds, tuner.settings, positive
+        )
+        if sample.target.never_negative and not family_of(self._plain).scorer:
+            self._scoring = bounded_scoring(self._metric, sample.target)
+        is_related = sample.groups is not None or sample.times is not None
+        self._strengths = _STRENGTHS_IF_RELATED if is_related else _STRENGTHS
+        self._steps = range(3) if asked == "auto" else range(_STEPS.index(asked) + 1)
+        self._whole = _Fold(sample, None)
+        self._folds = [_Fold(sample.take(split[0]), split) for split in tuner.folds]
+        self._scores: Floats | None = None  # by fold, step and strength
+
+    def run(self, progress: Progress) -> Self:
+        with using_cores(self._tuner.settings.jobs), progress("Finding terms", "fits") as advance:
+            if self._asked == "auto" and not self._is_promising():
+                return self
+            self._choose_link()
+
+            def scores(fold: _Fold) -> list[list[float]]:
+                steps = [fold.step(fold.estimator, number) for number in self._steps]
+                advance(1)
+                return [
+                    [self._score(step.at_strength(each), fold) for each in self._strengths]
+                    for step in (steps if fold.split else ())
+                ]
+
+            self._scores = np.array(side_by_side(scores, [self._whole, *self._folds])[1:])
+        return self
+
+    @property
+    def kind(self) -> str:
+        return "linear" if self._scores is None else _STEPS[self._choice()[0]]
+
+    @property
+    def dispersion(self) -> float:
+        return self._whole.step(self._whole.estimator, self._choice()[0]).evidence.dispersion
+
+    def best_estimator(self, n_rows: int | None = None) -> WithTerms:
+        """For the final fit, or for one on ``n_rows``."""
+        growth = (n_rows or self._tuner.n_rows or len(self.sample)) / len(self.sample)
+        return self._started(self._whole, *self._choice(), growth)
+
+    def fold_estimators(self) -> list[tuple[Any, Split]]:
+        def started(number: int) -> WithTerms:
+            found = self._started(self._folds[number], *self._choice(number), 1.0)
+            found.estimator.tol = max(found.estimator.tol, SEARCH_TOL)
+            return found
+
+        with using_cores(self._tuner.settings.jobs):
+            estimators = side_by_side(started, range(len(self._folds)))
+        return list(zip(estimators, self._tuner.folds, strict=True))
+
+    def curve(self) -> None:
+        """The strengths are too few to draw."""
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "tuned": ["terms", self._plain._path_parameter],
+            "metric": self._metric,
+            "trials": len(self._steps) * len(self._strengths),
+            "folds": len(self._folds),
+            "rows": len(self.sample),
+            "not_converged": 0,
+        }
+
+    def gains(self) -> dict[str, Any]:
+        """Each step's mean score, and what it gained over the one before."""
+        if self._scores is None:
+            return {"metric": self._metric, "steps": []}
+        scores = _at_best_strengths(self._scores)
+        steps = [
+            {"name": name, "score": float(own.mean())}
+            for name, own in zip(_STEPS, scores, strict=False)
+        ]
+        for step, gains in zip(steps[1:], np.diff(scores, axis=0), strict=True):
+            step |= {"gain": float(gains.mean()), "standard_error": standard_error(gains)}
+        return {"metric": self._metric, "steps": steps}
+
+    def _is_promising(self) -> bool:
+        """Whether any curve or pair stands out from noise. If none does, the folds are spared."""
+        lines, curves = (self._whole.step(self._plain, number) for number in (0, 1))
+        if curves.gain_over(lines) > _LEAST_GAIN:
+            return True
+        best = max((score for _, score in curves.ranked_pairs), default=0.0)
+        return bool(best > _LEAST_GAIN + 2.0 * np.log(max(len(curves.columns.sides), 1)))
+
+    def _choose_link(self) -> None:
+        """With curves, since the link that suits lines may not suit those."""
+        for fold in self._whole, *self._folds:
+            fold.estimator = self._plain
+        if not (rival := log_link_estimator(self._plain, self.sample, self._tuner.folds)):
+            return
+        # A few odd rows can decide a squared error, so the absolute error may break a tie.
+        second = self._tuner.settings.metric or "neg_mean_absolute_error"
+        scorings = self._scoring, bounded_scoring(second, self.sample.target)
+
+        def gains_of(fold: _Fold) -> list[float]:
+            plain, logged = fold.step(self._plain, 1), fold.step(rival, 1)
+            return [self._score(logged, fold, s) - self._score(plain, fold, s) for s in scorings]
+
+        gains = np.array(side_by_side(gains_of, self._folds))
+        others = [np.delete(gains, number, axis=0) for number in range(len(gains))]
+        for fold, own in zip([self._whole, *self._folds], [gains, *others], strict=True):
+            if wins(own[:, 0]) or (wins(own[:, 1]) and not wins(-own[:, 0])):
+                fold.estimator = rival
+
+    def _score(self, fitted: Fitted, fold: _Fold, scoring: Any = None) -> float:
+        assert fold.split is not None
+        encoder, model = fitted.as_it_is()
+        pipeline = fold_pipeline(WithTerms(encoder, model), fold.data, scale=True)
+        pipeline[:-1].fit(fold.data.X)
+        train, test = map(search_rows(self.sample).take, fold.split)
+        task = fitted.evidence.likelihood.task
+        score = held_out_scorer(pipeline, task, scoring or self._scoring, train, test)(model)
+        return float(np.nan_to_num(score, nan=_NO_SCORE, neginf=_NO_SCORE))
+
+    def _choice(self, without_fold: int | None = None) -> tuple[int, float]:
+        """A step and a strength. Under auto, a step must beat the best before it."""
+        assert self._scores is not None
+        scores = self._scores
+        if without_fold is not None and len(scores) > 1:
+            scores = np.delete(scores, without_fold, axis=0)
+        best, by_step = self._steps[-1], _at_best_strengths(scores)
+        if self._asked == "auto":
+            best = 0
+            for step in self._steps[1:]:
+                least = _LEAST_GAIN * abs(by_step[best].mean()) / len(self.sample)
+                gains = by_step[step] - by_step[best]
+                best = step if wins(gains) and gains.mean() > least else best
+        return best, self._strengths[int(scores[:, best].mean(axis=0).argmax())]
+
+    def _started(self, fold: _Fold, step: int, strength: float, growth: float) -> WithTerms:
+        encoder, model = fold.step(fold.estimator, step).at_strength(strength).pruned(growth)
+        estimator = with_penalty(model, strength, growth * fold.data.total_weight)
+        vars(estimator).update(coef_=model.coef_, intercept_=model.intercept_, warm_start=True)
+        return WithTerms(encoder, estimator)
+
+
+def _at_best_strengths(scores: Floats) -> Floats:
+    """By step and fold."""
+    best = scores.mean(axis=0).argmax(axis=1)
+    return np.asarray(scores[:, np.arange(len(best)), best].T)
+
+
+def _plain_estimator(tuner: Tuner) -> Any:
+    """The model's own likelihood, or the nearest, under an L2 penalty."""
+    given = tuner.recipe.estimator
+    shared = {"n_jobs": given.n_jobs} | ({"tol": given.tol} if tuner.settings.tol else {})
+    if tuner.sample.target.labels:
+        return marginfit.LogisticRegression(class_weight=given.class_weight, **shared)
+    if tuner.settings.family or tuner.sample.auxiliary.implied_model:
+        return clone(given).set_params(l1_ratio=0.0, feature_groups=None)
+    return marginfit.Ridge(**shared)

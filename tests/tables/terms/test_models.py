@@ -1,0 +1,224 @@
+"""Table models with curves and pairs, as a user meets them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
+
+import marginfit
+from marginfit import TableClassifier, TableRegressor
+from marginfit.tables import limits
+
+pytestmark = pytest.mark.filterwarnings("ignore:Held near")
+
+
+def table(seed=0, n=600):
+    """With the true score: a curve in age, a pair of plan and price, and nothing of noise."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"age": rng.uniform(20, 80, n), "price": rng.uniform(0, 1, n)})
+    X["noise"], X["plan"] = rng.normal(size=n), rng.choice(["basic", "plus", "gold"], n)
+    score = np.sin(X.age / 8.0) + 3.0 * (X.plan == "gold") * (X.price - 0.5)
+    return X, score.to_numpy(), rng
+
+
+def agreement(first, second):
+    return np.corrcoef(first, second)[0, 1]
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, score, rng = table()
+    y = score + 0.3 * rng.normal(size=len(X))
+    return TableRegressor(folds=3).fit(X, y), X, y
+
+
+def test_the_default_finds_the_curve_and_the_pair(fitted):
+    (model, _, _), (new, truth, _) = fitted, table(1)
+    terms = model.summary_["terms"]
+    assert terms["kind"] == "pairs"
+    assert "age" in terms["curves"]
+    assert "price × plan" in terms["pairs"]
+    assert all(step["gain"] > step["standard_error"] for step in terms["steps"][1:])
+    assert np.std(model.predict(new) - truth) < 0.1
+    assert model.summary_["held_out"]["scores"]["rmse"] == pytest.approx(0.31, abs=0.03)
+
+
+def test_the_certificate_is_for_ridge_on_the_features(fitted):
+    model, X, y = fitted
+    features, alpha = model.model_.transform(X).toarray(), model.model_.estimator.alpha
+    peer = Ridge(alpha).fit(features, y)
+    optimum = ((peer.predict(features) - y) ** 2).sum() + alpha * peer.coef_ @ peer.coef_
+    assert model.certificate_.converged
+    assert (
+        model.certificate_.dual * (1 - 1e-12) <= optimum <= model.certificate_.primal * (1 + 1e-12)
+    )
+    assert_allclose(model.predict(X), peer.predict(features), atol=5e-3)
+
+
+def test_a_curve_is_level_beyond_the_training_range(fitted):
+    model, X, _ = fitted
+    rows = X.iloc[[0, 0, 0, 0]].assign(age=[X.age.max(), 500.0, np.nan, X.age.median()])
+    edge, far, missing, median = model.predict(rows)
+    assert far == pytest.approx(edge)
+    assert missing == pytest.approx(median)
+
+
+def test_reasons_name_pairs_and_sum_to_the_score(fitted):
+    model, X, _ = fitted
+    reasons, predicted = model.reasons(X, 99), model.predict(X)
+    assert_allclose(reasons.filter(like="_effect").sum(axis=1), predicted - predicted.mean())
+    row = reasons.index[reasons.reason_1 == "price × plan"][0]
+    price, plan = reasons.reason_1_value[row].split(" × ")
+    assert (float(price), plan) == (X.price[row], X.plan[row])
+
+
+def test_a_file_and_a_pickle_predict_the_same(fitted, tmp_path):
+    model, X, _ = fitted
+    marginfit.save(model, tmp_path / "model.mfit")
+    for copy in marginfit.load(tmp_path / "model.mfit"), pickle.loads(pickle.dumps(model)):
+        assert_array_equal(copy.predict(X), model.predict(X))
+
+
+def test_the_trend_of_a_date_goes_on():
+    days = pd.date_range("2020-01-01", periods=700)
+    steps = np.arange(700)
+    y = 0.02 * steps + np.sin(steps / 30.0) + 0.7 * np.random.default_rng(0).normal(size=700)
+    model = TableRegressor(terms="curves", model="ridge", folds=2)
+    model.fit(pd.DataFrame({"day": days}), y)
+    # The calendar repeats after 28 years.
+    near, far = model.predict(pd.DataFrame({"day": pd.to_datetime(["2023-03-01", "2051-03-01"])}))
+    assert (far - near) / (28 * 365.25) == pytest.approx(0.02, rel=0.25)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_linear_data_gets_the_linear_model(seed):
+    X, _, rng = table(seed)
+    y = 0.05 * X.age - 3.0 * X.price + rng.normal(size=len(X))
+    auto, linear = (TableRegressor(terms=terms).fit(X, y) for terms in ("auto", "linear"))
+    assert auto.summary_["terms"]["kind"] == "linear"
+    assert_array_equal(auto.predict(X), linear.predict(X))
+
+
+def test_a_pair_is_found_where_no_curve_helps():
+    X, _, _ = table()
+    y = (X.age > 50) ^ (X.price > 0.5)
+    summary = TableClassifier(folds=3).fit(X, y).summary_
+    assert summary["features"][0]["name"] == "age × price"
+    assert summary["held_out"]["scores"]["accuracy"] > 0.93
+
+
+def test_pairs_of_noise_do_not_pass_for_skill(monkeypatch):
+    monkeypatch.setattr(limits, "PAIRS", 6)
+    monkeypatch.setattr(limits, "COLUMNS_IN_PAIRS", 25)
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.normal(size=(150, 30))).add_prefix("x"), rng.normal(size=150)
+    with pytest.warns(UserWarning, match="baseline"):
+        summary = TableRegressor(terms="pairs", folds=3).fit(X, y).summary_
+    assert summary["held_out"]["scores"]["r2"] < 0.02
+    assert len(summary["terms"]["pairs"]) <= 6
+
+
+def test_curves_that_only_tell_customers_apart_do_not_pass_for_skill():
+    rng = np.random.default_rng(0)
+    who = np.repeat(np.arange(40), 10)
+    X = pd.DataFrame({"customer": who, "age": rng.uniform(20, 80, 40)[who]})
+    y = rng.normal(size=40)[who] + 0.1 * rng.normal(size=400)
+    with pytest.warns(UserWarning, match="baseline|gives|alone"):
+        summary = TableRegressor(group="customer").fit(X, y).summary_
+    assert summary["held_out"]["scores"]["r2"] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("options", "draw"),
+    [
+        ({"model": "poisson"}, lambda score, rng: rng.poisson(np.exp(1.0 + score))),
+        ({"model": "gamma"}, lambda score, rng: rng.gamma(5.0, np.exp(score))),
+        ({"model": "tweedie"}, lambda score, rng: 2.5 * rng.poisson(np.exp(1.0 + score))),
+        ({"quantile": 0.8}, lambda score, rng: score + 0.3 * rng.normal(size=len(score))),
+        ({"model": "svm", "p": 2}, lambda score, rng: score + 0.3 * rng.normal(size=len(score))),
+        ({"prior": "gaussian"}, lambda score, rng: score + 0.3 * rng.normal(size=len(score))),
+        ({"alpha": 1.0}, lambda score, rng: score + 0.3 * rng.normal(size=len(score))),
+    ],
+)
+def test_each_family_recovers_the_score(options, draw):
+    X, score, rng = table()
+    model = TableRegressor(terms="pairs", folds=2, **options).fit(X, draw(score, rng))
+    predicted = model.predict(X)
+    is_log = options.get("model") in ("poisson", "gamma", "tweedie")
+    assert model.certificate_.converged
+    assert agreement(np.log(predicted) if is_log else predicted, score) > 0.97
+
+
+def test_an_exposure_is_no_part_of_a_curve():
+    X, score, rng = table()
+    X["years"] = X.age / 4.0
+    model = TableRegressor(exposure="years", folds=2).fit(X, rng.poisson(X.years * np.exp(score)))
+    assert np.std(np.log(model.predict(X.assign(years=1.0))) - score) < 0.1
+
+
+def test_survival():
+    X, score, rng = table()
+    times, X["died"] = rng.exponential(np.exp(-2.0 * score)), 1 * (rng.random(len(X)) < 0.8)
+    model = TableRegressor(event="died", folds=2).fit(X, times)
+    assert model.certificate_.converged
+    assert agreement(model.predict(X), score) > 0.95
+
+
+def test_several_classes():
+    X, score, rng = table(n=900)
+    logits = 3.0 * np.column_stack([score, -score, np.cos(X.age / 8.0)])
+    y = np.array(list("abc"))[(logits + rng.gumbel(size=logits.shape)).argmax(axis=1)]
+    model = TableClassifier(folds=2).fit(X, y)
+    assert model.summary_["terms"]["kind"] == "pairs"
+    assert model.certificate_.converged
+    assert np.mean(model.predict_proba(X).argmax(axis=1) == logits.argmax(axis=1)) > 0.9
+
+
+@pytest.mark.parametrize("penalty", ["l1", "elasticnet"])
+def test_l1_keeps_or_drops_whole_terms(penalty):
+    X, score, rng = table(n=400)
+    y = score + 0.3 * rng.normal(size=len(X))
+    model = TableRegressor(terms="pairs", penalty=penalty, alpha=[0.02, 0.005], folds=2).fit(X, y)
+    kept = pd.Series(model.model_.estimator.coef_ != 0.0, model.model_.get_feature_names_out())
+    shares = kept.groupby(lambda name: name.rpartition(" [")[0]).mean()
+    assert set(shares) == {0.0, 1.0}
+    assert (shares["age"], shares["price × plan"], shares["noise"]) == (1.0, 1.0, 0.0)
+
+
+def test_words_stand_beside_curves():
+    X, score, rng = table(n=300)
+    cues = rng.choice(["lovely", "broken"], len(X))
+    filler = "the order came on monday and it was box with my part".split()
+    X["review"] = [" ".join([*rng.choice(filler, 8), cue]) for cue in cues]
+    y = score + 2.0 * (cues == "lovely")
+    model = TableRegressor(terms="pairs", model="ridge", text="review", folds=2).fit(X, y)
+    assert model.score(X, y) > 0.95
+    reasons = model.reasons(X, 1).query("reason_1 == 'review'")
+    assert reasons.reason_1_value.str.match("lovely|broken").all()
+
+
+def test_a_sample_finds_the_terms_for_all_rows():
+    X, score, rng = table(n=5_000)
+    y = rng.poisson(np.exp(score))
+    model = TableRegressor(model="poisson", tune_rows=600, folds=2).fit(X, y)
+    assert model.model_.estimator.alpha * len(X) <= 3.0
+    assert np.std(np.log(model.predict(X)) - score) < 0.1
+
+
+@pytest.mark.parametrize(
+    "options", [{"penalty": "l2"}, {"model": "ridge"}, {"alpha": 1.0}, {"positive": True}]
+)
+def test_auto_means_linear_if_the_user_names_the_penalty(options):
+    X, score, _ = table(n=100)
+    model = TableRegressor(**options).fit(X, score + np.arange(100) % 3)
+    assert model.summary_["terms"] == {"kind": "linear", "curves": [], "pairs": []}
+
+
+@pytest.mark.parametrize("options", [{"kernel": "rbf"}, {"positive": True}, {"penalty": "none"}])
+def test_what_does_not_go_with_curves_is_refused(options):
+    X, score, _ = table(n=100)
+    with pytest.raises(ValueError, match=r"terms.*curves.* does not go with"):
+        TableRegressor(terms="curves", **options).fit(X, score)
