@@ -12,7 +12,7 @@ _EXTREME = 1e150  # its square is still finite
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, (float, Real)) and not isinstance(value, bool)
 
 
 def check_exponent(p: Any) -> float:

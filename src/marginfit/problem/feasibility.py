@@ -4,7 +4,6 @@ import math
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import eigh
 
 from marginfit.matrix.rows import PerRow, Rows
 from marginfit.problem.block import Block
@@ -115,12 +114,12 @@ class _Equalities:
         right, used = self._correlations.ravel(), np.flatnonzero(self._is_enforced)
         if right.size > _MAX_PROJECTED_WEIGHTS:
             return None
-        system = self._free.sum(Block.hessian, metric)[np.ix_(used, used)]
+        system = self._free.sum(Block.hessian, metric)[used[:, None], used]
         if not (np.isfinite(system).all() and np.isfinite(right).all()):
             return None
         scale, step = np.sqrt(np.abs(np.diag(system))), np.zeros(right.size)
         scale[scale == 0.0] = 1.0
-        values, basis = eigh(system / scale / scale[:, None])
+        values, basis = np.linalg.eigh(system / scale / scale[:, None])
         is_flat = values <= len(values) * EPSILON * values.max(initial=0.0)
         amounts, weak = (right[used] / scale) @ basis, np.zeros(right.size)
         step[used] = basis[:, ~is_flat] @ (amounts[~is_flat] / values[~is_flat]) / scale

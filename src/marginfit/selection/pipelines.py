@@ -24,7 +24,8 @@ def last_step(estimator: Any) -> Any:
 
 def final_model(estimator: Any) -> Any:
     """The model whose penalty a path varies."""
-    if not isinstance(estimator := last_step(estimator), PathModel):
+    # The check of a protocol is slow.
+    if not isinstance(estimator := last_step(estimator), (LinearModel, PathModel)):
         raise TypeError(
             f"{type(estimator).__name__} from {type(estimator).__module__} has no path in C or "
             "alpha. Use an estimator such as marginfit.SVC or marginfit.Lasso, alone or as the "

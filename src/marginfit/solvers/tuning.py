@@ -63,8 +63,8 @@ SAMPLE_ONE_IN, SAMPLE_ROWS_PER_COLUMN, WORTH_SAMPLING = 10, 20, 1e7
 # From a sample this large, one Newton step on all rows meets the default tol (20,000,000 x 50).
 AMPLE_ROWS_PER_WEIGHT = 5000
 
-# With more entries, a path's products outweigh its Python (the lasso path on riboflavin).
-COMPILED_PATH_ENTRIES = 1_000_000
+# With fewer entries, a pass over X costs less than screening does (a logistic path on colon).
+WORTH_SCREENING = 3e5
 # Screening keeps the columns that would enter at this share of a batch's last strength: up to so
 # many, or so many for each one in use (the lasso path on 20 Newsgroups).
 SCREENING_MARGIN, FEWEST_SCREENED, SCREENED_PER_USED = 0.9, 1000, 4

@@ -46,3 +46,25 @@ def test_labelled_groups_of_one_are_an_l1_norm(accuracy):
     )
     assert_allclose(labelled, plain, atol=1e-7)
     assert 0 < np.count_nonzero(weights + plain) < SIDE
+
+
+@pytest.mark.parametrize("kind", ["l1", "bounds", "interrupted", "groups", "correlated groups"])
+def test_a_series_of_models_has_the_minimisers_of_each_alone(kind, monkeypatch):
+    hessian, descent, weights = quadratic((SIDE,), 300.0 if "correlated" in kind else 1.0)
+    groups = Groups(np.linspace(0.0, 30.0, SIDE))
+    if kind == "bounds":
+        groups, weights = groups._replace(bounds=np.outer([-0.1, 0.2], np.ones(SIDE))), 0 * weights
+    elif "groups" in kind:
+        groups = Groups(np.linspace(0.0, 30.0, 5), None, np.arange(SIDE) % 5)
+    descents, strengths = np.outer([1.0, 1.5, -1.0, 0.0], descent), np.array([2.0, 0.1, 1.0, 9.0])
+    alone = [
+        subproblem(hessian, RIDGE, groups).minimise(each, weights, strength * groups.l1)
+        for each, strength in zip(descents, strengths, strict=True)
+    ]
+    if kind == "interrupted":
+        monkeypatch.setattr("marginfit.solvers.linear.working_sets.active_set._WORK_PER_CALL", 0)
+    solver = subproblem(hessian, RIDGE, groups)
+    for _ in range(2):  # the second time, its factor is that of other weights
+        together = solver.minimise_each(descents, weights, groups.l1, strengths, 1e-10)
+        assert_allclose(together, alone, atol=1e-6)
+        assert ((weights + together == 0.0) == (weights + alone == 0.0)).all()

@@ -139,14 +139,17 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
         return ""
 
     def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
-        self.certificate_ = combine([solution.certificate for solution in solutions])
+        first, *others = solutions
+        self.certificate_, coef = first.certificate, np.ascontiguousarray(first.coef.T)
+        coef, intercept = coef if coef.ndim == 2 else coef[None], first.intercept.flatten()
+        if others:
+            self.certificate_ = combine([each.certificate for each in solutions])
+            coef = np.vstack([each.coef.T for each in solutions])
+            intercept = np.hstack([each.intercept for each in solutions])
         for name in ("_had_offset", "penalised_"):
             self.__dict__.pop(name, None)
         if task.has_offset:
             self._had_offset = True
-        rows = [np.array(each.coef.T, ndmin=2, order="C", copy=None) for each in solutions]
-        coef = rows[0] if len(rows) == 1 else np.concatenate(rows)
-        intercept = np.concatenate([solution.intercept.ravel() for solution in solutions])
         if len(left_out := left_out_columns(self)):  # with no penalty, rounding may move them
             coef[:, left_out] = 0.0
         self._store(task, coef, intercept, n_iter)

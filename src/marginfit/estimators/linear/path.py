@@ -1,7 +1,6 @@
 """A linear model at many values of its C or alpha, by the solvers of whole paths."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -11,6 +10,7 @@ from marginfit.estimators.linear.no_minimum import warn_if_no_minimum
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_max_iter, check_tol
 from marginfit.estimators.state import copy_with
+from marginfit.problem.certificate import Certificate
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.linear.solve import solve_path
@@ -23,19 +23,22 @@ _AMPLE_ITERATIONS = 50
 
 def solve_along(model: Any, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Any]:
     """A fitted copy for each value. Those that no solver of paths reaches are fitted alone."""
-    found, latest = _solutions(model, task, values), None
+    name, found = model._path_parameter, _solutions(model, task, values)
+    latest: tuple[Sequence[Solution], float] | None = None
     for value in values.tolist():
-        point = copy_with(model, **{model._path_parameter: value})
+        point, factor = copy_with(model, **{name: value}), value if name == "C" else 1.0
         if (solutions := next(found, None)) is not None:
-            point._accept(task, solutions, [1] * len(solutions))
+            scaled = [_times(each, value) for each in solutions] if name == "C" else solutions
+            point._accept(task, scaled, [1] * len(solutions))
+            latest = solutions, factor
         else:
             if latest is not None:
-                task.start_from(latest)
+                _leave_start(task, *latest)
             point._solve(task, quiet=quiet)
-        latest = solutions
+            latest = None
         yield point
     if latest is not None:
-        task.start_from(latest)
+        _leave_start(task, *latest)
 
 
 def _solutions(model: Any, task: LinearTask, values: Floats) -> Iterator[list[Solution] | None]:
@@ -45,19 +48,27 @@ def _solutions(model: Any, task: LinearTask, values: Floats) -> Iterator[list[So
     is_limited = check_max_iter(model.max_iter) < _AMPLE_ITERATIONS
     if name not in ("C", "alpha") or len(values) < 2 or is_limited:
         return
-    problems = copy_with(model, **{name: 1.0})._problems(task)
+    problems, is_first = copy_with(model, **{name: 1.0})._problems(task), True
     strengths = 1.0 / values if name == "C" else values
     pairs = zip_longest(problems, task.starts or ())
     paths = [solve_path(problem, strengths, tol, start) for problem, start in pairs]
-    for value, *found in zip(values.tolist(), *paths, strict=False):
-        if any(each is None for each in found):
-            yield None
-        else:
+    for each in zip(*paths, strict=False):
+        found = list(filter(None, each))
+        if len(found) == len(problems) and is_first:
             warn_if_no_minimum(model, task, problems, found)
-            yield [_times(each, value) for each in found] if name == "C" else found
+            is_first = False
+        yield found if len(found) == len(problems) else None
 
 
 def _times(solution: Solution, C: float) -> Solution:
-    given = solution.certificate
-    certificate = replace(given, primal=C * given.primal, dual=C * given.dual)
-    return solution._replace(duals=C * solution.duals, certificate=certificate)
+    """With the certificate for that C. The dual variables are left as they are."""
+    coef, intercept, duals, given, has_no_minimum, weights = solution
+    certificate = Certificate(
+        primal=C * given.primal, dual=C * given.dual,
+        relative_gap=given.relative_gap, converged=given.converged, solver=given.solver,
+    )  # fmt: skip
+    return Solution(coef, intercept, duals, certificate, has_no_minimum, weights)
+
+
+def _leave_start(task: LinearTask, solutions: Sequence[Solution], C: float) -> None:
+    task.start_from([each._replace(duals=C * each.duals) for each in solutions])

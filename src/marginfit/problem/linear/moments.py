@@ -47,15 +47,16 @@ class Moments:
         moved, no_duals = np.abs(rounding) * norms[width:].sum(), problem.zero_scores()
         as_returned = losses + moved * (moved / 2.0 + drift)
         along_targets = 2.0 * self._at_zero - explained - drift * reach  # β·y
-        numbers = np.array([strengths, as_returned, errors, along_targets, losses + errors])
+        objectives = as_returned + strengths * penalty.values(path)
+        numbers = np.array([strengths, objectives, errors, along_targets, losses + errors])
 
         solutions = []
-        for k, (strength, loss, error, slope, most_loss) in enumerate(numbers.T.tolist()):
-            primal = loss + strength * penalty.value(weights := path[k])
+        for weights, coef, intercept, bounds, (strength, primal, error, slope, most_loss) in zip(
+            path, path[:, :width], intercepts, largest, numbers.T.tolist(), strict=True
+        ):
             primal += error if error > NEGLIGIBLE_SHARE * tol * primal else 0.0
-            scale, conjugate = penalty.conjugate(largest[k], weights, norms, 0.0)
+            scale, conjugate = penalty.conjugate(bounds, weights, norms, 0.0)
             dual = scale * (slope - scale * most_loss) - strength * conjugate
             certificate = certify(primal, dual, tol, solver)
-            fit = weights[:width], intercepts[k, ...], no_duals, certificate, False, weights
-            solutions.append(Solution(*fit))
+            solutions.append(Solution(coef, intercept, no_duals, certificate, False, weights))
         return solutions

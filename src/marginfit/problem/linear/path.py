@@ -8,25 +8,25 @@ strength, so a point with no dual variables is bounded by the chord between two 
 import math
 from collections.abc import Callable, Mapping
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from marginfit.problem.base import PrimalPoint
 from marginfit.problem.certificate import certify
 from marginfit.problem.feasibility import rounding_of_sums, tangent_value
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import in_stripes
+from marginfit.runtime.vectors import contiguous
 
 # The dual variables that a solver offers, given the scores. None stands for the loss's gradient.
 DualOffer: TypeAlias = Callable[[Floats], Floats] | None
 
 Result = TypeVar("Result")
 
-# All correlations are computed at one point in this many, or at all of so few.
-_STRIDE, _FEW_POINTS = 13, 3
+# All correlations are computed at one point in this many.
+_STRIDE = 16
 # With no more entries in a row, a product costs less than proving that it can be left out.
 _SHORT_ROWS = 16
 # A row's loss takes about as long as this many entries of a product. Threads pay only if each
@@ -45,10 +45,17 @@ class Stretch(NamedTuple):
     earlier: tuple[float, float] = (math.inf, 0.0)  # a greater strength, and a lower bound there
 
 
+class Scan(NamedTuple):
+    """Dual variables and their correlations with all columns, both per unit of strength."""
+
+    duals: Floats
+    correlations: Floats
+
+
 def certify_path(
-    problem: LinearProblem, stretch: Stretch, tol: float, solver: str
-) -> tuple[list[Solution], Floats]:
-    """A solution for each point, converged or not; and Xᵀβ at the last."""
+    problem: LinearProblem, stretch: Stretch, tol: float, solver: str, scan: Scan | None = None
+) -> tuple[list[Solution], Scan]:
+    """A solution for each point, converged or not; and a scan, which spares the next call one."""
     strengths, columns, path, offers, earlier = stretch
     design, count, knots = problem.design, len(strengths), list(offers)
     whole = path
@@ -61,40 +68,44 @@ def certify_path(
     _, intercepts, rounding = part.split(weights.swapaxes(0, 1))
     scores_at = _scores(part, weights, rounding)
     duals = np.empty((len(knots), design.n_rows, *rounding.shape[1:]))
+    loss, own_duals = problem.loss, dict(zip(knots, duals, strict=True))
+    penalties = (strengths * part.penalty.values(weights)).tolist()
+    roundings = part.score_roundings(weights)
 
-    def evaluate(k: int) -> tuple[PrimalPoint, float | None]:
-        loss, gradient, _ = expansion = problem.loss.expand(scores := scores_at(k))
-        value = loss + float(strengths[k]) * part.penalty.value(weights[k])
-        primal = part.upper_bound(weights[k], scores, tol, value)
-        if k not in offers:
-            return primal._replace(scores=path), None  # which frees them
-        offer, own = offers[k], duals[knots.index(k)]
-        if not (problem.loss.has_conjugate or len(problem.penalty.free_columns)):
-            own[:] = gradient  # the tangent at these very scores serves
-            return primal, problem.rows.sum(tangent_value, scores, expansion)
-        met, tangent = problem.meet_equalities(offer(scores) if offer else gradient, whole[k])
-        own[:] = 0.0 if met is None else met
-        return primal, 0.0 if met is None else tangent
+    def evaluate(k: int) -> tuple[float, bool, float | None]:
+        """The upper bound, whether the fit is perfect, and any tangent's value."""
+        scores = scores_at(k)
+        is_tangent = k in offers and not (loss.has_conjugate or len(problem.penalty.free_columns))
+        expansion = loss.expand(scores) if is_tangent or offers.get(k, True) is None else None
+        value = penalties[k] + (expansion.value if expansion else loss.value(scores))
+        primal, tangent = part.upper_bound(weights[k], scores, tol, value, roundings[k]), None
+        if is_tangent and expansion:  # the one at these very scores serves
+            own_duals[k][:] = expansion.duals
+            tangent = problem.rows.sum(tangent_value, scores, expansion)
+        elif k in offers:
+            offered = expansion.duals if expansion else cast(Any, offers[k])(scores)
+            met, tangent = problem.meet_equalities(offered, whole[k])
+            own_duals[k][:], tangent = (0.0, 0.0) if met is None else (met, tangent)
+        return primal.value, primal.is_perfect, tangent
 
     work = _WORK_PER_SCORE * duals[0].size * (duals[0].size >= _FEWEST_SHARED_SCORES)
     evaluated = _each(evaluate, count, work)
-    points = strengths[knots], whole[knots], duals, [evaluated[k][1] for k in knots]
-    bounds, last = _lower_bounds(problem, used, *points, work)
-
-    def solution(k: int, dual: float, duals: Floats) -> Solution:
-        primal, coef = evaluated[k][0], whole[k, : design.n_features]
-        certificate = certify(primal.value, dual, tol, solver, is_perfect=primal.is_perfect)
-        return Solution(coef, intercepts[k, ...], duals, certificate, False, whole[k])
+    points = strengths[knots], whole, knots, duals, [evaluated[k][2] for k in knots]
+    bounds, scan = _lower_bounds(problem, used, *points, work, scan)
 
     solutions: list[Solution] = []
+    falling, coefs = strengths.tolist(), whole[:, : design.n_features]
     for knot, bound, own in zip(knots, bounds, duals, strict=True):
-        at_knot = solution(knot, bound, own)
-        later = float(strengths[knot]), at_knot.certificate.dual
+        primal, is_perfect, _ = evaluated[knot]
+        at_knot = certify(primal, bound, tol, solver, is_perfect=is_perfect)
+        later = falling[knot], at_knot.dual
         for k in range(len(solutions), knot):
-            solutions.append(solution(k, _chord(earlier, later, float(strengths[k])), own))
-        solutions.append(at_knot)
+            dual, (primal, is_perfect, _) = _chord(earlier, later, falling[k]), evaluated[k]
+            certificate = certify(primal, dual, tol, solver, is_perfect=is_perfect)
+            solutions.append(Solution(coefs[k], intercepts[k], own, certificate, False, whole[k]))
+        solutions.append(Solution(coefs[knot], intercepts[knot], own, at_knot, False, whole[knot]))
         earlier = later
-    return solutions, last
+    return solutions, scan
 
 
 def _chord(first: tuple[float, float], second: tuple[float, float], strength: float) -> float:
@@ -110,27 +121,31 @@ def _scores(problem: LinearProblem, weights: Floats, rounding: Floats) -> Callab
     if max(design.matrix.n_entries, _FEWEST_SHARED_SCORES) <= _SHORT_ROWS * design.n_rows:
         return lambda k: np.add(scores := design.matvec(weights[k]), rounding[k], out=scores)
     together = design.matvec(_as_columns(weights)).reshape(-1, *rounding.shape)
-    return np.add(together.swapaxes(0, 1), rounding[:, None], order="C").__getitem__
+    together += rounding
+    return _swapped(together).__getitem__
 
 
 def _lower_bounds(
-    problem: LinearProblem, used: Indices, strengths: Floats, weights: Floats, duals: Floats,
-    tangents: list[float | None], work: float,
-) -> tuple[list[float], Floats]:  # fmt: skip
-    """The dual variables are scaled in place. Return also the last Xᵀβ."""
-    last = None
-    if len(used) < problem.design.n_columns and len(strengths) > _FEW_POINTS:
-        counted, last = _columns_that_count(problem, strengths, used, duals)
-        problem, weights = problem.take_columns(counted), _take(weights, counted)
-    correlations = _correlations(problem, duals)
+    problem: LinearProblem, used: Indices, strengths: Floats, path: Floats, knots: list[int],
+    duals: Floats, tangents: list[float | None], work: float, scan: Scan | None,
+) -> tuple[list[float], Scan]:  # fmt: skip
+    """The dual variables are scaled in place."""
+    if len(used) < problem.design.n_columns and len(knots) > 1 + (scan is None):
+        per_unit, stride = (duals.T / strengths).T, math.ceil(_STRIDE * len(knots) / len(path))
+        counted, scan = _columns_that_count(problem, per_unit, stride, used, scan)
+        problem, path = problem.take_columns(counted), _take(path, counted)
+        correlations = _correlations(problem, duals)
+    else:
+        correlations = _correlations(problem, duals)
+        scan = Scan(duals[-1] / strengths[-1], correlations[-1] / strengths[-1])
 
     def bound(k: int) -> float:
-        given = duals[k], correlations[k], weights[k], tangents[k], float(strengths[k])
+        given = duals[k], correlations[k], path[knots[k]], tangents[k], float(strengths[k])
         dual = problem.lower_bound(*given)
         duals[k] *= dual.scale
         return dual.value
 
-    return _each(bound, len(strengths), work), correlations[-1] if last is None else last
+    return _each(bound, len(strengths), work), scan
 
 
 def _each(task: Callable[[int], Result], count: int, work: float) -> list[Result]:
@@ -161,34 +176,44 @@ def _take(points: Floats, columns: Indices) -> Floats:
 
 def _as_columns(points: Floats) -> Floats:
     """One vector or matrix for each point, as the columns of one matrix."""
-    return points.swapaxes(0, 1).reshape(points.shape[1], len(points) * math.prod(points.shape[2:]))
+    return _swapped(points).reshape(points.shape[1], len(points) * math.prod(points.shape[2:]))
+
+
+def _swapped(array: Floats) -> Floats:
+    """A contiguous copy with the first two axes exchanged."""
+    return contiguous(array.swapaxes(0, 1))
 
 
 def _correlations(problem: LinearProblem, duals: Floats) -> Floats:
+    if len(duals) == 1:
+        return problem.design.rmatvec(duals[0])[None]
     found = problem.design.rmatvec(_as_columns(duals))
-    return np.ascontiguousarray(found.reshape(-1, len(duals), *duals.shape[2:]).swapaxes(0, 1))
+    return _swapped(found.reshape(-1, len(duals), *duals.shape[2:]))
 
 
 def _columns_that_count(
-    problem: LinearProblem, strengths: Floats, used: Indices, duals: Floats
-) -> tuple[Indices, Floats]:
-    """An unused block under its threshold adds nothing to either bound. Return also the last Xᵀβ.
+    problem: LinearProblem, per_unit: Floats, stride: int, used: Indices, scan: Scan | None
+) -> tuple[Indices, Scan]:
+    """An unused block under its threshold adds nothing to either bound.
 
     Per unit of strength, each β lies between two whose correlations are known, but for a small
     rest r. So |xᵀβ| is at most the larger of theirs, plus ‖x‖‖r‖.
     """
-    penalty, per_unit = problem.penalty, (duals.T / strengths).T
-    known = [*range(0, len(duals) - 1, _STRIDE), len(duals) - 1]
-    rest = np.zeros(duals.shape[2:])
+    if scan is not None:
+        per_unit = np.concatenate([scan.duals[None], per_unit])
+    penalty, rest = problem.penalty, np.zeros(per_unit.shape[2:])
+    known = [*range(0, len(per_unit) - 1, stride), len(per_unit) - 1]
     for first, last in pairwise(known):
         points = per_unit[first : last + 1].reshape(last + 1 - first, -1)
         moves = points - points[0]
         shares = np.fmin(np.fmax(moves @ moves[-1] / (moves[-1] @ moves[-1]), 0.0), 1.0)
-        rests = (moves - shares[:, None] * moves[-1]).reshape(len(points), *duals.shape[1:])
+        rests = (moves - shares[:, None] * moves[-1]).reshape(len(points), *per_unit.shape[1:])
         rest = np.maximum(rest, np.sqrt(np.einsum("ki...,ki...->k...", rests, rests)).max(axis=0))
     rest = rest + 2.0 * rounding_of_sums(problem.rows, np.abs(per_unit).max(axis=0))
-    found = _correlations(problem, per_unit[known])
-    largest = np.abs(found).max(axis=0)
+    found = _correlations(problem, per_unit[known[scan is not None :]])
+    largest = np.abs(found).max(axis=0, initial=0.0)
+    if scan is not None:
+        np.maximum(largest, np.abs(scan.correlations), out=largest)
     largest += np.multiply.outer(problem.design.norms, rest)
     largest[np.isnan(largest)] = np.inf
     zero = np.zeros(largest.shape)
@@ -196,4 +221,4 @@ def _columns_that_count(
     if penalty.at_bounds(zero) is not None:
         counts |= ~(penalty.violations(zero, -largest) <= 0.0)
     counts[used] = True
-    return _or_all(np.flatnonzero(counts), problem), strengths[-1] * found[-1]
+    return _or_all(np.flatnonzero(counts), problem), Scan(per_unit[-1], found[-1])

@@ -85,6 +85,9 @@ class LinearProblem:
             self, rows=self.rows.take_columns(columns), penalty=self.penalty.take(columns)
         )
 
+    def at_strength(self, strength: float) -> LinearProblem:
+        return replace(self, penalty=self.penalty.scaled(strength))
+
     def split(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """The coefficients and intercept for the data as the user gave them, and how far the
         intercept's rounding moves the scores."""
@@ -120,13 +123,16 @@ class LinearProblem:
         return self.lower_bound(feasible, correlations, weights, value)
 
     def upper_bound(
-        self, weights: Floats, scores: PerRow, tol: float, objective: float | None = None
-    ) -> PrimalPoint:
-        """The ``objective``, which is computed if not given, and any error bound that matters."""
+        self, weights: Floats, scores: PerRow, tol: float,
+        objective: float | None = None, rounding: float | None = None,
+    ) -> PrimalPoint:  # fmt: skip
+        """The ``objective`` and any error bound that matters. It and the ``score_rounding`` are
+        computed if not given."""
         value = self.objective(weights, scores) if objective is None else objective
         if self.is_perfect(weights, scores, value):
             return PrimalPoint(value, weights, scores, is_perfect=True)
-        error = self._error_bound(weights, scores, value, NEGLIGIBLE_SHARE * tol * value)
+        rounding = self.score_rounding(weights) if rounding is None else rounding
+        error = self._error_bound(rounding, scores, value, NEGLIGIBLE_SHARE * tol * value)
         return PrimalPoint(value + error + self.rows.sum(_cancellation, scores), weights, scores)
 
     def meet_equalities(self, duals: PerRow, weights: Floats) -> tuple[PerRow | None, float | None]:
@@ -170,8 +176,15 @@ class LinearProblem:
     def score_rounding(self, weights: Floats) -> float:
         """The rounding error of a typical score."""
         reach = self.design.norms.dot(abs(weights))
-        size = float(reach if weights.ndim == 1 else reach.max())
-        return EPSILON * size / math.sqrt(self.design.n_rows) + self.loss.target_rounding
+        return float(self._rounding_at(float(reach if weights.ndim == 1 else reach.max())))
+
+    def score_roundings(self, points: Floats) -> list[float]:
+        """That for each of several weights."""
+        reaches = np.dot(self.design.norms, abs(points).reshape(*points.shape[:2], -1))
+        return list(self._rounding_at(reaches.max(axis=1)).tolist())
+
+    def _rounding_at(self, reach: Any) -> Any:
+        return EPSILON / math.sqrt(self.design.n_rows) * reach + self.loss.target_rounding
 
     def has_no_minimum(self, weights: Floats, scores: PerRow) -> bool:
         """Whether unpenalised columns separate the classes, so a log-loss only tends to 0."""
@@ -209,14 +222,13 @@ class LinearProblem:
         return weights
 
     def _error_bound(
-        self, weights: Floats, scores: PerRow, objective: float, negligible: float
+        self, rounding: float, scores: PerRow, objective: float, negligible: float
     ) -> float:
         """How much rounding in the scores may hide of the loss, or 0 if that is ``negligible``.
 
         It matters with a hard margin, where C times one rounding error can exceed ``tol``, and
         where large weights cancel.
         """
-        rounding = self.score_rounding(weights)
         if not rounding * self.rows.sum(_lipschitz, objective) > negligible:
             return 0.0
         value, moved, squared_slope = self.rows.sum(_values_around, scores, rounding)

@@ -28,6 +28,10 @@ class Penalty(Protocol):
     @abstractmethod
     def value(self, weights: Floats) -> float: ...
 
+    def values(self, points: Floats) -> Floats:
+        """That of each of several weights."""
+        return np.array([self.value(weights) for weights in points])
+
     @abstractmethod
     def prox(self, weights: Floats, steps: Floats) -> Floats:
         """The v that minimises h(v) + Σ (vⱼ − wⱼ)² / (2 stepⱼ). Steps are equal within a group."""

@@ -71,6 +71,10 @@ class ElasticNetPenalty(Penalty):
     def value(self, weights: Floats) -> float:
         return _value(weights.ravel(), self.l1.ravel(), self.l2.ravel())
 
+    def values(self, points: Floats) -> Floats:
+        sizes = np.abs(points).reshape(len(points), -1)
+        return np.asarray(np.vecdot(sizes, self.l1.ravel() + sizes * (0.5 * self.l2.ravel())))
+
     def prox(self, weights: Floats, steps: Floats) -> Floats:
         return self.clip(np.sign(weights) * np.maximum(np.abs(weights) - steps * self.l1, 0.0))
 
@@ -92,7 +96,9 @@ class ElasticNetPenalty(Penalty):
     def violations(self, weights: Floats, correlations: Floats) -> Floats:
         (l1, bounds, _), found = self.groups, np.empty(weights.size)
         _violations(weights.ravel(), correlations.ravel(), l1, bounds, found)
-        return found if weights.ndim == 1 else found.reshape(weights.shape).max(axis=1)
+        if weights.ndim == 1:
+            return found
+        return np.asarray(found.reshape(weights.shape).T.copy().max(axis=0))  # short rows are slow
 
     def along(self, weights: Floats, direction: Floats) -> tuple[float, float]:
         return _along(weights.ravel(), direction.ravel(), self.l1.ravel(), self.l2.ravel())

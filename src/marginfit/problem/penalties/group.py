@@ -57,6 +57,13 @@ class GroupPenalty(Penalty):
         sizes = self.groups.norms(weights)
         return float(sizes @ (self.l1 + 0.5 * self._group_l2 * sizes))
 
+    def values(self, points: Floats) -> Floats:
+        count, points = len(points), points.reshape(*points.shape[:2], -1)
+        labels = self.labels + len(self.l1) * np.arange(count)[:, None]
+        squares = np.einsum("kjc,kjc->kj", points, points)
+        sizes = np.sqrt(np.bincount(labels.ravel(), squares.ravel())).reshape(count, -1)
+        return np.asarray(np.vecdot(sizes, self.l1 + 0.5 * self._group_l2 * sizes))
+
     def prox(self, weights: Floats, steps: Floats) -> Floats:
         sizes = self._spread(self.groups.norms(weights))
         kept = np.maximum(sizes - steps * self._spread(self.l1), 0.0)

@@ -19,7 +19,6 @@ from marginfit.solvers.linear.interior_point.screened import ScreenedInteriorPoi
 from marginfit.solvers.linear.newton.method import WithMultipliers
 from marginfit.solvers.linear.path.base import PathSolver
 from marginfit.solvers.linear.path.covariance import CovariancePath
-from marginfit.solvers.linear.path.least_squares import ActiveSetPath
 from marginfit.solvers.linear.path.screening import ScreenedPath
 from marginfit.solvers.linear.proximal_gradient import ProximalGradient
 from marginfit.solvers.linear.working_sets.method import WorkingSets
@@ -52,4 +51,4 @@ SOLVERS: list[Solver[LinearProblem]] = [
     ScreenedInteriorPoint(),
 ]
 # In order: each goes on where the last one ends.
-PATH_SOLVERS: list[PathSolver] = [CovariancePath(), ActiveSetPath(), ScreenedPath()]
+PATH_SOLVERS: list[PathSolver] = [CovariancePath(), ScreenedPath()]

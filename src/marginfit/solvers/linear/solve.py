@@ -108,24 +108,28 @@ def solve_path(
 ) -> Iterator[Solution | None]:
     """Solutions for the first of some falling multiples of the penalty, where those are quicker
     found together. A point that is None, or beyond the end, is left to ``solve``."""
-    zeros = problem.zero_scores()
-    value, duals = problem.rows.sum(Block.value, zeros), problem.duals_at(zeros)
-    weakest = replace(problem, penalty=problem.penalty.scaled(strengths[-1]))
-    columns = suspect_columns(weakest, value, duals)
-    if len(columns) > 1 and small_residuals(problem.rows, columns):
+    if not (solvers := [each for each in registry.PATH_SOLVERS if each.accepts(problem)]):
         return
-    weights = _initial_point(problem, start)[0]
-    for solver in registry.PATH_SOLVERS:
-        if len(strengths) and solver.accepts(problem):
-            for solution in solver.run(problem, strengths, tol, weights, _solve_one):
-                strengths, weights = strengths[1:], solution.weights if solution else weights
-                yield solution
+    zeros, workspace = problem.zero_scores(), Workspace()
+    at_zero = problem.rows.sum(Block.value, zeros), problem.duals_at(zeros)
+    has_suspects = len(suspect_columns(problem.at_strength(strengths[-1]), *at_zero)) > 1
+    done, weights = 0, _initial_point(problem, start)[0]
+    for solver in solvers:
+        for solution in solver.run(problem, strengths[done:], tol, weights, _solve_one):
+            if has_suspects and solution:
+                own = problem.at_strength(strengths[done])
+                if _dependence_at(own, solution, workspace) is not None:
+                    return
+            done, weights = done + 1, solution.weights if solution else weights
+            yield solution
+        if done == len(strengths):
+            return
 
 
 def _solve_one(
-    problem: LinearProblem, tol: float, weights: Floats, workspace: Workspace
+    problem: LinearProblem, tol: float, weights: Floats, duals: Floats | None, workspace: Workspace
 ) -> Solution:
-    start = Start(weights, weights, weights=weights)
+    start = Start(weights, weights, duals, weights)
     return solve(problem, tol, Budget(_PATH_ITERATIONS), start, workspace)
 
 

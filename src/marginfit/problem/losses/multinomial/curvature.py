@@ -1,7 +1,7 @@
 """The curvature of the multinomial loss, which ties the scores of a row together."""
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -73,6 +73,8 @@ class SoftmaxCurvature(Curvature):
     def hessian_of(self, design: Design, entries: Indices, *, rough: bool = False) -> Floats:
         """One Gram matrix for each class, less one of all the columns times their probabilities."""
         columns, classes = np.divmod(entries, self.probabilities.shape[1])
+        if design.n_rows * max(len(entries), design.n_columns) <= 2 * _TILE_ENTRIES:
+            return self._hessian_of_tile(design.dense_rows(0, design.n_rows), columns, classes)
         places = [np.flatnonzero(classes == k) for k in range(self.probabilities.shape[1])]
         by_class, order = contiguous(self.probabilities.T), np.concatenate(places)
         scaled = [columns[own] for own in places], np.sqrt(self.cost) * by_class
@@ -83,6 +85,17 @@ class SoftmaxCurvature(Curvature):
             part = design.take_columns(columns[own])
             hessian[np.ix_(own, own)] = part.gram(self.cost * shares * (1.0 - shares), rough=rough)
         return hessian
+
+    def _hessian_of_tile(self, tile: Floats, columns: Indices, classes: Indices) -> Floats:
+        """The same in few calls, for a small X."""
+        order, by_class = classes.argsort(kind="stable"), self.probabilities.T.copy()
+        lines = tile.T[columns[order]] * np.sqrt(self.cost)
+        scaled = lines * by_class[classes[order]]
+        hessian, back = -(scaled @ scaled.T), order.argsort()
+        edges = np.bincount(classes + 1, minlength=len(by_class) + 1).cumsum().tolist()
+        for (a, b), rest in zip(pairwise(edges), 1.0 - by_class, strict=True):
+            hessian[a:b, a:b] = (scaled[a:b] * rest) @ lines[a:b].T
+        return np.asarray(hessian.take(back, axis=0).take(back, axis=1))
 
 
 @by_rows(2)

@@ -8,8 +8,8 @@ from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.linear.workspace import Workspace
 
-# Solves one problem to a tolerance, from some weights, by the registry's other solvers.
-SolveOne: TypeAlias = Callable[[LinearProblem, float, Floats, Workspace], Solution]
+# Solves one problem to a tolerance by the other solvers, from some weights and dual variables.
+SolveOne: TypeAlias = Callable[[LinearProblem, float, Floats, Floats | None, Workspace], Solution]
 
 
 class PathSolver(Protocol):

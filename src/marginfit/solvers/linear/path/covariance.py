@@ -51,24 +51,22 @@ class CovariancePath(PathSolver):
             return
         with np.errstate(all="ignore"):  # what overflows is not certified
             moments = Moments(problem)
-            if not (path := list(_follow(problem, moments, strengths, weights))):
+            if not len(path := _follow(problem, moments, strengths, weights)):
                 return
-            found = moments.certified(strengths[: len(path)], np.array(path), tol, self.name)
+            found = moments.certified(strengths[: len(path)], path, tol, self.name)
         yield from takewhile(lambda solution: solution.certificate.converged, found)
 
 
-def _follow(
-    problem: LinearProblem, moments: Moments, strengths: Floats, weights: Floats
-) -> Iterator[Floats]:
+def _follow(problem: LinearProblem, moments: Moments, strengths: Floats, weights: Floats) -> Floats:
     assert problem.penalty.groups is not None
     hessian, l1, l2 = moments.hessian, problem.penalty.groups.l1, problem.penalty.l2
-    of_empty_columns, has_l2 = 1.0 * (hessian.diagonal() == 0.0), bool(l2.any())
-    active_set = ActiveSet(hessian, of_empty_columns, None)
-    for strength in strengths.tolist():
-        descent = moments.correlations - hessian @ weights
-        if has_l2:
-            active_set = ActiveSet(hessian, strength * l2 + of_empty_columns, None)
-            descent -= strength * l2 * weights
-        if (step := active_set.minimise(descent, weights, strength * l1)) is None:
-            return
-        yield (weights := weights + step)
+    of_empty_columns, path = 1.0 * (hessian.diagonal() == 0.0), [np.empty((0, len(weights)))]
+    for run in strengths[:, None] if l2.any() else [strengths]:  # those with one factor
+        descent = moments.correlations - hessian @ weights - run[0] * l2 * weights
+        active_set = ActiveSet(hessian, run[0] * l2 + of_empty_columns, None)
+        steps = active_set.minimise_each(descent[None].repeat(len(run), 0), weights, l1, run)
+        if steps is None:
+            break
+        path.append(weights + steps)
+        weights = path[-1][-1]
+    return np.concatenate(path)

@@ -7,6 +7,7 @@ exactly, however old the Hessian is, so the gap is of second order in what the m
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from marginfit.problem.losses.curvature import Curvature
 from marginfit.problem.penalties.norms import Groups
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.runtime.threads import checkpoint
+from marginfit.runtime.vectors import plus
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.knots import are_even, lagrange_weights
 from marginfit.solvers.linear.working_sets.subproblem import subproblem
@@ -28,14 +30,14 @@ _MOST_STEPS, _MOST_HALVINGS = 25, 6
 _NEAR, _SPARE_WEIGHTS = 0.6, 24
 # The set is chosen again if a correlation outside it is over this share of its threshold. More is
 # allowed before a point's first step, since correlations fall with the strength.
-_ENTERING, _ENTERING_AT_FIRST = 0.999, 1.15
+_ENTERING, _ENTERING_AT_FIRST, _NEARLY_ENTERING = 0.999, 1.15, 0.8
 # The gap after a step is taken to be this share of the step's Newton decrement.
 _GAP_PER_DECREMENT = 0.3
-# The share of tol that an inexact step may leave.
-_STEP_ACCURACY = 0.3
-# Whatever tol is, a step is corrected down to this gap. With a longer one, an old Hessian predicts
-# dual variables outside their domain, and the certificate fails.
-_LOOSEST_GAP = 1e-5
+# The share of tol that an inexact step may leave; and what a prediction may, whatever tol is.
+_STEP_ACCURACY, _PREDICTION_ACCURACY = 0.3, 1e-4
+# Under a looser tol, a step is corrected down to this gap, or this share of tol. With a longer one,
+# an old Hessian predicts dual variables outside their domain, and the certificate fails.
+_LOOSE_GAP, _LOOSE_SHARE = 1e-5, 0.03
 # A Hessian is rebuilt once its age has cost as many steps as a new one does. A correction counts as
 # one such step if its decrement is over this share of the last one's, and otherwise as half.
 _SLOW_CONVERGENCE = 0.03
@@ -55,12 +57,19 @@ class _Point(NamedTuple):
     penalty: float
 
 
+class Knot(NamedTuple):
+    weights: Floats
+    offer: DualOffer
+    objective: float  # nearly
+    growth: float  # of the penalty since the last knot, nearly
+
+
 class ModifiedNewton:
-    """Goes from knot to knot. ``objective`` is about that of the last one."""
+    """Goes from knot to knot."""
 
     def __init__(self, problem: LinearProblem, groups: Groups) -> None:
         design, l2 = problem.design, problem.penalty.l2
-        self._problem, self._groups = problem, groups
+        self._problem, self._groups, self._has_l2 = problem, groups, bool(l2.any())
         # Scores with the same curvature share one Hessian, whose side is then that of the columns.
         self._shape: tuple[int, ...] = (l2.size,)
         may_share = l2.ndim == 2 and not groups.are_singletons
@@ -75,104 +84,148 @@ class ModifiedNewton:
         self._is_exact = (
             problem.loss.is_quadratic and is_tall and self._shape[0] <= self._largest_set
         )
+        # Then the points between knots are as exact as the knots.
+        self.has_exact_model = problem.loss.is_quadratic and not self._has_l2
         self._set: Indices = np.empty(0, np.intp)
         self._outside: Indices = np.arange(len(groups.l1))  # the groups that are not in the set
         self._steps_left = 0.0  # before the Hessian is rebuilt
-        self._history: list[tuple[float, _Point]] = []  # the last point evaluated at each knot
+        # For the last knots: the logarithm of the strength, the last point evaluated, and the
+        # descent at zero weights in the model about that point, once that is needed.
+        self._places: list[float] = []
+        self._points: list[_Point] = []
+        self._descents: list[Floats | None] = []
         self._solution: Floats = np.empty(0)
 
     def start_from(self, strength: float, weights: Floats) -> None:
         """The solution at some strength. Nothing changes if it is the last one returned."""
         if not (weights is self._solution or np.array_equal(weights, self._solution)):
             fits = np.count_nonzero(weights) * self._shape[0] <= self._largest_set * weights.size
-            self._history = [(math.log(strength), self._evaluate(weights))] if fits else []
+            self._places, self._descents = [math.log(strength)], [None]
+            self._points = [self._evaluate(weights)] if fits else []
 
-    def solve(self, strength: float, tol: float) -> tuple[Floats, DualOffer] | None:
+    def solve(self, strength: float, tol: float) -> Knot | None:
         """The next knot; or None if too many weights are in use, or the steps fail."""
-        if not self._history:
+        if not self._points:
             return None
-        (last_place, here), place = self._history[-1], math.log(strength)
+        here, place, strengths = self._points[-1], math.log(strength), np.array([strength])
         decrement, self._solution = math.inf, np.empty(0)
         if not self._problem.loss.is_quadratic:
             ageing = _STEPS_PER_FALL if tol < _LOOSE_TOL else _STEPS_PER_FALL_IF_LOOSE
-            self._steps_left -= ageing * (last_place - place)
+            self._steps_left -= ageing * (self._places[-1] - place)
         for count in range(_MOST_STEPS):
             checkpoint()
             is_correction = count > 0
             if not self._renew_hessian(here, strength, is_correction=is_correction):
                 return None
-            own = self._in_set(here.weights)
-            descent = self._in_set(here.correlations) - strength * self._l2 * own
-            if not (is_correction or self._is_exact):
-                descent += self._unmodelled_change(place)
-            step = self._subproblem.minimise(
-                descent, own, strength * self._l1, _STEP_ACCURACY * tol
+            own = here.weights.take(self._entries)
+            if is_correction or (descent := self._extrapolated(place, own)) is None:
+                descent = self._descent(here, strength, own)
+            accuracy = max(_STEP_ACCURACY * tol, 0.0 if is_correction else _PREDICTION_ACCURACY)
+            steps = self._subproblem.minimise_each(
+                descent[None], own, self._l1, strengths, accuracy
             )
-            self.objective = here.expansion.value + strength * here.penalty
-            if step is None or not self.objective > 0.0:
+            objective = here.expansion.value + strength * here.penalty
+            if steps is None or not objective > 0.0:
                 return None
-            before, decrement = decrement, float(np.vdot(step, step @ self._hessian))
-            if is_correction and self._is_last(step, strength, decrement / self.objective, tol):
-                self._history = [*self._history[-2:], (place, here)]
-                self._solution = self._moved(here, step)
+            step, before = steps[0], decrement
+            decrement = float(np.vdot(step, step.dot(self._hessian)))
+            if is_correction and self._is_last(step, strength, decrement / objective, tol):
+                growth = here.penalty - self._points[-1].penalty
+                self._places, self._points = [*self._places[-2:], place], [*self._points[-2:], here]
+                self._descents = [*self._descents[-2:], None]
+                self._solution = self._with(here, own + step)
                 offer = None if self._is_exact else partial(_predicted_duals, here, self._curvature)
-                return self._solution, offer
-            if (there := self._search(here, step, strength)) is None and is_correction:
+                return Knot(self._solution, offer, objective, growth)
+            there = self._search(here, own, step, strength, objective)
+            if there is None and is_correction:
                 return None
             here = there or here
             if is_correction:
                 self._steps_left -= 1.0 if decrement > _SLOW_CONVERGENCE * before else 0.5
         return None
 
-    def between(self, strengths: Floats, tol: float) -> list[Floats] | None:
+    def between(self, strengths: Sequence[float], tol: float) -> Floats | None:
         """Points between the last two knots, from a quadratic model that is fitted to them."""
-        known, matrix = self._history, self._subproblem.matrix
-        has_left_set = self._groups.norms(known[0][1].weights)[self._outside].any()
-        if has_left_set or not are_even([place for place, _ in known]):
-            known = known[-2:]
-        at_zero = []  # the descent at zero weights, as the model at each knot has it
-        for place, point in known:
-            own = self._in_set(point.weights)
-            descent = self._in_set(point.correlations) - math.exp(place) * self._l2 * own
-            at_zero.append((descent + own @ matrix).ravel())
-        shares = np.transpose(lagrange_weights([place for place, _ in known], np.log(strengths)))
-        own, path = self._in_set(self._solution), np.zeros((len(strengths), *self._shape))
-        descents = (shares @ at_zero).reshape(-1, *own.shape)
-        for k in reversed(range(len(strengths))):
-            descent, l1 = descents[k] - own @ matrix, strengths[k] * self._l1
-            if (step := self._subproblem.minimise(descent, own, l1, _STEP_ACCURACY * tol)) is None:
-                return None
-            own = own + step
-            path[k, self._set] = own.T
-        return list(path.reshape(len(path), *self._solution.shape))
+        has_left_set = self._groups.norms(self._points[0].weights).take(self._outside).any()
+        places = self._places[-2:] if has_left_set or not are_even(self._places) else self._places
+        own, rising = self._solution.take(self._entries), strengths[::-1]
+        shares = [lagrange_weights(places, math.log(strength)) for strength in rising]
+        steps = self._subproblem.minimise_each(
+            self._mixed(shares, own), own, self._l1, np.array(rising), _STEP_ACCURACY * tol
+        )
+        if steps is None:
+            return None
+        path = np.zeros((len(steps), self._solution.size))
+        path[::-1, self._entries] = own + steps
+        return path.reshape(len(path), *self._solution.shape)
+
+    def _descent(self, point: _Point, strength: float, own: Floats) -> Floats:
+        descent = point.correlations.take(self._entries)
+        return descent - strength * self._l2 * own if self._has_l2 else descent
+
+    def _extrapolated(self, place: float, own: Floats) -> Floats | None:
+        """The descent, with the Hessian's errors over the last stretches of the path continued."""
+        places = self._places
+        while len(places) > 1 and not are_even([*places, place]):
+            places = places[1:]
+        if len(places) < 2 or self._is_exact or self.has_exact_model:
+            return None
+        return np.asarray(self._mixed([lagrange_weights(places, place)], own)[0])
+
+    def _mixed(self, shares: list[tuple[float, ...]], own: Floats) -> Floats:
+        """The descent at these weights, in each of some mixtures of the last knots' models."""
+        matrix, count = self._subproblem.matrix, len(shares[0])
+        for k in range(-count, 0):
+            if self._descents[k] is None:
+                known = self._points[k].weights.take(self._entries)
+                descent = self._descent(self._points[k], math.exp(self._places[k]), known)
+                self._descents[k] = (descent + known.dot(matrix)).ravel()
+        at_zero = np.array(shares).dot(np.array(self._descents[-count:]))
+        return np.asarray(at_zero.reshape(-1, *own.shape) - own.dot(matrix))
 
     def _is_last(self, step: Floats, strength: float, decrement: float, tol: float) -> bool:
         """With no L2 part, a tangent's gap is the share by which a correlation is too large."""
         if self._problem.loss.has_conjugate:
-            return _GAP_PER_DECREMENT * decrement <= min(tol, _LOOSEST_GAP)
+            return _GAP_PER_DECREMENT * decrement <= min(tol, max(_LOOSE_GAP, _LOOSE_SHARE * tol))
         changes = np.where(self._l2 == 0.0, step @ self._hessian, 0.0)
         is_over = _GAP_PER_DECREMENT * self._own_groups.norms(changes.T) > tol * strength * self._l1
         return decrement <= tol and not is_over[self._l1 > 0.0].any()
 
     def _renew_hessian(self, here: _Point, strength: float, *, is_correction: bool) -> bool:
         """If it is old, or a group outside the set is entering. False if the set is too large."""
-        ratios = self._groups.ratios(here.weights, here.correlations, strength)
-        worst = ratios[self._outside].max(initial=0.0)
+        if len(self._outside) == 0 and (self._steps_left > 0.0 or not is_correction):
+            return True
+        correlations = here.correlations if is_correction else self._expected(strength)
+        ratios = self._groups.ratios(here.weights, correlations, strength)
+        worst = ratios.take(self._outside).max(initial=0.0)
         if is_correction or len(self._set) == 0:
             is_due = self._steps_left <= 0.0 or worst > _ENTERING
         else:  # a Hessian at the next point will serve longer
-            is_due = worst > _ENTERING_AT_FIRST
+            is_due = worst > (_NEARLY_ENTERING if self.has_exact_model else _ENTERING_AT_FIRST)
         return not is_due or self._build(here, strength, self._choose(ratios))
+
+    def _expected(self, strength: float) -> Floats:
+        """The correlations at a strength. Those of least squares are piecewise linear in it."""
+        last = self._points[-1].correlations
+        if len(self._places) < 2 or not are_even([*self._places[-2:], math.log(strength)]):
+            return last
+        earlier, later = math.exp(self._places[-2]), math.exp(self._places[-1])
+        return last + (last - self._points[-2].correlations) * (
+            (later - strength) / (earlier - later)
+        )
 
     def _choose(self, ratios: Floats) -> Mask:
         # The last knot's groups stay, for the points between.
-        ratios[self._groups.norms(self._history[-1][1].weights) > 0.0] = np.inf
+        np.putmask(ratios, self._groups.norms(self._points[-1].weights) > 0.0, np.inf)
         spare = math.ceil(_SPARE_WEIGHTS * len(ratios) / self._shape[0])
         most = spare + 3 * int(np.count_nonzero(ratios == np.inf)) // 2
         if self._is_exact or 2 * most > len(ratios):
             return np.ones(len(ratios), bool)
-        least = np.partition(ratios, -most)[-most]
-        return np.asarray(ratios >= max(least, _NEAR))
+        is_near: Mask = ratios >= _NEAR
+        if len(near := ratios[is_near]) <= most:
+            return is_near
+        near.partition(-most)
+        return np.asarray(ratios >= near[-most])
 
     def _build(self, here: _Point, strength: float, is_chosen: Mask) -> bool:
         design, loss = self._problem.design, self._problem.loss
@@ -180,16 +233,27 @@ class ModifiedNewton:
         if not 0 < len(entries) <= self._largest_set:
             return False
         if not (loss.is_quadratic and np.array_equal(entries, self._set)):
-            self._curvature = here.expansion.curvature
+            depth, self._curvature = self._shape[0] // design.n_columns, here.expansion.curvature
+            self._columns = entries if depth == 1 else np.bincount(entries // depth).nonzero()[0]
+            self._design = design.take_columns(self._columns)
             curvature = (len(self._shape) == 2 and self._curvature.shared) or self._curvature
             rough = not loss.is_quadratic and design.n_rows > tuning.TALL * len(entries)
-            self._hessian = curvature.hessian_of(design, entries, rough=rough)
+            if depth == 1:
+                self._hessian = curvature.hessian(self._design, rough=rough)
+            else:
+                places = depth * self._columns.searchsorted(entries // depth) + entries % depth
+                self._hessian = curvature.hessian_of(self._design, places, rough=rough)
         self._set, self._outside, self._own_groups = entries, (~is_chosen).nonzero()[0], groups
-        self._l1, self._l2 = groups.l1, self._in_set(self._problem.penalty.l2)
+        # Where the set's weights are in ``weights.ravel()``, as a ``Subproblem`` takes them.
+        self._entries = entries
+        if len(self._shape) == 2:
+            self._entries = self._shape[1] * entries + np.arange(self._shape[1])[:, None]
+        self._l1, self._l2 = groups.l1, self._problem.penalty.l2.take(self._entries)
         diagonal = self._hessian.diagonal()
         damping = _DAMPING * np.where(diagonal > 0.0, diagonal, diagonal.max())
-        ridge = strength * np.atleast_2d(self._l2)[0] + damping
+        ridge = strength * self._l2.ravel()[: len(entries)] + damping
         self._subproblem = subproblem(self._hessian, ridge, groups)
+        self._descents = [None] * len(self._descents)
         self._steps_left = self._steps_worth_a_hessian(len(entries))
         return True
 
@@ -204,19 +268,23 @@ class ModifiedNewton:
             gram = max(gram, min(matrix.gram_work, _SPARSE_HESSIAN_STEPS * one_pass))
         return (gram + factor) / (one_pass + tuning.STEP_OVERHEAD)
 
-    def _search(self, here: _Point, step: Floats, strength: float) -> _Point | None:
+    def _search(
+        self, here: _Point, own: Floats, step: Floats, strength: float, objective: float
+    ) -> _Point | None:
         for _ in range(_MOST_HALVINGS):
-            weights = self._moved(here, step)
-            there = (
-                self._modelled(here, step, weights) if self._is_exact else self._evaluate(weights)
-            )
-            if there.expansion.value + strength * there.penalty <= self.objective * (1.0 + 1e-13):
+            weights = self._with(here, own + step)
+            if self._is_exact:
+                there = self._modelled(here, step, weights)
+            else:
+                there = self._evaluate(weights, self._design.matvec(weights.take(self._columns, 0)))
+            if there.expansion.value + strength * there.penalty <= objective * (1.0 + 1e-13):
                 return there
             self._steps_left, step = 0.0, step / 2.0
         return None
 
-    def _evaluate(self, weights: Floats) -> _Point:
-        problem, scores = self._problem, self._problem.design.matvec(weights)
+    def _evaluate(self, weights: Floats, scores: Floats | None = None) -> _Point:
+        problem = self._problem
+        scores = problem.design.matvec(weights) if scores is None else scores
         expansion = problem.loss.expand(scores)
         correlations = problem.design.rmatvec(expansion.duals)
         return _Point(weights, scores, expansion, correlations, problem.penalty.value(weights))
@@ -224,36 +292,19 @@ class ModifiedNewton:
     def _modelled(self, here: _Point, step: Floats, weights: Floats) -> _Point:
         """A quadratic loss after a step. Its scores and dual variables are not kept up."""
         image = step @ self._hessian
-        fall = float(np.vdot(step, self._in_set(here.correlations) - image / 2.0))
+        fall = float(np.vdot(step, here.correlations.take(self._entries) - image / 2.0))
         expansion = here.expansion._replace(value=max(here.expansion.value - fall, 1e-300))
         correlations = here.correlations.copy()
-        correlations.reshape(self._shape)[self._set] -= image.T
+        correlations.reshape(-1)[self._entries] -= image
         penalty = self._problem.penalty.value(weights)
         return _Point(weights, here.scores, expansion, correlations, penalty)
 
-    def _moved(self, here: _Point, step: Floats) -> Floats:
+    def _with(self, here: _Point, own: Floats) -> Floats:
+        """Its weights, with those in the set replaced."""
         weights = here.weights.copy()
-        weights.reshape(self._shape)[self._set] += step.T
+        weights.put(self._entries, own)
         return self._problem.penalty.clip(weights)
-
-    def _unmodelled_change(self, place: float) -> Floats | float:
-        """The Hessian's errors over the last stretches of the path are extrapolated."""
-        places, points = zip(*self._history, strict=True)
-        while len(places) > 1 and not are_even([*places, place]):
-            places, points = places[1:], points[1:]
-        if len(places) < 2:
-            return 0.0
-        shares = lagrange_weights(places, place)
-        shares[-1] -= 1.0
-        weights = np.array([self._in_set(point.weights).ravel() for point in points])
-        correlations = np.array([self._in_set(point.correlations).ravel() for point in points])
-        move = np.dot(shares, weights).reshape(self._l2.shape)
-        return np.asarray(np.dot(shares, correlations).reshape(move.shape) + move @ self._hessian)
-
-    def _in_set(self, values: Floats) -> Floats:
-        """As a ``Subproblem`` takes them."""
-        return values.reshape(self._shape)[self._set].T
 
 
 def _predicted_duals(point: _Point, curvature: Curvature, scores: Floats) -> Floats:
-    return point.expansion.duals - curvature.apply(scores - point.scores)
+    return curvature.duals_after(point.expansion.duals, plus(scores, -1.0, point.scores))

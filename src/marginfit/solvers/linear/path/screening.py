@@ -5,20 +5,19 @@ weakest point, much as in a strong rule (Tibshirani et al., 2012). They are then
 columns, which finds any that were missed.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from marginfit.problem.linear.path import DualOffer, Stretch, certify_path
+from marginfit.problem.linear.path import DualOffer, Scan, Stretch, certify_path
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers import tuning
 from marginfit.solvers.linear.path.base import PathSolver, SolveOne
-from marginfit.solvers.linear.path.knots import CHORD_SHARE, Spacing
+from marginfit.solvers.linear.path.knots import CHORD_SHARE, WIDEST_IF_EXACT, Spacing, count_within
 from marginfit.solvers.linear.path.modified_newton import ModifiedNewton
 from marginfit.solvers.linear.workspace import Workspace
 
@@ -37,6 +36,7 @@ class _Origin(NamedTuple):
     weights: Floats
     before: Floats  # the weights at the point before
     dual: float = 0.0  # a lower bound at this strength
+    scan: Scan | None = None
 
 
 class ScreenedPath(PathSolver):
@@ -58,21 +58,26 @@ class ScreenedPath(PathSolver):
     ) -> Iterator[Solution | None]:
         design, correlations = problem.design, _correlations(problem, weights)
         most = max(_BATCH_ENTRIES // max(weights.size // 8, weights[0].size * design.n_rows), 1)
-        part, count, missed, spacing = None, 1, np.empty(0, np.intp), Spacing()
+        part, missed, spacing = None, np.empty(0, np.intp), Spacing()
         origin, share = _Origin(float(strengths[0]), weights, weights), _BATCH_REACH
+        latest = max(problem.penalty.dual_norm(correlations), origin.strength)
         while len(strengths) and np.isfinite(correlations).all():
+            is_whole = part.has_column.all() if part else _needs_no_screening(problem)
+            reach = 0.0 if is_whole else share  # no column can then be missed
+            count = min(max(int(np.count_nonzero(strengths >= reach * latest)), 1), most)
             batch, weights = strengths[:count], origin.weights
             per_unit = correlations / (tuning.SCREENING_MARGIN * batch[-1])
             columns = _screen(problem, weights, per_unit, missed, part)
             if part is None or columns is not part.columns:
                 part = _Part(problem, columns, solve_one, spacing)
             with np.errstate(all="ignore"):  # what overflows is not certified
-                found, correlations = part.certified(batch, tol, origin)
+                found, scan = part.certified(batch, tol, origin)
                 new = part.mend(batch, tol, found)
             good = list(takewhile(lambda solution: solution.certificate.converged, found))
             yield from good
             last, before = found[-1], found[-2:][0].weights
-            origin = _Origin(float(batch[-1]), last.weights, before, last.certificate.dual)
+            origin = _Origin(float(batch[-1]), last.weights, before, last.certificate.dual, scan)
+            correlations = batch[-1] * scan.correlations
             if len(good) < len(batch):
                 if len(new) == 0:
                     return
@@ -81,8 +86,14 @@ class ScreenedPath(PathSolver):
                 origin = _Origin(float(batch[len(good)]), weights, weights)
                 correlations = _correlations(problem, weights)
             strengths, latest = strengths[len(good) :], batch[max(len(good) - 1, 0)]
-            reach = share if len(columns) < design.n_columns else share**3  # none can be missed
-            count = min(max(int(np.count_nonzero(strengths >= reach * latest)), 1), most)
+
+
+def _needs_no_screening(problem: LinearProblem) -> bool:
+    design = problem.design
+    if design.matrix.n_entries * problem.penalty.l2[0].size < tuning.WORTH_SCREENING:
+        return True
+    is_tall = design.n_rows > tuning.TALL * design.n_columns
+    return is_tall and design.n_columns <= tuning.FEWEST_SCREENED and not problem.loss.score_shape
 
 
 def _correlations(problem: LinearProblem, weights: Floats) -> Floats:
@@ -105,11 +116,9 @@ def _screen(
     if len(columns) > most:
         columns = np.flatnonzero(violations >= np.partition(violations[columns], -most)[-most])
     columns = np.union1d(columns, missed) if len(missed) else columns
-    is_tall = problem.design.n_rows > tuning.TALL * width
-    is_cheap = is_tall and width <= tuning.FEWEST_SCREENED and weights.ndim == 1
-    if is_cheap or not 0 < 3 * len(columns) <= width:
+    if _needs_no_screening(problem) or not 0 < 3 * len(columns) <= width:
         columns = np.arange(width)
-    if last is not None and np.isin(columns, last.columns, assume_unique=True).all():
+    if last is not None and last.has_column[columns].all():
         return last.columns
     return columns
 
@@ -122,16 +131,20 @@ class _Part:
     ) -> None:
         self.columns, self._whole, self._solve_one = columns, problem, solve_one
         self._problem, self._spacing = problem.take_columns(columns), spacing
-        self._workspace = Workspace()
+        self._workspace, self.has_column = Workspace(), np.zeros(problem.design.n_columns, bool)
+        self.has_column[columns] = True
+        self._duals: Floats | None = None  # at a nearby strength, for a dual solver's start
         groups = self._problem.penalty.groups
         self._steps = None if groups is None else ModifiedNewton(self._problem, groups)
 
     def certified(
         self, strengths: Floats, tol: float, origin: _Origin, tightening: float = 1.0
-    ) -> tuple[list[Solution], Floats]:
-        path, offers = self._solve(strengths, tightening * tol, origin)
+    ) -> tuple[list[Solution], Scan]:
+        if origin.scan is not None:
+            self._duals = origin.strength * origin.scan.duals
+        path, offers = self._solve(strengths.tolist(), tightening * tol, origin)
         stretch = Stretch(strengths, self.columns, path, offers, (origin.strength, origin.dual))
-        return certify_path(self._whole, stretch, tol, ScreenedPath.name)
+        return certify_path(self._whole, stretch, tol, ScreenedPath.name, origin.scan)
 
     def mend(self, strengths: Floats, tol: float, found: list[Solution]) -> Indices:
         """Refine the points that are not certified, unless columns were missed: return those.
@@ -169,41 +182,45 @@ class _Part:
         return missed[np.flatnonzero(violations[missed] >= least)]
 
     def _solve(
-        self, strengths: Floats, tol: float, origin: _Origin
+        self, strengths: Sequence[float], tol: float, origin: _Origin
     ) -> tuple[Floats, dict[int, DualOffer]]:
-        path = [origin.before[self.columns], origin.weights[self.columns]]
-        last, offers = origin.strength, {}
-        while len(rest := strengths[len(path) - 2 :]):
-            count = self._spacing.count(last, rest, tol)
-            found = self._follow(last, path[-1], rest[:count], tol)
+        path = np.empty((2 + len(strengths), *self._problem.penalty.l2.shape))
+        path[0], path[1] = origin.before[self.columns], origin.weights[self.columns]
+        last, start, done = origin.strength, path[1], 0
+        offers: dict[int, DualOffer] = {}
+        while rest := strengths[done:]:
+            count = stride = count_within(self._spacing.chord(tol), last, rest)
+            if self._steps is not None and self._steps.has_exact_model:
+                count = count_within(WIDEST_IF_EXACT, last, rest)
+            own_tol = (1.0 - CHORD_SHARE) * tol if stride > 1 else tol
+            found = self._follow(last, start, rest[:count], own_tol, tol)
             if found is None and count > 1:
-                found = self._follow(last, path[-1], rest[:1], tol)
-            points, offer = found or self._solve_alone(float(rest[0]), tol, *path[-2:])
-            path += points
-            last, offers[len(path) - 3] = float(rest[len(points) - 1]), offer
-        return np.array(path[2:]), offers
+                found = self._follow(last, start, rest[:1], tol, tol)
+            between, start, offer = found or self._solve_alone(rest[0], tol, *path[done : done + 2])
+            knot = done + len(between)
+            path[2 + done : 2 + knot], path[2 + knot] = between, start
+            offers.update(dict.fromkeys(range(done + stride - 1, knot, stride)))
+            last, offers[knot], done = strengths[knot], offer, knot + 1
+        return path[2:], offers
 
     def _follow(
-        self, last: float, start: Floats, strengths: Floats, tol: float
-    ) -> tuple[list[Floats], DualOffer] | None:
-        """From one knot to the next, which is at the last of these strengths."""
+        self, last: float, start: Floats, strengths: Sequence[float], knot_tol: float, tol: float
+    ) -> tuple[Floats, Floats, DualOffer] | None:
+        """The points up to the next knot, which is at the last strength; and that knot."""
         if (steps := self._steps) is None:
             return None
         steps.start_from(last, start)
-        strength, has_between = float(strengths[-1]), len(strengths) > 1
-        own_tol = (1.0 - CHORD_SHARE) * tol if has_between else tol
-        if (knot := steps.solve(strength, own_tol)) is None:
+        if (knot := steps.solve(strengths[-1], knot_tol)) is None:
             return None
-        growth = self._problem.penalty.value(knot[0]) - self._problem.penalty.value(start)
-        self._spacing.note(last, strength, growth, steps.objective)
-        between = steps.between(strengths[:-1], tol) if has_between else []
-        return None if between is None else ([*between, knot[0]], knot[1])
+        self._spacing.note(last, strengths[-1], knot.growth, knot.objective)
+        between = steps.between(strengths[:-1], tol) if len(strengths) > 1 else start[None][:0]
+        return None if between is None else (between, knot.weights, knot.offer)
 
     def _solve_alone(
         self, strength: float, tol: float, before: Floats, last: Floats
-    ) -> tuple[list[Floats], DualOffer]:
-        scaled = replace(self._problem, penalty=self._problem.penalty.scaled(strength))
-        guess = 2.0 * last - before
+    ) -> tuple[Floats, Floats, DualOffer]:
+        scaled, guess = self._problem.at_strength(strength), 2.0 * last - before
         guess[guess * last <= 0.0] = 0.0
-        solution = self._solve_one(scaled, 0.9 * tol, guess, self._workspace)
-        return [solution.weights], lambda scores: solution.duals
+        solution = self._solve_one(scaled, 0.9 * tol, guess, self._duals, self._workspace)
+        self._duals = solution.duals
+        return guess[None][:0], solution.weights, lambda scores: solution.duals

@@ -13,45 +13,56 @@ import numpy as np
 
 from marginfit.problem.penalties.norms import interval
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.runtime.jit import as_variable, compiled, loop_helper, spliced
+from marginfit.runtime.jit import as_variable, compiled, loop_helper
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.direct.cholesky import JITTERS, upper_factor, with_diagonal
 
-_PIVOTS_PER_WEIGHT = 6
+_PIVOTS_PER_WEIGHT, _SPARE_PIVOTS, _WORK_PER_CALL = 6, 20, 200_000_000
+_AS_GIVEN = np.ones(1)
 
 
 class ActiveSet:
-    """Its factor serves the next call too, if that starts where the last one ended."""
+    """Its factor serves later calls too, which is cheap if they start near where the last ended."""
 
     def __init__(self, hessian: Floats, ridge: Floats | float, bounds: Floats | None) -> None:
         self._hessian, self._ridge, self._bounds, size = hessian, ridge, bounds, len(hessian)
         self._factor, self._order = np.empty((size, size)), np.empty(size, np.intp)
-        self._signs, self._space, self._count = np.empty(size), np.empty(size), -1
+        self._space, self._count = np.empty((4, size)), -1
+        self.matrix = with_diagonal(hessian, ridge, JITTERS[0])
 
     def minimise(
         self, descent: Floats, weights: Floats, l1: Floats, accuracy: float = 0.0
     ) -> Floats | None:
         """The exact step Δ. It is kept apart from w, whose rounding would swamp a small one."""
-        signs, order, newest = self._signs, self._order, -1
-        step, descent = np.zeros(len(l1)), descent.copy()
-        is_same = _has_same_active_set(weights, l1, self._bounds, signs, order, self._count)
-        if not (is_same or self._factorise()):
-            return None
-        for _ in range(_PIVOTS_PER_WEIGHT * len(step) + 20):
-            checkpoint()
-            count, newest = _pivot(
-                self.matrix, descent, weights, step, l1, self._bounds, signs,
-                self._factor, order, self._count, newest, self._space,
-            )  # fmt: skip
-            if count < 0:
-                break
-            self._count = count
-        return step
+        steps = self.minimise_each(descent[None], weights, l1, _AS_GIVEN)
+        return None if steps is None else steps[0]
 
-    def _factorise(self) -> bool:
-        active = np.flatnonzero(self._signs)
+    def minimise_each(
+        self, descents: Floats, weights: Floats, l1: Floats, strengths: Floats,
+        accuracy: float = 0.0,
+    ) -> Floats | None:  # fmt: skip
+        if self._count < 0 and not self._factorise(weights, l1):
+            return None
+        steps, done, size = np.zeros(descents.shape), 0, len(weights)
+        per_call = 8 + _WORK_PER_CALL // (1 + size * size)
+        for _ in range(1 + len(steps) * (_PIVOTS_PER_WEIGHT * size + _SPARE_PIVOTS) // per_call):
+            done, self._count = _pivot_along(
+                self.matrix, descents, weights, l1, strengths, self._bounds, steps, done,
+                self._factor, self._order, self._count, self._space, per_call,
+            )  # fmt: skip
+            if done == len(steps):
+                break
+            checkpoint()
+        return steps
+
+    def _factorise(self, weights: Floats, l1: Floats) -> bool:
+        is_active = (weights != 0.0) | (l1 == 0.0)
+        if self._bounds is not None:
+            is_active &= (self._bounds[0] < weights) & (weights < self._bounds[1])
+        active = is_active.nonzero()[0]
         for jitter in JITTERS:
-            self.matrix = with_diagonal(self._hessian, self._ridge, jitter)
+            if jitter > JITTERS[0]:
+                self.matrix = with_diagonal(self._hessian, self._ridge, jitter)
             factor = upper_factor(self.matrix.take(active, axis=0).take(active, axis=1))
             if factor is not None:
                 count = self._count = len(active)
@@ -61,19 +72,66 @@ class ActiveSet:
 
 
 @compiled
-def _has_same_active_set(
-    weights: Floats, l1: Floats, bounds: Floats | None, signs: Floats, order: Indices, count: int
-) -> bool:
-    """Set the ``signs``, and say whether the active weights are those of the factor."""
-    n_active = n_known = 0
-    for j in range(signs.size):
-        lower, upper = interval(bounds, j)
-        is_active = lower < weights[j] < upper and (weights[j] != 0.0 or l1[j] == 0.0)
-        signs[j] = math.copysign(1.0, weights[j]) if is_active else 0.0
-        n_active += is_active
-    for a in range(count):
-        n_known += signs[order[a]] != 0.0
-    return n_active == n_known == count
+def _pivot_along(
+    matrix: Floats, descents: Floats, weights: Floats, l1: Floats, strengths: Floats,
+    bounds: Floats | None, steps: Floats, first: int,
+    factor: Floats, order: Indices, count: int, space: Floats, pivots_left: int,
+) -> tuple[int, int]:  # fmt: skip
+    """Go on from ``steps[first]``. Return the number of steps done, and of active weights."""
+    descent, cuts, signs, move = space[0], space[1], space[2], space[3]
+    count = _start_from(matrix, weights, steps[first], l1, bounds, factor, order, count, space)
+    for point in range(first, len(steps)):
+        step, newest = steps[point], as_variable(-1)
+        for j in range(step.size):
+            descent[j] += descents[point, j] - (descents[point - 1, j] if point > first else 0.0)
+            cuts[j], step[j] = strengths[point] * l1[j], steps[max(point - 1, first), j]
+        for _ in range(_PIVOTS_PER_WEIGHT * step.size + _SPARE_PIVOTS):
+            if pivots_left == 0:
+                return point, count
+            pivots_left -= 1
+            place, length = _advance(
+                matrix, descent, weights, step, cuts, bounds, signs, factor, order, count, move
+            )
+            if place < 0:
+                newest = _activate_best(matrix, descent, weights, step, cuts, bounds, signs)
+                if newest < 0:
+                    break
+                _extend(matrix, factor, order, count, newest, move)
+                count += 1
+            else:
+                is_turned_back = order[place] == newest and length == 0.0  # only by rounding
+                _drop(factor, order, count, place)
+                count -= 1
+                if is_turned_back:
+                    break
+    return len(steps), count
+
+
+@loop_helper
+def _start_from(
+    matrix: Floats, weights: Floats, step: Floats, l1: Floats, bounds: Floats | None,
+    factor: Floats, order: Indices, count: int, space: Floats,
+) -> int:  # fmt: skip
+    """Set the signs and the step's part of the descent, and fit the factor to the active set."""
+    descent, is_missing, signs = space[0], space[1], space[2]
+    for j in range(step.size):
+        (lower, upper), moved = interval(bounds, j), weights[j] + step[j]
+        is_inside = lower - weights[j] < step[j] < upper - weights[j]
+        is_active = is_inside and (moved != 0.0 or l1[j] == 0.0)
+        signs[j] = math.copysign(1.0, moved) if is_active else 0.0
+        descent[j], is_missing[j] = 0.0, signs[j]
+    for a in range(count - 1, -1, -1):
+        is_missing[order[a]] = 0.0
+        if signs[order[a]] == 0.0:
+            _drop(factor, order, count, a)
+            count -= 1
+    for j in range(step.size):
+        if is_missing[j] != 0.0:
+            _extend(matrix, factor, order, count, j, space[3])
+            count += 1
+        for k in range(step.size if step[j] != 0.0 else 0):
+            descent[k] -= step[j] * matrix[j, k]
+    return count
 
 
 @loop_helper
@@ -83,28 +141,6 @@ def _solve_transposed(factor: Floats, count: int, vector: Floats) -> None:
         known = vector[a]
         for b in range(np.uint64(a + 1), np.uint64(count)):
             vector[b] -= known * factor[a, b]
-
-
-@compiled
-def _pivot(
-    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats,
-    bounds: Floats | None, signs: Floats, factor: Floats, order: Indices,
-    count: int, newest: int, space: Floats,
-) -> tuple[int, int]:  # fmt: skip
-    """Drop or add one weight. Return the number active, or −1 at the optimum, and the newest."""
-    place, length = _advance(
-        matrix, descent, weights, step, l1, bounds, signs, factor, order, count, space
-    )
-    if place < 0:
-        newest = _activate_best(matrix, descent, weights, step, l1, bounds, signs)
-        if newest < 0:
-            return -1, newest
-        _extend(matrix, factor, order, count, newest, space)
-        return count + 1, newest
-    if order[place] == newest and length == 0.0:  # only rounding turns a new weight back
-        return -1, newest
-    _drop(factor, order, count, place)
-    return count - 1, newest
 
 
 @loop_helper
@@ -197,29 +233,3 @@ def _extend(
         factor[a, count] = column[a]
         rest -= column[a] * column[a]
     factor[count, count] = math.sqrt(max(rest, 1e-14 * diagonal))
-
-
-@spliced
-def pivot_to_optimum(
-    matrix: Floats, descent: Floats, weights: Floats, step: Floats, l1: Floats,
-    bounds: Floats | None, signs: Floats, factor: Floats, order: Indices, count: int, space: Floats,
-) -> int:  # fmt: skip
-    """``ActiveSet.minimise`` in compiled code, for sets too small to keep Ctrl-C waiting.
-
-    ``count`` is what the last call returned, if the matrix has only grown since; otherwise 0.
-    """
-    if not _has_same_active_set(weights, l1, bounds, signs, order, count):
-        count = 0
-    is_new, newest = count == 0, as_variable(-1)
-    for j in range(step.size):
-        if is_new and signs[j] != 0.0:
-            _extend(matrix, factor, order, count, j, space)
-            count += 1
-    for _ in range(_PIVOTS_PER_WEIGHT * step.size + 20):
-        after, newest = _pivot(
-            matrix, descent, weights, step, l1, bounds, signs, factor, order, count, newest, space
-        )
-        if after < 0:
-            break
-        count = after
-    return count

@@ -12,6 +12,7 @@ import numpy as np
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.jit import compiled, loop_helper
+from marginfit.runtime.threads import checkpoint
 
 _MEMORY, _POWER_STEPS = 5, 5
 _MOST_SWEEPS, _WORK_PER_CALL = 2000, 5e8
@@ -22,18 +23,26 @@ class BlockDescent:
         self._hessian, self._order = hessian, labels.argsort(kind="stable").astype(np.uint64)
         self._starts = np.append(0, np.bincount(labels).cumsum())
 
-    def minimise(self, descent: Floats, weights: Floats, l1: Floats, goal: float) -> Floats | None:
-        """The step after which no group's KKT violation is ``goal`` times its threshold; or None
-        if that takes too many sweeps."""
+    def minimise_each(
+        self, descents: Floats, weights: Floats, l1: Floats, strengths: Floats, goal: float
+    ) -> Floats | None:
+        """The steps after which no group's KKT violation is ``goal`` times its threshold; or None
+        if one takes too many sweeps."""
         # The weights and the descent now, after each of the last sweeps, and extrapolated.
-        iterates = np.empty((_MEMORY + 3, 2, *weights.shape))
-        iterates[0, 0], iterates[0, 1] = weights, descent
+        iterates, steps = np.empty((_MEMORY + 3, 2, *weights.shape)), np.empty(descents.shape)
+        moved, left = iterates[0]
+        moved[:], left[:] = weights, descents[0]
         most = min(_MOST_SWEEPS, int(_WORK_PER_CALL / (len(weights) * self._hessian.size)))
-        terms = self._hessian, self._order, self._starts, self._curvatures, l1
+        terms = self._hessian, self._order, self._starts, self._curvatures
         flat, system = iterates.reshape(len(iterates), -1), np.empty((_MEMORY, _MEMORY + 1))
-        if not _descend(*terms, goal, most, iterates, flat, system):
-            return None
-        return np.asarray(iterates[0, 0] - weights)
+        for k, strength in enumerate(strengths.tolist()):
+            if k:
+                checkpoint()
+                left += descents[k] - descents[k - 1]
+            if not _descend(*terms, strength * l1, goal, most, iterates, flat, system):
+                return None
+            np.subtract(moved, weights, out=steps[k])
+        return steps
 
     @cached_property
     def _curvatures(self) -> Floats:

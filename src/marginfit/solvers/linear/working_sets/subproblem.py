@@ -20,7 +20,7 @@ class Subproblem(Protocol):
     """Arrays have an entry for each column of the Hessian; and a row for each score, if several
     scores share it."""
 
-    matrix: Floats  # the Hessian with its ridge, once ``minimise`` has been called
+    matrix: Floats  # the Hessian with its ridge
 
     def minimise(
         self, descent: Floats, weights: Floats, l1: Floats, accuracy: float = 0.0
@@ -29,6 +29,12 @@ class Subproblem(Protocol):
 
         It may leave KKT violations of ``accuracy`` times their thresholds.
         """
+
+    def minimise_each(
+        self, descents: Floats, weights: Floats, l1: Floats, strengths: Floats,
+        accuracy: float = 0.0,
+    ) -> Floats | None:  # fmt: skip
+        """That for each descent, with ``l1`` times its strength. Each starts from the last."""
 
 
 def subproblem(
@@ -51,14 +57,28 @@ class _InGroups:
     def minimise(
         self, descent: Floats, weights: Floats, l1: Floats, accuracy: float = 0.0
     ) -> Floats | None:
-        shape, descent, weights = weights.shape, np.atleast_2d(descent), np.atleast_2d(weights)
+        steps = self.minimise_each(descent[None], weights, l1, np.ones(1), accuracy)
+        return None if steps is None else steps[0]
+
+    def minimise_each(
+        self, descents: Floats, weights: Floats, l1: Floats, strengths: Floats,
+        accuracy: float = 0.0,
+    ) -> Floats | None:  # fmt: skip
+        shape, weights = descents.shape, weights.reshape(-1, len(self.matrix))
+        descents = descents.reshape(len(descents), *weights.shape)
         if self._descent is not None and accuracy > 0.0:
-            if (step := self._descent.minimise(descent, weights, l1, accuracy)) is not None:
-                return step.reshape(shape)
+            steps = self._descent.minimise_each(descents, weights, l1, strengths, accuracy)
+            if steps is not None:
+                return steps.reshape(shape)
             self._descent = None
-        model = GroupModel(self.matrix, descent.T.copy(), weights.T.copy(), self._labels, l1)
+        steps, last = np.empty(descents.shape), np.zeros(weights.shape)
         try:
-            with np.errstate(divide="ignore", invalid="ignore"):  # a free group's η is infinite
-                return model.minimise(exactly=self._is_final).T.reshape(shape)
+            for descent, strength, step in zip(descents, strengths, steps, strict=True):
+                start = (descent - last @ self.matrix).T.copy(), (weights + last).T.copy()
+                model = GroupModel(self.matrix, *start, self._labels, strength * l1)
+                with np.errstate(divide="ignore", invalid="ignore"):  # a free group's η is infinite
+                    change = model.minimise(exactly=self._is_final).T
+                step[:] = last = np.where(change == -model.weights.T, -weights, last + change)
         except np.linalg.LinAlgError:
             return None
+        return steps.reshape(shape)

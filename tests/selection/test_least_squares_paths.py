@@ -1,4 +1,4 @@
-"""Small least-squares paths are traced in one piece, and certified together."""
+"""Least-squares paths are exact between their knots, and certified together."""
 
 from dataclasses import replace
 
@@ -13,14 +13,12 @@ from marginfit import ElasticNet, Lasso, fit_path
 from marginfit.problem.bounds import Bounds
 from marginfit.problem.linear.path import Stretch, certify_path
 from marginfit.solvers.linear import registry
-from marginfit.solvers.linear.path.least_squares import ActiveSetPath
-
-TRACED = ActiveSetPath.name
+from marginfit.solvers.linear.path.screening import ScreenedPath
 
 
 @pytest.fixture(autouse=True)
 def as_the_only_solver_of_paths(monkeypatch):
-    monkeypatch.setattr(registry, "PATH_SOLVERS", [ActiveSetPath()])
+    monkeypatch.setattr(registry, "PATH_SOLVERS", [ScreenedPath()])
 
 
 def objective(model, X, y, weights):
@@ -45,7 +43,7 @@ def test_every_point_is_the_optimum_of_its_own_objective(model, shape, storage, 
     weights = rng.uniform(0.5, 2.0, len(y))
     model = clone(model).set_params(penalty_factor=np.r_[1.0, rng.uniform(1, 2, shape[1] - 1)])
     path = fit_path(model, storage(X), y, grid=80, sample_weight=weights)
-    assert {each.solver for each in path.certificates} == {TRACED}
+    assert {each.solver for each in path.certificates} == {ScreenedPath.name}
     for index in [*range(0, 80, 13), 79]:
         point, certificate = path.estimator(index), path.certificates[index]
         cold = clone(point).set_params(tol=1e-11).fit(X, y, weights)
@@ -61,11 +59,10 @@ def test_the_lasso_path_is_that_of_least_angle_regression(make_data):
         assert_allclose(coef, linear_model.LassoLars(alpha).fit(X, y).coef_, atol=1e-8)
 
 
-def test_a_support_too_large_to_trace_is_solved_point_by_point(make_data):
+def test_a_support_far_larger_than_the_rows_is_certified(make_data):
     X, y = make_data("number", 40, 900)
     path = fit_path(ElasticNet(l1_ratio=0.02), X, y, grid=12)
     assert np.count_nonzero(path.coef[-1]) > 400
-    assert path.certificates[0].solver == TRACED != path.certificates[-1].solver
     assert all(each.converged for each in path.certificates)
 
 
