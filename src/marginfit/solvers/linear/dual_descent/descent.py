@@ -14,10 +14,18 @@ from marginfit.matrix.base import Segments
 from marginfit.matrix.columns import matrix_of_columns
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.runtime.threads import checkpoint
+from marginfit.runtime.threads import checkpoint, count_parts
+from marginfit.runtime.vectors import dot
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.linear.dual_descent.block import best_duals_of
-from marginfit.solvers.linear.dual_descent.loops import RUN, extrapolate, row_squares, visit
+from marginfit.solvers.linear.dual_descent.loops import (
+    RUN,
+    DualProblem,
+    extrapolate,
+    row_squares,
+    visit,
+    visit_and_screen,
+)
 
 _INTERCEPT_SHARE = 0.1
 _ENTRIES_PER_CALL = 3e7
@@ -27,6 +35,9 @@ _PLAIN_EPOCHS = 12
 # those rows out of the way, the momentum of a longer run only overshoots (LinearSVR at C = 10).
 _BLOCK, _VISITS_PER_BLOCK, _EPOCHS_PER_BLOCK, _LONGEST_WITH_BLOCKS = 200, 50_000, (4, 12), 40
 _ROUNDING = 1e-13
+# Other threads screen dense rows if at most this share has moved, in batches of about so many
+# entries for each thread.
+_MOST_MOVES_IF_SCREENED, _SCREENED_ENTRIES = 0.6, 100_000
 
 
 class Descent:
@@ -42,10 +53,15 @@ class Descent:
         rows = design.matrix.stored_rows()
         assert rows is not None
         self._rows, self._offsets = rows, design.matrix.offsets if rows.positions is None else None
-        squares = row_squares(rows.values, rows.starts, self._offsets, np.empty(design.n_rows))
+        squares, parts = np.empty(design.n_rows), count_parts(design.matrix.n_entries)
+        row_squares(parts, rows.values, rows.starts, self._offsets, squares)
         squares /= self._l2
         self._constant = _INTERCEPT_SHARE * float(squares.mean()) * design.intercept
-        self._diagonal = np.maximum(squares + self._constant, 1e-100)
+        diagonal, loss = np.maximum(squares + self._constant, 1e-100), self._loss
+        self._problem = DualProblem(
+            rows.values, rows.starts, loss.lower, loss.upper, loss.cost, diagonal,
+            loss.p, 1.0 / self._l2, self._constant,
+        )  # fmt: skip
         assert problem.penalty.groups is not None
         l1 = float(problem.penalty.groups.l1[0])
         self._threshold = l1 / self._l2 if l1 > 0.0 else None
@@ -55,7 +71,8 @@ class Descent:
         if self.duals.any():
             self._coef += design.matrix.rmatvec(self.duals) / self._l2
         calls = max(design.matrix.n_entries, 1) / _ENTRIES_PER_CALL
-        self._batch, self._active = max(1, int(design.n_rows / calls)), np.arange(design.n_rows)
+        self._batch, self._share_moved = max(1, int(design.n_rows / calls)), 1.0
+        self._is_active = np.ones(design.n_rows, bool)
         self._random, self._margin, self._last_gap = np.random.default_rng(0), math.inf, 0.0
         self.epochs, self.visits, self._since_restart, self._lagrangian = 0, 0, 0, -math.inf
         self._has_blocks = self._offsets is None and self._loss.p in (1.0, 2.0)
@@ -64,7 +81,7 @@ class Descent:
 
     @property
     def is_idle(self) -> bool:
-        return len(self._active) == 0
+        return not self._is_active.any()
 
     @property
     def weights(self) -> Floats:
@@ -72,27 +89,20 @@ class Descent:
 
     def epoch(self) -> tuple[float, float]:
         """Visit each active row. Return the dual value, and an estimate of the relative gap."""
-        loss, order = self._loss, _shuffle_in_runs(self._active, self._random)
+        loss, order = self._loss, _shuffle_in_runs(np.flatnonzero(self._is_active), self._random)
         if self.epochs >= _PLAIN_EPOCHS:
             self._extrapolate()
-        # The intercept, then this epoch's sums: the rows' gaps, and the largest move in a score.
-        totals = np.array([self._intercept.sum() + self._constant * self.duals.sum(), 0.0, 0.0])
+        # The intercept; then this epoch's gaps, its largest move in a score, and its moves.
+        totals = np.array([self._intercept.sum() + self._constant * self.duals.sum(), 0, 0, 0])
         self.visits += len(order)
-        for first in range(0, len(order), self._batch):
-            checkpoint()
-            visit(
-                *self._rows, self._offsets, loss.lower, loss.upper, loss.cost, self._diagonal,
-                loss.p, 1.0 / self._l2, self._threshold, self._constant, self._margin,
-                order[first : first + self._batch], self.duals, self._coef, totals,
-            )  # fmt: skip
-        self._intercept[:], gap, self._margin = totals
+        self._visit(order, totals)
+        self._intercept[:], gap, self._margin, moves = totals
+        self._share_moved = moves / max(len(order), 1)
         gap = abs(gap)  # a row outside its box counts negatively
         if self._has_blocks and self.epochs > _PLAIN_EPOCHS and not self.epochs % self._period:
             self._solve_block()
-        if order.min(initial=0) < 0:
-            self._active = np.sort(order[order >= 0])
         coef = self._thresholded(self._coef)
-        dual = loss.dual_value(self.duals) - self._l2 * float(coef @ coef) / 2.0
+        dual = loss.dual_value(self.duals) - self._l2 * dot(coef, coef) / 2.0
         self._restart_if_falling(dual - float(self._intercept.sum() * self.duals.sum()))
         # The rows' gaps were met before their visits, so they lag by most of an epoch.
         expected = gap * min(gap / self._last_gap, 1.0) ** 0.75 if self._last_gap else gap
@@ -102,7 +112,28 @@ class Descent:
     def unshrink(self, scores: Floats) -> None:
         depth = np.minimum(scores - self._loss.lower, self._loss.upper - scores)
         is_moving = (self.duals != self._before[0]) & (self._since_restart > 0)
-        self._active = np.flatnonzero((self.duals != 0.0) | (depth < self._margin) | is_moving)
+        self._is_active = (self.duals != 0.0) | (depth < self._margin) | is_moving
+
+    def _visit(self, order: Indices, totals: Floats) -> None:
+        state, width = (self.duals, self._coef, totals, self._is_active), len(self._coef)
+        parts = count_parts(len(order) * width, _SCREENED_ENTRIES)
+        if self._offsets is None or parts == 1 or self._share_moved > _MOST_MOVES_IF_SCREENED:
+            given = self._problem, self._rows.positions, self._offsets, self._threshold
+            for first in range(0, len(order), self._batch):
+                checkpoint()
+                visit(*given, self._margin, order[first : first + self._batch], *state)
+            return
+        parts = min(parts, math.ceil(1.0 / max(self._share_moved, 0.1)))  # one makes every move
+        rows, batch = order[:0], 1 + parts * _SCREENED_ENTRIES // width
+        for first in range(0, len(order) + batch, batch):
+            checkpoint()
+            next_rows = order[first : first + batch]
+            rests, counter = np.empty(len(next_rows), bool), np.zeros(1, np.intp)
+            visit_and_screen(
+                parts, self._problem, self._offsets, self._margin, rows, *state,
+                self._coef.copy(), totals[0], next_rows, counter, rests,
+            )  # fmt: skip
+            rows = next_rows[~rests]
 
     def _extrapolate(self) -> None:
         """A row that this takes out of its domain has just moved, so the next visit mends it."""
@@ -142,8 +173,8 @@ class Descent:
 
 def _shuffle_in_runs(rows: Indices, random: np.random.Generator) -> Indices:
     """A random order that keeps a few neighbours together."""
-    rows = np.roll(rows, random.integers(RUN))
-    whole = len(rows) - len(rows) % RUN
-    runs = rows[:whole].reshape(-1, RUN)
-    runs[:] = runs[random.permutation(len(runs))]
-    return rows
+    shift = random.integers(RUN)
+    count = max(len(rows) - shift, 0) // RUN
+    runs = rows[shift : shift + RUN * count].reshape(count, RUN)
+    shuffled = runs.take(random.permutation(count), axis=0).ravel()
+    return np.concatenate([rows[:shift], shuffled, rows[shift + RUN * count :]])

@@ -2,38 +2,57 @@
 ones with ``positions``."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from marginfit.matrix.segments import add_sparse, dot_sparse
 from marginfit.problem.losses.slack import marginal, prox, shortfall, slack_at
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.runtime.jit import compiled
+from marginfit.runtime.native import next_task
 from marginfit.runtime.prefetch import prefetch
+from marginfit.runtime.threads import by_rows, in_parts, stripe_of
 
 # Rows are visited in runs of so many neighbours, as each jump in memory is slow.
 RUN = 4
+_ROWS_PER_TASK = 2 * RUN
 
 
-@compiled
-def row_squares(values: Array, starts: Array, offsets: Floats | None, out: Floats) -> Floats:
-    for i in range(out.size):
+class DualProblem(NamedTuple):
+    """X by rows, each row's loss and squared norm, the penalty, and the intercept's column."""
+
+    values: Array
+    starts: Array
+    lower: Floats
+    upper: Floats
+    cost: Floats
+    diagonal: Floats
+    p: float
+    inverse_l2: float
+    constant: float
+
+
+@in_parts
+def row_squares(
+    part: int, parts: int, values: Array, starts: Array, offsets: Floats | None, out: Floats
+) -> None:
+    start, stop = stripe_of(out.size, part, parts)
+    for i in range(start, stop):
         total, first = 0.0, starts[i]
-        for k in range(first, starts[i + 1]):
+        for k in range(first, starts[i + np.uint64(1)]):
             total += (values[k] - (0.0 if offsets is None else offsets[k - first])) ** 2
         out[i] = total
-    return out
 
 
 @compiled
 def visit(
-    values: Array, positions: Array | None, starts: Array, offsets: Floats | None,
-    lower: Floats, upper: Floats, cost: Floats, diagonal: Floats,
-    p: float, inverse_l2: float, threshold: float | None, constant: float, margin: float,
-    rows: Indices, duals: Floats, coef: Floats, totals: Floats,
+    problem: DualProblem, positions: Array | None, offsets: Floats | None, threshold: float | None,
+    margin: float, rows: Indices, duals: Floats, coef: Floats, totals: Floats, is_active: Mask,
 ) -> None:  # fmt: skip
-    """Visit some rows. One that rests more than ``margin`` from moving is replaced by −1."""
-    intercept, gap, largest = totals[0], totals[1], totals[2]
+    """Visit some rows. One that rests more than ``margin`` from moving is no longer active."""
+    values, starts, lower, upper, cost, diagonal, p, inverse_l2, constant = problem
+    intercept, gap, largest, moves = totals[0], totals[1], totals[2], totals[3]
     for t in range(rows.size):
         i, ahead = rows[t], rows[min(t + 1, rows.size - 1)]
         far = rows[min(t + 2 * RUN, rows.size - 1)]
@@ -57,7 +76,8 @@ def visit(
                 score += (values[first + j] - offsets[j]) * coef[j]
         old, depth = duals[i], min(score - lower[i], upper[i] - score)
         if old == 0.0 and depth >= 0.0:
-            rows[t] = -1 if depth > margin else i
+            if depth > margin:
+                is_active[i] = False
             continue
         slack = max(-depth, 0.0)
         gap += cost[i] * slack * marginal(slack, p)
@@ -79,12 +99,46 @@ def visit(
                     coef[j] += (values[first + j] - offsets[j]) * factor
             intercept += constant * (new - old)
             largest = max(largest, diagonal[i] * abs(new - old))
+            moves += 1.0
         elif p == 1.0 and slack > margin:
-            rows[t] = -1
-    totals[0], totals[1], totals[2] = intercept, gap, largest
+            is_active[i] = False
+    totals[0], totals[1], totals[2], totals[3] = intercept, gap, largest, moves
 
 
-@compiled
+@in_parts
+def visit_and_screen(
+    part: int, parts: int, problem: DualProblem, offsets: Floats, margin: float, rows: Indices,
+    duals: Floats, coef: Floats, totals: Floats, is_active: Mask,
+    old_coef: Floats, old_intercept: float, next_rows: Indices, counter: Indices, rests: Mask,
+) -> None:  # fmt: skip
+    """One thread visits some dense rows, while the others find which of the next ones would rest.
+
+    They judge by the weights before those visits (Chiang, Lee and Lin, 2016).
+    """
+    if part == 0:
+        visit(problem, None, offsets, None, margin, rows, duals, coef, totals, is_active)
+    values, starts, lower, upper, cost, _, p, _, _ = problem
+    task = next_task(counter)
+    while task * _ROWS_PER_TASK < next_rows.size:
+        for t in range(task * _ROWS_PER_TASK, min((task + 1) * _ROWS_PER_TASK, next_rows.size)):
+            i = next_rows[t]
+            rests[t] = False
+            if duals[i] != 0.0 and not (p == 1.0 and abs(duals[i]) == cost[i]):
+                continue
+            score, first = old_intercept, starts[i]
+            for j in range(np.uint64(old_coef.size)):
+                score += (values[first + j] - offsets[j]) * old_coef[j]
+            if duals[i] == 0.0:
+                distance = min(score - lower[i], upper[i] - score)
+            else:
+                distance = lower[i] - score if duals[i] > 0.0 else score - upper[i]
+            rests[t] = distance >= 0.0
+            if distance > margin:
+                is_active[i] = False
+        task = next_task(counter)
+
+
+@by_rows(2)
 def extrapolate(momentum: float, now: Floats, before: Floats) -> None:
     for i in range(now.size):
         now[i], before[i] = now[i] + momentum * (now[i] - before[i]), now[i]
