@@ -17,7 +17,7 @@ from marginfit.problem.losses.curvature import Curvature
 from marginfit.problem.penalties.norms import Groups
 from marginfit.runtime.arrays import EPSILON, Array, Floats, Indices
 from marginfit.runtime.jit import compiled, helper
-from marginfit.runtime.threads import checkpoint
+from marginfit.runtime.threads import checkpoint, cores, in_parts, stripe_of
 from marginfit.solvers.linear.model import Model, Step
 from marginfit.solvers.linear.working_sets.active_set import ActiveSet
 
@@ -30,6 +30,11 @@ _EXTRA_WORK, _MAX_EXTRA_VISITS = 0.3, 30
 _SWEEPS_PER_BLOCK, _LARGEST_BLOCK = 16, 300
 # A class visits the columns that are within this share of entering it.
 _NEAR = 0.6
+# Threads share a sparse sweep in rounds. Each reads so many entries a round for each row of X, and
+# there are at least so many rounds for each thread (L1 fits on 20 Newsgroups).
+_ROUND_WORK_PER_ROW, _ROUNDS_PER_THREAD, _MOST_THREADS, _LEAST_ROUND_WORK = 3, 4, 4, 20_000
+# A shared sweep is undone if the model falls by less than this share of what its moves promise.
+_LEAST_FALL = 0.5
 
 
 class _Coordinates(NamedTuple):
@@ -68,6 +73,7 @@ class _Sweeps:
         self.start_from(np.zeros(design.n_rows))
         self._lengths = np.diff(self._segments.starts) + _VISIT_OVERHEAD
         self._gains, self._work = np.zeros(self._count), 0.0
+        self._may_share = self._segments.positions is not None
 
     def start_from(self, image: Floats) -> None:
         """``image`` is √D times the change of the scores, without the shift."""
@@ -83,7 +89,9 @@ class _Sweeps:
         else:
             order = (self._terms.weights[: self._count] + self.step[:-1]).nonzero()[0]
         self._gains, self._work = np.zeros(self._count), float(self._lengths[order].sum())
-        violation = self._visit(shuffler.permutation(order))
+        order = shuffler.permutation(order)
+        if (violation := self._visit_on_threads(order)) is None:
+            violation = self._visit(order)
         return float(self._gains.sum()), violation
 
     def _revisit(self, done: int, shuffler: np.random.Generator) -> None:
@@ -101,6 +109,46 @@ class _Sweeps:
         centring = self._diagonal, self._means, self._shift_diagonal
         state = self._gains, self.step, self.image
         return _sweep(self._segments, *self._terms, *centring, order, *state)
+
+    def _visit_on_threads(self, order: Indices) -> float | None:
+        """Each thread moves its own columns, and sees the others' moves only after each round.
+
+        Meanwhile it takes them to be like its own, as in CoCoA+ (Ma et al., 2015), but less
+        cautiously. None means that nothing has changed.
+        """
+        shares = self._work / max(_ROUND_WORK_PER_ROW * len(self.image), _LEAST_ROUND_WORK)
+        parts = min(cores(), _MOST_THREADS, int(math.sqrt(shares / _ROUNDS_PER_THREAD)))
+        if parts < 2 or not self._may_share:
+            return None
+        rounds = min(int(shares / parts), 2 * _ROUNDS_PER_THREAD * parts)
+        work = np.append(0, self._lengths[order].cumsum())
+        edges = work.searchsorted(np.linspace(0, work[-1], rounds * parts + 1))
+        image, boost = np.append(self.image, self.step[-1]), (1.0 + parts) / 2.0
+        given = self._segments, *self._terms, self._diagonal, self._means, self._shift_diagonal
+        copies, found = np.empty((parts, len(image))), np.empty(len(order))
+        for first in range(0, rounds * parts, parts):
+            state = self.step, image, copies, found
+            _sweep_apart(parts, *given, boost, order, edges[first:], *state)
+            _join(parts, copies, boost, image)
+        moves = found - self.step[order]
+        gains = self._diagonal[order] * moves * moves
+        if not self._fall(order, moves, image) >= _LEAST_FALL * gains.sum() / 2.0:
+            self._may_share = False
+            return None
+        self.image[:], self.step[-1] = image[:-1], image[-1]
+        self.step[order], self._gains[order], l1 = found, gains, self._terms.l1[order]
+        return float((self._diagonal[order] * np.abs(moves) / np.where(l1, l1, np.inf)).max())
+
+    def _fall(self, columns: Indices, moves: Floats, image: Floats) -> float:
+        """Of the model, after moves that give this image, which ends with the shift."""
+        weights, descent, ridge, l1, _ = self._terms.take(columns)
+        step = self.step[columns]
+        fall = moves @ (descent - ridge * (step + moves / 2.0))
+        fall -= l1 @ (np.abs(weights + step + moves) - np.abs(weights + step))
+        fall -= (image[:-1] - self.image) @ (image[:-1] + self.image) / 2.0
+        if self._shift_diagonal < np.inf:
+            fall += self._shift_diagonal * (image[-1] ** 2 - self.step[-1] ** 2) / 2.0
+        return float(fall)
 
     def _solve_block(self, block: Indices) -> None:
         """Minimise exactly over a few columns on which sweeps crawl."""
@@ -253,6 +301,41 @@ def _sweep(
             gains[j] = diagonal[j] * move * move
             violation = max(violation, diagonal[j] * abs(move) / l1[j] if l1[j] > 0.0 else 0.0)
     return violation
+
+
+@in_parts
+def _sweep_apart(
+    part: int, parts: int, segments: Segments,
+    weights: Floats, descent: Floats, ridge: Floats, l1: Floats, bounds: Floats | None,
+    diagonal: Floats, means: Floats, shift_diagonal: float, boost: float,
+    order: Indices, edges: Indices, step: Floats, image: Floats, copies: Floats, found: Floats,
+) -> None:  # fmt: skip
+    """On a copy of the image and the shift, in which each move counts ``boost`` times."""
+    (values, positions, starts), own, shift = segments, copies[part], image[-1]
+    for i in range(image.size):
+        own[i] = image[i]
+    for t in range(edges[part], edges[part + 1]):
+        j = order[t]
+        coupling = dot_segment(values, positions, starts[j], starts[j + 1], own)
+        left = descent[j] - ridge[j] * step[j] - coupling - means[j] * shift
+        found[t] = _coordinate_step(weights[j], step[j], left, diagonal[j], l1[j], bounds, j)
+        move = boost * (found[t] - step[j])
+        if move != 0.0:
+            add_segment(values, positions, starts[j], starts[j + 1], move, own)
+            shift -= move * means[j] / shift_diagonal
+    own[-1] = shift
+
+
+@in_parts
+def _join(part: int, parts: int, copies: Floats, boost: float, image: Floats) -> None:
+    (start, stop), first = stripe_of(image.size, part, parts), copies[0]
+    for i in range(start, stop):
+        first[i] -= image[i]
+    for other in range(1, parts):
+        for i in range(start, stop):
+            first[i] += copies[other, i] - image[i]
+    for i in range(start, stop):
+        image[i] += first[i] * (1.0 / boost)
 
 
 @compiled
