@@ -11,8 +11,8 @@ from marginfit.runtime.jit import loop_helper
 from marginfit.runtime.threads import by_rows, count_parts, in_parts, stripe_of
 
 _LONG, _WORK_PER_ENTRY = 32_000, 2
-# Threads' own sums lie this many entries apart, so that they share no cache line.
-_GAP = 64
+# Threads' own sums lie this many entries apart, since a core also fetches the rest of a page.
+_GAP = 1024
 # Together they hold at most so many entries, or so many copies of a larger result.
 _MOST_PARTIAL_ENTRIES, _COPIES_OF_LARGE_SUM = 2**24, 4
 _TILE = 32

@@ -17,6 +17,10 @@ from marginfit.runtime.vectors import own_sum
 
 Centred: TypeAlias = tuple[Array, Floats | None, Floats | None]  # lines, along and across
 
+# Lines with so many places are read four at a time, which keeps more loads in flight.
+_LONG_LINE = 256
+_ONE, _FOUR = np.uint64(1), np.uint64(4)
+
 
 @helper
 def entry(lines: Array, along: Floats | None, across: Floats | None, s: Any, k: Any) -> float:
@@ -45,7 +49,17 @@ def dot_each(
     lines, along, across = centred
     start, stop, begin, end = share_of(len(lines), vector.size, part, parts)
     out = sums[part % len(sums)]
-    for s in range(start, stop):
+    gap = (stop - start) // _FOUR * np.uint64(end - begin >= _LONG_LINE and not squared)
+    for s in range(start, start + gap):
+        t, u, v = s + gap, s + gap + gap, s + gap + gap + gap
+        a = b = c = d = 0.0
+        for k in range(begin, end):
+            a += entry(lines, along, across, s, k) * vector[k]
+            b += entry(lines, along, across, t, k) * vector[k]
+            c += entry(lines, along, across, u, k) * vector[k]
+            d += entry(lines, along, across, v, k) * vector[k]
+        out[s], out[t], out[u], out[v] = a, b, c, d
+    for s in range(start + _FOUR * gap, stop):
         total = 0.0
         if squared:
             for k in range(begin, end):
@@ -54,6 +68,13 @@ def dot_each(
             for k in range(begin, end):
                 total += entry(lines, along, across, s, k) * vector[k]
         out[s] = total
+
+
+@helper
+def _next_used(factors: Floats, s: Any, stop: Any) -> Any:
+    while s < stop and factors[s] == 0.0:
+        s += _ONE
+    return s
 
 
 @in_parts
@@ -66,6 +87,18 @@ def add_up(
     out = sums[part % len(sums)]
     for k in range(begin, end):
         out[k] = 0.0
+    while end - begin >= _LONG_LINE and not squared:
+        s = _next_used(factors, start, stop)
+        t = _next_used(factors, s + _ONE, stop)
+        u = _next_used(factors, t + _ONE, stop)
+        v = _next_used(factors, u + _ONE, stop)
+        if v >= stop:
+            break
+        a, b, c, d, start = factors[s], factors[t], factors[u], factors[v], v + _ONE
+        for k in range(begin, end):
+            w, x = entry(lines, along, across, s, k), entry(lines, along, across, t, k)
+            y, z = entry(lines, along, across, u, k), entry(lines, along, across, v, k)
+            out[k] += a * w + b * x + c * y + d * z
     for s in range(start, stop):
         factor = factors[s]
         if factor == 0.0:

@@ -37,7 +37,7 @@ _BLOCK, _VISITS_PER_BLOCK, _EPOCHS_PER_BLOCK, _LONGEST_WITH_BLOCKS = 200, 50_000
 _ROUNDING = 1e-13
 # Other threads screen dense rows if at most this share has moved, in batches of about so many
 # entries for each thread.
-_MOST_MOVES_IF_SCREENED, _SCREENED_ENTRIES = 0.6, 100_000
+_MOST_MOVES_IF_SCREENED, _SCREENED_ENTRIES = 0.6, 200_000
 
 
 class Descent:

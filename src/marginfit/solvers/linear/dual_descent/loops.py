@@ -9,7 +9,7 @@ import numpy as np
 from marginfit.matrix.segments import add_sparse, dot_sparse
 from marginfit.problem.losses.slack import marginal, prox, shortfall, slack_at
 from marginfit.runtime.arrays import Array, Floats, Indices, Mask
-from marginfit.runtime.jit import compiled
+from marginfit.runtime.jit import compiled, helper, loop_helper
 from marginfit.runtime.native import next_task
 from marginfit.runtime.prefetch import prefetch
 from marginfit.runtime.threads import by_rows, in_parts, stripe_of
@@ -117,25 +117,49 @@ def visit_and_screen(
     """
     if part == 0:
         visit(problem, None, offsets, None, margin, rows, duals, coef, totals, is_active)
-    values, starts, lower, upper, cost, _, p, _, _ = problem
     task = next_task(counter)
     while task * _ROWS_PER_TASK < next_rows.size:
-        for t in range(task * _ROWS_PER_TASK, min((task + 1) * _ROWS_PER_TASK, next_rows.size)):
-            i = next_rows[t]
-            rests[t] = False
-            if duals[i] != 0.0 and not (p == 1.0 and abs(duals[i]) == cost[i]):
-                continue
-            score, first = old_intercept, starts[i]
-            for j in range(np.uint64(old_coef.size)):
-                score += (values[first + j] - offsets[j]) * old_coef[j]
-            if duals[i] == 0.0:
-                distance = min(score - lower[i], upper[i] - score)
-            else:
-                distance = lower[i] - score if duals[i] > 0.0 else score - upper[i]
-            rests[t] = distance >= 0.0
-            if distance > margin:
-                is_active[i] = False
+        end = min((task + 1) * _ROWS_PER_TASK, next_rows.size)
+        for first in range(task * _ROWS_PER_TASK, end, 4):
+            some = next_rows[first : first + 4]
+            scores = _four_scores(problem, offsets, some, old_coef, duals)
+            for t in range(some.size):
+                distance = _distance_from_moving(problem, some[t], scores[t] + old_intercept, duals)
+                rests[first + t] = distance >= 0.0
+                if distance > margin:
+                    is_active[some[t]] = False
         task = next_task(counter)
+
+
+@loop_helper
+def _four_scores(
+    problem: DualProblem, offsets: Floats, rows: Indices, coef: Floats, duals: Floats
+) -> tuple[float, float, float, float]:
+    """Together, which keeps more loads in flight. With fewer rows, the last is repeated."""
+    for i in rows:
+        for per_row in (problem.lower, problem.upper, problem.cost, duals):
+            prefetch(per_row, i)
+    values, last, width = problem.values, rows.size - 1, np.uint64(coef.size)
+    s, t = np.uint64(rows[0]) * width, np.uint64(rows[min(1, last)]) * width
+    u, v = np.uint64(rows[min(2, last)]) * width, np.uint64(rows[last]) * width
+    a = b = c = d = 0.0
+    for j in range(width):
+        a += (values[s + j] - offsets[j]) * coef[j]
+        b += (values[t + j] - offsets[j]) * coef[j]
+        c += (values[u + j] - offsets[j]) * coef[j]
+        d += (values[v + j] - offsets[j]) * coef[j]
+    return a, b, c, d
+
+
+@helper
+def _distance_from_moving(problem: DualProblem, i: int, score: float, duals: Floats) -> float:
+    """How far the score can change before the row's dual variable would. Negative if it moves."""
+    under, over = problem.lower[i] - score, score - problem.upper[i]
+    if duals[i] == 0.0:
+        return -max(under, over)
+    if problem.p == 1.0 and abs(duals[i]) == problem.cost[i]:
+        return under if duals[i] > 0.0 else over
+    return -1.0
 
 
 @by_rows(2)
