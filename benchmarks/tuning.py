@@ -1,4 +1,4 @@
-"""Time cross-validation against scikit-learn, scikit-learn-intelex and celer.
+"""Time cross-validation against glmnet, scikit-learn, scikit-learn-intelex and celer.
 
 All contenders in a case get the same grid, folds and cores, and keep their default tolerances.
 Each runs in a process of its own, after a small search that loads its code and starts its workers.
@@ -7,7 +7,7 @@ A time covers the whole search and the refit.
     python benchmarks/tuning.py                    # every case, on generated data
     python benchmarks/tuning.py lasso=genes.npz    # one case, on arrays X and y from a file
 
-Columns are standardised first. A peer that is not installed is skipped.
+Columns are standardised first. A peer that is not installed is skipped; glmnet's is `glmstar`.
 """
 
 from __future__ import annotations
@@ -48,24 +48,41 @@ def search_svc(module: Any, X: Any, y: Any, folds: Any, cores: int) -> tuple[flo
     return search.best_score_, f"C={best['C']:.3g}, gamma={best['gamma']:.3g}"
 
 
+def search_glmnet(
+    model: Any, X: Any, y: Any, alphas: Any, folds: Any, cores: int, score: str
+) -> tuple[float, str]:
+    """Its own search. Like the others, it may not end the path early."""
+    control = importlib.import_module("glmnet.paths.fastnet").FastNetControl(fdev=0.0, devmax=1.0)
+    path = model(lambda_values=alphas, standardize=False, control=control).fit(X, y)
+    scores = path.cross_validation_path(X, y, cv=folds, n_jobs=cores)[1].scores[score].to_numpy()
+    return scores.min(), f"alpha={alphas[scores.argmin()]:.3g}"
+
+
 def search_lasso(module: Any, X: Any, y: Any, folds: Any, cores: int) -> tuple[float, str]:
     alphas = np.abs(X.T @ (y - y.mean())).max() / len(y) * np.geomspace(1.0, 1e-3, 100)
+    if module.__name__ == "glmnet":
+        return search_glmnet(module.GaussNet, X, y, alphas, folds, cores, "Mean Squared Error")
     model = module.LassoCV(alphas=alphas, cv=folds, n_jobs=cores).fit(X, y)
     return model.mse_path_.mean(axis=1).min(), f"alpha={model.alpha_:.3g}"
 
 
 def search_logistic(module: Any, X: Any, y: Any, folds: Any, cores: int) -> tuple[float, str]:
+    alphas = np.abs(X.T @ (y - y.mean())).max() / len(y) * np.geomspace(1.0, 1e-2, 30)
+    if module.__name__ == "glmnet":
+        found = search_glmnet(module.LogNet, X, y, alphas, folds, cores, "Binomial Deviance")
+        return found[0] / 2.0, found[1]
+    n_train = len(y) * (1.0 - 1.0 / N_FOLDS)
     model = module.LogisticRegressionCV(
-        Cs=10,
-        l1_ratios=[0.5],
-        solver="saga",  # scikit-learn's only solver for the elastic net
+        Cs=1.0 / (n_train * alphas),
+        l1_ratios=[1.0],
+        solver="liblinear" if len(y) < X.shape[1] else "saga",  # scikit-learn's quicker one
         scoring="neg_log_loss",
         use_legacy_attributes=False,
         random_state=0,
         cv=folds,
         n_jobs=cores,
     ).fit(X, y)
-    return -model.scores_.mean(axis=0).max(), f"C={model.C_:.3g}"
+    return -model.scores_.mean(axis=0).max(), f"alpha={1.0 / (n_train * model.C_):.3g}"
 
 
 CASES = {
@@ -81,16 +98,22 @@ CASES = {
         search_lasso,
         KFold,
         "squared error",
-        {"celer": "celer", "scikit-learn": "sklearn.linear_model"},
+        {"glmnet": "glmnet", "celer": "celer", "scikit-learn": "sklearn.linear_model"},
     ),
     "logistic": Case(
         lambda: make_classification(80, 5000, class_sep=2.0, random_state=0),
         search_logistic,
         StratifiedKFold,
         "log loss",
-        {"scikit-learn": "sklearn.linear_model"},
+        {"glmnet": "glmnet", "scikit-learn": "sklearn.linear_model"},
     ),
 }
+CASES["tall-lasso"] = CASES["lasso"]._replace(
+    generate=lambda: make_regression(20_000, 200, n_informative=30, noise=200.0, random_state=0)
+)
+CASES["tall-logistic"] = CASES["logistic"]._replace(
+    generate=lambda: make_classification(20_000, 100, n_informative=20, random_state=0)
+)
 
 
 def measure(request: str, module_name: str, cores: int) -> dict[str, Any]:

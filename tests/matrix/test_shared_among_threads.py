@@ -76,6 +76,7 @@ def test_long_vectors():
     assert_array_equal(vectors.clipped(a, -0.5, abs(b)), np.clip(a, -0.5, abs(b)))
     assert_allclose(vectors.plus(a, 0.3, b), a + 0.3 * b, atol=1e-14)
     assert_allclose(vectors.minus_product(a, b, c), a - b * c, atol=1e-14)
+    assert_array_equal(vectors.with_last_row(a, 2.0), np.append(a, 2.0))
     expected = 0.5 * a - 2.0 * b + 7.0
     vectors.update(a, 0.5, -2.0, b)
     vectors.add_constant(a, 7.0)

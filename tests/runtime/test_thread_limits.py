@@ -51,7 +51,7 @@ def test_workers_that_are_told_no_limit(backend):
     with parallel_config(backend=backend):
         assert in_workers(None) == in_workers(-1) == {1}
         for n_jobs in (1, 2):  # of a search
-            assert run_all(count_cores, [(None,)] * 2, True, n_jobs, lambda: None) == [1, 1]
+            assert run_all(count_cores, [(None,)] * 2, 2, n_jobs, lambda: None) == [1, 1]
 
 
 @pytest.mark.usefixtures("eight_cores")

@@ -88,6 +88,7 @@ def test_a_last_round_of_tasks_shares_out_all_cores():
     assert meet(3, n_jobs=8) == [3, 3, 2]
     with using_cores(4):
         assert side_by_side(lambda _: cores(), range(6)) == [1, 1, 1, 1, 2, 2]
+        assert side_by_side(lambda _: cores(), range(5), at_once=2) == [2, 2, 2, 2, 4]
 
 
 def test_no_more_threads_than_cores():

@@ -9,7 +9,7 @@ import numpy as np
 from marginfit.matrix.base import Matrix, Segments
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.vectors import add_constant, total
+from marginfit.runtime.vectors import add_constant, total, with_last_row
 
 _LARGE = 1e4
 
@@ -80,7 +80,7 @@ class Design:
         return features.with_full(row_scale) if has_intercept else features
 
     def _with_last(self, features: Floats, last: Floats | float) -> Floats:
-        return np.concatenate((features, np.asarray(last)[None])) if self.intercept else features
+        return with_last_row(features, last) if self.intercept else features
 
 
 def _column_sums(rows: Floats) -> Floats | float:

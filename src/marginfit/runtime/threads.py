@@ -193,10 +193,15 @@ def stripe_of(length: int, part: int, parts: int) -> tuple[Any, Any]:
     return np.uint64(length * part // parts), np.uint64(length * (part + 1) // parts)
 
 
-def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """``[task(item) for item in items]``, with the caller's cores shared out among the tasks."""
+def side_by_side(
+    task: Callable[[Item], Result], items: Sequence[Item], at_once: int = sys.maxsize
+) -> list[Result]:
+    """``[task(item) for item in items]``, with the caller's cores shared out among the tasks.
+
+    Tasks that are largely Python should run few ``at_once``, as more would queue for the GIL.
+    """
     size, count = cores(), len(items)
-    if (threads := min(size, count)) <= 1:
+    if (threads := min(size, count, at_once)) <= 1:
         return [task(item) for item in items]
     results: list[Any] = [None] * count
     waiting: deque[int | None] = deque([*range(count), *[None] * threads])  # None stops a thread
@@ -208,7 +213,7 @@ def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
         try:
             while (index := waiting.popleft()) is not None:
                 checkpoint()
-                _this_thread.cores = _share_of(index, count, size)
+                _this_thread.cores = _share_of(index, count, threads, size)
                 results[index] = task(items[index])
         except BaseException:
             cancelled.set()
@@ -235,11 +240,11 @@ def side_by_side(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
     return results
 
 
-def _share_of(index: int, count: int, size: int) -> int:
-    """Tasks take one core each, but those of a last, short round share out all of them."""
-    last_round = count % size
+def _share_of(index: int, count: int, threads: int, size: int) -> int:
+    """Tasks have equal shares of the cores, but those of the last round share out all of them."""
+    last_round = count % threads or threads
     if (place := index - (count - last_round)) < 0:
-        return 1
+        return size // threads
     return size // last_round + (place < size % last_round)
 
 

@@ -88,6 +88,15 @@ def add_constant(values: Floats, constant: Any) -> None:
         _add_constant(float(constant), values)
 
 
+def with_last_row(rows: Floats, last: Floats | float) -> Floats:
+    if rows.size < _LONG or not _are_alike(rows):
+        return np.concatenate((rows, np.asarray(last)[None]))
+    out = np.empty((len(rows) + 1, *rows.shape[1:]))
+    _copy(rows.ravel(), out[:-1].ravel())
+    out[-1] = last
+    return out
+
+
 def contiguous(values: Array) -> Array:
     """``np.ascontiguousarray``, which is slow for a large matrix that is stored by columns."""
     is_turned = values.ndim == 2 and values.flags.f_contiguous and not values.flags.c_contiguous
@@ -160,6 +169,12 @@ def _count_unequal(first: Floats, second: Floats) -> float:
     for i in range(first.size):
         count += first[i] != second[i]
     return count
+
+
+@by_rows(_WORK_PER_ENTRY)
+def _copy(values: Floats, out: Floats) -> None:
+    for i in range(out.size):
+        out[i] = values[i]
 
 
 @by_rows(_WORK_PER_ENTRY)

@@ -32,7 +32,7 @@ from marginfit.selection.correlated import correlated_groups
 from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
 from marginfit.selection.path import fits_along
 from marginfit.selection.routing import Routed, route, router
-from marginfit.selection.search.parallel import run_all, should_overlap
+from marginfit.selection.search.parallel import count_at_once, run_all
 from marginfit.selection.search.rows import Rows
 
 # Meinshausen and Bühlmann pick √(0.8 p) of p columns: at a threshold of 0.9, at most one false
@@ -148,8 +148,8 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         n_jobs = parameters.check_n_jobs(n_jobs)
         jobs = [(self.estimator, rows, half, grid, n_picks) for half in halves]
         with progress(type(self).__name__, len(jobs), "half", shown=self.verbose) as advance:
-            overlap = should_overlap(self.estimator, X)
-            picks, certificates = zip(*run_all(_vote, jobs, overlap, n_jobs, advance), strict=True)
+            at_once = count_at_once(self.estimator, X)
+            picks, certificates = zip(*run_all(_vote, jobs, at_once, n_jobs, advance), strict=True)
         warn_of_short_fits(f"{type(self).__name__}'s", list(chain(*certificates)))
         votes = np.array(picks)
         self.frequencies_ = votes.mean(axis=0)

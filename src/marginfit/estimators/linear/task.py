@@ -223,11 +223,9 @@ class LinearTask:
             return solution
 
         # On a cluster one problem keeps every worker busy, and each more has its own rows' state.
-        is_small = self.design.matrix.n_entries < tuning.WORTH_THREADS
-        if share_hessian or is_small or not self.rows.in_memory:
-            solutions = [solve_one(index) for index in range(len(problems))]
-        else:
-            solutions = side_by_side(solve_one, range(len(problems)))
+        at_once = 1 + self.design.matrix.n_entries // tuning.WORTH_THREADS
+        at_once = 1 if share_hessian or not self.rows.in_memory else at_once
+        solutions = side_by_side(solve_one, range(len(problems)), at_once)
         self.start_from(solutions)
         return solutions, budgets
 

@@ -1,5 +1,6 @@
 """Many fits side by side: on our threads, or on the user's joblib backend."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -16,27 +17,27 @@ Result = TypeVar("Result")
 
 # From this many entries of X, one fit keeps all cores busy, and each more is another copy of X.
 _LARGE = 10_000_000
-# With less work in a pass over the data, a fit is mostly Python, and threads queue for the GIL.
+# So much work in a pass over the data leaves the GIL free for one more fit.
 _WORTH_THREADS, _WORK_PER_ROW = 400_000, 20
 # A traced path spends less of its time in Python.
 _WORTH_THREADS_IF_TRACED = 100_000
 
 
-def should_overlap(model: Any, X: Any) -> bool:
-    """Whether threads are better spent on several fits at once than within each."""
+def count_at_once(model: Any, X: Any) -> int:
+    """How many fits may run side by side. Any further threads are better spent within each."""
     shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) != 2:
-        return True
+        return sys.maxsize
     entries = X.nnz if sp.issparse(X) else shape[0] * shape[1]
     per_row = _WORK_PER_ROW if isinstance(model, LinearModel) else shape[0]
     least = _WORTH_THREADS_IF_TRACED if isinstance(model, ElasticNet) else _WORTH_THREADS
-    return bool(entries + per_row * shape[0] >= least and entries < _LARGE)
+    return 1 + int(entries + per_row * shape[0]) // least if entries < _LARGE else 1
 
 
 def run_all(
     job: Callable[..., Result],
     arguments: Sequence[tuple[Any, ...]],
-    overlap: bool,
+    at_once: int,
     n_jobs: int | None,
     advance: Callable[[], None],
 ) -> list[Result]:
@@ -61,9 +62,7 @@ def run_all(
 
     # Unlike joblib's threads, ours share out the cores and stop in mid-fit at Ctrl-C.
     with using_cores(n_jobs):
-        if not overlap:
-            return [run(each) for each in arguments]
-        return side_by_side(run, arguments)
+        return side_by_side(run, arguments, at_once)
 
 
 def _in_worker(config: dict[str, Any], job: Callable[..., Result], *arguments: Any) -> Result:

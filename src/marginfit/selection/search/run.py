@@ -21,7 +21,7 @@ from marginfit.selection.grid import Grid, derive_grid
 from marginfit.selection.path import Path, fits_along
 from marginfit.selection.pipelines import final_model, with_model
 from marginfit.selection.search.curve import curve_of, warn_at_edge
-from marginfit.selection.search.parallel import run_all, should_overlap
+from marginfit.selection.search.parallel import count_at_once, run_all
 from marginfit.selection.search.rows import Rows, Split
 from marginfit.selection.search.scoring import held_out_scorer, name_scoring
 from marginfit.selection.search.trials import Candidate, Fit, Trial, best_trial
@@ -128,9 +128,9 @@ class Search:
         jobs: Sequence[tuple[Candidate, Split | None]],
         advance: Callable[[], None] = lambda: None,
     ) -> list[list[Fit]]:
-        overlap = should_overlap(final_model(jobs[0][0].estimator), self.rows.X)
+        at_once = count_at_once(final_model(jobs[0][0].estimator), self.rows.X)
         fit_path = replace(self, splits=())._fit_path  # a worker is sent only its own split
-        return run_all(fit_path, jobs, overlap, check_n_jobs(self.n_jobs), advance)
+        return run_all(fit_path, jobs, at_once, check_n_jobs(self.n_jobs), advance)
 
     def _fit_path(self, candidate: Candidate, split: Split | None) -> list[Fit]:
         """On a fold's training rows, with scores; with no split, on all rows.

@@ -13,7 +13,7 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.jit import compiled
-from marginfit.runtime.threads import side_by_side
+from marginfit.runtime.threads import count_parts, in_parts, side_by_side
 from marginfit.solvers import tuning
 from marginfit.solvers.linear import costs
 from marginfit.solvers.linear.conjugate_gradients.preconditioner import (
@@ -74,11 +74,11 @@ class SampledRows(Preconditioner):
             self._l2 = None
         ridge = self._ridge.reshape(width, -1)
 
-        def factor(k: int) -> Floats:
-            return sampled_factor(design, blocks[k], ridge[:, k], rows * width)
+        def factor(k: int) -> None:
+            self._lower[k] = sampled_factor(design, blocks[k], ridge[:, k], rows * width).T
 
-        is_large, scores = rows * width**3 > tuning.WORTH_FLOAT32, range(len(blocks))
-        self._factors = side_by_side(factor, scores) if is_large else list(map(factor, scores))
+        self._lower: Floats = np.empty((len(blocks), width, width))
+        side_by_side(factor, range(len(blocks)), 1 + int(rows * width**3 / tuning.WORTH_FLOAT32))
         work = width**3 * (rows / tuning.HESSIAN_SPEEDUP + 1.0 / tuning.FACTOR_SPEEDUP)
         return life * (work + tuning.PRODUCT_OVERHEAD) / max(design.matrix.n_entries, 1)
 
@@ -89,10 +89,10 @@ class SampledRows(Preconditioner):
         return with_common_shift(self._solve(residual - common), common, self._l2)
 
     def _solve(self, residual: Floats) -> Floats:
-        if len(self._factors) == 1:
-            return np.ascontiguousarray(solve_with(self._factors[0], residual))
-        pairs = zip(self._factors, residual.T, strict=True)
-        return np.column_stack([solve_with(factor, right) for factor, right in pairs])
+        if len(self._lower) == 1:
+            return np.ascontiguousarray(solve_with(self._lower[0].T, residual))
+        _solve_each(count_parts(self._lower.size), self._lower, by_score := residual.T.copy())
+        return by_score.T.copy()
 
 
 class SharedHessian(Preconditioner):
@@ -127,6 +127,22 @@ def sampled_factor(design: Design, curvature: Floats, ridge: Floats, count: floa
         return factorise(design.gram(curvature, rough=True), ridge)
     except np.linalg.LinAlgError:  # float32 has overflowed
         return factorise(design.gram(curvature), ridge)
+
+
+@in_parts
+def _solve_each(part: int, parts: int, factors: Floats, rights: Floats) -> None:
+    """LLᵀx = b in place, for each lower triangle L and its own b."""
+    for k in range(part, len(factors), parts):
+        lower, x = factors[k], rights[k]
+        for i in range(x.size):
+            known = 0.0
+            for j in range(i):
+                known += lower[i, j] * x[j]
+            x[i] = (x[i] - known) / lower[i, i]
+        for i in range(x.size - 1, -1, -1):
+            x[i] = found = x[i] / lower[i, i]
+            for j in range(i):
+                x[j] -= found * lower[i, j]
 
 
 @compiled
