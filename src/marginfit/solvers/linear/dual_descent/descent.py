@@ -53,8 +53,7 @@ class Descent:
         rows = design.matrix.stored_rows()
         assert rows is not None
         self._rows, self._offsets = rows, design.matrix.offsets if rows.positions is None else None
-        squares, parts = np.empty(design.n_rows), count_parts(design.matrix.n_entries)
-        row_squares(parts, rows.values, rows.starts, self._offsets, squares)
+        squares = row_squares(rows.values, rows.starts, self._offsets, np.empty(design.n_rows))
         squares /= self._l2
         self._constant = _INTERCEPT_SHARE * float(squares.mean()) * design.intercept
         diagonal, loss = np.maximum(squares + self._constant, 1e-100), self._loss
@@ -173,7 +172,7 @@ class Descent:
 
 def _shuffle_in_runs(rows: Indices, random: np.random.Generator) -> Indices:
     """A random order that keeps a few neighbours together."""
-    shift = random.integers(RUN)
+    shift = int(random.integers(RUN))
     count = max(len(rows) - shift, 0) // RUN
     runs = rows[shift : shift + RUN * count].reshape(count, RUN)
     shuffled = runs.take(random.permutation(count), axis=0).ravel()

@@ -12,7 +12,7 @@ from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.runtime.jit import compiled, helper, loop_helper
 from marginfit.runtime.native import next_task
 from marginfit.runtime.prefetch import prefetch
-from marginfit.runtime.threads import by_rows, in_parts, stripe_of
+from marginfit.runtime.threads import by_rows, count_parts, in_parts, stripe_of
 
 # Rows are visited in runs of so many neighbours, as each jump in memory is slow.
 RUN = 4
@@ -33,8 +33,13 @@ class DualProblem(NamedTuple):
     constant: float
 
 
+def row_squares(values: Array, starts: Array, offsets: Floats | None, out: Floats) -> Floats:
+    _row_squares(count_parts(values.size), values, starts, offsets, out)
+    return out
+
+
 @in_parts
-def row_squares(
+def _row_squares(
     part: int, parts: int, values: Array, starts: Array, offsets: Floats | None, out: Floats
 ) -> None:
     start, stop = stripe_of(out.size, part, parts)
@@ -154,7 +159,8 @@ def _four_scores(
 @helper
 def _distance_from_moving(problem: DualProblem, i: int, score: float, duals: Floats) -> float:
     """How far the score can change before the row's dual variable would. Negative if it moves."""
-    under, over = problem.lower[i] - score, score - problem.upper[i]
+    under: float = problem.lower[i] - score
+    over: float = score - problem.upper[i]
     if duals[i] == 0.0:
         return -max(under, over)
     if problem.p == 1.0 and abs(duals[i]) == problem.cost[i]:
