@@ -131,6 +131,7 @@ def test_those_problems_reach_every_linear_solver(monkeypatch):
 @pytest.mark.parametrize("p", [1, 1.2, 2, 3])
 def test_each_kernel_solver_solves_what_it_accepts(monkeypatch, p, epsilon, name, entries):
     monkeypatch.setattr(tuning, "KERNEL_NEWTON_ENTRIES", entries)
+    monkeypatch.setattr(tuning, "KERNEL_FACTOR_ENTRIES", entries)
     (X, y, signs), cost = curved(60), np.linspace(1.0, 5.0, 60)
     y = signs if epsilon is None else y
     loss = PowerLoss.hinge(y, cost, p) if epsilon is None else PowerLoss.tube(y, epsilon, cost, p)

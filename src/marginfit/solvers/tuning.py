@@ -94,6 +94,6 @@ SMO_CURVATURE_PER_PASS = 100.0
 SMO_TRIAL_SHARE = 0.015
 # Newton's multiply-adds count this many times, for all its steps and for float64, if the loss is
 # smooth and if it is not (california in dollars, and magic at C = 1,000).
-KERNEL_NEWTON_IF_SMOOTH, KERNEL_NEWTON_IF_KINKED = 40.0, 70.0
-# Its dense matrix and its low-rank factor may each hold this many numbers: 320 MB.
-KERNEL_NEWTON_ENTRIES = 40_000_000
+KERNEL_NEWTON_IF_SMOOTH, KERNEL_NEWTON_IF_KINKED = 25.0, 30.0
+# Its dense matrix and its low-rank factor may hold so many numbers: 320 and 480 MB.
+KERNEL_NEWTON_ENTRIES, KERNEL_FACTOR_ENTRIES = 40_000_000, 60_000_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from marginfit.matrix.gram.base import sparse_apply
+from marginfit.matrix.gram.base import Gram
 from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.problem.base import NEGLIGIBLE_SHARE, DualPoint, PrimalPoint
 from marginfit.problem.bounds import Bounds
@@ -71,8 +71,16 @@ class KernelProblem:
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
         return weights[: len(self.rows)], weights[len(self.rows) :]
 
+    def scores(self, gram: Gram, duals: Floats) -> Floats:
+        """Kβ. The support vectors' part is a symmetric product, which may cost half as much."""
+        scores, is_support = np.empty(len(duals)), duals != 0.0
+        sources, weights = self.rows[is_support], duals[is_support]
+        scores[is_support] = gram.apply(sources, weights, sources)
+        scores[~is_support] = gram.apply(sources, weights, self.rows[~is_support])
+        return scores
+
     def fast_scores(self, duals: Floats) -> Floats:
-        return sparse_apply(self.matrix.fast, self.rows, duals, self.rows)
+        return self.scores(self.matrix.fast, duals)
 
     def primal_point(self, weights: Floats, tol: float) -> PrimalPoint:
         """Both bounds, from coefficients made feasible. The intercepts given are only a guess."""
