@@ -11,16 +11,23 @@ import cvxpy as cp
 import numpy as np
 
 from stress import audit
-from stress.audit import Finding, exp, extended, log
+from stress.audit import Finding, extended
 from stress.families import draw_family
-from stress.problems import BLOCKS, draw
+from stress.problems import draw
+from stress.survival import PartialLikelihood, add_starts_and_strata, make_survival
 
 BOUNDS = "positive", "lower_bounds", "upper_bounds"
 
 
-def draw_grouped(seed):
+def draw_survival(seed):
+    problem = draw_grouped(seed, kinds=["cox"])
+    add_starts_and_strata(np.random.default_rng([seed, 4]), problem)
+    return problem
+
+
+def draw_grouped(seed, kinds=("groups", "groups", "multi-task", "cox")):
     rng = np.random.default_rng([seed, 3])
-    kind = rng.choice(["groups", "groups", "multi-task", "cox"])
+    kind = rng.choice(kinds)
     while True:
         source = draw_family if rng.random() < 0.5 else partial(draw, may_be_large=False)
         problem = source(int(rng.integers(2**40)))
@@ -29,7 +36,7 @@ def draw_grouped(seed):
         if kind == "groups" or problem.model == "ElasticNet":
             break
     if kind == "cox":
-        _make_survival(rng, problem)
+        make_survival(rng, problem)
         if rng.random() < 0.7:
             return problem
     for name in BOUNDS:
@@ -56,21 +63,6 @@ def _make_targets(rng, problem):
     problem.model = "MultiTaskElasticNet"
     if not np.any(problem.params.get("penalty_factor", 1.0)):  # the targets would be separate
         del problem.params["penalty_factor"]
-
-
-def _make_survival(rng, problem):
-    y, params = problem.y, problem.params
-    times = rng.exponential(np.exp(rng.choice([0.3, 1.0, 5.0]) * (y - y.mean()) / (y.std() or 1)))
-    if rng.random() < 0.5:
-        times = times.argsort().argsort() // rng.integers(2, 6)
-        problem.traits.append("ties")
-    events = rng.random(len(y)) < rng.choice([0.1, 0.6, 1.0])
-    problem.y = np.column_stack([1.0 + times, events])
-    problem.y[0], problem.model = (0.5, 1.0), "CoxRegression"  # an event that all others outlast
-    problem.storage = "csr" if problem.storage in BLOCKS else problem.storage
-    params.pop("fit_intercept", None)
-    if "penalty_factor" in params:  # an unpenalised column can leave no minimum
-        params["penalty_factor"][params["penalty_factor"] == 0.0] = 1.0
 
 
 def audit_grouped(problem, model):
@@ -100,18 +92,19 @@ def _finding(problem, model):
     y, shares = problem.y[kept], problem.weights[kept] / problem.weights.sum()
     offset = 0 * problem.weights if problem.offset is None else problem.offset
     is_cox = problem.model == "CoxRegression"
+    likelihood = PartialLikelihood(problem) if is_cox else None
 
     def value(coef, intercept):
         scores = ((X @ extended(coef) + intercept).T + offset).T[kept]
         if is_cox:
-            loss = _breslow(y, extended(shares), scores)
+            loss = likelihood.value(scores)
         else:
             loss = shares @ ((y - scores) ** 2).sum(axis=1) / 2
         return float(loss + _penalty(problem, coef))
 
     def conic(scores, origin):
         if is_cox:
-            return _conic_breslow(y, shares, scores[kept] + offset[kept])
+            return likelihood.conic(scores[kept] + offset[kept])
         return cp.sum(shares @ (y - origin - offset[kept, None] - scores[kept]) ** 2) / 2
 
     best = ours = value(model.coef_.T, model.intercept_)
@@ -122,29 +115,6 @@ def _finding(problem, model):
     if best > 0 and (point := _reference(problem, conic, model.coef_.T.shape, origin, best)):
         best = min(best, value(*point))
     return Finding(ours, best, False)
-
-
-def _risk_sets(y, shares):
-    for time in np.unique(y[y[:, 1] == 1, 0]):
-        yield (shares * y[:, 1])[y[:, 0] == time].sum(), y[:, 0] >= time
-
-
-def _breslow(y, shares, scores):
-    risks = shares * exp(scores)
-    total = sum(deaths * log(risks[rows].sum() / deaths) for deaths, rows in _risk_sets(y, shares))
-    return total - (shares * y[:, 1]) @ scores
-
-
-def _conic_breslow(y, shares, scores):
-    """Each risk set is the next one and the rows between, so there is one cone for each row."""
-    sets = list(_risk_sets(y, shares))
-    logs, limits = cp.Variable(len(sets)), []
-    for k, (_, rows) in enumerate(sets):
-        own = rows & ~sets[k + 1][1] if k + 1 < len(sets) else rows
-        terms = scores[own] + np.log(shares[own])
-        terms = cp.hstack([terms, logs[k + 1]]) if k + 1 < len(sets) else terms
-        limits.append(cp.sum(cp.exp(terms - logs[k])) <= 1)
-    return np.array([deaths for deaths, _ in sets]) @ logs - (shares * y[:, 1]) @ scores, limits
 
 
 def _rates(problem):

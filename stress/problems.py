@@ -38,6 +38,7 @@ class Problem:
     traits: list = field(default_factory=list)
     gram: np.ndarray | None = None
     offset: np.ndarray | None = None
+    strata: np.ndarray | None = None
     theta: float | None = None  # at which a negative binomial model is certified
 
     @property

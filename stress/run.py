@@ -16,7 +16,7 @@ from stress.audit import audit
 from stress.cancellation import audit_dependent, draw_dependent, draw_offsets
 from stress.extremes import draw_extreme
 from stress.families import draw_family, draw_outcomes
-from stress.groups import audit_grouped, draw_grouped
+from stress.groups import audit_grouped, draw_grouped, draw_survival
 from stress.kernels import audit_kernel, draw_kernel
 from stress.landmarks import audit_landmarks, draw_landmarks, with_exact_parts
 from stress.problems import draw
@@ -32,6 +32,7 @@ def fit(problem):
     X, y = problem.stored(), problem.y
     given = {"sample_weight": problem.weights}
     given |= {} if problem.offset is None else {"offset": problem.offset}
+    given |= {} if problem.strata is None else {"strata": problem.strata}
     memory = 1 if problem.storage == "dask-reread" else 2**30
     with (
         dask.config.set(scheduler="synchronous"),
@@ -96,6 +97,7 @@ KINDS = {
     "families": (draw_family, audit, fit, "other losses, bounds and offsets"),
     "outcomes": (draw_outcomes, audit, fit, "negative binomial counts, shares and labels"),
     "groups": (draw_grouped, audit_grouped, fit, "groups, several targets and Cox"),
+    "survival": (draw_survival, audit_grouped, fit, "Cox with starts, strata and Efron's ties"),
     "kernels": (draw_kernel, audit_kernel, fit, "only kernels, and the ν machines"),
     "landmarks": (draw_landmarks, audit_landmarks, with_exact_parts(fit), "kernels on landmarks"),
     "solvers": (draw_for_any_solver, audit, fit_by_any_solver, "any solver first; fine paths"),

@@ -8,7 +8,7 @@ import marginfit
 from stress.cancellation import audit_dependent, draw_dependent, draw_offsets
 from stress.extremes import draw_extreme
 from stress.families import draw_family, draw_outcomes
-from stress.groups import audit_grouped, draw_grouped
+from stress.groups import audit_grouped, draw_grouped, draw_survival
 from stress.kernels import audit_kernel, draw_kernel
 from stress.problems import draw
 from stress.run import verdict
@@ -59,6 +59,12 @@ def test_nor_does_one_whose_terms_cancel(seed):
 @pytest.mark.parametrize("seed", [*range(1, 10), 19, 124, 190, 217, 238])
 def test_so_does_one_with_groups_several_targets_or_survival_times(seed):
     outcome, evidence = verdict(draw_grouped(seed), audit_grouped)
+    assert outcome == "converged", evidence
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_so_does_one_with_starts_strata_or_efrons_ties(seed):
+    outcome, evidence = verdict(draw_survival(seed), audit_grouped)
     assert outcome == "converged", evidence
 
 
