@@ -83,7 +83,7 @@ class RiskSetCurvature(Curvature):
     def _means_of_columns(self, design: Design) -> tuple[Floats, Floats]:
         graph, columns = self.sets.graph, np.arange(design.n_columns)
         a, b = np.empty((2, len(self.lost), len(columns)))
-        step = max(_TILE_ENTRIES // design.n_rows, 8)
+        step = max(_TILE_ENTRIES // graph.n_nodes, 8)
         for run in (slice(first, first + step) for first in columns[::step]):
             checkpoint()
             X = design.take_columns(columns[run]).dense_rows(0, design.n_rows)

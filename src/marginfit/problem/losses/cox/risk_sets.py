@@ -134,9 +134,9 @@ class SumGraph:
 
     def sums_of(self, X: Floats, risks: Floats, factors: Floats) -> Floats:
         """Σ rᵢxᵢ over each time's rivals, and then over each time's events."""
-        sums = np.empty((self.events.stop - len(X), X.shape[1]))
-        _add_up_columns(self.sources, self.targets, factors, risks, np.ascontiguousarray(X), sums)
-        return sums
+        sums = np.zeros((self.n_nodes - len(X), X.shape[1]))
+        _add_up_rows(self.sources, self.targets, factors, risks, np.ascontiguousarray(X), sums)
+        return sums[: self.events.stop - len(X)]
 
     def hand_down(self, factors: Floats, values: Floats) -> None:
         """The transpose of ``add_up``, on as many of the first edges as there are factors."""
@@ -188,12 +188,12 @@ class _Edges:
         nodes, stops = self.new_nodes(int(lengths.sum())), places.repeat(lengths)
         shifts = lengths.cumsum() - places  # from a place among the targets to one among the nodes
         self.add(sources, nodes[first + shifts[stop]])
-        inner = nodes[:-1][stops[:-1] == stops[1:]]
+        reached = np.arange(len(nodes)) - shifts[stops]
+        left = stops - reached - 1
         # The sums advance side by side, so that no addition waits for the one before.
-        left = (stops + shifts[stops])[:-1][stops[:-1] == stops[1:]] + nodes[:1] - inner
-        inner = inner[(-left).argsort(kind="stable")]
+        inner = nodes[(-left).argsort(kind="stable")[: np.count_nonzero(left)]]
         self.add(inner, inner + 1)
-        self.add(nodes, targets[np.arange(len(nodes)) - shifts[stops]])
+        self.add(nodes, targets[reached])
 
     def backwards(self, sources: Indices, first: Indices, stop: Indices, targets: Indices) -> None:
         self.forwards(sources, len(targets) - stop, len(targets) - first, targets[::-1])
@@ -213,32 +213,20 @@ def _add_up(sources: Array, targets: Array, factors: Floats, values: Floats) -> 
 
 
 @compiled
-def _add_up_columns(
+def _add_up_rows(
     sources: Array, targets: Array, factors: Floats, risks: Floats, X: Floats, sums: Floats
 ) -> None:
-    """Four columns at a time, which fill a vector register. The last may be taken again."""
-    values, (n_rows, width) = np.empty((risks.size, 4)), X.shape
-    flat = values.reshape(-1)
-    for first in range(0, width, 4):
-        a, b, c, d = (
-            first,
-            min(first + 1, width - 1),
-            min(first + 2, width - 1),
-            min(first + 3, width - 1),
-        )
-        for i in range(n_rows):
-            values[i, 0], values[i, 1] = risks[i] * X[i, a], risks[i] * X[i, b]
-            values[i, 2], values[i, 3] = risks[i] * X[i, c], risks[i] * X[i, d]
-        flat[4 * n_rows :] = 0.0
-        for edge in range(sources.size):
-            s, t, f = 4 * np.intp(sources[edge]), 4 * np.intp(targets[edge]), factors[edge]
-            flat[t], flat[t + 1], flat[t + 2], flat[t + 3] = (
-                flat[t] + f * flat[s], flat[t + 1] + f * flat[s + 1],
-                flat[t + 2] + f * flat[s + 2], flat[t + 3] + f * flat[s + 3],
-            )  # fmt: skip
-        for k in range(len(sums)):
-            for j in range(min(4, width - first)):
-                sums[k, first + j] = values[n_rows + k, j]
+    """``sums`` has a line for each node but the rows."""
+    n_rows = np.uint64(len(X))
+    for edge in range(sources.size):
+        source, target, factor = sources[edge], targets[edge] - n_rows, factors[edge]
+        if source < n_rows:
+            factor *= risks[source]
+            for j in range(X.shape[1]):
+                sums[target, j] += factor * X[source, j]
+        else:
+            for j in range(X.shape[1]):
+                sums[target, j] += factor * sums[source - n_rows, j]
 
 
 @compiled
