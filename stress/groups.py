@@ -96,10 +96,7 @@ def _finding(problem, model):
 
     def value(coef, intercept):
         scores = ((X @ extended(coef) + intercept).T + offset).T[kept]
-        if is_cox:
-            loss = likelihood.value(scores)
-        else:
-            loss = shares @ ((y - scores) ** 2).sum(axis=1) / 2
+        loss = likelihood.value(scores) if is_cox else shares @ ((y - scores) ** 2).sum(axis=1) / 2
         return float(loss + _penalty(problem, coef))
 
     def conic(scores, origin):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from marginfit.estimators.families.base import family_of
 from marginfit.insight.diagnose import diagnose
 from marginfit.insight.report import Report
 from marginfit.insight.subject import Subject
@@ -71,5 +72,7 @@ def explain(
             )
         return explain_rows(table, X, y, sample_weight)
     subject = Subject.of(model, X, y, sample_weight, offset, feature_names, class_names)
+    if horizon is not None and not family_of(subject.model).has_events:
+        raise TypeError("horizon is for Cox's model. Leave it out.")
     subject = replace(subject, strata=strata, horizon=horizon)
     return diagnose(subject, *path_and_curve(subject.search if path is None else path))

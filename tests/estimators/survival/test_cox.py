@@ -17,6 +17,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import marginfit as mf
 from marginfit import CoxRegression
+from marginfit.problem.block import Block
 
 
 def cohort(n_rows=80, n_columns=4, seed=0):
@@ -206,6 +207,18 @@ class CoxOnOneColumn(CoxRegression):
         return y if y is None else np.column_stack([np.asarray(y), np.ones(len(np.asarray(y)))])
 
 
-@parametrize_with_checks([CoxOnOneColumn(tol=1e-13)])
+@parametrize_with_checks([CoxOnOneColumn(tol=1e-13), CoxOnOneColumn(tol=1e-13, ties="efron")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_many_levels_with_no_events_are_certified_in_few_hessians(monkeypatch):
+    rng = np.random.default_rng(0)
+    (X, y), levels = cohort(300, 2), rng.integers(100, size=300)
+    hessians, hessian = [], Block.hessian
+    monkeypatch.setattr(Block, "hessian", lambda *a, **k: hessians.append(1) or hessian(*a, **k))
+    y[levels < 30, 1], y[0] = 0, (1000, 1)
+    with pytest.warns(ConvergenceWarning, match="no minimum"):
+        model = CoxRegression(0.0).fit(np.column_stack([X, np.eye(100)[levels]]), y)
+    assert model.certificate_.converged
+    assert len(hessians) < 40

@@ -49,7 +49,7 @@ def by_definition(y, strata, cost, z, ties):
     return float(value), gradient.astype(float), hessian
 
 
-@pytest.mark.parametrize("spread", [1.0, 30.0, 400.0])
+@pytest.mark.parametrize("spread", [1e-5, 1.0, 30.0, 400.0])
 @pytest.mark.parametrize("ties", ["breslow", "efron"])
 @pytest.mark.parametrize("late", [False, True])
 def test_the_derivatives_are_those_of_the_definition(late, ties, spread, monkeypatch):
@@ -83,6 +83,15 @@ def test_a_loss_near_zero_keeps_its_digits_after_huge_risks_have_left(late):
     assert_allclose(-duals, gradient, atol=1e-13 * value)
     design = Design(store(np.eye(12), centre=False), False)
     assert_allclose(curvature.hessian(design), hessian, atol=1e-13 * value)
+
+
+def test_so_does_one_whose_events_are_tied():
+    y = np.column_stack([np.arange(12) // 3, np.ones(12)])
+    rows, loss = rows_and_loss(y, None, np.linspace(1.0, 2.0, 12), 1.0, "efron")
+    z = (1e-7 * np.sin(np.arange(12)) - 30.0 * y[:, 0])[rows]
+    value, gradient, _ = by_definition(y[rows], np.zeros(12), loss.cost, z, "efron")
+    assert abs(loss.value(z) - value) <= loss.cancellation(z) < 1e-7 * value
+    assert_allclose(-loss.expand(z).duals, gradient, rtol=1e-12)
 
 
 @pytest.mark.parametrize(("n_rows", "n_times"), [(30, 5), (900, 40), (900, 5000)])

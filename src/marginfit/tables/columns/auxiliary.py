@@ -128,8 +128,7 @@ class AuxiliaryColumns(Storable):
             return None
         starts = spelling.strict_numbers(rows, self.start)
         rows.refuse(self.start, np.isnan(starts), f"is not a time. {_CURE}")
-        fault = f"is not before the row's stop, which is the --target. {_CURE}"
-        rows.refuse(self.start, starts >= stops, fault)
+        rows.refuse(self.start, starts >= stops, f"is not before the row's stop. {_CURE}")
         return starts
 
     def read_strata(self, rows: Rows, spelling: Spelling, known: Any = None) -> Array | None:

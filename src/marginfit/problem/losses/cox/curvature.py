@@ -43,11 +43,7 @@ class RiskSetCurvature(Curvature):
     @cached_property
     def diagonal(self) -> Floats:
         """That of a diagonal matrix which is above D."""
-        return self._expected + self.among_events(np.maximum(self.deaths - self.lost, 0.0))
-
-    def duals(self, tied_cost: Floats) -> Floats:
-        """Each row's event, less the number that it is expected to have."""
-        return self.among_events(self.lost - self.tied_deaths) + (tied_cost - self._expected)
+        return self.expected + self.among_events(np.maximum(self.deaths - self.lost, 0.0))
 
     def weighted(self, weights: Floats) -> RiskSetCurvature:
         """With each time's part multiplied by a number above 0."""
@@ -57,7 +53,7 @@ class RiskSetCurvature(Curvature):
     def apply(self, change: Floats) -> Floats:
         of_rivals, of_events = self.means(change)
         between = self.variances * (of_rivals - of_events)
-        result = self._expected * change - self.among_rivals(self.lost * of_rivals - between)
+        result = self.expected * change - self.among_rivals(self.lost * of_rivals - between)
         result += self._kept_by_row * change
         return result - self.among_events(self._kept * of_events + between)
 
@@ -68,7 +64,7 @@ class RiskSetCurvature(Curvature):
         tied = np.flatnonzero(self._is_tied)
         products = a.T @ ((u - w)[:, None] * a + (2.0 * w)[:, None] * b)
         products += b[tied].T @ ((self._kept - w)[tied, None] * b[tied])
-        squares = self._expected + self.among_events(np.where(self._is_tied, self._kept, w))
+        squares = self.expected + self.among_events(np.where(self._is_tied, self._kept, w))
         return design.gram(squares, rough=rough) - (products + products.T) / 2.0
 
     def means(self, values: Floats) -> tuple[Floats, Floats]:
@@ -120,7 +116,8 @@ class RiskSetCurvature(Curvature):
         return 1.0 / np.maximum(self.risks.sums[self.sets.graph.rivals], 1e-300)
 
     @cached_property
-    def _expected(self) -> Floats:
+    def expected(self) -> Floats:
+        """The number of events that each row is expected to have while it is a rival."""
         return self.among_rivals(self.lost)
 
     @cached_property

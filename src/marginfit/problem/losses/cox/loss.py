@@ -20,7 +20,8 @@ import numpy as np
 from marginfit.problem.losses.base import Expansion, Loss, Margins
 from marginfit.problem.losses.cox.curvature import Risks, RiskSetCurvature
 from marginfit.problem.losses.cox.risk_sets import RiskSets, carry_maxima
-from marginfit.runtime.arrays import EPSILON, Floats, Indices
+from marginfit.problem.losses.cox.ties import Ties
+from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.elementary import exp, log, log1p
 from marginfit.runtime.jit import compiled
@@ -45,16 +46,21 @@ class CoxLoss(Loss):
     copies: Floats | None = None  # under Efron's rule, the number of rows that each stands for
 
     def expand(self, scores: Floats) -> Expansion:
-        value, curvature = self.evaluate(scores)
-        return Expansion(value, curvature.duals(self.tied_cost), curvature)
+        value, curvature, of_ties = self.evaluate(scores)
+        if of_ties is None:
+            duals = curvature.among_events(curvature.lost - self.ties.deaths) + self.ties.cost
+        else:
+            duals = curvature.among_events(curvature.lost)
+            duals[self.ties.rows] += of_ties
+        duals -= curvature.expected
+        return Expansion(value, duals, curvature)
 
     def value(self, scores: Floats) -> float:
         return self.evaluate(scores)[0]
 
     def cancellation(self, scores: Floats) -> float:
         """That of tied events, which could pass a loss that only tends to 0 for a minimum."""
-        rounding = self._rounding_of_ties
-        return rounding and rounding * _sizes_of_ties(scores, self.tied_cost)
+        return self.ties.cancellation(scores, _RANGE)
 
     def lipschitz(self, value: float) -> float:
         """By Pinsker's inequality."""
@@ -64,14 +70,12 @@ class CoxLoss(Loss):
         """No row at risk may gain on a row with an event (Bryson and Johnson, 1981). It is enough
         to compare each rival with its lowest and its highest event, and tied events with one."""
         sets, values = self.sets, scores if change is None else change
-        leaders = np.empty(len(sets.times), np.intp)
-        leaders[sets.event_times] = sets.event_rows
-        tied = sets.event_rows[leaders[sets.event_times] != sets.event_rows]
         events = np.append(sets.lowest_events(values), sets.lowest_events(-values))
         rivals = np.tile(sets.rival_rows, 2)
         multipliers = self.cost[rivals] * np.exp(np.minimum(scores[rivals] - scores[events], 0.0))
-        pairs = np.append(events, leaders[sets.stop[tied]]), np.append(rivals, tied)
-        return Margins.between(*pairs, len(scores), np.append(multipliers, tied + np.inf))
+        first, second = np.hstack([[events, rivals], self.ties.pairs])
+        multipliers = np.append(multipliers, np.full(len(first) - len(events), np.inf))
+        return Margins.between(first, second, len(scores), multipliers)
 
     def log_hazards(self, scores: Floats) -> Floats:
         """Breslow's estimate for a score of zero, log(d/(R + D)), at each event time."""
@@ -87,36 +91,43 @@ class CoxLoss(Loss):
     def deaths(self) -> Floats:
         return self.sets.per_time(self.cost[self.sets.event_rows])
 
-    def evaluate(self, scores: Floats) -> tuple[float, RiskSetCurvature]:
-        graph, (risks, units, value) = self.sets.graph, self._risks(scores)
+    @cached_property
+    def ties(self) -> Ties:
+        return Ties(self.sets, self.cost)
+
+    def evaluate(self, scores: Floats) -> tuple[float, RiskSetCurvature, Floats | None]:
+        """The value, the curvature, and the duals from the ties' slower form, if that was used."""
+        graph, (risks, units, linear) = self.sets.graph, self._risks(scores)
         of_events = risks.sums[graph.events]
         odds = risks.sums[graph.rivals] / of_events
+        value, of_ties = 0.0, None
+        if isinstance(units, np.ndarray) or self.ties.are_close(scores):
+            value, of_ties = self.ties.expand(scores)
+        elif len(self.ties.rows):
+            value = linear + _log_mean_risks(of_events, self.deaths, self.ties.deaths)
         if isinstance(units, np.ndarray):
             gaps = units[graph.rivals] - units[graph.events]
             odds *= np.exp(np.minimum(gaps, _RANGE))
             value += float(self.deaths @ np.maximum(gaps - _RANGE, 0.0))
-        if self._rounding_of_ties:
-            value += _log_mean_risks(of_events, self.deaths, self.tied_deaths)
         if (terms := self.efron_terms) is None:
             total, lost, variances = _sum_terms(self.deaths, odds)
         else:
             total, *parts = _sum_terms(terms.costs, odds[terms.times] * terms.stretches)
             lost, variances = (np.asarray(np.bincount(terms.times, each), float) for each in parts)
-        by_time = self.deaths, self.tied_deaths, lost, variances
-        return value + total, RiskSetCurvature(self.sets, risks, *by_time)
+        by_time = self.deaths, self.ties.deaths, lost, variances
+        return value + total, RiskSetCurvature(self.sets, risks, *by_time), of_ties
 
     def _risks(self, scores: Floats) -> tuple[Risks, Floats | float, float]:
-        """Also the logarithm of each node's unit, and −Σ cᵢ(zᵢ − that of its D) for tied events."""
+        """Also the logarithm of each node's unit, and the linear term of the ties."""
         graph, sums = self.sets.graph, np.empty(self.sets.graph.n_nodes)
         units: Floats | float
-        is_in_range, linear, units = exponentials(scores, self.cost, self.tied_cost, sums)
+        is_in_range, linear, units = exponentials(scores, self.cost, self.ties.cost, sums)
         factors, sums[len(scores) :] = self._ones, 0.0
         if not is_in_range:  # each node is measured by the greatest score in it
             units = np.append(scores, np.full(graph.n_nodes - len(scores), scores.min()))
             carry_maxima(graph.sources, graph.targets, units)
-            sums[: len(scores)], logs = self.cost, units[graph.sources] - units[graph.targets]
-            rows, factors = self.sets.event_rows, np.exp(logs)
-            linear = -float(self.tied_cost[rows] @ logs[len(logs) - len(rows) :])
+            sums[: len(scores)] = self.cost
+            factors = np.exp(units[graph.sources] - units[graph.targets])
         graph.add_up(factors, sums)
         return Risks(sums, factors), units, linear
 
@@ -127,23 +138,6 @@ class CoxLoss(Loss):
     @cached_property
     def _total_deaths(self) -> float:
         return float(self.deaths.sum())
-
-    @cached_property
-    def tied_deaths(self) -> Floats:
-        return np.where(self.sets.per_time() > 1.0, self.deaths, 0.0)
-
-    @cached_property
-    def tied_cost(self) -> Floats:
-        """A row's cost if its event is tied with another row's, and otherwise 0."""
-        rows = self.sets.event_rows[self.tied_deaths[self.sets.event_times] > 0.0]
-        cost = np.zeros(len(self.cost))
-        cost[rows] = self.cost[rows]
-        return cost
-
-    @cached_property
-    def _rounding_of_ties(self) -> float:
-        largest = self.sets.per_time().max(initial=0.0)
-        return EPSILON * (8.0 + math.sqrt(largest)) if largest > 1.0 else 0.0
 
     @cached_property
     def efron_terms(self) -> _Terms | None:
@@ -198,11 +192,3 @@ def _sum_terms(costs: Floats, odds: Floats) -> tuple[float, Floats, Floats]:
         lost[k] = costs[k] * odds[k] * rest
         variances[k] = lost[k] * rest
     return total, lost, variances
-
-
-@compiled
-def _sizes_of_ties(scores: Floats, tied_cost: Floats) -> float:
-    total = 0.0
-    for i in range(scores.size):
-        total += tied_cost[i] * (1.0 + abs(scores[i]) + min(abs(scores[i] - scores[0]), _RANGE))
-    return total

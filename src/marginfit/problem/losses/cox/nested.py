@@ -44,7 +44,7 @@ def cox_loss(sets: RiskSets, cost: Floats, copies: Floats | None) -> CoxLoss:
 
 @dataclass(frozen=True)
 class NestedCoxLoss(CoxLoss):
-    """Scores that are too far apart for one unit of risk are left to the general loss."""
+    """The general loss takes scores that are too far apart for one unit, or too close in ties."""
 
     def expand(self, scores: Floats) -> Expansion:
         if (found := self._running_sums(scores)) is None:
@@ -70,9 +70,9 @@ class NestedCoxLoss(CoxLoss):
         """The tied events' linear term; the logarithm of the unit of risk; and a table whose first
         lines are each row's risk and the sum of those before it."""
         by_row = np.empty((4, len(scores)))
-        is_in_range, linear, unit = exponentials(scores, self.cost, self.tied_cost, by_row[0])
+        is_in_range, linear, unit = exponentials(scores, self.cost, self.ties.cost, by_row[0])
         _add_earlier(by_row[0], self._bounds, by_row[1])
-        return (linear, unit, by_row) if is_in_range else None
+        return (linear, unit, by_row) if is_in_range and not self.ties.are_close(scores) else None
 
     @cached_property
     def _bounds(self) -> Array:
@@ -83,7 +83,7 @@ class NestedCoxLoss(CoxLoss):
     def _by_time(self) -> tuple[Array, Floats, Floats]:
         """The last row at risk, d, and d again if the events are tied."""
         last_rows = self.sets.event_rows[::-1][np.diff(self.sets.event_times[::-1], prepend=-1) > 0]
-        return last_rows.astype(np.uint64), self.deaths, self.tied_deaths
+        return last_rows.astype(np.uint64), self.deaths, self.ties.deaths
 
     @cached_property
     def _by_row(self) -> tuple[Floats, Floats]:
