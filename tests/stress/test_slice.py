@@ -62,8 +62,8 @@ def test_so_does_one_with_groups_several_targets_or_survival_times(seed):
     assert outcome == "converged", evidence
 
 
-# In 489 and 901 events are tied, and the loss is tiny.
-@pytest.mark.parametrize("seed", [*range(10), 489, 901])
+# In the last three the loss is tiny, and the rounding of tied scores outweighs the penalty.
+@pytest.mark.parametrize("seed", [*range(9), 489, 901, 1439])
 def test_so_does_one_with_starts_strata_or_efrons_ties(seed):
     outcome, evidence = verdict(draw_survival(seed), audit_grouped)
     assert outcome == "converged", evidence

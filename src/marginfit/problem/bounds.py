@@ -36,7 +36,10 @@ class Bounds:
 
     def offer_dual(self, duals: Floats, weights: Floats) -> DualPoint | None:
         """They need not be feasible."""
-        point = self.problem.dual_point(duals, weights)
+        return self.offer_dual_point(self.problem.dual_point(duals, weights))
+
+    def offer_dual_point(self, point: DualPoint | None) -> DualPoint | None:
+        """One that the problem has evaluated."""
         if point is not None and self.dual.value < point.value < math.inf:
             self.dual = point
         return point

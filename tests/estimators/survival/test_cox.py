@@ -222,3 +222,10 @@ def test_many_levels_with_no_events_are_certified_in_few_hessians(monkeypatch):
         model = CoxRegression(0.0).fit(np.column_stack([X, np.eye(100)[levels]]), y)
     assert model.certificate_.converged
     assert len(hessians) < 40
+
+
+def test_a_wide_path_may_start_with_no_column_in_use():
+    X, y = cohort(30, 900)
+    path = mf.fit_path(CoxRegression(l1_ratio=1.0), X, y, grid=[9.0, 8.0, 0.3])
+    assert all(certificate.converged for certificate in path.certificates)
+    assert_allclose(*(path.estimator(k).predict_survival(X) for k in (0, 1)))

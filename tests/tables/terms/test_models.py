@@ -191,7 +191,20 @@ def test_l1_keeps_or_drops_whole_terms(penalty):
 def test_words_stand_beside_curves():
     X, score, rng = table(n=300)
     cues = rng.choice(["lovely", "broken"], len(X))
-    filler = "the order came on monday and it was box with my part".split()
+    filler = [
+        "the",
+        "order",
+        "came",
+        "on",
+        "monday",
+        "and",
+        "it",
+        "was",
+        "box",
+        "with",
+        "my",
+        "part",
+    ]
     X["review"] = [" ".join([*rng.choice(filler, 8), cue]) for cue in cues]
     y = score + 2.0 * (cues == "lovely")
     model = TableRegressor(terms="pairs", model="ridge", text="review", folds=2).fit(X, y)

@@ -15,7 +15,14 @@ from marginfit.matrix.design import Design
 from marginfit.matrix.rows import InMemory, PerRow, Rows
 from marginfit.problem.base import NEGLIGIBLE_SHARE, DualPoint, PrimalPoint
 from marginfit.problem.block import Block
-from marginfit.problem.feasibility import balance, norms_on, project, rounding_of_sums, tangent
+from marginfit.problem.feasibility import (
+    balance,
+    norms_on,
+    project,
+    rounding_of_sums,
+    tangent,
+    tangent_value,
+)
 from marginfit.problem.linear.centring import add_origin
 from marginfit.problem.losses.base import Loss
 from marginfit.problem.penalties.base import Penalty
@@ -24,6 +31,7 @@ from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.compensated import sum_in_two_parts
 
+_TINY_CHANGE = 1e-7
 _KIND_OF_LOSS = (
     "score_shape",
     "is_quadratic",
@@ -122,6 +130,21 @@ class LinearProblem:
         correlations = self.rows.sum(Block.correlations, feasible)
         return self.lower_bound(feasible, correlations, weights, value)
 
+    def tangent_after(self, weights: Floats, change: Floats) -> DualPoint | None:
+        """The tangent after a change of the scores, to second order, if it is tiny.
+
+        Adding it to the scores would round it away, though it may move Xᵀβ by more than a weak
+        penalty allows. What is left out is about its size, as a share of the value.
+        """
+        block, size = self.rows.in_memory, float(np.abs(change).max())
+        if block is None or len(self.penalty.free_columns) or not size <= _TINY_CHANGE:
+            return None
+        expansion = block.expand(scores := block.scores(weights))
+        pull = expansion.curvature.apply(change)
+        value = tangent_value(block, scores, expansion) - block.dot(pull, scores + change / 2.0)
+        duals = expansion.duals - pull
+        return self.lower_bound(duals, block.correlations(duals), weights, (1.0 - size) * value)
+
     def upper_bound(
         self, weights: Floats, scores: PerRow, tol: float,
         objective: float | None = None, rounding: float | None = None,
@@ -180,7 +203,8 @@ class LinearProblem:
 
     def score_roundings(self, points: Floats) -> list[float]:
         """That for each of several weights."""
-        reaches = np.dot(self.design.norms, abs(points).reshape(*points.shape[:2], -1))
+        sizes = abs(points).reshape(*points.shape[:2], math.prod(points.shape[2:]))
+        reaches = np.dot(self.design.norms, sizes)
         return list(self._rounding_at(reaches.max(axis=1)).tolist())
 
     def _rounding_at(self, reach: Any) -> Any:

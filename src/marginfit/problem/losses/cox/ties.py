@@ -65,7 +65,7 @@ def _are_close(scores: Floats, pairs: Indices) -> bool:
     n_close = 0
     for k in range(pairs.shape[1]):
         n_close += abs(scores[pairs[0, k]] - scores[pairs[1, k]]) < _CLOSE
-    return n_close == pairs.shape[1]
+    return bool(n_close == pairs.shape[1])
 
 
 @compiled

@@ -80,11 +80,14 @@ class Monitor:
         bounds, objective = self._bounds, self._objective
         weights, goal = objective.weights, (1.0 - bounds.tol) * value
         point = bounds.offer_dual(objective.predicted_duals, weights)
-        may_refine = self._rule.keeps_factor and self._problem.loss.has_conjugate
+        has_conjugate = self._problem.loss.has_conjugate
+        may_refine = self._rule.keeps_factor if has_conjugate else is_stuck
         if point and bounds.dual.value < goal and may_refine and not model.is_exact:
-            # Clipping has upset the optimality conditions, and the same factor restores them.
+            # Clipping or rounding has upset the optimality conditions, and a step restores them.
             upset = replace(model, weights=weights, correlations=point.correlations)
-            if (step := self._rule.step(upset)) is not None:
+            if (step := self._rule.step(upset)) is not None and not has_conjugate:
+                bounds.offer_dual_point(self._problem.tangent_after(weights, step.change))
+            elif step is not None:
                 duals = model.rows.keep(
                     Block.duals_after, point.duals, model.curvature, step.change
                 )
