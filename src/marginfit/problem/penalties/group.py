@@ -58,7 +58,7 @@ class GroupPenalty(Penalty):
         return float(sizes @ (self.l1 + 0.5 * self._group_l2 * sizes))
 
     def values(self, points: Floats) -> Floats:
-        count, points = len(points), points.reshape(*points.shape[:2], -1)
+        count, points = len(points), points.reshape(*points.shape[:2], math.prod(points.shape[2:]))
         labels = self.labels + len(self.l1) * np.arange(count)[:, None]
         squares = np.einsum("kjc,kjc->kj", points, points)
         sizes = np.sqrt(np.bincount(labels.ravel(), squares.ravel())).reshape(count, -1)
