@@ -26,17 +26,14 @@ def test_many_dense_rows_that_rest(model):
     check_against_one_thread(model, rng.normal(size=(6000, 500)) + 0.1 * y[:, None], y)
 
 
-@pytest.mark.parametrize("copies", [1, 200])
-def test_many_sparse_columns_in_use(copies):
-    """Threads that move near copies of one column overshoot, and their sweep must be undone."""
+@pytest.mark.parametrize("share_in_common", [0.0, 0.9])
+def test_many_sparse_columns_in_use(share_in_common):
+    """Threads that move correlated columns overshoot, and their sweep must be undone."""
     rng = np.random.default_rng(0)
-    X = sp.hstack([sp.random_array((3000, 2400 // copies), density=0.1, rng=rng)] * copies, "csc")
-    X.data += 0.3 * rng.normal(size=X.nnz)
-    check_against_one_thread(
-        ElasticNet(alpha=0.02, penalty_factor=rng.uniform(1.0, 2.0, 2400)),
-        X,
-        X @ rng.normal(size=2400),
-    )
+    X = sp.random_array((3000, 2400), density=0.1, rng=rng, format="csr")
+    X += sp.vstack([np.ones((30, 2400)) * 30.0 * share_in_common, sp.csr_array((2970, 2400))])
+    model = ElasticNet(alpha=0.02, penalty_factor=rng.uniform(1.0, 2.0, 2400))
+    check_against_one_thread(model, X, X @ rng.normal(size=2400))
 
 
 def test_a_preconditioner_for_each_class():

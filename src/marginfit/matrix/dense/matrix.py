@@ -172,7 +172,8 @@ class Dense(Matrix):
         return summed(loops.sums_and_squares, self.n_entries, shape, self._lines, self.offsets)
 
     def _take(self, chosen: Indices, axis: int) -> Array:
-        if (parts := count_parts(self.shape[0] * len(chosen) / 4)) == 1:
+        parts = count_parts((size := self.shape[0] * len(chosen)) / 4)
+        if parts == 1 and (axis == 0 or size <= _COPIED_ARRAY):
             return self._lines.take(chosen, axis)
         shape = (self.shape[0], len(chosen)) if axis else (len(chosen), self.shape[0])
         out, chosen = np.empty(shape, self._lines.dtype), np.arange(self.shape[1])[chosen]

@@ -6,7 +6,7 @@ repeating the checks and kernel values that all the models share.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -26,13 +26,18 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 
 # What each method gives a class that the model never saw. Scorers refuse an infinite score.
 _UNSEEN = {"predict_proba": 0.0, "predict_log_proba": -np.inf, "decision_function": -1e150}
+_CACHED_ENTRIES = 100_000
 
 
-def bind_to_rows(model: Any, task: Any, X: Any) -> Callable[[Any], Any]:
-    """A function from each model that is fitted on the task to its copy for the rows X."""
+def bind_to_rows(model: Any, task: Any, X: Any, batch: Sequence[Any] = ()) -> Callable[[Any], Any]:
+    """A function from each model that is fitted on the task to its copy for the rows X.
+
+    The caller may keep the models that it will pass next in ``batch``, to share a pass over X.
+    """
     if isinstance(task, LinearTask):
         rows = inputs.check_features(model, X, reset=False).astype(np.float64, copy=False)
-        return lambda fit: copy_with(fit, _scores=lambda _: rows @ fit.coef_.T + fit.intercept_)
+        products = _KnownProducts(rows, batch)
+        return lambda fit: copy_with(fit, _scores=lambda _: products.of(fit.coef_) + fit.intercept_)
     if (
         not isinstance(task, KernelTask)
         or task.kernel.name in ("linear", "precomputed", "callable")
@@ -77,6 +82,25 @@ def with_labels(fit: Any, constants: Floats) -> Any:
     coef[constants == 0.0], intercept[constants == 0.0] = fit.coef_, fit.intercept_
     classes = np.arange(len(constants))
     return copy_with(fit, coef_=coef, intercept_=intercept, classes_=classes, multilabel_=True)
+
+
+class _KnownProducts:
+    """``rows @ coef.T``. On many dense rows, a batch of models with one score is taken together."""
+
+    def __init__(self, rows: Any, batch: Sequence[Any]) -> None:
+        self._rows = rows
+        self._batch = batch if isinstance(rows, np.ndarray) and rows.size > _CACHED_ENTRIES else ()
+        self._known: list[tuple[Floats, Floats]] = []
+
+    def of(self, coef: Floats) -> Any:
+        if len(self._batch) > 1 and not any(each is coef for each, _ in self._known):
+            coefs = [fit.coef_ for fit in self._batch]
+            if any(each is coef for each in coefs):
+                self._known = list(zip(coefs, np.vstack(coefs) @ self._rows.T, strict=True))
+        for each, product in self._known:
+            if each is coef:
+                return product.reshape(-1, *coef.shape[:-1])
+        return self._rows @ coef.T
 
 
 class _KnownValues:
