@@ -166,8 +166,8 @@ def test_fits_that_stop_short_warn_once(kind, make_data):
 
 @pytest.fixture
 def always_threads(monkeypatch):
-    monkeypatch.setattr("marginfit.selection.search.parallel._WORTH_THREADS", 0)
-    monkeypatch.setattr("marginfit.selection.search.parallel._WORTH_THREADS_IF_TRACED", 0)
+    monkeypatch.setattr("marginfit.selection.search.parallel._WORTH_THREADS", 1)
+    monkeypatch.setattr("marginfit.selection.search.parallel._WORTH_THREADS_IF_TRACED", 1)
 
 
 @pytest.mark.usefixtures("always_threads")

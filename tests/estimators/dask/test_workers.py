@@ -52,7 +52,7 @@ def test_persisted_input_and_a_path(form):
 
 
 def test_several_classes_on_several_cores_predict_and_score(monkeypatch):
-    monkeypatch.setattr("marginfit.solvers.tuning.WORTH_THREADS", 0)
+    monkeypatch.setattr("marginfit.solvers.tuning.WORTH_THREADS", 1)
     blocks = dense(chunks=(250, 350))
     model = mf.LinearSVC(n_jobs=2).fit(blocks, THREE)
     assert_same_optimum(model, X, THREE)
