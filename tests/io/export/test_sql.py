@@ -8,7 +8,17 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from fixtures.exported import ORDER_MODELS, assert_close, data, new_orders, order_model, quietly
+from fixtures.exported import (
+    ORDER_MODELS,
+    assert_close,
+    assert_same_in_onnx,
+    data,
+    new_orders,
+    order_model,
+    order_scores,
+    orders,
+    quietly,
+)
 from fixtures.orchard import run
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -61,6 +71,15 @@ def assert_same(model, X, query, databases=(in_sqlite, in_duckdb)):
 def test_table_models(kind, terms, query_of):
     model = order_model(kind, terms)
     assert_same(model, new_orders(), query_of(model))
+
+
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_pairs_that_the_recipe_found(has_classes, query_of, tmp_path):
+    X, kind = orders(600), mf.TableClassifier if has_classes else mf.TableRegressor
+    y = np.digitize(order_scores(X), [1, 2.5]) if has_classes else order_scores(X)
+    model = quietly(kind(terms="pairs", missing=-999, folds=2).fit, X, y)
+    assert_same(model, new_orders(), query_of(model))
+    assert_same_in_onnx(model, new_orders(), tmp_path / "model.onnx")
 
 
 def test_the_calendar_of_four_centuries(query_of):

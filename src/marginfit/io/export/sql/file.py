@@ -75,10 +75,8 @@ def _scores(cells: Cells, model: Predictor) -> list[str]:
             f"The model's terms hold {size:,} numbers, and a query holds {limits.SQL_NUMBERS:,}. "
             "Export it as onnx, or fit it with an L1 penalty."
         )
-    sums = [
-        [number(intercept), *(lookup.value(axes, values[..., k]) for axes, values in tables)]
-        for k, intercept in enumerate(model.linear_weights()[1])
-    ]
+    intercepts = list(map(number, model.linear_weights()[1]))
+    sums = list(zip(intercepts, *(lookup.values(*table) for table in tables), strict=True))
     offset = " + ".join(_offsets(cells, model)) or "0"
     offset = case([(joined("AND", cells.checks), offset)]) if cells.checks else offset
     offset = cells.query.define(Step.CELLS, "offset", offset)

@@ -85,10 +85,11 @@ class Step(IntEnum):
     CELLS = 0
     VALUES = 1
     NODES = 2
-    SCORES = 3  # which leaves the columns before it behind, but for those that are carried
-    WINNER = 4
-    TOP = 5
-    TOTAL = 6
+    TABLES = 3
+    SCORES = 4  # which leaves the earlier columns behind
+    WINNER = 5
+    TOP = 6
+    TOTAL = 7
 
 
 @dataclass
