@@ -120,7 +120,7 @@ class TermMatrix(Matrix):
         return sum_of_stripes(stripe, len(used), len(used) * side**2 / tuning.HESSIAN_SPEEDUP)
 
     def dense_rows(self, start: int, stop: int) -> Floats:
-        rows = np.arange(start, stop)
+        rows = np.arange(start, min(stop, self.shape[0]))
         return self._expanded(rows, np.ones(len(rows)), self.shape[1], float)
 
     def take_columns(self, columns: Indices) -> TermMatrix:
