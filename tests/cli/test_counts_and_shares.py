@@ -80,6 +80,7 @@ def test_trials_from_a_folder_and_from_python(tmp_path):
         (1, "--model binomial", "not a share.*--trials"),
         (1, "--trials size --weight age", "leave out --weight"),
         (1, "--trials size --model poisson", "--trials is for --model binomial"),
+        (1, "--trials size --relax --penalty l1 --terms curves", "not go with --relax"),
         (1, "--trials size --relax", "--relax goes with --penalty l1"),
     ],
 )

@@ -105,3 +105,10 @@ def test_refusals():
     frame = FRAME.assign(coast=FRAME["site"] == "west")
     with pytest.raises(ValueError, match=r"does not settle.*site = west"):
         mf.standard_errors(mf.TableRegressor(**EXACT).fit(frame, LINE), frame, LINE)
+
+
+def test_curves_are_refused():
+    y = LINE + (FRAME["dose"] / 10 - 5) ** 2
+    model = mf.TableRegressor(terms="curves", folds=2).fit(FRAME, y)
+    with pytest.raises(ValueError, match=r"chosen on these rows.*terms='linear'"):
+        mf.standard_errors(model, FRAME, y)

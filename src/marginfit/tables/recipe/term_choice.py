@@ -36,6 +36,7 @@ def _obstacle(settings: Settings, data: Dataset) -> str | None:
         "--positive, since a curve has no one sign": settings.positive,
         "--penalty none, since the penalty is what smooths a curve": settings.penalty == "none",
         "--prior laplace, which cannot drop a whole term": settings.prior == "laplace",
+        "--relax, since a curve needs its penalty": settings.relax,
         "a sparse LIBSVM file": sp.issparse(data.X),
     }
     return next((name for name, applies in obstacles.items() if applies), None)
