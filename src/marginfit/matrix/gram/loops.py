@@ -4,13 +4,14 @@ Every kernel is a function of one number, ``t = offset(x) + offset(z) + Σₖ te
 either 2⁻ᵗ (``degree = 0``) or a whole power of t. A pack of *target* rows is turned on its side
 into a panel that stays in the first-level cache, and the *source* rows stream past it in runs.
 The panel has a line for the t of each source of a run, one for the targets' offsets, and one for
-each column.
+each column. Threads take packs from a shared counter, and each has its own panel.
 """
 
 import numpy as np
 
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper
+from marginfit.runtime.native import next_task
 from marginfit.runtime.packs import (
     PACKS_IN_REGISTERS,
     Pack,
@@ -24,6 +25,8 @@ from marginfit.runtime.packs import (
     store,
     summed,
 )
+from marginfit.runtime.threads import in_parts
+from marginfit.runtime.turns import give_turn, take_turn
 
 # The terms of the sum over columns. Given None, Numba does not compile the other branches.
 PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE = None, 1, 2
@@ -66,16 +69,19 @@ def _plus_term(term: int | None, t: Pack, x: Pack, z: Pack) -> Pack:
     return t + ((x - z) * (x - z) if term == SQUARED_DIFFERENCE else abs(x - z))
 
 
-@compiled
+@in_parts
 def dense_tile(
+    part: int, parts: int, counter: Indices, panels: Array, turn: Indices,
     term: int | None, degree: int, factor: float,
     target_values: Array, target_offsets: Array, targets: Indices,
     source_values: Array, source_offsets: Array, sources: Indices,
-    panel: Array, weights: Array, sums: Floats, out: Array, at: int, mirrored: int,
+    weights: Array, sums: Floats, out: Array, at: int, mirrored: int,
 ) -> None:  # fmt: skip
     """Sums for a whole pack of targets stay in registers while a source's columns go by."""
-    step, width = lanes(panel), source_values.shape[1]
-    for first in range(0, targets.size, step):
+    panel, step, width = panels[part], lanes(panels), source_values.shape[1]
+    give_turn(turn)
+    first = step * next_task(counter)
+    while first < targets.size:
         for column in range(0, width, _LINES_AT_ONCE):
             for lane in range(step):
                 row = np.uintp(targets[min(first + lane, targets.size - 1)])
@@ -104,6 +110,9 @@ def dense_tile(
                     store(panel, (s + 2 - start) * step, v)
                     store(panel, (s + 3 - start) * step, w)
             _finish_run(degree, panel, start, stop, weights, sums, out, at + first, mirrored)
+        first = step * next_task(counter)
+    if parts == 1:
+        take_turn(turn)
 
 
 @compiled
@@ -141,24 +150,27 @@ def _plus_entry(
     return t + (abs(x - z) - abs(x) - abs(z))
 
 
-@compiled
+@in_parts
 def sparse_tile(
+    part: int, parts: int, counter: Indices, panels: Array, turn: Indices,
     term: int | None, degree: int, factor: float,
     target_values: Array, target_columns: Array, target_starts: Array,
     target_offsets: Array, targets: Indices,
     source_values: Array, source_columns: Array, source_starts: Array,
-    source_offsets: Array, sources: Indices, places: Array,
-    panel: Array, weights: Array, sums: Floats, out: Array, at: int, mirrored: int,
+    source_offsets: Array, sources: Indices, all_places: Array,
+    weights: Array, sums: Floats, out: Array, at: int, mirrored: int,
 ) -> None:  # fmt: skip
     """Only a source's non-zeros cost time, and only the targets' columns have a line in the panel.
 
     ``places`` says where that line starts, after the first. It must come filled with zeros, which
     is the place of a line that stays empty.
     """
-    step = lanes(panel)
+    panel, places, step = panels[part], all_places[part], lanes(panels)
     empty = FIRST_COLUMN * step
     store(panel, empty, filled(panel, 0.0))
-    for first in range(0, targets.size, step):
+    give_turn(turn)
+    first = step * next_task(counter)
+    while first < targets.size:
         used, n_lines = min(step, targets.size - first), 1
         store(panel, _OFFSETS * step, filled(panel, 0.0))
         for lane in range(used):
@@ -194,3 +206,6 @@ def sparse_tile(
             row = targets[first + lane]
             for k in range(target_starts[row], target_starts[row + 1]):
                 places[target_columns[k]] = 0
+        first = step * next_task(counter)
+    if parts == 1:
+        take_turn(turn)

@@ -10,12 +10,10 @@ from marginfit.matrix.gram.base import Gram, Rounding
 from marginfit.matrix.gram.tiles import padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.jit import compiled
 from marginfit.runtime.packs import aligned
-from marginfit.runtime.threads import in_stripes
+from marginfit.runtime.threads import count_parts, in_parts, stripe_of
+from marginfit.runtime.turns import TURN, give_turn, take_turn
 
-# Reads on data in memory, per unit of the work that wakes a thread.
-_READS_PER_WORK = 3.0
 _ROUNDOFFS_OF_A_SUM = 8.0
 
 
@@ -42,27 +40,24 @@ class Stored(Gram):
     def block(self, sources: Indices, targets: Indices) -> Array:
         matrix, columns = read_only(self.matrix), targets.view(np.uintp)
         out = aligned(len(sources), len(targets), matrix.dtype)
-
-        def stripe(start: int, stop: int) -> None:
-            _gather(matrix, sources[start:stop], columns, out[start:stop])
-
-        in_stripes(stripe, len(sources), out.size / _READS_PER_WORK)
+        _gather(count_parts(out.size), matrix, sources, columns, out, TURN)
         return out
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
         matrix, columns = read_only(self.matrix), targets.view(np.uintp)
-        sums = np.zeros(len(targets))
-
-        def stripe(start: int, stop: int) -> None:
-            _add_rows(matrix, sources, weights, columns[start:stop], sums[start:stop])
-
-        in_stripes(stripe, len(targets), len(sources) * len(targets) / _READS_PER_WORK)
+        sums, parts = np.zeros(len(targets)), count_parts(len(sources) * len(targets))
+        _add_rows(parts, matrix, sources, weights, columns, sums, TURN)
         return sums
 
 
-@compiled
-def _gather(matrix: Array, rows: Indices, columns: Array, out: Array) -> None:
+@in_parts
+def _gather(
+    part: int, parts: int, matrix: Array, rows: Indices, columns: Array, out: Array, turn: Indices
+) -> None:
     """Four rows at a time, so that memory is read in several streams."""
+    give_turn(turn)
+    start, stop = stripe_of(rows.size, part, parts)
+    rows, out = rows[start:stop], out[start:stop]
     last = rows.size - 1
     for r in range(0, rows.size, 4):
         s, t, u = min(r + 1, last), min(r + 2, last), min(r + 3, last)
@@ -71,11 +66,19 @@ def _gather(matrix: Array, rows: Indices, columns: Array, out: Array) -> None:
         for k in range(columns.size):
             at = columns[k]
             to_a[k], to_b[k], to_c[k], to_d[k] = a[at], b[at], c[at], d[at]
+    if parts == 1:
+        take_turn(turn)
 
 
-@compiled
-def _add_rows(matrix: Array, rows: Indices, weights: Floats, columns: Array, sums: Floats) -> None:
+@in_parts
+def _add_rows(
+    part: int, parts: int, matrix: Array, rows: Indices, weights: Floats,
+    columns: Array, sums: Floats, turn: Indices,
+) -> None:  # fmt: skip
     """Four rows at a time, which quarters the traffic to the columns and the sums."""
+    give_turn(turn)
+    start, stop = stripe_of(columns.size, part, parts)
+    columns, sums = columns[start:stop], sums[start:stop]
     whole = rows.size - rows.size % 4
     for r in range(0, whole, 4):
         a, b = np.uintp(rows[r]), np.uintp(rows[r + 1])
@@ -88,3 +91,5 @@ def _add_rows(matrix: Array, rows: Indices, weights: Floats, columns: Array, sum
         a, wa = np.uintp(rows[r]), weights[r]
         for t in range(columns.size):
             sums[t] += wa * matrix[a, columns[t]]
+    if parts == 1:
+        take_turn(turn)

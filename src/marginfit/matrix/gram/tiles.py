@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfit.matrix.gram.base import Gram, Rounding
+from marginfit.matrix.gram.base import READING_WORK, Gram, Rounding
 from marginfit.matrix.gram.loops import FIRST_COLUMN, PRODUCT, dense_tile, product_tile, sparse_tile
 from marginfit.matrix.gram.points import Layout, Points
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.packs import MOST_LANES, aligned, lanes, whole_packs
-from marginfit.runtime.threads import checkpoint, cores, side_by_side
+from marginfit.runtime.threads import checkpoint, cores, count_parts, side_by_side
+from marginfit.runtime.turns import TURN
 
 # Work is counted in multiply-adds. Finishing a value costs about this many.
 _FINISHING_WORK = 10.0
@@ -23,8 +24,6 @@ _FINISHING_WORK = 10.0
 _MIRRORING_WORK = 80.0
 # A second thread pays from here on, and Ctrl-C is looked for at least this often.
 _LEAST_SHARED_WORK, _MOST_WORK_AT_ONCE = 8e6, 1e9
-# Threads take small stripes in turn, so that one slow core does not hold up the others.
-_SHARED_WORK_AT_ONCE = 6e7
 _FEWEST_MIRRORED_ROWS, _MIRRORED_SIDE = 128, 512
 # From this many dense columns on, a panel outgrows the cache and BLAS is faster.
 _WIDE, _BLAS_SIDE = 2000, 512
@@ -88,15 +87,14 @@ class Tiles(Gram):
         if is_symmetric and self.work > _MIRRORING_WORK and len(sources) > _FEWEST_MIRRORED_ROWS:
             self._fill_symmetric(sources, out)
         else:
-            self.write(sources, targets, out)
+            self._in_stripes(sources, targets, self._into(out))
         return out[:, : len(targets)]
 
-    def write(self, sources: Indices, targets: Indices, out: Array) -> None:
-        """Put K[sources, targets] in a contiguous array whose rows are whole packs."""
-        self._in_stripes(sources, targets, self._into(out))
-
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        if self._is_symmetric(sources, targets) and len(sources) > _FEWEST_MIRRORED_ROWS:
+        is_large = (
+            len(sources) > _SYMMETRIC_STRIPE and len(sources) ** 2 * self.work > _LEAST_SHARED_WORK
+        )
+        if self._is_symmetric(sources, targets) and is_large:
             return self._apply_symmetric(sources, weights)
         sums = np.zeros(whole_packs(len(targets)))
         output = _Output(weights.astype(self.dtype), sums, self._no_block)
@@ -142,43 +140,49 @@ class Tiles(Gram):
         side_by_side(tile, list(combinations_with_replacement(range(0, len(rows), side), 2)))
 
     def _in_stripes(self, sources: Indices, targets: Indices, output: _Output) -> None:
-        """Share the targets out among threads. Each target's sum is in the order of the sources."""
+        """Each target's sum is in the order of the sources, whichever thread takes it."""
         work = len(sources) * len(targets) * self.work
-        if work < _LEAST_SHARED_WORK:
-            if work:
-                self._fill(sources, targets, output)
+        if work == 0:
             return
-        threads = cores()
-        at_once = _SHARED_WORK_AT_ONCE if threads > 1 else _MOST_WORK_AT_ONCE
-        count = threads * int(1 + work // (threads * at_once))
-        length = whole_packs(math.ceil(len(targets) / count))
         if self._uses_blas:
-            length = min(whole_packs(math.ceil(len(targets) / threads)), _BLAS_SIDE)
+            length = min(whole_packs(math.ceil(len(targets) / cores())), _BLAS_SIDE)
 
-        def stripe(start: int) -> None:
-            self._fill(sources, targets[start : start + length], output._replace(start=start))
+            def stripe(start: int) -> None:
+                self._fill(sources, targets[start : start + length], output._replace(start=start))
 
-        side_by_side(stripe, range(0, len(targets), length))
+            side_by_side(stripe, range(0, len(targets), length))
+        elif work < _MOST_WORK_AT_ONCE:
+            self._fill(sources, targets, output)
+        else:
+            length = cores() * whole_packs(math.ceil(len(targets) * _MOST_WORK_AT_ONCE / work))
+            for start in range(0, len(targets), length):
+                checkpoint()
+                self._fill(sources, targets[start : start + length], output._replace(start=start))
 
     def _fill(self, sources: Indices, targets: Indices, output: _Output) -> None:
-        source, target, layout = self.sources, self.targets, self.layout
         if self._uses_blas:
             self._fill_by_blas(sources, targets, output)
-        elif target.columns is None:
+            return
+        source, target, layout = self.sources, self.targets, self.layout
+        parts = count_parts(len(sources) * len(targets) * self.work / READING_WORK)
+        counter = np.zeros(1, np.intp)
+        if target.columns is None:
             dense_tile(
+                parts, counter, self._panels(parts, source.width), TURN,
                 layout.term, layout.degree, layout.factor,
                 target.values, target.offsets, targets,
-                source.values, source.offsets, sources, self._panel(source.width), *output,
+                source.values, source.offsets, sources, *output,
             )  # fmt: skip
         else:
             assert target.starts is not None
             assert source.starts is not None
             assert source.columns is not None
             sparse_tile(
+                parts, counter, self._panels(parts, 1 + target.panel_width), TURN,
                 layout.term, layout.degree, layout.factor,
                 target.values, target.columns, target.starts, target.offsets, targets,
                 source.values, source.columns, source.starts, source.offsets, sources,
-                np.zeros(source.width, np.uint32), self._panel(1 + target.panel_width), *output,
+                np.zeros((parts, source.width), np.uint32), *output,
             )  # fmt: skip
 
     def _fill_by_blas(self, sources: Indices, targets: Indices, output: _Output) -> None:
@@ -190,11 +194,12 @@ class Tiles(Gram):
             products = self.sources.values[rows] @ right.T
             product_tile(
                 layout.degree, layout.factor, products,
-                target_offsets, self.sources.offsets[rows], start, self._panel(0), *output,
+                target_offsets, self.sources.offsets[rows], start, self._panels(1, 0)[0], *output,
             )  # fmt: skip
 
-    def _panel(self, width: int) -> Array:
-        return aligned(FIRST_COLUMN + width, lanes(self.sources.values), self.dtype)
+    def _panels(self, count: int, width: int) -> Array:
+        lines, step = FIRST_COLUMN + width, lanes(self.sources.values)
+        return aligned(count * lines, step, self.dtype).reshape(count, lines, step)
 
 
 def padded_to_packs(rows: Indices) -> Indices:

@@ -18,6 +18,8 @@ from marginfit.runtime.cached import cached_property
 
 # Rows of like weight hide less than this share of the objective, which the error bound covers.
 _USUAL_ROUNDING = 1e-11
+# On fewer multiply-adds, bounding the errors of float32 takes longer than float64 does.
+_WORTH_FAST_SUMS = 8e6
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,9 @@ class KernelProblem:
 
     def scores(self, gram: Gram, duals: Floats) -> Floats:
         """Kβ. The support vectors' part is a symmetric product, which may cost half as much."""
-        scores, is_support = np.empty(len(duals)), duals != 0.0
+        scores, is_support = np.zeros(len(duals)), duals != 0.0
+        if not is_support.any():
+            return scores
         sources, weights = self.rows[is_support], duals[is_support]
         scores[is_support] = gram.apply(sources, weights, sources)
         scores[~is_support] = gram.apply(sources, weights, self.rows[~is_support])
@@ -165,7 +169,8 @@ class KernelProblem:
         sources, weights = self.rows[support], duals[support]
         scores, error = np.zeros(len(duals)), np.full(len(duals), np.inf)
         scores[support] = matrix.exact.apply(sources, weights, sources)
-        if matrix.fast is not matrix.exact:
+        work = len(support) * (len(duals) - len(support)) * matrix.exact.work
+        if matrix.fast is not matrix.exact and work > _WORTH_FAST_SUMS:
             scores[is_zero], error[is_zero] = matrix.fast_sums(sources, weights, self.rows[is_zero])
         # A good guess at the intercepts spares most second passes.
         is_rough = self._clearance(scores, guess) > error

@@ -15,6 +15,7 @@ from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.runtime.elementary import power
 from marginfit.runtime.jit import compiled
 from marginfit.runtime.packs import aligned
+from marginfit.runtime.turns import TURN
 from marginfit.solvers import tuning
 from marginfit.solvers.kernel.smo.pairs import (
     COST,
@@ -86,7 +87,7 @@ class ActiveRows:
             block, chosen, self.state, p, None if p == 1.0 else p,
             self.intercepts, shifts, violation, reduction,
             tuning.SMO_STEPS_PER_ROW * len(block), float(np.finfo(block.dtype).eps),
-            scratch, moved, change,
+            scratch, moved, change, TURN,
         )  # fmt: skip
         if len(chosen) < len(self):
             is_other = np.ones(len(self), bool)
@@ -114,7 +115,8 @@ class ActiveRows:
         """Make every row active, at a feasible point. Scores that are not given are computed."""
         loss, positions = self.problem.loss, np.arange(len(duals))
         if scores is None:
-            scores = self.scores(duals, positions)
+            self.work += np.count_nonzero(duals) * len(duals) * self.gram.work
+            scores = self.problem.scores(self.gram, duals)
         self._all[DUALS] = duals
         self._activate(positions, self._all.copy())
         self.state[SCORES], self.intercepts = scores, intercepts
@@ -131,7 +133,7 @@ def _violations(
     p: float, unusual_p: float | None, state: Floats, intercepts: Floats
 ) -> tuple[float, float, int]:
     first, last = intercepts[0], intercepts[-1]
-    gap, most_rise, most_fall, n_free = 0.0, 0.0, 0.0, 0
+    gap, most_rise, most_fall, n_free = 0.0, 0, 0, 0
     for i in range(state.shape[1]):
         lower, upper, cost, own = state[LOWER, i], state[UPPER, i], state[COST, i], state[DUALS, i]
         score = state[SCORES, i] + (last if state[GROUP, i] > 0.0 else first)
@@ -149,5 +151,8 @@ def _violations(
         priority = violation * math.sqrt(reach / (state[DIAGONAL, i] * reach + violation))
         state[RISE, i] = priority if rise > 0.0 else rise
         state[FALL, i] = priority if fall > 0.0 else fall
-        most_rise, most_fall = max(most_rise, rise), max(most_fall, fall)
-    return gap, most_rise + most_fall, n_free
+        # Positive floats are ordered as their bits are, and only a maximum of integers vectorises.
+        most_rise = max(most_rise, int(np.float64(rise).view(np.int64)))
+        most_fall = max(most_fall, int(np.float64(fall).view(np.int64)))
+    largest = np.int64(most_rise).view(np.float64) + np.int64(most_fall).view(np.float64)
+    return gap, float(largest), n_free

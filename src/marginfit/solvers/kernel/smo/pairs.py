@@ -14,6 +14,7 @@ from marginfit.problem.losses.slack import marginal, slack_at
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.jit import as_variable, compiled, helper, loop_helper
 from marginfit.runtime.packs import filled, lanes, larger, largest, load, store, tag, winner
+from marginfit.runtime.turns import give_turn, take_turn
 
 # Stands for infinity, whose last bits cannot hold a tag.
 _BLOCKED = 1e30
@@ -123,7 +124,7 @@ def optimise_pairs(
     block: Array, chosen: Indices, state: Floats, p: float, curved_p: float | None,
     intercepts: Floats, shifts: Floats,
     unit: float, reduction: float, max_steps: int, epsilon: float, scratch: Array,
-    moved: Indices, change: Floats,
+    moved: Indices, change: Floats, turn: Indices,
 ) -> tuple[int, float, int]:  # fmt: skip
     """Improve the ``chosen`` rows until their violation has fallen by the factor ``reduction``.
 
@@ -134,6 +135,7 @@ def optimise_pairs(
     the start, so that float32 loses nothing near the optimum.
     ``curved_p`` is None at p = 1, so that Numba does not compile what only other exponents need.
     """
+    give_turn(turn)
     size, n_groups = chosen.size, shifts.size
     gain = goal = level = other_level = step = 0.0
     for k in range(block.shape[1]):
@@ -201,4 +203,5 @@ def optimise_pairs(
         state[MOVED, row] = abs(difference) * is_free
         moved[n_moved], change[n_moved] = row, difference
         n_moved += difference != 0.0
+    take_turn(turn)
     return steps, gain, n_moved

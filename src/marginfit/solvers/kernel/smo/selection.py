@@ -19,7 +19,7 @@ from marginfit.solvers.kernel.smo.pairs import FALL, GROUP, MOVED, RISE
 
 _RANDOM_KEYS = 2**14
 # A violator's chance of being drawn grows as this power of its priority.
-_SHARPNESS = 3.0
+_SHARPNESS = 2.0
 # Priorities are ranked by their sign, exponent and first three bits in float32.
 _RANK_BITS = 12
 _ROWS_PER_FREE_ROW, _TIGHTEST_REDUCTION = 1.5, 1e-3
@@ -36,7 +36,7 @@ class Rule(NamedTuple):
 
 
 # RBF on magic and ijcnn1. At p > 1 more rows are free.
-RULE_AT_P_1, RULE_ABOVE_P_1 = Rule(1024, 0.5, 0.1, 0.5, 0.2), Rule(1536, 0.4, 0.2, 0.25, 0.06)
+RULE_AT_P_1, RULE_ABOVE_P_1 = Rule(1024, 0.5, 0.1, 0.5, 0.2), Rule(1024, 0.5, 0.2, 0.3, 0.06)
 
 
 class WorkingSets:

@@ -1,0 +1,42 @@
+"""Turns at the GIL, for threads that go to and fro between Python and short compiled loops.
+
+A thread that finds the GIL taken sleeps, and takes longer to wake than such a loop takes to run.
+So it waits in compiled code until the other thread has begun a loop. The wait is short and only
+advisory: no result depends on it.
+"""
+
+import numpy as np
+from numba.extending import overload
+
+from marginfit.runtime.arrays import Indices
+from marginfit.runtime.native import compare_exchange, exchange, load
+
+# Whether some thread has the turn. Compiled code can share only what it is passed.
+TURN = np.zeros(1, np.int64)
+_MOST_LOOKS = 500_000  # about 0.2 ms
+
+
+def give_turn(turn: Indices) -> None:
+    """At the start of a compiled loop. Outside compiled code it does nothing."""
+
+
+def take_turn(turn: Indices) -> None:
+    """At its end."""
+
+
+@overload(give_turn, strict=False)
+def _compiled_give_turn(turn):  # type: ignore[no-untyped-def]
+    def give(turn: Indices) -> None:
+        exchange(turn, 0, 0)
+
+    return give
+
+
+@overload(take_turn, strict=False)
+def _compiled_take_turn(turn):  # type: ignore[no-untyped-def]
+    def take(turn: Indices) -> None:
+        for _ in range(_MOST_LOOKS):
+            if load(turn, 0) == 0 and compare_exchange(turn, 0, 0, 1) == 0:
+                return
+
+    return take
