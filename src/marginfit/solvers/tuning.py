@@ -81,7 +81,7 @@ WORTH_THREADS = 200_000
 
 # Kernel problems count their work in multiply-adds of float32.
 # Active rows that make at most so many sets are all taken at once (RBF on letter).
-SMALLEST_WORKING_SET, WHOLE_WORKING_SET = 256, 1.5
+SMALLEST_WORKING_SET, WHOLE_WORKING_SET = 384, 1.5
 # The most pair steps in a round, and the work of one, for each row of the set (magic, C = 1,000).
 SMO_STEPS_PER_ROW, SMO_STEP_WORK = 8, 30.0
 # From this many rows on, one pass in random batches gives a cheaper start (RBF on spam).
