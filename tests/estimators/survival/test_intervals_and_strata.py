@@ -237,3 +237,13 @@ def test_only_rows_that_meet_decide_whether_there_is_a_minimum(ties):
         CoxRegression(0.0, ties=ties).fit(X, y, strata=site)
     X[np.argmax(np.ptp(y[:, :2], axis=1)), 2] = 30
     assert CoxRegression(0.0, ties=ties).fit(X, y, strata=site).certificate_.converged
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_point_of_a_path_has_the_curves_of_a_fit_alone(late):
+    (X, y, site), offset = visits(), np.cos(np.arange(120.0)) + 3.0
+    model, given = CoxRegression(l1_ratio=1.0, tol=1e-10), {"offset": offset, "strata": site}
+    path = mf.fit_path(model, X + 4.0, y[:, 1 - late :], grid=20, **given)
+    alone = model.set_params(alpha=path.grid[7]).fit(X + 4.0, y[:, 1 - late :], **given)
+    curves = (each.predict_survival(X + 4.0, **given) for each in (path.estimator(7), alone))
+    assert_allclose(*curves, atol=1e-5)

@@ -62,7 +62,7 @@ def _solutions(model: Any, task: LinearTask, values: Floats) -> Iterator[list[So
 
 def _times(solution: Solution, C: float) -> Solution:
     """With the certificate for that C. The dual variables are left as they are."""
-    coef, intercept, duals, given, has_no_minimum, weights = solution
+    coef, intercept, duals, given, has_no_minimum, weights, _ = solution
     certificate = Certificate(
         primal=C * given.primal, dual=C * given.dual,
         relative_gap=given.relative_gap, converged=given.converged, solver=given.solver,

@@ -1,8 +1,6 @@
 """Cox's proportional hazards model."""
 
-from collections.abc import Iterator
 from dataclasses import field
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +9,17 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit.estimators import inputs, parameters
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.base import LinearModel
-from marginfit.estimators.linear.path import solve_along
 from marginfit.estimators.linear.task import LinearTask
-from marginfit.estimators.state import copy_with
 from marginfit.estimators.survival.baseline import Baseline
 from marginfit.estimators.survival.family import Survival
 from marginfit.estimators.survival.inputs import Stratified, check_times, find_strata, strata_for
 from marginfit.estimators.survival.scores import concordance
 from marginfit.estimators.survival.task import SurvivalTask
 from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.solution import Solution
 from marginfit.problem.losses.offset import with_offset
 from marginfit.runtime.arrays import Floats, Indices
 
-_POINTS_AT_ONCE = 12
 _NO_BLOCKS = "Its loss compares rows with each other, so it cannot be summed block by block."
 
 
@@ -74,7 +70,6 @@ class CoxRegression(LinearModel):
 
     _family = Survival()
     _path_parameter = "alpha"
-    _defers_baseline = False
     _separation = (
         "Unpenalised columns rank each event at the top of the rows at risk (monotone likelihood), "
         "as when a level has no events"
@@ -165,23 +160,15 @@ class CoxRegression(LinearModel):
         loss = task.loss if offset is None else with_offset(task.loss, offset)
         return [LinearProblem.in_memory(task.design, loss, penalty)]
 
-    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
-        """Several points share the pass over X that their baselines take."""
+    def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
         assert isinstance(task, SurvivalTask)
-        fits = solve_along(copy_with(self, _defers_baseline=True), task, values, quiet=quiet)
-        while batch := list(islice(fits, min(1 + len(values) // 8, _POINTS_AT_ONCE))):
-            baselines = task.log_baselines(np.array([fit.coef_ for fit in batch]))
-            for fit, baseline in zip(batch, baselines, strict=True):
-                del fit._defers_baseline
-                fit.log_baseline_hazard_ = baseline
-            yield from batch
+        super()._accept(task, solutions, n_iter)
+        self.log_baseline_hazard_ = task.log_baseline(self.coef_, solutions[0].profiled)
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         assert isinstance(task, SurvivalTask)
         self.coef_, self.intercept_, self.n_iter_ = coef[0], 0.0, n_iter[0]
         self.event_times_ = task.loss.sets.times
-        if not self._defers_baseline:
-            (self.log_baseline_hazard_,) = task.log_baselines(coef)
         if task.strata is not None:
             self.strata_, self.event_strata_ = task.strata, task.loss.sets.strata
         elif "strata_" in vars(self):

@@ -71,18 +71,15 @@ class SurvivalTask(LinearTask):
         offset = self.centred_offset[0]
         return scores if offset is None else scores + offset
 
-    def log_baselines(self, coefs: Floats) -> Floats:
-        """For each row of ``coefs``, Breslow's hazard at each event time, for a row of zeros."""
-        used = np.flatnonzero(coefs.any(axis=0))
-        used = used if 3 * len(used) < self.design.n_columns else np.arange(coefs.shape[1])
-        weights = coefs[0, used] if len(coefs) == 1 else coefs.T[used]
-        scores = self.design.take_columns(used).matvec(weights).T.reshape(len(coefs), -1)
-        logs = np.array([self.loss.log_hazards(self.with_offset(each.copy())) for each in scores])
-        logs -= (coefs @ self.design.matrix.offsets + self.centred_offset[1])[:, None]
+    def log_baseline(self, coef: Floats, logs: Floats | None) -> Floats:
+        """Breslow's hazard for a row of zeros, from the loss's ``logs`` if they are known."""
+        if logs is None:
+            logs = self.loss.profile(self.with_offset(self.design.matvec(coef)))[1]
+        origin = self.design.matrix.offsets @ coef + self.centred_offset[1]
         if self.origins is not None:
             origins, periods = self.origins
-            logs -= (origins @ coefs.T)[periods].T
-        return logs
+            origin = origin + (origins @ coef)[periods]
+        return np.asarray(logs - origin)
 
 
 def rows_and_loss(

@@ -73,7 +73,7 @@ class Dependence:
         point = problem.upper_bound(0.0 * weights, scores, tol, problem.objective(weights, scores))
         model, primal = first, first.certificate.primal
         if point.value < primal:
-            model, primal = Solution(coef, intercept, *relaxed[2:-1], weights), point.value
+            model, primal = Solution(coef, intercept, *relaxed[2:5], weights), point.value
         bound = max(first, relaxed, key=lambda each: each.certificate.dual)
         certificate = certify(primal, bound.certificate.dual, tol, model.certificate.solver)
         is_separable = relaxed.has_no_minimum and problem.has_no_minimum(weights, scores)

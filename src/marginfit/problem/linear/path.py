@@ -72,12 +72,17 @@ def certify_path(
     penalties = (strengths * part.penalty.values(weights)).tolist()
     roundings = part.score_roundings(weights)
 
+    profiled: dict[int, Floats] = {}
+
     def evaluate(k: int) -> tuple[float, bool, float | None]:
         """The upper bound, whether the fit is perfect, and any tangent's value."""
         scores = scores_at(k)
         is_tangent = k in offers and not (loss.has_conjugate or len(problem.penalty.free_columns))
         expansion = loss.expand(scores) if is_tangent or offers.get(k, True) is None else None
-        value = penalties[k] + (expansion.value if expansion else loss.value(scores))
+        if profile := loss.profile(scores):
+            profiled[k] = profile[1]
+        known = expansion or profile
+        value = penalties[k] + (known[0] if known else loss.value(scores))
         primal, tangent = part.upper_bound(weights[k], scores, tol, value, roundings[k]), None
         if is_tangent and expansion:  # the one at these very scores serves
             own_duals[k][:] = expansion.duals
@@ -105,6 +110,8 @@ def certify_path(
             solutions.append(Solution(coefs[k], intercepts[k], own, certificate, False, whole[k]))
         solutions.append(Solution(coefs[knot], intercepts[knot], own, at_knot, False, whole[knot]))
         earlier = later
+    for k, found in profiled.items():
+        solutions[k] = solutions[k]._replace(profiled=found)
     return solutions, scan
 
 

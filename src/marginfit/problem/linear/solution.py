@@ -26,6 +26,7 @@ class Solution(NamedTuple):
     certificate: Certificate
     has_no_minimum: bool
     weights: Floats  # as the solvers see them
+    profiled: Floats | None = None  # from ``Loss.profile``, if a path found that on its way
 
 
 def best_duals(problem: LinearProblem, bounds: Bounds) -> PerRow:

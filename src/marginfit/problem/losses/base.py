@@ -110,6 +110,10 @@ class Loss(Smooth, Protocol):
     def value(self, scores: Floats) -> float:
         return self.expand(scores).value
 
+    def profile(self, scores: Floats) -> tuple[float, Floats] | None:
+        """The value and Cox's baseline, or any other parameters that the loss has minimised out."""
+        return None
+
     def cancellation(self, scores: Floats) -> float:
         """The rounding error of the value, if its terms cancel. Both bounds give way by it."""
         return 0.0

@@ -1,7 +1,7 @@
 """The second derivative D of a loss with respect to the scores, and the Hessian XᵀDX."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from marginfit.runtime.vectors import minus_product, plus, product
 
 
 class Curvature(Protocol):
+    hessian_steps: ClassVar[float] = 0.0  # what its Hessian costs beyond XᵀDX, in Newton steps
+
     if TYPE_CHECKING:  # a subclass may make it a field
 
         @property

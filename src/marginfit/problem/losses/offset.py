@@ -57,6 +57,9 @@ class OffsetLoss(Loss):
     def value(self, scores: Floats) -> float:
         return self.inner.value(scores + self.offset)
 
+    def profile(self, scores: Floats) -> tuple[float, Floats] | None:
+        return None if self.has_conjugate else self.inner.profile(scores + self.offset)
+
     def dual_value(self, duals: Floats) -> float:
         shift = float((duals * self.offset).sum())
         return self.inner.dual_value(duals) - shift - self._rounding(duals)

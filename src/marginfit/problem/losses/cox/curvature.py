@@ -40,6 +40,8 @@ class RiskSetCurvature(Curvature):
     lost: Floats  # u
     variances: Floats  # w
 
+    hessian_steps = 8.0
+
     @cached_property
     def diagonal(self) -> Floats:
         """That of a diagonal matrix which is above D."""

@@ -77,15 +77,17 @@ class CoxLoss(Loss):
         multipliers = np.append(multipliers, np.full(len(first) - len(events), np.inf))
         return Margins.between(first, second, len(scores), multipliers)
 
-    def log_hazards(self, scores: Floats) -> Floats:
-        """Breslow's estimate for a score of zero, log(d/(R + D)), at each event time."""
-        graph, (risks, units, _) = self.sets.graph, self._risks(scores)
+    def profile(self, scores: Floats) -> tuple[float, Floats]:
+        """With Breslow's hazard for a score of zero, log(d/(R + D)), at each event time."""
+        risks, units, linear = self._risks(scores)
+        value = self._evaluate(scores, risks, units, linear)[0]
+        parts = self.sets.graph.rivals, self.sets.graph.events
         if not isinstance(units, np.ndarray):
-            at_risk = risks.sums[graph.rivals] + risks.sums[graph.events]
-            return log_ratios(self.deaths, at_risk, units)
+            at_risk = risks.sums[parts[0]] + risks.sums[parts[1]]
+            return value, log_ratios(self.deaths, at_risk, units)
         with np.errstate(divide="ignore"):
-            logs = [np.log(risks.sums[part]) + units[part] for part in (graph.rivals, graph.events)]
-        return np.asarray(np.log(self.deaths) - np.logaddexp(*logs))
+            logs = [np.log(risks.sums[part]) + units[part] for part in parts]
+        return value, np.log(self.deaths) - np.logaddexp(*logs)
 
     @cached_property
     def deaths(self) -> Floats:
@@ -97,7 +99,12 @@ class CoxLoss(Loss):
 
     def evaluate(self, scores: Floats) -> tuple[float, RiskSetCurvature, Floats | None]:
         """The value, the curvature, and the duals from the ties' slower form, if that was used."""
-        graph, (risks, units, linear) = self.sets.graph, self._risks(scores)
+        return self._evaluate(scores, *self._risks(scores))
+
+    def _evaluate(
+        self, scores: Floats, risks: Risks, units: Floats | float, linear: float
+    ) -> tuple[float, RiskSetCurvature, Floats | None]:
+        graph = self.sets.graph
         of_events = risks.sums[graph.events]
         odds = risks.sums[graph.rivals] / of_events
         value, of_ties = 0.0, None

@@ -59,12 +59,12 @@ class NestedCoxLoss(CoxLoss):
             return super().value(scores)
         return found[0] + _sum_terms(found[2], *self._by_time)
 
-    def log_hazards(self, scores: Floats) -> Floats:
+    def profile(self, scores: Floats) -> tuple[float, Floats]:
         if (found := self._running_sums(scores)) is None:
-            return super().log_hazards(scores)
-        _, unit, by_row = found
+            return super().profile(scores)
+        linear, unit, by_row = found
         at_risk = (by_row[0] + by_row[1]).take(self._by_time[0].view(np.intp))
-        return log_ratios(self.deaths, at_risk, unit)
+        return linear + _sum_terms(by_row, *self._by_time), log_ratios(self.deaths, at_risk, unit)
 
     def _running_sums(self, scores: Floats) -> tuple[float, float, Floats] | None:
         """The tied events' linear term; the logarithm of the unit of risk; and a table whose first
@@ -105,6 +105,8 @@ class NestedCurvature(Curvature):
     shares: Floats  # each row's share of the risk of its stratum's rows up to it
     kept: Floats  # 1 less that
     expected: Floats  # each row's expected number of events
+
+    hessian_steps = 2.0
 
     @property
     def diagonal(self) -> Floats:

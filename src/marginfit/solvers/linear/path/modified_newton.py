@@ -254,7 +254,7 @@ class ModifiedNewton:
         ridge = strength * self._l2.ravel()[: len(entries)] + damping
         self._subproblem = subproblem(self._hessian, ridge, groups)
         self._descents = [None] * len(self._descents)
-        self._steps_left = self._steps_worth_a_hessian(len(entries))
+        self._steps_left = self._steps_worth_a_hessian(len(entries)) + self._curvature.hessian_steps
         return True
 
     def _steps_worth_a_hessian(self, side: int) -> float:
