@@ -18,12 +18,14 @@ from scipy.linalg.lapack import dtrtri
 from marginfit.matrix.design import Design
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import checkpoint
+from marginfit.solvers.linear.conjugate_gradients.sampled_rows import draw_rows
 from marginfit.solvers.linear.direct.cholesky import factorise
 from marginfit.tables.terms.likelihood import Likelihood
 from marginfit.tables.terms.matrix import TermMatrix, block_diagonal
 from marginfit.tables.terms.priors import Prior
 
 _MOST_IN_HESSIAN, _LEAST_INFORMATION = 800, 0.1
+_SAMPLED_ROWS = 10_000
 _PRODUCTS, _HALVINGS = 6, 20
 # The sizes of one kind of shape are taken to be log-normal, with this standard deviation.
 _SPREAD = 3.0
@@ -112,7 +114,12 @@ class Evidence:
         information = self._variances * self._diagonal
         best = np.argsort(-information, kind="stable")[:_MOST_IN_HESSIAN]
         chosen = np.sort(best[information[best] > _LEAST_INFORMATION])
-        self._hessian = self._matrix.take_columns(chosen).gram(curvature, ones=True, rough=True)
+        heavy = Design(self._matrix.take_columns(chosen), intercept=True)
+        drawn, spacing = draw_rows(curvature, _SAMPLED_ROWS)
+        self._hessian = heavy.gram(drawn, rough=True)
+        # A feature that few of the drawn rows have must not pass for one with no curvature.
+        sizes = np.append(self._diagonal[chosen] / curvature.sum(), 0.0)
+        self._hessian[np.diag_indices(len(sizes))] += 0.1 * spacing * sizes
         self._chosen: Indices = np.append(chosen, self._matrix.shape[1])
 
     def _factorise(self, strength: float = 1.0) -> None:

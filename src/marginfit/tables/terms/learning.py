@@ -26,7 +26,7 @@ from marginfit.tables.terms.term import Axis, Term
 _CURVE_INTERVALS, _PAIR_INTERVALS, _FINE_INTERVALS, _HIGH_SCORE = 64, 16, 32, 50.0
 # Pairs join in rounds, so that each round sees what the last one left. These are shares of all.
 _ROUNDS = (1 / 6, 1 / 3, 1 / 2)
-_LEAST_SCORE, _MOST_PAIR_NODES = 1.5, 10_000
+_LEAST_SCORE, _MOST_PAIR_NODES = 1.0, 10_000
 # A new term's variance, as a share of one row's noise.
 _FIRST_LINE, _FIRST_CURVE, _FIRST_PAIR = 0.05, 0.02, 0.01
 # A feature of a curve or a pair is dropped if the data says less about it, beside the prior.
@@ -146,7 +146,9 @@ class Fitted:
         if len(sides) < 2:
             return []
         axes, sizes = [side.axes[0] for side in sides], np.array([s.shape[0] for s in sides])
-        scores = pair_scores(axes, values_of(self.X), self.evidence.expansion.duals)
+        expansion, dispersion = self.evidence.expansion, self.evidence.dispersion
+        variances = expansion.curvature.diagonal * (dispersion / self.evidence.likelihood.unit)
+        scores = pair_scores(axes, values_of(self.X), expansion.duals, variances)
         is_likely = (scores > _LEAST_SCORE) & (np.outer(sizes, sizes) <= _MOST_PAIR_NODES)
         found = {(int(places[a]), int(places[b])): scores[a, b] for a, b in np.argwhere(is_likely)}
         ranked = sorted(found.items(), key=lambda item: -item[1])

@@ -17,13 +17,20 @@ from marginfit.tables.terms.term import Axis
 _BINS = 16
 
 
-def pair_scores(axes: Sequence[Axis], values: Floats, residuals: Floats) -> Floats:
-    """A matrix, with the score of each pair above its diagonal."""
+def pair_scores(
+    axes: Sequence[Axis], values: Floats, residuals: Floats, variances: Floats
+) -> Floats:
+    """A matrix, with the score of each pair above its diagonal.
+
+    ``variances`` are the model's for the residuals. Alone they would let an outlier pass for a
+    pair, and the residuals' own squares would let a few rows with no event. Their mean is used.
+    """
     bins = np.array([_bins(axis, values) for axis in axes])
     is_ordered = np.array([axis.knots is not None for axis in axes])
     scores = np.zeros((len(axes), len(axes)))
-    for each in residuals.reshape(len(values), -1).T:
-        own = np.ascontiguousarray(each / max(np.abs(each).max(), 1e-300))
+    by_score = (each.reshape(len(values), -1).T for each in (residuals, variances))
+    for residual, variance in zip(*by_score, strict=True):
+        own = np.column_stack([residual, (residual**2 + variance) / 2.0])
         for first in range(len(axes)):
             checkpoint()
             _add_scores(bins, is_ordered, own, first, scores[first])
@@ -41,14 +48,14 @@ def _bins(axis: Axis, values: Floats) -> Array:
 
 
 @compiled
-def _add_scores(bins: Array, is_ordered: Mask, residuals: Floats, first: int, out: Floats) -> None:
+def _add_scores(bins: Array, is_ordered: Mask, by_row: Floats, first: int, out: Floats) -> None:
     grid = np.empty((_BINS, _BINS, 2))
     for second in range(first + 1, len(bins)):
         grid[:] = 0.0
         a, b = bins[first], bins[second]
-        for i in range(residuals.size):
-            grid[a[i], b[i], 0] += residuals[i]
-            grid[a[i], b[i], 1] += residuals[i] * residuals[i]
+        for i in range(a.size):
+            grid[a[i], b[i], 0] += by_row[i, 0]
+            grid[a[i], b[i], 1] += by_row[i, 1]
         best = 0.0
         for merged in range(4):
             best = max(best, _score(grid, merged * is_ordered[first], merged * is_ordered[second]))

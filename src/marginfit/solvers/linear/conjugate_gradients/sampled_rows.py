@@ -116,13 +116,21 @@ def _mean_hessian(block: Block, curvature: Curvature) -> Floats:
     return block.design.gram(mean_of_scores(curvature.diagonal))
 
 
+def draw_rows(curvature: Floats, count: float) -> tuple[Floats, float]:
+    """The curvature of about so many rows, which stand for all, and the least of theirs or 0."""
+    if len(curvature) <= count:
+        return curvature, 0.0
+    spacing, drawn = float(curvature.sum()) / count, np.zeros(len(curvature))
+    _sample_systematically(curvature, spacing, drawn)
+    return drawn, spacing
+
+
 def sampled_factor(design: Design, curvature: Floats, ridge: Floats, count: float) -> Floats:
     """Of the Hessian of about so many rows, which stand for all."""
-    if design.n_rows > count:
-        spacing, drawn = float(curvature.sum()) / count, np.zeros(design.n_rows)
-        _sample_systematically(curvature, spacing, drawn)
+    curvature, spacing = draw_rows(curvature, count)
+    if spacing:
         # A column that no row drawn has used must not pass for one with no curvature.
-        curvature, ridge = drawn, ridge + 0.1 * spacing * design.positive_squares / design.n_rows
+        ridge = ridge + 0.1 * spacing * design.positive_squares / design.n_rows
     try:
         return factorise(design.gram(curvature, rough=True), ridge)
     except np.linalg.LinAlgError:  # float32 has overflowed
