@@ -1,7 +1,7 @@
 """Checks of the data that a fit is given: X, the target, and the weights of rows and classes."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from marginfit.estimators.sparse_inputs import check_sparse
-from marginfit.matrix.base import Matrix
+from marginfit.matrix.base import Matrix, is_matrix
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Array, Floats, Indices
@@ -41,7 +41,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
 
     One of our own matrices, such as a table model's terms, stays as it is.
     """
-    if Matrix in type(X).__mro__:
+    if is_matrix(X):
         validate_data(estimator, np.empty((0, X.shape[1])), reset=reset, skip_check_array=True)
         return X
     check_sparse(X)
@@ -71,8 +71,8 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
 
 def store(X: Any, *, centre: bool) -> Matrix:
     """Wrap checked features for the solvers. Their norms show any NaN, at no extra pass."""
-    if Matrix in type(X).__mro__:
-        return cast(Matrix, X)
+    if is_matrix(X):
+        return X
     storage: Matrix = Sparse.of(X, centre=centre) if sp.issparse(X) else Dense.of(X, centre=centre)
     if not np.isfinite(storage.squares.sum()):
         values = X.data if sp.issparse(X) else X

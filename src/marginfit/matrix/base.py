@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
@@ -138,3 +138,8 @@ class Matrix(Protocol):
         for first in range(start, stop, _ROWS_AT_ONCE):
             rows = slice(first, min(first + _ROWS_AT_ONCE, stop))
             yield rows, self.dense_rows(rows.start, rows.stop)
+
+
+def is_matrix(X: Any) -> TypeGuard[Matrix]:
+    """Whether X is already one of ours, as a table model's terms are. It has no offsets."""
+    return Matrix in type(X).__mro__

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from marginfit.matrix.base import is_matrix
 from marginfit.matrix.dask.matrix import BlockMatrix
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.design import Design
@@ -56,6 +57,7 @@ def with_columns(design: Design, places: Indices, columns: Floats) -> Design:
 
 
 def _replaced(places: Indices, columns: Floats, values: Any) -> Any:
+    values = values.stored_values()[0] if is_matrix(values) else values
     if not sp.issparse(values):
         copy = np.array(values, np.float64)
         copy[:, places] = columns

@@ -27,7 +27,7 @@ from marginfit.tables.columns.target import Target
 from marginfit.tables.intervals import interval
 from marginfit.tables.messages import naming_parameters, warn
 from marginfit.tables.reasons import find_reasons
-from marginfit.tables.terms.encoder import TermEncoder
+from marginfit.tables.terms.encoder import TermEncoder, encode
 from marginfit.tables.terms.matrix import expanded
 from marginfit.tables.terms.term import Term
 
@@ -224,11 +224,8 @@ class TableModel(Storable):
         held.warn()
 
     def _encode(self, X: Any) -> Any:
-        if (encoder := self._encoder) is not None:
-            X = X if self._limits is None else hold(X, self._limits)
-            return (
-                encoder.unexpanded(X) if isinstance(encoder, TermEncoder) else encoder.transform(X)
-            )
+        if self._encoder is not None:
+            return encode(self._encoder, X if self._limits is None else hold(X, self._limits))
         names = getattr(self.estimator, "feature_names_in_", None)
         return X if names is None or type(X) is not np.ndarray else pd.DataFrame(X, columns=names)
 

@@ -65,6 +65,7 @@ def test_the_unexpanded_matrix_has_the_products_of_the_sparse_one(n_scores):
     assert_allclose(matrix.matvec(weights), dense @ weights)
     assert_allclose(matrix.rmatvec(duals), dense.T @ duals)
     assert_allclose(matrix.gram(curvature, ones=True, rough=False), design.T * curvature @ design)
+    assert_allclose(matrix.dense_rows(190, 999), dense[190:])
     assert_allclose(matrix.squares, (dense**2).sum(axis=0))
     assert_allclose(
         matrix[::3].take_columns(np.array([1, 14])).tocsr().toarray(), dense[::3, [1, 14]]

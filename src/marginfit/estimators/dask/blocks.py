@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 from marginfit.estimators.dask.alignment import as_array
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.sparse_inputs import check_sparse
+from marginfit.matrix.base import is_matrix
 from marginfit.matrix.dask.cluster import active_client, hold_delayed
 from marginfit.matrix.dask.partition import Recipe
 from marginfit.runtime.arrays import Indices
@@ -82,6 +83,8 @@ def sources_of(X: Any, used: Indices) -> list[Any]:
 
 
 def as_floats(block: Any) -> Any:
+    if is_matrix(block):
+        return block
     check_sparse(block, "A block of X")
     block = sp.csr_array(block.tocsr()) if hasattr(block, "tocsr") else block
     return check_array(

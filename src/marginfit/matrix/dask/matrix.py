@@ -12,7 +12,7 @@ from uuid import uuid4
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.matrix.base import Matrix
+from marginfit.matrix.base import Matrix, is_matrix
 from marginfit.matrix.dask.partition import reading
 from marginfit.matrix.dask.statistics import BlockStatistics, full_columns
 from marginfit.matrix.dense.matrix import Dense
@@ -86,11 +86,8 @@ class BlockMatrix(Matrix):
         return self._matrix().dense_rows(start, stop)
 
     def stored_values(self) -> tuple[Any, Floats]:
-        reading.get().statistics(self.measure)
-        values = reading.get().X
-        for edit in self.edits:
-            values = edit(values)
-        return values, self.offsets
+        block = self._block()
+        return block.stored_values() if is_matrix(block) else (block, self.offsets)
 
     def take_columns(self, columns: Indices) -> Matrix:
         if len(columns) == 0:  # as for a lone intercept, which need not read X
@@ -118,15 +115,24 @@ class BlockMatrix(Matrix):
             partition.products[kind] = question, result
         return np.array(result)
 
+    def _block(self) -> Any:
+        reading.get().statistics(self.measure)
+        block = reading.get().X
+        for edit in self.edits:
+            block = edit(block)
+        return block
+
     def _matrix(self) -> Matrix:
         matrices = reading.get().matrices
         if self.key not in matrices:
-            matrices[self.key] = _less_offsets(*self.stored_values())
+            matrices[self.key] = _less_offsets(self._block(), self.offsets)
         matrix: Matrix = matrices[self.key]
         return matrix
 
 
 def _less_offsets(block: Any, offsets: Floats) -> Matrix:
+    if is_matrix(block):
+        return block
     if not sp.issparse(block):
         return Dense(block, offsets)
     # Offsets that were taken from a dense first block may fall on this one's gaps.

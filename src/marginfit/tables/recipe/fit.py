@@ -34,6 +34,7 @@ from marginfit.tables.results.summary import (
     describe_data,
     describe_fitted,
 )
+from marginfit.tables.terms.encoder import encode
 
 _TUNE_ROWS = 50_000
 _TUNE_ROWS_WITH_KERNEL = 4_000
@@ -131,10 +132,9 @@ def _final_model(
     """With the encoded ``data``, and the X, y and weights that were fitted."""
     if isinstance(tuning.best, WithTerms):
         encoder, estimator = tuning.best.encoder, tuning.best.estimator
-        encoded = encoder.unexpanded(data.X)
     else:
         encoder, estimator = data.encoder(settings.scale).fit(data.X), clone(tuning.best)
-        encoded = encoder.transform(data.X)
+    encoded = encode(encoder, data.X)
     estimator.set_params(verbose=int(settings.verbose))
     X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.answers, data.weights)
     offset = all_rows.offset() if all_rows else data.offset

@@ -65,3 +65,8 @@ class TermEncoder(Storable):
         """A label for each feature: the position of its term. Each word is a group of its own."""
         sizes = [term.width for term in self.terms] + [1] * sum(map(len, self.idf))
         return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def encode(encoder: Any, X: Any) -> Any:
+    """What an estimator is given: any encoder's matrix, but with terms left unexpanded."""
+    return encoder.unexpanded(X) if isinstance(encoder, TermEncoder) else encoder.transform(X)

@@ -25,7 +25,7 @@ from marginfit.tables.terms.matrix import TermMatrix, block_diagonal
 from marginfit.tables.terms.priors import Prior
 
 _MOST_IN_HESSIAN, _LEAST_INFORMATION = 800, 0.1
-_SAMPLED_ROWS = 10_000
+_SAMPLED_ROWS = 6_000
 _PRODUCTS, _HALVINGS = 6, 20
 # The sizes of one kind of shape are taken to be log-normal, with this standard deviation.
 _SPREAD = 3.0
@@ -115,7 +115,9 @@ class Evidence:
         best = np.argsort(-information, kind="stable")[:_MOST_IN_HESSIAN]
         chosen = np.sort(best[information[best] > _LEAST_INFORMATION])
         heavy = Design(self._matrix.take_columns(chosen), intercept=True)
-        drawn, spacing = draw_rows(curvature, _SAMPLED_ROWS)
+        order = np.random.default_rng(0).permutation(len(curvature))  # a table may have a period
+        drawn = np.empty_like(curvature)
+        drawn[order], spacing = draw_rows(curvature[order], _SAMPLED_ROWS)
         self._hessian = heavy.gram(drawn, rough=True)
         # A feature that few of the drawn rows have must not pass for one with no curvature.
         sizes = np.append(self._diagonal[chosen] / curvature.sum(), 0.0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -22,7 +23,10 @@ _ROWS_AT_ONCE = 1024
 
 @dataclass(eq=False)
 class TermMatrix(Matrix):
-    """X = [interpolation between nodes, words] · basis. `loops` describes the first three."""
+    """X = [interpolation between nodes, words] · basis. `loops` describes the first three.
+
+    It also has the few methods of an array that estimators and Dask blocks call.
+    """
 
     nodes: Array
     shares: Floats
@@ -51,20 +55,31 @@ class TermMatrix(Matrix):
         for entry, term in zip(layout, terms, strict=True):
             first, *others = (lines[axis.key] for axis in term.axes)
             entry[:] = (first, *others, term.shape[1], origin) if others else (first, -1, 1, origin)
+            if term.basis.shape[0] != math.prod(term.shape):  # the loops would trust it
+                raise ValueError("The model is damaged: a term does not match its axes.")
             origin += term.basis.shape[0]
         padding = sp.csr_array((layout[:, 2].max(initial=0) + 1, 0))
         basis = block_diagonal([*(term.basis for term in terms), padding, word_basis])
         return cls(nodes, shares, layout, words, basis)
 
     def __getitem__(self, rows: Any) -> TermMatrix:
+        if isinstance(rows, tuple):
+            return self[rows[0]].take_columns(rows[1])
         nodes, shares = (np.ascontiguousarray(each[:, rows]) for each in (self.nodes, self.shares))
         return replace(self, nodes=nodes, shares=shares, words=self.words[rows])
+
+    def __abs__(self) -> Any:
+        return abs(self.tocsr())
 
     def __matmul__(self, weights: Any) -> Floats:
         if sp.issparse(weights):
             combined = replace(self, basis=block_diagonal([self.basis @ weights]))
             return combined.dense_rows(0, self.shape[0])
         return self.matvec(weights)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.nodes.nbytes + self.shares.nbytes + 12 * (self.words.nnz + self.basis.nnz))
 
     @cached_property
     def gram_work(self) -> float:
@@ -124,7 +139,9 @@ class TermMatrix(Matrix):
         return self._expanded(rows, np.ones(len(rows)), self.shape[1], float)
 
     def take_columns(self, columns: Indices) -> TermMatrix:
-        return replace(self, basis=self.basis[:, columns])
+        basis = self.basis[:, columns]
+        entries = np.diff(basis.indptr[np.append(self.layout[:, 3], self._n_nodes)])
+        return replace(self, layout=self.layout[entries > 0], basis=basis)
 
     def every_nth_row(self, n: int) -> TermMatrix:
         return self[::n]

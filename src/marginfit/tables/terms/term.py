@@ -47,7 +47,7 @@ class Axis(Storable):
         cells = calendar_codes(cells, self.part) if self.part else cells
         is_missing, knots = np.isnan(cells), self.knots
         if knots is None:
-            nodes = np.where(is_missing, self.n_levels, cells)
+            nodes = np.fmin(cells, self.n_levels)
             return nodes.astype(np.uint32), np.zeros(len(cells))
         cells = cells if self.is_trend else cells.clip(knots[0], knots[-1])
         nodes = knots[1:-1].searchsorted(cells, "right")

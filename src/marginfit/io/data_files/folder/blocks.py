@@ -15,13 +15,13 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.columns.encoder import Encoder, SparseEncoder
 from marginfit.tables.columns.preparation import read_weights
 from marginfit.tables.columns.ranges import extremes_of
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import DataWarning, count, quote, warn
+from marginfit.tables.terms.encoder import encode
 
 
 class _Counts(NamedTuple):
@@ -53,8 +53,8 @@ class _Reader:
         gaps = np.isnan(X).sum(axis=0)
         return _Counts(len(y), n_unlabelled, sizes, gaps, [extremes_of(X)], [y.min(), y.max()])
 
-    def features(self, encoder: Encoder | SparseEncoder, chunk: Chunk) -> Any:
-        return encoder.transform(self.schema.read(self._read(chunk, self.schema.sources)[0]))
+    def features(self, encoder: Any, chunk: Chunk) -> Any:
+        return encode(encoder, self.schema.read(self._read(chunk, self.schema.sources)[0]))
 
     def answers(self, chunk: Chunk) -> Array:
         return self._read(chunk, ())[1]
@@ -104,7 +104,7 @@ class FolderBlocks:
             "filled": self._gaps(categorical=False),
         }
 
-    def arrays(self, encoder: Encoder | SparseEncoder) -> tuple[Any, Any, Any]:
+    def arrays(self, encoder: Any) -> tuple[Any, Any, Any]:
         """X, y and the weights, if there are any."""
         width = encoder.transform(self._sample.X[:1]).shape[1]
         X = self._array(partial(self._reader.features, encoder), np.float64, width)

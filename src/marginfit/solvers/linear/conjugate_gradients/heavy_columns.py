@@ -18,7 +18,7 @@ from marginfit.solvers.linear.conjugate_gradients.sampled_rows import sampled_fa
 from marginfit.solvers.linear.direct.cholesky import solve_with
 from marginfit.solvers.linear.model import Model
 
-_MOST_COLUMNS, _ROWS_PER_COLUMN = 800, 20
+_MOST_COLUMNS, _ROWS_PER_COLUMN = 800, 10
 _PRODUCTS_PER_FACTOR = 100.0
 
 
