@@ -24,7 +24,11 @@ def rows(model):
 def test_weights_are_hardly_shrunk_once_rows_are_many(model):
     X, y = rows(model)
     options = {"l1_ratio": 0.1} if model == "elasticnet" else {}
-    tuned = marginfit.TableRegressor(model=model, tune_rows=SAMPLE, **options).fit(X, y).model_
+    tuned = (
+        marginfit.TableRegressor(model=model, tune_rows=SAMPLE, terms="linear", **options)
+        .fit(X, y)
+        .model_
+    )
     free = clone(tuned.estimator).set_params(alpha=1e-9).fit(tuned.transform(X), y)
     assert np.linalg.norm(tuned.estimator.coef_) > 0.85 * np.linalg.norm(free.coef_)
 

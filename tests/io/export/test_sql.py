@@ -137,7 +137,7 @@ def test_many_columns(query_of):
 def test_many_classes_and_levels(query_of):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=600), "town": rng.integers(0, 150, 600).astype(str)})
-    model = mf.TableClassifier(model="logistic", C=1, folds=2, categorical="town")
+    model = mf.TableClassifier(model="logistic", C=1, folds=2, categorical="town", tol=1e-2)
     quietly(model.fit, X, np.arange(600) % 55)
     assert_same(model, X[:20], query_of(model))
 
