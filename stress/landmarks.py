@@ -13,13 +13,15 @@ from stress.problems import BLOCKS, draw
 
 def draw_landmarks(seed):
     rng = np.random.default_rng([seed, 8])
-    problem = draw(int(rng.integers(2**40)))
+    problem = draw(int(rng.integers(2**40)), may_be_large=False)
     while not problem.is_kernel or problem.params["kernel"] == "precomputed":
-        problem = draw(int(rng.integers(2**40)))
+        problem = draw(int(rng.integers(2**40)), may_be_large=False)
     if rng.random() < 0.2 and problem.storage != "float32":
         problem.storage = str(rng.choice(list(BLOCKS)))
     most = min(2 * len(problem.y), 300)
     problem.params |= {"n_landmarks": int(most ** rng.random()), "random_state": seed}
+    if rng.random() < 0.7:  # or else the features are held, which on many rows they are not
+        problem.params["cache_size"] = 1e-6
     if rng.random() < 0.3:
         problem.traits.append("other-weights")
     return problem

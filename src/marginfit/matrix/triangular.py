@@ -1,5 +1,7 @@
 """Products with an upper triangular matrix that skip its zeros, and let other threads run."""
 
+import numpy as np
+
 from marginfit.runtime.arrays import Array
 from marginfit.runtime.threads import side_by_side
 
@@ -8,7 +10,7 @@ _PANEL = 256
 
 def times_upper(rows: Array, upper: Array) -> Array:
     """rows @ upper, as a new array."""
-    product = rows.astype(upper.dtype)
+    product = np.empty(rows.shape, upper.dtype)
 
     def fill(start: int) -> None:
         stop = start + _PANEL

@@ -89,10 +89,10 @@ def test_the_exact_certificate_is_for_the_rows_that_it_is_given(p):
     assert not found.converged
 
 
-@pytest.mark.parametrize("gamma", [1e-5, 1e-2, 1.0])
-def test_dependent_and_repeated_rows_are_not_taken(gamma):
+@pytest.mark.parametrize(("gamma", "cache"), [(1e-5, 1e-3), (1e-2, 1e-3), (1.0, 1e-3), (1.0, 200)])
+def test_dependent_and_repeated_rows_are_not_taken(gamma, cache):
     rows, y = np.tile(X[:, :2], (4, 1)), np.tile(SIGNS, 4)  # enough rows for float32
-    model = mf.SVC(gamma=gamma, C=100.0, p=1.5, n_landmarks=1000).fit(rows, y)
+    model = mf.SVC(gamma=gamma, C=100.0, p=1.5, n_landmarks=1000, cache_size=cache).fit(rows, y)
     exact = mf.SVC(gamma=gamma, C=100.0, p=1.5, tol=1e-7).fit(rows, y).certificate_
     assert len(np.unique(model.landmarks_, axis=0)) == len(model.landmarks_) <= 150
     assert model.certificate_.converged

@@ -50,16 +50,11 @@ def _support_if_at(block: Block, first_row: int, duals: Floats) -> tuple[Any, Fl
 
 
 def _own_square(block: Block, duals: Floats) -> float:
-    """Each tile of rows meets itself, and the rows before it twice."""
     if not duals.any():
         return 0.0
     X, duals = _support(block, duals)
-    gram, square = matrix_of(block).source.kernel.matrix(X).exact, 0.0
-    for start in range(0, len(duals), _TILE_ROWS):
-        tile = np.arange(start, min(start + _TILE_ROWS, len(duals)))
-        square += _product(gram, duals, tile, tile)
-        square += 2.0 * _product(gram, duals, tile, np.arange(start))
-    return square
+    each = np.arange(len(duals))
+    return _product(matrix_of(block).source.kernel.matrix(X).exact, duals, each, each)
 
 
 def _product_if_after(block: Block, first_row: int, duals: Floats, Z: Any, others: Floats) -> float:

@@ -90,6 +90,10 @@ class Landmarks:
         """From weights on the features."""
         return np.asarray(blas.dtrmv(self.whitener, weights))
 
+    def on_features(self, coefficients: Floats) -> Floats:
+        """The inverse of ``coefficients``."""
+        return np.asarray(blas.dtrsv(self.whitener, coefficients))
+
     def whitened(self, correlations: Floats) -> Floats:
         """From correlations with the kernel's values, to those with the features."""
         return np.asarray(blas.dtrmv(self.whitener, correlations, trans=1))

@@ -13,9 +13,12 @@ from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.landmarks.preconditioner import Preconditioner
 from marginfit.solvers.linear.model import Model, Step, StepRule
 
+# A step aims at this accuracy until its products have cost as much as so many passes over the rows.
+_BEST_ACCURACY, _PASSES_TO_SPEND = 0.05, 2.0
+
 
 class NewtonStep(StepRule):
-    """``accuracy`` is the share of the gradient that a step may leave."""
+    """``accuracy`` is the share of the gradient that a step may leave, if its products are dear."""
 
     def __init__(self, preconditioner: Preconditioner, accuracy: float) -> None:
         self._preconditioner, self._accuracy = preconditioner, accuracy
@@ -27,8 +30,10 @@ class NewtonStep(StepRule):
         residual = preconditioner.on_features(descent)
         search, solution = preconditioner.apply(residual), np.zeros_like(residual)
         size = first_size = float(residual @ search)
-        while size > self._accuracy**2 * first_size:
+        n_cheap = _PASSES_TO_SPEND * preconditioner.products_per_pass
+        while size > (_BEST_ACCURACY if n_cheap > 0.0 else self._accuracy) ** 2 * first_size:
             checkpoint()
+            n_cheap -= 1.0
             product = self._hessian_times(model, search)
             if not (curvature := float(search @ product)) > 0.0:
                 break

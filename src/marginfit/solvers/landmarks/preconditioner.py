@@ -24,6 +24,8 @@ from marginfit.solvers.linear.model import Model
 
 # A sample costs about so many products with the Hessian, within these numbers of rows a landmark.
 _PRODUCTS_PER_SAMPLE, _FEWEST_ROWS, _MOST_ROWS = 4.0, 4.0, 40.0
+# All rows are far better than most of them, and are taken up to so many times that number.
+_WORTH_ALL_ROWS = 1.5
 # It serves until those products have cost so many times as much. That grows from one to the next.
 _FIRST_LIFE, _LIFE_GROWTH, _LONGEST_LIFE = 0.7, 1.6, 2.5
 # In the multiply-adds of a kernel value: a sampled row, the factor and the solves of one product.
@@ -59,6 +61,8 @@ class Preconditioner:
         self._product_work = len(landmarks) * (
             2.0 * n_curved * landmarks.work + _SOLVE_WORK * len(landmarks)
         )
+        pass_work = 2.0 * model.design.n_rows * landmarks.work + _SOLVE_WORK * len(landmarks)
+        self.products_per_pass = len(landmarks) * pass_work / self._product_work
         self.is_rough = (
             self.allows_float32
             and total * landmarks.float32_noise < _MOST_NOISE
@@ -91,6 +95,7 @@ class Preconditioner:
         landmarks, width = self.landmarks, len(self.landmarks)
         affordable = _PRODUCTS_PER_SAMPLE * self._product_work / (_ROW_WORK * width**2)
         size = min(max(affordable, _FEWEST_ROWS * width), _MOST_ROWS * width)
+        size = n_curved if n_curved <= _WORTH_ALL_ROWS * size else size
         has_leverages = n_curved > size and self._factor is not None
         importance = self._by_leverage(model, curvature) if has_leverages else curvature
         sample = draw(model.rows, importance, size, 0, _given, curvature)
@@ -110,9 +115,10 @@ class Preconditioner:
         """A row's leverage φᵀH⁻¹φ is its mean squared score under weights of covariance H⁻¹."""
         normals = self._random.normal(size=(_DIRECTIONS, len(self.landmarks)))
         directions = [self.as_weights(np.append(dtrsv(self._factor, g), 0.0)) for g in normals]
-        self._leverages = model.rows.keep(_with_squared_scores, self._leverages, directions)
-        mean = model.rows.sum(Block.dot, self._leverages, curvature) / self._total
-        return model.rows.keep(_importance, curvature, self._leverages, _LEAST_LEVERAGE * mean)
+        squares = model.rows.keep(_squared_scores, directions)
+        mean = model.rows.sum(Block.dot, squares, curvature) / self._total
+        self._leverages = model.rows.keep(_averaged, self._leverages, squares, mean or 1.0)
+        return model.rows.keep(_importance, curvature, self._leverages)
 
     def _hessian(self, matrix: LandmarkMatrix, weights: Floats) -> Floats:
         landmarks, width = self.landmarks, len(self.landmarks)
@@ -142,11 +148,15 @@ def _given(_: Block, values: Floats) -> tuple[Floats]:
     return (values,)
 
 
-def _with_squared_scores(block: Block, before: Floats | None, directions: list[Floats]) -> Floats:
+def _squared_scores(block: Block, directions: list[Floats]) -> Floats:
     matrix = replace(matrix_of(block), is_rough=True)
     squares = sum((matrix.matvec(weights[:-1]) + weights[-1]) ** 2 for weights in directions)
-    return np.asarray(squares if before is None else squares + before)
+    return np.asarray(squares)
 
 
-def _importance(_: Block, curvature: Floats, leverages: Floats, least: float) -> Floats:
-    return curvature * (leverages + (least or 1.0))
+def _averaged(_: Block, before: Floats | None, squares: Floats, mean: float) -> Floats:
+    return squares / mean if before is None else (squares / mean + before) / 2.0
+
+
+def _importance(_: Block, curvature: Floats, leverages: Floats) -> Floats:
+    return curvature * (leverages + _LEAST_LEVERAGE)

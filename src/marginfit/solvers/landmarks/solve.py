@@ -21,6 +21,7 @@ from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.budget import Budget
+from marginfit.solvers.landmarks.explicit import features_fit, solve_on_features
 from marginfit.solvers.landmarks.newton import NewtonStep
 from marginfit.solvers.landmarks.preconditioner import Preconditioner
 from marginfit.solvers.landmarks.quasi_newton import quasi_newton
@@ -32,6 +33,8 @@ from marginfit.solvers.linear.workspace import Workspace
 
 Method = Callable[[Attempt[LinearProblem], Preconditioner], None]
 
+# Up to so many rows for each landmark, a sampled Hessian costs as much as all the features.
+_SHORT = 4
 # With so many rows for each landmark, a fit starts from that of a share of them.
 _TALL, _SAMPLE_ONE_IN, _MOST_SAMPLED_ENTRIES = 40, 8, 2**24
 _SAMPLE_TOL, _SAMPLE_ITERATIONS = 0.1, 10
@@ -57,9 +60,9 @@ def solve_on_landmarks(
         methods = _methods(problem, tol)
         for name, method, is_rough in methods:  # noqa: B007
             stated = _in_float32(problem) if is_rough else problem
-            is_last = method is methods[-1][1]
-            attempt = Attempt(stated, bounds, budget, Workspace(), weights, duals, is_last)
-            preconditioner.allows_float32 &= not is_last
+            # Each is run as if it were the last: patiently, and with no secants to add curved rows.
+            attempt = Attempt(stated, bounds, budget, Workspace(), weights, duals, is_last=True)
+            preconditioner.allows_float32 = method is not methods[-1][1]
             method(cast(Attempt[LinearProblem], attempt), preconditioner)
             if not bounds.certificate("").relative_gap < 1.0:  # it may have diverged
                 bounds.offer_primal(problem.zero_weights())
@@ -74,15 +77,23 @@ def _methods(problem: LandmarkProblem, tol: float) -> list[tuple[str, Method, bo
     noise, multipliers = problem.landmarks.float32_noise, "Newton with multipliers"
     last = multipliers, partial(_newton, AugmentedLagrangian, _ACCURATE), False
     if problem.loss.is_smooth:
-        return [
+        methods: list[tuple[str, Method, bool]] = [
             ("L-BFGS", partial(_quasi_newton, noise), True),
             ("L-BFGS", partial(_quasi_newton, 0.0), False),
             ("Newton", partial(_newton, Objective, _ACCURATE), False),
-            last,
         ]
-    value, square = problem.rows.sum(_value_and_squared_duals)
-    is_rough = noise * square < tol * value
-    return [(multipliers, partial(_newton, AugmentedLagrangian, _LOOSE), is_rough), last]
+    else:
+        value, square = problem.rows.sum(_value_and_squared_duals)
+        is_rough = noise * square < tol * value
+        methods = [(multipliers, partial(_newton, AugmentedLagrangian, _LOOSE), is_rough)]
+    if features_fit(problem):
+        is_short = problem.design.n_rows <= _SHORT * len(problem.landmarks)
+        methods.insert(0 if is_short else len(methods), ("linear, on features", _on_features, False))
+    return [*methods, last]
+
+
+def _on_features(attempt: Attempt[LinearProblem], _: Preconditioner) -> None:
+    solve_on_features(attempt)
 
 
 def _quasi_newton(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.problem.landmarks.landmarks import Landmarks
 from marginfit.problem.landmarks.matrix import LandmarkMatrix, Source, matrix_of
 from marginfit.problem.landmarks.problem import LandmarkProblem
-from marginfit.problem.landmarks.sampling import Sample, draw, total_and_count
+from marginfit.problem.landmarks.sampling import Sample, draw
 from marginfit.problem.linear.solution import best_duals
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
@@ -142,18 +143,8 @@ def check_kernel(kernel: Kernel) -> Kernel:
 
 def draw_candidates(rows: Rows[DataBlock], n_landmarks: int, seed: int) -> Sample:
     """With each one's number, target and weight."""
-    total, count = rows.sum(_total_and_count)
-    importance = rows.keep(_weights_of_at_least, total / count)
-    return draw(rows, importance, candidates_for(n_landmarks), seed, _describe)
-
-
-def _total_and_count(block: DataBlock) -> tuple[float, int]:
-    return total_and_count(block, block.row_weights)
-
-
-def _weights_of_at_least(block: DataBlock, least: float) -> Floats:
-    """A few heavy rows must not use up the sample."""
-    return np.where(block.row_weights > 0.0, np.maximum(block.row_weights, least), 0.0)
+    weights = rows.keep(attrgetter("row_weights"))
+    return draw(rows, weights, candidates_for(n_landmarks), seed, _describe)
 
 
 def _describe(block: DataBlock) -> tuple[Indices, Array, Floats]:
