@@ -47,7 +47,9 @@ def timed(name):
     wall, processor = time.perf_counter(), time.process_time()
     yield
     wall, processor = time.perf_counter() - wall, time.process_time() - processor
-    print(f"{name}: {wall:.1f} s, and {processor:.1f} s of this process's processor time", flush=True)
+    print(
+        f"{name}: {wall:.1f} s, and {processor:.1f} s of this process's processor time", flush=True
+    )
 
 
 def warm_up(model):
@@ -106,7 +108,9 @@ def cluster(model, options):
             model.fit(table[COLUMNS], table["y"])
         used = client.run(lambda: resource.getrusage(resource.RUSAGE_SELF)).values()
     for each in used:
-        print(f"  worker: {each.ru_utime + each.ru_stime:.0f} s, peak {each.ru_maxrss / 1e3:.0f} MB")
+        print(
+            f"  worker: {each.ru_utime + each.ru_stime:.0f} s, peak {each.ru_maxrss / 1e3:.0f} MB"
+        )
     print(f"  {model.shape_fit_[0]:,} rows, peak {peak_megabytes():.0f} MB, {model.certificate_}")
 
 

@@ -10,8 +10,9 @@ from stress.extremes import draw_extreme
 from stress.families import draw_family, draw_outcomes
 from stress.groups import audit_grouped, draw_grouped, draw_survival
 from stress.kernels import audit_kernel, draw_kernel
+from stress.landmarks import audit_landmarks, draw_landmarks, with_exact_parts
 from stress.problems import draw
-from stress.run import verdict
+from stress.run import fit, verdict
 
 # Problems that once stalled a solver. Each stands for a kind of difficulty.
 HARD_SEEDS = {
@@ -75,6 +76,12 @@ def test_so_does_one_with_starts_strata_or_efrons_ties(seed):
 def test_so_does_a_kernel_or_nu_machine(seed):
     outcome, evidence = verdict(draw_kernel(seed), audit_kernel)
     assert outcome in ("converged", "no margin"), evidence
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_so_does_one_on_landmarks_and_its_exact_bound_is_true(seed):
+    outcome, evidence = verdict(draw_landmarks(seed), audit_landmarks, with_exact_parts(fit))
+    assert outcome == "converged", evidence
 
 
 def test_the_audit_refuses_a_bound_above_the_optimum(monkeypatch):

@@ -88,7 +88,9 @@ def _methods(problem: LandmarkProblem, tol: float) -> list[tuple[str, Method, bo
         methods = [(multipliers, partial(_newton, AugmentedLagrangian, _LOOSE), is_rough)]
     if features_fit(problem):
         is_short = problem.design.n_rows <= _SHORT * len(problem.landmarks)
-        methods.insert(0 if is_short else len(methods), ("linear, on features", _on_features, False))
+        methods.insert(
+            0 if is_short else len(methods), ("linear, on features", _on_features, False)
+        )
     return [*methods, last]
 
 
