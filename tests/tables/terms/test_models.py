@@ -159,12 +159,22 @@ def test_an_exposure_is_no_part_of_a_curve():
     assert np.std(np.log(model.predict(X.assign(years=1.0))) - score) < 0.1
 
 
-def test_survival():
+@pytest.mark.parametrize("options", [{}, {"strata": "site"}, {"start": "entry"}])
+def test_survival(options):
     X, score, rng = table()
     times, X["died"] = rng.exponential(np.exp(-2.0 * score)), 1 * (rng.random(len(X)) < 0.8)
-    model = TableRegressor(event="died", folds=2).fit(X, times)
+    X["site"], X["entry"] = rng.choice(["north", "south"], len(X)), 0.0
+    X = X if "start" in options else X.drop(columns="entry")
+    model = TableRegressor(event="died", folds=2, **options).fit(X, times)
     assert model.certificate_.converged
     assert agreement(model.predict(X), score) > 0.95
+
+
+def test_weighted_classes():
+    X, score, rng = table()
+    model = TableClassifier(class_weight="balanced", folds=3)
+    model.fit(X, 3.0 * score + rng.logistic(size=len(X)) > 2.0)
+    assert agreement(model.decision_function(X), score) > 0.9
 
 
 def test_several_classes():

@@ -10,6 +10,7 @@ from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.offsets import check_offset
 from marginfit.estimators.parameters import check_choice
 from marginfit.estimators.survival.inputs import check_events, check_survival, number_labels
+from marginfit.matrix.base import is_matrix
 from marginfit.problem.losses.cox.loss import CoxLoss
 from marginfit.problem.losses.cox.nested import cox_loss, falling_order
 from marginfit.problem.losses.cox.risk_sets import RiskSets
@@ -54,7 +55,8 @@ class SurvivalTask(LinearTask):
             is_by_columns = isinstance(X, np.ndarray) and X.flags.f_contiguous
             X = X.T.take(rows, axis=1).T if is_by_columns else X[rows]
         has_one_period = codes is None and y.shape[1] == 2
-        X, origins = (X, None) if has_one_period else _centred_within_periods(X, loss.sets)
+        stays = has_one_period or is_matrix(X)
+        X, origins = (X, None) if stays else _centred_within_periods(X, loss.sets)
         offset = None if offset is None else offset[rows]
         task = cast(SurvivalTask, cls.of(model, X, rows, weights[rows], offset, centre=True))
         task.loss, task.strata, task.origins = loss, labels, origins

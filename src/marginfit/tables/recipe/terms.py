@@ -8,9 +8,10 @@ from sklearn.base import clone
 
 import marginfit
 from marginfit.estimators.families.base import family_of
+from marginfit.estimators.inputs import weigh_classes
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import side_by_side, using_cores
-from marginfit.selection.search.rows import Split
+from marginfit.selection.search.rows import Rows, Split
 from marginfit.selection.search.scoring import held_out_scorer
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.progress import Progress
@@ -32,6 +33,7 @@ _STEPS = ("linear", "curves", "pairs")
 _STRENGTHS, _STRENGTHS_IF_RELATED = (3.0, 1.0, 1 / 3), (100.0, 20.0, 4.0, 1.0)
 # In log-likelihood: a gain that is too small to be worth a more complicated model.
 _LEAST_GAIN = 2.0
+_LOG_LOSS = "neg_log_loss"
 _NO_SCORE = -1e100
 
 
@@ -63,12 +65,7 @@ class TermSearch:
         self._tuner, self._asked = tuner, asked
         self.sample = sample = with_lower_ceiling(tuner.sample)
         self._plain = _plain_estimator(tuner)
-        recipe = replace(tuner.recipe, estimator=self._plain)
-        self._metric, self._scoring = choose_metric(
-            recipe, sample, tuner.folds, tuner.settings, positive
-        )
-        if sample.target.never_negative and not family_of(self._plain).scorer:
-            self._scoring = bounded_scoring(self._metric, sample.target)
+        self._metric, self._scoring, self._rows = _scoring(tuner, self._plain, sample, positive)
         is_related = sample.groups is not None or sample.times is not None
         self._strengths = _STRENGTHS_IF_RELATED if is_related else _STRENGTHS
         self._steps = range(3) if asked == "auto" else range(_STEPS.index(asked) + 1)
@@ -175,7 +172,7 @@ class TermSearch:
         encoder, model = fitted.as_it_is()
         pipeline = fold_pipeline(WithTerms(encoder, model), fold.data, scale=True)
         pipeline[:-1].fit(fold.data.X)
-        train, test = map(search_rows(self.sample).take, fold.split)
+        train, test = map(self._rows.take, fold.split)
         task = fitted.evidence.likelihood.task
         score = held_out_scorer(pipeline, task, scoring or self._scoring, train, test)(model)
         return float(np.nan_to_num(score, nan=_NO_SCORE, neginf=_NO_SCORE))
@@ -206,6 +203,23 @@ def _at_best_strengths(scores: Floats) -> Floats:
     """By step and fold."""
     best = scores.mean(axis=0).argmax(axis=1)
     return np.asarray(scores[:, np.arange(len(best)), best].T)
+
+
+def _scoring(tuner: Tuner, plain: Any, sample: Dataset, positive: int) -> tuple[str, Any, Rows]:
+    """A metric's name, its scoring, and the rows. An accuracy would be too noisy to go by."""
+    settings, rows = tuner.settings, search_rows(sample)
+    if sample.target.labels and not settings.metric:
+        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+        if plain.class_weight is not None:
+            classes = np.arange(len(sample.target.labels))
+            by_class = weigh_classes(plain.class_weight, classes, sample.y, weights)
+            weights = weights * by_class[sample.y]
+        return _LOG_LOSS, _LOG_LOSS, replace(rows, score_params={"sample_weight": weights})
+    recipe = replace(tuner.recipe, estimator=plain)
+    metric, scoring = choose_metric(recipe, sample, tuner.folds, settings, positive)
+    if sample.target.never_negative and not family_of(plain).scorer:
+        scoring = bounded_scoring(metric, sample.target)
+    return metric, scoring, rows
 
 
 def _plain_estimator(tuner: Tuner) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import clone
 
 from marginfit.estimators.families.base import family_of
@@ -11,7 +12,11 @@ from marginfit.estimators.linear.least_squares import Ridge
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.problem.losses.base import Expansion
 from marginfit.runtime.arrays import Floats, Indices
+from marginfit.selection.pipelines import prepare
 from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.terms.encoder import TermEncoder
+from marginfit.tables.terms.matrix import TermMatrix
+from marginfit.tables.terms.term import Axis, Term
 
 # A kink is rounded over this share of the median residual.
 _ROUNDING = 0.5
@@ -42,16 +47,15 @@ class Likelihood:
     @classmethod
     def of(cls, estimator: Any, data: Dataset) -> Self:
         model = with_penalty(estimator, 1.0, data.total_weight)
-        # An estimator may sort the rows. A column of their numbers shows how.
-        numbers = np.arange(len(data), dtype=np.float64)[:, None]
-        task = model._prepare(numbers, data.answers, **data.fit_options)
+        numbers = _row_numbers(len(data))  # an estimator may sort the rows
+        task = prepare(model, numbers, data.answers, data.weights, data.strata_option, data.offset)
         (problem,) = model._problems(task)
         matrix, loss, unit = problem.design.matrix, problem.loss, float(problem.penalty.l2.flat[0])
-        order = np.rint(matrix.dense_rows(0, matrix.shape[0]) + matrix.offsets).astype(np.intp)
+        order = matrix.nodes[0].astype(np.intp)
         # Residuals would put the dispersion of classes or events near 0 as the fit nears the data.
         is_known = bool(data.target.labels) or family_of(model).has_events
         known = float(loss.cost @ loss.cost / loss.cost.sum() / unit) if is_known else None
-        found = cls(model, task, loss, loss, unit, order.ravel(), problem.target_offset, known)
+        found = cls(model, task, loss, loss, unit, order, problem.target_offset, known)
         return found.rounded_at(found.zeros())
 
     @property
@@ -92,3 +96,9 @@ class Likelihood:
         duals, n_rows = expansion.duals, len(self.order)
         ratio = float(np.vdot(duals, duals) / max(self.row_curvature(expansion).sum(), _TINY))
         return max(ratio * n_rows / max(n_rows - freedom, 0.1 * n_rows), _TINY)
+
+
+def _row_numbers(n_rows: int) -> TermMatrix:
+    """One column of zeros, in which each row's node is its number."""
+    term = Term((Axis(0, n_levels=n_rows),), sp.csr_array((n_rows + 1, 1)))
+    return TermEncoder((term,)).unexpanded(np.arange(float(n_rows))[:, None])
