@@ -23,6 +23,7 @@ _FIRST_RUN, _SHORT_RUN, _LONGEST_RUN, _RUN_GROWTH, _MOST_RUNS = 15, 60, 200, 1.5
 _SETTLED = 0.035
 # Each method has so many columns for each one in use, and so many rows for each free one.
 _FIRST_ORDER_PLACES, _INTERIOR_PLACES = (1.8, 2.5), (1.22, 2.4)
+_PLACES_IF_WIDE = 2.5
 _FIRST_INSET, _CORRECTORS = 1e-2, 3
 # From this gap on, a row or column that is still on the wrong side has been missed.
 _TELLING_GAP = 1e-3
@@ -38,7 +39,7 @@ class ScreenedInteriorPoint(InteriorPoint):
         groups = problem.penalty.groups
         if not (problem.rows.in_memory and matrix.is_sparse and groups):
             return False
-        if not (slacks and slacks.p <= 2.0):
+        if not (slacks and slacks.p <= 3.0):
             return False
         return groups.are_singletons and groups.bounds is None and bool(groups.l1.any())
 
@@ -54,7 +55,13 @@ class ScreenedInteriorPoint(InteriorPoint):
         for _ in range(_MOST_STARTS):
             part = Reduction(attempt.problem, weights, duals, *places)
             if len(part.columns) > tuning.MAX_FACTOR_SIDE:
-                break
+                # The factor is then on the side of the rows, where more columns cost little. At a
+                # kink, that one has too few digits.
+                is_too_tall = part.problem.design.n_rows > tuning.MAX_FACTOR_SIDE
+                if is_too_tall or not attempt.problem.loss.is_smooth:
+                    break
+                if places is _INTERIOR_PLACES:
+                    part = Reduction(attempt.problem, weights, duals, _PLACES_IF_WIDE, places[1])
             point = Iterate(part.problem, _CORRECTORS)
             point.move_towards(part.weights, part.duals, 1.0 - inset)
             if (found := _until_mistaken(attempt, part, point)) is None:

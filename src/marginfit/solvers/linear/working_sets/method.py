@@ -31,6 +31,8 @@ _NEAR = 0.3
 # At the start most columns are violators, so only one this many thresholds over counts.
 _GROSS_VIOLATION = 30.0
 _MAX_SWEEPS = 300
+# With weights for this share of the rows, least squares is nearly singular.
+_NEARLY_ALL = 0.9
 # Inexact steps are so many times as numerous.
 _STEPS_PER_EXACT_STEP = 2
 # After so many changes the set only grows, up to this many times the size that it needs.
@@ -130,11 +132,15 @@ class WorkingSetStep(StepRule):
 
         With more weights in use than rows that have curvature, it will stay slow.
         """
-        if self._exact or model.is_exact or columns is self._columns:
+        if self._exact or columns is self._columns:
             return False
         is_slow = self._sweeps_done > tuning.USUAL_SWEEPS and len(columns) > tuning.NARROW
         if not (is_slow and self._design.matrix.is_sparse and _groups(model).are_singletons):
             return False
+        if model.is_exact:
+            is_full = np.count_nonzero(model.weights) > _NEARLY_ALL * self._design.n_rows
+            fits = self._design.n_rows <= tuning.MAX_FACTOR_SIDE and not model.l2.any()
+            return bool(is_full and fits and self._sweeps_done > _MAX_SWEEPS)
         is_singular = np.count_nonzero(model.weights) > np.count_nonzero(model.curvature.diagonal)
         return bool(is_singular) or self._sweeps_done >= sweeps_worth_a_hessian
 
