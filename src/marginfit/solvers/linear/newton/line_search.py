@@ -33,7 +33,9 @@ def search_line(here: Rows[Point], value: float, model: Model, step: Step) -> Mo
     first_slope = penalty_slope + here.sum(Point.slope, step.change)
     best = Move(0.0, here, value, -first_slope)
     noise = 64.0 * EPSILON * (value + abs(penalty_slope))
-    longest = math.inf if penalty.is_smooth else 1.0
+    # A sum of norms is linear along a ray from zero. Elsewhere its chord ends with the step.
+    is_ray = penalty.groups and penalty.groups.bounds is None and not model.weights.any()
+    longest = math.inf if penalty.is_smooth or is_ray else 1.0
     low, high = _Trial(0.0, 0.0, first_slope), None
     length, slow = 1.0, 0
     for _ in range(_MAX_TRIALS):
