@@ -30,6 +30,10 @@ MOST_SAMPLED_COLUMNS, MOST_TILED_COLUMNS = 2000, 64
 FEWEST_EPOCHS, EPOCHS_PER_ROOT, MOST_EPOCH_OVERRUN = 5.0, 8.0, 3.0
 # The overheads of a row and of an epoch there, and what an epoch counts for beside a Hessian.
 VISIT_OVERHEAD, DENSE_EPOCH_OVERHEAD, EPOCH_IF_SMOOTH, EPOCH_IF_KINKED = 100.0, 1e6, 1.2, 0.3
+# Dense rows this long, with under this share not zero, are read from a sparse copy (MNIST).
+LONG_ROW, MOSTLY_ZERO = 256, 0.3
+# An epoch over such sparse rows counts for this share of a pass, as most rows drop out (the same).
+SPARSE_EPOCH = 0.5
 # It suits an L1 part that cuts each weight by what moves a score this many slacks (20 Newsgroups).
 LARGEST_DUAL_THRESHOLD = 3.0
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from fixtures.linear import assert_solved, classes, objective, signal, two_classes
+from fixtures.linear import assert_solved, classes, objective, optimum, signal, two_classes
 from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.base import clone
@@ -17,6 +17,9 @@ from marginfit import (
     LogisticRegression,
     Ridge,
 )
+from marginfit.solvers.budget import Budget
+from marginfit.solvers.linear.interior_point.screened import ScreenedInteriorPoint
+from marginfit.solvers.linear.solve import solve
 
 
 def text(shape=(700, 3000), density=0.003):
@@ -92,3 +95,29 @@ def test_ridge_on_dependent_columns_takes_few_steps():
     model = Ridge(1e-5).fit(X, X[:, 1] + rng.normal(size=2500))
     assert model.certificate_.converged
     assert model.n_iter_[0] < 8
+
+
+def test_one_against_the_rest_on_dense_rows_that_are_mostly_zero():
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 260)) * (rng.random((300, 260)) < 0.2)
+    X[:, 0] += 1000.0
+    y = X[:, 1:4].argmax(axis=1)
+    model = LinearSVC(C=0.1).fit(X, y)
+    for k, part in enumerate(model.certificate_.parts):
+        alone = LinearSVC(C=0.1, tol=1e-10).fit(X, y == k)
+        assert part.converged
+        assert part.dual <= alone.certificate_.primal <= part.primal * (1.0 + 1e-9)
+        assert_allclose(model.decision_function(X)[:, k], alone.decision_function(X), atol=5e-3)
+
+
+@pytest.mark.parametrize("p", [1.5, 2.0, 3.0])
+def test_a_weak_l1_penalty_with_more_columns_in_doubt_than_a_factor_holds(p, monkeypatch):
+    X, y = text((120, 900), 0.03)
+    monkeypatch.setattr("marginfit.solvers.tuning.MAX_FACTOR_SIDE", 120)
+    model = LinearSVR(p=p, epsilon=0.1, C=100, penalty="l1")
+    (problem,) = model._problems(model._prepare(X, y, None))
+    found = solve(problem, 1e-6, Budget(200), only=ScreenedInteriorPoint.name).certificate
+    best = optimum(model, X, y)
+    assert found.converged
+    assert found.dual <= best * (1.0 + 1e-12)
+    assert found.primal == pytest.approx(best, rel=2e-6)

@@ -247,9 +247,13 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         if self.class_weight is not None:
             weights *= inputs.weigh_classes(self.class_weight, classes, codes, weights)[codes]
         classes, codes = inputs.weighted_classes(classes, codes, weights)
+        X = self._best_storage(X, len(classes))
         task = LinearTask.of(self, X, codes, weights, offsets.check_offset(offset, X.shape[0]))
         self.classes_ = classes
         return task
+
+    def _best_storage(self, X: Any, n_classes: int) -> Any:
+        return X
 
     def _prepare_labels(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> LinearTask:
         if is_dask(X):

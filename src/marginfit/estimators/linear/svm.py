@@ -4,6 +4,7 @@ from dataclasses import field
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -20,6 +21,7 @@ from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats
+from marginfit.solvers import tuning
 
 
 def _has_probabilities(model: Any) -> bool:
@@ -139,13 +141,25 @@ class LinearSVC(LinearClassifier):
         task.remember("calibrator", lambda: Calibrator.of(self, X, y, sample_weight, offset))
         return task
 
+    def _best_storage(self, X: Any, n_classes: int) -> Any:
+        """Long rows that are mostly zero, as in images, repay a sparse copy over many classes."""
+        is_large = isinstance(X, np.ndarray) and min(X.shape) >= tuning.LONG_ROW
+        if not (is_large and n_classes > 2 and self._exponent() == 2.0):
+            return X
+        sample = X[:: len(X) // tuning.LONG_ROW]
+        is_sparse = np.count_nonzero(sample) < tuning.MOSTLY_ZERO * sample.size
+        return sp.csr_array(X) if is_sparse else X
+
+    def _exponent(self) -> float:
+        return _exponent(self.p, self.loss, {"hinge": 1.0, "squared_hinge": 2.0})
+
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         if self.multi_class != "ovr":
             raise ValueError(
                 f"multi_class={self.multi_class!r} is not supported. Use 'ovr', or "
                 "LogisticRegression to fit all classes jointly."
             )
-        p = _exponent(self.p, self.loss, {"hinge": 1.0, "squared_hinge": 2.0})
+        p = self._exponent()
         parts = self._against_rest(task, parameters.check_cost(self.C))
         penalty = task.penalty(1.0, parameters.l1_share(self.penalty, self.l1_ratio))
         hinges = (task.rows.map(_with_hinge, code, cost, p) for code, cost in parts)

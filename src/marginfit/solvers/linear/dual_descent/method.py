@@ -35,10 +35,16 @@ class DualDescent(Solver[LinearProblem]):
         return is_even and (matrix.is_sparse or problem.penalty.is_smooth)
 
     def cost(self, problem: LinearProblem) -> float:
-        if problem.design.matrix.is_sparse:
-            work = costs.iterations(problem, tuning.EPOCH_OVERHEAD)
-            return work if problem.penalty.is_smooth or _suits_l1(problem, work) else math.inf
         design = problem.design
+        if design.matrix.is_sparse:
+            work = costs.iterations(problem, tuning.EPOCH_OVERHEAD)
+            if not problem.penalty.is_smooth:
+                return work if _suits_l1(problem, work) else math.inf
+            # Beside a factor of long rows, the number of epochs decides.
+            is_long = design.matrix.n_entries > tuning.VISIT_OVERHEAD * design.n_rows
+            if is_long and design.n_columns <= tuning.NARROW and problem.loss.is_smooth:
+                return tuning.SPARSE_EPOCH * _expected_epochs(problem) * design.matrix.n_entries
+            return work
         epoch = design.matrix.n_entries + tuning.VISIT_OVERHEAD * design.n_rows
         work = _expected_epochs(problem) * (epoch + tuning.DENSE_EPOCH_OVERHEAD)
         return work * (tuning.EPOCH_IF_SMOOTH if problem.loss.is_smooth else tuning.EPOCH_IF_KINKED)
