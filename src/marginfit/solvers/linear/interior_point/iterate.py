@@ -180,6 +180,17 @@ class Iterate:
         self._model = model
         if (step := self._rule.step(model)) is None or not np.isfinite(step.direction).all():
             return None
+        for _ in range(self._correctors if isinstance(self._rule, WoodburyStep) else 0):
+            step = self._refined(model, step)
         lengths = [block.follow(step.change) for block in self._on_rows]
         lengths += [each.hinges.follow(step.direction[each.columns]) for each in self._on_columns]
         return step, min(lengths)
+
+    def _refined(self, model: Model, step: Step) -> Step:
+        """Woodbury's identity loses digits as the diagonal spreads. Its factor regains them."""
+        image = model.design.rmatvec(model.curvature.apply(step.change))
+        residual = model.correlations - image - model.l2 * step.direction
+        more = self._rule.step(replace(model, correlations=residual))
+        if more is None or not np.abs(more.direction).max() < np.abs(step.direction).max():
+            return step
+        return Step(step.direction + more.direction, step.change + more.change)
