@@ -19,6 +19,9 @@ def run(options: Namespace) -> None:
         print(f"Compiling for {name} data.", flush=True)
         with redirect_stderr(io.StringIO()):  # warnings, and the notice that advises this command
             _fit_each_kind(X)
+    print("Compiling for several threads.", flush=True)
+    with redirect_stderr(io.StringIO()):
+        _fit_large_tables()
     for dtype in (np.float64, np.float32):  # ridge takes a sketch only of a table this large
         X = np.random.default_rng(0).random((24_000, 500), dtype)
         mf.Ridge(tol=1e-2).fit(X, X[:, 0])
@@ -36,6 +39,19 @@ def _matrices() -> Iterator[tuple[str, Any]]:
     yield "wide", random.normal(size=(40, 600))
     yield "narrow sparse", sp.csr_array(sp.random(1000, 40, 0.1, random_state=random))
     yield "wide sparse", sp.csr_array(sp.random(1200, 5000, 0.002, random_state=random))
+
+
+def _fit_large_tables() -> None:
+    """A loop is compiled once more when it is first shared among threads."""
+    random, n_rows = np.random.default_rng(0), 33_000
+    sparse = sp.csr_array(sp.random(n_rows, 1500, 0.01, random_state=random))
+    for X in (random.normal(size=(n_rows, 8)), random.normal(size=(n_rows, 130)), sparse):
+        target = X @ random.normal(size=X.shape[1]) + random.normal(size=n_rows)
+        for labels in (target > 0.0, np.digitize(target, [-1.0, 1.0])):
+            mf.LogisticRegression(tol=1e-2).fit(X, labels)
+        for p in (1.0, 2.0):
+            mf.LinearSVC(p=p, tol=1e-2).fit(X, target > 0.0)
+        mf.fit_path(mf.LogisticRegression(l1_ratio=1.0, tol=1e-2), X, target > 0.0, grid=4)
 
 
 def _fit_each_kind(X: Any) -> None:

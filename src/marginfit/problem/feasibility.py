@@ -153,7 +153,7 @@ def _total_distance(_: Block, distance: Curvature) -> float:
 
 
 def _projected(block: Block, duals: Floats, metric: Curvature, change: Any) -> Floats:
-    if np.ndim(change) == 0:  # only an intercept moves
+    if isinstance(change, float):  # only an intercept moves
         return block.clip(vectors.plus(duals, -change, metric.diagonal))
     return block.clip(metric.duals_after(duals, change))
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.jit import loop_helper
-from marginfit.runtime.threads import by_rows, count_parts, in_parts, stripe_of
+from marginfit.runtime.threads import by_rows, cores, count_parts, in_parts, stripe_of
 
 _LONG, _WORK_PER_ENTRY = 32_000, 2
 # Threads' own sums lie this many entries apart, since a core also fetches the rest of a page.
 _GAP = 1024
 # Together they hold at most so many entries, or so many copies of a larger result.
 _MOST_PARTIAL_ENTRIES, _COPIES_OF_LARGE_SUM = 2**24, 4
-_TILE = 32
+_TILE, _SAMPLE, _DOUBLE = 32, 256, np.dtype(np.float64)
 
 
 def dot(first: Floats, second: Floats) -> float:
@@ -72,7 +72,7 @@ def minus_product(first: Floats, factors: Floats, second: Floats) -> Floats:
 
 
 def clipped(values: Floats, least: Floats | float, most: Floats | float) -> Floats:
-    ends = [end for end in (least, most) if np.ndim(end)]
+    ends = (end for end in (least, most) if np.ndim(end))
     if values.size < _LONG or values.ndim > 1 or not _are_alike(values, *ends):
         return np.minimum(np.maximum(values, least), most)
     out = np.empty(values.shape)
@@ -105,6 +105,14 @@ def contiguous(values: Array) -> Array:
     out = np.empty(values.shape, values.dtype)
     _transpose(count_parts(_WORK_PER_ENTRY * values.size), values.T, out)
     return out
+
+
+def share_in_use(factors: Floats) -> float:
+    """About what share is not zero, for dividing a product among threads. One thread needs none."""
+    if cores() == 1 or not len(factors):
+        return 1.0
+    sample = factors[:: 1 + len(factors) // _SAMPLE]
+    return int(np.count_nonzero(sample)) / len(sample)
 
 
 def summed(
@@ -141,10 +149,10 @@ def own_sum(sums: Array, part: int) -> Array:
 
 
 def _are_alike(first: Array, *others: Any) -> bool:
-    return all(
-        each.shape == first.shape and each.flags.c_contiguous and each.dtype == np.float64
-        for each in (first, *others)
-    )
+    for each in (first, *others):
+        if not (each.flags.c_contiguous and each.shape == first.shape and each.dtype == _DOUBLE):
+            return False
+    return True
 
 
 @by_rows(_WORK_PER_ENTRY)

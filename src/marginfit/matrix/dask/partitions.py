@@ -34,6 +34,7 @@ class _Workers:
         self.sources, self.partitions, self.is_reread = sources, partitions, is_reread
         self.users: WeakSet[Partitions[Any]] = WeakSet()
         self._pending: dict[Name, Call] = {}
+        self._answers: dict[Any, list[Any]] = {}
         self._numbers = count(_FIRST.number + 1)
 
     def keep(self, call: Call) -> Name:
@@ -42,6 +43,17 @@ class _Workers:
         return name
 
     def ask(self, question: Call) -> list[Any]:
+        """A question with nothing but names is put once, since their values never change."""
+        if question.options or len(question.names()) < len(question.arguments):
+            return self._ask(question)
+        if (key := (question.function, question.arguments)) not in self._answers:
+            answers = self._ask(question)
+            if not isinstance(answers[0], float):  # the caller may change an array
+                return answers
+            self._answers[key] = answers
+        return list(self._answers[key])
+
+    def _ask(self, question: Call) -> list[Any]:
         task = Task(self._pending, {user.name for user in self.users}, question)
         if not self._pending:
             return gather(task.answer, self.sources, self.partitions)

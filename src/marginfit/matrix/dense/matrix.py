@@ -13,13 +13,11 @@ from marginfit.matrix.dense.tiled_gram import BLAS_SPEEDUP, tiled_gram
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import count_parts
-from marginfit.runtime.vectors import contiguous, summed
+from marginfit.runtime.vectors import contiguous, share_in_use, summed
 
 # Rows this short do not fill a vector register, so a small array is better stored by columns.
 _SHORT_ROW = 32
 _FAR = 1e4
-# So many factors tell what share of the lines a product will skip.
-_SAMPLED_FACTORS = 256
 _SMALL_ARRAY = 2**21
 # Up to this many entries NumPy is as fast, on a centred copy, and nothing needs compiling.
 _COPIED_ARRAY = 2**15
@@ -204,8 +202,7 @@ class Dense(Matrix):
         (count, length), given = self._lines.shape, (self._centred_lines, vector, squared)
         if each_line:
             return _shared(loops.dot_each, self.n_entries, (count,), count < length, *given)
-        used = vector[:: 1 + count // _SAMPLED_FACTORS]
-        work = self.n_entries * np.count_nonzero(used) / len(used)
+        work = self.n_entries * share_in_use(vector)
         return _shared(loops.add_up, work, (length,), count >= length, *given)
 
     def _dot_block(self, block: Array) -> Array:

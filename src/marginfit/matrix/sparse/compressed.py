@@ -13,14 +13,12 @@ from marginfit.matrix.sparse import loops
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import checkpoint, count_parts
-from marginfit.runtime.vectors import contiguous, summed
+from marginfit.runtime.vectors import contiguous, share_in_use, summed
 
 # Outer products are added this many entries at a time, so that Ctrl-C is not kept waiting.
 _PAIRS_PER_CALL = 1e8
 # An entry takes as long as this many of a dense product, and moving one to the transpose so many.
 _ENTRY_WORK, _TRANSPOSING_WORK = 2, 4
-# So many factors tell what share of the segments a product will skip.
-_SAMPLED_FACTORS = 256
 
 
 class Compressed:
@@ -65,7 +63,7 @@ class Compressed:
         return out
 
     def add_up(self, factors: Floats, *, squared: bool = False) -> Floats:
-        work = _ENTRY_WORK * self.n_entries * self._share_used(factors)
+        work = _ENTRY_WORK * self.n_entries * share_in_use(factors)
         return summed(loops.add_up, work, (self.length,), self._arrays, factors, squared)
 
     def outer_products(self, factors: Floats, out: Floats, crosswise: Compressed | None) -> None:
@@ -74,7 +72,7 @@ class Compressed:
         With the same matrix ``crosswise``, each row of the result is summed in one go.
         """
         runs, corner = 1 + int(self.n_pairs / _PAIRS_PER_CALL), out[: self.length, : self.length]
-        work = _ENTRY_WORK * self.n_pairs * self._share_used(factors) / runs
+        work = _ENTRY_WORK * self.n_pairs * share_in_use(factors) / runs
         for run in range(runs):
             checkpoint()
             if crosswise is None:
@@ -138,10 +136,6 @@ class Compressed:
 
     def _space(self, n_entries: int, dtype: Any) -> tuple[Array, Array]:
         return np.empty(n_entries, dtype), np.empty(n_entries, self.positions.dtype)
-
-    def _share_used(self, factors: Floats) -> float:
-        sample = factors[:: 1 + len(factors) // _SAMPLED_FACTORS]
-        return int(np.count_nonzero(sample)) / max(len(sample), 1)
 
 
 def _compressed(

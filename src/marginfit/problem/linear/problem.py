@@ -155,8 +155,9 @@ class LinearProblem:
         if self.is_perfect(weights, scores, value):
             return PrimalPoint(value, weights, scores, is_perfect=True)
         rounding = self.score_rounding(weights) if rounding is None else rounding
-        error = self._error_bound(rounding, scores, value, NEGLIGIBLE_SHARE * tol * value)
-        return PrimalPoint(value + error + self.rows.sum(_cancellation, scores), weights, scores)
+        lipschitz, cancellation = self.rows.sum(_lipschitz_and_cancellation, value, scores)
+        error = self._error_bound(rounding, scores, lipschitz, NEGLIGIBLE_SHARE * tol * value)
+        return PrimalPoint(value + error + cancellation, weights, scores)
 
     def meet_equalities(self, duals: PerRow, weights: Floats) -> tuple[PerRow | None, float | None]:
         """Dual variables near these that are in the loss's domain and meet the constraints of the
@@ -246,14 +247,14 @@ class LinearProblem:
         return weights
 
     def _error_bound(
-        self, rounding: float, scores: PerRow, objective: float, negligible: float
+        self, rounding: float, scores: PerRow, lipschitz: float, negligible: float
     ) -> float:
         """How much rounding in the scores may hide of the loss, or 0 if that is ``negligible``.
 
         It matters with a hard margin, where C times one rounding error can exceed ``tol``, and
         where large weights cancel.
         """
-        if not rounding * self.rows.sum(_lipschitz, objective) > negligible:
+        if not rounding * lipschitz > negligible:
             return 0.0
         value, moved, squared_slope = self.rows.sum(_values_around, scores, rounding)
         error = max(moved - 2.0 * value, 0.0) + rounding * math.sqrt(squared_slope)
@@ -282,10 +283,6 @@ def _kind_of_loss(block: Block) -> SimpleNamespace:
     return kind
 
 
-def _cancellation(block: Block, scores: Floats) -> float:
-    return block.loss.cancellation(scores)
-
-
 def _separates(block: Block, scores: Floats) -> bool:
     return block.loss.separates(scores)
 
@@ -298,8 +295,8 @@ def _fits_to_rounding(block: Block, scores: Floats, target_offset: float, origin
     return block.loss.fits_to_rounding(scores, target_offset, origin)
 
 
-def _lipschitz(block: Block, objective: float) -> float:
-    return block.loss.lipschitz(objective)
+def _lipschitz_and_cancellation(block: Block, value: float, scores: Floats) -> tuple[float, float]:
+    return block.loss.lipschitz(value), block.loss.cancellation(scores)
 
 
 def _values_around(block: Block, scores: Floats, shift: float) -> tuple[float, float, float]:

@@ -74,7 +74,7 @@ class DiagonalCurvature(Curvature):
         return True
 
     def apply(self, change: Floats) -> Floats:
-        return product(self.diagonal, change) if np.ndim(change) else self.diagonal * change
+        return product(self.diagonal, change)
 
     def duals_after(self, duals: Floats, change: Floats) -> Floats:
         return minus_product(duals, self.diagonal, change)
