@@ -31,7 +31,7 @@ from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.compensated import sum_in_two_parts
 
-_TINY_CHANGE = 1e-7
+_TINY_CHANGE, _THIRD_ORDER_MARGIN = 1e-4, 100.0
 _KIND_OF_LOSS = (
     "score_shape",
     "is_quadratic",
@@ -134,7 +134,8 @@ class LinearProblem:
         """The tangent after a change of the scores, to second order, if it is tiny.
 
         Adding it to the scores would round it away, though it may move Xᵀβ by more than a weak
-        penalty allows. What is left out is about its size, as a share of the value.
+        penalty allows. The bound is charged for the third order: for a log-sum-exp, that is at
+        most a few times the change's largest entry times the second.
         """
         block, size = self.rows.in_memory, float(np.abs(change).max())
         if block is None or len(self.penalty.free_columns) or not size <= _TINY_CHANGE:
@@ -143,7 +144,8 @@ class LinearProblem:
         pull = expansion.curvature.apply(change)
         value = tangent_value(block, scores, expansion) - block.dot(pull, scores + change / 2.0)
         duals = expansion.duals - pull
-        return self.lower_bound(duals, block.correlations(duals), weights, (1.0 - size) * value)
+        value -= _THIRD_ORDER_MARGIN * size * math.sqrt(abs(block.dot(pull, change) * value))
+        return self.lower_bound(duals, block.correlations(duals), weights, value)
 
     def upper_bound(
         self, weights: Floats, scores: PerRow, tol: float,
