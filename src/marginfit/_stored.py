@@ -22,6 +22,7 @@ MODEL_PARTS = {
     "AuxiliaryColumns": "tables.columns.auxiliary.AuxiliaryColumns",
     "Axis": "tables.terms.term.Axis",
     "DateColumn": "tables.columns.dates.DateColumn",
+    "Effect": "tables.effects.effect.Effect",
     "Encoder": "tables.columns.encoder.Encoder",
     "ExpandingEncoder": "tables.columns.expansion.ExpandingEncoder",
     "Kernel": "problem.kernel.functions.Kernel",

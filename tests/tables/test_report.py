@@ -7,6 +7,8 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
+import pandas as pd
 import pytest
 from fixtures.business import claims, reviews, takings
 
@@ -31,6 +33,42 @@ def page():
     X[MARKUP] += " <script>alert(1)</script>"
     y = frame.mood.replace({"glad": "</td><b id=ran>$x$"}).rename("</title>mood")
     return mf.explain(mf.TableClassifier(p=2).fit(X, y), X, y).to_html()
+
+
+@pytest.fixture(scope="module")
+def page_with_terms():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({MARKUP: random.random(900), "day": pd.date_range("2020-01-01", periods=900)})
+    X["kind"] = random.choice(["</td><b id=ran>$x$", "b", "c"], 900)
+    score = np.sin(6 * X[MARKUP]) + 2 * (X["kind"] == "b") * X[MARKUP] + np.sin(X.index / 100)
+    y = pd.Series(random.poisson(np.exp(score)), name="</title>claims")
+    model = mf.TableRegressor(model="poisson", terms="pairs", folds=2).fit(X, y)
+    return mf.explain(model, X, y).to_html()
+
+
+def test_a_model_with_curves_is_shown_term_by_term(page_with_terms):
+    order = re.findall(r'<section class="([\w-]+)"', page_with_terms)
+    assert {"terms", "rating", "actual-expected", "smoothing"} <= set(order)
+    assert "coefficients" not in order
+    assert re.search(r"keeps [\d.]+ degrees of freedom", page_with_terms)
+    assert "add together, beyond their own effects" in page_with_terms
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"event": "ended"}, {"quantile": 0.8}, {"penalty": "l1"}, {"classes": 3}],
+    ids=str,
+)
+def test_each_family_with_curves_has_a_page(options):
+    random, options = np.random.default_rng(0), dict(options)
+    X = pd.DataFrame({"age": random.random(300), "ended": random.integers(0, 2, 300)})
+    y = random.exponential(np.exp(2 * np.sin(6 * X["age"].to_numpy())))
+    kind = mf.TableRegressor
+    if n_classes := options.pop("classes", None):
+        kind, y = mf.TableClassifier, y.argsort().argsort() * n_classes // 300
+    page = mf.explain(kind(terms="curves", folds=2, **options).fit(X, y), X, y).to_html()
+    for chart in ("effect of age", "actual and expected by age", "smoothing of age"):
+        assert f'alt="Chart: {chart}"' in page
 
 
 def test_the_scores_come_first_and_the_certificate_last(page):
@@ -61,7 +99,9 @@ def test_a_useless_model_says_so_first():
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
-def test_it_fits_wide_and_narrow_screens_and_markup_stays_text(page, tmp_path):
+@pytest.mark.parametrize("kind", ["page", "page_with_terms"])
+def test_it_fits_wide_and_narrow_screens_and_markup_stays_text(request, kind, tmp_path):
+    page = request.getfixturevalue(kind)
     frames = (
         f'<iframe width={w} height=800 srcdoc="{html.escape(page)}"></iframe>' for w in (1280, 360)
     )

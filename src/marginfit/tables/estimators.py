@@ -25,6 +25,7 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import ColumnOptions, prepare
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.target import Task
+from marginfit.tables.effects.frame import effects_frame
 from marginfit.tables.families import FAMILIES
 from marginfit.tables.messages import naming_parameters
 from marginfit.tables.recipe.fit import fit_table
@@ -150,6 +151,11 @@ class _TableEstimator(BaseEstimator, Storable):
         X = self._new_rows(X)
         return self.model_.reasons(X, number)
 
+    def effects(self) -> pd.DataFrame:
+        """What each term adds to the score. See `TableModel.effects`."""
+        check_is_fitted(self)
+        return self.model_.effects()
+
     @property
     def summary_(self) -> dict[str, Any]:
         return self.model_.summary
@@ -248,6 +254,15 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         if self.codes_.tolist() == [1, 0]:  # as in decision_function
             effects = found.filter(like="_effect")
             found[effects.columns] = 0.0 - effects
+        return found
+
+    def effects(self) -> pd.DataFrame:
+        """What each term adds to `decision_function`. See `TableModel.effects`."""
+        check_is_fitted(self)
+        found = effects_frame(self.model_, -1.0 if self.codes_.tolist() == [1, 0] else 1.0)
+        if "class" in found:
+            in_model_order = self.classes_[self.codes_.argsort()]
+            found["class"] = in_model_order.repeat(len(found) // len(self.classes_))
         return found
 
     def _keep_classes(self, data: Dataset, y: Any) -> None:

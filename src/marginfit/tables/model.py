@@ -24,6 +24,8 @@ from marginfit.tables.columns.expansion import ExpandingEncoder
 from marginfit.tables.columns.ranges import HeldCells, hold
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
+from marginfit.tables.effects.effect import Effect
+from marginfit.tables.effects.frame import effects_frame
 from marginfit.tables.intervals import interval
 from marginfit.tables.messages import naming_parameters, warn
 from marginfit.tables.reasons import find_reasons
@@ -68,6 +70,8 @@ class TableModel(Storable):
     _curves: dict[str, Floats] | None = None  # of the held-out rows, for a report
     _limits: Floats | None = None  # within which cells are held, under a log link
     _errors_at: Floats | None = None  # the prediction of each of the `_errors`
+    _effects: tuple[Effect, ...] | None = None
+    _base: Floats | None = None  # the mean of each score, to which the effects add
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator!r}, target={self._target.name!r})"
@@ -113,6 +117,14 @@ class TableModel(Storable):
         found = find_reasons(self, rows, encoded, moved._answers(encoded), number)
         frame: pd.DataFrame = pa.table(dict(found)).to_pandas()
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
+
+    def effects(self) -> pd.DataFrame:
+        """What each term adds to the score, with a line for each of its knots or levels.
+
+        The columns are ``term``, ``value``, ``value_2`` (of a pair), ``effect`` and ``density``;
+        and, where they apply, ``lower``, ``upper``, ``relativity`` and ``class``.
+        """
+        return effects_frame(self)
 
     @naming_parameters()
     def transform(self, X: Any) -> Any:
@@ -174,8 +186,21 @@ class TableModel(Storable):
     @property
     def _coef(self) -> Floats:
         """A linear estimator's weights in the units of the scores, a row for each score."""
-        coef = np.atleast_2d(to_dense(self.estimator.coef_))
-        return coef / self._temperature if self._follows_probabilities else coef
+        return np.atleast_2d(to_dense(self.estimator.coef_)) * self._score_scale
+
+    @property
+    def _intercept(self) -> Floats:
+        shifts = self._shifts if self._follows_probabilities else 0.0
+        return np.asarray(self.estimator.intercept_ * self._score_scale + shifts)
+
+    @property
+    def _score_scale(self) -> float:
+        """What the estimator's scores are multiplied by."""
+        return 1.0 / (self._temperature or 1.0) if self._follows_probabilities else 1.0
+
+    @property
+    def _has_curves(self) -> bool:
+        return isinstance(self._encoder, TermEncoder)
 
     def _interval(self, rows: Rows, predicted: Array, level: float) -> Floats:
         if self._target.labels:
@@ -223,9 +248,12 @@ class TableModel(Storable):
             counts.warn_of_faults()
         held.warn()
 
+    def _held(self, X: Any) -> Any:
+        return X if self._limits is None else hold(X, self._limits)
+
     def _encode(self, X: Any) -> Any:
         if self._encoder is not None:
-            return encode(self._encoder, X if self._limits is None else hold(X, self._limits))
+            return encode(self._encoder, self._held(X))
         names = getattr(self.estimator, "feature_names_in_", None)
         return X if names is None or type(X) is not np.ndarray else pd.DataFrame(X, columns=names)
 

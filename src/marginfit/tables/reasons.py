@@ -10,6 +10,7 @@ from marginfit.runtime.arrays import Array, Floats, Indices, to_dense
 from marginfit.tables.cells.rows import Rows
 from marginfit.tables.cells.syntax import as_text
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
+from marginfit.tables.columns.text import values_of
 from marginfit.tables.terms.matrix import TermMatrix
 
 _MOST_KERNEL_FEATURES, _CELLS_AT_ONCE, _WORDS = 2_000, 2**21, 3
@@ -34,9 +35,12 @@ def find_reasons(
     is_linear = not hasattr(model.estimator, "support_")
     effects_of = _linear_effects if is_linear else _kernel_effects
     chosen, effects = [], []
+    values = values_of(model._held(schema.read(rows))) if model._has_curves else None
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
         found = effects_of(model, X[part], answers[part])
+        if values is not None:
+            _put_purified(model, values[part], answers[part], found)
         chosen.append(np.argsort(-np.abs(found), axis=1, kind="stable")[:, :number].copy())
         effects.append(np.take_along_axis(found, chosen[-1], axis=1))
     sources, columns = np.vstack(chosen), []
@@ -70,6 +74,16 @@ def _linear_effects(model: Any, X: Any, answers: Array) -> Floats:
         by_source = sp.csr_array((coef[k], (np.arange(len(sources)), sources)), shape)
         effects[rows] = to_dense(X[rows] @ by_source) - model._means @ by_source
     return effects
+
+
+def _put_purified(model: Any, values: Floats, answers: Array, found: Floats) -> None:
+    """In place of all but the texts' effects, those that ``effects()`` gives."""
+    n_columns, of_rows = len(model._schema.columns), _weights(model, answers)[1]
+    found[:, np.setdiff1d(np.arange(found.shape[1]), model._encoder.texts)] = 0.0
+    pairs = iter(range(n_columns, found.shape[1]))
+    for effect in model._effects:
+        source = next(pairs) if effect.axes[1:] else effect.axes[0].column
+        found[:, source] += effect.at(values)[np.arange(len(values)), of_rows]
 
 
 def _kernel_effects(model: Any, X: Any, answers: Array) -> Floats:

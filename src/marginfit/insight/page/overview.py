@@ -7,19 +7,20 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from marginfit._stored import Storable
-from marginfit.insight import held_out_pictures
+from marginfit.insight import held_out_pictures, term_pictures
 from marginfit.insight.page.sections import Section, Table
 
 
 @dataclass(frozen=True)
 class Picture(Storable):
-    """A function of `held_out_pictures`, by its name, and what it takes before the axes."""
+    """A function that draws, by its name, and what it takes before the axes."""
 
     name: str
     arguments: tuple[Any, ...]
 
     def __call__(self, ax: Axes) -> str:
-        return str(getattr(held_out_pictures, self.name)(*self.arguments, ax))
+        draw = getattr(held_out_pictures, self.name, None) or getattr(term_pictures, self.name)
+        return str(draw(*self.arguments, ax))
 
 
 @dataclass(frozen=True)

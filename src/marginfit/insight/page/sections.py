@@ -44,6 +44,7 @@ class Section(Storable):
     lead: str
     pictures: tuple[str, ...] = ()
     table: Table | None = None
+    more_tables: tuple[Table, ...] = ()
 
 
 def sections(found: Findings) -> Iterator[Section]:

@@ -1,5 +1,6 @@
 """The start of a table model's report: what it predicts, how well, and by what."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ from marginfit.estimators.families.base import RATIOS
 from marginfit.insight.drawing import short
 from marginfit.insight.page.overview import Overview, Picture
 from marginfit.insight.page.sections import Section, Table
+from marginfit.insight.table_model.actual_expected import actual_and_expected
 from marginfit.insight.table_model.stability import weights_on_halves
+from marginfit.insight.table_model.terms import Drawn, Terms
 from marginfit.insight.words import name, number, quoted, when
 from marginfit.runtime.arrays import to_dense
 from marginfit.tables.messages import count
@@ -23,6 +26,7 @@ from marginfit.tables.results.wording import (
 )
 
 _DRIVERS, _STABLE, _LONGEST_CELL = 8, 10, 40
+_GAINS = "gain", "standard_error"
 Summary = dict[str, Any]
 
 
@@ -53,6 +57,9 @@ def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
     if stable := _stability(fit, features[:_STABLE]):
         sections.append(stable[0])
         pictures["stability"] = stable[1]
+    for section, drawn in _of_terms(fit):
+        sections.append(section)
+        pictures |= drawn
     return Overview(
         title=f"Predicting {name(model._target.name or 'outliers')}",
         verdict=_verdict(held, labels) if is_useful else verdict(held),
@@ -63,6 +70,20 @@ def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
         sections=sections,
         pictures=pictures,
     )
+
+
+def _of_terms(fit: TableFit) -> Iterator[Drawn]:
+    if (tried := fit.model.summary.get("terms", {})).get("steps"):
+        lead = f"The model has the terms {quoted(tried['kind'])}."
+        table = _steps(tried["steps"], tried["metric"])
+        yield Section("steps", "What curves and pairs gained", lead, (), table), {}
+    if fit.model._effects:
+        terms = Terms(fit.model)
+        yield from terms.sections()
+        if terms.singles:
+            yield actual_and_expected(fit, terms)
+        if fit.model._has_curves:
+            yield terms.smoothing()
 
 
 def _verdict(held: Summary, labels: tuple[str, ...]) -> str:
@@ -100,6 +121,17 @@ def _verdict(held: Summary, labels: tuple[str, ...]) -> str:
     return (
         f"On rows that it has not seen, the model removes {own['d2']:.1%} of the baseline's {loss}."
     )
+
+
+def _steps(steps: list[Summary], metric: str) -> Table:
+    sign, metric = -1.0 if metric.startswith("neg_") else 1.0, metric.removeprefix("neg_")
+    lines = [
+        [step["name"], number(sign * step["score"], 4)]
+        + [number(step[key]) if step.get(key) is not None else "" for key in _GAINS]
+        for step in steps
+    ]
+    caption = "What each kind of term gained on held-out rows, with the gain's standard error."
+    return _table(caption, [["terms", metric.replace("_", " "), "gain", "error"], *lines])
 
 
 def _facts(data: Summary) -> dict[str, str]:

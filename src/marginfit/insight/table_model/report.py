@@ -10,6 +10,7 @@ import pandas as pd
 from marginfit.estimators.families.base import family_of
 from marginfit.insight.diagnose import diagnose
 from marginfit.insight.diagnostics.survival import horizon_findings
+from marginfit.insight.findings import Setting
 from marginfit.insight.report import Report
 from marginfit.insight.subject import Subject
 from marginfit.insight.table_model.overview import overview_of
@@ -22,10 +23,11 @@ from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.messages import naming_parameters
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
-from marginfit.tables.recipe.splits import stratified_order
-from marginfit.tables.terms.matrix import TermMatrix, expanded
 
-_EXPANDED_ROWS = 20_000
+_PARTS_ON_WEIGHTS = (
+    *("coefficients", "shrinkage", "directions", "degrees_of_freedom"),
+    *("thresholds", "margins", "prior", "noise_std"),
+)
 
 
 @naming_parameters()
@@ -78,13 +80,36 @@ def dataset_of(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Dataset
 
 def explain_fit(fit: TableFit, messages: list[str]) -> Report:
     """If the model was fitted on more rows than are in memory, those are weighted to match."""
-    if isinstance(fit.encoded, TermMatrix):
-        rows = np.sort(stratified_order(fit.data, 0)[:_EXPANDED_ROWS])
-        fit = replace(fit, data=fit.data.take(rows), encoded=fit.encoded[rows].tocsr())
+    report = _on_terms(fit) if fit.model._has_curves else _on_weights(fit)
+    if fit.data.events is not None and fit.model._curves:
+        report = replace(report, **horizon_findings(fit.model._curves))
+        report.notes["horizon"] = "Held out: each row's chance is from a fit that did not see it."
+    return replace(report, _overview=overview_of(fit, messages))
+
+
+def _on_terms(fit: TableFit) -> Report:
+    """The weights of a curve's features mean nothing singly, so the page shows whole terms."""
+    estimator, labels = fit.model.estimator, fit.data.target.labels
+    setting = Setting(
+        model=estimator,
+        shape=(fit.n_rows, len(fit.model._schema.columns)),
+        classes=list(labels) or None,
+        columns=pd.Index(fit.model._schema.columns),
+        counts_rows=False,
+        p=None,
+        strengths={},
+        path=None,
+        curve=fit.curve if fit.curve and len(fit.curve.grid) > 1 else None,
+    )
+    absent: dict[str, Any] = dict.fromkeys(_PARTS_ON_WEIGHTS)
+    return Report(**absent, certificate=estimator.certificate_, notes={}, _setting=setting)
+
+
+def _on_weights(fit: TableFit) -> Report:
     model, data, sample, n_rows = fit.model, fit.data, fit.sample, fit.n_rows
     path, curve = None, None
     if fit.curve and len(grid := fit.curve.grid) > 1:
-        X = expanded(model._encode(sample.X))
+        X = model._encode(sample.X)
         with warnings.catch_warnings(action="ignore"):  # about fits that were not chosen
             path = fit_path(model.estimator, X, sample.answers, grid=grid, **sample.fit_options)
         curve = fit.curve
@@ -96,9 +121,6 @@ def explain_fit(fit: TableFit, messages: list[str]) -> Report:
     names, labels = model.get_feature_names_out().tolist(), data.target.labels or None
     subject = Subject.of(model.estimator, fit.encoded, answers, weights, data.offset, names, labels)
     report = diagnose(replace(subject, strata=data.cox_strata), path, curve, is_sample)
-    if data.events is not None and model._curves:
-        report = replace(report, **horizon_findings(model._curves))
-        report.notes["horizon"] = "Held out: each row's chance is from a fit that did not see it."
     if is_sample:
         report.notes["data"] = (
             f"The weights and the certificate are for all {n_rows:,} rows. The rest of this page "
@@ -116,4 +138,4 @@ def explain_fit(fit: TableFit, messages: list[str]) -> Report:
         )
         if not model._positive:
             report.notes["coefficients"] += f" Their signs are for {quoted(data.target.labels[1])}."
-    return replace(report, _overview=overview_of(fit, messages))
+    return report

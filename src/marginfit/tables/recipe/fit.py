@@ -13,6 +13,7 @@ from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.ranges import extremes_of, limits_of
+from marginfit.tables.effects.fitted import with_effects
 from marginfit.tables.intervals import held_out_errors
 from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
@@ -95,6 +96,7 @@ def fit_table(
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
     model = replace(model, _positive=positive)
     model, held = _with_held_out(model, tuning, encoded, data, settings)
+    model = with_effects(model, data, encoded, n_rows)
     scores = assess(
         model,
         held.y,

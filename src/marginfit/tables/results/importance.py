@@ -1,12 +1,11 @@
 """The features that move a model's score most, in the user's names and units."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from marginfit.runtime.arrays import Floats, Indices, to_dense
+from marginfit.runtime.arrays import Floats, to_dense
 from marginfit.tables.columns.encoder import Feature
 
 _SPREAD_ROWS, _SHUFFLED_ROWS = 10_000, 300
@@ -32,15 +31,17 @@ def by_weight(
     return listed
 
 
-def by_spread(
-    coef: Floats, names: Sequence[str], sources: Indices, X: Any, top: int
-) -> list[dict[str, Any]]:
-    """For curves and pairs. ``effect`` is the standard deviation of what one adds to the score."""
-    X, effects = X[:: 1 + X.shape[0] // _SPREAD_ROWS], np.zeros(len(names))
-    for weights in coef:  # with several classes, that of the class that it moves most
-        places = np.arange(len(sources)), sources
-        by_source = sp.csr_array((weights, places), (len(sources), len(names)))
-        effects = np.maximum(effects, (X @ by_source).std(axis=0))
+def by_spread(model: Any, X: Any, top: int) -> list[dict[str, Any]]:
+    """For curves and pairs. ``effect`` is the standard deviation of what one adds to the score.
+
+    With several classes, that is of the class that it moves most.
+    """
+    columns, X = model._schema.columns, X[:: 1 + X.shape[0] // _SPREAD_ROWS]
+    spreads = {effect.name(columns): effect.spread.max() for effect in model._effects}
+    for column in model._encoder.texts:
+        weights = model._coef * (model._sources == column)
+        spreads[columns[column]] = (X @ weights.T).std(axis=0).max()
+    names, effects = list(spreads), np.array(list(spreads.values()))
     return [{"name": names[k], "effect": float(effects[k])} for k in _largest(effects, top)]
 
 

@@ -54,8 +54,8 @@ def describe_fitted(model: TableModel, encoded: Any, y: Any, top: int) -> dict[s
     estimator, features, labels = model.estimator, model._features(), model._target.labels
     step = 1 + len(y) // _SPREAD_ROWS
     X, y = encoded[::step], y[::step]
-    if isinstance(model._encoder, TermEncoder):
-        listed = by_spread(model._coef, model._source_names, model._sources, X, top)
+    if model._has_curves:
+        listed = by_spread(model, X, top)
     elif hasattr(estimator, "coef_"):
         listed = by_weight(model._coef, features, labels, np.sqrt(column_variances(X)), top)
     else:

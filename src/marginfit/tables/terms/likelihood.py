@@ -31,6 +31,13 @@ def with_penalty(estimator: Any, strength: float, total_weight: float) -> Any:
     return clone(estimator).set_params(alpha=alpha)
 
 
+def strength_of(estimator: Any, total_weight: float) -> float:
+    """The inverse of `with_penalty`."""
+    if estimator._path_parameter == "C":
+        return 1.0 / float(estimator.C)
+    return float(estimator.alpha) * (1.0 if isinstance(estimator, Ridge) else total_weight)
+
+
 @dataclass(frozen=True)
 class Likelihood:
     """Its scores are in the loss's own ``order`` of the rows, and are counted from ``origin``."""

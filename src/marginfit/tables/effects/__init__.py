@@ -1,0 +1,1 @@
+"""What each term of a table model adds to the score, in the units of its columns."""
