@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
@@ -86,7 +85,8 @@ def heat_map(names: list[str], lines: pd.DataFrame, unit: str, ax: Axes) -> str:
         axis.set_ticks(ticks.astype(int) + 0.5, labels, parse_math=False)
         axis.set_label_text(short(name, _NAME_LENGTH), parse_math=False)
     if max(len(label.get_text()) for label in ax.get_xticklabels()) > 5:
-        setp(ax.get_xticklabels(), rotation=45, horizontalalignment="right")
+        for label in ax.get_xticklabels():
+            label.set(rotation=45, horizontalalignment="right")
     return (
         f"What {quoted(names[0])} and {quoted(names[1])} add together, beyond their own effects. "
         "Grey cells hold no rows."
@@ -117,15 +117,15 @@ def actual_and_expected(column: str, groups: pd.DataFrame, what: str, ax: Axes) 
 
 def cell(value: Any) -> str:
     """A node's value in words."""
-    if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, "D"))
+    if isinstance(value, pd.Timestamp):
+        return str(value.date())
     if value is None or isinstance(value, str):
         return "(missing)" if value is None else short(value, _NAME_LENGTH)
     return f"{value:.0f}" if value.is_integer() and abs(value) < 1e4 else number(value, 4)
 
 
 def _positions(lines: pd.DataFrame) -> Any:
-    return np.array(lines["value"].tolist())
+    return lines["value"].infer_objects().to_numpy()
 
 
 def _bulk(lines: pd.DataFrame) -> tuple[pd.DataFrame, bool]:

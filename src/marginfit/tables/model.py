@@ -186,7 +186,7 @@ class TableModel(Storable):
     @property
     def _coef(self) -> Floats:
         """A linear estimator's weights in the units of the scores, a row for each score."""
-        return np.atleast_2d(to_dense(self.estimator.coef_)) * self._score_scale
+        return np.atleast_2d(to_dense(self.estimator.coef_) * self._score_scale)
 
     @property
     def _intercept(self) -> Floats:

@@ -12,7 +12,7 @@ from marginfit.insight.page.overview import Picture
 from marginfit.insight.page.sections import Section
 from marginfit.insight.table_model.terms import Drawn, Terms
 from marginfit.insight.words import quoted, when
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.effects.frame import node_values
 from marginfit.tables.effects.posterior import RowLosses
@@ -49,7 +49,7 @@ def actual_and_expected(fit: TableFit, terms: Terms) -> Drawn:
     return Section("actual-expected", "Actual against expected", lead, tuple(pictures)), pictures
 
 
-def _by_row(fit: TableFit, label: int) -> tuple[Floats, Floats, str]:
+def _by_row(fit: TableFit, label: int) -> tuple[Array, Array, str]:
     """What happened, what the model expects of it, and the name of their means."""
     model, data = fit.model, fit.data
     if data.events is not None:  # the slope of Cox's loss is the events less those expected

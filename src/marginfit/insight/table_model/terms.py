@@ -55,16 +55,17 @@ class Terms:
 
     def smoothing(self) -> Drawn:
         pictures, effects = {}, [*self.singles, *self.pairs]
-        curves = [each for each in self.singles if each.axes[0].n_nodes > 3 and _is_number(each)]
+        curves = [each for each in self.singles if each.unsmoothed is not None]
         for effect in curves[:_MOST_CURVES]:
             assert effect.unsmoothed is not None
             term, lines = self.name(effect), self.lines(effect)
             before = self._sign * effect.unsmoothed[: len(lines), self._score]
             arguments = term, lines.assign(unsmoothed=before), effect.freedom, self._unit
             pictures[f"smoothing of {term}"] = Picture("smoothing", arguments)
-        lead = (
-            "The penalty is a prior on each curve's roughness. A dot is the value that the rows "
-            "near one knot would choose with no penalty, while all else is held still."
+        lead = "The penalty is a prior on each curve's roughness." + when(
+            curves,
+            " A dot is the value that the rows near one knot would choose with no penalty, while "
+            "all else is held still.",
         )
         if dropped := len(self.model._effects or ()) - len(effects):
             lead += f" The penalty dropped {count(dropped, 'whole term')}."

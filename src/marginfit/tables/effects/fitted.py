@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.tables import limits
 from marginfit.tables.columns.calendar_parts import CALENDAR
@@ -13,7 +14,7 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import SparseEncoder
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.effects.effect import Effect, interpolation
-from marginfit.tables.effects.posterior import RowLosses, posterior_of
+from marginfit.tables.effects.posterior import RowLosses, has_posterior, posterior_of
 from marginfit.tables.effects.purification import purified
 from marginfit.tables.model import TableModel
 from marginfit.tables.terms.encoder import TermEncoder
@@ -37,14 +38,14 @@ def with_effects(model: TableModel, data: Dataset, encoded: Any, n_rows: int) ->
         X, places = encoded[rows], np.arange(len(weights))
         terms = list(zip(encoder.terms, (places[span] for span in encoder.spans), strict=True))
         losses = RowLosses.of(estimator, data, X)
-        if _has_gaussian_prior(estimator):
+        if has_posterior(estimator):
             freedoms, draws = posterior_of(estimator, data, X, losses, n_rows)
             weights = np.hstack([weights, model._score_scale * draws]) if n_scores == 1 else weights
     else:
         terms = _linear_terms(encoder, values)
     effects, mean = purified(((t.axes, t.table(weights[own])) for t, own in terms), values)
     effects = [_with_errors(effect, n_scores) for effect in effects]
-    if has_curves:
+    if has_curves and not isinstance(estimator, LinearSVC | LinearSVR):
         effects = [_with_unsmoothed(each, values, losses, model._score_scale) for each in effects]
     if freedoms is not None:
         names = model._schema.columns
@@ -60,11 +61,6 @@ def _n_levels(model: TableModel) -> int:
     return sum(map(len, model._schema.levels))
 
 
-def _has_gaussian_prior(estimator: Any) -> bool:
-    has_l1 = getattr(estimator, "l1_ratio", 0.0) or getattr(estimator, "penalty", "") == "l1"
-    return not (has_l1 or estimator.positive)
-
-
 def _with_errors(effect: Effect, n_scores: int) -> Effect:
     """Its table's columns after those of the scores are draws."""
     table, draws = np.split(effect.table, [n_scores], axis=-1)
@@ -74,7 +70,7 @@ def _with_errors(effect: Effect, n_scores: int) -> Effect:
 
 def _with_unsmoothed(effect: Effect, values: Floats, losses: RowLosses, scale: float) -> Effect:
     """One Newton step at each knot, on the loss alone. Under least squares, the mean residual."""
-    if len(effect.axes) == 2 or effect.axes[0].knots is None:
+    if len(effect.axes) == 2 or effect.axes[0].knots is None or effect.density.size < 4:
         return effect
     by_node = interpolation(effect.axes, values).T
     slopes, curvatures = by_node @ losses.duals, by_node @ losses.curvature

@@ -48,7 +48,9 @@ def node_values(schema: Any, axis: Axis) -> Array:
     if axis.knots is None:
         values = list(axis.levels(schema.levels))
     elif schema.columns[axis.column] in (getattr(schema, "dates", None) or ()):
-        values = list(np.rint(axis.knots * _SECONDS_A_DAY).astype("int64").astype("datetime64[s]"))
+        values = list(
+            pd.to_datetime(np.rint(axis.knots * _SECONDS_A_DAY).astype(int).astype("M8[s]"))
+        )
     else:
         values = axis.knots.tolist()
     return np.fromiter([*values, None], object)
