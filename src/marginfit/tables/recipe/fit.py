@@ -13,12 +13,12 @@ from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.ranges import extremes_of, limits_of
-from marginfit.tables.effects.fitted import with_effects
 from marginfit.tables.intervals import held_out_errors
 from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import choose_recipe, with_fixed_columns
 from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
+from marginfit.tables.recipe.effects import with_effects
 from marginfit.tables.recipe.held_out import HeldOut, WithTerms, count_short_fits, plausible_rows
 from marginfit.tables.recipe.kernel_cost import exact_certificate_if_cheap, warn_if_slow
 from marginfit.tables.recipe.link import with_bounds
