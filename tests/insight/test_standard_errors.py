@@ -191,4 +191,4 @@ def test_copies_of_a_row_in_one_group_count_once():
     model = mf.LogisticRegression(C=np.inf, tol=1e-12)
     expected = mf.standard_errors(model.fit(X, y), X, y, robust=True)
     found = mf.standard_errors(model.fit(X[twice], y[twice]), X[twice], y[twice], groups=twice)
-    assert_allclose(found, expected, rtol=1e-4)
+    assert_allclose(found["standard_error"], expected["standard_error"], rtol=1e-4)

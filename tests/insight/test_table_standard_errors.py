@@ -63,11 +63,20 @@ def test_signs_are_for_the_second_class(labels):
     )
 
 
-def test_rows_that_were_held_out_together_are_clustered():
-    frame = FRAME.assign(ward=np.arange(240) % 40)
+def test_missing_cells_are_never_the_reference_level():
+    frame = FRAME.assign(site=FRAME["site"].mask(np.arange(240) % 30 == 0))
+    found = mf.standard_errors(mf.TableRegressor(**EXACT).fit(frame, LINE), frame, LINE)
+    right = smf.ols("y ~ dose + arm + site", frame.fillna("zz").assign(y=LINE)).fit()
+    assert_agrees(found.drop("site is missing"), right)
+    assert found.loc["site is missing", "weight"] == pytest.approx(right.params["site[T.zz]"])
+
+
+@pytest.mark.parametrize("n_wards", [5, 40])
+def test_rows_that_were_held_out_together_are_clustered(n_wards):
+    frame = FRAME.assign(ward=np.arange(240) % n_wards)
     model = mf.TableRegressor(group="ward", **EXACT).fit(frame, LINE)
     options = {"groups": frame["ward"], "use_correction": False}
-    right = theirs(smf.ols, LINE).fit(cov_type="cluster", cov_kwds=options)
+    right = theirs(smf.ols, LINE).fit(cov_type="cluster", cov_kwds=options, use_t=True)
     assert_agrees(mf.standard_errors(model, frame, LINE), right)
 
 

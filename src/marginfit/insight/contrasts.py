@@ -57,9 +57,14 @@ def of_table(
 
 
 def _in_own_units(model: TableModel, subject: Subject) -> Contrasts:
-    """Numbers are unscaled, and a level is measured from the first of its category that occurs."""
+    """Numbers are unscaled, and a level is measured from the first of its category that occurs.
+
+    Missing cells sort first, but are never the reference.
+    """
     names, encoder = _with_intercept(subject), cast(Any, model._encoder)
-    units = np.array([feature.unit for feature in model._features()])
+    features = model._features()
+    units = np.array([feature.unit for feature in features])
+    is_filled = np.array([not feature.marks_missing for feature in features])
     matrix, at_intercept = sp.lil_array(sp.eye_array(len(names))), np.zeros(len(units))
     matrix.setdiag(1.0 / units)
     is_shown = np.ones(len(names), bool)
@@ -68,7 +73,7 @@ def _in_own_units(model: TableModel, subject: Subject) -> Contrasts:
         centres = getattr(encoder, "encoder_", encoder).centre_
         at_intercept[: len(centres)] = -centres / units[: len(centres)]
         for levels in _levels_of_categories(encoder):
-            reference = levels[is_shown[levels].argmax()]
+            reference = levels[(is_shown[levels] & is_filled[levels]).argmax()]
             matrix[levels, reference] = -1.0
             at_intercept[reference], is_shown[reference] = 1.0, False
     if len(names) > len(units):

@@ -88,9 +88,9 @@ def standard_errors(
     DataFrame
         By column, then for any "(intercept)": ``weight``, ``standard_error``, the 95% interval's
         ``lower`` and ``upper``, and the two-sided ``p_value`` of a weight of 0, which is NaN under
-        a penalty. They use Student's t for plain errors of least squares, and else the normal.
-        With several classes or targets the index has an outer level, ``output``. Where the loss
-        has no minimum, the weights that grow without end have an infinite error.
+        a penalty. They use Student's t for plain errors of least squares and for groups, and
+        else the normal. With several classes or targets the index has an outer level, ``output``.
+        Where the loss has no minimum, the weights that grow without end have an infinite error.
     """
     if isinstance(table := table_model_in(getattr(model, "best_estimator_", model)), TableModel):
         if offset is not None or strata is not None:
@@ -264,7 +264,11 @@ def _errors(
     if direction is not None:
         units = abs(contrasts.matrix) @ design.positive_squares**-0.5
         variances[_is_moving(matrix @ direction / units[:, None])] = np.inf
-    return np.sqrt(np.maximum(variances, 0.0)).T, freedom if loss.is_quadratic else math.inf
+    if groups is not None:  # the normal would make far too much of a few groups
+        freedom = len(np.unique(groups)) - 1.0
+    elif not loss.is_quadratic:
+        freedom = math.inf
+    return np.sqrt(np.maximum(variances, 0.0)).T, freedom
 
 
 def _on_centred_columns(matrix: Any, design: Design) -> Any:

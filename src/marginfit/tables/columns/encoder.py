@@ -27,6 +27,7 @@ class Feature:
     name: str
     unit: float = 1.0  # how many of the user's units one of its own stands for
     source: int = 0  # the position of the schema's column that it comes from
+    marks_missing: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -83,7 +84,7 @@ class Encoder(TransformerMixin, BaseEstimator, Storable):
     def features(self, names: Sequence[str], levels: Sequence[Sequence[str]]) -> list[Feature]:
         def indicator(column: int, level: str) -> Feature:
             suffix = "is missing" if level == MISSING else f"= {level}"
-            return Feature(f"{names[column]} {suffix}", 1.0, int(column))
+            return Feature(f"{names[column]} {suffix}", 1.0, int(column), level == MISSING)
 
         plain = [
             indicator(k, levels[k][-1]) if levels[k] else Feature(names[k], float(unit), int(k))
