@@ -62,12 +62,13 @@ def test_separable_classes_have_a_certified_refit(model):
     assert search.cv_results_["max_relative_gap"].max() <= 1e-6
 
 
-def test_theta_is_estimated_again_for_the_blend():
+def test_a_refit_has_its_own_theta():
     y = rng.negative_binomial(5, 5 / (5 + np.exp(2 + X[:, 0])))
     model = mf.NegativeBinomialRegressor(alpha=0.5, l1_ratio=1, blend=0).fit(X, y)
     right = mf.NegativeBinomialRegressor(alpha=0).fit(X[:, model.coef_ != 0], y)
     assert model.penalised_.theta_ < 0.9 * right.theta_
-    assert model.theta_ == pytest.approx(right.theta_, rel=0.05)
+    assert model.theta_ == pytest.approx(right.theta_, rel=1e-3)
+    assert_allclose(model.coef_[model.coef_ != 0], right.coef_, atol=2e-4)
 
 
 def test_a_search_is_the_grid_search_of_alpha_and_blend(tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -153,6 +153,12 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
         if len(left_out := left_out_columns(self)):  # with no penalty, rounding may move them
             coef[:, left_out] = 0.0
         self._store(task, coef, intercept, n_iter)
+
+    def _refitted(
+        self, task: LinearTask, refit: Callable[[list[LinearProblem]], list[Solution]]
+    ) -> list[Solution]:
+        """The refit of a relaxed model, with whatever is estimated beside the weights."""
+        return refit(self._problems(task))
 
     def _after_blending(self, task: LinearTask) -> None:
         """Estimate again whatever else follows from the weights."""

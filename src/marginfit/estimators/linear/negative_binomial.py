@@ -1,7 +1,7 @@
 """Regression of counts that vary more than Poisson's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from sklearn.exceptions import ConvergenceWarning
@@ -18,6 +18,7 @@ from marginfit.estimators.state import copy_with
 from marginfit.matrix.rows import Rows
 from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
+from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
@@ -89,10 +90,7 @@ class NegativeBinomialRegressor(DevianceModel):
             return _theta_at(task, problem, found.weights, theta)
 
         first = self.theta_ if is_warm else self._first_theta(task)
-        self.theta_, is_settled = settle(update, first, max(math.sqrt(tol) / 10.0, 1e-8))
-        if not is_settled:
-            message = f"The estimate of theta has not settled, at {self.theta_:.3g}. Give theta."
-            warn_caller(message, ConvergenceWarning)
+        self.theta_ = _settled(update, first, tol)
         return super()._solve(task, quiet=quiet)
 
     def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
@@ -104,6 +102,19 @@ class NegativeBinomialRegressor(DevianceModel):
         for alpha in values.tolist():
             point = copy_with(point, alpha=alpha, warm_start=True)._solve(task, quiet=quiet)
             yield copy_with(point, warm_start=self.warm_start)
+
+    def _refitted(
+        self, task: LinearTask, refit: Callable[[list[LinearProblem]], list[Solution]]
+    ) -> list[Solution]:
+        """With its own θ. That of the L1 fit takes the shrinkage for overdispersion."""
+
+        def update(theta: float) -> float:
+            (problem,) = problems = copy_with(self, theta_=theta)._problems(task)
+            (found,) = refit(problems)
+            return _theta_at(task, problem, problem.join(found.coef, found.intercept), theta)
+
+        theta = self._given_theta() or _settled(update, self.theta_, self.tol)
+        return refit(copy_with(self, theta_=theta)._problems(task))
 
     def _after_blending(self, task: LinearTask) -> None:
         if self.theta is None:
@@ -128,6 +139,14 @@ class NegativeBinomialRegressor(DevianceModel):
             return _theta_at(task, problem, weights, theta)
 
         return settle(update, 1.0, 1e-6)[0]
+
+
+def _settled(update: Callable[[float], float], first: float, tol: float) -> float:
+    theta, is_settled = settle(update, first, max(math.sqrt(tol) / 10.0, 1e-8))
+    if not is_settled:
+        message = f"The estimate of theta has not settled, at {theta:.3g}. Give theta."
+        warn_caller(message, ConvergenceWarning)
+    return theta
 
 
 def _theta_at(task: LinearTask, problem: LinearProblem, weights: Floats, guess: float) -> float:

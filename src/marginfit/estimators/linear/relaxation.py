@@ -50,8 +50,13 @@ def blends_of(fitted: Any, task: LinearTask, blends: Sequence[float]) -> Iterato
     _check_has_l1(penalised, problems[0])
     starts = penalised._warm_starts(problems)
     tol, max_iter = check_tol(fitted.tol), check_max_iter(fitted.max_iter)
-    budgets = [Budget(max_iter) for _ in problems]
-    refits = [_refit(*each, tol) for each in zip(problems, starts, budgets, strict=True)]
+    budgets: list[Budget] = []
+
+    def refit(stated: list[LinearProblem]) -> list[Solution]:
+        budgets[:] = [Budget(max_iter) for _ in stated]
+        return [_refit(*each, tol) for each in zip(stated, starts, budgets, strict=True)]
+
+    refits = penalised._refitted(task, refit)
     both = combine([penalised.certificate_, combine([each.certificate for each in refits])])
     both = replace(both, problem="relaxed")
     for blend in blends:
