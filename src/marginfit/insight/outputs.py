@@ -105,6 +105,8 @@ def outputs_of(subject: Subject) -> Iterator[Output]:
 
 def prepared(subject: Subject, X: Any) -> Any:
     copy = copy_with(subject.model)  # preparing records the columns and classes
+    if isinstance(copy, KernelModel):
+        copy.device = copy._kernel_here().device
     params = {"strata": strata_for(copy, subject.strata)}
     if params["strata"] is not None and not family_of(copy).has_events:
         raise TypeError(f"{type(copy).__name__} takes no strata. Leave them out.")

@@ -18,6 +18,7 @@ from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.offsets import offset_for
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Array
+from marginfit.runtime.cuda import to_host
 from marginfit.selection.pipelines import last_step, transformers
 
 
@@ -51,6 +52,7 @@ class Subject:
     ) -> Subject:
         refuse_dask(caller, X, "What is said of the penalty holds only for all the rows.")
         check_sparse(X)
+        X, y, sample_weight = map(to_host, (X, y, sample_weight))
         indexed = [each for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)]
         rows = indexed[0].index.to_flat_index() if indexed else pd.RangeIndex(count_rows(X))
         names, search = _own_names(X), None

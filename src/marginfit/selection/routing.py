@@ -20,6 +20,7 @@ from sklearn.utils.metadata_routing import (
 )
 
 from marginfit.estimators.families.base import family_of
+from marginfit.runtime.cuda import to_host
 from marginfit.selection.pipelines import (
     final_model,
     is_routing,
@@ -146,4 +147,5 @@ def _take(given: Params, sources: dict[str, str]) -> Params:
 
 
 def _not_none(given: Params) -> Params:
-    return {name: value for name, value in given.items() if value is not None}
+    """Splitters and scorers take no arrays that are on a GPU."""
+    return {name: to_host(value) for name, value in given.items() if value is not None}

@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse as sp
 from fixtures.cupy_stand_in import StandIn
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import marginfit as mf
@@ -111,6 +112,20 @@ def test_paths_and_searches_take_arrays_that_are_on_the_gpu(cupy):
     assert_array_equal(search.predict(on_gpu[0]), expected.predict(X))
 
 
+@pytest.mark.parametrize("kind", [mf.SVC, mf.SVR])
+def test_scores_groups_and_reports_take_arrays_that_are_on_the_gpu(cupy, kind):
+    X, y, weights = data(60)
+    arrays, groups = (X, y, np.abs(weights)), np.arange(60) // 3
+    on_gpu = [cupy.asarray(each) for each in arrays]
+    search = mf.PathCV(kind(device="cuda"), grid=[1.0], cv=2)
+    expected = search.fit(*arrays, groups=groups).best_score_
+    assert search.fit(*on_gpu, groups=cupy.asarray(groups)).best_score_ == expected
+    model = search.best_estimator_
+    assert search.score(*on_gpu) == pytest.approx(model.score(*arrays))
+    assert model.score(*on_gpu) == model.score(*arrays)
+    assert_frame_equal(mf.explain(model, *on_gpu).margins, mf.explain(model, *arrays).margins)
+
+
 def test_sparse_rows_meet_columns_that_the_fit_never_saw(cupy):
     X, new = (sp.random_array((60, 3000), density=0.004, rng=seed).tocsr() for seed in (0, 1))
     model = mf.SVR(kernel="laplacian", gamma=0.1, device="cuda").fit(X, np.arange(60.0))
@@ -118,14 +133,16 @@ def test_sparse_rows_meet_columns_that_the_fit_never_saw(cupy):
     assert_allclose(model.predict(new), (model.dual_coef_ @ K)[0] + model.intercept_)
 
 
-def test_a_stored_model_predicts_with_no_gpu(cupy, monkeypatch, tmp_path):
+def test_a_stored_model_predicts_and_is_explained_with_no_gpu(cupy, monkeypatch, tmp_path):
     X, y, _ = data(100)
     model = mf.SVC(device="cuda").fit(X, y)
     expected, pickled = model.decision_function(X), pickle.dumps(model)
+    margins = mf.explain(model, X, y).margins
     mf.save(model, tmp_path / "model.mfit")
     monkeypatch.setitem(sys.modules, "cupy", None)
     for stored in (mf.load(tmp_path / "model.mfit"), pickle.loads(pickled)):
         assert_allclose(stored.decision_function(X), expected, atol=1e-12)
+        assert_frame_equal(mf.explain(stored, X, y).margins, margins, atol=1e-9)
 
 
 def test_the_named_gpu_does_the_work_of_a_table_model(stand_in):

@@ -26,6 +26,7 @@ from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.cuda import to_host
 
 
 def _asks_for_probabilities(model: Any) -> bool:
@@ -123,7 +124,7 @@ class SVC(ClassifierMixin, LandmarkModel):
         """The share of the rows, by weight, whose class is predicted."""
         if inputs.is_dask(X):
             return accuracy(self, X, y, sample_weight, None)
-        return float(super().score(X, y, sample_weight))
+        return float(super().score(X, to_host(y), to_host(sample_weight)))
 
     def _decide(self, X: Any, finish: Finish) -> Array:
         """``finish`` of each pair's decision value, which is its log-odds if it is calibrated."""

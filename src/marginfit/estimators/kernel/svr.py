@@ -16,6 +16,7 @@ from marginfit.estimators.kernel.landmarks.model import LandmarkModel
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.cuda import to_host
 
 
 @with_constructor
@@ -60,7 +61,7 @@ class SVR(RegressorMixin, LandmarkModel):
         """R², the share of the variance of y that the predictions explain."""
         if inputs.is_dask(X):
             return r_squared(self, X, y, sample_weight, None)
-        return float(super().score(X, y, sample_weight))
+        return float(super().score(X, to_host(y), to_host(sample_weight)))
 
     @staticmethod
     def _check_targets(y: Any, sample_weight: Any, first_row: int = 0) -> None:

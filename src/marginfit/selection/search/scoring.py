@@ -22,6 +22,7 @@ from marginfit.estimators.progress import warn_caller
 from marginfit.estimators.survival.inputs import bind_strata, check_survival, encode_strata
 from marginfit.estimators.survival.scores import cross_validated_likelihood, partial_log_likelihood
 from marginfit.runtime.arrays import EPSILON, Array, Floats
+from marginfit.runtime.cuda import to_host
 from marginfit.selection.pipelines import final_model, preprocess, with_model
 from marginfit.selection.routing import Params, scorer_params
 from marginfit.selection.search.held_out import bind_to_rows, with_classes, with_labels
@@ -64,7 +65,8 @@ def score_of(estimator: Any, scoring: Any, X: Any, y: Any, given: Params) -> flo
     """What a search's ``score`` returns."""
     is_own = scoring is None and isinstance(final_model(estimator), LinearRegressor)
     scorer = _own_score if is_own else get_scorer(scoring or name_scoring(estimator, None))
-    return float(call_scorer(scorer, estimator, X, y, scorer_params(estimator, scoring, given)))
+    params = scorer_params(estimator, scoring, given)
+    return float(call_scorer(scorer, estimator, X, to_host(y), params))
 
 
 def _own_score(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
