@@ -29,7 +29,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.preprocessing import scale
 
 N_FOLDS = 5
-SECONDS_FOR_REPEATS, MOST_REPEATS = 15.0, 5
+SECONDS_FOR_REPEATS, MOST_REPEATS = 2.0, 5
 
 
 class Case(NamedTuple):
