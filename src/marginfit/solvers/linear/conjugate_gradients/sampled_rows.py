@@ -78,7 +78,8 @@ class SampledRows(Preconditioner):
             self._lower[k] = sampled_factor(design, blocks[k], ridge[:, k], rows * width).T
 
         self._lower: Floats = np.empty((len(blocks), width, width))
-        side_by_side(factor, range(len(blocks)), 1 + int(rows * width**3 / tuning.WORTH_FLOAT32))
+        is_large = rows * width**3 > tuning.WORTH_FLOAT32
+        side_by_side(factor, range(len(blocks)), len(blocks) if is_large else 1)
         work = width**3 * (rows / tuning.HESSIAN_SPEEDUP + 1.0 / tuning.FACTOR_SPEEDUP)
         return life * (work + tuning.PRODUCT_OVERHEAD) / max(design.matrix.n_entries, 1)
 
