@@ -34,7 +34,7 @@ class Landmarks:
     rounding: Rounding
     work: float  # of one kernel value
     whitener: Floats
-    is_smooth = True
+    is_smooth, groups = True, None
 
     @classmethod
     def of(cls, kernel: Kernel, rows: Any) -> Landmarks:
