@@ -48,7 +48,7 @@ def test_with_every_row_it_is_the_exact_fit():
     assert found.dual == pytest.approx(exact.certificate_.primal, rel=1e-7)
 
 
-def test_a_path_on_a_cluster(client):
+def test_a_path_on_a_frame():
     model = mf.SVR(p=2, n_landmarks=10, tol=1e-2)
     path = mf.fit_path(model, frame(ROWS), QUANTITY, grid=[0.1, 0.2])
     found = path.estimator(1).exact_certificate(pd.DataFrame(ROWS, columns=NAMES), QUANTITY)

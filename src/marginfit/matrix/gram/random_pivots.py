@@ -5,7 +5,6 @@ found for one pool of rows at a time, so only the pivots' own factor is held.
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from marginfit.matrix.gram.matrix import KernelMatrix
 from marginfit.matrix.triangular import times_upper
@@ -47,7 +46,7 @@ def random_pivots(
         needed = np.maximum(least[rows], random.random(len(rows)) * square.diagonal())
         taken, factor = _accepted(square, needed, min(at_once, most - rank))
         new = slice(rank, rank + len(taken))
-        inverse[new, new] = solve_triangular(factor, np.eye(len(taken)))
+        inverse[new, new] = np.triu(np.linalg.inv(factor))
         inverse[:rank, new] = -inverse[:rank, :rank] @ (known[taken].T @ inverse[new, new])
         pivots, is_open[drawn[taken]] = np.append(pivots, rows[taken]), False
         is_open[drawn[square.diagonal() <= least[rows]]] = False

@@ -19,6 +19,7 @@ from marginfit.runtime.cached import cached_property
 # Landmarks are chosen so that rounding moves the eigenvalues of WᵀKW by at most the first of
 # these. The lower bound holds up to the second.
 _USUAL_DISTORTION, _MOST_DISTORTION = 0.02, 0.5
+_MOST_SAMPLED_ENTRIES = 2**24
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ class Landmarks:
         return len(self.gram)
 
     @property
-    def entries_per_row(self) -> float:
-        """Those that are stored."""
-        return max(float(self.rows.size) / len(self), 1.0)
+    def most_sampled_rows(self) -> float:
+        """Of rows with as many stored entries as the landmarks have."""
+        return _MOST_SAMPLED_ENTRIES / max(float(self.rows.size) / len(self), 1.0)
 
     @cached_property
     def l2(self) -> Floats:

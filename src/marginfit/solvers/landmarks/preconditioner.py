@@ -94,7 +94,8 @@ class Preconditioner:
     def _build(self, model: Model, curvature: PerRow, total: float, n_curved: int) -> None:
         landmarks, width = self.landmarks, len(self.landmarks)
         affordable = _PRODUCTS_PER_SAMPLE * self._product_work / (_ROW_WORK * width**2)
-        size = min(max(affordable, _FEWEST_ROWS * width), _MOST_ROWS * width)
+        size = min(affordable, _MOST_ROWS * width, landmarks.most_sampled_rows)
+        size = max(size, _FEWEST_ROWS * width)
         size = n_curved if n_curved <= _WORTH_ALL_ROWS * size else size
         has_leverages = n_curved > size and self._factor is not None
         importance = self._by_leverage(model, curvature) if has_leverages else curvature

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import cast
 
 import numpy as np
 
@@ -36,7 +35,7 @@ Method = Callable[[Attempt[LinearProblem], Preconditioner], None]
 # Up to so many rows for each landmark, a sampled Hessian costs as much as all the features.
 _SHORT = 4
 # With so many rows for each landmark, a fit starts from that of a share of them.
-_TALL, _SAMPLE_ONE_IN, _MOST_SAMPLED_ENTRIES = 40, 8, 2**24
+_TALL, _SAMPLE_ONE_IN = 40, 8
 _SAMPLE_TOL, _SAMPLE_ITERATIONS = 0.1, 10
 _LOOSE, _ACCURATE = 0.5, 0.1
 
@@ -59,11 +58,11 @@ def solve_on_landmarks(
         duals = problem.zero_scores() if duals is None else duals
         methods = _methods(problem, tol)
         for name, method, is_rough in methods:  # noqa: B007
-            stated = _in_float32(problem) if is_rough else problem
+            stated: LinearProblem = _in_float32(problem) if is_rough else problem
             # Each is run as if it were the last: patiently, and with no secants to add curved rows.
             attempt = Attempt(stated, bounds, budget, Workspace(), weights, duals, is_last=True)
             preconditioner.allows_float32 = method is not methods[-1][1]
-            method(cast(Attempt[LinearProblem], attempt), preconditioner)
+            method(attempt, preconditioner)
             if not bounds.certificate("").relative_gap < 1.0:  # it may have diverged
                 bounds.offer_primal(problem.zero_weights())
             if bounds.converged or budget.is_spent:
@@ -127,7 +126,7 @@ def _with_rough_matrix(block: Block) -> Block:
 def _start(problem: LandmarkProblem, preconditioner: Preconditioner) -> Floats:
     """Zero or, for a smooth loss on many rows, a loose fit on a sample of them in memory."""
     landmarks, n_rows = problem.landmarks, problem.design.n_rows
-    size = min(n_rows / _SAMPLE_ONE_IN, _MOST_SAMPLED_ENTRIES / landmarks.entries_per_row)
+    size = min(n_rows / _SAMPLE_ONE_IN, landmarks.most_sampled_rows)
     if not problem.loss.is_smooth or size * _SAMPLE_ONE_IN < _TALL * len(landmarks):
         return problem.zero_weights()
     assert problem.loss.slacks is not None
