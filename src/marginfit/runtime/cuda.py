@@ -71,6 +71,6 @@ def shortens_float32_products() -> bool:
 
 def to_host(values: Any) -> Any:
     """A NumPy copy of an array that is on a GPU. Anything else is left as it is."""
-    if not hasattr(type(values), "__cuda_array_interface__"):
+    if not hasattr(values, "__cuda_array_interface__"):
         return values
     return import_module("cupy").asnumpy(values)

@@ -126,6 +126,18 @@ def test_scores_groups_and_reports_take_arrays_that_are_on_the_gpu(cupy, kind):
     assert_frame_equal(mf.explain(model, *on_gpu).margins, mf.explain(model, *arrays).margins)
 
 
+def test_tensors_on_the_host_need_no_cupy(monkeypatch):
+    class Tensor(np.ndarray):
+        @property
+        def __cuda_array_interface__(self):  # as in PyTorch
+            raise AttributeError
+
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    X, y, _ = data(40)
+    found = mf.SVC().fit(X.view(Tensor), y.view(Tensor))
+    assert_array_equal(found.dual_coef_, mf.SVC().fit(X, y).dual_coef_)
+
+
 def test_sparse_rows_meet_columns_that_the_fit_never_saw(cupy):
     X, new = (sp.random_array((60, 3000), density=0.004, rng=seed).tocsr() for seed in (0, 1))
     model = mf.SVR(kernel="laplacian", gamma=0.1, device="cuda").fit(X, np.arange(60.0))
