@@ -10,6 +10,7 @@ import numpy as np
 
 from marginfit.problem.kernel.problem import KernelProblem
 from marginfit.problem.losses.power.envelope import Envelope
+from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.kernel.newton.iterate import Iterate, Progress
@@ -19,8 +20,10 @@ from marginfit.solvers.kernel.newton.iterate import Iterate, Progress
 _UNSETTLED_SHARE = 0.1
 _MOST_STEPS, _MOST_RETREATS = 10, 2
 _GROWTH, _CAREFUL_GROWTH, _SMOOTH_TUBE_GROWTH = 10.0, 3.0, 100.0  # of σ
+# Of a step's squared residual. Errors that move rows across the margin keep them from settling.
+_REDUCTION, _SMOOTH_TUBE_REDUCTION = 1e-8, 1e-2
 # A start's free rows are nearly the right ones, so σ can be larger than for a line search.
-_WARM_FACTOR = 100.0
+_WARM_FACTOR = 300.0
 # A row that gains slack is expanded at this share of its new dual variable.
 _ENTERING_SHARE = 0.01
 
@@ -28,7 +31,7 @@ _ENTERING_SHARE = 0.01
 def take_full_steps(attempt: Attempt[KernelProblem], point: Iterate) -> None:
     """σ grows each time that the steps settle, and retreats when they do not."""
     loss, progress, retreats = attempt.problem.loss, Progress(attempt), 0
-    growth = _GROWTH if loss.is_hinge or loss.p < 2.0 else _SMOOTH_TUBE_GROWTH
+    growth = _SMOOTH_TUBE_GROWTH if _is_smooth_tube(loss) else _GROWTH
     multipliers = point.weights
     sigma = min(point.first_sigma * (_WARM_FACTOR if multipliers.any() else 1.0), point.most_sigma)
     envelope = loss.envelope(sigma, multipliers / (sigma * loss.cost))
@@ -37,11 +40,11 @@ def take_full_steps(attempt: Attempt[KernelProblem], point: Iterate) -> None:
     centre[free] = _scores_with(envelope, free, multipliers[free])
     while retreats <= _MOST_RETREATS:
         share = min(_UNSETTLED_SHARE, progress.least_gap)
-        centre, has_settled = _settle(attempt, point, envelope, centre, share)
+        last_centre, has_settled = _settle(attempt, point, envelope, centre, share)
         if has_settled or attempt.budget.is_spent:
             if not progress.wants_more(point, is_saturated=sigma >= point.most_sigma):
                 return
-            multipliers = loss.clip(point.weights)
+            centre, multipliers = last_centre, loss.clip(point.weights)
             sigma = min(sigma * (_CAREFUL_GROWTH if retreats else growth), point.most_sigma)
         else:
             sigma, retreats = sigma / _GROWTH, retreats + 1
@@ -50,6 +53,11 @@ def take_full_steps(attempt: Attempt[KernelProblem], point: Iterate) -> None:
         centre = centre - envelope.shift + shares / envelope.sigma
         envelope = loss.envelope(sigma, multipliers / (sigma * loss.cost))
         centre += envelope.shift - shares / sigma
+
+
+def _is_smooth_tube(loss: PowerLoss) -> bool:
+    """Whether most rows keep their curvature from one step to the next."""
+    return loss.p >= 2.0 and not loss.is_hinge
 
 
 def _settle(
@@ -61,12 +69,13 @@ def _settle(
 ) -> tuple[Floats, bool]:
     """Step until few rows change their curvature: the last centre, and whether that came about."""
     here = envelope.expand(centre)
+    reduction = _SMOOTH_TUBE_REDUCTION if _is_smooth_tube(attempt.problem.loss) else _REDUCTION
     for _ in range(_MOST_STEPS):
         if not attempt.budget.allows_step():
             break
         old = here.curvature.diagonal
         duals = here.duals - old * (point.shifted - centre)
-        point.move(point.newton_step(envelope, duals, old, here.value), 1.0)
+        point.move(point.newton_step(envelope, duals, old, here.value, reduction), 1.0)
         centre = _next_centre(envelope, point, here.duals)
         here = envelope.expand(centre)
         new = here.curvature.diagonal

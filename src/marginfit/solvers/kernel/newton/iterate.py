@@ -60,11 +60,11 @@ class Iterate:
         return 0.01 * self._attempt.bounds.tol * (self.half_norm + loss)
 
     def newton_step(
-        self, envelope: Envelope, duals: Floats, curvature: Floats, loss: float
+        self, envelope: Envelope, duals: Floats, curvature: Floats, loss: float, reduction: float
     ) -> Step:
         """The intercept of a group with no curvature takes a gradient step."""
         problem = self._problem
-        step = self._system.step(self.weights, duals, curvature, self.negligible(loss))
+        step = self._system.step(self.weights, duals, curvature, self.negligible(loss), reduction)
         excess = np.bincount(problem.groups, duals) - problem.equalities.totals
         by_gradient = excess / np.bincount(problem.groups, envelope.sigma * envelope.cost)
         np.copyto(step.intercepts, by_gradient, where=np.isnan(step.intercepts))

@@ -22,6 +22,7 @@ from marginfit.solvers.kernel.newton.system import NewtonSystem
 
 # The multipliers move once Newton's decrement is this share of their change.
 _INNER_SHARE, _MOST_INNER_STEPS = 0.2, 60
+_REDUCTION = 1e-4  # of a step's squared residual
 _STEP_OVERHEAD, _USUAL_ITERATIONS = 1e6, 30.0
 
 
@@ -76,7 +77,8 @@ def _minimise(
     while n_steps < _MOST_INNER_STEPS and attempt.budget.allows_step():
         n_steps += 1
         small = point.negligible(here.value)
-        step = point.newton_step(envelope, here.duals, here.curvature.diagonal, here.value)
+        curvature = here.curvature.diagonal
+        step = point.newton_step(envelope, here.duals, curvature, here.value, _REDUCTION)
         length, decrement = point.search_line(envelope, step)
         point.move(step, length)
         here = envelope.expand(point.shifted)

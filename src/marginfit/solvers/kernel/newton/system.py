@@ -22,8 +22,6 @@ from marginfit.solvers import tuning
 from marginfit.solvers.kernel.newton.inverses import LowRankInverse, Operator, exact_inverse
 
 _FIRST_RANK, _FEWEST_ITERATIONS, _MOST_ITERATIONS = 64, 10, 100
-# Of the squared residual. From p = 2 on, the model's own error is larger than what is left.
-_REDUCTION_BELOW_2, _REDUCTION_FROM_2 = 1e-4, 1e-2
 
 
 class Step(NamedTuple):
@@ -49,8 +47,10 @@ class NewtonSystem:
         self._factor.grow(_FIRST_RANK)
         self._needed_rank, self._low_rank = self._factor.rank, LowRankInverse(self._factor)
 
-    def step(self, weights: Floats, duals: Floats, curvature: Floats, gap: float) -> Step:
-        """A model whose ``gap`` is this small counts as solved.
+    def step(
+        self, weights: Floats, duals: Floats, curvature: Floats, gap: float, reduction: float
+    ) -> Step:
+        """A model counts as solved if its ``gap`` is this small, or has fallen by ``reduction``.
 
         A group with no curvature has no Newton step for its intercept, which is then NaN.
         """
@@ -64,7 +64,8 @@ class NewtonSystem:
             used = indicators.any(axis=0)
             normals = root[:, None] * indicators[:, used]
             totals = (self._totals - (weights + step) @ self._indicators)[used]
-            x, intercepts[used], is_solved = self._solve(curved, root, right, normals, totals, gap)
+            goal = max(reduction * float(right @ right), 2.0 * gap)
+            x, intercepts[used], is_solved = self._solve(curved, root, right, normals, totals, goal)
             step[curved] = root * x
         return Step(step, intercepts, self._times(step), is_solved)
 
@@ -85,7 +86,7 @@ class NewtonSystem:
         right: Floats,
         normals: Floats,
         totals: Floats,
-        gap: float,
+        goal: float,
     ) -> tuple[Floats, Floats, bool]:
         factor, size, rows = self._factor, len(curved), self._rows[curved]
         spread = np.zeros(len(self._rows))
@@ -96,8 +97,6 @@ class NewtonSystem:
             spread[curved] = root * x
             return x + root * self._times(spread, curved)
 
-        reduction = _REDUCTION_BELOW_2 if self._problem.loss.p < 2.0 else _REDUCTION_FROM_2
-        goal = max(reduction * float(right @ right), 2.0 * gap)
         product = size**2 * self._gram.work / 2.0
         cheap_rank = int(math.sqrt(_FEWEST_ITERATIONS * product / len(self._rows)))
         while True:
