@@ -1,8 +1,9 @@
 """What kernel machines cost besides the time of an ordinary fit.
 
-    python benchmarks/kernel_costs.py [tiles] [growth] [large-C] [one-row] [stores] [compile]
+    python benchmarks/kernel_costs.py [tiles] [growth] [large-C] [dollars] [one-row] [stores]
+                                      [compile]
 
-growth=FILE and large-C=FILE take an .npz file with X and y in place of generated data.
+growth=FILE, large-C=FILE and dollars=FILE take an .npz file with X and y, not generated data.
 """
 
 import os
@@ -18,10 +19,10 @@ import numpy as np
 import scipy.sparse as sp
 from kernel import load
 from sklearn import svm
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_classification, make_friedman1
 from sklearn.preprocessing import normalize
 
-from marginfit import SVC, fit_path
+from marginfit import SVC, SVR, fit_path
 from marginfit.problem.kernel.functions import Kernel
 from marginfit.runtime.threads import using_cores
 
@@ -84,6 +85,14 @@ def large_cost(file=""):
         timed_fit(SVC(C=C, gamma=0.1, tol=tol), X, y)
 
 
+def dollars(file=""):
+    """A target of this spread acts as a huge C at p = 3."""
+    X, y = load(lambda: make_friedman1(10_000, 8, noise=2.0, random_state=0), file)
+    y = 115_000 * y / y.std()
+    SVR(p=3).fit(X[::30], y[::30])
+    timed_fit(SVR(p=3), X, y)
+
+
 def text(n_rows):
     """Rows of words that are drawn by Zipf's law."""
     words = np.random.default_rng(0).zipf(1.2, (n_rows, 200)) % 100_000
@@ -130,7 +139,7 @@ def compilation():
 
 if __name__ == "__main__":
     parts = {"growth": growth, "tiles": tiles, "large-C": large_cost, "one-row": one_row}
-    parts |= {"stores": stores, "compile": compilation}
+    parts |= {"dollars": dollars, "stores": stores, "compile": compilation}
     for request in sys.argv[1:] or parts:
         name, *file = request.split("=", 1)
         parts[name](*file)
