@@ -44,10 +44,11 @@ class _Fold:
     data: Dataset
     split: Split | None
     steps: dict[Any, list[Fitted]] = field(default_factory=dict)  # by estimator, as in `_STEPS`
-    estimator: Any = None  # with the link that was chosen
+    chosen: list[Any] = field(default_factory=list)  # for each step, the estimator of its link
     columns: Columns | None = None
 
-    def step(self, estimator: Any, number: int) -> Fitted:
+    def step(self, number: int, estimator: Any = None) -> Fitted:
+        estimator = estimator or self.chosen[number]
         self.columns = self.columns or Columns.of(self.data)
         if estimator not in self.steps:
             own = for_classes_of(self.data, estimator)
@@ -80,7 +81,7 @@ class TermSearch:
             self._choose_link()
 
             def scores(fold: _Fold) -> list[list[float]]:
-                steps = [fold.step(fold.estimator, number) for number in self._steps]
+                steps = [fold.step(number) for number in self._steps]
                 advance(1)
                 return [
                     [self._score(step.at_strength(each), fold) for each in self._strengths]
@@ -96,7 +97,7 @@ class TermSearch:
 
     @property
     def dispersion(self) -> float:
-        return self._whole.step(self._whole.estimator, self._choice()[0]).evidence.dispersion
+        return self._whole.step(self._choice()[0]).evidence.dispersion
 
     def best_estimator(self, n_rows: int | None = None) -> WithTerms:
         """For the final fit, or for one on ``n_rows``."""
@@ -141,31 +142,38 @@ class TermSearch:
 
     def _is_promising(self) -> bool:
         """Whether any curve or pair stands out from noise. If none does, the folds are spared."""
-        lines, curves = (self._whole.step(self._plain, number) for number in (0, 1))
+        lines, curves = (self._whole.step(number, self._plain) for number in (0, 1))
         if curves.gain_over(lines) > _LEAST_GAIN:
             return True
         best = max((score for _, score in curves.ranked_pairs), default=0.0)
         return bool(best > _LEAST_GAIN + 2.0 * np.log(max(len(curves.columns.sides), 1)))
 
     def _choose_link(self) -> None:
-        """With curves, since the link that suits lines may not suit those."""
+        """For lines as `choose_link` would, since curves must beat that model; then for curves."""
         for fold in self._whole, *self._folds:
-            fold.estimator = self._plain
+            fold.chosen = [self._plain] * len(_STEPS)
         if not (rival := log_link_estimator(self._plain, self.sample, self._tuner.folds)):
             return
+        of_lines = bounded_scoring(self._metric, self._tuner.sample.target)
         # A few odd rows can decide a squared error, so the absolute error may break a tie.
         second = self._tuner.settings.metric or "neg_mean_absolute_error"
-        scorings = self._scoring, bounded_scoring(second, self.sample.target)
+        trials = (0, of_lines), (1, self._scoring), (1, bounded_scoring(second, self.sample.target))
 
         def gains_of(fold: _Fold) -> list[float]:
-            plain, logged = fold.step(self._plain, 1), fold.step(rival, 1)
-            return [self._score(logged, fold, s) - self._score(plain, fold, s) for s in scorings]
+            return [
+                self._score(fold.step(number, rival), fold, scoring)
+                - self._score(fold.step(number, self._plain), fold, scoring)
+                for number, scoring in trials
+            ]
 
         gains = np.array(side_by_side(gains_of, self._folds))
         others = [np.delete(gains, number, axis=0) for number in range(len(gains))]
         for fold, own in zip([self._whole, *self._folds], [gains, *others], strict=True):
-            if wins(own[:, 0]) or (wins(own[:, 1]) and not wins(-own[:, 0])):
-                fold.estimator = rival
+            with_lines, with_curves, by_second = own.T
+            if wins(with_lines):
+                fold.chosen[0] = rival
+            if wins(with_curves) or (wins(by_second) and not wins(-with_curves)):
+                fold.chosen[1:] = rival, rival
 
     def _score(self, fitted: Fitted, fold: _Fold, scoring: Any = None) -> float:
         assert fold.split is not None
@@ -193,7 +201,7 @@ class TermSearch:
         return best, self._strengths[int(scores[:, best].mean(axis=0).argmax())]
 
     def _started(self, fold: _Fold, step: int, strength: float, growth: float) -> WithTerms:
-        encoder, model = fold.step(fold.estimator, step).at_strength(strength).pruned(growth)
+        encoder, model = fold.step(step).at_strength(strength).pruned(growth)
         estimator = with_penalty(model, strength, growth * fold.data.total_weight)
         vars(estimator).update(coef_=model.coef_, intercept_=model.intercept_, warm_start=True)
         return WithTerms(encoder, estimator)
