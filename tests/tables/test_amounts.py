@@ -44,6 +44,18 @@ def test_a_named_model_keeps_its_link(named):
     assert isinstance(model.model_.estimator, marginfit.Ridge)
 
 
+@pytest.mark.filterwarnings("ignore:Some predictions")
+def test_a_fold_that_chose_no_link_leaves_the_intervals_sound():
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(3200, 2))
+    y = np.maximum(X @ [1, 0.3] + 0.15 * X[:, 0].clip(0) ** 2 + rng.normal(size=3200), 0.0)
+    model = marginfit.TableRegressor(terms="linear", folds=4).fit(X[:200], y[:200])
+    assert isinstance(model.model_.estimator, marginfit.TweedieRegressor)
+    lower, upper = model.predict_interval(X[200:], 0.99).T
+    assert np.mean((lower <= y[200:]) & (y[200:] <= upper)) > 0.97
+    assert np.median(upper - lower) < 2.0 * y.max()
+
+
 def test_a_chosen_link_changes_no_score(prices):
     X, y = table("price", seed=1)
     assert prices.score(X, y - 1) == pytest.approx(r2_score(y - 1, prices.predict(X)))
@@ -57,7 +69,7 @@ def test_a_chosen_link_does_not_explode():
     )
     y = rng.gamma(50, np.exp(5 * (X.a - X.b)))
     model = marginfit.TableRegressor().fit(X, y)
-    with pytest.warns(UserWarning, match="far above every training target"):
+    with pytest.warns(UserWarning, match="above every training target"):
         assert model.predict(pd.DataFrame({"a": [2.0], "b": [-2.0]})) == 2 * y.max()
 
 

@@ -268,8 +268,8 @@ class TableModel(Storable):
         answers = self._target.bounded(unbounded, self.estimator)
         if self._target.ceiling and (answers < unbounded).any():
             warn(
-                f"Some predictions lay far above every training target, and are held at "
-                f"{self._target.ceiling:.6g}. Check those rows for slips.",
+                f"Some predictions lay above every training target, and are held at "
+                f"{self._target.ceiling:.6g}. Check those rows, or fit a named --model.",
                 "ceiling",
             )
         classes = getattr(self.estimator, "classes_", (-1, 1))  # an outlier is −1

@@ -231,8 +231,23 @@ def test_a_sample_finds_the_terms_for_all_rows():
     assert np.std(np.log(model.predict(X)) - score) < 0.1
 
 
+@pytest.mark.parametrize("options", [{}, {"terms": "curves", "penalty": "l1"}])
+def test_a_sample_of_rows_in_time_gives_curves_over_the_latest_values(options):
+    rng, day = np.random.default_rng(0), np.arange(600)
+    X = pd.DataFrame({"day": day, "age": rng.uniform(-2, 2, 600), "price": rng.random(600)})
+    X.loc[520:, "price"] *= 5.0
+    score = 3.0 * X.price.to_numpy() + 2.0 * np.sin(2.0 * X.age.to_numpy()) - 10.0
+    model = TableRegressor(time="day", tune_rows=300, folds=2, **options)
+    model.fit(X, score + 0.3 * rng.normal(size=600))
+    assert np.std((model.predict(X) - score)[520:]) < 0.3
+
+
 @pytest.mark.parametrize(
-    "options", [{"penalty": "l2"}, {"model": "ridge"}, {"alpha": 1.0}, {"positive": True}]
+    "options",
+    [
+        *({"penalty": "l2"}, {"model": "ridge"}, {"alpha": 1.0}, {"positive": True}),
+        *({"kernel": "linear"}, {"scale": False}),
+    ],
 )
 def test_auto_means_linear_if_the_user_names_the_penalty(options):
     X, score, _ = table(n=100)

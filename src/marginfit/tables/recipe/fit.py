@@ -161,9 +161,12 @@ def _with_held_out(
         curves = assess_chances(held.y, held.chances, held.weights, data.horizon)
         return replace(model, _curves=curves), held
     if not data.target.labels:
-        are_trials = bool(data.auxiliary.trials)
+        are_trials, predicted = bool(data.auxiliary.trials), held.predicted
+        if data.target.has_chosen_link(model.estimator) and not predicted.all():
+            # A fold that chose no link may predict 0, where the link's variance is 0 too.
+            predicted = np.maximum(predicted, np.quantile(model.estimator.predict(encoded), 0.01))
         errors, errors_at = held_out_errors(
-            model.estimator, held.y, held.predicted, held.weights, are_trials
+            model.estimator, held.y, predicted, held.weights, are_trials
         )
         curves = quantity_curves(held.y, held.predicted, held.weights)
         return replace(model, _errors=errors, _errors_at=errors_at, _curves=curves), held

@@ -6,7 +6,7 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.schema import LibsvmSchema
 from marginfit.tables.recipe.settings import Settings
 
-_OWN_SETTINGS = ("penalty", "prior", "C", "alpha", "p", "epsilon")
+_OWN_SETTINGS = ("kernel", "penalty", "prior", "C", "alpha", "p", "epsilon")
 _OWN_MODELS = ("svm", "ridge", "lasso", "elasticnet")
 # Beyond these, auto means linear. Each word of a text counts as a column.
 _MOST_COLUMNS, _FEWEST_ROWS_PER_COLUMN, _FEWEST_ROWS, _MOST_CLASSES = 200, 5, 50, 30
@@ -37,6 +37,7 @@ def _obstacle(settings: Settings, data: Dataset) -> str | None:
         "--penalty none, since the penalty is what smooths a curve": settings.penalty == "none",
         "--prior laplace, which cannot drop a whole term": settings.prior == "laplace",
         "--relax, since a curve needs its penalty": settings.relax,
+        "--no-scale, since each curve is scaled by its prior": not settings.scale,
         "a sparse LIBSVM file": sp.issparse(data.X),
     }
     return next((name for name, applies in obstacles.items() if applies), None)

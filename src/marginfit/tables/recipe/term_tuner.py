@@ -1,6 +1,6 @@
 """The user's own penalty or model, tuned on the terms that each fold has found."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sklearn.base import clone
@@ -15,10 +15,11 @@ from marginfit.tables.recipe.tuner import Tuner
 from marginfit.tables.terms.encoder import TermEncoder
 
 
-@dataclass
+@dataclass(kw_only=True)
 class TermTuner(Tuner):
+    found: TermSearch
     # By a fold's first held-out row; and under None, that of the whole sample.
-    encoders: dict[int | None, TermEncoder] = field(default_factory=dict)
+    encoders: dict[int | None, TermEncoder]
 
     @classmethod
     def of(cls, tuner: Tuner, found: TermSearch) -> "TermTuner":
@@ -26,11 +27,14 @@ class TermTuner(Tuner):
         encoders[None] = found.best_estimator().encoder
         if hasattr(tuner.recipe.estimator, "noise_std") and not tuner.settings.noise_std:
             tuner.recipe.estimator.noise_std = found.dispersion**0.5  # lines left more unexplained
-        return cls(**vars(tuner), encoders=encoders)
+        return cls(**vars(tuner), found=found, encoders=encoders)
 
     def best_estimator(self, n_rows: int | None = None, without_fold: int | None = None) -> Any:
         split = None if without_fold is None else self.folds[without_fold]
         return _with_terms(super().best_estimator(n_rows, without_fold), self.encoders[_key(split)])
+
+    def found_anew(self, sample: Dataset) -> WithTerms:
+        return _with_terms(super().best_estimator(), self.found.found_anew(sample).encoder)
 
     def _search(self, scoring: Any) -> Search:
         search = super()._search(scoring)

@@ -104,6 +104,13 @@ class TermSearch:
         growth = (n_rows or self._tuner.n_rows or len(self.sample)) / len(self.sample)
         return self._started(self._whole, *self._choice(), growth)
 
+    def found_anew(self, sample: Dataset) -> WithTerms:
+        """For the final fit: the same choices, with knots, pairs and priors from other rows."""
+        whole = replace(self._whole, data=sample, steps={}, columns=None)
+        growth = (self._tuner.n_rows or len(sample)) / len(sample)
+        with using_cores(self._tuner.settings.jobs):
+            return self._started(whole, *self._choice(), growth)
+
     def fold_estimators(self) -> list[tuple[Any, Split]]:
         def started(number: int) -> WithTerms:
             found = self._started(self._folds[number], *self._choice(number), 1.0)

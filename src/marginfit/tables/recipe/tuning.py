@@ -18,7 +18,7 @@ from marginfit.tables.recipe.held_out import HeldOut, predict_held_out
 from marginfit.tables.recipe.link import choose_link
 from marginfit.tables.recipe.metric import check_metric, choose_metric
 from marginfit.tables.recipe.settings import Settings
-from marginfit.tables.recipe.splits import TuningRows, describe_split, draw_folds
+from marginfit.tables.recipe.splits import TuningRows, describe_split, draw_folds, stratified_order
 from marginfit.tables.recipe.term_choice import names_penalty, terms_to_try
 from marginfit.tables.recipe.term_tuner import TermTuner
 from marginfit.tables.recipe.terms import TermSearch
@@ -75,6 +75,9 @@ def tune(
         for past in (pasts if data.target.labels else ())
     ]
     best, description = tuner.best_estimator(), tuner.summary()
+    if data.times is not None and chosen.held_out and isinstance(tuner, TermSearch | TermTuner):
+        # The sample lacks the latest rows, and a curve would be level over values new to those.
+        best = tuner.found_anew(data.take(stratified_order(data, settings.seed)[: len(sample)]))
     return Tuning(best, data.target, method, held_out, earlier, description, terms, tuner.curve())
 
 
