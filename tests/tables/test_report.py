@@ -71,6 +71,15 @@ def test_each_family_with_curves_has_a_page(options):
         assert f'alt="Chart: {chart}"' in page
 
 
+def test_a_column_may_be_named_like_a_pair():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(200, 3)), columns=["a", "b", "a × b"])
+    y = X["a"] * X["b"] + X["a × b"] + random.normal(0, 0.1, 200)
+    model = mf.TableRegressor(terms="pairs", folds=2).fit(X, y)
+    assert "a × b" in model.summary_["terms"]["pairs"]
+    assert "“a × b” has 65 knots" in mf.explain(model, X, y).to_html()
+
+
 def test_the_scores_come_first_and_the_certificate_last(page):
     order = re.findall(r'<section class="([\w-]+)"', page)
     assert (order[:2], order[-1]) == (["held-out", "stability"], "certificate")

@@ -10,6 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from marginfit.insight.drawing import BLUE, GREY, MOST_BARS, ORANGE, label_lines, legend, short
 from marginfit.insight.words import number, quoted, when
+from marginfit.runtime.arrays import EPSILON
 
 _NAME_LENGTH, _TICKS, _TICK_LENGTH = 40, 5, 12
 # The ends of a curve that hold this share of the rows are left out, if they would squeeze the rest.
@@ -146,7 +147,7 @@ def _drawn_nodes(values: Any, density: Any) -> Any:
 def _density(ax: Axes, x: Any, shares: Any) -> None:
     """Below the curve. Each knot's rows are spread half way to its neighbours."""
     edges = np.concatenate([x[:1], x[:-1] + np.diff(x) / 2, x[-1:]])
-    heights = shares / (np.diff(edges) / (x[-1] - x[0]))
+    heights = shares / np.maximum(np.diff(edges) / (x[-1] - x[0]), EPSILON)
     heights = np.minimum(heights / np.quantile(heights[heights > 0.0], 0.95), 1.0)
     low, high = ax.get_ylim()
     ax.set_ylim(low - 1.2 * _DENSITY_HEIGHT * (high - low), high)

@@ -1,5 +1,6 @@
 """The sections of a table model's report that show its terms."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from marginfit.insight.page.sections import Section, Table
 from marginfit.insight.term_pictures import cell
 from marginfit.insight.words import name, number, quoted, when
 from marginfit.tables.effects.effect import Effect
-from marginfit.tables.effects.frame import effects_frame, has_relativities
+from marginfit.tables.effects.frame import effects_frame, has_relativities, shown_nodes
 from marginfit.tables.messages import count
 from marginfit.tables.model import TableModel
 
@@ -39,13 +40,16 @@ class Terms:
         self.pairs = [each for each in used if len(each.axes) == 2]
         frame = effects_frame(model, self._sign)
         frame = frame[frame["class"] == model.classes_[self.label]] if "class" in frame else frame
-        self._base, self._lines = frame.iloc[0], frame[1:].groupby("term", sort=False)
+        self._base, self._lines, start = frame.iloc[0], {}, 1
+        for effect in model._effects:  # not by name, since a column may be named like a pair
+            stop = start + math.prod(map(len, shown_nodes(effect)))
+            self._lines[effect], start = frame.iloc[start:stop], stop
 
     def name(self, effect: Effect) -> str:
         return effect.name(self.model._schema.columns)
 
     def lines(self, effect: Effect) -> pd.DataFrame:
-        return self._lines.get_group(self.name(effect))
+        return self._lines[effect]
 
     def sections(self) -> Iterator[Drawn]:
         if self.model._has_curves:
