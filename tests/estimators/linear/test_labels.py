@@ -81,6 +81,8 @@ def test_a_search_takes_each_labels_own_log_loss():
     search = mf.PathCV(MODELS[1], grid=[1.0], scoring="neg_log_loss", cv=[(train, test)]).fit(X, Y)
     chances = clone(MODELS[1]).fit(X[train], Y[train]).predict_proba(X[test])
     assert search.best_score_ == pytest.approx(-log_loss(Y[test].ravel(), chances.ravel()))
+    right = log_loss(Y.ravel(), search.predict_proba(X).ravel(), sample_weight=WEIGHTS.repeat(3))
+    assert search.score(X, sp.csr_array(Y), WEIGHTS) == pytest.approx(-right)
 
 
 @pytest.mark.parametrize("n_labels", [2, 3])

@@ -16,6 +16,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring, get_scorer
 
 from marginfit.estimators import inputs
+from marginfit.estimators.labels import check_indicators, has_labels
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.offsets import bind_offset, subtract_offset
 from marginfit.estimators.progress import warn_caller
@@ -65,6 +66,8 @@ def score_of(estimator: Any, scoring: Any, X: Any, y: Any, given: Params) -> flo
     """What a search's ``score`` returns."""
     is_own = scoring is None and isinstance(final_model(estimator), LinearRegressor)
     scorer = _own_score if is_own else get_scorer(scoring or name_scoring(estimator, None))
+    if _is_log_loss_of_labels(final_model(estimator), scoring, y):
+        scorer = _label_likelihood
     params = scorer_params(estimator, scoring, given)
     return float(call_scorer(scorer, estimator, X, to_host(y), params))
 
@@ -180,9 +183,8 @@ def _quick_scorer(model: Any, name: str, test: Rows) -> Scorer | None:
         return lambda fitted: from_errors(
             shares @ (fitted.predict(X).reshape(targets.shape) - targets) ** 2
         )
-    if y.ndim == 2 and name == "neg_log_loss" and hasattr(model, "predict_proba"):
-        # scikit-learn's would take the labels for classes.
-        return lambda fitted: float(np.mean(shares @ _label_likelihoods(fitted, X, y)))
+    if _is_log_loss_of_labels(model, name, y):
+        return lambda fitted: _label_likelihood(fitted, X, y, weights)
     if y.ndim == 2:
         return None
     labels = y
@@ -213,9 +215,16 @@ def _error_score(name: str, targets: Floats, shares: Floats) -> Callable[[Floats
     return r2
 
 
-def _label_likelihoods(fitted: Any, X: Any, labels: Array) -> Floats:
-    margins = np.where(labels, 1.0, -1.0) * fitted.decision_function(X)
-    return np.asarray(np.maximum(log_expit(margins), np.log(EPSILON)))
+def _is_log_loss_of_labels(model: Any, scoring: Any, y: Any) -> bool:
+    return scoring == "neg_log_loss" and hasattr(model, "predict_proba") and has_labels(model, y)
+
+
+def _label_likelihood(fitted: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """The mean over several labels, which scikit-learn's scorer would take for classes."""
+    scores = fitted.decision_function(X)
+    margins = np.where(check_indicators(y, len(scores)), scores, -scores)
+    logs = np.maximum(log_expit(margins), np.log(EPSILON)).mean(axis=1)
+    return float(np.average(logs, weights=inputs.check_sample_weight(sample_weight, len(logs))))
 
 
 def _log_likelihood(probabilities: Floats, own: Array, shares: Floats) -> float:
