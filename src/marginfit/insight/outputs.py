@@ -12,7 +12,6 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from marginfit.estimators import inputs
-from marginfit.estimators.families.base import family_of
 from marginfit.estimators.kernel.base import KernelModel
 from marginfit.estimators.kernel.pairs import table_places
 from marginfit.estimators.kernel.task import KernelTask, Part
@@ -108,8 +107,8 @@ def prepared(subject: Subject, X: Any) -> Any:
     if isinstance(copy, KernelModel):
         copy.device = copy._kernel_here().device
     params = {"strata": strata_for(copy, subject.strata)}
-    if params["strata"] is not None and not family_of(copy).has_events:
-        raise TypeError(f"{type(copy).__name__} takes no strata. Leave them out.")
+    if params["strata"] is not None and not hasattr(copy, "strata_"):
+        raise TypeError(f"This {type(copy).__name__} was fitted without strata. Leave them out.")
     task = prepare(copy, X, subject.y, subject.sample_weight, params, subject.offset)
     if subject.classes is not None and not np.array_equal(copy.classes_, subject.model.classes_):
         raise ValueError(

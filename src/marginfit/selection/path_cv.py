@@ -283,6 +283,12 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
             if name != own:  # logistic regression's path is in whichever of the two is set
                 others[name] = [np.inf]
             settings += [(setting, grid) for setting in ParameterGrid(others)]
+        rules = {setting.get(f"{prefix}ties") for setting, _ in settings}
+        if self.scoring is None and len(rules - {None}) > 1:
+            raise ValueError(
+                "Likelihoods under different rules for ties cannot be compared. Leave ties out of "
+                "param_grid; 'efron' is the more accurate."
+            )
         return settings
 
 

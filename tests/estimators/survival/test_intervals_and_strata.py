@@ -204,6 +204,14 @@ def test_a_stratified_model_is_saved_whole_and_a_refit_forgets_its_strata(tmp_pa
     assert model.fit(X, y).predict_survival(X, [1]).shape == (120, 1)
 
 
+def test_rules_for_ties_are_not_tuned_and_a_report_takes_only_the_strata_of_the_fit():
+    X, y, site = visits()
+    with pytest.raises(ValueError, match="rules for ties cannot be compared"):
+        mf.PathCV(CoxRegression(), {"ties": ["breslow", "efron"]}).fit(X, y)
+    with pytest.raises(TypeError, match="fitted without strata"):
+        mf.explain(CoxRegression().fit(X, y), X, y, strata=site)
+
+
 def test_bad_intervals_and_strata_are_refused():
     X, y, site = visits()
     model = CoxRegression().fit(X, y, site != "west", strata=site)
