@@ -139,12 +139,12 @@ def curved(n_rows, n_columns):
 
 
 def growth(what):
-    """Both sizes are tuned on all their rows."""
+    """Processor time on one core. Both sizes are tuned on all their rows."""
     marginfit.TableClassifier().fit((X := curved(500, 5)).drop(columns="y"), X.y)
     for shape in (5_000, 10), (50_000, 10) if what == "rows" else (5_000, 100):
-        y, started = (X := curved(*shape)).pop("y"), time.perf_counter()
-        kind = marginfit.TableClassifier().fit(X, y).summary_["terms"]["kind"]
-        print(f"{shape[0]:,} x {shape[1]}: {kind}, {time.perf_counter() - started:.1f} s")
+        y, started = (X := curved(*shape)).pop("y"), time.process_time()
+        kind = marginfit.TableClassifier(n_jobs=1).fit(X, y).summary_["terms"]["kind"]
+        print(f"{shape[0]:,} x {shape[1]}: {kind}, {time.process_time() - started:.1f} s")
 
 
 def intervals(name, X, y, kernel=None):
