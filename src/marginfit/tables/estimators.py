@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from marginfit._stored import Storable
@@ -307,10 +308,11 @@ class TableRegressor(RegressorMixin, _TableEstimator):
         X = self._new_rows(X)
         return np.asarray(self.model_.predict_interval(X, level))
 
+    @available_if(lambda model: model.event is not None)  # type: ignore[untyped-decorator]
     def predict_survival(self, X: Any, times: Any = None) -> Floats:
         """For each row, the chance of no event up to each time; by default, each event time."""
         X = self._new_rows(X)
-        return self.model_.predict_survival(X, times)
+        return np.asarray(self.model_.predict_survival(X, times))
 
     @naming_parameters()
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

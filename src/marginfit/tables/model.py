@@ -102,6 +102,7 @@ class TableModel(Storable):
         """Two columns, lower and upper, between which a share ``level`` of new answers lie."""
         return self._interval(self._schema.rows_of(X), self.predict(X), level)
 
+    @available_if(lambda model: family_of(model.estimator).has_events)  # type: ignore[untyped-decorator]
     @naming_parameters()
     def predict_survival(self, X: Any, times: Any = None) -> Floats:
         """For each row, the chance of no event up to each time; by default, each event time."""
