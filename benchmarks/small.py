@@ -89,7 +89,7 @@ def path(kind, model, X, y, depth):
         return [(w.T, b) for w, b in zip(fitted.coefs_, fitted.intercepts_, strict=True)]
 
     def objectives(fits):
-        fits = zip(fits.coef, fits.intercept, strict=True) if isinstance(fits, mf.Path) else fits
+        fits = fits if isinstance(fits, list) else zip(fits.coef, fits.intercept, strict=True)
         return [
             loss(kind, y, X @ np.atleast_2d(w).T + b) / len(y) + alpha * np.abs(w).sum()
             for alpha, (w, b) in zip(alphas, fits, strict=True)
