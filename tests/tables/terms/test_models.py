@@ -231,6 +231,14 @@ def test_a_sample_finds_the_terms_for_all_rows():
     assert np.std(np.log(model.predict(X)) - score) < 0.1
 
 
+def test_a_curve_goes_on_over_a_tail_that_the_sample_lacks():
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"price": rng.lognormal(0, 1, 10_000), "age": rng.uniform(-2, 2, 10_000)})
+    score = X.price.to_numpy() + 2.0 * np.sin(2.0 * X.age.to_numpy()) - 50.0
+    model = TableRegressor(tune_rows=500, folds=2).fit(X, score + 0.5 * rng.normal(size=len(X)))
+    assert np.std(model.predict(X) - score) < 0.2
+
+
 @pytest.mark.parametrize("options", [{}, {"terms": "curves", "penalty": "l1"}])
 def test_a_sample_of_rows_in_time_gives_curves_over_the_latest_values(options):
     rng, day = np.random.default_rng(0), np.arange(600)

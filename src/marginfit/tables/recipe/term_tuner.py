@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.rows import Split
 from marginfit.selection.search.run import Search
 from marginfit.selection.search.trials import Candidate, Fit
@@ -33,8 +34,9 @@ class TermTuner(Tuner):
         split = None if without_fold is None else self.folds[without_fold]
         return _with_terms(super().best_estimator(n_rows, without_fold), self.encoders[_key(split)])
 
-    def found_anew(self, sample: Dataset) -> WithTerms:
-        return _with_terms(super().best_estimator(), self.found.found_anew(sample).encoder)
+    def found_anew(self, sample: Dataset, extremes: Floats) -> WithTerms:
+        encoder = self.found.found_anew(sample, extremes).encoder
+        return _with_terms(super().best_estimator(), encoder)
 
     def _search(self, scoring: Any) -> Search:
         search = super()._search(scoring)

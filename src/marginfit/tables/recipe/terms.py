@@ -46,10 +46,11 @@ class _Fold:
     steps: dict[Any, list[Fitted]] = field(default_factory=dict)  # by estimator, as in `_STEPS`
     chosen: list[Any] = field(default_factory=list)  # for each step, the estimator of its link
     columns: Columns | None = None
+    extremes: Floats | None = None  # of the rows that ``data`` is a sample of
 
     def step(self, number: int, estimator: Any = None) -> Fitted:
         estimator = estimator or self.chosen[number]
-        self.columns = self.columns or Columns.of(self.data)
+        self.columns = self.columns or Columns.of(self.data, self.extremes)
         if estimator not in self.steps:
             own = for_classes_of(self.data, estimator)
             self.steps[estimator] = [Fitted.lines(own, self.data, self.columns)]
@@ -70,7 +71,7 @@ class TermSearch:
         is_related = sample.groups is not None or sample.times is not None
         self._strengths = _STRENGTHS_IF_RELATED if is_related else _STRENGTHS
         self._steps = range(3) if asked == "auto" else range(_STEPS.index(asked) + 1)
-        self._whole = _Fold(sample, None)
+        self._whole = _Fold(sample, None, extremes=tuner.extremes)
         self._folds = [_Fold(sample.take(split[0]), split) for split in tuner.folds]
         self._scores: Floats | None = None  # by fold, step and strength
 
@@ -104,9 +105,9 @@ class TermSearch:
         growth = (n_rows or self._tuner.n_rows or len(self.sample)) / len(self.sample)
         return self._started(self._whole, *self._choice(), growth)
 
-    def found_anew(self, sample: Dataset) -> WithTerms:
+    def found_anew(self, sample: Dataset, extremes: Floats) -> WithTerms:
         """For the final fit: the same choices, with knots, pairs and priors from other rows."""
-        whole = replace(self._whole, data=sample, steps={}, columns=None)
+        whole = replace(self._whole, data=sample, steps={}, columns=None, extremes=extremes)
         growth = (self._tuner.n_rows or len(sample)) / len(sample)
         with using_cores(self._tuner.settings.jobs):
             return self._started(whole, *self._choice(), growth)

@@ -42,6 +42,7 @@ class Tuner:
     folds: list[Split]
     settings: Settings
     n_rows: int | None = None  # of the final fit, if the sample is not all of them
+    extremes: Floats | None = None  # of the columns, if curves must reach beyond the sample
     is_quick: bool = False  # whether one fold alone runs the whole path
     metric: str = ""
     trials: list[Trial] = field(default_factory=list)

@@ -10,7 +10,9 @@ import numpy as np
 from marginfit.selection.search.curve import ValidationCurve
 from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.ranges import extremes_of
 from marginfit.tables.columns.target import Target
+from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import warn
 from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import Recipe, choose_recipe, has_dominant_class
@@ -54,6 +56,8 @@ def tune(
     if settings.metric:
         check_metric(settings.metric, recipe, sample, settings)
     untuned = Tuner(recipe, sample, folds, settings, n_rows if n_rows > len(sample) else None)
+    if chosen.held_out and terms_to_try(settings, sample) != "linear":
+        untuned.extremes = extremes_of(values_of(data.X)[chosen.held_out[0]])
     tuner, fits, terms = _chosen(untuned, positive, progress)
     data = replace(data, target=tuner.sample.target)
     pasts = []
@@ -77,7 +81,8 @@ def tune(
     best, description = tuner.best_estimator(), tuner.summary()
     if data.times is not None and chosen.held_out and isinstance(tuner, TermSearch | TermTuner):
         # The sample lacks the latest rows, and a curve would be level over values new to those.
-        best = tuner.found_anew(data.take(stratified_order(data, settings.seed)[: len(sample)]))
+        of_all_times = data.take(stratified_order(data, settings.seed)[: len(sample)])
+        best = tuner.found_anew(of_all_times, extremes_of(data.X))
     return Tuning(best, data.target, method, held_out, earlier, description, terms, tuner.curve())
 
 

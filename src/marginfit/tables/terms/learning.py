@@ -44,8 +44,10 @@ class Columns:
     idf: tuple[Floats, ...]
 
     @classmethod
-    def of(cls, data: Dataset) -> Self:
+    def of(cls, data: Dataset, extremes: Floats | None = None) -> Self:
+        """The knots reach any ``extremes``: each column's least and greatest value."""
         schema, values, numbers, axes = data.schema, values_of(data.X), [], []
+        values = values if extremes is None else np.vstack([values, extremes])
         dates, texts = (getattr(schema, kind, None) or {} for kind in ("dates", "texts"))
         for column, (name, levels) in enumerate(zip(schema.columns, schema.levels, strict=True)):
             if levels:
