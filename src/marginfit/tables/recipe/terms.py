@@ -243,7 +243,7 @@ def _plain_estimator(tuner: Tuner) -> Any:
     given = tuner.recipe.estimator
     shared = {"n_jobs": given.n_jobs} | ({"tol": given.tol} if tuner.settings.tol else {})
     if tuner.sample.target.labels:
-        return marginfit.LogisticRegression(class_weight=given.class_weight, **shared)
+        return marginfit.LogisticRegression("l2", class_weight=given.class_weight, **shared)
     if tuner.settings.family or tuner.sample.auxiliary.implied_model:
         return clone(given).set_params(l1_ratio=0.0, feature_groups=None)
     return marginfit.Ridge(**shared)
