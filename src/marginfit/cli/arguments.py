@@ -149,7 +149,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
             *("poisson", "negative-binomial", "binomial", "gamma", "tweedie"),
             *("quantile", "cox", "one-class"),
         ],
-        help="default: svm for classes, ridge for a quantity, or what the other flags imply",
+        help="default: svm or logistic for classes, ridge or tweedie for a quantity",
     )
     add(
         "--terms",

@@ -93,6 +93,14 @@ def test_the_trend_of_a_date_goes_on():
     assert (far - near) / (28 * 365.25) == pytest.approx(0.02, rel=0.25)
 
 
+def test_a_count_of_weeks_keeps_its_trend():
+    X, score, rng = table()
+    X["week"] = rng.integers(0, 100, len(X))
+    model = TableRegressor(terms="curves", folds=2).fit(X, score + 0.1 * X["week"].to_numpy())
+    later = model.predict(X.assign(week=200)) - model.predict(X.assign(week=100))
+    assert later.mean() == pytest.approx(10.0, rel=0.05)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_linear_data_gets_the_linear_model(seed):
     X, _, rng = table(seed)

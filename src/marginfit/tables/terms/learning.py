@@ -1,6 +1,7 @@
 """The terms of one set of rows, in three steps: lines and levels, then curves, then pairs."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -22,6 +23,8 @@ from marginfit.tables.terms.pairs import pair_scores
 from marginfit.tables.terms.priors import Number, Prior, of_levels, of_pair, of_words
 from marginfit.tables.terms.term import Axis, Term
 
+# A count of periods goes on in new rows, so it keeps its trend, as a date does.
+_PERIOD = re.compile(r"(?i)(day|week|month|quarter|period|time)([\W_]?(no|num|number|index))?")
 # The intervals of a curve, and of each side of a pair. A pair with a high score gets more.
 _CURVE_INTERVALS, _PAIR_INTERVALS, _FINE_INTERVALS, _HIGH_SCORE = 64, 16, 32, 50.0
 # Pairs join in rounds, so that each round sees what the last one left. These are shares of all.
@@ -56,7 +59,8 @@ class Columns:
                 numbers.append(Number.of(column, values[:, column]))
             for part in dates[name].parts if name in dates else ():
                 axes.append(Axis(column, n_levels=len(CALENDAR[part]), part=part))
-        trends = (~data.quantities[[each.column for each in numbers]]).tolist()
+        tells_time = ~data.quantities | [bool(_PERIOD.fullmatch(name)) for name in schema.columns]
+        trends = tells_time[[each.column for each in numbers]].tolist()
         idf = tuple(map(inverse_frequencies, getattr(data.X, "counts", ())))
         places = tuple(map(schema.columns.index, texts))
         return cls(numbers, list(map(of_levels, axes)), trends, places, idf)
