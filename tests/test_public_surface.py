@@ -20,6 +20,7 @@ def test_a_loaded_model_shows_only_what_is_documented():
     assert shown == {
         *("predict", "predict_proba", "decision_function", "transform", "get_feature_names_out"),
         *("classes_", "estimator", "summary", "predict_interval", "reasons"),
+        *("effects", "predict_survival"),
     }
 
 

@@ -86,8 +86,9 @@ def as_version_1(path):
     ],
 )
 def test_cells_are_read_as_in_training(fit, predict, way, cells, expected, warning):
-    outcome = predict(fit(list(map(WAYS[way], AMOUNTS))), cells)
-    assert_allclose(outcome.frame().prediction, expected, rtol=1e-6, atol=1e-6)
+    # A target that is never negative would have its predictions stop at 0.
+    outcome = predict(fit(list(map(WAYS[way], AMOUNTS)), values=AMOUNTS - 100), cells)
+    assert_allclose(outcome.frame().prediction + 100, expected, rtol=1e-6, atol=1e-6)
     assert warning in outcome.err
     assert bool(outcome.err) == bool(warning)
 

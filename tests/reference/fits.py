@@ -107,6 +107,7 @@ def with_target(make):
 
 
 counts, amounts = with_target(lambda y: np.round(np.abs(y))), with_target(np.exp)
+shares = with_target(lambda y: np.round(1 / (1 + np.exp(-y)), 1))
 survival = with_target(lambda y: np.column_stack([np.exp(y).round(1), np.arange(len(y)) % 4 > 0]))
 tasks = with_target(lambda y: np.column_stack([y, y > 2.0]))
 
@@ -184,6 +185,10 @@ CASES = {
     "path, rbf, tube": Case(mf.SVR(p=2, gamma=0.2), line, grid=[0.1, 1.0, 10.0]),
     # Other losses, groups and bounds.
     "poisson": Case(mf.PoissonRegressor(alpha=0.01, l1_ratio=0.5), counts, ["C", "csr", "dask"]),
+    "negative binomial": Case(
+        mf.NegativeBinomialRegressor(theta=2, alpha=0.01), counts, ["C", "csr"]
+    ),
+    "binomial": Case(mf.BinomialRegressor(alpha=0.01), shares, ["C", "csr"], weighted=True),
     "gamma": Case(mf.GammaRegressor(alpha=0.1), amounts, ["C", "csr"], weighted=True),
     "tweedie": Case(mf.TweedieRegressor(power=1.3, alpha=0.1), counts, ["C", "csr"]),
     "quantile": Case(mf.QuantileRegressor(quantile=0.8, alpha=0.1, l1_ratio=0.5, p=1.5), line),

@@ -22,6 +22,7 @@ import marginfit.runtime.threads
 assert tracemalloc.get_traced_memory()[1] < 2**24, "a large block was freed, which tunes malloc"
 tracemalloc.stop()
 from marginfit import *
+from marginfit.io import *
 assert state() == before
 
 made = {}

@@ -13,6 +13,7 @@ from fixtures.linear import signal
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from marginfit.estimators.inputs import store
+from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.design import Design
 from marginfit.problem.kernel.functions import Kernel
 from marginfit.problem.kernel.problem import KernelProblem
@@ -122,7 +123,17 @@ def test_those_problems_reach_every_linear_solver(monkeypatch):
     reached = {solver.name for case in cases for solver in candidates(state(*case))}
     reached.add("conjugate gradients, a sketch")  # which linear/test_sketch.py reaches
     reached.add("conjugate gradients, Schur complement")  # and tests/matrix/categorical
+    reached.add("conjugate gradients, heavy columns")  # and the next test
     assert reached == {each.name for each in registry.SOLVERS}
+
+
+@pytest.mark.parametrize("loss", ["squares", "logistic"])
+def test_columns_that_are_scaled_by_a_prior(monkeypatch, loss):
+    monkeypatch.setattr(Dense, "is_scaled_by_prior", True)
+    case, name = (next(iter(SHAPES)), loss, "l2"), "conjugate gradients, heavy columns"
+    certificate = solve(state(*case, np.asarray), TOL, Budget(1000), only=name).certificate
+    assert certificate.converged
+    assert certificate.dual <= optimum(*case) * (1 + 1e-8) <= certificate.primal * (1 + 1e-7)
 
 
 @pytest.mark.parametrize("entries", [10**6, 60 * 25], ids=["Cholesky", "iterative"])

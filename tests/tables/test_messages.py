@@ -32,6 +32,7 @@ def texts_with_flags():
 def test_every_flag_in_a_message_becomes_something_that_python_has():
     known = {*mf.TableClassifier().get_params(), *mf.TableRegressor().get_params()}
     known |= {"y", "sample_weight", "predict_proba", "predict_interval", "read_libsvm"}
+    known |= {"predict_survival"}
     only_in_the_shell = {"first_index", "nu"}
     skipped = ("messages.py", "estimators.py")  # the table of words, and documentation
     texts = [text for file, text in texts_with_flags() if file not in skipped]

@@ -19,21 +19,16 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 as_variable = cast(Callable[[int], int], np.intp)
 
 
-def compiled(function: Function, inline: str = "never", cached_as: Any = None) -> Function:
+def compiled(function: Function, cached_as: Any = None) -> Function:
     """Compile a serial loop that releases the GIL and is cached on disk.
 
     A function that is made from another one is ``cached_as`` that, and so follows its source.
     """
-    dispatcher = njit(nogil=True, fastmath=_REORDER_SUMS, inline=inline, **_OPTIONS)(function)
+    dispatcher = njit(nogil=True, fastmath=_REORDER_SUMS, **_OPTIONS)(function)
     # Without a writable folder or readable sources, each process compiles afresh.
     with suppress(RuntimeError, OSError):
         dispatcher._cache = DiskCache(cached_as or function)
     return cast(Function, dispatcher)
-
-
-def spliced(function: Function) -> Function:
-    """Compiled callers copy its source. LLVM would optimise its callees again at each level."""
-    return compiled(function, "always")
 
 
 def helper(function: Function) -> Function:
