@@ -23,6 +23,7 @@ _PYTHON_WORDS = {
     "--task": "the choice of TableClassifier or TableRegressor",
     "--independent-rows": "`independent_rows=True`",
     "--exact-text": "`exact_text=True`",
+    "--no-scale": "`scale=False`",
     "'predict --probabilities'": "`predict_proba`",
     "--probabilities": "`predict_proba`",
     "--survival-at": "`predict_survival`",
