@@ -18,7 +18,9 @@ from marginfit.solvers.linear.conjugate_gradients.sampled_rows import sampled_fa
 from marginfit.solvers.linear.direct.cholesky import solve_with
 from marginfit.solvers.linear.model import Model
 
-_MOST_COLUMNS, _ROWS_PER_COLUMN = 800, 10
+# More rows make more columns heavy, and their products pay for a larger factor.
+_FEWEST_COLUMNS, _MOST_COLUMNS, _ROWS_PER_HEAVY_COLUMN = 800, 3_000, 250
+_SAMPLED_ROWS_PER_COLUMN = 10
 _PRODUCTS_PER_FACTOR = 100.0
 
 
@@ -40,8 +42,9 @@ class HeavyColumns(Preconditioner):
         ridge = self._ridge.reshape(design.n_columns, -1)[:, 0]
         diagonal = design.gram_diagonal(curvature) + ridge
         self._inverse = (1.0 / diagonal).reshape(-1, *(1,) * (model.weights.ndim - 1))
-        self._heavy = heavy = np.sort(np.argsort(ridge / diagonal, kind="stable")[:_MOST_COLUMNS])
-        part, n_rows = design.take_columns(heavy), _ROWS_PER_COLUMN * _MOST_COLUMNS
+        count = min(max(design.n_rows // _ROWS_PER_HEAVY_COLUMN, _FEWEST_COLUMNS), _MOST_COLUMNS)
+        self._heavy = heavy = np.sort(np.argsort(ridge / diagonal, kind="stable")[:count])
+        part, n_rows = design.take_columns(heavy), _SAMPLED_ROWS_PER_COLUMN * count
         self._factor = sampled_factor(part, curvature, ridge[heavy], n_rows)
         return _PRODUCTS_PER_FACTOR
 
