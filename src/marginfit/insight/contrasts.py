@@ -15,7 +15,6 @@ from marginfit.runtime.arrays import Indices
 from marginfit.tables.columns.encoder import SparseEncoder
 from marginfit.tables.messages import naming_parameters
 from marginfit.tables.model import TableModel
-from marginfit.tables.terms.encoder import TermEncoder
 
 
 class Contrasts(NamedTuple):
@@ -37,7 +36,7 @@ def of_table(
     model: TableModel, X: Any, y: Any, sample_weight: Any, groups: Any
 ) -> tuple[Subject, Contrasts, Any]:
     """The estimator on its encoded rows, the contrasts, and the groups of those rows."""
-    if isinstance(model._encoder, TermEncoder):
+    if model._has_curves:
         raise ValueError(
             "This model's curves and pairs were chosen on these rows, so standard errors would "
             "mislead. Fit with terms='linear', and add any squares or products as columns."

@@ -20,7 +20,6 @@ from marginfit.selection.pipelines import last_step, transformers
 from marginfit.tables.estimators import TableClassifier, TableRegressor
 from marginfit.tables.messages import quote
 from marginfit.tables.model import TableModel
-from marginfit.tables.terms.encoder import TermEncoder
 
 _UNFITTED = "This %(name)s is not fitted, so there is nothing to export. Fit it first."
 
@@ -62,7 +61,7 @@ class Predictor:
     @property
     def has_terms(self) -> bool:
         """Whether it is a table model with curves or pairs of columns."""
-        return self.table is not None and isinstance(self.table._encoder, TermEncoder)
+        return self.table is not None and self.table._has_curves
 
     @property
     def target_shape(self) -> tuple[int, ...]:

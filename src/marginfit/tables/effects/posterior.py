@@ -42,7 +42,7 @@ class RowLosses:
 
 
 def _under_l2(estimator: Any) -> Any:
-    """An estimator with a plain L2 penalty, and the same loss unless this is an SVM."""
+    """An estimator with the same loss, and a plain L2 penalty. It must not be an SVM."""
     if is_classifier(estimator):
         return marginfit.LogisticRegression(class_weight=estimator.class_weight)
     if type(family_of(estimator)) not in (Family, Normal):

@@ -25,27 +25,29 @@ _MOST_ROWS, _KNOTS_OF_A_LINE = 50_000, 11
 
 def with_effects(model: TableModel, data: Dataset, encoded: Any, n_rows: int) -> TableModel:
     """A kernel model and a wide linear one get none. The fit had ``n_rows`` rows like these."""
-    encoder, estimator, has_curves = model._encoder, model.estimator, model._has_curves
+    encoder, estimator = model._encoder, model.estimator
     if hasattr(estimator, "support_") or isinstance(encoder, SparseEncoder):
         return model
     is_wide = data.X.shape[1] > limits.COLUMNS_WITH_EFFECTS
-    if not has_curves and (is_wide or _n_levels(model) * len(model._coef) > limits.EFFECT_LEVELS):
+    has_many_levels = _n_levels(model) * len(model._coef) > limits.EFFECT_LEVELS
+    if not model._has_curves and (is_wide or has_many_levels):
         return model
     rows = np.sort(np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS])
     data, weights, n_scores = data.take(rows), model._coef.T, len(model._coef)
-    values, freedoms = values_of(data.X), None
+    values, losses, freedoms = values_of(data.X), None, None
     if isinstance(encoder, TermEncoder):
         X, places = encoded[rows], np.arange(len(weights))
         terms = list(zip(encoder.terms, (places[span] for span in encoder.spans), strict=True))
-        losses = RowLosses.of(estimator, data, X)
-        if has_posterior(estimator):
+        if not isinstance(estimator, LinearSVC | LinearSVR):
+            losses = RowLosses.of(estimator, data, X)
+        if losses and has_posterior(estimator):
             freedoms, draws = posterior_of(estimator, data, X, losses, n_rows)
             weights = np.hstack([weights, model._score_scale * draws]) if n_scores == 1 else weights
     else:
         terms = _linear_terms(encoder, values)
     effects, mean = purified(((t.axes, t.table(weights[own])) for t, own in terms), values)
     effects = [_with_errors(effect, n_scores) for effect in effects]
-    if has_curves and not isinstance(estimator, LinearSVC | LinearSVR):
+    if losses:
         effects = [_with_unsmoothed(each, values, losses, model._score_scale) for each in effects]
     if freedoms is not None:
         names = model._schema.columns
