@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.relaxation import blends_of
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import progress, warn_of_short_fits
@@ -26,8 +25,6 @@ from marginfit.selection.search.parallel import count_at_once, run_all
 from marginfit.selection.search.rows import Rows, Split
 from marginfit.selection.search.scoring import held_out_scorer, name_scoring
 from marginfit.selection.search.trials import Candidate, Fit, Trial, best_trial
-
-_SCORED_TOGETHER = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +139,6 @@ class Search:
         """
         estimator, started = clone(candidate.estimator), time.perf_counter()
         model, scorer = final_model(estimator), None
-        batch: list[Any] = []
         if split is None:
             task = self.rows.prepare(estimator)
         else:
@@ -150,33 +146,15 @@ class Search:
             columns = split[0] if get_tags(estimator).input_tags.pairwise else None
             train, test = (self.rows.take(part, columns) for part in split)
             task = train.prepare(estimator)
-            scorer = held_out_scorer(estimator, task, self.scoring, train, test, batch)
+            scorer = held_out_scorer(estimator, task, self.scoring, train, test)
         fits, is_kept = {}, self.keeps_estimators or split is None
-        models = _timed_models(model, task, candidate, started)
-        for entry in models:
-            entries = [entry, *islice(models, _batch_size(entry[1]) - 1)]
-            batch[:] = [fitted for _, fitted, _ in entries]
-            for key, fitted, fit_seconds in entries:
+        for position, point in fits_along(model, task, candidate.grid, quiet=True):
+            variants = blends_of(point, task, candidate.blends) if candidate.blends else [point]
+            for place, fitted in enumerate(variants):
                 solved = time.perf_counter()
                 score = scorer(fitted) if scorer else np.nan
-                seconds = fit_seconds, time.perf_counter() - solved
+                seconds = solved - started, time.perf_counter() - solved
                 kept = with_model(estimator, fitted) if is_kept else None
-                fits[key] = Fit(kept, fitted.certificate_, score, *seconds)
+                fits[position, place] = Fit(kept, fitted.certificate_, score, *seconds)
+                started = time.perf_counter()
         return [fits[key] for key in sorted(fits)]
-
-
-def _timed_models(
-    model: Any, task: Any, candidate: Candidate, started: float
-) -> Iterator[tuple[tuple[int, int], Any, float]]:
-    """Each model's places in the grid and among the blends, the model, and its fit's seconds."""
-    for position, point in fits_along(model, task, candidate.grid, quiet=True):
-        variants = blends_of(point, task, candidate.blends) if candidate.blends else [point]
-        for place, fitted in enumerate(variants):
-            yield (position, place), fitted, time.perf_counter() - started
-            started = time.perf_counter()
-
-
-def _batch_size(fitted: Any) -> int:
-    """Models with one score are small, and share a pass over the held-out rows."""
-    has_one_score = isinstance(fitted, LinearModel) and fitted.coef_.size == fitted.coef_.shape[-1]
-    return _SCORED_TOGETHER if has_one_score else 1

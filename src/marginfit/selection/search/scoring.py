@@ -4,7 +4,7 @@ A scikit-learn scorer checks its input at every call, which takes longer than mo
 So the commonest scores are computed here, which makes a small search up to three times as fast.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -77,22 +77,15 @@ def _own_score(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> flo
     return float(final_model(estimator).score(preprocess(estimator, X), y, sample_weight))
 
 
-def held_out_scorer(
-    estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows, batch: Sequence[Any] = ()
-) -> Scorer:
-    """A function of each model that is fitted on the task, behind the fitted preprocessing.
-
-    ``batch`` is as for ``bind_to_rows``.
-    """
-    scorer = _scorer(estimator, task, scoring, train, test, batch)
+def held_out_scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows) -> Scorer:
+    """A function of each model that is fitted on the task, behind the fitted preprocessing."""
+    scorer = _scorer(estimator, task, scoring, train, test)
     if (constants := train.constant_labels(final_model(estimator))) is None:
         return scorer
     return lambda fit: scorer(with_labels(fit, constants))
 
 
-def _scorer(
-    estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows, batch: Sequence[Any]
-) -> Scorer:
+def _scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows) -> Scorer:
     if scoring is partial_log_likelihood:
         return _survival_scorer(estimator, task, train, test)
     if callable(scoring):  # it may look into the pipeline, or at the raw columns
@@ -105,7 +98,7 @@ def _scorer(
     if scoring is None and name == "r2" and test.offset is not None:  # as in the model's ``score``
         y = inputs.check_targets(model, np.asarray(test.y), test.y, several=True)
         test = replace(test, y=subtract_offset(y, test.offset), offset=np.zeros(len(y)))
-    bind = bind_to_rows(model, task, test.X, batch)
+    bind = bind_to_rows(model, task, test.X)
     if (measure := _quick_scorer(model, name, test)) is None:
         measure = partial(_score_fold, get_scorer(name), model, test)
     return lambda fitted: measure(bind_offset(bind(fitted), test.offset))
