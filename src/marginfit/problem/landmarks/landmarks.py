@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -13,6 +13,7 @@ from marginfit.matrix.gram.base import Rounding
 from marginfit.matrix.gram.random_pivots import random_pivots
 from marginfit.problem.kernel.functions import Kernel
 from marginfit.problem.landmarks.matrix import likely_errors
+from marginfit.problem.penalties.base import Penalty
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
 
@@ -23,7 +24,7 @@ _MOST_SAMPLED_ENTRIES = 2**24
 
 
 @dataclass(frozen=True)
-class Landmarks:
+class Landmarks(Penalty):
     """``whitener`` is the inverse W of K's upper factor, so K(x, z)·W are x's features.
 
     As a penalty, it takes the coefficients followed by the intercept.
@@ -35,7 +36,7 @@ class Landmarks:
     rounding: Rounding
     work: float  # of one kernel value
     whitener: Floats
-    is_smooth, groups = True, None
+    is_smooth = True
 
     @classmethod
     def of(cls, kernel: Kernel, rows: Any) -> Landmarks:
@@ -74,7 +75,7 @@ class Landmarks:
         return _MOST_SAMPLED_ENTRIES / max(float(self.rows.size) / len(self), 1.0)
 
     @cached_property
-    def l2(self) -> Floats:
+    def l2(self) -> Floats:  # type: ignore[override]
         """The penalty has no diagonal part of its own."""
         return np.zeros(len(self) + 1)
 
@@ -99,8 +100,18 @@ class Landmarks:
         """From correlations with the kernel's values, to those with the features."""
         return np.asarray(blas.dtrmv(self.whitener, correlations, trans=1))
 
-    def clip(self, weights: Floats) -> Floats:
+    @property
+    def free_columns(self) -> Indices:
+        return np.array([len(self)])
+
+    def prox(self, weights: Floats, steps: Floats) -> Floats:
         return weights
+
+    def dual_norm(self, correlations: Floats) -> float:
+        return 0.0
+
+    def scaled(self, factor: float) -> NoReturn:
+        raise TypeError("On landmarks, a path varies the cost of the rows.")
 
     def value(self, weights: Floats) -> float:
         return max(float(weights[:-1] @ self.gradient(weights)[:-1]) / 2.0, 0.0)
@@ -115,7 +126,13 @@ class Landmarks:
     def value_error(self, weights: Floats) -> float:
         return float(np.linalg.norm(weights[:-1] * self._errors(weights[:-1])))
 
-    def conjugate(self, correlations: Floats, errors: Floats) -> float:
+    def conjugate(
+        self, correlations: Floats, weights: Floats, norms: Floats, rounding: float
+    ) -> tuple[float, float]:
+        of_intercept = abs(weights[-1] * correlations[-1])
+        return 1.0, self._half_dual_square(correlations[:-1], rounding * norms[:-1]) + of_intercept
+
+    def _half_dual_square(self, correlations: Floats, errors: Floats) -> float:
         """At least uᵀK⁻¹u/2, for any u within these errors.
 
         For any a and r = u − Ka, that is aᵀu − aᵀKa/2 + rᵀK⁻¹r/2. With a near K⁻¹u the last term

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -25,11 +25,7 @@ class LandmarkProblem(LinearProblem):
     Both bounds are found from the coefficients a, and allow for the rounding of the kernel.
     """
 
-    penalty: Any
-
-    @property
-    def landmarks(self) -> Landmarks:
-        return cast(Landmarks, self.penalty)
+    penalty: Landmarks
 
     def primal_point(self, weights: Floats, tol: float) -> PrimalPoint:
         """The bound must be for the intercept returned, after it was moved and rounded."""
@@ -38,14 +34,14 @@ class LandmarkProblem(LinearProblem):
         scores = self.scores(weights)
         if self.is_perfect(weights, scores, 0.0):
             return PrimalPoint(self.objective(weights, scores), weights, scores, is_perfect=True)
-        norm = self.landmarks.value(weights) + self.landmarks.value_error(weights)
+        norm = self.penalty.value(weights) + self.penalty.value_error(weights)
         return PrimalPoint(norm + self.rows.sum(_worst_loss, scores, weights), weights, scores)
 
     def dual_point(self, duals: PerRow, weights: Floats) -> DualPoint:
         duals = balance(self.rows, duals)
         value, correlations, errors = self.rows.sum(_dual_sums, duals)
-        value -= self.landmarks.conjugate(correlations[:-1], errors)
-        return DualPoint(value - abs(weights[-1] * correlations[-1]), duals, correlations)
+        conjugate = self.penalty.conjugate(correlations, weights, np.append(errors, 0.0), 1.0)[1]
+        return DualPoint(value - conjugate, duals, correlations)
 
     def score_rounding(self, weights: Floats) -> float:
         return self.rows.sum(_total_error, weights) / self.design.n_rows

@@ -17,13 +17,13 @@ _SHARE_OF_TOL = 0.9  # the rest is for rounding
 
 
 def features_fit(problem: LandmarkProblem) -> bool:
-    block, size = problem.rows.in_memory, problem.design.n_rows * len(problem.landmarks)
+    block, size = problem.rows.in_memory, problem.design.n_rows * len(problem.penalty)
     return block is not None and _BYTES_PER_VALUE * size <= matrix_of(block).source.memory
 
 
 def solve_on_features(attempt: Attempt[LinearProblem]) -> None:
     problem, bounds = cast(LandmarkProblem, attempt.problem), attempt.bounds
-    landmarks, weights, start = problem.landmarks, attempt.weights, None
+    landmarks, weights, start = problem.penalty, attempt.weights, None
     values = problem.design.matrix.dense_rows(0, problem.design.n_rows)
     features = Dense.of(times_upper(values, landmarks.whitener), centre=True)
     if weights.any():

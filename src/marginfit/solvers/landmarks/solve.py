@@ -48,7 +48,7 @@ def solve_on_landmarks(
     duals: PerRow | None = None,
 ) -> tuple[Bounds, str]:
     """Run ever more robust methods, each from the best point so far. It names the last one."""
-    bounds, preconditioner = Bounds(problem, tol), Preconditioner(problem.landmarks)
+    bounds, preconditioner = Bounds(problem, tol), Preconditioner(problem.penalty)
     if (constant := problem.constant_fit()) is not None:
         bounds.offer_primal(constant)
         return bounds, "a constant"
@@ -73,7 +73,7 @@ def solve_on_landmarks(
 
 def _methods(problem: LandmarkProblem, tol: float) -> list[tuple[str, Method, bool]]:
     """Each with its name, and whether its passes are in float32."""
-    noise, multipliers = problem.landmarks.float32_noise, "Newton with multipliers"
+    noise, multipliers = problem.penalty.float32_noise, "Newton with multipliers"
     last = multipliers, partial(_newton, AugmentedLagrangian, _ACCURATE), False
     if problem.loss.is_smooth:
         methods: list[tuple[str, Method, bool]] = [
@@ -86,7 +86,7 @@ def _methods(problem: LandmarkProblem, tol: float) -> list[tuple[str, Method, bo
         is_rough = noise * square < tol * value
         methods = [(multipliers, partial(_newton, AugmentedLagrangian, _LOOSE), is_rough)]
     if features_fit(problem):
-        is_short = problem.design.n_rows <= _SHORT * len(problem.landmarks)
+        is_short = problem.design.n_rows <= _SHORT * len(problem.penalty)
         methods.insert(
             0 if is_short else len(methods), ("linear, on features", _on_features, False)
         )
@@ -125,7 +125,7 @@ def _with_rough_matrix(block: Block) -> Block:
 
 def _start(problem: LandmarkProblem, preconditioner: Preconditioner) -> Floats:
     """Zero or, for a smooth loss on many rows, a loose fit on a sample of them in memory."""
-    landmarks, n_rows = problem.landmarks, problem.design.n_rows
+    landmarks, n_rows = problem.penalty, problem.design.n_rows
     size = min(n_rows / _SAMPLE_ONE_IN, landmarks.most_sampled_rows)
     if not problem.loss.is_smooth or size * _SAMPLE_ONE_IN < _TALL * len(landmarks):
         return problem.zero_weights()
