@@ -176,9 +176,9 @@ def test_robust_survival_errors_keep_x_sparse():
 
 
 def test_groups_give_statsmodels_clustered_errors():
-    groups, options = np.arange(150) % 30, {"use_correction": False}
+    groups = np.arange(150) % 30
     theirs = sm.GLM(COUNTS, np.c_[X, np.ones(150)], sm.families.Poisson())
-    theirs = theirs.fit(cov_type="cluster", cov_kwds={"groups": groups, **options})
+    theirs = theirs.fit(cov_type="cluster", cov_kwds={"groups": groups})
     model = mf.PoissonRegressor(alpha=0, tol=1e-12).fit(X, COUNTS)
     found = mf.standard_errors(model, X, COUNTS, groups=groups.astype(str))
     assert_allclose(found["standard_error"], theirs.bse, rtol=1e-5)
@@ -191,4 +191,5 @@ def test_copies_of_a_row_in_one_group_count_once():
     model = mf.LogisticRegression(C=np.inf, tol=1e-12)
     expected = mf.standard_errors(model.fit(X, y), X, y, robust=True)
     found = mf.standard_errors(model.fit(X[twice], y[twice]), X[twice], y[twice], groups=twice)
-    assert_allclose(found["standard_error"], expected["standard_error"], rtol=1e-4)
+    factor = 150 / 149 * 299 / (300 - 2 * (X.shape[1] + 1))  # two of three scores are free
+    assert_allclose(found["standard_error"], expected["standard_error"] * factor**0.5, rtol=1e-4)

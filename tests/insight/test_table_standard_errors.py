@@ -75,7 +75,7 @@ def test_missing_cells_are_never_the_reference_level():
 def test_rows_that_were_held_out_together_are_clustered(n_wards):
     frame = FRAME.assign(ward=np.arange(240) % n_wards)
     model = mf.TableRegressor(group="ward", **EXACT).fit(frame, LINE)
-    options = {"groups": frame["ward"], "use_correction": False}
+    options = {"groups": frame["ward"]}
     right = theirs(smf.ols, LINE).fit(cov_type="cluster", cov_kwds=options, use_t=True)
     assert_agrees(mf.standard_errors(model, frame, LINE), right)
 

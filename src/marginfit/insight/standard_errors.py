@@ -81,7 +81,8 @@ def standard_errors(
     groups : array of shape (n_samples,), optional
         A label for each row, such as its subject. The errors are then robust, and need only
         independent groups, of which there should be several dozen. By default they are those
-        that a table model held out together.
+        that a table model held out together. The small-sample factor is that of statsmodels,
+        which has none for Cox's model.
 
     Returns
     -------
@@ -202,8 +203,8 @@ def _check_same_data(model: Any, fits: list[tuple[LinearProblem, Floats]]) -> No
     if not math.isclose(objective, model.certificate_.primal, rel_tol=1e-5, abs_tol=1e-9 * idle):
         raise ValueError(
             f"This is not the data that the model was fitted on: its objective here is "
-            f"{objective:.6g}, not {model.certificate_.primal:.6g}. Give the X, y, sample_weight "
-            "and offset that fit was given."
+            f"{objective:.6g}, not {model.certificate_.primal:.6g}. Give the X, y, sample_weight, "
+            "offset and strata that fit was given."
         )
 
 
@@ -248,16 +249,15 @@ def _errors(
     if robust:
         copies = np.ones(len(counts)) if family.has_trials else counts
         spread = _gradient_squares(family, task, problem, scores, duals, copies, groups)
+        if groups is not None and not family.has_events:  # CR1, which Cox's model usually lacks
+            n_groups, n_rows = len(np.unique(groups)), max(copies.sum(), len(copies))
+            spread *= n_groups / (n_groups - 1.0) * (n_rows - 1.0) / _rows_left(n_rows, taken)
     elif family.dispersion is not None:
         # The loss is this multiple of half the deviance; a square has no factor of a half.
         multiple = loss.cost[0] / counts[0] * (2.0 if loss.is_quadratic else 1.0)
         spread = hessian * multiple * family.dispersion
     else:
-        if not (freedom := counts.sum() - taken) > 1e-6:
-            raise ValueError(
-                "The weights use up every row, so the dispersion of y cannot be estimated. "
-                "Give more rows, fewer columns or a stronger penalty."
-            )
+        freedom = _rows_left(counts.sum(), taken)
         spread = hessian * (duals**2 / curvature.diagonal).sum() / freedom
     variances = np.einsum("ij,ij->i", contrasted @ spread, contrasted)
     variances = variances.reshape(len(contrasts.names), -1)
@@ -269,6 +269,15 @@ def _errors(
     elif not loss.is_quadratic:
         freedom = math.inf
     return np.sqrt(np.maximum(variances, 0.0)).T, freedom
+
+
+def _rows_left(n_rows: float, taken: float) -> float:
+    if not n_rows - taken > 1e-6:
+        raise ValueError(
+            "The weights use up every row, so the dispersion of y cannot be estimated. "
+            "Give more rows, fewer columns or a stronger penalty."
+        )
+    return n_rows - taken
 
 
 def _on_centred_columns(matrix: Any, design: Design) -> Any:
@@ -327,6 +336,8 @@ def _inverse(
         )
     divided = vectors * np.divide(1.0, values, out=np.zeros(len(values)), where=~is_flat)
     taken = np.count_nonzero(~is_flat) - l2.ravel() @ np.einsum("ij,ij->i", divided, vectors)
+    if problem.loss.ignores_common_shift:
+        taken -= len(problem.penalty.free_columns)
     return seen @ divided.T, float(taken)
 
 
