@@ -56,6 +56,11 @@ class DevianceModel(LinearRegressor):
         left, whole = rows.sum(_deviance, family, predicted), _null_deviance(rows, family)
         return 1.0 - left / whole if whole > 0.0 else float(left == 0.0)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = getattr(self, "power", 1.0) != 0.0
+        return tags
+
     @property
     @abstractmethod
     def _family(self) -> Any:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -23,7 +24,7 @@ from marginfit.runtime.arrays import Floats
 from marginfit.solvers.budget import Budget
 from marginfit.solvers.linear.solve import Start, solve
 
-_NULL_TOL, _NULL_ITERATIONS = 1e-12, 100
+_NULL_TOL, _NULL_THETA_TOL, _NULL_ITERATIONS = 1e-12, 1e-10, 100
 _EXTREME = 1e100
 
 
@@ -48,11 +49,6 @@ class NegativeBinomialRegressor(DevianceModel):
     """
 
     theta: float | None = None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = True
-        return tags
 
     @property
     def _family(self) -> NegativeBinomial:
@@ -84,13 +80,11 @@ class NegativeBinomialRegressor(DevianceModel):
         if is_warm and task.starts is None:
             task.starts = self._warm_starts(self._problems(task))
 
-        def update(theta: float) -> float:
-            (problem,) = problems = copy_with(self, theta_=theta)._problems(task)
-            (found,), _ = task.solve(problems, tol, max_iter, [None], share_hessian=False)
-            return _theta_at(task, problem, found.weights, theta)
+        def fit(problem: LinearProblem) -> Floats:
+            (found,), _ = task.solve([problem], tol, max_iter, [None], share_hessian=False)
+            return found.weights
 
-        first = self.theta_ if is_warm else self._first_theta(task)
-        self.theta_ = _settled(update, first, tol)
+        self.theta_ = self._estimate(task, fit, self.theta_ if is_warm else self._first_theta(task))
         return super()._solve(task, quiet=quiet)
 
     def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
@@ -108,12 +102,11 @@ class NegativeBinomialRegressor(DevianceModel):
     ) -> list[Solution]:
         """With its own θ. That of the L1 fit takes the shrinkage for overdispersion."""
 
-        def update(theta: float) -> float:
-            (problem,) = problems = copy_with(self, theta_=theta)._problems(task)
-            (found,) = refit(problems)
-            return _theta_at(task, problem, problem.join(found.coef, found.intercept), theta)
+        def fit(problem: LinearProblem) -> Floats:
+            (found,) = refit([problem])
+            return problem.join(found.coef, found.intercept)
 
-        theta = self._given_theta() or _settled(update, self.theta_, self.tol)
+        theta = self._given_theta() or self._estimate(task, fit, self.theta_)
         return refit(copy_with(self, theta_=theta)._problems(task))
 
     def _after_blending(self, task: LinearTask) -> None:
@@ -124,29 +117,33 @@ class NegativeBinomialRegressor(DevianceModel):
 
     def _first_theta(self, task: LinearTask) -> float:
         """The given one, or that of the model with no penalised weight, where a path starts."""
-        return self._given_theta() or task.remember("null theta", lambda: self._null_theta(task))
+        null = copy_with(self, alpha=1.0, tol=_NULL_THETA_TOL)
+        estimate = partial(null._estimate, task, _null_weights, 1.0)
+        return self._given_theta() or task.remember("null theta", estimate)
 
-    def _null_theta(self, task: LinearTask) -> float:
+    def _estimate(
+        self, task: LinearTask, fit: Callable[[LinearProblem], Floats], first: float
+    ) -> float:
+        """A θ that is the likeliest for the weights which ``fit`` finds at that θ."""
+
         def update(theta: float) -> float:
-            (problem,) = copy_with(self, theta_=theta, alpha=1.0)._problems(task)
-            weights, free = problem.zero_weights(), problem.penalty.free_columns
-            if len(free):
-                start = Start(weights[free], weights[free], weights=weights[free])
-                found = solve(
-                    problem.take_columns(free), _NULL_TOL, Budget(_NULL_ITERATIONS), start
-                )
-                weights[free] = found.weights
-            return _theta_at(task, problem, weights, theta)
+            (problem,) = copy_with(self, theta_=theta)._problems(task)
+            return _theta_at(task, problem, fit(problem), theta)
 
-        return settle(update, 1.0, 1e-6)[0]
+        theta, is_settled = settle(update, first, max(math.sqrt(self.tol) / 10.0, 1e-8))
+        if not is_settled:
+            message = f"The estimate of theta has not settled, at {theta:.3g}. Give theta."
+            warn_caller(message, ConvergenceWarning)
+        return theta
 
 
-def _settled(update: Callable[[float], float], first: float, tol: float) -> float:
-    theta, is_settled = settle(update, first, max(math.sqrt(tol) / 10.0, 1e-8))
-    if not is_settled:
-        message = f"The estimate of theta has not settled, at {theta:.3g}. Give theta."
-        warn_caller(message, ConvergenceWarning)
-    return theta
+def _null_weights(problem: LinearProblem) -> Floats:
+    weights, free = problem.zero_weights(), problem.penalty.free_columns
+    if len(free):
+        start = Start(weights[free], weights[free], weights=weights[free])
+        budget = Budget(_NULL_ITERATIONS)
+        weights[free] = solve(problem.take_columns(free), _NULL_TOL, budget, start).weights
+    return weights
 
 
 def _theta_at(task: LinearTask, problem: LinearProblem, weights: Floats, guess: float) -> float:

@@ -1,12 +1,11 @@
 """Regression of counts and costs: the Poisson, Gamma and Tweedie families."""
 
-from abc import abstractmethod
 from typing import Any
 
 from marginfit.estimators import parameters
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.families.base import Family, Normal
-from marginfit.estimators.families.tweedie import Tweedie
+from marginfit.estimators.families.tweedie import Gamma, Poisson, Tweedie
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.linear.deviance import DevianceModel
 from marginfit.estimators.linear.task import LinearTask
@@ -14,22 +13,7 @@ from marginfit.matrix.rows import Rows
 from marginfit.problem.block import Block
 
 
-class TweedieModel(DevianceModel):
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = getattr(self, "power", 1.0) != 0.0
-        return tags
-
-    @abstractmethod
-    def _power(self) -> float: ...
-
-    @property
-    def _family(self) -> Family:
-        power = self._power()
-        return Tweedie.of(power) if power else Normal(scorer_name="neg_mean_tweedie_deviance")
-
-
-class PoissonRegressor(TweedieModel):
+class PoissonRegressor(DevianceModel):
     """Regression of counts or rates that minimises ``Σ sᵢ ℓᵢ / Σ sᵢ + alpha R(w)``.
 
     ``ℓ = μ - y + y log(y/μ)`` is half the deviance at ``μ = exp(x·w + b + offset)``, ``s`` holds
@@ -52,23 +36,21 @@ class PoissonRegressor(TweedieModel):
     certificate_ : Certificate
     """
 
-    def _power(self) -> float:
-        return 1.0
+    _family = Poisson(1.0)
 
 
-class GammaRegressor(TweedieModel):
+class GammaRegressor(DevianceModel):
     """Regression of amounts above 0 that minimises ``Σ sᵢ ℓᵢ / Σ sᵢ + alpha R(w)``.
 
     ``ℓ = log(μ/y) + y/μ - 1`` is half the deviance at ``μ = exp(x·w + b + offset)``. It has the
     parameters and attributes of ``PoissonRegressor``.
     """
 
-    def _power(self) -> float:
-        return 2.0
+    _family = Gamma(2.0)
 
 
 @with_constructor
-class TweedieRegressor(TweedieModel):
+class TweedieRegressor(DevianceModel):
     """Regression of a target whose variance is proportional to a power of its mean.
 
     It minimises ``Σ sᵢ ℓᵢ / Σ sᵢ + alpha R(w)``, where ``ℓ`` is half the deviance, and has the
@@ -85,6 +67,11 @@ class TweedieRegressor(TweedieModel):
 
     power: float = 0.0
     link: str = "auto"
+
+    @property
+    def _family(self) -> Family:
+        power = self._power()
+        return Tweedie.of(power) if power else Normal(scorer_name="neg_mean_tweedie_deviance")
 
     def _power(self) -> float:
         power = self.power
