@@ -24,11 +24,11 @@ def test_a_blend_lies_between_the_lasso_and_least_squares_on_its_columns():
     chosen = lasso.fit(X, LINE).coef_ != 0
     refit = LinearRegression().fit(X[:, chosen], LINE).predict(X[:, chosen])
     assert_allclose(model.predict(X), 0.25 * lasso.predict(X) + 0.75 * refit, atol=1e-5)
-    assert_allclose(model.penalised_.coef_, lasso.coef_)
+    assert_allclose(model._penalised.coef_, lasso.coef_)
     first, second = model.certificate_.parts
     assert first == lasso.certificate_
     assert second.primal == pytest.approx(np.mean((LINE - refit) ** 2) / 2, rel=1e-5)
-    assert not hasattr(model.set_params(blend=1).fit(X, LINE), "penalised_")
+    assert not hasattr(model.set_params(blend=1).fit(X, LINE), "_penalised")
 
 
 @pytest.mark.parametrize(
@@ -45,9 +45,9 @@ def test_a_blend_lies_between_the_lasso_and_least_squares_on_its_columns():
         (mf.CoxRegression(0.15, l1_ratio=1), SURVIVAL),
     ],
 )
-def test_the_refit_is_the_weakly_penalised_model_of_the_chosen_columns(model, y):
+def test_the_refit_is_the_weakly__penalisedmodel_of_the_chosen_columns(model, y):
     model = clone(model).set_params(blend=0, tol=1e-8).fit(X, y)
-    chosen = np.atleast_2d(model.penalised_.coef_).any(axis=0)
+    chosen = np.atleast_2d(model._penalised.coef_).any(axis=0)
     assert 0 < chosen.sum() < 12
     weak = {"C": 1e6 * model.C} if hasattr(model, "C") else {"alpha": 1e-6 * model.alpha}
     right = clone(model).set_params(blend=1, penalty_factor=np.where(chosen, 1, np.inf), **weak)
@@ -66,7 +66,7 @@ def test_a_refit_has_its_own_theta():
     y = rng.negative_binomial(5, 5 / (5 + np.exp(2 + X[:, 0])))
     model = mf.NegativeBinomialRegressor(alpha=0.5, l1_ratio=1, blend=0).fit(X, y)
     right = mf.NegativeBinomialRegressor(alpha=0).fit(X[:, model.coef_ != 0], y)
-    assert model.penalised_.theta_ < 0.9 * right.theta_
+    assert model._penalised.theta_ < 0.9 * right.theta_
     assert model.theta_ == pytest.approx(right.theta_, rel=1e-3)
     assert_allclose(model.coef_[model.coef_ != 0], right.coef_, atol=2e-4)
 

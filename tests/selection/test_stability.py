@@ -22,7 +22,7 @@ from marginfit import (
     StabilitySelection,
 )
 from marginfit.selection.correlated import correlated_groups
-from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.rows import SearchRows
 
 
 @pytest.mark.filterwarnings("ignore:The best score is at")
@@ -62,7 +62,7 @@ def test_votes_go_to_the_first_columns_of_the_exact_lasso_path(make_data):
     X, y = make_data("number", 50, 12)
     selector = StabilitySelection(Lasso(tol=1e-10), n_picks=4, n_subsamples=6, grid=300)
     votes = np.zeros(12)
-    for half in selector._halves(Rows(X, y, None)):
+    for half in selector._halves(SearchRows(X, y, None)):
         assert len(half) == 25
         _, _, coefs = lars_path(X[half] - X[half].mean(0), y[half] - y[half].mean(), method="lasso")
         votes[np.argsort((coefs != 0.0).argmax(axis=1))[:4]] += 1
@@ -109,7 +109,7 @@ def test_halves_keep_groups_whole_and_may_lack_a_weighted_class(make_data):
     model = LinearSVC(penalty="l1", class_weight={"few": 2.0, "odd": 3.0})
     selector = StabilitySelection(model, n_subsamples=4, grid=5, n_picks=2)
     assert selector.fit(X, y, groups=groups).frequencies_.sum() == 2.0
-    for half in selector._halves(Rows(X, y), groups):
+    for half in selector._halves(SearchRows(X, y), groups):
         assert sorted(np.bincount(groups[half], minlength=10)) == [0] * 5 + [6] * 5
 
 

@@ -22,6 +22,14 @@ _PLAIN = (np.ndarray, sp.csr_array, sp.csr_matrix, sp.csc_array, sp.csc_matrix)
 _COUNTED_RANGE = 1024
 _FEW_VALUES = 100_000
 _FIT_ON_BLOCKS = "The linear estimators and fit_path then take all the rows, as they are."
+_SEVERAL_TARGETS = (
+    "Fit a model to each column. Or for successes and failures, give BinomialRegressor "
+    "successes / trials as y, and the trials as sample_weight."
+)
+_SEVERAL_LABELS = (
+    "For several labels a row, use LinearSVC, LogisticRegression or RidgeClassifier, and PathCV "
+    "to tune them."
+)
 
 
 def is_dask(X: Any) -> bool:
@@ -91,7 +99,7 @@ def check_targets(estimator: Any, X: Any, y: Any, *, several: bool = False) -> F
     _require_target(estimator, X, y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=estimator)
-        y = y if several else column_or_1d(y, warn=True)
+        y = y if several else _one_column(y, _SEVERAL_TARGETS)
     targets = np.ascontiguousarray(y, dtype=np.float64)
     if not np.isfinite(np.vdot(targets, targets)):
         raise ValueError(
@@ -112,7 +120,7 @@ def encode_labels(estimator: Any, X: Any, y: Any) -> tuple[Array, Indices]:
             present = np.bincount(whole) > 0
             classes = (np.flatnonzero(present) + int(low)).astype(y.dtype)
             return classes, (np.cumsum(present) - 1).take(whole)
-    y = column_or_1d(y, warn=True)
+    y = _one_column(y, _SEVERAL_LABELS)
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise ValueError("Input y contains NaN or infinity. Drop the rows that have no label.")
     try:
@@ -124,6 +132,16 @@ def encode_labels(estimator: Any, X: Any, y: Any) -> tuple[Array, Indices]:
             "y has missing labels, or mixes text with numbers. "
             "Drop the rows with no label, and give all labels the same type."
         ) from error
+
+
+def has_several_columns(y: Any) -> bool:
+    try:
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    except ValueError:
+        raise ValueError(
+            "The rows of y differ in length. Give lists of labels to MultiLabelBinarizer first."
+        ) from None
+    return len(shape) == 2 and shape[1] > 1
 
 
 def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
@@ -193,6 +211,12 @@ def weighted_classes(classes: Array, codes: Indices, weights: Floats) -> tuple[A
         return classes, codes
     renumbered: Indices = np.cumsum(present, dtype=np.intp)[codes] - 1
     return classes[present], renumbered
+
+
+def _one_column(y: Any, cure: str) -> Any:
+    if has_several_columns(y):
+        raise ValueError(f"y should be a 1d array, but it has the shape {np.shape(y)}. {cure}")
+    return column_or_1d(y, warn=True)
 
 
 def _is_surely_finite(values: Array) -> bool:

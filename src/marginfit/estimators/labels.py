@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils import get_tags
 
 from marginfit.estimators.data_block import DataBlock
-from marginfit.estimators.inputs import weigh_classes
+from marginfit.estimators.inputs import has_several_columns, weigh_classes
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.runtime.arrays import Floats, Mask
 
@@ -16,11 +16,6 @@ from marginfit.runtime.arrays import Floats, Mask
 def has_labels(model: Any, y: Any) -> bool:
     """Whether y has several columns, and the classifier takes those as labels."""
     return has_several_columns(y) and get_tags(model).classifier_tags.multi_label
-
-
-def has_several_columns(y: Any) -> bool:
-    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
-    return len(shape) == 2 and shape[1] > 1
 
 
 def check_indicators(y: Any, n_rows: int, first_row: int = 0) -> Mask:

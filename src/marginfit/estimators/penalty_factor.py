@@ -9,13 +9,13 @@ from marginfit.runtime.arrays import Floats, Indices
 
 
 def check_penalty_factor(penalty_factor: Any, n_features: int) -> Floats:
-    factor = np.asarray(penalty_factor, dtype=np.float64)
+    factor = np.asarray(penalty_factor)
     if factor.shape != (n_features,):
         raise ValueError(
             f"penalty_factor has shape {factor.shape}, but X has {n_features} columns. "
             "Give one number per column."
         )
-    if not (factor >= 0.0).all():
+    if not ((factor := factor.astype(np.float64)) >= 0.0).all():
         raise ValueError(
             "penalty_factor has a negative or NaN entry. "
             "Use 0 to leave a column unpenalised, and np.inf to leave it out."

@@ -59,7 +59,7 @@ def _report(
     coefficients, thresholds, noises = {}, {}, {}
     ratio = family_of(model).ratio
     objective, entries_left = 0.0, _MOST_DIRECTION_ENTRIES
-    penalised: Any = getattr(model, "penalised_", None) or model
+    penalised: Any = getattr(model, "_penalised", None) or model
     for k, output in enumerate(outputs_of(replace(subject, model=penalised))):
         spectrum = None
         if entries_left > 0 and len(spectra) < _MOST_SPECTRA:

@@ -106,10 +106,10 @@ def prepared(subject: Subject, X: Any) -> Any:
     copy = copy_with(subject.model)  # preparing records the columns and classes
     if isinstance(copy, KernelModel):
         copy.device = copy._kernel_here().device
-    params = {"strata": strata_for(copy, subject.strata)}
-    if params["strata"] is not None and not hasattr(copy, "strata_"):
+    strata = strata_for(copy, subject.strata)
+    if strata is not None and not hasattr(copy, "strata_"):
         raise TypeError(f"This {type(copy).__name__} was fitted without strata. Leave them out.")
-    task = prepare(copy, X, subject.y, subject.sample_weight, params, subject.offset)
+    task = prepare(copy, X, subject.y, subject.sample_weight, subject.offset, strata)
     if subject.classes is not None and not np.array_equal(copy.classes_, subject.model.classes_):
         raise ValueError(
             f"y has the classes {copy.classes_.tolist()}, but the model was fitted on "

@@ -105,7 +105,8 @@ def fit_path(
     if routed.splitter.keys() - routed.preprocessing.keys():
         raise TypeError("fit_path draws no folds, and no step takes groups. Leave them out.")
     with using_cores(check_n_jobs(model.n_jobs)):
-        task = prepare(estimator, X, y, routed.weights, routed.preprocessing, routed.offset)
+        per_row = routed.weights, routed.offset, routed.strata
+        task = prepare(estimator, X, y, *per_row, routed.preprocessing)
         values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
         with progress(type(model).__name__, len(values), "fit", shown=model.verbose) as advance:
             fits = {}

@@ -23,21 +23,19 @@ from marginfit.estimators.families.base import family_of
 from marginfit.estimators.linear.relaxation import BLENDS
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.sparse_inputs import check_sparse
-from marginfit.estimators.survival.inputs import bind_strata
 from marginfit.runtime.arrays import Array
 from marginfit.selection.grid import Grid, check_grid
 from marginfit.selection.pipelines import (
+    bound,
     final_model,
     model_prefix,
-    offset_by,
     path_parameter,
     preprocess,
-    with_model,
 )
 from marginfit.selection.routing import route, router
 from marginfit.selection.search.curve import RULES
 from marginfit.selection.search.folds import draw_splits
-from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.rows import SearchRows
 from marginfit.selection.search.run import Search
 from marginfit.selection.search.scoring import score_of
 from marginfit.selection.search.trials import Candidate, Trial
@@ -136,7 +134,7 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         n_jobs = final_model(self.estimator).n_jobs if self.n_jobs is None else self.n_jobs
         given = {"sample_weight": sample_weight, "groups": groups, "offset": offset, **params}
         routed = route(type(self).__name__, self.estimator, given, self.cv, self.scoring)
-        rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
+        rows = SearchRows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
         settings, splits = self._settings(), draw_splits(rows, self.cv, routed.splitter)
         search, candidates = Search(rows, splits, self._scoring(), n_jobs, self.rule), []
         blends = self._blends(settings)
@@ -184,25 +182,15 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         self, X: Any, times: Any = None, *, offset: Any = None, strata: Any = None
     ) -> Any:
         """The survival curves of ``best_estimator_``, behind any preprocessing."""
-        return np.exp(-self.predict_cumulative_hazard(X, times, offset=offset, strata=strata))
-
-    @available_if(_has_events)  # type: ignore[untyped-decorator]
-    def predict_cumulative_hazard(
-        self, X: Any, times: Any = None, *, offset: Any = None, strata: Any = None
-    ) -> Any:
-        """The cumulative hazards of ``best_estimator_``, behind any preprocessing."""
         best = self._best_for(X, offset)
-        return final_model(best).predict_cumulative_hazard(
-            preprocess(best, X), times, strata=strata
-        )
+        return final_model(best).predict_survival(preprocess(best, X), times, strata=strata)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
     ) -> float:
         """The score of ``best_estimator_``, by ``scoring``."""
-        best, given = self._best_for(X, offset), {"sample_weight": sample_weight, **params}
-        if _has_events(self):
-            best = with_model(best, bind_strata(final_model(best), given.pop("strata", None)))
+        strata = params.pop("strata", None) if _has_events(self) else None
+        best, given = self._best_for(X, offset, strata), {"sample_weight": sample_weight, **params}
         return score_of(best, self._scoring(), X, y, given)
 
     def get_metadata_routing(self) -> Any:
@@ -247,9 +235,9 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
             )
         return self.best_estimator_
 
-    def _best_for(self, X: Any, offset: Any) -> Any:
+    def _best_for(self, X: Any, offset: Any, strata: Any = None) -> Any:
         check_sparse(X)
-        return offset_by(self._best(), offset)
+        return bound(self._best(), offset, strata)
 
     def _scoring(self) -> Any:
         """One for all candidates, so that they can be compared even if their losses differ."""

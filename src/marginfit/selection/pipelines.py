@@ -1,6 +1,6 @@
 """An estimator as a path sees it: preprocessing, if any, and then one of our models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,10 @@ from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from marginfit.estimators.families.base import family_of
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.offsets import bind_offset, check_takes_offset
 from marginfit.estimators.sparse_inputs import check_sparse
-from marginfit.estimators.survival.inputs import Stratified
+from marginfit.estimators.survival.inputs import bind_strata
 from marginfit.selection.protocol import PathModel
 
 _SMALL_COPY = 2**23  # entries
@@ -71,7 +70,7 @@ def _pipelines(estimator: Any, prefix: str = "") -> Iterator[tuple[str, Pipeline
         yield from _pipelines(estimator[-1], f"{prefix}{estimator.steps[-1][0]}__")
 
 
-def _head_params(prefix: str, head: Pipeline, params: dict[str, Any]) -> dict[str, str]:
+def _head_params(prefix: str, head: Pipeline, params: Mapping[str, Any]) -> dict[str, str]:
     """The names that these steps take, each with the name that ``head`` knows it by."""
     if params and is_routing():
         taken = get_routing_for_object(head).consumes("fit_transform", params)
@@ -81,12 +80,15 @@ def _head_params(prefix: str, head: Pipeline, params: dict[str, Any]) -> dict[st
 
 
 def prepare(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any], offset: Any = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    offset: Any = None,
+    strata: Any = None,
+    params: Mapping[str, Any] = {},
 ) -> Any:
-    """Fit the preprocessing, in place, and return the model's task.
-
-    ``params`` are for the steps of a pipeline, and hold a survival model's ``strata``.
-    """
+    """Fit the preprocessing, in place and with these ``params``, and return the model's task."""
     model = final_model(estimator)
     for prefix, pipeline in _pipelines(estimator):
         check_sparse(X)
@@ -97,12 +99,11 @@ def prepare(
     is_wide = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] > X.shape[0]
     if is_wide and X.size <= _SMALL_COPY and isinstance(model, LinearModel):
         X = np.asfortranarray(X)  # a path reads a few columns many times
-    if "strata" in params and family_of(model).has_events:
-        y = Stratified(y, params["strata"])
-    if offset is None:
-        return model._prepare(X, y, sample_weight)
-    check_takes_offset(model)
-    return model._prepare(X, y, sample_weight, offset)
+    if offset is not None:
+        check_takes_offset(model)
+    given = {"offset": offset, "strata": strata}
+    metadata = {name: values for name, values in given.items() if values is not None}
+    return model._prepare(X, y, sample_weight, **metadata)
 
 
 def preprocess(estimator: Any, X: Any) -> Any:
@@ -112,11 +113,11 @@ def preprocess(estimator: Any, X: Any) -> Any:
     return X
 
 
-def offset_by(estimator: Any, offset: Any) -> Any:
-    """The fitted estimator, with a model that adds ``offset`` to its scores."""
-    if offset is None:
+def bound(estimator: Any, offset: Any, strata: Any = None) -> Any:
+    """The fitted estimator, with a model that uses this offset and these strata."""
+    if offset is None and strata is None:
         return estimator
-    return with_model(estimator, bind_offset(last_step(estimator), offset))
+    return with_model(estimator, bind_strata(bind_offset(last_step(estimator), offset), strata))
 
 
 def with_model(estimator: Any, model: Any) -> Any:

@@ -38,10 +38,11 @@ class Routed:
     """The metadata of one call of ``fit``, by its consumer."""
 
     weights: Any  # the model's
-    preprocessing: Params  # and the model's strata
+    offset: Any
+    strata: Any
+    preprocessing: Params
     scorer: Params
     splitter: Params
-    offset: Any
 
 
 def route(name: str, estimator: Any, given: Params, cv: Any = None, scoring: Any = None) -> Routed:
@@ -59,8 +60,7 @@ def route(name: str, estimator: Any, given: Params, cv: Any = None, scoring: Any
     used = [*to_steps, *to_model.values(), *to_scorer.values(), *to_splitter.values()]
     _check_used(name, given, used)
     own, scorer, splitter = (_take(given, each) for each in (to_model, to_scorer, to_splitter))
-    to_steps |= {each: own[each] for each in strata if each in own}
-    return Routed(own.get(_WEIGHTS), to_steps, scorer, splitter, own.get(_OFFSET))
+    return Routed(own.get(_WEIGHTS), own.get(_OFFSET), own.get(_STRATA), to_steps, scorer, splitter)
 
 
 def scorer_params(estimator: Any, scoring: Any, given: Params) -> Params:

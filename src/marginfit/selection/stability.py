@@ -20,7 +20,7 @@ from marginfit.estimators import inputs, parameters
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.folds import deal_folds, rarest_strata
 from marginfit.estimators.linear.base import LinearModel
-from marginfit.estimators.linear.columns import check_feature_groups
+from marginfit.estimators.linear.columns import check_column_order, check_feature_groups
 from marginfit.estimators.penalty_factor import check_penalty_factor
 from marginfit.estimators.progress import progress, warn_of_short_fits
 from marginfit.estimators.sparse_inputs import check_sparse
@@ -33,7 +33,7 @@ from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
 from marginfit.selection.path import fits_along
 from marginfit.selection.routing import Routed, route, router
 from marginfit.selection.search.parallel import count_at_once, run_all
-from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.rows import SearchRows
 
 # Meinshausen and Bühlmann pick √(0.8 p) of p columns: at a threshold of 0.9, at most one false
 # column is then expected.
@@ -139,7 +139,8 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
 
     def _count_votes(self, X: Any, y: Any, routed: Routed) -> None:
         grid, X = check_grid(self.grid), inputs.check_features(self, X, reset=True)
-        rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
+        check_column_order(self.estimator, getattr(self, "feature_names_in_", None))
+        rows = SearchRows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
         halves, n_picks = self._halves(rows, routed.splitter.get("groups")), self.n_picks
         if n_picks is None:
             few = math.ceil(math.sqrt(_PICKED_SQUARED_PER_COLUMN * len(self._units(X.shape[1]))))
@@ -197,15 +198,15 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         if self.n_picks is not None:
             _check_count("n_picks", self.n_picks)
 
-    def _halves(self, rows: Rows, groups: Any = None) -> list[Indices]:
+    def _halves(self, rows: SearchRows, groups: Any = None) -> list[Indices]:
         """Each deals out whole units: the ``groups``, or else rows with their duplicates."""
         n_rows = rows.X.shape[0]
         kept = np.arange(n_rows) if rows.weights is None else np.flatnonzero(rows.weights)
         labels = rows.originals() if groups is None else _check_groups(groups, n_rows)
         units = np.unique(labels[kept], return_inverse=True)[1]
         strata = np.zeros(units.max() + 1, np.intp)
-        if rows.strata is not None:
-            strata = rarest_strata(rows.strata[kept], units)
+        if rows.fold_strata is not None:
+            strata = rarest_strata(rows.fold_strata[kept], units)
         # The only unit of a class goes to both halves, so that neither lacks the class.
         is_lone = np.bincount(strata)[strata] == 1
         random = check_random_state(0 if self.random_state is None else self.random_state)
@@ -228,7 +229,7 @@ def _check_groups(groups: Any, n_rows: int) -> Array:
 
 
 def _vote(
-    estimator: Any, rows: Rows, half: Indices, grid: Grid, n_picks: int
+    estimator: Any, rows: SearchRows, half: Indices, grid: Grid, n_picks: int
 ) -> tuple[Mask, list[Certificate]]:
     """The columns that cannot be dropped, and the first ``n_picks`` others to enter the path."""
     model, rows = clone(estimator), rows.take(half)

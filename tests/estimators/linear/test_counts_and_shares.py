@@ -185,3 +185,11 @@ def _as_shares(y):
 @parametrize_with_checks([mf.NegativeBinomialRegressor(), OfAnyTarget()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("model", [mf.BinomialRegressor(), mf.PathCV(mf.BinomialRegressor())])
+def test_columns_of_successes_and_failures_get_the_cure(model):
+    with pytest.raises(
+        ValueError, match="successes / trials as y, and the trials as sample_weight"
+    ):
+        model.fit(np.eye(6), np.arange(12).reshape(6, 2))

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from skl2onnx import to_onnx
 from sklearn.base import clone
-from sklearn.metrics import log_loss
+from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import normalize
@@ -136,3 +136,34 @@ def test_what_labels_do_not_support_is_refused():
         mf.LinearSVC(probability=True).fit(X, Y)
     with pytest.raises(ValueError, match="Use sample_weight"):
         mf.RidgeClassifier(class_weight="balanced").fit(X, Y)
+    for model in (mf.SVC(), mf.LogisticRegressionCV()):
+        with pytest.raises(ValueError, match="For several labels a row, use LinearSVC"):
+            model.fit(X, Y)
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        mf.LinearSVC().fit(X, [["news", "art"], ["art"]] * 45)
+
+
+def test_labels_of_nullable_types_are_scored():
+    model, y = mf.LinearSVC().fit(X, Y), pd.DataFrame(Y).astype("boolean")
+    assert model.score(X, y) == (model.predict(X) == Y).all(axis=1).mean()
+
+
+@pytest.mark.parametrize("n_labels", [2, 3])
+@pytest.mark.parametrize("metric", [brier_score_loss, log_loss])
+def test_a_score_of_probabilities_is_the_mean_over_the_labels(metric, n_labels):
+    y, name = Y[:, :n_labels], metric.__name__.removesuffix("_score_loss")
+
+    def loss(chances):
+        pairs = zip(y.T, np.broadcast_to(chances, y.shape).T, strict=True)
+        return np.mean([metric(*pair, sample_weight=WEIGHTS) for pair in pairs])
+
+    def search(scoring):
+        every = np.arange(len(y))
+        model = mf.PathCV(mf.LogisticRegression(), grid=[1], scoring=scoring, cv=[(every, every)])
+        assert model.fit(X, y, WEIGHTS).score(X, y, WEIGHTS) == pytest.approx(model.best_score_)
+        return model
+
+    model = search({"brier": "neg_brier_score", "log_loss": "neg_log_loss"}[name])
+    assert model.best_score_ == pytest.approx(-loss(model.predict_proba(X)))
+    share = -model.best_score_ / loss(np.average(y, axis=0, weights=WEIGHTS))
+    assert search(f"d2_{name}_score").best_score_ == pytest.approx(1 - share)

@@ -2,6 +2,7 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
@@ -101,3 +102,13 @@ def test_contradictions_are_refused():
         mf.Lasso(penalty_factor=FACTOR, feature_groups=[0, 0, 1, 2, 3, 4]).fit(X, LINE)
     with pytest.raises(ValueError, match=r"NaN \(see column 0"):
         mf.Lasso(penalty_factor=FACTOR).fit(np.where(KEPT, X, np.nan), LINE)
+
+
+@pytest.mark.parametrize("name", ["penalty_factor", "feature_groups", "upper_bounds"])
+def test_a_series_that_names_the_columns_in_another_order_is_refused(name):
+    frame, values = pd.DataFrame(X, columns=list("abcdef")), pd.Series(range(6), list("bacdef"))
+    lasso = mf.Lasso(**{name: values})
+    for model in (lasso, mf.LassoCV(**{name: values}), mf.StabilitySelection(lasso)):
+        with pytest.raises(ValueError, match=rf"{name}\.reindex"):
+            model.fit(frame, LINE)
+    assert mf.Lasso(**{name: values.reindex(frame.columns)}).fit(frame, LINE).certificate_.converged

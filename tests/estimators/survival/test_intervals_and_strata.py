@@ -255,3 +255,31 @@ def test_a_point_of_a_path_has_the_curves_of_a_fit_alone(late):
     alone = model.set_params(alpha=path.grid[7]).fit(X + 4.0, y[:, 1 - late :], **given)
     curves = (each.predict_survival(X + 4.0, **given) for each in (path.estimator(7), alone))
     assert_allclose(*curves, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [CoxRegression(), mf.PathCV(CoxRegression())])
+def test_a_name_of_a_column_is_not_taken_for_one_stratum(model):
+    X, y, _ = visits()
+    with pytest.raises(ValueError, match="not a column's name"):
+        model.fit(pd.DataFrame(X, columns=["age", "dose", "site"]), y, strata="site")
+
+
+def test_bands_from_pandas_are_strata_that_can_be_saved(tmp_path):
+    X, y, _ = visits()
+    bands = pd.cut(X[:, 0], [-9, 0, 9])
+    mf.save(CoxRegression().fit(X, y, strata=bands), tmp_path / "m.mfit")
+    model, right = mf.load(tmp_path / "m.mfit"), CoxRegression().fit(X, y, strata=bands.codes)
+    curves = right.predict_survival(X, strata=bands.codes)
+    assert_allclose(model.predict_survival(X, strata=bands), curves)
+    assert_allclose(model.predict_survival(X[:1], strata=bands[0]), curves[:1])
+    found = mf.explain(model, X, y, strata=bands)
+    expected = mf.explain(right, X, y, strata=bands.codes)
+    assert found.brier_score == pytest.approx(expected.brier_score)
+
+
+def test_durations_and_named_scorers_are_refused():
+    X, y, _ = visits()
+    with pytest.raises(ValueError, match="in the units of y"):
+        CoxRegression().fit(X, y).predict_survival(X, pd.to_timedelta([3], "D"))
+    with pytest.raises(ValueError, match="for concordance give"):
+        mf.PathCV(CoxRegression(), scoring="concordance").fit(X, y)

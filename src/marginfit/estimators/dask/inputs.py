@@ -74,14 +74,8 @@ def check_targets(
     return data
 
 
-def encode_labels(data: Data, class_weight: Any) -> tuple[Array, Data]:
-    """The classes that have weight; and blocks with positions among them, and class weights."""
-    classes, _, data = weigh_labels(data, class_weight)
-    return classes, data
-
-
 def weigh_labels(data: Data, class_weight: Any) -> tuple[Array, Floats, Data]:
-    """The same, with the weight of each class."""
+    """The classes that have weight, their weights, and blocks with positions among them."""
     found = data.each(_class_totals)
     labels, codes = np.unique(np.concatenate([part[0] for part in found]), return_inverse=True)
     totals = np.bincount(codes, np.concatenate([part[1] for part in found])).astype(np.float64)

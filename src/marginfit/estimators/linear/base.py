@@ -40,8 +40,8 @@ _SHARED_PARAMETERS = """fit_intercept : bool
     penalty_factor : array of shape (n_features,), optional
         Multiplies each column's penalty; 0 leaves the column unpenalised, and ``np.inf`` out.
     blend : float
-        Under 1, a relaxed L1 fit: this share of the penalised weights, which ``penalised_`` holds,
-        and the rest from a refit of their columns. ``certificate_.parts`` are for those two fits.
+        Under 1, a relaxed L1 fit: this share of the penalised weights, and the rest from a refit
+        of their columns. ``certificate_.parts`` are for those two fits.
     feature_groups : array of shape (n_features,), optional
         A label for each column. An L1 part keeps or drops the columns of one label together.
     lower_bounds, upper_bounds : float or array of shape (n_features,), optional
@@ -85,10 +85,7 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
         ``offset`` is a known addition to each row's score. With several classes or targets it may
         have a column for each. A model that is fitted with one needs one to predict; 0 means none.
         """
-        with all_or_nothing(self), using_cores(check_n_jobs(self.n_jobs)):
-            task = self._prepare(X, y, sample_weight, offset)
-            relax(self._solve(task), task)
-        return self
+        return self._fit(X, y, sample_weight, offset)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -97,6 +94,12 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _fit(self, *data: Any) -> Self:
+        with all_or_nothing(self), using_cores(check_n_jobs(self.n_jobs)):
+            task = self._prepare(*data)
+            relax(self._solve(task), task)
+        return self
 
     @abstractmethod
     def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> LinearTask:
@@ -146,7 +149,7 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
             self.certificate_ = combine([each.certificate for each in solutions])
             coef = np.vstack([each.coef.T for each in solutions])
             intercept = np.hstack([each.intercept for each in solutions])
-        for name in ("_had_offset", "penalised_"):
+        for name in ("_had_offset", "_penalised"):
             self.__dict__.pop(name, None)
         if task.has_offset:
             self._had_offset = True
@@ -225,6 +228,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         offset = offsets.offset_for(self, offset)
         if is_dask(X):
             return dask_outputs.accuracy(self, X, y, sample_weight, offset)
+        y = labels.check_indicators(y, np.shape(X)[0]) if self.multilabel_ else y
         return float(ClassifierMixin.score(offsets.bind_offset(self, offset), X, y, sample_weight))
 
     def sparsify(self) -> Self:
@@ -245,7 +249,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             return self._prepare_labels(X, y, sample_weight, offset)
         if is_dask(X):
             data = dask_inputs.line_up(self, X, y, sample_weight, offset)
-            self.classes_, data = dask_inputs.encode_labels(data, self.class_weight)
+            self.classes_, _, data = dask_inputs.weigh_labels(data, self.class_weight)
             return LinearTask.on_dask(self, data)
         X = inputs.check_features(self, X, reset=True, finite=False)
         classes, codes = inputs.encode_labels(self, X, y)

@@ -9,6 +9,18 @@ from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.runtime.arrays import Floats, Indices
 
 
+def check_column_order(estimator: Any, names: Any) -> None:
+    """Values are taken by position, which a pandas Series of X's column names must agree with."""
+    for name in ("penalty_factor", "feature_groups", "lower_bounds", "upper_bounds"):
+        given = getattr(estimator, name)
+        keys = list(given.keys()) if names is not None and hasattr(given, "keys") else []
+        if keys and set(keys) == set(names) and keys != list(names):
+            raise ValueError(
+                f"{name} names the columns in another order than X. Give it in X's order, as by "
+                f"{name}.reindex(X.columns)."
+            )
+
+
 def check_feature_groups(estimator: Any, factor: Floats) -> Indices | None:
     """A number from 0 for each column's group."""
     if estimator.feature_groups is None:

@@ -66,7 +66,7 @@ def blends_of(fitted: Any, task: LinearTask, blends: Sequence[float]) -> Iterato
         model = copy_with(penalised, blend=blend)
         solutions = [_between(*each, blend) for each in zip(starts, refits, strict=True)]
         model._accept(task, solutions, [budget.iterations for budget in budgets])
-        model.penalised_, model.certificate_ = penalised, both
+        model._penalised, model.certificate_ = penalised, both
         model._after_blending(task)
         yield model
 

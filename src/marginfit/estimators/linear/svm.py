@@ -13,7 +13,6 @@ from marginfit.estimators.calibration import log_probabilities
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.data_block import DataBlock
-from marginfit.estimators.labels import has_several_columns
 from marginfit.estimators.linear.base import LinearClassifier, LinearRegressor
 from marginfit.estimators.linear.probability import Calibrator
 from marginfit.estimators.linear.task import LinearTask
@@ -132,7 +131,7 @@ class LinearSVC(LinearClassifier):
         if not parameters.check_flag("probability", self.probability):
             return super()._prepare(X, y, sample_weight, offset)
         inputs.refuse_dask("probability=True", X, "For all the rows, use LogisticRegression.")
-        if has_several_columns(y):
+        if inputs.has_several_columns(y):
             raise ValueError(
                 "probability=True is for one class a row, but y has several columns. "
                 "For the probabilities of several labels, use LogisticRegression."

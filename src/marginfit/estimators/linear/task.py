@@ -15,7 +15,11 @@ from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.data_block import DataBlock, mean_residual
 from marginfit.estimators.inputs import store
 from marginfit.estimators.labels import label_totals
-from marginfit.estimators.linear.columns import check_bounds, check_feature_groups
+from marginfit.estimators.linear.columns import (
+    check_bounds,
+    check_column_order,
+    check_feature_groups,
+)
 from marginfit.estimators.offsets import check_width
 from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.penalty_factor import check_penalty_factor, emptied, left_out_columns
@@ -241,6 +245,7 @@ def _column_settings(
     estimator: Any, width: int, intercept: bool
 ) -> tuple[Floats, Floats | None, Indices | None]:
     """The penalty's factors, the bounds and the groups."""
+    check_column_order(estimator, getattr(estimator, "feature_names_in_", None))
     if (bounds := check_bounds(estimator, width)) is not None and intercept:
         bounds = np.column_stack([bounds, [-np.inf, np.inf]])
     factor = np.ones(width + intercept)

@@ -12,7 +12,7 @@ from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.survival.baseline import Baseline
 from marginfit.estimators.survival.family import Survival
-from marginfit.estimators.survival.inputs import Stratified, check_times, find_strata, strata_for
+from marginfit.estimators.survival.inputs import check_times, find_strata, strata_for
 from marginfit.estimators.survival.scores import concordance
 from marginfit.estimators.survival.task import SurvivalTask
 from marginfit.problem.linear.problem import LinearProblem
@@ -83,7 +83,7 @@ class CoxRegression(LinearModel):
         ``offset`` is a known addition to each row's score. ``strata`` has a label for each row,
         and each label gets its own baseline. Curves and ``score`` then need them too.
         """
-        return super().fit(X, Stratified(y, strata), sample_weight, offset=offset)
+        return self._fit(X, y, sample_weight, offset, strata)
 
     def predict(
         self, X: Any, *, offset: Any = None, survival_at: Any = None, strata: Any = None
@@ -146,8 +146,9 @@ class CoxRegression(LinearModel):
             raise ValueError("This model has one baseline. Leave strata out, or give them to fit.")
         return np.zeros(n_rows, np.intp)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> SurvivalTask:
-        y, strata = y if isinstance(y, Stratified) else (y, None)
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any = None, strata: Any = None
+    ) -> SurvivalTask:
         inputs.refuse_dask(type(self).__name__, X, _NO_BLOCKS)
         X = inputs.check_features(self, X, reset=True, finite=False)
         return SurvivalTask.checked(self, X, y, sample_weight, offset, strata)

@@ -1,6 +1,6 @@
 """Checks of survival data: each row's times, whether an event ended it, and its stratum."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,6 @@ _FORMS = (
     "or scikit-survival's record array."
 )
 _EVENTS = "Use 1 or True for an event, and 0 or False for a censored row."
-
-
-class Stratified(NamedTuple):
-    """What Cox's ``_prepare`` takes as y if there are strata."""
-
-    y: Any
-    strata: Any
 
 
 def check_survival(y: Any, n_rows: int) -> Floats:
@@ -60,15 +53,18 @@ def check_events(events: Floats) -> None:
 
 
 def check_labels(name: str, labels: Any, n_rows: int) -> Array:
-    """A label for each row, such as its stratum. One label stands for all rows."""
+    """A label for each row, such as its stratum."""
+    import pandas as pd  # which is slow to import
+
     values = np.asarray(labels, None if hasattr(labels, "dtype") else object)
-    values = np.full(n_rows, values) if values.ndim == 0 else values
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"{name} has shape {values.shape}, but X has {n_rows} rows. Give one label for each "
-            "row. To cross several columns, join their labels into one."
+            "row, not a column's name. To cross several columns, join their labels into one."
         )
-    return values.ravel()
+    if isinstance((values := values.ravel())[0], pd.Interval):  # a model file holds those as text
+        return np.where(pd.isna(values), values, values.astype(str))
+    return values
 
 
 def number_labels(name: str, labels: Any, n_rows: int) -> tuple[Array, Indices]:
@@ -103,7 +99,8 @@ def strata_for(model: Any, strata: Any) -> Any:
 
 
 def find_strata(strata: Any, known: Array, n_rows: int) -> Indices:
-    """Each row's place among the ``known`` labels."""
+    """Each row's place among the ``known`` labels. One label stands for all rows."""
+    strata = [strata] * n_rows if np.ndim(strata) == 0 else strata
     labels, codes = number_labels("strata", strata, n_rows)
     places = {label: place for place, label in enumerate(known.tolist())}
     found: Indices = np.array([places.get(label, -1) for label in labels.tolist()])[codes]
@@ -118,10 +115,10 @@ def find_strata(strata: Any, known: Array, n_rows: int) -> Indices:
 
 
 def check_times(times: Any) -> Floats:
-    values = np.atleast_1d(np.asarray(times, dtype=np.float64))
-    if values.ndim != 1 or np.isnan(values).any():
-        raise ValueError("times has a NaN, or more than one dimension. Give a list of numbers.")
-    return values
+    values = np.atleast_1d(times)
+    if values.ndim != 1 or values.dtype.kind not in "fiuO" or np.isnan(values.astype(float)).any():
+        raise ValueError("times is not a list of numbers. Give them in the units of y.")
+    return values.astype(np.float64)
 
 
 def _columns(y: Any) -> Floats:

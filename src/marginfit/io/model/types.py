@@ -58,7 +58,7 @@ _INTERNAL: dict[type, dict[str, str]] = {
         "fitted_C": "_fitted_C",
         "decision_weights": "_decision_weights",
     },
-    LinearModel: {"had_offset": "_had_offset"},
+    LinearModel: {"had_offset": "_had_offset", "penalised": "_penalised"},
     LinearSVC: {"decision_weights": "_decision_weights"},
     MAPModel: {"posterior": "_posterior", "contradicting_std": "_contradicting_std"},
 }

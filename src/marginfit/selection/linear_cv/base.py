@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit._stored import Storable
 from marginfit.estimators import inputs
 from marginfit.estimators.constructor import with_constructor
+from marginfit.estimators.linear.columns import check_column_order
 from marginfit.estimators.linear.parameters import LinearParameters
 from marginfit.estimators.parameters import check_choice
 from marginfit.estimators.state import all_or_nothing
@@ -20,7 +21,7 @@ from marginfit.selection.path import Path
 from marginfit.selection.routing import Params, route, router
 from marginfit.selection.search.curve import RULES, ValidationCurve
 from marginfit.selection.search.folds import draw_splits
-from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.rows import SearchRows
 from marginfit.selection.search.run import Outcome, Search
 from marginfit.selection.search.trials import Candidate
 
@@ -85,7 +86,8 @@ class TunedLinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCM
         routed = route(type(self).__name__, None, given, self.cv, getattr(self, "scoring", None))
         with all_or_nothing(self):
             X = inputs.check_features(self, X, reset=True)  # once, and not in each fold
-            rows = Rows.of(self, X, y, routed, has_classes=is_classifier(self))
+            check_column_order(self, getattr(self, "feature_names_in_", None))
+            rows = SearchRows.of(self, X, y, routed, has_classes=is_classifier(self))
             if not is_classifier(self):
                 y = inputs.check_targets(self, rows.X, rows.y, several=self._takes_several_targets)
                 rows = replace(rows, y=y)
@@ -110,7 +112,7 @@ class TunedLinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCM
         return tags
 
     @abstractmethod
-    def _choose(self, rows: Rows, split_params: Params) -> None:
+    def _choose(self, rows: SearchRows, split_params: Params) -> None:
         """Run the search, and set the fitted attributes."""
 
     def _best(self) -> Any:
@@ -125,7 +127,7 @@ class TunedLinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCM
         models: list[Any],
         grid: Grid,
         scoring: Any,
-        rows: Rows,
+        rows: SearchRows,
         split_params: Params,
         depth: float | None = None,
     ) -> Outcome:

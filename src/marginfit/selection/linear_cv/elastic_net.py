@@ -10,7 +10,7 @@ from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.linear_cv.base import TunedLinearRegressor
 from marginfit.selection.routing import Params
-from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.rows import SearchRows
 
 _EPS_CURE = "It is the ratio of the last alpha to the first, such as 1e-3."
 
@@ -24,7 +24,7 @@ class _SquaredErrorCV(TunedLinearRegressor):
     selection: str = "cyclic"
     random_state: Any = None
 
-    def _tune(self, models: list[Any], rows: Rows, split_params: Params) -> None:
+    def _tune(self, models: list[Any], rows: SearchRows, split_params: Params) -> None:
         grid = check_grid(self.alphas, "alphas")
         grid = np.sort(grid)[::-1].copy() if isinstance(grid, np.ndarray) else grid
         depth = parameters.check_positive("eps", self.eps, _EPS_CURE)
@@ -67,7 +67,7 @@ class ElasticNetCV(_SquaredErrorCV):
 
     l1_ratio: Any = 0.5
 
-    def _choose(self, rows: Rows, split_params: Params) -> None:
+    def _choose(self, rows: SearchRows, split_params: Params) -> None:
         ratios = check_l1_ratios(self.l1_ratio, "l1_ratio")
         models = [ElasticNet(l1_ratio=ratio, **self._shared_settings()) for ratio in ratios]
         self._tune(models, rows, split_params)
@@ -80,5 +80,5 @@ class LassoCV(_SquaredErrorCV):
     It is ``ElasticNetCV`` with ``l1_ratio=1``, and has the same other parameters and attributes.
     """
 
-    def _choose(self, rows: Rows, split_params: Params) -> None:
+    def _choose(self, rows: SearchRows, split_params: Params) -> None:
         self._tune([Lasso(**self._shared_settings())], rows, split_params)

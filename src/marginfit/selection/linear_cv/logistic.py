@@ -18,7 +18,7 @@ from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.linear_cv.base import TunedLinearModel
 from marginfit.selection.routing import Params
 from marginfit.selection.search.curve import first_best
-from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.rows import SearchRows
 from marginfit.selection.search.run import Outcome
 from marginfit.selection.search.scoring import score_of
 from marginfit.selection.search.trials import Fit
@@ -123,7 +123,7 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self.coef_ = self._best().densify().coef_
         return self
 
-    def _choose(self, rows: Rows, split_params: Params) -> None:
+    def _choose(self, rows: SearchRows, split_params: Params) -> None:
         refit, ratios = parameters.check_flag("refit", self.refit), self._l1_ratios()
         if self.rule == "1se" and not refit:
             raise ValueError(

@@ -24,7 +24,7 @@ from marginfit.selection.path import as_path, fits_along
 from marginfit.selection.routing import Params
 from marginfit.selection.search.curve import ValidationCurve, best_position, choose, warn_at_edge
 from marginfit.selection.search.folds import tell_of_copies
-from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.rows import SearchRows
 from marginfit.selection.search.scoring import call_scorer, name_scoring
 
 # Predictions have about half the digits of the gap.
@@ -78,7 +78,7 @@ class RidgeCV(TunedLinearRegressor):
 
     _takes_several_targets = True
 
-    def _choose(self, rows: Rows, split_params: Params) -> None:
+    def _choose(self, rows: SearchRows, split_params: Params) -> None:
         grid = None if self.alphas is None else check_grid(np.ravel(self.alphas), "alphas")
         self._check_options(grid, split_params.get("groups"))
         model = Ridge(**self._shared_settings())
@@ -116,7 +116,7 @@ class RidgeCV(TunedLinearRegressor):
                 "take. Use a small alpha such as 1e-10 in place of 0."
             )
 
-    def _leave_one_out(self, model: Ridge, grid: Grid, rows: Rows) -> None:
+    def _leave_one_out(self, model: Ridge, grid: Grid, rows: SearchRows) -> None:
         originals, weights = rows.originals(), inputs.check_sample_weight(rows.weights, len(rows))
         tell_of_copies(originals)
         # A row takes the weight of its duplicates, which are so left out with it.
@@ -154,7 +154,7 @@ class RidgeCV(TunedLinearRegressor):
         self._adopt(path.estimator(chosen) if path else model._solve(task), path, curve)
 
     def _squared_errors(
-        self, model: Ridge, task: LinearTask, alphas: Floats, rows: Rows
+        self, model: Ridge, task: LinearTask, alphas: Floats, rows: SearchRows
     ) -> tuple[Floats, Floats]:
         """Minus each target's mean of weight · error², and the standard error over the rows."""
         n_rows, kept = len(rows.y), _weighted_rows(rows)
@@ -170,7 +170,9 @@ class RidgeCV(TunedLinearRegressor):
         variance = np.maximum(squares / n_rows - (totals.mean(axis=0) / n_rows) ** 2, 0.0)
         return -totals / n_rows, np.sqrt(variance / max(n_rows - 1, 1))
 
-    def _predictions(self, model: Ridge, task: LinearTask, alphas: Floats, rows: Rows) -> Floats:
+    def _predictions(
+        self, model: Ridge, task: LinearTask, alphas: Floats, rows: SearchRows
+    ) -> Floats:
         """Of each row when left out, in the shape (n_samples, n_targets, n_alphas)."""
         kept, targets = _weighted_rows(rows), rows.y.reshape(len(rows.y), -1)
         predictions = np.empty((*targets.shape, len(alphas)))
@@ -183,7 +185,7 @@ class RidgeCV(TunedLinearRegressor):
                 predictions[unweighted, :, index] = predicted.reshape(len(unweighted), -1)
         return predictions
 
-    def _scores(self, predictions: Floats, rows: Rows, per_target: bool) -> Floats:
+    def _scores(self, predictions: Floats, rows: SearchRows, per_target: bool) -> Floats:
         """A row of scores for each target, or one for all together."""
         scorer, by_alpha = get_scorer(self.scoring), np.moveaxis(predictions, -1, 0)
 
@@ -197,7 +199,7 @@ class RidgeCV(TunedLinearRegressor):
         return np.array([[score(each[:, k], y) for each in by_alpha] for k, y in targets])
 
 
-def _residuals(model: Ridge, task: LinearTask, alphas: Floats, rows: Rows) -> Iterator[Block]:
+def _residuals(model: Ridge, task: LinearTask, alphas: Floats, rows: SearchRows) -> Iterator[Block]:
     """Those of leave-one-out. Where the formula has no digits left, the row is really left out."""
     kept, exact = _weighted_rows(rows), copy_with(model, tol=_REFIT_TOL)
     for block, residuals in left_out_residuals(task, alphas):
@@ -216,10 +218,10 @@ def _residuals(model: Ridge, task: LinearTask, alphas: Floats, rows: Rows) -> It
         yield block, residuals
 
 
-def _predict(model: Ridge, rows: Rows) -> Floats:
+def _predict(model: Ridge, rows: SearchRows) -> Floats:
     return model.predict(rows.X, offset=rows.offset)
 
 
-def _weighted_rows(rows: Rows) -> Any:
+def _weighted_rows(rows: SearchRows) -> Any:
     """Where the task's rows, which all have weight, are among the user's."""
     return np.arange(len(rows.y)) if rows.weights is None else np.flatnonzero(rows.weights)

@@ -10,10 +10,10 @@ from marginfit.estimators.folds import deal_folds
 from marginfit.estimators.progress import warn_caller
 from marginfit.runtime.arrays import Indices
 from marginfit.selection.routing import Params
-from marginfit.selection.search.rows import Rows, Split
+from marginfit.selection.search.rows import SearchRows, Split
 
 
-def draw_splits(rows: Rows, cv: Any, params: Params) -> list[Split]:
+def draw_splits(rows: SearchRows, cv: Any, params: Params) -> list[Split]:
     """Drawn once, so that every candidate meets the same folds."""
     groups = params.get("groups")
     if cv is None or isinstance(cv, Integral):
@@ -46,9 +46,9 @@ def tell_of_copies(originals: Indices) -> None:
         )
 
 
-def _own_splits(rows: Rows, n_folds: int, groups: Any) -> Any:
+def _own_splits(rows: SearchRows, n_folds: int, groups: Any) -> Any:
     """scikit-learn's, unless they would part groups or duplicates, or there are events to share."""
-    strata = rows.strata
+    strata = rows.fold_strata
     if groups is not None:
         splitter = GroupKFold(n_folds) if strata is None else StratifiedGroupKFold(n_folds)
         return splitter.split(rows.X, strata, groups)
@@ -58,7 +58,7 @@ def _own_splits(rows: Rows, n_folds: int, groups: Any) -> Any:
         n_folds = len(first)
     tell_of_copies(originals)
     if rows.survival is not None and n_folds <= len(first):
-        baselines = [rows.survival[:, 0]] if "strata" in rows.step_params else []
+        baselines = [rows.survival[:, 0]] if rows.strata is not None else []
         ranks = np.lexsort([rows.survival[:, -2], *baselines]).argsort()
         return PredefinedSplit(deal_folds(np.asarray(strata), ranks[originals], n_folds)).split()
     labels = None if rows.codes is None else rows.codes[first]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Set, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,23 +31,26 @@ from marginfit.selection.routing import Params, Routed
 
 Split = tuple[Indices, Indices]
 
+_PER_ROW = ("y", "weights", "offset", "strata", "step_params", "score_params", "codes", "survival")
+
 
 @dataclass(frozen=True, slots=True)
-class Rows:
+class SearchRows:
     """X and y in the user's own containers, so that a pipeline still sees its column names."""
 
     X: Any
     y: Any
     weights: Floats | None = None
+    offset: Floats | None = None
+    strata: Array | None = None  # of Cox's model
     step_params: Params = field(default_factory=dict)
     score_params: Params = field(default_factory=dict)
     classes: Array | None = None  # those of all the rows, for a classifier
     codes: Indices | None = None  # each row's position among them
-    offset: Floats | None = None
     survival: Floats | None = None  # for Cox's model: any stratum's number, and the columns of y
 
     @classmethod
-    def of(cls, search: Any, X: Any, y: Any, routed: Routed, *, has_classes: bool) -> Rows:
+    def of(cls, search: Any, X: Any, y: Any, routed: Routed, *, has_classes: bool) -> SearchRows:
         if y is None:
             raise ValueError(
                 f"{type(search).__name__} requires y to be passed, but the target y is None. "
@@ -73,11 +76,11 @@ class Rows:
             model._check_targets(y, weights)  # while rows still have the user's numbers
         offset = check_offset(routed.offset, n_rows)
         survival = check_survival(y, n_rows) if family_of(model).has_events else None
-        step_params = dict(routed.preprocessing)
-        if survival is not None and "strata" in step_params:
-            strata = step_params["strata"] = check_labels("strata", step_params["strata"], n_rows)
+        if (strata := routed.strata) is not None and survival is not None:
+            strata = check_labels("strata", strata, n_rows)
             survival = np.column_stack([number_labels("strata", strata, n_rows)[1], survival])
-        return cls(X, y, weights, step_params, score_params, classes, codes, offset, survival)
+        params = routed.preprocessing, score_params
+        return cls(X, y, weights, offset, strata, *params, classes, codes, survival)
 
     def __len__(self) -> int:
         return count_rows(self.X)
@@ -95,7 +98,7 @@ class Rows:
         return list(self.classes[sizes == 0].tolist())
 
     @property
-    def strata(self) -> Array | None:
+    def fold_strata(self) -> Array | None:
         """What folds should share out: the classes, or the events that have weight."""
         if self.survival is None:
             return self.codes
@@ -110,26 +113,18 @@ class Rows:
         y = y if self.offset is None else np.column_stack([y, self.offset])
         return find_originals(self.X, y, has_classes=False)
 
-    def take(self, rows: Indices, columns: Indices | None = None) -> Rows:
+    def take(self, rows: Indices, columns: Indices | None = None) -> SearchRows:
         """Some rows; of a precomputed kernel, also some columns."""
         X, n_rows = _take(self.X, rows), len(self)
         if columns is not None:
             X = np.asarray(X)[:, columns]
 
         def of_rows(value: Any) -> Any:
-            return _take(value, rows) if _length(value) == n_rows else value
+            if isinstance(value, dict):
+                return {name: _of_rows(each, rows, n_rows) for name, each in value.items()}
+            return _of_rows(value, rows, n_rows)
 
-        return Rows(
-            X=X,
-            y=_take(self.y, rows),
-            weights=of_rows(self.weights),
-            step_params={name: of_rows(each) for name, each in self.step_params.items()},
-            score_params={name: of_rows(each) for name, each in self.score_params.items()},
-            classes=self.classes,
-            codes=of_rows(self.codes),
-            offset=of_rows(self.offset),
-            survival=of_rows(self.survival),
-        )
+        return replace(self, X=X, **{name: of_rows(getattr(self, name)) for name in _PER_ROW})
 
     def prepare(self, estimator: Any) -> Any:
         """The task of an estimator that is ours to change."""
@@ -143,7 +138,7 @@ class Rows:
             varying = np.flatnonzero(constants == 0.0).squeeze()  # one alone is two classes
             y = y[:, varying]
             offset = offset if offset is None or offset.ndim == 1 else offset[:, varying]
-        return prepare(estimator, self.X, y, self.weights, self.step_params, offset)
+        return prepare(estimator, self.X, y, self.weights, offset, self.strata, self.step_params)
 
     def constant_labels(self, model: Any) -> Floats | None:
         """If some of several labels do not vary in these rows: −1 if absent, 1 if in all, or 0."""
@@ -153,12 +148,11 @@ class Rows:
         return None if occurs.all() else occurs @ np.array([-1.0, 1.0])
 
 
-def _length(value: Any) -> int | None:
-    """None for what cannot hold an entry for each row."""
-    if shape := getattr(value, "shape", None):
-        return int(shape[0])
-    is_column = isinstance(value, Sized) and not isinstance(value, str | Mapping | Set | np.ndarray)
-    return len(value) if is_column else None
+def _of_rows(value: Any, rows: Indices, n_rows: int) -> Any:
+    """Its entries for these rows, if it has one for each."""
+    is_listed = isinstance(value, Sized) and not isinstance(value, str | Mapping | Set)
+    shape = value.shape if hasattr(value, "shape") else (len(value),) if is_listed else ()
+    return _take(value, rows) if shape[:1] == (n_rows,) else value
 
 
 def _take(values: Any, rows: Indices) -> Any:

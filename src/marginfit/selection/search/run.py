@@ -22,7 +22,7 @@ from marginfit.selection.path import Path, fits_along
 from marginfit.selection.pipelines import final_model, with_model
 from marginfit.selection.search.curve import curve_of, warn_at_edge
 from marginfit.selection.search.parallel import count_at_once, run_all
-from marginfit.selection.search.rows import Rows, Split
+from marginfit.selection.search.rows import SearchRows, Split
 from marginfit.selection.search.scoring import held_out_scorer, name_scoring
 from marginfit.selection.search.trials import Candidate, Fit, Trial, best_trial
 
@@ -42,7 +42,7 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    rows: Rows
+    rows: SearchRows
     splits: Sequence[Split]
     scoring: Any
     n_jobs: int | None

@@ -10,27 +10,29 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring, get_scorer
 
 from marginfit.estimators import inputs
+from marginfit.estimators.families.base import family_of, share_of
 from marginfit.estimators.labels import check_indicators, has_labels
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.offsets import bind_offset, subtract_offset
 from marginfit.estimators.progress import warn_caller
-from marginfit.estimators.survival.inputs import bind_strata, check_survival, encode_strata
+from marginfit.estimators.survival.inputs import check_survival, encode_strata
 from marginfit.estimators.survival.scores import cross_validated_likelihood, partial_log_likelihood
 from marginfit.runtime.arrays import EPSILON, Array, Floats
 from marginfit.runtime.cuda import to_host
-from marginfit.selection.pipelines import final_model, preprocess, with_model
+from marginfit.selection.pipelines import bound, final_model, preprocess, with_model
 from marginfit.selection.routing import Params, scorer_params
 from marginfit.selection.search.held_out import bind_to_rows, with_classes, with_labels
-from marginfit.selection.search.rows import Rows
+from marginfit.selection.search.rows import SearchRows
 
 Scorer = Callable[[Any], float]
 
+# scikit-learn's scorers of probabilities would take several labels for classes.
+_LABEL_SCORES = ("neg_log_loss", "neg_brier_score", "d2_log_loss_score", "d2_brier_score")
 _ERROR_SCORES = ("neg_mean_squared_error", "neg_root_mean_squared_error", "r2")
 
 
@@ -42,6 +44,11 @@ def name_scoring(estimator: Any, scoring: Any) -> str:
         raise ValueError(
             f"scoring={scoring!r} is not one score. Give a name such as 'accuracy', or a function "
             "of (estimator, X, y); for more scores, run cross_validate on best_estimator_."
+        )
+    if isinstance(scoring, str) and family_of(estimator).has_events:
+        raise ValueError(
+            f"scoring={scoring!r} is no score for survival times. Leave it out for the partial "
+            "likelihood, or for concordance give lambda model, X, y: model.score(X, y)."
         )
     check_scoring(estimator, scoring)
     return scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
@@ -66,8 +73,8 @@ def score_of(estimator: Any, scoring: Any, X: Any, y: Any, given: Params) -> flo
     """What a search's ``score`` returns."""
     is_own = scoring is None and isinstance(final_model(estimator), LinearRegressor)
     scorer = _own_score if is_own else get_scorer(scoring or name_scoring(estimator, None))
-    if _is_log_loss_of_labels(final_model(estimator), scoring, y):
-        scorer = _label_likelihood
+    if _scores_labels(final_model(estimator), scoring, y):
+        scorer = partial(_label_score, scoring)
     params = scorer_params(estimator, scoring, given)
     return float(call_scorer(scorer, estimator, X, to_host(y), params))
 
@@ -77,7 +84,9 @@ def _own_score(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> flo
     return float(final_model(estimator).score(preprocess(estimator, X), y, sample_weight))
 
 
-def held_out_scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows) -> Scorer:
+def held_out_scorer(
+    estimator: Any, task: Any, scoring: Any, train: SearchRows, test: SearchRows
+) -> Scorer:
     """A function of each model that is fitted on the task, behind the fitted preprocessing."""
     scorer = _scorer(estimator, task, scoring, train, test)
     if (constants := train.constant_labels(final_model(estimator))) is None:
@@ -85,13 +94,12 @@ def held_out_scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: 
     return lambda fit: scorer(with_labels(fit, constants))
 
 
-def _scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows) -> Scorer:
+def _scorer(estimator: Any, task: Any, scoring: Any, train: SearchRows, test: SearchRows) -> Scorer:
     if scoring is partial_log_likelihood:
         return _survival_scorer(estimator, task, train, test)
     if callable(scoring):  # it may look into the pipeline, or at the raw columns
-        strata = test.step_params.get("strata")
         return lambda fit: _score_fold(
-            scoring, estimator, test, bind_strata(bind_offset(fit, test.offset), strata)
+            scoring, estimator, test, bound(fit, test.offset, test.strata)
         )
     model, name = final_model(estimator), name_scoring(estimator, scoring)
     test = replace(test, X=preprocess(estimator, test.X))
@@ -104,11 +112,11 @@ def _scorer(estimator: Any, task: Any, scoring: Any, train: Rows, test: Rows) ->
     return lambda fitted: measure(bind_offset(bind(fitted), test.offset))
 
 
-def _survival_scorer(estimator: Any, task: Any, train: Rows, test: Rows) -> Scorer:
+def _survival_scorer(estimator: Any, task: Any, train: SearchRows, test: SearchRows) -> Scorer:
     model, parts = final_model(estimator), (train, test)
     y = np.vstack([check_survival(rows.y, len(rows)) for rows in parts])
     weights = [inputs.check_sample_weight(rows.score_weights, len(rows)) for rows in parts]
-    labels = [rows.step_params["strata"] for rows in parts if "strata" in rows.step_params]
+    labels = [rows.strata for rows in parts if rows.strata is not None]
     strata = encode_strata(np.concatenate(labels) if labels else None, len(y))
     likelihood = cross_validated_likelihood(
         y, strata, np.concatenate(weights), len(train), model.ties
@@ -123,7 +131,7 @@ def _survival_scorer(estimator: Any, task: Any, train: Rows, test: Rows) -> Scor
     return score
 
 
-def _score_fold(scorer: Any, estimator: Any, test: Rows, fitted: Any) -> float:
+def _score_fold(scorer: Any, estimator: Any, test: SearchRows, fitted: Any) -> float:
     """A scorer takes the classes from the model and from y, and either may lack one here."""
 
     def score(model: Any, **options: Any) -> float:
@@ -164,7 +172,7 @@ def _score_fold(scorer: Any, estimator: Any, test: Rows, fitted: Any) -> float:
     raise errors[0]
 
 
-def _quick_scorer(model: Any, name: str, test: Rows) -> Scorer | None:
+def _quick_scorer(model: Any, name: str, test: SearchRows) -> Scorer | None:
     X, y = test.X, np.asarray(test.y)
     weights = np.ones(len(y)) if test.score_weights is None else test.score_weights
     shares = weights / weights.sum()
@@ -176,15 +184,14 @@ def _quick_scorer(model: Any, name: str, test: Rows) -> Scorer | None:
         return lambda fitted: from_errors(
             shares @ (fitted.predict(X).reshape(targets.shape) - targets) ** 2
         )
-    if _is_log_loss_of_labels(model, name, y):
-        return lambda fitted: _label_likelihood(fitted, X, y, weights)
+    if _scores_labels(model, name, y):
+        return lambda fitted: _label_score(name, fitted, X, y, weights)
     if y.ndim == 2:
         return None
-    labels = y
     if name == "accuracy":
-        return lambda fitted: float(weights @ (fitted.predict(X) == labels) / weights.sum())
+        return lambda fitted: float(weights @ (fitted.predict(X) == y) / weights.sum())
     if name == "neg_log_loss":
-        own = labels[:, None] == model.classes_
+        own = y[:, None] == model.classes_
         return lambda fitted: _log_likelihood(fitted.predict_proba(X), own, shares)
     return None
 
@@ -208,16 +215,24 @@ def _error_score(name: str, targets: Floats, shares: Floats) -> Callable[[Floats
     return r2
 
 
-def _is_log_loss_of_labels(model: Any, scoring: Any, y: Any) -> bool:
-    return scoring == "neg_log_loss" and hasattr(model, "predict_proba") and has_labels(model, y)
+def _scores_labels(model: Any, scoring: Any, y: Any) -> bool:
+    return scoring in _LABEL_SCORES and hasattr(model, "predict_proba") and has_labels(model, y)
 
 
-def _label_likelihood(fitted: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """The mean over several labels, which scikit-learn's scorer would take for classes."""
-    scores = fitted.decision_function(X)
-    margins = np.where(check_indicators(y, len(scores)), scores, -scores)
-    logs = np.maximum(log_expit(margins), np.log(EPSILON)).mean(axis=1)
-    return float(np.average(logs, weights=inputs.check_sample_weight(sample_weight, len(logs))))
+def _label_score(name: str, fitted: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """From the mean loss over the rows and the labels."""
+    predicted = fitted.predict_proba(X)
+    labels = check_indicators(y, len(predicted))
+    weights = inputs.check_sample_weight(sample_weight, len(labels))
+
+    def mean_loss(chances: Floats) -> float:
+        given = np.where(labels, chances, 1.0 - chances).clip(EPSILON)
+        losses = (1.0 - given) ** 2 if "brier" in name else -np.log(given)
+        return float(np.average(losses.mean(axis=1), weights=weights))
+
+    if name.startswith("neg_"):
+        return -mean_loss(predicted)
+    return 1.0 - share_of(mean_loss(predicted), mean_loss(weights @ labels / weights.sum()))
 
 
 def _log_likelihood(probabilities: Floats, own: Array, shares: Floats) -> float:

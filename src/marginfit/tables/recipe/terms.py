@@ -11,7 +11,7 @@ from marginfit.estimators.families.base import family_of
 from marginfit.estimators.inputs import weigh_classes
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import side_by_side, using_cores
-from marginfit.selection.search.rows import Rows, Split
+from marginfit.selection.search.rows import SearchRows, Split
 from marginfit.selection.search.scoring import held_out_scorer
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.progress import Progress
@@ -221,7 +221,9 @@ def _at_best_strengths(scores: Floats) -> Floats:
     return np.asarray(scores[:, np.arange(len(best)), best].T)
 
 
-def _scoring(tuner: Tuner, plain: Any, sample: Dataset, positive: int) -> tuple[str, Any, Rows]:
+def _scoring(
+    tuner: Tuner, plain: Any, sample: Dataset, positive: int
+) -> tuple[str, Any, SearchRows]:
     """A metric's name, its scoring, and the rows. An accuracy would be too noisy to go by."""
     settings, rows = tuner.settings, search_rows(sample)
     if sample.target.labels and not settings.metric:

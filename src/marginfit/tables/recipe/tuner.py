@@ -12,7 +12,7 @@ from marginfit.estimators.linear.least_squares import Ridge
 from marginfit.runtime.arrays import Floats
 from marginfit.selection.grid import Grid
 from marginfit.selection.search.curve import ValidationCurve
-from marginfit.selection.search.rows import Rows, Split
+from marginfit.selection.search.rows import SearchRows, Split
 from marginfit.selection.search.run import Search
 from marginfit.selection.search.trials import Candidate, Trial, best_trial
 from marginfit.tables.columns.dataset import Dataset
@@ -174,9 +174,8 @@ class Tuner:
         return fold_pipeline(model, self.sample, self.settings.scale)
 
 
-def search_rows(sample: Dataset) -> Rows:
-    rows = Rows(sample.X, sample.answers, sample.weights, sample.strata_option)
-    rows = replace(rows, offset=sample.offset)
+def search_rows(sample: Dataset) -> SearchRows:
+    rows = SearchRows(sample.X, sample.answers, sample.weights, sample.offset, sample.cox_strata)
     if sample.weights is not None:
         rows = replace(rows, score_params={"sample_weight": sample.weights})
     if n_classes := len(sample.target.labels):

@@ -133,7 +133,7 @@ def _parameters(estimator: Any) -> dict[str, Any]:
         scale = getattr(prior, "scale", None)
         given = {"prior": type(prior).__name__.lower(), "prior_scale": scale} | given
     given["theta"] = getattr(estimator, "theta_", None)
-    given["blend"] = estimator.blend if hasattr(estimator, "penalised_") else None
+    given["blend"] = estimator.blend if hasattr(estimator, "_penalised") else None
     if getattr(estimator, "feature_groups", None) is not None:
         given["groups"] = len(np.unique(estimator.feature_groups))
     if given["C"] == np.inf:

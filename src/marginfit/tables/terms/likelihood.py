@@ -55,7 +55,7 @@ class Likelihood:
     def of(cls, estimator: Any, data: Dataset) -> Self:
         model = with_penalty(estimator, 1.0, data.total_weight)
         numbers = _row_numbers(len(data))  # an estimator may sort the rows
-        task = prepare(model, numbers, data.answers, data.weights, data.strata_option, data.offset)
+        task = prepare(model, numbers, data.answers, data.weights, data.offset, data.cox_strata)
         (problem,) = model._problems(task)
         matrix, loss, unit = problem.design.matrix, problem.loss, float(problem.penalty.l2.flat[0])
         order = matrix.nodes[0].astype(np.intp)
