@@ -85,3 +85,17 @@ def test_new_rows_are_refused_in_pythons_words():
     for call in (*calls, lambda rows: mf.explain(model, rows, Y)):
         with pytest.raises(ValueError, match="`missing='WORD'`"):
             call(faulty)
+
+
+@pytest.mark.filterwarnings("ignore:The model does no better")
+def test_a_summary_and_a_report_in_python_have_no_flags(tmp_path):
+    twice = TREES.assign(plot=np.arange(len(X)) // 4, copy=Y).iloc[[*range(len(X))] * 2]
+    twice.to_csv(tmp_path / "trees.csv", index=False)
+    flags = "-t", "bears", "--group", "plot", "-p", 2, "-C", 1, "-o", tmp_path / "model"
+    assert "--independent-rows" in run("fit", tmp_path / "trees.csv", *flags).out
+    rows, y = twice.drop(columns="bears"), twice.bears
+    with pytest.warns(UserWarning, match="alone gives"):
+        model = mf.TableClassifier(group="plot", p=2, C=1).fit(rows, y)
+    assert not FLAG.search(str(model.summary_))
+    page = mf.explain(mf.load(tmp_path / "model"), rows, y).to_html()
+    assert not re.search("--ignore|--independent-rows", page)

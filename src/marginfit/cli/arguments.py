@@ -13,7 +13,7 @@ _USAGE_ERROR = 2
 _EXAMPLE = """example:
   marginfit fit customers.csv --target churned -o model.mfit --report report.html
   marginfit predict model.mfit new.csv -o predictions.csv"""
-_DATA_FILE = "CSV, TSV, xlsx, Parquet, Feather, ARFF or LIBSVM, compressed or not; - for a pipe"
+_DATA_FILE = "a table (CSV, xlsx, Parquet, Feather, JSON lines, Stata, SAS, ARFF) or LIBSVM, or -"
 _EXPORTED_FILE = (
     ".sql, .onnx, .libsvm, .liblinear, or for a table of weights .csv, .tsv or .parquet"
 )

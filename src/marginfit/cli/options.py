@@ -12,7 +12,7 @@ from marginfit.cli import console
 from marginfit.io.data_files.new_rows import open_new_rows
 from marginfit.io.data_files.source import STANDARD_INPUT, ReadOptions
 from marginfit.io.model.file import load
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.model import TableModel, table_model_in
 from marginfit.tables.recipe.settings import Settings
 
@@ -46,7 +46,9 @@ def model_settings(options: Namespace) -> Settings:
     return from_flags(Settings, options, verbose=console.on_terminal())
 
 
-def model_and_rows(options: Namespace) -> AbstractContextManager[tuple[TableModel, Iterator[Rows]]]:
+def model_and_rows(
+    options: Namespace,
+) -> AbstractContextManager[tuple[TableModel, Iterator[RawRows]]]:
     layout, saved = read_options(options), table_model_in(load(options.model))
     return open_new_rows(
         saved, options.file, layout, options.missing, options.first_index, console.progress

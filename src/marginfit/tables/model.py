@@ -16,7 +16,7 @@ from marginfit.estimators.families.base import Family, family_of
 from marginfit.estimators.offsets import bind_offset
 from marginfit.runtime.arrays import Array, Floats, to_dense
 from marginfit.selection.pipelines import last_step, preprocess
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.encoder import Encoder, Feature, SparseEncoder
@@ -24,12 +24,12 @@ from marginfit.tables.columns.expansion import ExpandingEncoder
 from marginfit.tables.columns.ranges import HeldCells, hold
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
-from marginfit.tables.effects.effect import Effect
+from marginfit.tables.effects.effect import Effect, limits_of_curves
 from marginfit.tables.effects.frame import effects_frame
 from marginfit.tables.intervals import interval
 from marginfit.tables.messages import naming_parameters, warn
 from marginfit.tables.reasons import find_reasons
-from marginfit.tables.terms.encoder import TermEncoder, encode
+from marginfit.tables.terms.encoder import TermEncoder
 from marginfit.tables.terms.matrix import expanded
 from marginfit.tables.terms.term import Term
 
@@ -113,9 +113,10 @@ class TableModel(Storable):
     def reasons(self, X: Any, number: int = 3) -> pd.DataFrame:
         """For each row, the columns that moved its score most, with their cells and effects."""
         rows = self._schema.rows_of(X)
-        moved = self._with_offset_of(rows)
-        encoded = self._matrix(rows)
-        found = find_reasons(self, rows, encoded, moved._answers(encoded), number)
+        values = self._read(rows)
+        encoded = self._encode(values)
+        answers = self._with_offset_of(rows)._answers(encoded)
+        found = find_reasons(self, rows, values, encoded, answers, number)
         frame: pd.DataFrame = pa.table(dict(found)).to_pandas()
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
@@ -141,10 +142,10 @@ class TableModel(Storable):
         rows = self._schema.rows_of(X)
         return np.asarray(getattr(self._with_offset_of(rows), method)(self._matrix(rows)))
 
-    def _read_offset(self, rows: Rows) -> Floats | None:
+    def _read_offset(self, rows: RawRows) -> Floats | None:
         return self._auxiliary.read_offset(rows, self._target.spelling)
 
-    def _with_offset_of(self, rows: Rows) -> "TableModel":
+    def _with_offset_of(self, rows: RawRows) -> "TableModel":
         if (offset := self._read_offset(rows)) is None:
             return self
         return replace(self, estimator=bind_offset(self.estimator, offset))
@@ -203,7 +204,7 @@ class TableModel(Storable):
     def _has_curves(self) -> bool:
         return isinstance(self._encoder, TermEncoder)
 
-    def _interval(self, rows: Rows, predicted: Array, level: float) -> Floats:
+    def _interval(self, rows: RawRows, predicted: Array, level: float) -> Floats:
         if self._target.labels:
             raise ValueError("Intervals are for a quantity, not for classes. See --probabilities.")
         if family_of(self.estimator).has_events:
@@ -217,7 +218,7 @@ class TableModel(Storable):
         ends = interval(self.estimator, self._errors, self._errors_at, predicted, level, trials)
         return np.maximum(ends, 0.0) if self._target.never_negative else ends
 
-    def _survival(self, rows: Rows, encoded: Any, times: Any) -> Floats:
+    def _survival(self, rows: RawRows, encoded: Any, times: Any) -> Floats:
         if not family_of(self.estimator).has_events:
             raise ValueError("Only a survival model has survival curves. Fit one with --event.")
         model, encoded = last_step(self.estimator), preprocess(self.estimator, encoded)
@@ -225,36 +226,46 @@ class TableModel(Storable):
         strata = self._auxiliary.read_strata(rows, self._target.spelling, known)
         return np.asarray(model.predict_survival(encoded, times, strata=strata))
 
-    def _matrix(self, rows: Rows) -> Any:
-        X, held = self._schema.read(rows), HeldCells(self._schema.columns, self._limits)
+    def _matrix(self, rows: RawRows) -> Any:
+        return self._encode(self._read(rows))
+
+    def _read(self, rows: RawRows) -> Any:
+        X, held = self._schema.read(rows), self._held_cells()
         held.add(rows, X)
         held.warn()
-        return self._encode(X)
+        return X
 
-    def _encode_batches(
-        self, batches: Iterable[Rows], held: HeldCells | None = None, is_scored: bool = False
-    ) -> Iterator[tuple[Rows, Any]]:
-        """Each batch of one table, with its matrix for ``estimator``."""
+    def _read_batches(
+        self, batches: Iterable[RawRows], held: HeldCells | None = None, is_scored: bool = False
+    ) -> Iterator[tuple[RawRows, Any]]:
+        """Each batch of one table, with what the schema reads in it."""
         counts = ColumnCounts(self._schema) if type(self._schema) is TableSchema else None
-        held = held or HeldCells(self._schema.columns, self._limits)
+        held = held or self._held_cells()
         for rows in batches:
             X = self._schema.read(rows)
             held.add(rows, X)
             if counts:
                 counts.add(rows, X)
-            yield rows, self._encode(X)
+            yield rows, X
         if counts and is_scored:
             counts.refuse_totals()
         if counts:
             counts.warn_of_faults()
         held.warn()
 
+    def _held_cells(self) -> HeldCells:
+        """A curve holds a cell too, since it is level beyond its knots."""
+        columns = self._schema.columns
+        if self._limits is None and self._has_curves and self._effects:
+            return HeldCells(columns, limits_of_curves(self._effects, len(columns)))
+        return HeldCells(columns, self._limits)
+
     def _held(self, X: Any) -> Any:
         return X if self._limits is None else hold(X, self._limits)
 
     def _encode(self, X: Any) -> Any:
         if self._encoder is not None:
-            return encode(self._encoder, self._held(X))
+            return self._encoder.transform(self._held(X))
         names = getattr(self.estimator, "feature_names_in_", None)
         return X if names is None or type(X) is not np.ndarray else pd.DataFrame(X, columns=names)
 

@@ -1,5 +1,6 @@
 """The columns that moved each row's score furthest from the mean score."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from marginfit.runtime.arrays import Array, Floats, Indices, to_dense
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.syntax import as_text
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.text import values_of
@@ -18,11 +19,11 @@ _LEVEL_DRAWS = 24
 
 
 def find_reasons(
-    model: Any, rows: Rows, X: Any, answers: Array, number: int
+    model: Any, rows: RawRows, cells_read: Any, X: Any, answers: Array, number: int
 ) -> list[tuple[str, Any]]:
     """For each of ``number`` reasons, three columns: the column's name, its cell, and its effect.
 
-    ``model`` is a `TableModel`, and ``X`` its matrix for the rows.
+    ``model`` is a `TableModel`. Its schema gave ``cells_read``, and its encoder ``X``.
     """
     if number < 1:
         raise ValueError(f"The number of reasons must be 1 or more, not {number}.")
@@ -33,22 +34,23 @@ def find_reasons(
         )
     schema, step = model._schema, max(_CELLS_AT_ONCE // len(model._schema.columns), 1)
     is_linear = not hasattr(model.estimator, "support_")
-    effects_of = _linear_effects if is_linear else _kernel_effects
-    chosen, effects = [], []
-    values = values_of(model._held(schema.read(rows))) if model._has_curves else None
+    values, chosen, effects = values_of(cells_read), [], []
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
-        found = effects_of(model, X[part], answers[part])
-        if values is not None:
-            _put_purified(model, values[part], answers[part], found)
+        if model._has_curves:
+            found = _term_effects(model, model._held(values[part]), X[part], answers[part])
+        else:
+            found = (_linear_effects if is_linear else _kernel_effects)(
+                model, X[part], answers[part]
+            )
         chosen.append(np.argsort(-np.abs(found), axis=1, kind="stable")[:, :number].copy())
         effects.append(np.take_along_axis(found, chosen[-1], axis=1))
     sources, columns = np.vstack(chosen), []
-    cells = _cells(schema, rows, sources.clip(max=len(schema.columns) - 1))
+    cells = _cells(schema, rows, values, sources.clip(max=len(schema.columns) - 1))
     for source, pair in enumerate(model._pairs, len(schema.columns)):
         if len(chosen_in := np.flatnonzero((sources == source).any(axis=1))):
             own = np.tile([axis.column for axis in pair.axes], (len(rows), 1))
-            both = _cells(schema, rows, own)[chosen_in]
+            both = _cells(schema, rows, values, own)[chosen_in]
             cells[sources == source] = [f"{a or ''} × {b or ''}" for a, b in both]
     if is_linear and isinstance(schema, TableSchema):
         _name_words(model, X, answers, sources, cells)
@@ -76,14 +78,19 @@ def _linear_effects(model: Any, X: Any, answers: Array) -> Floats:
     return effects
 
 
-def _put_purified(model: Any, values: Floats, answers: Array, found: Floats) -> None:
-    """In place of all but the texts' effects, those that ``effects()`` gives."""
-    n_columns, of_rows = len(model._schema.columns), _weights(model, answers)[1]
-    found[:, np.setdiff1d(np.arange(found.shape[1]), model._encoder.texts)] = 0.0
-    pairs = iter(range(n_columns, found.shape[1]))
+def _term_effects(model: Any, values: Floats, X: TermMatrix, answers: Array) -> Floats:
+    """Those that ``effects()`` gives, and what the words of each text add."""
+    (coef, of_rows), rows = _weights(model, answers), np.arange(len(values))
+    found = np.zeros((len(values), len(model._source_names)))
+    pairs = itertools.count(len(model._schema.columns))
     for effect in model._effects:
         source = next(pairs) if effect.axes[1:] else effect.axes[0].column
-        found[:, source] += effect.at(values)[np.arange(len(values)), of_rows]
+        found[:, source] += effect.at(values)[rows, of_rows]
+    for source in model._encoder.texts:
+        own = np.flatnonzero(model._sources == source)
+        added = X.take_columns(own) @ coef[:, own].T - coef[:, own] @ model._means[own]
+        found[:, source] = added[rows, of_rows]
+    return found
 
 
 def _kernel_effects(model: Any, X: Any, answers: Array) -> Floats:
@@ -126,9 +133,11 @@ def _usual_values(model: Any, column: int, is_category: bool) -> tuple[Floats, F
     return rows, counts / _LEVEL_DRAWS
 
 
-def _cells(schema: TableSchema | LibsvmSchema, rows: Rows, sources: Indices) -> Array:
+def _cells(
+    schema: TableSchema | LibsvmSchema, rows: RawRows, values: Any, sources: Indices
+) -> Array:
     if isinstance(schema, LibsvmSchema):
-        values = schema.read(rows)[np.arange(len(rows))[:, None], sources]
+        values = values[np.arange(len(rows))[:, None], sources]
         return np.char.mod("%.15g", to_dense(values)).astype(object)
     cells = np.empty(sources.shape, object)
     for source in np.unique(sources):

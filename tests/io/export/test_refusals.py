@@ -1,5 +1,6 @@
 """What a format cannot hold is named, and no file is written or changed."""
 
+import re
 import sys
 from functools import cache
 
@@ -35,6 +36,7 @@ def models():
             wine[["ash", "scores"]],
             wine.ash.fillna(2).to_numpy() ** 2,
         ),
+        "curves": quietly(mf.TableRegressor(model="gamma", terms="curves", **quick).fit, X, 2.0**y),
         "laplacian": mf.SVR(kernel="laplacian").fit(X, y),
         "callable": mf.SVR(kernel=lambda A, B: A @ B.T).fit(X, y),
         "weighted": mf.SVC(probability=True, class_weight={1: 3}).fit(X, y),
@@ -52,21 +54,21 @@ def models():
 @pytest.mark.parametrize(
     ("name", "suffix", "message"),
     [
-        ("text", "onnx", "'review' holds free text"),
-        ("text", "liblinear", "'review' holds text"),
-        ("text", "sql", "'review' holds free text"),
-        ("SVR", "sql", "has a kernel"),
+        ("text", "onnx", "'review' has free text"),
+        ("text", "liblinear", "'review' has free text"),
+        ("text", "sql", "'review' has free text"),
+        ("SVR", "sql", "has the kernel"),
         ("pairs", "sql", "pairs of classes"),
-        ("dates", "liblinear", "'when' holds dates"),
-        ("categories", "liblinear", "'strength' holds categories"),
-        ("offset", "liblinear", "'scores' holds an offset"),
+        ("dates", "liblinear", "'when' has dates"),
+        ("categories", "liblinear", "'strength' has categories"),
+        ("offset", "liblinear", "'scores' has an offset"),
         ("SVC, precomputed", "onnx", "A precomputed kernel"),
         ("callable", "libsvm", "A callable kernel"),
         ("laplacian", "libsvm", "kernel 'laplacian'"),
         ("weighted", "libsvm", "weighted classes"),
-        ("Ridge", "libsvm", "not a kernel machine"),
+        ("Ridge", "libsvm", "no support vectors"),
         ("SVR", "liblinear", "kernel 'poly'"),
-        ("SVR", "csv", "no weights"),
+        ("SVR", "csv", "table of weights cannot"),
         ("pairs", "liblinear", "pairs of classes"),
         ("PoissonRegressor", "liblinear", "exponential"),
         ("MultiTaskLasso", "liblinear", "several targets"),
@@ -87,6 +89,21 @@ def test_refusal(name, suffix, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         mf.export(models()[name], path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "name", ["curves", "text", "dates", "PoissonRegressor", "MultiTaskLasso", "weighted", "pairs"]
+)
+def test_a_refusal_suggests_just_the_formats_that_hold_the_model(name, tmp_path):
+    holding, suggested = set(), []
+    for format in ("sql", "onnx", "libsvm", "liblinear", "weights"):
+        try:
+            quietly(mf.export, models()[name], tmp_path / "model", format=format)
+            holding.add(format)
+        except ValueError as error:
+            suggested.append(re.search(r"Export it as (.*?)\.", str(error))[1].split(" or "))
+    assert suggested
+    assert all(set(each) == holding for each in suggested)
 
 
 def test_a_model_is_not_written_without_its_range_file(tmp_path):

@@ -59,7 +59,7 @@ def test_the_unexpanded_matrix_has_the_products_of_the_sparse_one(n_scores):
     terms = term(TREND), term(PLAN), term(PLAN, PRICE), term(AGE, PRICE)
     encoder = TermEncoder(terms, (3,), (np.ones(4),), (np.arange(1.0, 5.0),))
     X = WithWords(values, (counts,))
-    matrix, dense = encoder.unexpanded(X), encoder.transform(X).toarray()
+    matrix, dense = encoder.transform(X), encoder.transform(X).tocsr().toarray()
     weights, duals = rng.normal(size=(16, *n_scores)), rng.normal(size=(200, *n_scores))
     curvature, design = rng.random(200).round(1), np.column_stack([dense, np.ones(200)])
     assert_allclose(matrix.matvec(weights), dense @ weights)

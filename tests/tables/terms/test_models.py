@@ -1,6 +1,7 @@
 """Table models with curves and pairs, as a user meets them."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -99,6 +100,67 @@ def test_a_count_of_weeks_keeps_its_trend():
     model = TableRegressor(terms="curves", folds=2).fit(X, score + 0.1 * X["week"].to_numpy())
     later = model.predict(X.assign(week=200)) - model.predict(X.assign(week=100))
     assert later.mean() == pytest.approx(10.0, rel=0.05)
+
+
+@pytest.mark.parametrize("order", ["by store", "latest first", "shuffled"])
+@pytest.mark.parametrize("level", [-50.0, 5.0], ids=["identity link", "never negative"])
+def test_a_counter_of_any_name_keeps_its_trend(order, level):
+    X, score, rng = table()
+    X["wk"] = np.arange(len(X)) % 60
+    if order == "latest first":
+        X["wk"] = np.sort(rng.integers(0, 60, len(X)))[::-1]
+    if order == "shuffled":
+        X["wk"] = rng.permutation(X["wk"])
+    y = level + score + 0.1 * X["wk"].to_numpy() + 0.1 * rng.normal(size=len(X))
+    model = TableRegressor(folds=2).fit(X, y)
+    assert model.score(X.assign(wk=X["wk"] + 60), y + 6.0) > 0.95
+
+
+@pytest.mark.parametrize("kind", ["quantity", "classes", "counts"])
+def test_a_cell_far_along_the_level_end_of_a_curve_is_announced(kind):
+    X, score, rng = table()
+    model, y = {
+        "quantity": (TableRegressor(), score + 0.1 * rng.normal(size=len(X))),
+        "classes": (TableClassifier(), score > 0.0),
+        "counts": (TableRegressor(model="poisson"), rng.poisson(np.exp(score))),
+    }[kind]
+    model.set_params(terms="curves", folds=2).fit(X, y)
+    with warnings.catch_warnings(action="error"):
+        model.predict(X.assign(age=82.0))
+    with pytest.warns(UserWarning, match="(?s)600 cells.*'90.0' in column 'age'.*`time`"):
+        model.predict(X.assign(age=90.0))
+
+
+def test_one_row_far_along_a_tail_does_not_keep_the_model_linear():
+    rng = np.random.default_rng(3)
+    X = pd.DataFrame({"price": rng.lognormal(0, 1.3, 500), "age": rng.uniform(-2, 2, 500)})
+    score = X.price.to_numpy() + 2.0 * np.sin(2.0 * X.age.to_numpy()) - 50.0
+    model = TableRegressor().fit(X, score + 0.5 * rng.normal(size=len(X)))
+    assert np.std(model.predict(X) - score) < 0.2
+
+
+def test_columns_that_are_constant_in_a_group_do_not_oversmooth_the_others():
+    rng, who = np.random.default_rng(0), np.repeat(np.arange(200), 10)
+    X = pd.DataFrame({"who": who, "dose": rng.uniform(-2, 2, len(who))})
+    X["age"], X["noise"] = rng.uniform(20, 80, 200)[who], rng.normal(size=200)[who]
+    score = 1.5 * np.sin(X.age / 10.0) + np.sin(4.0 * X.dose)
+    y = score + rng.normal(size=200)[who] + 0.3 * rng.normal(size=len(who))
+    model = TableRegressor(group="who", folds=3).fit(X, y)
+    assert np.std(model.predict(X) - score) < 0.3
+
+
+@pytest.mark.parametrize("terms", ["linear", "curves"])
+def test_a_metric_that_a_fold_has_no_value_of_gives_way(terms):
+    X, score, _ = table(n=200)
+    y = score >= np.sort(score)[-3]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        asked, usual = (
+            TableClassifier(model="logistic", terms=terms, metric=metric).fit(X, y)
+            for metric in ("roc_auc", None)
+        )
+    assert any("to be scored by roc_auc" in str(each.message) for each in caught)
+    assert asked.summary_["terms"] == usual.summary_["terms"]
+    assert_array_equal(asked.predict_proba(X), usual.predict_proba(X))
 
 
 @pytest.mark.parametrize("seed", range(3))

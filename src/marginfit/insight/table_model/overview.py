@@ -14,7 +14,7 @@ from marginfit.insight.table_model.stability import weights_on_halves
 from marginfit.insight.table_model.terms import Drawn, Terms
 from marginfit.insight.words import name, number, quoted, when
 from marginfit.runtime.arrays import to_dense
-from marginfit.tables.messages import count
+from marginfit.tables.messages import count, for_caller
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
 from marginfit.tables.results.wording import (
@@ -34,7 +34,7 @@ def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
     model, summary = fit.model, fit.model.summary
     held, labels = summary["held_out"], model._target.labels
     is_useful = held.get("beats_baseline", True)
-    caption = f"Held out: {held['method']}. The baseline {baseline_words(held)}."
+    caption = f"Held out: {for_caller(held['method'])}. The baseline {baseline_words(held)}."
     tables = [_table(" ".join([caption, *remarks(held)]), score_table(held))]
     if features := _towards_positive(model):
         tables.append(_drivers(features[:_DRIVERS], labels, model._positive))

@@ -20,7 +20,7 @@ from marginfit.tables.cells.frames import rows_of_frame, with_answers
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import read_weights
 from marginfit.tables.columns.split_columns import SplitColumns
-from marginfit.tables.messages import naming_parameters
+from marginfit.tables.messages import for_caller, naming_parameters
 from marginfit.tables.model import TableModel
 from marginfit.tables.recipe.fit import TableFit
 
@@ -35,7 +35,7 @@ def explain_rows(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Repor
     """For a model that is already fitted, and the raw rows that it was fitted on."""
     data = dataset_of(model, X, y, sample_weight)
     fit = TableFit(model, data, model._encode(data.X), len(data), data, None, {})
-    return explain_fit(fit, model.summary.get("warnings", []))
+    return explain_fit(fit, list(map(for_caller, model.summary.get("warnings", []))))
 
 
 def dataset_of(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Dataset:

@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from marginfit.io.data_files.source import Source
 from marginfit.tables.cells.names import distinct_names
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 
 _CELLS_PER_BATCH = 2**20
 _DECLARATION = re.compile(r"""\s*(@relation|@attribute)\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*)""", re.I)
 
 
-def read_arff(source: Source) -> Iterator[Rows]:
+def read_arff(source: Source) -> Iterator[RawRows]:
     line_number = 0
 
     def lines() -> Iterator[str]:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from marginfit.io.data_files.source import Source, naming_damage
 from marginfit.tables.cells.frames import index_columns, with_categories, without_views
 from marginfit.tables.cells.names import distinct_names
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 
 # Spark's dates reach the year 9999. In Arrow's default, nanoseconds, they wrap around after 2262.
 INT96_UNIT = "us"
@@ -19,7 +19,7 @@ _CELLS_PER_BATCH = 2**20
 pa.array(pd.PeriodIndex([], freq="D"))
 
 
-def read_parquet(source: Source) -> Iterator[Rows]:
+def read_parquet(source: Source) -> Iterator[RawRows]:
     with naming_damage(source.name, "Parquet"), source.path.open("rb") as stream:
         file = pq.ParquetFile(
             stream, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit=INT96_UNIT
@@ -37,7 +37,7 @@ def cells_per_row(metadata: pq.FileMetaData) -> int:
     return max(int(cells // max(group.num_rows, 1)), int(metadata.num_columns), 1)
 
 
-def read_feather(source: Source) -> Iterator[Rows]:
+def read_feather(source: Source) -> Iterator[RawRows]:
     with naming_damage(source.name, "Feather"), pa.OSFile(str(source.path)) as stream:
         if source.head().startswith(b"ARROW1"):
             file = pa.ipc.open_file(stream)
@@ -47,7 +47,9 @@ def read_feather(source: Source) -> Iterator[Rows]:
         yield from _rows(source, file.schema, batches)
 
 
-def _rows(source: Source, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
+def _rows(
+    source: Source, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> Iterator[RawRows]:
     def table(batch: pa.RecordBatch) -> pa.Table:
         batch.validate(full=True)  # Feather's offsets are used as they lie in the file
         cells = without_views(pa.Table.from_batches([batch]))

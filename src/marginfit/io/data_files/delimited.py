@@ -16,7 +16,7 @@ from marginfit.io.data_files.separator import SEPARATORS, find_separator
 from marginfit.io.data_files.shapes import Record, text_table, warn_of_ending
 from marginfit.io.data_files.source import Source
 from marginfit.tables.cells.numbers import EITHER_MARK
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.syntax import decimal_mark, matches
 from marginfit.tables.messages import quote, warn
 
@@ -46,7 +46,7 @@ class DelimitedFile:
         self.decimal = options.decimal or decimal_mark(cells) or either
         self.kind = f"separated by {SEPARATORS.get(delimiter, repr(delimiter))}"
 
-    def batches(self) -> Iterator[Rows]:
+    def batches(self) -> Iterator[RawRows]:
         known = {"has_header": bool(self.header.written), "decimal": self.decimal}
         return self._source.rows(self._blocks(), self._locate, **known)
 

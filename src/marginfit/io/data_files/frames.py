@@ -11,10 +11,10 @@ import pandas as pd
 
 from marginfit.io.data_files.source import Source, naming_damage
 from marginfit.tables.cells.frames import rows_of_frame
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 
 
-def read_stata(source: Source) -> Iterator[Rows]:
+def read_stata(source: Source) -> Iterator[RawRows]:
     with naming_damage(source.name, "Stata"):
         frame = pd.read_stata(source.path, compression=None)
     for name, column in frame.select_dtypes("category").items():
@@ -23,14 +23,14 @@ def read_stata(source: Source) -> Iterator[Rows]:
     return _rows(source, frame)
 
 
-def read_sas(source: Source) -> Iterator[Rows]:
+def read_sas(source: Source) -> Iterator[RawRows]:
     encoding = source.options.encoding or "infer"
     with naming_damage(source.name, "SAS"):
         frame = pd.read_sas(source.path, format="sas7bdat", encoding=encoding, compression=None)
     return _rows(source, frame)
 
 
-def read_sas_transport(source: Source) -> Iterator[Rows]:
+def read_sas_transport(source: Source) -> Iterator[RawRows]:
     options = {"format": "xport", "encoding": source.options.encoding or "latin-1"}
     content = source.path.read_bytes()
     with naming_damage(source.name, "SAS"):
@@ -40,7 +40,7 @@ def read_sas_transport(source: Source) -> Iterator[Rows]:
         return _rows(source, file.read().replace(16.0**-65, 0.0))
 
 
-def read_json_lines(source: Source) -> Iterator[Rows]:
+def read_json_lines(source: Source) -> Iterator[RawRows]:
     with source.text() as file:
         lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
         records = [_object(source, number, line) for number, line in lines]
@@ -57,6 +57,6 @@ def _object(source: Source, number: int, line: str) -> object:
     )
 
 
-def _rows(source: Source, frame: pd.DataFrame) -> Iterator[Rows]:
+def _rows(source: Source, frame: pd.DataFrame) -> Iterator[RawRows]:
     if len(frame):
         yield replace(rows_of_frame(frame), owner=source.name, decimal=source.options.decimal)

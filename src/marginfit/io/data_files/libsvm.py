@@ -14,7 +14,7 @@ from marginfit.io.atomic import PathLike
 from marginfit.io.data_files.source import ReadOptions, Source, holds_no_rows, open_source
 from marginfit.runtime.arrays import Floats
 from marginfit.tables import limits
-from marginfit.tables.cells.rows import LIBSVM_LABEL, Rows, count_from_one
+from marginfit.tables.cells.rows import LIBSVM_LABEL, RawRows, count_from_one
 from marginfit.tables.columns.schema import GUESSED_FIRST_INDEX
 from marginfit.tables.messages import naming_parameters, quote
 
@@ -82,15 +82,15 @@ def is_libsvm(source: Source) -> bool:
     return 2 * matches > len(lines) and ":" in lines[0]
 
 
-def read_rows(source: Source) -> Iterator[Rows]:
+def read_rows(source: Source) -> Iterator[RawRows]:
     start = 0
     for X, y in _batches(source):
         positions = np.arange(start, start + len(y))
-        yield Rows(pa.table({LIBSVM_LABEL: y}), source.name, positions, count_from_one, matrix=X)
+        yield RawRows(pa.table({LIBSVM_LABEL: y}), source.name, positions, count_from_one, matrix=X)
         start += len(y)
 
 
-def find_first_index(batches: Iterable[Rows], width: int) -> int:
+def find_first_index(batches: Iterable[RawRows], width: int) -> int:
     """Where the indices start, in a file for an estimator that knows only its ``width``."""
     for rows in batches:
         for first, index in enumerate((0, width)):

@@ -9,7 +9,7 @@ from marginfit.io.atomic import PathLike
 from marginfit.io.data_files.libsvm import find_first_index
 from marginfit.io.data_files.reader import open_data
 from marginfit.io.data_files.source import ReadOptions
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.model import TableModel
 from marginfit.tables.progress import Progress, silent
@@ -24,7 +24,7 @@ def open_new_rows(
     missing: Sequence[str] = (),
     first_index: int | None = None,
     progress: Progress = silent,
-) -> Iterator[tuple[TableModel, Iterator[Rows]]]:
+) -> Iterator[tuple[TableModel, Iterator[RawRows]]]:
     """The model, and the file's rows in batches, with columns named as the model has them."""
     if isinstance(saved, TableModel):
         by_name = isinstance(saved._schema, TableSchema) and not saved._schema.layouts

@@ -14,7 +14,7 @@ from marginfit.io.data_files.delimited import DelimitedFile
 from marginfit.io.data_files.source import ReadOptions, Source, holds_no_rows, open_source
 from marginfit.io.data_files.transposed import transpose
 from marginfit.io.data_files.workbook import Sheet
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.messages import count
 from marginfit.tables.progress import Progress, silent
 
@@ -39,14 +39,14 @@ _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods are zip archive
 class DataFile:
     name: str
     layout: str  # in words
-    read: Callable[[], Iterable[Rows]]
+    read: Callable[[], Iterable[RawRows]]
     first_line: Sequence[str] = ()  # of a text table or a sheet, as written
 
     @property
     def is_libsvm(self) -> bool:
         return self.layout == _LIBSVM
 
-    def batches(self, progress: Progress = silent) -> Iterator[Rows]:
+    def batches(self, progress: Progress = silent) -> Iterator[RawRows]:
         """The rows in order, a bounded number at a time. A file with none is an error."""
         empty = True
         with progress(f"Reading {os.path.basename(self.name)!a}", "rows") as advance:

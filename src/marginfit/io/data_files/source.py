@@ -16,7 +16,7 @@ import pyarrow as pa
 from xopen import xopen
 
 from marginfit.io.atomic import PathLike
-from marginfit.tables.cells.rows import Rows, count_from_one
+from marginfit.tables.cells.rows import RawRows, count_from_one
 from marginfit.tables.messages import warn
 
 STANDARD_INPUT = "-"
@@ -82,11 +82,11 @@ class Source:
 
     def rows(
         self, tables: Iterable[pa.Table], locate: Callable[[int], str] = count_from_one, **more: Any
-    ) -> Iterator[Rows]:
+    ) -> Iterator[RawRows]:
         """The file's consecutive ``tables`` as numbered rows."""
         start, more = 0, {"decimal": self.options.decimal} | more
         for cells in filter(len, tables):
-            yield Rows(cells, self.name, np.arange(start, start + len(cells)), locate, **more)
+            yield RawRows(cells, self.name, np.arange(start, start + len(cells)), locate, **more)
             start += len(cells)
 
 

@@ -7,11 +7,13 @@ import pyarrow as pa
 
 from marginfit.tables import limits
 from marginfit.tables.cells.names import distinct_names
-from marginfit.tables.cells.rows import Rows, concatenate
+from marginfit.tables.cells.rows import RawRows, concatenate
 from marginfit.tables.cells.syntax import as_text, numbers_and_words
 
 
-def transpose(batches: Sequence[Rows], first_line: Sequence[str], header: bool | None) -> Rows:
+def transpose(
+    batches: Sequence[RawRows], first_line: Sequence[str], header: bool | None
+) -> RawRows:
     """The columns of ``batches`` as rows. The ``first_line`` of the file becomes a column."""
     rows = concatenate(batches).without_trailing_separator()
     if len(rows) > limits.ENCODED_COLUMNS:
@@ -39,7 +41,7 @@ def transpose(batches: Sequence[Rows], first_line: Sequence[str], header: bool |
     for line, column in enumerate(order):
         if (numbers := rows.typed_numbers(names[column])) is not None:
             typed[line, 1:] = numbers
-    return Rows(
+    return RawRows(
         pa.table(columns, names=distinct_names(labels if header else [""] * width)),
         rows.owner,
         np.arange(len(lines)),

@@ -12,7 +12,7 @@ from marginfit.io.data_files.header import find_header, sample_records
 from marginfit.io.data_files.shapes import Record, text_table, warn_of_ending
 from marginfit.io.data_files.source import Source
 from marginfit.tables.cells.frames import number_or_nan
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.syntax import decimal_mark
 from marginfit.tables.messages import quote, warn
 
@@ -31,7 +31,7 @@ class Sheet:
         text = [cell for row in body for cell in row if type(cell) is str]
         self.decimal = source.options.decimal or decimal_mark(text)
 
-    def batches(self) -> Iterator[Rows]:
+    def batches(self) -> Iterator[RawRows]:
         """One batch, since Calamine holds the whole sheet. Empty rows are no rows."""
         records, notes = list(map(_record, self._grid)), list[Record]()
         filled = [line for line in range(self.header.first_row, len(records)) if records[line]]

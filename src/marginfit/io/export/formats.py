@@ -13,6 +13,7 @@ from marginfit.io.export.extra import require
 from marginfit.io.export.liblinear import to_liblinear
 from marginfit.io.export.libsvm import to_libsvm
 from marginfit.io.export.predictor import Exported, Predictor, predictor_of
+from marginfit.io.export.refusals import check_format
 from marginfit.io.export.sql.file import to_sql
 from marginfit.io.export.weights import to_weights
 
@@ -33,7 +34,8 @@ def export(
     ----------
     model
         A fitted marginfit estimator, a model that `load` returned, or a ``Pipeline`` of
-        scikit-learn's scalers and ``SimpleImputer`` that ends in an estimator.
+        scikit-learn's scalers and ``SimpleImputer`` that ends in an estimator; or a fitted
+        ``PathCV`` of one of those.
     path : str or path-like
         The file to write. A scaled kernel model in LIBSVM's format also writes ``path`` +
         ``".range"``, for ``svm-scale``.
@@ -53,7 +55,7 @@ def export(
             "or give the format: sql, onnx, libsvm, liblinear or weights."
         )
     check_choice("format", format, list(_WRITERS))
-    predictor = predictor_of(model)
+    check_format(predictor := predictor_of(model), format)
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and format != "sql":
         raise ValueError(f"Only SQL keeps columns, and this is {format}. Leave out keep.")

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from marginfit.estimators.families.base import IDENTITY
 from marginfit.io.export.decision import Decision
 from marginfit.io.export.numbering import Numbering, line
 from marginfit.io.export.predictor import Exported, Predictor
@@ -16,8 +15,7 @@ _SOFTMAX_SHIFT = 600.0
 
 
 def to_liblinear(model: Predictor, path: Path) -> Exported:
-    _refuse_other_than_linear(model)
-    numbering, decision = Numbering.of(model, "LIBLINEAR"), model.decision
+    numbering, decision = Numbering.of(model), model.decision
     table = np.column_stack(model.scaling.fold(*model.linear_weights()))
     if decision is None:
         header = line("solver_type L2R_L2LOSS_SVR") + line("nr_class 2")
@@ -46,24 +44,3 @@ def _classifier(decision: Decision, table: Floats) -> tuple[str, Floats]:
         table -= table.mean(axis=0)  # so that the highest score is not below 0
         table[:, -1] -= _SOFTMAX_SHIFT
     return "L2R_LR", table
-
-
-def _refuse_other_than_linear(model: Predictor) -> None:
-    if model.kernel != "linear":
-        cause, cure = f"has the kernel {model.kernel!r}", "libsvm or onnx"
-    elif model.has_pairs:
-        cause, cure = "votes between pairs of classes", "libsvm or onnx"
-    elif model.decision is None and model.family.link is not IDENTITY:
-        cause, cure = (
-            "predicts the exponential or the logistic function of its score",
-            "onnx or weights",
-        )
-    elif model.decision is None and len(model.linear_weights()[1]) > 1:
-        cause, cure = "predicts several targets", "onnx or weights"
-    elif model.decision and model.decision.is_multilabel:
-        cause, cure = "predicts several labels", "onnx or weights"
-    else:
-        return
-    raise ValueError(
-        f"This {model.name} {cause}, which LIBLINEAR's format cannot hold. Export it as {cure}."
-    )

@@ -33,8 +33,7 @@ class _Expansion(NamedTuple):
 
 
 def to_libsvm(model: Predictor, path: Path) -> Exported:
-    _refuse_what_libsvm_lacks(model)
-    numbering, decision = Numbering.of(model, "LIBSVM"), model.decision
+    numbering, decision = Numbering.of(model), model.decision
     expansion = _weights_as_vectors(model) if model.kernel == "linear" else _stored(model.estimator)
     origin = _origin(model, expansion.vectors)
     if origin.any():
@@ -70,20 +69,6 @@ def to_libsvm(model: Predictor, path: Path) -> Exported:
             "them in a row's distances: leave them out of new rows."
         )
     return Exported(files, notes)
-
-
-def _refuse_what_libsvm_lacks(model: Predictor) -> None:
-    if not model.is_kernel_machine:
-        cause, cure = "is not a kernel machine", "liblinear or onnx"
-    elif model.kernel == "laplacian":
-        cause, cure = "has the kernel 'laplacian'", "onnx"
-    elif model.has_pairs and model.decision and np.ptp(model.decision.winner.bias):
-        cause, cure = "shifts the votes of rare or weighted classes", "onnx"
-    else:
-        return
-    raise ValueError(
-        f"This {model.name} {cause}, so LIBSVM's format cannot hold it. Export it as {cure}."
-    )
 
 
 def _stored(estimator: Any) -> _Expansion:

@@ -1,6 +1,6 @@
 """LIBSVM and LIBLINEAR know features and classes by whole numbers only."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,7 +10,6 @@ from marginfit.io.export.predictor import Predictor
 from marginfit.runtime.arrays import Array, Indices
 from marginfit.tables.columns.schema import LibsvmSchema
 from marginfit.tables.messages import quote
-from marginfit.tables.model import TableModel
 
 _LISTED = 6
 
@@ -22,11 +21,7 @@ class Numbering:
     notes: list[str]  # wherever the numbers are not the user's own
 
     @classmethod
-    def of(cls, model: Predictor, program: str) -> Self:
-        model.refuse_offset(program)
-        model.refuse_terms(program)
-        if model.table is not None:
-            _refuse_other_than_numbers(model.table, program)
+    def of(cls, model: Predictor) -> Self:
         (indices, on_indices), (labels, on_labels) = _indices(model), _labels(model)
         return cls(indices, labels, [*on_indices, *on_labels])
 
@@ -34,24 +29,6 @@ class Numbering:
 def line(*items: Any) -> str:
     """Python writes the shortest digits that give back the same float64."""
     return " ".join(str(value) for item in items for value in np.ravel(item).tolist()) + "\n"
-
-
-def _refuse_other_than_numbers(table: TableModel, program: str) -> None:
-    schema, auxiliary = table._schema, table._auxiliary
-    categories = [name for name, own in zip(schema.columns, schema.levels, strict=True) if own]
-    own = "In Python, export model.estimator and give it the rows of model.transform"
-    kinds: list[tuple[str, Iterable[str | None] | None, str]] = [
-        ("text", getattr(schema, "texts", None), own),
-        ("dates", getattr(schema, "dates", None), "Export to ONNX"),
-        ("categories", categories, "Export to ONNX"),
-        ("an offset or exposure", [auxiliary.offset, auxiliary.exposure], "Export to ONNX"),
-    ]
-    for kind, names, cure in kinds:
-        for name in filter(None, names or ()):
-            raise ValueError(
-                f"The column {quote(name)} holds {kind}, which {program} cannot read.\n"
-                f"{cure}, or fit without that column."
-            )
 
 
 def _indices(model: Predictor) -> tuple[Indices, list[str]]:

@@ -18,7 +18,6 @@ from marginfit.selection.linear_cv.base import TunedLinearModel
 from marginfit.selection.path_cv import PathCV
 from marginfit.selection.pipelines import last_step, transformers
 from marginfit.tables.estimators import TableClassifier, TableRegressor
-from marginfit.tables.messages import quote
 from marginfit.tables.model import TableModel
 
 _UNFITTED = "This %(name)s is not fitted, so there is nothing to export. Fit it first."
@@ -97,28 +96,6 @@ class Predictor:
     def takes_offset(self) -> bool:
         """Whether it needs one beside the rows. A table's is among its columns."""
         return self.table is None and getattr(self.estimator, "_had_offset", False)
-
-    def refuse_offset(self, program: str) -> None:
-        if self.takes_offset:
-            raise ValueError(
-                f"This {self.name} was fitted with an offset, which {program} cannot add to its "
-                "scores. Use export with the format onnx or weights."
-            )
-
-    def refuse_terms(self, holder: str) -> None:
-        if self.has_terms:
-            raise ValueError(
-                f"The model has curves or pairs, which {holder} cannot hold. Export it as sql or "
-                "onnx, read them with effects() in Python, or fit with --terms linear."
-            )
-
-    def refuse_text(self, program: str) -> None:
-        for name in getattr(self.table and self.table._schema, "texts", None) or ():
-            raise ValueError(
-                f"The column {quote(name)} holds free text, which {program} cannot read as "
-                "marginfit does.\nIgnore it when you fit or, in Python, export model.estimator and "
-                "give it the rows of model.transform."
-            )
 
     def linear_weights(self) -> tuple[Floats, Floats]:
         """A row of weights and an intercept for each raw score, on the scaled columns."""

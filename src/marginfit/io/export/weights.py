@@ -14,12 +14,6 @@ from marginfit.tables.messages import quote
 
 
 def to_weights(model: Predictor, path: Path) -> Exported:
-    if model.kernel != "linear":
-        raise ValueError(
-            f"This {model.name} has the kernel {model.kernel!r}, and so no weights. "
-            "Export it as onnx or libsvm, or fit a linear model."
-        )
-    model.refuse_terms("a table of weights")
     weights, intercept = model.scaling.fold(*model.linear_weights())
     offsets = _offset_names(model)
     rows = np.column_stack([intercept, weights])

@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable
+from datetime import date, datetime, timedelta
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -72,6 +73,17 @@ class Packer:
             case BSpline():
                 parts = [value.t, value.c, value.k, value.extrapolate]
                 return {"type": "spline", "items": self.pack(parts)}
+            case pd.Interval():
+                parts = [value.left, value.right, value.closed]
+                return {"type": "interval", "items": self.pack(parts)}
+            case pd.Period():
+                return {"type": "period", "items": [value.ordinal, value.freqstr]}
+            case datetime():
+                return {"type": "timestamp", "value": value.isoformat()}
+            case date():
+                return {"type": "date", "value": value.isoformat()}
+            case timedelta():
+                return {"type": "duration", "value": str(pd.Timedelta(value))}
             case pd.Series() | pd.Index():
                 return self.pack(value.to_numpy(), where)
         return self._pack_sparse(value) if sp.issparse(value) else self._pack_object(value, where)
@@ -141,6 +153,17 @@ def unpack(node: Any, array: Callable[[int], Array]) -> Any:
             return ELEMENT_TYPES[node["value"]]
         case "NA":
             return pd.NA
+        case "interval":
+            return pd.Interval(*part("items"))
+        case "period":
+            ordinal, frequency = node["items"]
+            return pd.Period(ordinal=ordinal, freq=frequency)
+        case "timestamp":
+            return pd.Timestamp(node["value"])
+        case "date":
+            return date.fromisoformat(node["value"])
+        case "duration":
+            return pd.Timedelta(node["value"])
         case "masked":
             return np.ma.MaskedArray(part("data"), part("mask"))
         case "spline":

@@ -13,12 +13,12 @@ from sklearn.utils.validation import column_or_1d
 from marginfit.runtime.arrays import Floats
 from marginfit.tables.cells.lists import as_lists
 from marginfit.tables.cells.names import distinct_names
-from marginfit.tables.cells.rows import Rows, count_from_one
+from marginfit.tables.cells.rows import RawRows, count_from_one
 
 _WITHOUT_VIEW = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
-def rows_of_frame(data: Any, plain: Collection[str] = ()) -> Rows:
+def rows_of_frame(data: Any, plain: Collection[str] = ()) -> RawRows:
     """A pandas or polars frame, an Arrow table, or anything that pandas can make a frame of.
 
     In the ``plain`` columns a list is text, as it is to a model of format 1 or 2.
@@ -41,14 +41,14 @@ def rows_of_frame(data: Any, plain: Collection[str] = ()) -> Rows:
     return replace(rows, has_header=has_header, typed=_numbers_among_text(frame, lists))
 
 
-def _rows(cells: pa.Table) -> Rows:
+def _rows(cells: pa.Table) -> RawRows:
     cells = cells.rename_columns(distinct_names(cells.column_names))
-    return Rows(cells, "The data frame", np.arange(len(cells)), count_from_one)
+    return RawRows(cells, "The data frame", np.arange(len(cells)), count_from_one)
 
 
 def with_answers(
-    rows: Rows, y: Any, sample_weight: Any, name: str | None = None
-) -> tuple[Rows, str, str | None]:
+    rows: RawRows, y: Any, sample_weight: Any, name: str | None = None
+) -> tuple[RawRows, str, str | None]:
     """The rows with y and any weights as their last columns, and the names of those."""
     if y is None:
         raise ValueError("A table model requires y to be passed, but the target y is None.")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.syntax import NO_NUMBER, as_text, is_among
 from marginfit.tables.messages import count, quote
 
@@ -48,7 +48,7 @@ def usual_length(column: pa.ChunkedArray) -> int:
     return int(np.bincount(lengths, weights=lengths > 0, minlength=1).argmax())
 
 
-def with_elements(rows: Rows, lengths: Mapping[str, int]) -> Rows:
+def with_elements(rows: RawRows, lengths: Mapping[str, int]) -> RawRows:
     """With a column for each position in those of the named lists that the rows have."""
     elements: dict[str, Floats] = {}
     for name, length in lengths.items():
@@ -57,7 +57,7 @@ def with_elements(rows: Rows, lengths: Mapping[str, int]) -> Rows:
     return replace(rows, elements=elements) if elements else rows
 
 
-def _numbers(rows: Rows, name: str, length: int) -> Floats:
+def _numbers(rows: RawRows, name: str, length: int) -> Floats:
     """A row for each position. An empty list is a missing one."""
     column, numbers = rows.column(name), np.full((length, len(rows)), np.nan)
     if not holds_numbers(column.type):

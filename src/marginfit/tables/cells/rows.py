@@ -18,7 +18,7 @@ LIBSVM_LABEL = "label"
 
 
 @dataclass(frozen=True)
-class Rows:
+class RawRows:
     """Cells as they were found: text from a text file, typed from Parquet or a data frame."""
 
     cells: pa.Table
@@ -56,7 +56,7 @@ class Rows:
         numbers = self.typed[:, self.names.position(name)]
         return numbers if self.chosen is None else numbers[self.chosen]
 
-    def with_formats(self, formats: Mapping[str, NumberFormat]) -> "Rows":
+    def with_formats(self, formats: Mapping[str, NumberFormat]) -> "RawRows":
         marks = {each.decimal for each in formats.values()}
         # If the columns differed in their decimal marks, the file's says nothing of any one.
         return replace(self, formats=formats, decimal=None if {".", ","} <= marks else self.decimal)
@@ -73,7 +73,7 @@ class Rows:
         if where.any():
             raise ValueError(f"{self.owner}: {self.point_at(name, where)}, {fault}")
 
-    def only(self, kept: Mask) -> "Rows":
+    def only(self, kept: Mask) -> "RawRows":
         if kept.all():
             return self
         matrix = None if self.matrix is None else self.matrix[kept]
@@ -82,7 +82,7 @@ class Rows:
         positions = self.positions[kept]
         return replace(self, chosen=chosen, positions=positions, matrix=matrix, elements=elements)
 
-    def without_trailing_separator(self) -> "Rows":
+    def without_trailing_separator(self) -> "RawRows":
         """Drop the last columns, as far as they have neither a name nor values."""
         names, last = self.cells.column_names, self.cells.num_columns - 1
         while last > 0 and names[last] == numbered_name(last):
@@ -91,12 +91,12 @@ class Rows:
             last -= 1
         return replace(self, cells=self.cells.select(range(last + 1)))
 
-    def split(self, size: int) -> Iterator["Rows"]:
+    def split(self, size: int) -> Iterator["RawRows"]:
         parts = np.arange(len(self)) // size
         return (self.only(parts == part) for part in range(parts[-1] + 1))
 
 
-def concatenate(batches: Sequence[Rows]) -> Rows:
+def concatenate(batches: Sequence[RawRows]) -> RawRows:
     blocks = [batch.matrix for batch in batches]
     return replace(
         batches[0],
@@ -110,5 +110,5 @@ def count_from_one(position: int) -> str:
     return f"row {position + 1}"
 
 
-def rows_of_matrix(matrix: Any) -> Rows:
-    return Rows(pa.table({}), "X", np.arange(matrix.shape[0]), count_from_one, matrix=matrix)
+def rows_of_matrix(matrix: Any) -> RawRows:
+    return RawRows(pa.table({}), "X", np.arange(matrix.shape[0]), count_from_one, matrix=matrix)

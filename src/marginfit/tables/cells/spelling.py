@@ -12,7 +12,7 @@ import pyarrow as pa
 from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.tables.cells.numbers import SECONDS, Numbers, as_seconds, read_numbers
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.syntax import distinct_cells
 from marginfit.tables.messages import quote, warn
 
@@ -100,7 +100,7 @@ class Spelling(Storable):
     def code_by_key(self, labels: Sequence[str]) -> dict[str, int]:
         return {self.key(label): code for code, label in enumerate(labels)}
 
-    def categories(self, rows: Rows, name: str) -> Categories:
+    def categories(self, rows: RawRows, name: str) -> Categories:
         column, known = rows.column(name), rows.formats.get(name)
         if pa.types.is_duration(column.type) and not (known and known.unit is None):
             column = as_seconds(column)
@@ -117,7 +117,7 @@ class Spelling(Storable):
             spellings[code][cell.strip()] = None
         return Categories(list(code_of), [list(ways) for ways in spellings], codes[of_rows])
 
-    def numbers(self, rows: Rows, name: str) -> Numbers:
+    def numbers(self, rows: RawRows, name: str) -> Numbers:
         column, known = rows.column(name), rows.formats.get(name)
         if pa.types.is_duration(column.type) and known and known.unit != SECONDS:
             cause = f"{rows.owner} has durations in column {quote(name)}"
@@ -127,11 +127,11 @@ class Spelling(Storable):
         typed = None if rows.typed is None else rows.typed_numbers(name)
         return read_numbers(column, rows.decimal, self.missing, known, typed)
 
-    def strict_numbers(self, rows: Rows, name: str) -> Floats:
+    def strict_numbers(self, rows: RawRows, name: str) -> Floats:
         return require_numbers(self.numbers(rows, name), rows, name)
 
 
-def require_numbers(numbers: Numbers, rows: Rows, name: str, other_cure: str = "") -> Floats:
+def require_numbers(numbers: Numbers, rows: RawRows, name: str, other_cure: str = "") -> Floats:
     """The column's values, or an error that points at a cell that is not a number."""
     n_invalid = int(numbers.invalid.sum())
     others = f" (nor are {n_invalid - 1:,} more)" if n_invalid > 1 else ""

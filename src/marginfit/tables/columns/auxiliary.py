@@ -8,7 +8,7 @@ import numpy as np
 from marginfit._stored import Storable
 from marginfit.estimators.families.base import Family
 from marginfit.runtime.arrays import Array, Floats
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.messages import quote
 
@@ -28,7 +28,7 @@ class AuxiliaryColumns(Storable):
 
     @classmethod
     def choose(
-        cls, rows: Rows, exposure: str | None, offset: str | None, event: str | None
+        cls, rows: RawRows, exposure: str | None, offset: str | None, event: str | None
     ) -> Self:
         """From what the user typed. ``event`` may be COLUMN=VALUE."""
         label = None
@@ -38,7 +38,7 @@ class AuxiliaryColumns(Storable):
         exposure, offset, event = chosen
         return cls(exposure, offset, event, label)
 
-    def with_survival(self, rows: Rows, start: str | None, strata: str | None) -> Self:
+    def with_survival(self, rows: RawRows, start: str | None, strata: str | None) -> Self:
         if (start or strata) and not self.event:
             raise ValueError(
                 f"{'--start' if start else '--strata'} is for a survival model, which needs "
@@ -66,14 +66,14 @@ class AuxiliaryColumns(Storable):
             )
         return given or self.trials
 
-    def read_trials(self, rows: Rows, spelling: Spelling) -> Floats | None:
+    def read_trials(self, rows: RawRows, spelling: Spelling) -> Floats | None:
         if not self.trials:
             return None
         if self.trials not in rows.names:
             raise ValueError(f"{rows.owner} has no column {quote(self.trials)} of trials. Add it.")
         return spelling.strict_numbers(rows, self.trials)
 
-    def as_shares(self, rows: Rows, y: Floats, spelling: Spelling) -> Floats:
+    def as_shares(self, rows: RawRows, y: Floats, spelling: Spelling) -> Floats:
         """The successes over the trials, if there are any. A missing target stays NaN."""
         if not self.trials or (trials := self.read_trials(rows, spelling)) is None:
             return y
@@ -88,7 +88,7 @@ class AuxiliaryColumns(Storable):
         rows.refuse(self.trials, is_known & ((y < 0.0) | (y != np.round(y))), fault)
         return y / np.where(trials > 0.0, trials, 1.0)
 
-    def read_offset(self, rows: Rows, spelling: Spelling) -> Floats | None:
+    def read_offset(self, rows: RawRows, spelling: Spelling) -> Floats | None:
         """What is added to each row's score: its offset, and the logarithm of its exposure."""
         parts = []
         for name in filter(None, (self.exposure, self.offset)):
@@ -105,7 +105,7 @@ class AuxiliaryColumns(Storable):
             parts.append(np.log(values) if is_exposure else values)
         return np.sum(parts, axis=0) if parts else None
 
-    def read_events(self, rows: Rows, spelling: Spelling) -> Floats | None:
+    def read_events(self, rows: RawRows, spelling: Spelling) -> Floats | None:
         """1 for an event, and 0 for a censored row."""
         if not self.event:
             return None
@@ -123,7 +123,7 @@ class AuxiliaryColumns(Storable):
         )
         return events
 
-    def read_starts(self, rows: Rows, spelling: Spelling, stops: Array) -> Floats | None:
+    def read_starts(self, rows: RawRows, spelling: Spelling, stops: Array) -> Floats | None:
         if not self.start:
             return None
         starts = spelling.strict_numbers(rows, self.start)
@@ -131,7 +131,7 @@ class AuxiliaryColumns(Storable):
         rows.refuse(self.start, starts >= stops, f"is not before the row's stop. {_CURE}")
         return starts
 
-    def read_strata(self, rows: Rows, spelling: Spelling, known: Any = None) -> Array | None:
+    def read_strata(self, rows: RawRows, spelling: Spelling, known: Any = None) -> Array | None:
         """Each row's key, which must be among any ``known`` ones."""
         if not self.strata:
             return None
@@ -149,7 +149,7 @@ class AuxiliaryColumns(Storable):
         return np.asarray(known[codes.astype(np.intp)])
 
 
-def check_family(rows: Rows, target: str, y: Array, family: Family | None) -> None:
+def check_family(rows: RawRows, target: str, y: Array, family: Family | None) -> None:
     """Refuse the first target that the family of models has no meaning for."""
     if family:
         rows.refuse(target, family.targets.outside(y), f"is not {family.targets.words}. {_CURE}")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.columns.dates import holds_moments, shown_order
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.text import values_of
@@ -30,7 +30,7 @@ class ColumnCounts:
             name: set() for name, date in dates if date.leaves_order_open
         }
 
-    def add(self, rows: Rows, X: Any) -> None:
+    def add(self, rows: RawRows, X: Any) -> None:
         X = values_of(X)
         present = ~np.isnan(X)
         self._sums += X.sum(axis=0, where=present)

@@ -1,6 +1,5 @@
 """A user's rows made ready for fitting, with a record of what was decided about each column."""
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -18,7 +17,6 @@ from marginfit.tables.columns.text import values_of
 
 _BY_ROW = ("X", "y", "weights", "positions", "offset", "groups", "times")
 _OF_SURVIVAL = ("events", "starts", "cox_strata")
-_YEAR = re.compile(r"(?i)((fiscal|calendar)[\W_]?)?(year|yr)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +75,7 @@ class Dataset:
         if not self.roles:
             return np.ones(len(self.schema.columns), bool)
         used = (role for role in self.roles if role.kind != "ignored")
-        found = np.array([r.kind == "numeric" and not _YEAR.fullmatch(r.name) for r in used])
+        found = np.array([r.kind == "numeric" and not r.counts_periods for r in used])
         if self.times is not None:  # such as the time itself, or the date as a decimal year
             found &= (np.diff(values_of(self.X)[np.argsort(self.times)], axis=0) < 0.0).any(axis=0)
         return found

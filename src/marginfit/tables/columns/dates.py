@@ -13,7 +13,7 @@ from marginfit._stored import Storable
 from marginfit.runtime.arrays import Array, Floats, Mask
 from marginfit.tables.cells import dates
 from marginfit.tables.cells.numbers import blanked
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.cells.syntax import NO_NUMBER, as_text, distinct_cells, is_among, matches
 from marginfit.tables.columns.calendar_parts import CALENDAR, calendar_codes
@@ -69,7 +69,7 @@ class DateColumn(Storable):
         fewest = max(len(cells) / 2, 0.75 * matches(cells, r"\d").sum())
         return bool(dates.look_like_dates(cells).sum() > fewest)
 
-    def fit(self, rows: Rows, name: str, spelling: Spelling) -> Self:
+    def fit(self, rows: RawRows, name: str, spelling: Spelling) -> Self:
         column = rows.column(name)
         found = self if self.has_format_of(column) else replace(self, format="")
         found, stamps, offsets, is_short = found._parse(rows, name, spelling)
@@ -86,7 +86,7 @@ class DateColumn(Storable):
     def leaves_order_open(self) -> bool:
         return self.day_first is None and not self.format.startswith("%y")
 
-    def read(self, rows: Rows, name: str, spelling: Spelling) -> Floats:
+    def read(self, rows: RawRows, name: str, spelling: Spelling) -> Floats:
         """Days since 1970, by the clock of the stored zone, or else as written."""
         _, stamps, offsets, is_short = self._parse(rows, name, spelling)
         if self.zone == LOCAL:
@@ -97,7 +97,9 @@ class DateColumn(Storable):
             rows.refuse(name, np.isinf(offsets), f"cannot be converted to {self.zone}.\n{cure}")
         return self._days(stamps, offsets, is_short)
 
-    def _parse(self, rows: Rows, name: str, spelling: Spelling) -> tuple[Self, Array, Floats, Mask]:
+    def _parse(
+        self, rows: RawRows, name: str, spelling: Spelling
+    ) -> tuple[Self, Array, Floats, Mask]:
         """The order and format used; the clocks, their offsets, and which years have two digits."""
         column = rows.column(name)
         if holds_moments(column):
@@ -149,7 +151,7 @@ def shown_order(cells: pa.Array | pa.ChunkedArray) -> bool | None:
 
 
 def _find_order(
-    rows: Rows, name: str, cells: pa.Array, of_rows: Array, is_old: bool
+    rows: RawRows, name: str, cells: pa.Array, of_rows: Array, is_old: bool
 ) -> bool | None:
     found = pc.extract_regex(cells, r"^(?P<first>\d\d?)[-/. ]+\w+[-/. ]+(?P<last>\d+)")
     first, last = (
@@ -179,7 +181,7 @@ def _find_order(
     return day_first
 
 
-def _first_year(rows: Rows, name: str, stamps: Array, is_short: Mask) -> int:
+def _first_year(rows: RawRows, name: str, stamps: Array, is_short: Mask) -> int:
     """The first of the hundred years that have the column's years in their middle."""
     if not is_short.any():
         years = dates.years_of(stamps[~np.isnat(stamps)])

@@ -3,11 +3,12 @@
 import re
 
 import numpy as np
+from scipy.special import chdtr
 from sklearn.feature_selection import f_classif
 
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.names import numbered_name
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.messages import quote
 
 ROW_NUMBER = "row number"
@@ -27,11 +28,16 @@ _QUANTITIES = re.compile(
     r"|temperature|temp|distance|depth|height|weight|length|size|price)s?"
 )
 _AMOUNTS = re.compile(r"(?i)of|per|n|num|count|lines|total")  # as in lines_of_code
+_PERIOD = re.compile(
+    r"(?i)((fiscal|calendar)[\W_]?)?(year|yr)"
+    r"|(day|week|month|quarter|period|time)([\W_]?(no|num|number|index))?"
+)
+_FEWEST_PERIODS, _IN_ORDER, _TOO_EVEN = 12, 0.9, 1e-3
 _FEW, _FEWEST, _NEARLY_ALL = 20, 4, 0.98
 _BINS, _CHANCE, _EXPLAINED = 6, 1e-4, 0.05
 
 
-def why_identifier(rows: Rows, name: str, values: Floats) -> str:
+def why_identifier(rows: RawRows, name: str, values: Floats) -> str:
     """Why a column of whole numbers, with NaN for its gaps, is no quantity; or nothing."""
     present = values[~np.isnan(values)]
     distinct = len(np.unique(present))
@@ -52,7 +58,29 @@ def is_named_as_code(name: str) -> bool:
     return bool(_CODE_NAME.search(name)) and not _has_word(name, _AMOUNTS)
 
 
-def check_row_number(rows: Rows, name: str, values: Floats, y: Array, has_classes: bool) -> None:
+def counts_periods(name: str, values: Floats) -> bool:
+    """By its name, or as whole numbers in even steps that the rows follow or share out equally."""
+    if _PERIOD.fullmatch(name):
+        return True
+    if (values != np.round(values)).any():
+        return False
+    distinct, sizes = np.unique(values, return_counts=True)
+    if len(distinct) < _FEWEST_PERIODS:
+        return False
+    gaps, steps = np.diff(distinct), np.diff(values)
+    period = gaps.min()
+    if np.mean(gaps == period) < 0.5:
+        return False
+    # Either way, since the latest rows may come first. In a panel, each subject starts again.
+    changes = steps[steps != 0.0]
+    is_in_order = max(np.mean(changes > 0.0), np.mean(changes < 0.0)) >= _IN_ORDER
+    # Shuffled rows of a panel or a series fill the periods more evenly than any draw would.
+    n_periods = np.ptp(distinct) / period + 1.0
+    chi_squared = n_periods * (sizes @ sizes) / len(values) - len(values)
+    return bool(is_in_order or chdtr(n_periods - 1.0, max(chi_squared, 0.0)) < _TOO_EVEN)
+
+
+def check_row_number(rows: RawRows, name: str, values: Floats, y: Array, has_classes: bool) -> None:
     """A count that tells the target is a quantity, or else shows how the file was sorted."""
     if _counts_rows(name) or name == numbered_name(0) or np.ptp(y) == 0:
         return

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.cells.syntax import NO_NUMBER, as_text, is_among
 from marginfit.tables.columns.pipeline_steps import Use
@@ -29,12 +29,12 @@ class PipelineSchema(TableSchema):
     uses: dict[str, Use] = field(default_factory=dict)
     is_named: bool = True  # whether it was fitted on a frame
 
-    def read(self, rows: Rows) -> Any:
+    def read(self, rows: RawRows) -> Any:
         found = {name: self._cells(rows, name) for name in self.columns}
         frame = pd.DataFrame(found).reindex(columns=self.inputs)
         return frame if self.is_named else frame.to_numpy()
 
-    def _cells(self, rows: Rows, name: str) -> pd.Series:
+    def _cells(self, rows: RawRows, name: str) -> pd.Series:
         text = as_text(rows.column(name)).fill_null("")
         if (use := self.uses.get(name)) is None:
             is_truth = is_among(text, ["true", "false"])
@@ -60,10 +60,10 @@ class PipelineSchema(TableSchema):
 class TextsSchema(TableSchema):
     """For a pipeline that was fitted on a list of texts, and so knows no column's name."""
 
-    def align(self, rows: Rows) -> Rows:
+    def align(self, rows: RawRows) -> RawRows:
         return rows
 
-    def read(self, rows: Rows) -> Any:
+    def read(self, rows: RawRows) -> Any:
         texts = {name: as_text(rows.column(name)).fill_null("") for name in rows.cells.column_names}
         name = max(texts, key=lambda each: pc.sum(pc.utf8_length(texts[each])).as_py())
         if len(texts) > 1:

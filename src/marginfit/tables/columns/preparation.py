@@ -11,7 +11,7 @@ from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables import limits
 from marginfit.tables.cells.lists import element_names, holds_numbers, usual_length, with_elements
 from marginfit.tables.cells.numbers import NumberFormat
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns, check_family
 from marginfit.tables.columns.checks import ColumnCounts
@@ -27,7 +27,7 @@ from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.survival import refuse_unnamed_start
 from marginfit.tables.columns.target import Target, Task, decide_target
 from marginfit.tables.families import family_of_model
-from marginfit.tables.messages import count, quote, warn
+from marginfit.tables.messages import count, for_caller, quote, warn
 
 _FEWEST_ROWS = 4
 
@@ -62,7 +62,7 @@ class ColumnOptions:
         return DateColumn.given(self.date_order, self.date_format)
 
 
-def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
+def prepare(rows: RawRows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     rows = rows.without_trailing_separator()
     auxiliary = AuxiliaryColumns.choose(rows, choices.exposure, choices.offset, choices.event)
     auxiliary = auxiliary.with_survival(rows, choices.start, choices.strata)
@@ -149,13 +149,13 @@ def prepare(rows: Rows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
     return data
 
 
-def read_weights(rows: Rows, name: str, spelling: Spelling) -> Floats:
+def read_weights(rows: RawRows, name: str, spelling: Spelling) -> Floats:
     weights = spelling.strict_numbers(rows, name)
     rows.refuse(name, ~(weights >= 0.0), "is not a weight. Give every row a number of 0 or more.")
     return weights
 
 
-def _check_target(rows: Rows, target: Target, y: Array) -> None:
+def _check_target(rows: RawRows, target: Target, y: Array) -> None:
     if len(y) < _FEWEST_ROWS:
         raise ValueError(
             f"{rows.owner} has {count(len(y), 'row')} with a value of {quote(target.name)}. "
@@ -174,7 +174,7 @@ def _check_target(rows: Rows, target: Target, y: Array) -> None:
         warn(f"{cause}. Check that it is not a typing error.")
 
 
-def _forced_kinds(rows: Rows, choices: ColumnOptions, answers: list[str]) -> dict[str, Kind]:
+def _forced_kinds(rows: RawRows, choices: ColumnOptions, answers: list[str]) -> dict[str, Kind]:
     typed: dict[Kind, Sequence[str]] = {
         "numeric": choices.numeric,
         "categorical": choices.categorical,
@@ -196,7 +196,7 @@ def _forced_kinds(rows: Rows, choices: ColumnOptions, answers: list[str]) -> dic
     return dict(pairs)
 
 
-def _lists(rows: Rows, others: list[str | None], forced: dict[str, Kind]) -> dict[str, int]:
+def _lists(rows: RawRows, others: list[str | None], forced: dict[str, Kind]) -> dict[str, int]:
     """The features that are lists of numbers, with their lengths."""
     lists = {}
     for name, kind in zip(rows.cells.column_names, rows.cells.schema.types, strict=True):
@@ -217,7 +217,7 @@ def _lists(rows: Rows, others: list[str | None], forced: dict[str, Kind]) -> dic
 
 
 def _decide_roles(
-    rows: Rows,
+    rows: RawRows,
     answers: list[str],
     forced: dict[str, Kind],
     choices: ColumnOptions,
@@ -239,7 +239,7 @@ def _decide_roles(
             "It must match whole cells, with their time of day if they have one."
         )
     return tuple(
-        Role(name, "ignored", reason="the --group")
+        Role(name, "ignored", reason=for_caller("the --group"))
         if name == split_by.group and name not in forced
         else decide_role(rows, name, spelling, forced.get(name), dates)
         for name in features
@@ -247,7 +247,7 @@ def _decide_roles(
 
 
 def _table_schema(
-    rows: Rows,
+    rows: RawRows,
     roles: Sequence[Role],
     target: str,
     spelling: Spelling,
@@ -284,7 +284,7 @@ def _too_wide(width: int, cure: str) -> ValueError:
     )
 
 
-def _libsvm_schema(rows: Rows) -> LibsvmSchema:
+def _libsvm_schema(rows: RawRows) -> LibsvmSchema:
     indices = np.unique(rows.matrix.indices).astype(np.intp)
     if not len(indices):
         raise ValueError(f"{rows.owner} holds labels only. Each needs index:value pairs after it.")

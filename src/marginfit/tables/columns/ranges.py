@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from marginfit.runtime.arrays import Floats, Mask, to_dense
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.columns.text import WithWords, values_of
 from marginfit.tables.messages import count, warn
 
@@ -70,22 +70,21 @@ class HeldCells:
     total: int = 0
     first: str = ""
 
-    def add(self, rows: Rows, X: Any) -> None:
+    def add(self, rows: RawRows, X: Any) -> None:
         if self.limits is None:
             return
         in_rows, in_columns = outside(X, self.limits)
         if len(in_rows) and not self.total:
             name, row = self.columns[in_columns[0]], in_rows[0]
-            low, high = self.limits[:, in_columns[0]]
-            cell = f"{name}, {rows.locate(int(rows.positions[row]))}"
             if rows.matrix is None:
-                cell = rows.point_at(name, np.arange(len(rows)) == row)
-            self.first = f"{cell}, which counts only from {low:.6g} to {high:.6g}"
+                self.first = rows.point_at(name, np.arange(len(rows)) == row)
+            else:
+                self.first = f"{name}, {rows.locate(int(rows.positions[row]))}"
         self.total += len(in_rows)
 
     def warn(self) -> None:
         if self.total:
             warn(
                 f"Held near the training range: {count(self.total, 'cell')} outside it; the first "
-                f"is {self.first}."
+                f"is {self.first}.\nIf that column counts time, fit with it in --time."
             )

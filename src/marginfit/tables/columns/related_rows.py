@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from marginfit.estimators.folds import count_repeats, fingerprints, first_equal_rows
-from marginfit.runtime.arrays import Indices
-from marginfit.tables.cells.rows import Rows
+from marginfit.runtime.arrays import Array, Indices
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.syntax import as_text
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.identifiers import IDENTIFIER_NAME
@@ -36,11 +36,11 @@ _ROWS_PER_CATEGORY, _ROWS_PER_COMBINATION, _FEW_COLUMNS = 50, 10, 10
 _PLACEHOLDER_SHARE, _LARGEST_SHARE, _CONSTANT_SHARE, _COMMON_TIES = 0.2, 0.5, 0.02, 0.05
 
 
-def with_related_rows(rows: Rows, data: Dataset) -> Dataset:
+def with_related_rows(rows: RawRows, data: Dataset) -> Dataset:
     """Under --time, a customer's earlier rows are fair to learn from, unless the target repeats."""
     groups, names = data.groups, []
     for name, codes in _ranked(rows, data):
-        if data.split_by.time and _variation_within(codes, data) > _CONSTANT_SHARE:
+        if data.split_by.time and _target_variation(codes, data) > _CONSTANT_SHARE:
             break
         joined = codes if groups is None else _joined(groups, codes)
         is_nested = groups is not None and count_repeats(joined) == count_repeats(groups)
@@ -80,16 +80,16 @@ def _can_split(groups: Indices) -> bool:
     return bool(np.bincount(groups).max() <= _LARGEST_SHARE * len(groups))
 
 
-def _ranked(rows: Rows, data: Dataset) -> list[tuple[str, Indices]]:
+def _ranked(rows: RawRows, data: Dataset) -> list[tuple[str, Indices]]:
     """The repeated identifiers, from the one that says most about the target."""
     candidates = (role for role in data.roles if role.kind not in ("date", "text"))
     candidates = (role for role in candidates if role.name != data.split_by.time)
     found = ((role.name, _identifier_codes(rows, role, data)) for role in candidates)
     repeated = [(name, codes) for name, codes in found if codes is not None]
-    return sorted(repeated, key=lambda each: _variation_within(each[1], data))
+    return sorted(repeated, key=lambda each: _target_variation(each[1], data))
 
 
-def _identifier_codes(rows: Rows, role: Role, data: Dataset) -> Indices | None:
+def _identifier_codes(rows: RawRows, role: Role, data: Dataset) -> Indices | None:
     """Each row's group, if the column is an identifier that repeats."""
     owner = _OWNER_NAME.fullmatch(role.name)
     is_named = bool(owner or IDENTIFIER_NAME.search(role.name))
@@ -117,7 +117,7 @@ def _identifier_codes(rows: Rows, role: Role, data: Dataset) -> Indices | None:
         codes = np.where(is_placeholder, codes.max() + 1 + np.arange(len(codes)), codes)
     if not (count_repeats(codes) and _can_split(codes)):
         return None
-    is_identifier = is_named or are_codes or _variation_within(codes, data) <= _CONSTANT_SHARE
+    is_identifier = is_named or are_codes or _target_variation(codes, data) <= _CONSTANT_SHARE
     return codes if is_identifier else None
 
 
@@ -127,14 +127,20 @@ def _most_match(values: Any, pattern: str) -> bool:
     )
 
 
-def _variation_within(groups: Indices, data: Dataset) -> float:
-    """How much the target differs between two rows of a group, over that between any two."""
-    order = np.random.default_rng(0).permutation(len(data))
+def variation_within(groups: Indices, values: Array, are_levels: bool) -> float:
+    """How much a value differs between two rows of a group, over that between any two."""
+    order = np.random.default_rng(0).permutation(len(groups))
     grouped = order[np.argsort(groups[order], kind="stable")]
-    y = data.y if data.target.labels else pd.Series(data.y).rank().to_numpy()
-    steps = np.diff(y[grouped])[np.diff(groups[grouped]) == 0], np.diff(y[order])
-    within, overall = (np.mean(each != 0 if data.target.labels else each**2) for each in steps)
-    return float(within / overall) if overall else 1.0
+    ranks = pd.Series(values).rank(na_option="top").to_numpy()
+    steps = np.diff(ranks[grouped])[np.diff(groups[grouped]) == 0], np.diff(ranks[order])
+    if not (len(steps[0]) and steps[1].any()):
+        return 1.0
+    within, overall = (np.mean(each != 0 if are_levels else each**2) for each in steps)
+    return float(within / overall)
+
+
+def _target_variation(groups: Indices, data: Dataset) -> float:
+    return variation_within(groups, data.y, bool(data.target.labels))
 
 
 def _duplicates(data: Dataset) -> Indices | None:

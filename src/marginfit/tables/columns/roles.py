@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from marginfit.tables.cells.numbers import NumberFormat, Numbers
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Categories, Spelling, require_numbers
 from marginfit.tables.cells.syntax import as_text, matches
 from marginfit.tables.columns.dates import DateColumn, holds_moments
-from marginfit.tables.columns.identifiers import is_named_as_code, why_identifier
+from marginfit.tables.columns.identifiers import counts_periods, is_named_as_code, why_identifier
 from marginfit.tables.columns.text import TextColumn
 from marginfit.tables.messages import quote, warn
 
@@ -41,10 +41,11 @@ class Role:
     format: NumberFormat | None = None  # of a numeric column
     date: DateColumn | None = None
     text: TextColumn | None = None
+    counts_periods: bool = False  # so that new rows go on beyond its range
 
 
 def decide_role(
-    rows: Rows, name: str, spelling: Spelling, forced: Kind | None, dates: DateColumn
+    rows: RawRows, name: str, spelling: Spelling, forced: Kind | None, dates: DateColumn
 ) -> Role:
     """The column's role: the one ``forced`` on it by the user, or else what its cells suggest."""
     if forced == "ignored":
@@ -60,7 +61,7 @@ def decide_role(
     numbers = spelling.numbers(rows, name)
     if forced == "numeric":
         require_numbers(numbers, rows, name, _CURE)
-        return Role(name, "numeric", format=numbers.format)
+        return _numeric(name, numbers)
     if _is_calendar(rows, name, spelling, numbers, dates):
         return decide_role(rows, name, spelling, "date", dates)
     coded = are_codes(rows, name, spelling, numbers)
@@ -80,7 +81,7 @@ def decide_role(
     return Role(name, "ignored", reason=reason) if reason else _categorical(name, categories)
 
 
-def are_codes(rows: Rows, name: str, spelling: Spelling, numbers: Numbers) -> bool:
+def are_codes(rows: RawRows, name: str, spelling: Spelling, numbers: Numbers) -> bool:
     """Whether cells that pass for numbers are categories: declared so, or like 1, 01 and 001."""
     if numbers.invalid.any():
         return False
@@ -113,14 +114,14 @@ def are_numbers_with_errors(numbers: Numbers, categories: Categories) -> bool:
     return words <= _FEW_WORDS and values > min(_FEW_LEVELS, present / 2 + words)
 
 
-def time_kind(rows: Rows, name: str, spelling: Spelling, dates: DateColumn) -> Kind:
+def time_kind(rows: RawRows, name: str, spelling: Spelling, dates: DateColumn) -> Kind:
     """The --time column is one of two kinds, so it is never taken for a row number."""
     numbers = spelling.numbers(rows, name)
     is_dated = _holds_dates(rows, name, numbers, dates) or not numbers.present.any()
     return "date" if is_dated else "numeric"
 
 
-def _holds_dates(rows: Rows, name: str, numbers: Numbers, dates: DateColumn) -> bool:
+def _holds_dates(rows: RawRows, name: str, numbers: Numbers, dates: DateColumn) -> bool:
     """Numbers are dates only by their type, by a named format, or if they are like 20240131."""
     column = rows.column(name)
     is_like_a_day = (np.abs(numbers.values - 2e7) < 3e6).any()
@@ -129,7 +130,7 @@ def _holds_dates(rows: Rows, name: str, numbers: Numbers, dates: DateColumn) -> 
 
 
 def _is_calendar(
-    rows: Rows, name: str, spelling: Spelling, numbers: Numbers, dates: DateColumn
+    rows: RawRows, name: str, spelling: Spelling, numbers: Numbers, dates: DateColumn
 ) -> bool:
     """A few dates that repeat are categories, unless their spelling may change."""
     if not _holds_dates(rows, name, numbers, dates):
@@ -145,7 +146,7 @@ def _is_calendar(
     return distinct > _FEW or distinct == categories.filled.sum() > _FEW_WORDS
 
 
-def _role_of_numbers(rows: Rows, name: str, spelling: Spelling, numbers: Numbers) -> Role:
+def _role_of_numbers(rows: RawRows, name: str, spelling: Spelling, numbers: Numbers) -> Role:
     values = require_numbers(numbers, rows, name, _CURE)[numbers.present]
     if not len(values) or values.min() == values.max():
         return Role(name, "ignored", reason="constant" if len(values) else "empty")
@@ -154,10 +155,15 @@ def _role_of_numbers(rows: Rows, name: str, spelling: Spelling, numbers: Numbers
             return Role(name, "ignored", reason=reason)
         if is_named_as_code(name) and len(np.unique(values)) > 2:
             return _categorical(name, spelling.categories(rows, name))
-    return Role(name, "numeric", format=numbers.format)
+    return _numeric(name, numbers)
 
 
-def _text(rows: Rows, name: str, spelling: Spelling) -> Role:
+def _numeric(name: str, numbers: Numbers) -> Role:
+    is_counter = counts_periods(name, numbers.values[numbers.present])
+    return Role(name, "numeric", format=numbers.format, counts_periods=is_counter)
+
+
+def _text(rows: RawRows, name: str, spelling: Spelling) -> Role:
     if (text := TextColumn.of(rows, name, spelling)).words:
         return Role(name, "text", text=text)
     return Role(name, "ignored", reason="text in which no word repeats")
@@ -180,7 +186,7 @@ def _categorical(name: str, categories: Categories) -> Role:
     return Role(name, "categorical", categories.labels)
 
 
-def _why_not_categories(rows: Rows, name: str, categories: Categories) -> str:
+def _why_not_categories(rows: RawRows, name: str, categories: Categories) -> str:
     keys = [key for key in categories.keys if key]
     if len(categories.keys) == 1:
         return "constant"

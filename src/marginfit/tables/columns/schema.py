@@ -13,7 +13,7 @@ from marginfit.runtime.arrays import Indices
 from marginfit.tables.cells.frames import rows_of_frame
 from marginfit.tables.cells.lists import element_names, with_elements
 from marginfit.tables.cells.numbers import NumberFormat
-from marginfit.tables.cells.rows import Rows, rows_of_matrix
+from marginfit.tables.cells.rows import RawRows, rows_of_matrix
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dates import DateColumn
 from marginfit.tables.columns.text import TextColumn, WithWords
@@ -54,10 +54,10 @@ class TableSchema(Storable):
         names = (self.elements[name][0] if name in self.elements else name for name in self.columns)
         return tuple(dict.fromkeys(names))
 
-    def rows_of(self, data: Any) -> Rows:
+    def rows_of(self, data: Any) -> RawRows:
         return self.align(rows_of_frame(data, self.columns))
 
-    def align(self, rows: Rows) -> Rows:
+    def align(self, rows: RawRows) -> RawRows:
         """Check that ``rows`` are of this kind, and say how training wrote their numbers."""
         rows = with_elements(self._named(rows), self.lists or {})
         if self.formats is None:
@@ -65,7 +65,7 @@ class TableSchema(Storable):
             return rows.with_formats(dict.fromkeys(names, NumberFormat()))
         return rows.with_formats(self.formats)
 
-    def _named(self, rows: Rows) -> Rows:
+    def _named(self, rows: RawRows) -> RawRows:
         """With the model's names for the columns, if only their order counts."""
         if rows.matrix is not None:
             raise ValueError(
@@ -94,7 +94,7 @@ class TableSchema(Storable):
             f"and needs {widths}, with the target or without."
         )
 
-    def read(self, rows: Rows) -> Any:
+    def read(self, rows: RawRows) -> Any:
         """Numbers, days and category codes, with NaN for a gap and an unseen category.
 
         If there is text, that matrix comes inside a `WithWords`.
@@ -143,7 +143,7 @@ class LibsvmSchema(Storable):
     def levels(self) -> tuple[tuple[str, ...], ...]:
         return ((),) * len(self.indices)
 
-    def rows_of(self, data: Any) -> Rows:
+    def rows_of(self, data: Any) -> RawRows:
         check_sparse(data)
         X = sp.csr_matrix(data, dtype=np.float64)
         first = 1 if hasattr(data, GUESSED_FIRST_INDEX) else self.first_index
@@ -158,7 +158,7 @@ class LibsvmSchema(Storable):
     def counting_from(self, first: int) -> "LibsvmSchema":
         return replace(self, indices=self.indices - self.first_index + first, first_index=first)
 
-    def align(self, rows: Rows) -> Rows:
+    def align(self, rows: RawRows) -> RawRows:
         if rows.matrix is None:
             raise ValueError(
                 f"{rows.owner} is a table, but the model was fitted on a LIBSVM file. "
@@ -177,7 +177,7 @@ class LibsvmSchema(Storable):
             )
         return rows
 
-    def read(self, rows: Rows) -> Any:
+    def read(self, rows: RawRows) -> Any:
         """The model's columns. Other indices never occurred in training, and have no weight."""
         X = rows.matrix
         columns = np.minimum(np.searchsorted(self.indices, X.indices), len(self.indices) - 1)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dates import DateColumn
 from marginfit.tables.columns.roles import time_kind
@@ -20,17 +20,17 @@ class SplitColumns:
     duplicates: int = 0  # the rows that are held out with an earlier one that they equal
 
     @classmethod
-    def choose(cls, rows: Rows, group: str | None, time: str | None) -> Self:
+    def choose(cls, rows: RawRows, group: str | None, time: str | None) -> Self:
         return cls(group and rows.names.choose(group), time and rows.names.choose(time))
 
-    def read_groups(self, rows: Rows, spelling: Spelling) -> Indices | None:
+    def read_groups(self, rows: RawRows, spelling: Spelling) -> Indices | None:
         """A code for each row. One with no group is a group of its own."""
         if not self.group:
             return None
         found = spelling.categories(rows, self.group)
         return np.where(found.filled, found.codes, len(found.keys) + np.arange(len(rows)))
 
-    def read_times(self, rows: Rows, spelling: Spelling, dates: DateColumn) -> Floats | None:
+    def read_times(self, rows: RawRows, spelling: Spelling, dates: DateColumn) -> Floats | None:
         if not self.time:
             return None
         if time_kind(rows, self.time, spelling, dates) == "date":

@@ -10,7 +10,7 @@ from marginfit._stored import Storable
 from marginfit.estimators.families.base import LOG, family_of
 from marginfit.runtime.arrays import Array, Floats, Mask
 from marginfit.tables import limits
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Spelling, require_numbers
 from marginfit.tables.columns.roles import are_codes, are_numbers_with_errors
 from marginfit.tables.messages import quote
@@ -62,7 +62,7 @@ class Target(Storable):
             predicted = np.minimum(predicted, self.ceiling or 0.0)
         return np.maximum(predicted, 0.0) if self.never_negative else predicted
 
-    def read(self, rows: Rows) -> Floats:
+    def read(self, rows: RawRows) -> Floats:
         """Quantities or class codes: NaN where missing, `UNKNOWN_CLASS` for a new label."""
         if not self.labels:
             return self.spelling.strict_numbers(rows, self.name)
@@ -75,7 +75,7 @@ class Target(Storable):
         return y > UNKNOWN_CLASS if self.labels else ~np.isnan(y)
 
 
-def decide_target(rows: Rows, name: str, spelling: Spelling, task: Task | None) -> Target:
+def decide_target(rows: RawRows, name: str, spelling: Spelling, task: Task | None) -> Target:
     """Read the column as ``task`` says or, if that is None, as its cells suggest."""
     numbers = spelling.numbers(rows, name)
     cure = ", or pass --task classification"
@@ -105,7 +105,7 @@ def decide_target(rows: Rows, name: str, spelling: Spelling, task: Task | None) 
     return Target(name, tuple(labels[code] for code in codes), spelling)
 
 
-def _refuse_counts(rows: Rows, name: str, values: Floats) -> None:
+def _refuse_counts(rows: RawRows, name: str, values: Floats) -> None:
     """Counts start at 0, and their largest values are rare. So may the codes of uneven classes."""
     if rows.matrix is None and _CLASS_NAME.search(name):
         return

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from marginfit._stored import Storable
 from marginfit.runtime.arrays import Array, Floats
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.cells.syntax import as_text, is_among
 
@@ -24,7 +24,7 @@ class TextColumn(Storable):
     skips_missing: bool = False  # before format 3, a cell such as NULL counted as its words
 
     @classmethod
-    def of(cls, rows: Rows, name: str, spelling: Spelling) -> Self:
+    def of(cls, rows: RawRows, name: str, spelling: Spelling) -> Self:
         """The commonest words that occur in two rows or more. The target plays no part."""
         cells = _cells(rows, name, spelling.missing_words)[:: 1 + len(rows) // (_SAMPLE_ROWS + 1)]
         counter = CountVectorizer(min_df=2, max_features=_MOST_WORDS)
@@ -33,7 +33,7 @@ class TextColumn(Storable):
         except ValueError:  # there is no such word
             return cls(())
 
-    def read(self, rows: Rows, name: str, spelling: Spelling) -> tuple[Floats, Any]:
+    def read(self, rows: RawRows, name: str, spelling: Spelling) -> tuple[Floats, Any]:
         """A number for each row, the same for equal texts; and the counts of the words."""
         cells = _cells(rows, name, spelling.missing_words if self.skips_missing else ())
         codes, texts = pd.factorize(cells)
@@ -67,6 +67,6 @@ def values_of(X: Any) -> Any:
     return X.values if isinstance(X, WithWords) else X
 
 
-def _cells(rows: Rows, name: str, missing: Collection[str]) -> Array:
+def _cells(rows: RawRows, name: str, missing: Collection[str]) -> Array:
     text = as_text(rows.column(name)).fill_null("")
     return np.where(is_among(text, missing), "", text.to_numpy())

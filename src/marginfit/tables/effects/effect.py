@@ -10,9 +10,11 @@ import scipy.sparse as sp
 
 from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats
+from marginfit.tables.columns.ranges import limits_of
 from marginfit.tables.terms.term import Axis
 
 BAND_ERRORS = 1.96  # on either side, for 95%
+_NEGLIGIBLE = 0.05  # of the strongest effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,18 @@ class Effect(Storable):
         """For rows of the schema's values, with a column for each score."""
         lines = self.table.reshape(self.density.size, -1)
         return np.asarray(interpolation(self.axes, values) @ lines)
+
+
+def limits_of_curves(effects: Sequence[Effect], n_columns: int) -> Floats:
+    """Beyond these, a cell lies far along the level end of a curve that matters."""
+    extremes, has_trend = np.full((2, n_columns), np.nan), np.zeros(n_columns, bool)
+    least = _NEGLIGIBLE * max(effect.spread.max() for effect in effects)
+    for effect in effects:
+        for axis in effect.axes:
+            has_trend[axis.column] |= axis.is_trend
+            if axis.knots is not None and effect.spread.max() > least:
+                extremes[:, axis.column] = axis.knots[[0, -1]]
+    return limits_of(extremes, ~has_trend)
 
 
 def interpolation(axes: Sequence[Axis], values: Floats) -> Any:

@@ -5,15 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
-from sklearn.base import is_classifier
 
-import marginfit
-from marginfit.estimators.families.base import Family, Normal, family_of
-from marginfit.estimators.state import copy_with
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.linear.direct.cholesky import factorise
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.terms.likelihood import Likelihood, strength_of
+from marginfit.tables.terms.likelihood import Likelihood, strength_of, under_l2
 from marginfit.tables.terms.matrix import TermMatrix
 
 # The features with most curvature are taken together, and each other by itself.
@@ -31,7 +27,7 @@ class RowLosses:
 
     @classmethod
     def of(cls, estimator: Any, data: Dataset, X: Any) -> Self:
-        likelihood = Likelihood.of(_under_l2(estimator), data)
+        likelihood = Likelihood.of(under_l2(estimator), data)
         scores = X @ np.atleast_2d(estimator.coef_).T + estimator.intercept_ - likelihood.origin
         scores = scores[likelihood.order].reshape(len(data), *likelihood.score_shape)
         likelihood = likelihood.rounded_at(scores)
@@ -41,19 +37,10 @@ class RowLosses:
         return cls(duals, curvature, lambda freedom: likelihood.dispersion(expansion, freedom))
 
 
-def _under_l2(estimator: Any) -> Any:
-    """An estimator with the same loss, and a plain L2 penalty. It must not be an SVM."""
-    if is_classifier(estimator):
-        return marginfit.LogisticRegression(class_weight=estimator.class_weight)
-    if type(family_of(estimator)) not in (Family, Normal):
-        return copy_with(estimator, l1_ratio=0.0, feature_groups=None)
-    return marginfit.Ridge()
-
-
 def has_posterior(estimator: Any) -> bool:
     """Whether its own penalty is that one. After L1 or bounds, a band would mislead."""
     has_l1 = getattr(estimator, "l1_ratio", 0.0) or getattr(estimator, "penalty", "") == "l1"
-    is_plain = type(_under_l2(estimator)) is type(estimator)
+    is_plain = type(under_l2(estimator)) is type(estimator)
     return is_plain and not (has_l1 or estimator.positive)
 
 

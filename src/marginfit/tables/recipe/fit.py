@@ -35,7 +35,6 @@ from marginfit.tables.results.summary import (
     describe_data,
     describe_fitted,
 )
-from marginfit.tables.terms.encoder import encode
 
 _TUNE_ROWS = 50_000
 _TUNE_ROWS_WITH_KERNEL = 4_000
@@ -136,7 +135,7 @@ def _final_model(
         encoder, estimator = tuning.best.encoder, tuning.best.estimator
     else:
         encoder, estimator = data.encoder(settings.scale).fit(data.X), clone(tuning.best)
-    encoded = encode(encoder, data.X)
+    encoded = encoder.transform(data.X)
     estimator.set_params(verbose=int(settings.verbose))
     X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.answers, data.weights)
     offset = all_rows.offset() if all_rows else data.offset

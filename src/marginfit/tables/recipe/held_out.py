@@ -1,12 +1,10 @@
 """Predictions for rows that each fit did not see."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
@@ -58,25 +56,6 @@ class WithTerms:
     estimator: Any
 
 
-class _Unexpanded(TransformerMixin, BaseEstimator):
-    """Terms as a step of a pipeline. They were found before, on the same training rows."""
-
-    def __init__(self, encode: Callable[[Any], Any]) -> None:
-        self.encode = encode
-
-    def __sklearn_clone__(self) -> Self:
-        return self
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
-    def fit(self, X: Any, y: object = None) -> Self:
-        return self
-
-    def transform(self, X: Any) -> Any:
-        return self.encode(X)
-
-
 def predict_held_out(
     fits: list[tuple[Any, Split]], data: Dataset, scale: bool, progress: Progress
 ) -> HeldOut:
@@ -114,13 +93,12 @@ def count_short_fits(held: HeldOut) -> int:
 
 def fold_pipeline(estimator: Any, data: Dataset, scale: bool) -> Pipeline:
     """The estimator behind all that is learned anew from each fold's training rows."""
-    steps = [("encode", data.encoder(scale)), ("model", estimator)]
     if isinstance(estimator, WithTerms):
-        steps = [
-            ("encode", _Unexpanded(estimator.encoder.unexpanded)),
-            ("model", estimator.estimator),
-        ]
-    if family_of(steps[-1][1]).link.holds_columns:
+        encoder, estimator = estimator.encoder, estimator.estimator
+    else:
+        encoder = data.encoder(scale)
+    steps = [("encode", encoder), ("model", estimator)]
+    if family_of(estimator).link.holds_columns:
         steps.insert(0, ("hold", TrainingRange(data.quantities)))
     return Pipeline(steps)
 
@@ -156,14 +134,15 @@ def _predict(estimator: Any, train: Dataset, test: Dataset, scale: bool) -> dict
     pipeline, n_classes = estimator, len(train.target.labels)
     if isinstance(pipeline, Pipeline):
         estimator = pipeline[-1]
-        seen = pipeline[:-1].transform(train.X) if n_classes else None
+        is_needed = n_classes or "hold" in pipeline.named_steps
+        seen = pipeline[:-1].transform(train.X) if is_needed else None
     else:
         pipeline = fold_pipeline(estimator, train, scale)
         estimator = for_classes_of(train, pipeline[-1])
         seen = pipeline[:-1].fit_transform(train.X)
         estimator.fit(seen, train.answers, **train.fit_options)
     if holder := pipeline.named_steps.get("hold"):
-        holder.fit(plausible_rows(estimator, pipeline[1:-1].transform(train.X), train).X)
+        holder.fit(plausible_rows(estimator, seen, train).X)
     X, offset = pipeline[:-1].transform(test.X), offset_option(test.offset)
     held_rows = outside(test.X, holder.limits_)[0] if holder else np.zeros(0, np.intp)
     found = {

@@ -25,7 +25,7 @@ _POWER = 1.01
 _CEILING, _CEILING_WITH_TREND = 2.0, 10.0
 # From here on, one fold's scores are steady enough to find the best stretch of a path.
 _QUICK_ROWS = 2_000
-_NO_SCORE = -1e100  # such as a deviance at a prediction of 0
+NO_SCORE = -1e100  # such as a deviance at a prediction of 0
 # Any of these says which model is meant.
 _MODEL_SETTINGS = (
     *("named_model", "kernel", "penalty", "prior"),
@@ -88,7 +88,7 @@ def _fold_scores(tuner: Tuner) -> Floats:
     held = predict_held_out(tuner.fold_estimators(), tuner.sample, tuner.settings.scale, silent)
     parts = (held.take(held.folds == fold) for fold in range(len(tuner.folds)))
     scores = [metric_score(tuner.metric, p.y, p.predicted, None, p.weights) for p in parts]
-    return np.nan_to_num(scores, nan=_NO_SCORE)
+    return np.nan_to_num(scores, nan=NO_SCORE)
 
 
 def standard_error(gains: Floats) -> float:

@@ -21,6 +21,13 @@ from marginfit.tables.results.metric_score import metric_score
 _TRIAL_ROWS = 50
 
 
+class UndefinedMetricError(ValueError):
+    """No candidate has a score on some fold, as a fold of one class has no ROC AUC."""
+
+    def __init__(self, metric: str) -> None:
+        super().__init__(f"Some fold has too few rows or classes to be scored by {metric}.")
+
+
 def choose_metric(
     recipe: Recipe, sample: Dataset, folds: list[Split], settings: Settings, positive: int
 ) -> tuple[str, Any]:

@@ -8,7 +8,7 @@ from marginfit.estimators.folds import deal_folds, rarest_strata
 from marginfit.runtime.arrays import Floats, Indices, Mask
 from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.messages import count, quote
+from marginfit.tables.messages import count, for_caller, quote
 
 _ONE_HELD_OUT_IN, _HELD_OUT_PER_TUNED_ROW = 5, 5
 
@@ -81,7 +81,7 @@ def describe_split(data: Dataset, n_folds: int | None, n_held: int) -> str:
     if split_by.duplicates:
         words += f", with {count(split_by.duplicates, 'duplicate row')} kept beside the original"
     if split_by.identifiers or split_by.duplicates:
-        words += " (see --independent-rows)"
+        words += for_caller(" (see --independent-rows)")
     return words
 
 

@@ -4,37 +4,36 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
-import marginfit
 from marginfit.estimators.families.base import family_of
 from marginfit.estimators.inputs import weigh_classes
-from marginfit.runtime.arrays import Floats
+from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import side_by_side, using_cores
 from marginfit.selection.search.rows import SearchRows, Split
 from marginfit.selection.search.scoring import held_out_scorer
 from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.ranges import extremes_of, limits_of, outside
 from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.held_out import WithTerms, fold_pipeline, for_classes_of
 from marginfit.tables.recipe.link import (
+    NO_SCORE,
     log_link_estimator,
     standard_error,
     wins,
     with_lower_ceiling,
 )
-from marginfit.tables.recipe.metric import bounded_scoring, choose_metric
+from marginfit.tables.recipe.metric import UndefinedMetricError, bounded_scoring, choose_metric
 from marginfit.tables.recipe.tuner import SEARCH_TOL, Tuner, search_rows
 from marginfit.tables.terms.learning import Columns, Fitted
-from marginfit.tables.terms.likelihood import with_penalty
+from marginfit.tables.terms.likelihood import under_l2, with_penalty
 
 _STEPS = ("linear", "curves", "pairs")
-# Multiples of the penalty that the evidence asks for. It takes rows to be independent, so it asks
-# for too little where they are in groups or in time.
+# Multiples of the penalty that the evidence asks for. It asks for too little where rows are related
+# in ways that it does not know, as in time.
 _STRENGTHS, _STRENGTHS_IF_RELATED = (3.0, 1.0, 1 / 3), (100.0, 20.0, 4.0, 1.0)
 # In log-likelihood: a gain that is too small to be worth a more complicated model.
 _LEAST_GAIN = 2.0
 _LOG_LOSS = "neg_log_loss"
-_NO_SCORE = -1e100
 
 
 @dataclass
@@ -66,7 +65,8 @@ class TermSearch:
     def __init__(self, tuner: Tuner, asked: str, positive: int) -> None:
         self._tuner, self._asked = tuner, asked
         self.sample = sample = with_lower_ceiling(tuner.sample)
-        self._plain = _plain_estimator(tuner)
+        self._plain = under_l2(tuner.recipe.estimator).set_params(n_jobs=tuner.settings.jobs)
+        self._plain.tol = tuner.settings.tol or self._plain.tol
         self._metric, self._scoring, self._rows = _scoring(tuner, self._plain, sample, positive)
         is_related = sample.groups is not None or sample.times is not None
         self._strengths = _STRENGTHS_IF_RELATED if is_related else _STRENGTHS
@@ -84,12 +84,14 @@ class TermSearch:
             def scores(fold: _Fold) -> list[list[float]]:
                 steps = [fold.step(number) for number in self._steps]
                 advance(1)
-                return [
-                    [self._score(step.at_strength(each), fold) for each in self._strengths]
-                    for step in (steps if fold.split else ())
-                ]
+                if fold.split is None:
+                    return []
+                test = self._rows_within_range(fold)
+                return [self._score(s, fold, test, self._scoring, self._strengths) for s in steps]
 
             self._scores = np.array(side_by_side(scores, [self._whole, *self._folds])[1:])
+        if (self._scores == NO_SCORE).all(axis=(1, 2)).any():
+            raise UndefinedMetricError(self._metric)
         return self
 
     @property
@@ -140,6 +142,7 @@ class TermSearch:
         if self._scores is None:
             return {"metric": self._metric, "steps": []}
         scores = _at_best_strengths(self._scores)
+        scores = np.where(scores == NO_SCORE, np.nan, scores)
         steps = [
             {"name": name, "score": float(own.mean())}
             for name, own in zip(_STEPS, scores, strict=False)
@@ -168,9 +171,11 @@ class TermSearch:
         trials = (0, of_lines), (1, self._scoring), (1, bounded_scoring(second, self.sample.target))
 
         def gains_of(fold: _Fold) -> list[float]:
+            assert fold.split is not None
+            test = fold.split[1]
             return [
-                self._score(fold.step(number, rival), fold, scoring)
-                - self._score(fold.step(number, self._plain), fold, scoring)
+                self._score(fold.step(number, rival), fold, test, scoring)[0]
+                - self._score(fold.step(number, self._plain), fold, test, scoring)[0]
                 for number, scoring in trials
             ]
 
@@ -183,15 +188,38 @@ class TermSearch:
             if wins(with_curves) or (wins(by_second) and not wins(-with_curves)):
                 fold.chosen[1:] = rival, rival
 
-    def _score(self, fitted: Fitted, fold: _Fold, scoring: Any = None) -> float:
+    def _rows_within_range(self, fold: _Fold) -> Indices:
+        """Of those held out. One far along a tail, where a curve is level, would outweigh the rest.
+
+        In time, such rows are what the model will be asked about.
+        """
         assert fold.split is not None
-        encoder, model = fitted.as_it_is()
-        pipeline = fold_pipeline(WithTerms(encoder, model), fold.data, scale=True)
-        pipeline[:-1].fit(fold.data.X)
-        train, test = map(self._rows.take, fold.split)
-        task = fitted.evidence.likelihood.task
-        score = held_out_scorer(pipeline, task, scoring or self._scoring, train, test)(model)
-        return float(np.nan_to_num(score, nan=_NO_SCORE, neginf=_NO_SCORE))
+        test = fold.split[1]
+        if self.sample.times is not None:
+            return test
+        limits = limits_of(extremes_of(fold.data.X), self.sample.quantities)
+        within = np.delete(test, outside(self.sample.X[test], limits)[0])
+        return within if 2 * len(within) > len(test) else test
+
+    def _score(
+        self,
+        fitted: Fitted,
+        fold: _Fold,
+        test: Indices,
+        scoring: Any,
+        strengths: tuple[float, ...] = (1.0,),
+    ) -> list[float]:
+        """At each strength. The rows are placed on the knots once for all of them."""
+        assert fold.split is not None
+        model, task = fitted.model, fitted.evidence.likelihood.task
+        pipeline = fold_pipeline(WithTerms(fitted.encoder, model), fold.data, scale=True)
+        encode = pipeline[:-1].fit(fold.data.X).transform
+        training, held = self._rows.take(fold.split[0]), self._rows.take(test)
+        if family_of(model).has_events:  # the partial likelihood compares them with these
+            training = replace(training, X=encode(training.X))
+        scorer = held_out_scorer(model, task, scoring, training, replace(held, X=encode(held.X)))
+        scores = [scorer(fitted.at_strength(each).model) for each in strengths]
+        return list(np.nan_to_num(scores, nan=NO_SCORE, neginf=NO_SCORE))
 
     def _choice(self, without_fold: int | None = None) -> tuple[int, float]:
         """A step and a strength. Under auto, a step must beat the best before it."""
@@ -238,14 +266,3 @@ def _scoring(
     if sample.target.never_negative and not family_of(plain).scorer:
         scoring = bounded_scoring(metric, sample.target)
     return metric, scoring, rows
-
-
-def _plain_estimator(tuner: Tuner) -> Any:
-    """The model's own likelihood, or the nearest, under an L2 penalty."""
-    given = tuner.recipe.estimator
-    shared = {"n_jobs": given.n_jobs} | ({"tol": given.tol} if tuner.settings.tol else {})
-    if tuner.sample.target.labels:
-        return marginfit.LogisticRegression("l2", class_weight=given.class_weight, **shared)
-    if tuner.settings.family or tuner.sample.auxiliary.implied_model:
-        return clone(given).set_params(l1_ratio=0.0, feature_groups=None)
-    return marginfit.Ridge(**shared)

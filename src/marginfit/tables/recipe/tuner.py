@@ -20,6 +20,7 @@ from marginfit.tables.progress import Progress
 from marginfit.tables.recipe.candidates import Recipe, is_large
 from marginfit.tables.recipe.held_out import fold_pipeline
 from marginfit.tables.recipe.kernel_cost import tunes_on_exact_fits
+from marginfit.tables.recipe.metric import UndefinedMetricError
 from marginfit.tables.recipe.settings import Settings
 
 _LONE_PATH_POINTS, _LINEAR_POINTS, _KERNEL_POINTS = 20, 12, 8
@@ -57,6 +58,8 @@ class Tuner:
         # Fits that stop short are counted in the summary.
         with progress("Tuning", "paths") as advance, warnings.catch_warnings(action="ignore"):
             self.trials = self._path(search, current)
+            if all(np.isnan(trial.scores).any() for trial in self.trials):
+                raise UndefinedMetricError(metric)
             advance(1)
             for key, values in self.recipe.candidates.items():
                 for value in values[1:]:

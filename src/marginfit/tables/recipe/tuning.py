@@ -18,7 +18,7 @@ from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.candidates import Recipe, choose_recipe, has_dominant_class
 from marginfit.tables.recipe.held_out import HeldOut, predict_held_out
 from marginfit.tables.recipe.link import choose_link
-from marginfit.tables.recipe.metric import check_metric, choose_metric
+from marginfit.tables.recipe.metric import UndefinedMetricError, check_metric, choose_metric
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import TuningRows, describe_split, draw_folds, stratified_order
 from marginfit.tables.recipe.term_choice import names_penalty, terms_to_try
@@ -58,7 +58,14 @@ def tune(
     untuned = Tuner(recipe, sample, folds, settings, n_rows if n_rows > len(sample) else None)
     if chosen.held_out and terms_to_try(settings, sample) != "linear":
         untuned.extremes = extremes_of(values_of(data.X)[chosen.held_out[0]])
-    tuner, fits, terms = _chosen(untuned, positive, progress)
+    try:
+        tuner, fits, terms = _chosen(untuned, positive, progress)
+    except UndefinedMetricError as error:
+        if not settings.metric:
+            raise
+        warn(f"{error} The model is tuned as it is without --metric.")
+        untuned.settings = settings = replace(settings, metric=None)
+        tuner, fits, terms = _chosen(untuned, positive, progress)
     data = replace(data, target=tuner.sample.target)
     pasts = []
     method = describe_split(data, len(folds), 0)

@@ -8,10 +8,9 @@ import numpy as np
 
 from marginfit.estimators.families.base import family_of
 from marginfit.runtime.arrays import Floats
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.columns.auxiliary import check_family
 from marginfit.tables.columns.preparation import read_weights
-from marginfit.tables.columns.ranges import HeldCells
 from marginfit.tables.columns.target import UNKNOWN_CLASS
 from marginfit.tables.messages import quote, warn
 from marginfit.tables.model import TableModel
@@ -19,15 +18,15 @@ from marginfit.tables.results.assessment import assess, baseline_prediction
 
 
 def evaluate(
-    model: TableModel, batches: Iterable[Rows], target: str | None = None
+    model: TableModel, batches: Iterable[RawRows], target: str | None = None
 ) -> dict[str, Any]:
     """``target`` is the column of answers, if it is not named as in training."""
     if family_of(model.estimator).has_events and not model._auxiliary.event:
         raise ValueError("This survival model does not know its event column. Score it in Python.")
-    held = HeldCells(model._schema.columns, model._limits)
+    held = model._held_cells()
     parts = []
-    for rows, X in model._encode_batches(batches, held, is_scored=True):
-        parts.append(_rows_with_answers(model, rows, X, target))
+    for rows, X in model._read_batches(batches, held, is_scored=True):
+        parts.append(_rows_with_answers(model, rows, model._encode(X), target))
     found = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     y, weights, offset = found["y"], found["weights"], found.get("offset")
     if not weights.any():
@@ -49,7 +48,7 @@ def evaluate(
 
 
 def _rows_with_answers(
-    model: TableModel, rows: Rows, X: Any, typed: str | None
+    model: TableModel, rows: RawRows, X: Any, typed: str | None
 ) -> dict[str, Floats]:
     """Their answers, predictions and weights, and any offsets and probabilities."""
     name = rows.names.choose(typed) if typed else model._target.name

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from marginfit.runtime.arrays import Array
 from marginfit.tables.cells.names import distinct_names
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.messages import quote, warn
 from marginfit.tables.model import TableModel
 from marginfit.tables.reasons import find_reasons
@@ -19,7 +19,7 @@ _SCORES_AT_ONCE = 2**22
 
 def predict_batches(
     model: TableModel,
-    batches: Iterable[Rows],
+    batches: Iterable[RawRows],
     *,
     keep: Sequence[str] = (),
     probabilities: bool = False,
@@ -38,7 +38,8 @@ def predict_batches(
         )
     size = _SCORES_AT_ONCE // max(len(labels), len(survival_at), 1)
     parts = (part for batch in batches for part in batch.split(size))
-    for rows, X in model._encode_batches(parts):
+    for rows, cells_read in model._read_batches(parts):
+        X = model._encode(cells_read)
         columns = [(name, rows.column(name)) for name in rows.names.choose_all(keep)]
         moved = model._with_offset_of(rows)
         answers = moved._answers(X)
@@ -58,7 +59,7 @@ def predict_batches(
         if scores:
             columns += _named("score", moved._scores(X), labels)
         if reasons:
-            columns += find_reasons(model, rows, X, answers, reasons)
+            columns += find_reasons(model, rows, cells_read, X, answers, reasons)
         names, values = zip(*columns, strict=True)
         yield pa.table(list(values), names=distinct_names(names))
 

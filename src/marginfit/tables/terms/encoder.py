@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator, TransformerMixin
 
 from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Indices
@@ -16,8 +17,8 @@ from marginfit.tables.terms.matrix import TermMatrix
 from marginfit.tables.terms.term import Term
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class TermEncoder(Storable):
+@dataclass(eq=False, repr=False)
+class TermEncoder(TransformerMixin, BaseEstimator, Storable):
     """The features of each term in turn; then TF-IDF of each text, times its words' ``scales``."""
 
     terms: tuple[Term, ...]
@@ -25,12 +26,17 @@ class TermEncoder(Storable):
     idf: tuple[Floats, ...] = ()  # of each text's words
     scales: tuple[Floats, ...] = ()  # likewise
 
-    def transform(self, X: Any) -> Any:
-        """A sparse matrix."""
-        return self.unexpanded(X).tocsr()
+    def __sklearn_clone__(self) -> Self:
+        return self
 
-    def unexpanded(self, X: Any) -> TermMatrix:
-        """The same matrix in far less memory. Linear estimators take it, to fit and to predict."""
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """The terms were found before, on the same training rows."""
+        return self
+
+    def transform(self, X: Any) -> TermMatrix:
         values, counts = values_of(X), getattr(X, "counts", ())
         blocks = [tf_idf(each, idf) for each, idf in zip(counts, self.idf, strict=True)]
         words = sp.hstack([sp.csr_array((len(values), 0)), *blocks], format="csr")
@@ -65,8 +71,3 @@ class TermEncoder(Storable):
         """A label for each feature: the position of its term. Each word is a group of its own."""
         sizes = [term.width for term in self.terms] + [1] * sum(map(len, self.idf))
         return np.repeat(np.arange(len(sizes)), sizes)
-
-
-def encode(encoder: Any, X: Any) -> Any:
-    """What an estimator is given: any encoder's matrix, but with terms left unexpanded."""
-    return encoder.unexpanded(X) if isinstance(encoder, TermEncoder) else encoder.transform(X)

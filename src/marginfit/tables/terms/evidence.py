@@ -4,6 +4,9 @@ The weights minimise loss + Σ wⱼ²/(2vⱼ). Each variance vⱼ is a sum of sh
 is multiplied by the squares of its weights over their degrees of freedom, until the two agree.
 The Hessian is formed only for the features that the data says most about, and the others count by
 their diagonal. It gives the degrees of freedom, and preconditions Newton's steps.
+
+Rows in groups say less about a column that is alike within each group. Its weights' noise is larger
+by 1 + ρ(D − 1), where ρ is that intraclass correlation and D the design effect (Moulton, 1986).
 """
 
 from collections.abc import Sequence
@@ -55,6 +58,7 @@ class Evidence:
         intercept: Floats,
         matrix: TermMatrix,
         likelihood: Likelihood,
+        correlations: Floats,  # ρ, for each estimate
     ) -> None:
         self._estimates, self._matrix = estimates, matrix
         self._design = Design(matrix, intercept=True)
@@ -67,6 +71,7 @@ class Evidence:
         self.scores = self._design.matvec(self.weights)
         self.likelihood, self.expansion = likelihood, likelihood.expand(self.scores)
         self.freedom = 1.0  # of each score
+        self._correlations = np.repeat(correlations, [len(each.weights) for each in estimates])
 
     @property
     def dispersion(self) -> float:
@@ -78,10 +83,11 @@ class Evidence:
             self.likelihood = self.likelihood.rounded_at(self.scores)
             self.expansion = self.likelihood.expand(self.scores)
             self._form_hessian()
+            inflation = self._inflation()
             for _ in range(updates):
                 self._factorise()
                 self._step()
-                self._update_sizes()
+                self._update_sizes(inflation)
         return self.at_strength(1.0)
 
     def at_strength(self, strength: float) -> Self:
@@ -107,6 +113,16 @@ class Evidence:
     @property
     def _variances(self) -> Floats:
         return np.asarray(self._shapes @ self._sizes)
+
+    def _inflation(self) -> Floats | float:
+        """Of the noise in each weight. Weights that are still 0 have used no freedom."""
+        if not self._correlations.any():
+            return 1.0
+        self._factorise()
+        is_fitted = self.weights[:-1].reshape(len(self._correlations), -1).any(axis=1)
+        freedom = (self._correlations * self._freedoms[:-1])[is_fitted].sum()
+        effect = self.likelihood.design_effect(self.expansion, freedom)
+        return 1.0 + self._correlations * (effect - 1.0)
 
     def _form_hessian(self) -> None:
         curvature = self.likelihood.row_curvature(self.expansion)
@@ -171,9 +187,10 @@ class Evidence:
                 self.weights, self.scores, self.expansion = weights, scores, expansion
                 return
 
-    def _update_sizes(self) -> None:
+    def _update_sizes(self, inflation: Floats | float) -> None:
         precisions, weights = self._precisions[:-1], self.weights[:-1]
-        squares = (weights**2).reshape(len(weights), -1).sum(axis=1) * precisions / self.dispersion
+        noise = self.dispersion * inflation
+        squares = (weights**2).reshape(len(weights), -1).sum(axis=1) * precisions / noise
         freedoms = self.likelihood.n_free_scores * self._freedoms[:-1]
         found = self._sizes * ((squares * precisions) @ self._shapes) + 1e-9
         expected = self._sizes * ((freedoms * precisions) @ self._shapes) + 1e-9

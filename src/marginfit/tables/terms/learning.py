@@ -1,7 +1,6 @@
 """The terms of one set of rows, in three steps: lines and levels, then curves, then pairs."""
 
 import math
-import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from marginfit.tables import limits
 from marginfit.tables.columns.calendar_parts import CALENDAR
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.expansion import inverse_frequencies
+from marginfit.tables.columns.related_rows import variation_within
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.terms.encoder import TermEncoder
 from marginfit.tables.terms.evidence import Estimate, Evidence
@@ -23,8 +23,6 @@ from marginfit.tables.terms.pairs import pair_scores
 from marginfit.tables.terms.priors import Number, Prior, of_levels, of_pair, of_words
 from marginfit.tables.terms.term import Axis, Term
 
-# A count of periods goes on in new rows, so it keeps its trend, as a date does.
-_PERIOD = re.compile(r"(?i)(day|week|month|quarter|period|time)([\W_]?(no|num|number|index))?")
 # The intervals of a curve, and of each side of a pair. A pair with a high score gets more.
 _CURVE_INTERVALS, _PAIR_INTERVALS, _FINE_INTERVALS, _HIGH_SCORE = 64, 16, 32, 50.0
 # Pairs join in rounds, so that each round sees what the last one left. These are shares of all.
@@ -45,6 +43,7 @@ class Columns:
     trends: list[bool]  # for each number, whether it tells the time
     texts: tuple[int, ...]
     idf: tuple[Floats, ...]
+    correlations: Floats  # of each column, between two rows of a group
 
     @classmethod
     def of(cls, data: Dataset, extremes: Floats | None = None) -> Self:
@@ -59,11 +58,12 @@ class Columns:
                 numbers.append(Number.of(column, values[:, column]))
             for part in dates[name].parts if name in dates else ():
                 axes.append(Axis(column, n_levels=len(CALENDAR[part]), part=part))
-        tells_time = ~data.quantities | [bool(_PERIOD.fullmatch(name)) for name in schema.columns]
-        trends = tells_time[[each.column for each in numbers]].tolist()
+        trends = (~data.quantities[[each.column for each in numbers]]).tolist()
         idf = tuple(map(inverse_frequencies, getattr(data.X, "counts", ())))
         places = tuple(map(schema.columns.index, texts))
-        return cls(numbers, list(map(of_levels, axes)), trends, places, idf)
+        return cls(
+            numbers, list(map(of_levels, axes)), trends, places, idf, _intraclass_correlations(data)
+        )
 
     @cached_property
     def curves(self) -> list[Prior | None]:
@@ -160,13 +160,18 @@ class Fitted:
         ranked = sorted(found.items(), key=lambda item: -item[1])
         return [(pair, float(score)) for pair, score in ranked if pair not in self.tried]
 
-    def as_it_is(self) -> tuple[TermEncoder, Any]:
-        """An encoder of every feature, and a model that only predicts."""
-        terms = [each.prior.term for each in self.evidence.estimates()]
-        return self.columns.encoder(terms), self._model(self.evidence.weights[:-1])
+    @property
+    def encoder(self) -> TermEncoder:
+        """Of every feature."""
+        return self.columns.encoder([each.prior.term for each in self.evidence.estimates()])
+
+    @property
+    def model(self) -> Any:
+        """On the features of `encoder`. It only predicts."""
+        return self._model(self.evidence.weights[:-1])
 
     def pruned(self, growth: float = 1.0) -> tuple[TermEncoder, Any]:
-        """Likewise for the features that matter on so many times the rows, scaled by the prior."""
+        """Both of those for the features that matter on so many times the rows, each scaled."""
         estimates, terms, weights = self.evidence.estimates(), [], []
         information = [
             np.where(each.prior.is_detail, each.information, np.inf) for each in estimates
@@ -234,5 +239,16 @@ def _new(
 def _evidence(
     estimates: list[Estimate], intercept: Floats, columns: Columns, X: Any, likelihood: Likelihood
 ) -> Evidence:
-    matrix = columns.encoder([each.prior.term for each in estimates]).unexpanded(X)
-    return Evidence(estimates, intercept, matrix, likelihood)
+    terms = [each.prior.term for each in estimates]
+    by_axis = (columns.correlations[[axis.column for axis in term.axes]] for term in terms)
+    correlations = np.array([each.prod() if len(each) else 0.0 for each in by_axis])
+    matrix = columns.encoder(terms).transform(X)
+    return Evidence(estimates, intercept, matrix, likelihood, correlations)
+
+
+def _intraclass_correlations(data: Dataset) -> Floats:
+    if data.groups is None:
+        return np.zeros(len(data.schema.columns))
+    columns = zip(values_of(data.X).T, data.schema.levels, strict=True)
+    variations = [variation_within(data.groups, cells, bool(levels)) for cells, levels in columns]
+    return np.array([max(1.0 - each, 0.0) for each in variations])

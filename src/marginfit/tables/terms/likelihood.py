@@ -5,11 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
-from marginfit.estimators.families.base import family_of
+from marginfit.estimators.families.base import Family, Normal, family_of
 from marginfit.estimators.linear.least_squares import Ridge
+from marginfit.estimators.linear.logistic import LogisticRegression
 from marginfit.estimators.linear.task import LinearTask
+from marginfit.estimators.state import copy_with
 from marginfit.problem.losses.base import Expansion
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.selection.pipelines import prepare
@@ -21,6 +23,15 @@ from marginfit.tables.terms.term import Axis, Term
 # A kink is rounded over this share of the median residual.
 _ROUNDING = 0.5
 _TINY = 1e-250
+
+
+def under_l2(estimator: Any) -> Any:
+    """An estimator with its likelihood, or the nearest to an SVM's loss, and a plain L2 penalty."""
+    if is_classifier(estimator):
+        return LogisticRegression("l2", class_weight=estimator.class_weight)
+    if type(family_of(estimator)) in (Family, Normal):
+        return Ridge()
+    return copy_with(estimator, l1_ratio=0.0, feature_groups=None)
 
 
 def with_penalty(estimator: Any, strength: float, total_weight: float) -> Any:
@@ -50,6 +61,7 @@ class Likelihood:
     order: Indices
     origin: Any
     known_dispersion: float | None
+    groups: Indices | None  # of rows that are held out together
 
     @classmethod
     def of(cls, estimator: Any, data: Dataset) -> Self:
@@ -62,7 +74,8 @@ class Likelihood:
         # Residuals would put the dispersion of classes or events near 0 as the fit nears the data.
         is_known = bool(data.target.labels) or family_of(model).has_events
         known = float(loss.cost @ loss.cost / loss.cost.sum() / unit) if is_known else None
-        found = cls(model, task, loss, loss, unit, order, problem.target_offset, known)
+        groups = None if data.groups is None else data.groups[order]
+        found = cls(model, task, loss, loss, unit, order, problem.target_offset, known, groups)
         return found.rounded_at(found.zeros())
 
     @property
@@ -104,8 +117,19 @@ class Likelihood:
         ratio = float(np.vdot(duals, duals) / max(self.row_curvature(expansion).sum(), _TINY))
         return max(ratio * n_rows / max(n_rows - freedom, 0.1 * n_rows), _TINY)
 
+    def design_effect(self, expansion: Expansion, freedom: float) -> float:
+        """How much more the groups' summed residuals vary than those of independent rows would.
+
+        ``freedom`` is what the fit has spent on telling the groups apart.
+        """
+        assert self.groups is not None
+        duals, n_groups = expansion.duals.reshape(len(self.order), -1), len(np.unique(self.groups))
+        squares = sum(np.square(np.bincount(self.groups, each)).sum() for each in duals.T)
+        ratio = float(squares) / max(float(np.vdot(duals, duals)), _TINY)
+        return max(ratio * n_groups / max(n_groups - freedom, 0.1 * n_groups), 1.0)
+
 
 def _row_numbers(n_rows: int) -> TermMatrix:
     """One column of zeros, in which each row's node is its number."""
     term = Term((Axis(0, n_levels=n_rows),), sp.csr_array((n_rows + 1, 1)))
-    return TermEncoder((term,)).unexpanded(np.arange(float(n_rows))[:, None])
+    return TermEncoder((term,)).transform(np.arange(float(n_rows))[:, None])

@@ -72,9 +72,6 @@ class TermMatrix(Matrix):
         return abs(self.tocsr())
 
     def __matmul__(self, weights: Any) -> Floats:
-        if sp.issparse(weights):
-            combined = replace(self, basis=block_diagonal([self.basis @ weights]))
-            return combined.dense_rows(0, self.shape[0])
         return self.matvec(weights)
 
     @property

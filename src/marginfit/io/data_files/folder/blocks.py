@@ -12,7 +12,7 @@ import numpy as np
 from marginfit.io.data_files.folder.chunks import Chunk, Folder
 from marginfit.io.data_files.folder.sample import RunAll
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.preparation import read_weights
@@ -21,7 +21,6 @@ from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import DataWarning, count, quote, warn
-from marginfit.tables.terms.encoder import encode
 
 
 class _Counts(NamedTuple):
@@ -54,7 +53,7 @@ class _Reader:
         return _Counts(len(y), n_unlabelled, sizes, gaps, [extremes_of(X)], [y.min(), y.max()])
 
     def features(self, encoder: Any, chunk: Chunk) -> Any:
-        return encode(encoder, self.schema.read(self._read(chunk, self.schema.sources)[0]))
+        return encoder.transform(self.schema.read(self._read(chunk, self.schema.sources)[0]))
 
     def answers(self, chunk: Chunk) -> Array:
         return self._read(chunk, ())[1]
@@ -65,7 +64,7 @@ class _Reader:
     def offset(self, chunk: Chunk) -> Floats | None:
         return self.auxiliary.read_offset(self._read(chunk, ())[0], self.target.spelling)
 
-    def _read(self, chunk: Chunk, columns: tuple[str, ...]) -> tuple[Rows, Array, Floats, int]:
+    def _read(self, chunk: Chunk, columns: tuple[str, ...]) -> tuple[RawRows, Array, Floats, int]:
         """The rows that have a target and a weight, both of those, and how many lack a target."""
         # The client warns once, from the counts. A worker would repeat itself at every pass.
         warnings.filterwarnings("ignore", category=DataWarning)

@@ -17,7 +17,7 @@ from marginfit.io.data_files.arrow import INT96_UNIT, cells_per_row
 from marginfit.io.data_files.source import holds_no_rows, naming_damage
 from marginfit.tables.cells.frames import index_columns, plain_schema, with_categories
 from marginfit.tables.cells.names import Names, distinct_names
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.messages import count, quote
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
@@ -37,7 +37,7 @@ class Chunk:
     n_rows: int
     decimal: str | None
 
-    def read(self, columns: Sequence[str] | None = None) -> Rows:
+    def read(self, columns: Sequence[str] | None = None) -> RawRows:
         """All of the columns, or some. Rows are counted within the file."""
         stored = dict(zip(distinct_names(self.schema.names), self.schema.names, strict=True))
         names = list(stored if columns is None else columns)
@@ -46,7 +46,7 @@ class Chunk:
         positions = np.arange(self.start, self.start + self.n_rows)
         cells = with_categories(cells, self.schema).rename_columns(names)
         index = index_columns(self.schema)
-        return Rows(cells, self.name, positions, self.locate, decimal=self.decimal, index=index)
+        return RawRows(cells, self.name, positions, self.locate, decimal=self.decimal, index=index)
 
     def locate(self, position: int) -> str:
         return f"row {position + 1} of {Path(self.name).name}"

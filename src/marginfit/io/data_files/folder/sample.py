@@ -11,7 +11,7 @@ import pyarrow as pa
 from marginfit.io.data_files.folder.chunks import Chunk, Folder
 from marginfit.runtime.arrays import Indices, Mask
 from marginfit.tables import limits
-from marginfit.tables.cells.rows import Rows
+from marginfit.tables.cells.rows import RawRows
 
 # Runs jobs that take no argument, here or on a cluster, and returns their results in order.
 RunAll: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
@@ -22,7 +22,7 @@ _ROWS_PER_CATEGORY = 20  # so that rare categories add at most a tenth to the sa
 _TEXT = pa.string(), pa.large_string()
 
 
-def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunAll) -> Rows:
+def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunAll) -> RawRows:
     """About ``size`` rows, or all if there are no more. However rare a class, it is among them."""
     share = size / folder.n_rows
     parts = run_all(
@@ -35,7 +35,9 @@ def draw_sample(folder: Folder, target: str, size: int, seed: int, run_all: RunA
         kept = _with_rare_values(cells, target, ~is_reserve)
         cells, positions = cells.filter(kept), positions[kept]
     index = folder.index
-    return Rows(cells, folder.name, positions, folder.locate, decimal=folder.decimal, index=index)
+    return RawRows(
+        cells, folder.name, positions, folder.locate, decimal=folder.decimal, index=index
+    )
 
 
 def _draw(chunk: Chunk, target: str, share: float, seed: list[int]) -> tuple[Any, Indices, Mask]:

@@ -62,7 +62,8 @@ def _parse_best(scope: Any, search: PathCV, inputs: Any, custom_parsers: Any = N
 
 def _shapes(operator: Any) -> None:
     model, (first, *_) = predictor_of(operator.raw_operator), operator.inputs
-    model.refuse_offset("skl2onnx")
+    if model.takes_offset:
+        raise ValueError(f"This {model.name} was fitted with an offset. Use export, not skl2onnx.")
     rows = first.get_first_dimension()
     is_double = isinstance(first.type, data_types.DoubleTensorType)
     floats = data_types.DoubleTensorType if is_double else data_types.FloatTensorType

@@ -51,7 +51,6 @@ def _read_and_scale(graph: Graph, model: Predictor) -> Inputs:
         columns = schema.indices - schema.first_index
         X = graph.input("X", DOUBLE, [ROWS, int(columns[-1]) + 1])
         return Inputs(scaled(X.take(columns), model.scaling))
-    model.refuse_text("ONNX")
     return _read_table(graph, model, model.table, schema)
 
 

@@ -21,7 +21,10 @@ _SQLITE_COLUMNS = 2_000
 
 def to_sql(model: Predictor, path: Path, keep: Sequence[str] = ()) -> Exported:
     query, schema = Query(), _schema(model)
-    _refuse_what_sql_cannot_say(model, schema)
+    if model.takes_offset and "offset" in map(str.lower, schema.columns):
+        raise ValueError(
+            "The query reads the offset from the column 'offset'. Rename that feature."
+        )
     cells = Cells(query, schema, model.table._limits if model.table else None)
     scores = _scores(cells, model)
     decision = model.decision
@@ -41,30 +44,6 @@ def _schema(model: Predictor) -> TableSchema:
         return model.table._schema
     names = tuple(model.names or map(numbered_name, range(model.width)))
     return TableSchema(names, ((),) * len(names), Spelling())
-
-
-def _refuse_what_sql_cannot_say(model: Predictor, schema: TableSchema) -> None:
-    if model.kernel != "linear" or model.has_pairs:
-        what = "votes by pairs of classes" if model.kernel == "linear" else "has a kernel"
-        raise ValueError(
-            f"This {model.name} {what}, and SQL holds only linear models, curves and pairs. "
-            "Export it as onnx, or fit a linear model."
-        )
-    if model.decision and model.decision.is_multilabel:
-        raise ValueError(
-            f"This {model.name} predicts several labels. Export it as onnx or weights."
-        )
-    model.refuse_text("SQL")
-    n_scores = len(model.linear_weights()[1])
-    if n_scores > limits.SQL_SCORES:
-        raise ValueError(
-            f"The model has {n_scores:,} classes or targets, and SQL holds {limits.SQL_SCORES:,}. "
-            "Export it as onnx."
-        )
-    if model.takes_offset and "offset" in map(str.lower, schema.columns):
-        raise ValueError(
-            "The query reads the offset from the column 'offset'. Rename that feature."
-        )
 
 
 def _scores(cells: Cells, model: Predictor) -> list[str]:
