@@ -1,4 +1,4 @@
-"""A model from outside the package joins paths and searches by meeting PathModel."""
+"""A model from outside the package joins paths and searches with four members."""
 
 import numpy as np
 from numpy.testing import assert_allclose

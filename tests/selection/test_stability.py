@@ -136,7 +136,7 @@ def test_unpenalised_columns_and_rare_classes(make_data):
         (Ridge(), {}, "no L1 penalty"),
         (SVC(), {}, "not a linear model"),
         (Lasso(), {"threshold": 60}, "not a share"),
-        (Lasso(), {"n_picks": 0}, "not a count"),
+        (Lasso(), {"n_picks": 0}, "not a whole number"),
     ],
 )
 def test_bad_options_name_the_cure(model, options, message, make_data):

@@ -1,9 +1,12 @@
 """From an SVM's held-out decision values to probabilities: Platt's sigmoid, or one divisor."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_expit, log_softmax
 
+from marginfit.estimators.parameters import check_flag
 from marginfit.runtime.arrays import Floats, Indices, Mask
 
 N_FOLDS = 5
@@ -11,6 +14,18 @@ N_FOLDS = 5
 _LEAST_SLOPE = 1e-6
 _LEAST_SPREAD = 1e-9
 _LOG_TEMPERATURES = (-12.0, 12.0)
+
+
+def is_asked_for(model: Any) -> bool:
+    """scikit-learn's default, "deprecated", arrives with its get_params()."""
+    is_unset = isinstance(model.probability, str) and model.probability == "deprecated"
+    return not is_unset and check_flag("probability", model.probability)
+
+
+def has_probabilities(model: Any) -> bool:
+    if not is_asked_for(model):
+        raise AttributeError(f"Probabilities need {type(model).__name__}(probability=True).")
+    return True
 
 
 def log_probabilities(scores: Floats) -> Floats:

@@ -36,6 +36,18 @@ def check_not_negative(name: str, value: Any, cure: str) -> float:
     return float(value)
 
 
+def check_share(name: str, value: Any, cure: str) -> float:
+    if not (is_number(value) and 0.0 < value <= 1.0):
+        raise ValueError(f"{name}={value!r} is not a share, above 0 and at most 1. {cure}")
+    return float(value)
+
+
+def check_count(name: str, value: Any, cure: str) -> int:
+    if not (isinstance(value, Integral) and is_number(value) and int(value) >= 1):
+        raise ValueError(f"{name}={value!r} is not a whole number of at least 1. {cure}")
+    return int(value)
+
+
 def check_cost(C: Any) -> float:
     cure = "Use a small C for a strong penalty, a large one for a weak one."
     if not 1.0 / _EXTREME <= check_positive("C", C, cure) <= _EXTREME:

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
@@ -32,7 +32,7 @@ from marginfit.selection.pipelines import (
     path_parameter,
     preprocess,
 )
-from marginfit.selection.routing import route, router
+from marginfit.selection.routing import router
 from marginfit.selection.search.curve import RULES
 from marginfit.selection.search.folds import draw_splits
 from marginfit.selection.search.rows import SearchRows
@@ -133,9 +133,8 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         refit = check_flag("refit", self.refit)
         n_jobs = final_model(self.estimator).n_jobs if self.n_jobs is None else self.n_jobs
         given = {"sample_weight": sample_weight, "groups": groups, "offset": offset, **params}
-        routed = route(type(self).__name__, self.estimator, given, self.cv, self.scoring)
-        rows = SearchRows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
-        settings, splits = self._settings(), draw_splits(rows, self.cv, routed.splitter)
+        rows = SearchRows.of(self, X, y, given)
+        settings, splits = self._settings(), draw_splits(rows, self.cv)
         search, candidates = Search(rows, splits, self._scoring(), n_jobs, self.rule), []
         blends = self._blends(settings)
         for setting, grid in settings:

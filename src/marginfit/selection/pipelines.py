@@ -12,7 +12,6 @@ from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.offsets import bind_offset, check_takes_offset
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.survival.inputs import bind_strata
-from marginfit.selection.protocol import PathModel
 
 _SMALL_COPY = 2**23  # entries
 
@@ -22,9 +21,11 @@ def last_step(estimator: Any) -> Any:
 
 
 def final_model(estimator: Any) -> Any:
-    """The model whose penalty a path varies."""
-    # The check of a protocol is slow.
-    if not isinstance(estimator := last_step(estimator), (LinearModel, PathModel)):
+    """The model whose penalty a path varies.
+
+    Paths ask it for ``_path_parameter``, ``_prepare``, ``_default_grid`` and ``_solve_path``.
+    """
+    if not hasattr(estimator := last_step(estimator), "_solve_path"):
         raise TypeError(
             f"{type(estimator).__name__} from {type(estimator).__module__} has no path in C or "
             "alpha. Use an estimator such as marginfit.SVC or marginfit.Lasso, alone or as the "

@@ -5,22 +5,22 @@ from __future__ import annotations
 import math
 from dataclasses import field
 from itertools import chain
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import WARN
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit._stored import Storable
-from marginfit.estimators import inputs, parameters
+from marginfit.estimators import inputs
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.folds import deal_folds, rarest_strata
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.columns import check_column_order, check_feature_groups
+from marginfit.estimators.parameters import check_count, check_n_jobs, check_share
 from marginfit.estimators.penalty_factor import check_penalty_factor
 from marginfit.estimators.progress import progress, warn_of_short_fits
 from marginfit.estimators.sparse_inputs import check_sparse
@@ -31,7 +31,7 @@ from marginfit.runtime.threads import using_cores
 from marginfit.selection.correlated import correlated_groups
 from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
 from marginfit.selection.path import fits_along
-from marginfit.selection.routing import Routed, route, router
+from marginfit.selection.routing import Params, router
 from marginfit.selection.search.parallel import count_at_once, run_all
 from marginfit.selection.search.rows import SearchRows
 
@@ -106,7 +106,7 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         """
         self._check_parameters()
         with all_or_nothing(self):
-            self._count_votes(X, y, route(type(self).__name__, self.estimator, params))
+            self._count_votes(X, y, params)
         return self
 
     @property
@@ -122,7 +122,7 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         factor, shares = self.estimator.penalty_factor, self.frequencies_
         units = self._units(len(shares))
         shares = shares[units if factor is None else units[np.asarray(factor)[units] > 0.0]]
-        margin = 2.0 * _check_share("threshold", self.threshold) - 1.0
+        margin = 2.0 * check_share("threshold", self.threshold, "Try 0.6.") - 1.0
         return float(shares.sum() ** 2 / (margin * len(shares))) if margin > 0.0 else math.inf
 
     def get_metadata_routing(self) -> Any:
@@ -137,16 +137,16 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         units = np.arange(width) if groups is None else np.unique(groups, return_index=True)[1]
         return units[factor[units] < np.inf]
 
-    def _count_votes(self, X: Any, y: Any, routed: Routed) -> None:
+    def _count_votes(self, X: Any, y: Any, params: Params) -> None:
         grid, X = check_grid(self.grid), inputs.check_features(self, X, reset=True)
         check_column_order(self.estimator, getattr(self, "feature_names_in_", None))
-        rows = SearchRows.of(self, X, y, routed, has_classes=is_classifier(self.estimator))
-        halves, n_picks = self._halves(rows, routed.splitter.get("groups")), self.n_picks
+        rows = SearchRows.of(self, X, y, params)
+        halves, n_picks = self._halves(rows, rows.split_params.get("groups")), self.n_picks
         if n_picks is None:
             few = math.ceil(math.sqrt(_PICKED_SQUARED_PER_COLUMN * len(self._units(X.shape[1]))))
             n_picks = X.shape[1] if isinstance(grid, np.ndarray) else few
         n_jobs = self.estimator.n_jobs if self.n_jobs is None else self.n_jobs
-        n_jobs = parameters.check_n_jobs(n_jobs)
+        n_jobs = check_n_jobs(n_jobs)
         jobs = [(self.estimator, rows, half, grid, n_picks) for half in halves]
         with progress(type(self).__name__, len(jobs), "half", shown=self.verbose) as advance:
             at_once = count_at_once(self.estimator, X)
@@ -179,7 +179,7 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self, "frequencies_")
-        threshold = _check_share("threshold", self.threshold)
+        threshold = check_share("threshold", self.threshold, "Try 0.6.")
         support: Mask = self.frequencies_ >= threshold
         for group, frequency in zip(self.groups_, self.group_frequencies_, strict=True):
             support[group] |= frequency >= threshold
@@ -191,12 +191,12 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
                 f"{type(self.estimator).__name__} is not a linear model of marginfit. Use one such "
                 "as marginfit.Lasso(), and put any preprocessing before the selector."
             )
-        _check_share("threshold", self.threshold)
+        check_share("threshold", self.threshold, "Try 0.6.")
         if self.min_correlation is not None:
-            _check_share("min_correlation", self.min_correlation)
-        _check_count("n_subsamples", self.n_subsamples)
+            check_share("min_correlation", self.min_correlation, "Try 0.9.")
+        check_count("n_subsamples", self.n_subsamples, "Try 100.")
         if self.n_picks is not None:
-            _check_count("n_picks", self.n_picks)
+            check_count("n_picks", self.n_picks, "Or leave it out.")
 
     def _halves(self, rows: SearchRows, groups: Any = None) -> list[Indices]:
         """Each deals out whole units: the ``groups``, or else rows with their duplicates."""
@@ -258,14 +258,3 @@ def _vote(
         if n_picks == 0 or picked.all():
             break
     return picked, certificates
-
-
-def _check_share(name: str, value: Any) -> float:
-    if not (parameters.is_number(value) and 0.0 < value <= 1.0):
-        raise ValueError(f"{name}={value!r} is not a share. Use a number above 0 and at most 1.")
-    return float(value)
-
-
-def _check_count(name: str, value: Any) -> None:
-    if not (isinstance(value, Integral) and parameters.is_number(value) and int(value) >= 1):
-        raise ValueError(f"{name}={value!r} is not a count. Use a whole number of at least 1.")

@@ -17,7 +17,13 @@ from marginfit._stored import Storable
 from marginfit.estimators import parameters
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.kernel.inputs import call_kernel, check_rows, count_rows
-from marginfit.estimators.kernel.scores import Finish, batches, expansion, grams_for
+from marginfit.estimators.kernel.scores import (
+    Finish,
+    batches,
+    expansion,
+    grams_for,
+    shared_expansion,
+)
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing, copy_with
@@ -304,6 +310,8 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
             return finish(sums + self.intercept_)
 
         dual_coef = to_dense(self.dual_coef_)
+        if len(dual_coef) == len(self.intercept_) > 1:  # as on landmarks
+            return np.concatenate([shared_expansion(*each, dual_coef, finished) for each in grams])
         parts = [expansion(*each, dual_coef, self.n_support_, finished) for each in grams]
         return np.concatenate(parts)
 

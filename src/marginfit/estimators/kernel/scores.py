@@ -84,14 +84,12 @@ def expansion(
     return np.concatenate(side_by_side(tile, range(0, n_rows, length)))
 
 
-def shared_expansion(
-    gram: KernelValues, n_rows: int, dual_coef: Floats, intercepts: Floats, finish: Finish
-) -> Floats:
+def shared_expansion(gram: KernelValues, n_rows: int, dual_coef: Floats, finish: Finish) -> Floats:
     """The same where every problem is a sum over all the vectors, with a row of ``dual_coef``."""
     vectors, length = np.arange(dual_coef.shape[1]), 1 + _TILE_SCORES // max(dual_coef.shape)
 
     def tile(start: int) -> Floats:
         rows = np.arange(start, min(start + length, n_rows))
-        return finish((dual_coef @ gram.block(vectors, rows)).T + intercepts)
+        return finish((dual_coef @ gram.block(vectors, rows)).T)
 
     return np.concatenate(side_by_side(tile, range(0, n_rows, length)))

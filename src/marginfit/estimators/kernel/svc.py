@@ -6,12 +6,11 @@ from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from marginfit.estimators import inputs, parameters
+from marginfit.estimators import calibration, inputs, parameters
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask.outputs import accuracy, over_blocks
@@ -27,18 +26,6 @@ from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.cuda import to_host
-
-
-def _asks_for_probabilities(model: Any) -> bool:
-    """scikit-learn's default, "deprecated", arrives with its get_params()."""
-    is_unset = isinstance(model.probability, str) and model.probability == "deprecated"
-    return not is_unset and parameters.check_flag("probability", model.probability)
-
-
-def _has_probabilities(model: Any) -> bool:
-    if not _asks_for_probabilities(model):
-        raise AttributeError(f"Probabilities need {type(model).__name__}(probability=True).")
-    return True
 
 
 @with_constructor
@@ -108,13 +95,13 @@ class SVC(ClassifierMixin, LandmarkModel):
         labels: Array = self.classes_.take(winners)
         return labels
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(calibration.has_probabilities)  # type: ignore[untyped-decorator]
     @over_blocks
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class."""
         return np.exp(self._decide(X, self._log_probabilities))
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(calibration.has_probabilities)  # type: ignore[untyped-decorator]
     @over_blocks
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of ``predict_proba``."""
@@ -160,8 +147,7 @@ class SVC(ClassifierMixin, LandmarkModel):
             raise NotFittedError("This model was fitted with probability=False. Fit it again.")
         if len(self.classes_) > 2:
             return self._class_scores(log_odds, break_ties=True)
-        logarithms: Floats = log_expit(log_odds * [-1.0, 1.0])
-        return logarithms
+        return calibration.log_probabilities(log_odds[:, 0])
 
     def _class_scores(self, decisions: Floats, *, break_ties: bool) -> Floats:
         if self.probA_.size:
@@ -177,7 +163,7 @@ class SVC(ClassifierMixin, LandmarkModel):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> KernelTask:
         if self._takes_blocks(X):
-            if _asks_for_probabilities(self):
+            if calibration.is_asked_for(self):
                 inputs.refuse_dask("probability=True", X, "Or leave out probability.")
             data = dask_inputs.line_up(self, X, y, sample_weight, None)
             self.classes_, self.class_weight_, data = dask_inputs.weigh_labels(
@@ -197,7 +183,7 @@ class SVC(ClassifierMixin, LandmarkModel):
     def _parts(self, task: KernelTask) -> list[Part]:
         shape = self.decision_function_shape
         parameters.check_choice("decision_function_shape", shape, ("ovr", "ovo"))
-        _asks_for_probabilities(self)
+        calibration.is_asked_for(self)
         if parameters.check_flag("break_ties", self.break_ties) and shape == "ovo":
             raise ValueError("break_ties=True needs one score per class. Use the shape 'ovr'.")
         cost, p = float(self.C) * task.row_weights, parameters.check_exponent(self.p)
@@ -228,7 +214,7 @@ class SVC(ClassifierMixin, LandmarkModel):
             codes = self._store_by_class(task, parts, solutions)
         self.n_support_ = np.bincount(codes, minlength=len(self.classes_)).astype(np.int32)
         self.n_iter_ = np.array(n_iter, np.int32)
-        calibrated = _asks_for_probabilities(self)
+        calibrated = calibration.is_asked_for(self)
         lines = np.empty((0, 2))
         if calibrated:
             max_iter = parameters.check_max_iter(self.max_iter)

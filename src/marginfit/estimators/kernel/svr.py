@@ -81,11 +81,10 @@ class SVR(RegressorMixin, LandmarkModel):
         return [self._tube(task, parameters.check_epsilon(self.epsilon))]
 
     def _tube(self, task: KernelTask, epsilon: float) -> Part:
-        cost, p = float(self.C) * task.row_weights, parameters.check_exponent(self.p)
         # Targets are measured from one in their midst, so that a distant origin costs no digits.
-        origin = float(np.partition(task.targets, len(cost) // 2)[len(cost) // 2])
-        tube = PowerLoss.tube(task.targets - origin, epsilon, cost, p)
-        return Part(np.arange(len(cost)), tube, origin)
+        middle, p = len(task.targets) // 2, parameters.check_exponent(self.p)
+        origin = float(np.partition(task.targets, middle)[middle])
+        return _tube_of_block(origin, epsilon, float(self.C), p, task.targets, task.row_weights)
 
     def _statements(self, parts: list[Part]) -> list[Statement]:
         numbers = parts[0].origin, float(self.epsilon), float(self.C), float(self.p)

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.calibration import log_probabilities
+from marginfit.estimators.calibration import has_probabilities, log_probabilities
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask.outputs import over_blocks
 from marginfit.estimators.data_block import DataBlock
@@ -21,12 +21,6 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.solvers import tuning
-
-
-def _has_probabilities(model: Any) -> bool:
-    if not parameters.check_flag("probability", model.probability):
-        raise AttributeError("Probabilities need LinearSVC(probability=True).")
-    return True
 
 
 @with_constructor
@@ -106,14 +100,14 @@ class LinearSVC(LinearClassifier):
         labels: Array = self.classes_[(logs + np.log(self._decision_weights)).argmax(axis=1)]
         return labels
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     @over_blocks
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The probability of each class."""
         probabilities: Floats = np.exp(self.predict_log_proba(X, offset=offset))
         return probabilities
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     @over_blocks
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The logarithm of ``predict_proba``."""

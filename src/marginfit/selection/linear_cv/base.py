@@ -18,7 +18,7 @@ from marginfit.estimators.parameters import check_choice
 from marginfit.estimators.state import all_or_nothing
 from marginfit.selection.grid import Grid
 from marginfit.selection.path import Path
-from marginfit.selection.routing import Params, route, router
+from marginfit.selection.routing import router
 from marginfit.selection.search.curve import RULES, ValidationCurve
 from marginfit.selection.search.folds import draw_splits
 from marginfit.selection.search.rows import SearchRows
@@ -83,15 +83,14 @@ class TunedLinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCM
         """
         check_choice("rule", self.rule, RULES)
         given = {"sample_weight": sample_weight, "groups": groups, "offset": offset, **params}
-        routed = route(type(self).__name__, None, given, self.cv, getattr(self, "scoring", None))
         with all_or_nothing(self):
             X = inputs.check_features(self, X, reset=True)  # once, and not in each fold
             check_column_order(self, getattr(self, "feature_names_in_", None))
-            rows = SearchRows.of(self, X, y, routed, has_classes=is_classifier(self))
+            rows = SearchRows.of(self, X, y, given)
             if not is_classifier(self):
                 y = inputs.check_targets(self, rows.X, rows.y, several=self._takes_several_targets)
                 rows = replace(rows, y=y)
-            self._choose(rows, routed.splitter)
+            self._choose(rows)
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -112,7 +111,7 @@ class TunedLinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCM
         return tags
 
     @abstractmethod
-    def _choose(self, rows: SearchRows, split_params: Params) -> None:
+    def _choose(self, rows: SearchRows) -> None:
         """Run the search, and set the fitted attributes."""
 
     def _best(self) -> Any:
@@ -128,11 +127,10 @@ class TunedLinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCM
         grid: Grid,
         scoring: Any,
         rows: SearchRows,
-        split_params: Params,
         depth: float | None = None,
     ) -> Outcome:
         """Cross-validate each model's path, and adopt the winner."""
-        splits = draw_splits(rows, self.cv, split_params)
+        splits = draw_splits(rows, self.cv)
         search = Search(rows, splits, scoring, self.n_jobs, self.rule, self._keeps_fold_models)
         candidates = [Candidate(model, search.grid(model, grid, depth)) for model in models]
         outcome = search.run(type(self).__name__, candidates, self.verbose)

@@ -9,7 +9,6 @@ from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.least_squares import ElasticNet, Lasso
 from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.linear_cv.base import TunedLinearRegressor
-from marginfit.selection.routing import Params
 from marginfit.selection.search.rows import SearchRows
 
 _EPS_CURE = "It is the ratio of the last alpha to the first, such as 1e-3."
@@ -24,11 +23,11 @@ class _SquaredErrorCV(TunedLinearRegressor):
     selection: str = "cyclic"
     random_state: Any = None
 
-    def _tune(self, models: list[Any], rows: SearchRows, split_params: Params) -> None:
+    def _tune(self, models: list[Any], rows: SearchRows) -> None:
         grid = check_grid(self.alphas, "alphas")
         grid = np.sort(grid)[::-1].copy() if isinstance(grid, np.ndarray) else grid
         depth = parameters.check_positive("eps", self.eps, _EPS_CURE)
-        outcome = self._search(models, grid, "neg_mean_squared_error", rows, split_params, depth)
+        outcome = self._search(models, grid, "neg_mean_squared_error", rows, depth)
         best = self.best_estimator_
         self.alpha_, self.dual_gap_, self.n_iter_ = best.alpha, best.dual_gap_, best.n_iter_
         self.mse_path_ = np.squeeze(outcome.table(lambda fit: -fit.score))
@@ -67,10 +66,10 @@ class ElasticNetCV(_SquaredErrorCV):
 
     l1_ratio: Any = 0.5
 
-    def _choose(self, rows: SearchRows, split_params: Params) -> None:
+    def _choose(self, rows: SearchRows) -> None:
         ratios = check_l1_ratios(self.l1_ratio, "l1_ratio")
         models = [ElasticNet(l1_ratio=ratio, **self._shared_settings()) for ratio in ratios]
-        self._tune(models, rows, split_params)
+        self._tune(models, rows)
         self.l1_ratio_ = self.best_estimator_.l1_ratio
 
 
@@ -80,5 +79,5 @@ class LassoCV(_SquaredErrorCV):
     It is ``ElasticNetCV`` with ``l1_ratio=1``, and has the same other parameters and attributes.
     """
 
-    def _choose(self, rows: SearchRows, split_params: Params) -> None:
-        self._tune([Lasso(**self._shared_settings())], rows, split_params)
+    def _choose(self, rows: SearchRows) -> None:
+        self._tune([Lasso(**self._shared_settings())], rows)

@@ -16,7 +16,6 @@ from marginfit.estimators.parameters import check_flag
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.selection.grid import check_grid, check_l1_ratios
 from marginfit.selection.linear_cv.base import TunedLinearModel
-from marginfit.selection.routing import Params
 from marginfit.selection.search.curve import first_best
 from marginfit.selection.search.rows import SearchRows
 from marginfit.selection.search.run import Outcome
@@ -123,7 +122,7 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self.coef_ = self._best().densify().coef_
         return self
 
-    def _choose(self, rows: SearchRows, split_params: Params) -> None:
+    def _choose(self, rows: SearchRows) -> None:
         refit, ratios = parameters.check_flag("refit", self.refit), self._l1_ratios()
         if self.rule == "1se" and not refit:
             raise ValueError(
@@ -132,7 +131,7 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
             )
         parameter, grid = self._grid()
         models = [self._model(ratio, parameter, 1.0) for ratio in ratios]
-        outcome = self._search(models, grid, self._scoring(), rows, split_params)
+        outcome = self._search(models, grid, self._scoring(), rows)
         best = self.best_estimator_
         self.classes_, self.l1_ratios_ = best.classes_, np.array(ratios)
         self.Cs_ = grid if parameter == "C" else _inverse(grid)

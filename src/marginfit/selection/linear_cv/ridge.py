@@ -21,7 +21,6 @@ from marginfit.selection.grid import Grid, check_grid, derive_grid
 from marginfit.selection.linear_cv.base import TunedLinearRegressor
 from marginfit.selection.linear_cv.leave_one_out import Block, left_out_residuals
 from marginfit.selection.path import as_path, fits_along
-from marginfit.selection.routing import Params
 from marginfit.selection.search.curve import ValidationCurve, best_position, choose, warn_at_edge
 from marginfit.selection.search.folds import tell_of_copies
 from marginfit.selection.search.rows import SearchRows
@@ -78,16 +77,16 @@ class RidgeCV(TunedLinearRegressor):
 
     _takes_several_targets = True
 
-    def _choose(self, rows: SearchRows, split_params: Params) -> None:
+    def _choose(self, rows: SearchRows) -> None:
         grid = None if self.alphas is None else check_grid(np.ravel(self.alphas), "alphas")
-        self._check_options(grid, split_params.get("groups"))
+        self._check_options(grid, rows.split_params.get("groups"))
         model = Ridge(**self._shared_settings())
         self.__dict__.pop("cv_results_", None)
         if self.cv is None:
             with using_cores(parameters.check_n_jobs(self.n_jobs)):
                 self._leave_one_out(model, grid, rows)
         else:
-            curve = self._search([model], grid, self.scoring, rows, split_params).chosen.curve
+            curve = self._search([model], grid, self.scoring, rows).chosen.curve
             self.best_score_: Any = float(curve.mean[curve.chosen])
         self.alpha_, self.n_iter_ = self.best_estimator_.alpha, self.best_estimator_.n_iter_
 

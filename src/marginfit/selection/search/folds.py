@@ -9,17 +9,16 @@ from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedGroup
 from marginfit.estimators.folds import deal_folds
 from marginfit.estimators.progress import warn_caller
 from marginfit.runtime.arrays import Indices
-from marginfit.selection.routing import Params
 from marginfit.selection.search.rows import SearchRows, Split
 
 
-def draw_splits(rows: SearchRows, cv: Any, params: Params) -> list[Split]:
+def draw_splits(rows: SearchRows, cv: Any) -> list[Split]:
     """Drawn once, so that every candidate meets the same folds."""
-    groups = params.get("groups")
+    groups = rows.split_params.get("groups")
     if cv is None or isinstance(cv, Integral):
         drawn = _own_splits(rows, check_cv(cv).n_splits, groups)
     else:
-        others = {name: value for name, value in params.items() if name != "groups"}
+        others = {name: value for name, value in rows.split_params.items() if name != "groups"}
         drawn = check_cv(cv).split(rows.X, rows.y, groups, **others)
     numbers = np.arange(len(rows))  # a split may also be a pair of masks
     splits = [(numbers[np.asarray(a)], numbers[np.asarray(b)]) for a, b in drawn]

@@ -27,10 +27,11 @@ from marginfit.estimators.survival.inputs import check_labels, check_survival, n
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cuda import to_host
 from marginfit.selection.pipelines import final_model, last_step, prepare
-from marginfit.selection.routing import Params, Routed
+from marginfit.selection.routing import Params, route
 
 Split = tuple[Indices, Indices]
 
+_CONSUMERS = ("estimator", "cv", "scoring")
 _PER_ROW = ("y", "weights", "offset", "strata", "step_params", "score_params", "codes", "survival")
 
 
@@ -45,12 +46,16 @@ class SearchRows:
     strata: Array | None = None  # of Cox's model
     step_params: Params = field(default_factory=dict)
     score_params: Params = field(default_factory=dict)
+    split_params: Params = field(default_factory=dict)
     classes: Array | None = None  # those of all the rows, for a classifier
     codes: Indices | None = None  # each row's position among them
     survival: Floats | None = None  # for Cox's model: any stratum's number, and the columns of y
 
     @classmethod
-    def of(cls, search: Any, X: Any, y: Any, routed: Routed, *, has_classes: bool) -> SearchRows:
+    def of(cls, search: Any, X: Any, y: Any, metadata: Params) -> SearchRows:
+        """What a search's ``fit`` was given, checked and routed."""
+        estimator, cv, scoring = (getattr(search, name, None) for name in _CONSUMERS)
+        routed = route(type(search).__name__, estimator, metadata, cv, scoring)
         if y is None:
             raise ValueError(
                 f"{type(search).__name__} requires y to be passed, but the target y is None. "
@@ -65,7 +70,8 @@ class SearchRows:
         if "sample_weight" in score_params:
             given = score_params["sample_weight"]
             score_params["sample_weight"] = check_sample_weight(given, n_rows)
-        model = last_step(getattr(search, "estimator", None))
+        model = last_step(estimator)
+        has_classes = is_classifier(search if estimator is None else estimator)
         if has_classes and model is not None and has_labels(model, y):
             given, y, has_classes = y, check_indicators(y, n_rows), False
             check_labels_vary(given, label_totals(y, check_sample_weight(weights, n_rows)))
@@ -79,7 +85,7 @@ class SearchRows:
         if (strata := routed.strata) is not None and survival is not None:
             strata = check_labels("strata", strata, n_rows)
             survival = np.column_stack([number_labels("strata", strata, n_rows)[1], survival])
-        params = routed.preprocessing, score_params
+        params = routed.preprocessing, score_params, routed.splitter
         return cls(X, y, weights, offset, strata, *params, classes, codes, survival)
 
     def __len__(self) -> int:

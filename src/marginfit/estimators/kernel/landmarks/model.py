@@ -1,9 +1,7 @@
 """What ``n_landmarks`` adds to SVC and SVR."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -18,10 +16,8 @@ from marginfit.estimators.kernel.base import KernelModel, like
 from marginfit.estimators.kernel.inputs import check_rows, state_kernel
 from marginfit.estimators.kernel.landmarks.dask import DaskTask, Statement
 from marginfit.estimators.kernel.landmarks.task import LandmarkTask, check_kernel, seed_of
-from marginfit.estimators.kernel.scores import Finish, shared_expansion
 from marginfit.estimators.kernel.task import KernelTask, Part, check_cache_size
 from marginfit.estimators.state import copy_with
-from marginfit.matrix.gram.base import KernelValues
 from marginfit.matrix.rows import PerRow
 from marginfit.problem.certificate import Certificate, certify, combine
 from marginfit.problem.kernel.problem import KernelSolution
@@ -188,22 +184,10 @@ class LandmarkModel(KernelModel):
         at_landmarks = self._scores_from(self._grams(self.support_vectors_)) - self.intercept_
         return np.asarray(np.vecdot(coefficients, at_landmarks.T))
 
-    def _scores_from(
-        self, grams: Iterable[tuple[KernelValues, int]], finish: Finish = np.asarray
-    ) -> Floats:
-        if not (self._is_on_landmarks and len(self.intercept_) > 1):
-            return super()._scores_from(grams, finish)
-        model = to_dense(self.dual_coef_), self.intercept_
-        return np.concatenate([shared_expansion(*each, *model, finish) for each in grams])
-
 
 def _check_count(n_landmarks: Any, n_rows: int) -> int:
-    if isinstance(n_landmarks, bool) or not isinstance(n_landmarks, Integral) or n_landmarks < 1:
-        raise ValueError(
-            f"n_landmarks={n_landmarks!r} is not a whole number of at least 1. "
-            "Try 1000, or None for the exact fit."
-        )
-    if (count := min(int(n_landmarks), n_rows)) > _MOST_LANDMARKS:
+    most = parameters.check_count("n_landmarks", n_landmarks, "Try 1000, or None for an exact fit.")
+    if (count := min(most, n_rows)) > _MOST_LANDMARKS:
         raise ValueError(
             f"n_landmarks={n_landmarks} is over the limit of {_MOST_LANDMARKS:,}: memory grows "
             "with its square, and time with its cube. Use fewer, or None for the exact fit."

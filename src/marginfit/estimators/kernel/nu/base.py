@@ -1,16 +1,10 @@
 """What the ν machines share."""
 
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from marginfit.estimators import parameters
 from marginfit.estimators.constructor import with_constructor
-
-
-def check_nu(nu: Any) -> float:
-    if not (parameters.is_number(nu) and 0.0 < nu <= 1.0):
-        raise ValueError(f"nu={nu!r} is not a share of the rows, above 0 and at most 1. Try 0.5.")
-    return float(nu)
 
 
 @with_constructor
@@ -23,3 +17,6 @@ class NuMachine:
     warm_start: bool = field(default=False, init=False)
 
     _solves_on_features: ClassVar[bool] = False
+
+    def _checked_nu(self) -> float:
+        return parameters.check_share("nu", self.nu, "Try 0.5.")

@@ -11,7 +11,7 @@ from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.families.base import Novelty
 from marginfit.estimators.kernel.base import Equivalent, KernelModel
 from marginfit.estimators.kernel.inputs import check_rows, count_rows
-from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
+from marginfit.estimators.kernel.nu.base import NuMachine
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.certificate import certify
 from marginfit.problem.kernel.equalities import FixedSums
@@ -74,7 +74,7 @@ class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
     def _parts(self, task: KernelTask) -> list[Part]:
         cost = task.row_weights
         loss = PowerLoss(np.zeros(len(cost)), np.full(len(cost), np.inf), cost, 1.0)
-        equalities = FixedSums(check_nu(self.nu) * loss.total_cost, n_sides=1)
+        equalities = FixedSums(self._checked_nu() * loss.total_cost, n_sides=1)
         return [Part(np.arange(len(cost)), loss, 0.0, equalities)]
 
     def _rescaled(

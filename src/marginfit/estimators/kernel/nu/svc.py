@@ -7,7 +7,7 @@ import numpy as np
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.kernel import pairs
 from marginfit.estimators.kernel.base import Equivalent
-from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
+from marginfit.estimators.kernel.nu.base import NuMachine
 from marginfit.estimators.kernel.svc import SVC
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel.equalities import FixedSums
@@ -36,7 +36,7 @@ class NuSVC(NuMachine, SVC):
     _path_parameter = "nu"
 
     def _parts(self, task: KernelTask) -> list[Part]:
-        nu, parts = check_nu(self.nu), super()._parts(task)
+        nu, parts = self._checked_nu(), super()._parts(task)
         limits = [_largest_nu(part) for part in parts]
         if nu > (largest := min(limits)) * (1.0 + 1e-12):
             shown = np.format_float_positional(_rounded_down(largest), trim="-")

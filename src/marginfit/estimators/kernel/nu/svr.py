@@ -8,7 +8,7 @@ import numpy as np
 from marginfit.estimators import parameters
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.kernel.base import Equivalent
-from marginfit.estimators.kernel.nu.base import NuMachine, check_nu
+from marginfit.estimators.kernel.nu.base import NuMachine
 from marginfit.estimators.kernel.svr import SVR
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel.equalities import FixedSums
@@ -45,7 +45,7 @@ class NuSVR(NuMachine, SVR):
 
     def _parts(self, task: KernelTask) -> list[Part]:
         """Each row comes twice, once for each edge of the tube."""
-        nu, whole = check_nu(self.nu), self._tube(task, 0.0)
+        nu, whole = self._checked_nu(), self._tube(task, 0.0)
         rows, tube, origin, _ = whole
         if not tube.extent:  # a constant target is fitted perfectly
             return [whole]
