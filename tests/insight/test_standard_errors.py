@@ -8,6 +8,8 @@ import scipy.sparse as sp
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.feature_selection import SelectFromModel, SelectKBest, VarianceThreshold
+from sklearn.pipeline import make_pipeline, make_union
 
 import marginfit as mf
 
@@ -193,3 +195,13 @@ def test_copies_of_a_row_in_one_group_count_once():
     found = mf.standard_errors(model.fit(X[twice], y[twice]), X[twice], y[twice], groups=twice)
     factor = 150 / 149 * 299 / (300 - 2 * (X.shape[1] + 1))  # two of three scores are free
     assert_allclose(found["standard_error"], expected["standard_error"] * factor**0.5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("selector", [SelectFromModel(mf.Lasso(0.01)), SelectKBest(k=1)])
+def test_columns_that_a_step_chose_by_y_are_refused(selector):
+    for step in (selector, make_union(selector)):
+        model = make_pipeline(step, mf.PoissonRegressor(alpha=0)).fit(X, COUNTS)
+        with pytest.raises(ValueError, match="chose the columns on these rows"):
+            mf.standard_errors(model, X, COUNTS)
+    model = make_pipeline(VarianceThreshold(), mf.PoissonRegressor(alpha=0)).fit(X, COUNTS)
+    assert_allclose(mf.standard_errors(model, X, COUNTS), mf.standard_errors(model[-1], X, COUNTS))

@@ -14,6 +14,8 @@ import scipy.sparse as sp
 from scipy import stats
 from scipy.linalg import eigh
 from sklearn.base import is_classifier
+from sklearn.feature_selection import SelectorMixin, VarianceThreshold
+from sklearn.pipeline import Pipeline
 
 from marginfit.estimators import inputs
 from marginfit.estimators.families.base import Family, family_of
@@ -93,6 +95,7 @@ def standard_errors(
         else the normal. With several classes or targets the index has an outer level, ``output``.
         Where the loss has no minimum, the weights that grow without end have an infinite error.
     """
+    _check_no_selector(getattr(model, "best_estimator_", model))
     if isinstance(table := table_model_in(getattr(model, "best_estimator_", model)), TableModel):
         if offset is not None or strata is not None:
             raise TypeError("A table model reads its offset and strata from X. Leave them out.")
@@ -161,6 +164,15 @@ def _joined(
         return [(problems[0], problems[0].join(coefs.T, intercepts))]
     given = zip(problems, coefs, intercepts, strict=False)
     return [(problem, problem.join(coef, intercept)) for problem, coef, intercept in given]
+
+
+def _check_no_selector(model: Any) -> None:
+    for step in model.get_params().values() if isinstance(model, Pipeline) else ():
+        if isinstance(step, SelectorMixin) and not isinstance(step, VarianceThreshold):
+            raise ValueError(
+                f"The step {type(step).__name__} chose the columns on these rows, so standard "
+                "errors would mislead. Choose them on other rows, and fit a model to those columns."
+            )
 
 
 def _check_supported(model: Any, problem: LinearProblem, weights: Floats, robust: bool) -> None:

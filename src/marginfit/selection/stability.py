@@ -25,8 +25,9 @@ from marginfit.estimators.penalty_factor import check_penalty_factor
 from marginfit.estimators.progress import progress, warn_of_short_fits
 from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.state import all_or_nothing
+from marginfit.estimators.survival.inputs import number_labels
 from marginfit.problem.certificate import Certificate
-from marginfit.runtime.arrays import Array, Indices, Mask
+from marginfit.runtime.arrays import Indices, Mask
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.correlated import correlated_groups
 from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
@@ -202,8 +203,10 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
         """Each deals out whole units: the ``groups``, or else rows with their duplicates."""
         n_rows = rows.X.shape[0]
         kept = np.arange(n_rows) if rows.weights is None else np.flatnonzero(rows.weights)
-        labels = rows.originals() if groups is None else _check_groups(groups, n_rows)
+        labels = rows.originals() if groups is None else number_labels("groups", groups, n_rows)[1]
         units = np.unique(labels[kept], return_inverse=True)[1]
+        if groups is not None and not units.any():
+            raise ValueError("groups has only one label. Give at least two, for the two halves.")
         strata = np.zeros(units.max() + 1, np.intp)
         if rows.fold_strata is not None:
             strata = rarest_strata(rows.fold_strata[kept], units)
@@ -216,16 +219,6 @@ class StabilitySelection(MetaEstimatorMixin, SelectorMixin, BaseEstimator, Stora
             is_first = deal_folds(strata, ranks, 2) == 0
             halves += [kept[(side | is_lone)[units]] for side in (is_first, ~is_first)]
         return halves[: self.n_subsamples]
-
-
-def _check_groups(groups: Any, n_rows: int) -> Array:
-    labels = np.asarray(groups)
-    if labels.shape != (n_rows,) or len(np.unique(labels)) < 2:
-        raise ValueError(
-            f"groups has shape {labels.shape}, and X has {n_rows} rows. Give one label for each "
-            "row, with at least two different labels."
-        )
-    return labels
 
 
 def _vote(

@@ -100,7 +100,7 @@ def strata_for(model: Any, strata: Any) -> Any:
 
 def find_strata(strata: Any, known: Array, n_rows: int) -> Indices:
     """Each row's place among the ``known`` labels. One label stands for all rows."""
-    strata = [strata] * n_rows if np.ndim(strata) == 0 else strata
+    strata = np.full(n_rows, strata, object) if np.ndim(strata) == 0 else strata
     labels, codes = number_labels("strata", strata, n_rows)
     places = {label: place for place, label in enumerate(known.tolist())}
     found: Indices = np.array([places.get(label, -1) for label in labels.tolist()])[codes]
