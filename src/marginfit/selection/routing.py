@@ -5,8 +5,6 @@ and its predictions. ``step__name`` goes to one step of a pipeline. Under scikit
 routing, requests take the place of that prefix, and may rename or decline the weights and groups.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Stability selection: the columns that an L1 model picks on most halves of the rows."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import field
 from itertools import chain

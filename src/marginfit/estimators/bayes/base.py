@@ -1,7 +1,5 @@
 """What the MAP estimators share: a prior for a penalty, and the posterior around the fit."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import field

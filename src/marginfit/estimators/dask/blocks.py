@@ -1,7 +1,5 @@
 """From Dask's arrays and frames to their blocks, without moving any block."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

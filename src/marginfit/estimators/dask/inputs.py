@@ -1,7 +1,5 @@
 """Dask arrays and frames as input: line their blocks up, check them, and leave them in place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

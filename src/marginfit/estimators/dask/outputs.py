@@ -1,7 +1,5 @@
 """Predictions and scores on Dask input, block by block."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, TypeVar, cast

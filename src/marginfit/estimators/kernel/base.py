@@ -1,7 +1,5 @@
 """What the kernel machines share: the steps of a fit, its fitted state, and decision values."""
 
-from __future__ import annotations
-
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

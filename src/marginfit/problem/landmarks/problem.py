@@ -1,7 +1,5 @@
 """Minimise aᵀK_zz a/2 + f(K_xz a + b): a linear problem, with the landmarks' norm as penalty."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import cast
 

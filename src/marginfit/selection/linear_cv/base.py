@@ -1,7 +1,5 @@
 """What LassoCV, ElasticNetCV, RidgeCV and LogisticRegressionCV share."""
 
-from __future__ import annotations
-
 from abc import ABCMeta, abstractmethod
 from dataclasses import field, replace
 from typing import Any, ClassVar, Self

@@ -1,7 +1,5 @@
 """Logistic regression, with C and the share of L1 chosen by cross-validation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """Ridge regression, with alpha chosen by exact leave-one-out or by any other folds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import field, replace
 from typing import Any

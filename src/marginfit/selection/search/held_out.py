@@ -4,8 +4,6 @@ Each is scored through a copy that predicts just as it does, but only for those 
 repeating the checks and kernel values that all the models share.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The search behind PathCV, the CV estimators and table models: paths on the same folds."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

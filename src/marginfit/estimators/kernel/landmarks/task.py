@@ -1,7 +1,5 @@
 """Checked data in memory for a kernel machine on landmarks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
