@@ -95,7 +95,7 @@ def test_paths_searches_reports_and_files(model, tmp_path):
     if isinstance(model, mf.QuantileRegressor):
         loss = metrics.mean_pinball_loss(*held_out, sample_weight=weights[:40], alpha=0.8)
     else:
-        power = model._power()
+        power = model._family.power
         loss = metrics.mean_tweedie_deviance(*held_out, sample_weight=weights[:40], power=power)
     found = search.cv_results_["split0_test_score"][search.best_index_]
     assert found == pytest.approx(-loss, rel=1e-3)
