@@ -13,7 +13,7 @@ import numpy as np
 
 from marginfit.problem.penalties.norms import interval
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.runtime.jit import as_variable, compiled, loop_helper
+from marginfit.runtime.jit import compiled, loop_helper
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.direct.cholesky import JITTERS, upper_factor, with_diagonal
 
@@ -27,7 +27,7 @@ class ActiveSet:
     def __init__(self, hessian: Floats, ridge: Floats | float, bounds: Floats | None) -> None:
         self._hessian, self._ridge, self._bounds, size = hessian, ridge, bounds, len(hessian)
         self._factor, self._order = np.empty((size, size)), np.empty(size, np.intp)
-        self._space, self._count = np.empty((4, size)), -1
+        self._space, self._count = np.empty((5, size)), -1
         self.matrix = with_diagonal(hessian, ridge, JITTERS[0])
 
     def minimise(
@@ -78,10 +78,10 @@ def _pivot_along(
     factor: Floats, order: Indices, count: int, space: Floats, pivots_left: int,
 ) -> tuple[int, int]:  # fmt: skip
     """Go on from ``steps[first]``. Return the number of steps done, and of active weights."""
-    descent, cuts, signs, move = space[0], space[1], space[2], space[3]
-    count = _start_from(matrix, weights, steps[first], l1, bounds, factor, order, count, space)
+    descent, cuts, signs, move, is_missing = space[0], space[1], space[2], space[3], space[4]
+    _start_from(matrix, weights, steps[first], l1, bounds, descent, signs)
     for point in range(first, len(steps)):
-        step, newest = steps[point], as_variable(-1)
+        step, newest = steps[point], -1
         for j in range(step.size):
             descent[j] += descents[point, j] - (descents[point - 1, j] if point > first else 0.0)
             cuts[j], step[j] = strengths[point] * l1[j], steps[max(point - 1, first), j]
@@ -89,6 +89,7 @@ def _pivot_along(
             if pivots_left == 0:
                 return point, count
             pivots_left -= 1
+            count = _update_factor(matrix, signs, factor, order, count, is_missing, move)
             place, length = _advance(
                 matrix, descent, weights, step, cuts, bounds, signs, factor, order, count, move
             )
@@ -96,41 +97,44 @@ def _pivot_along(
                 newest = _activate_best(matrix, descent, weights, step, cuts, bounds, signs)
                 if newest < 0:
                     break
-                _extend(matrix, factor, order, count, newest, move)
-                count += 1
-            else:
-                is_turned_back = order[place] == newest and length == 0.0  # only by rounding
-                _drop(factor, order, count, place)
-                count -= 1
-                if is_turned_back:
-                    break
+            elif order[place] == newest and length == 0.0:  # turned back, only by rounding
+                break
     return len(steps), count
 
 
 @loop_helper
 def _start_from(
     matrix: Floats, weights: Floats, step: Floats, l1: Floats, bounds: Floats | None,
-    factor: Floats, order: Indices, count: int, space: Floats,
-) -> int:  # fmt: skip
-    """Set the signs and the step's part of the descent, and fit the factor to the active set."""
-    descent, is_missing, signs = space[0], space[1], space[2]
+    descent: Floats, signs: Floats,
+) -> None:  # fmt: skip
+    """Set the signs and the step's part of the descent."""
     for j in range(step.size):
         (lower, upper), moved = interval(bounds, j), weights[j] + step[j]
-        is_inside = lower - weights[j] < step[j] < upper - weights[j]
-        is_active = is_inside and (moved != 0.0 or l1[j] == 0.0)
-        signs[j] = math.copysign(1.0, moved) if is_active else 0.0
-        descent[j], is_missing[j] = 0.0, signs[j]
+        is_inside = (lower - weights[j] < step[j]) & (step[j] < upper - weights[j])
+        is_active = is_inside & ((moved != 0.0) | (l1[j] == 0.0))
+        signs[j], descent[j] = math.copysign(1.0, moved) if is_active else 0.0, 0.0
+    for j in range(step.size):
+        for k in range(step.size if step[j] != 0.0 else 0):
+            descent[k] -= step[j] * matrix[j, k]
+
+
+@loop_helper
+def _update_factor(
+    matrix: Floats, signs: Floats, factor: Floats, order: Indices, count: int,
+    is_missing: Floats, column: Floats,
+) -> int:  # fmt: skip
+    """Make it the factor of the active weights, and return their number."""
+    for j in range(signs.size):
+        is_missing[j] = signs[j]
     for a in range(count - 1, -1, -1):
         is_missing[order[a]] = 0.0
         if signs[order[a]] == 0.0:
             _drop(factor, order, count, a)
             count -= 1
-    for j in range(step.size):
+    for j in range(signs.size):
         if is_missing[j] != 0.0:
-            _extend(matrix, factor, order, count, j, space[3])
+            _extend(matrix, factor, order, count, j, column)
             count += 1
-        for k in range(step.size if step[j] != 0.0 else 0):
-            descent[k] -= step[j] * matrix[j, k]
     return count
 
 
