@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from marginfit.tables import limits
 from marginfit.tables.cells.frames import rows_of_frame
-from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.encoder import Encoder, SparseEncoder
-from marginfit.tables.columns.preparation import ColumnOptions, prepare
+from marginfit.tables.columns.options import ColumnOptions
+from marginfit.tables.columns.preparation import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore::marginfit.tables.messages.DataWarning")
 
@@ -22,10 +22,10 @@ N = 120
 RNG = np.random.default_rng(0)
 
 
-def prepared(spelling=None, choices=None, **columns):
+def prepared(choices=None, **columns):
     frame = orchard(N)[["girth", "bears"]].assign(**columns)
     choices = ColumnOptions(**{"target": "bears"} | (choices or {}))
-    return prepare(rows_of_frame(frame), choices, spelling or Spelling())
+    return prepare(rows_of_frame(frame), choices)
 
 
 def cycle(*values):
@@ -77,7 +77,7 @@ def test_role(name, values, expected):
 def test_stray_words_stop_the_fit_until_the_user_decides(values):
     with pytest.raises(ValueError, match=r"'x' in column 'size', row (120|16),"):
         prepared(size=values)
-    filled = prepared(Spelling(missing=("X",)), size=values)
+    filled = prepared({"missing": ["X"]}, size=values)
     assert_array_equal(np.isnan(filled.X[:, 1]), np.array(values, dtype=str) == "x")
     assert "x" in prepared(choices={"categorical": ["size"]}, size=values).schema.levels[1]
     assert prepared(choices={"ignore": ["size"]}, size=values).schema.columns == ("girth",)
@@ -113,12 +113,12 @@ def test_an_arrow_table_keeps_what_pandas_noted(tmp_path):
     frame = orchard(N)[["girth", "bears"]].assign(shop=pd.Categorical(cycle(10, 20, 30)))
     frame.set_index(pd.Index(RNG.normal(size=N), name="tag")).to_parquet(tmp_path / "t")
     rows = rows_of_frame(pq.read_table(tmp_path / "t"))
-    roles = prepare(rows, ColumnOptions(target="bears"), Spelling()).roles
+    roles = prepare(rows, ColumnOptions(target="bears")).roles
     assert [role.kind for role in roles] == ["numeric", "categorical", "ignored"]
 
 
 def test_a_code_for_missing():
-    data = prepared(Spelling(missing=("-999",)), depth=cycle(1.5, -999.0, 2.5).astype(float))
+    data = prepared({"missing": ["-999"]}, depth=cycle(1.5, -999.0, 2.5).astype(float))
     assert_array_equal(data.X[:3, 1], [1.5, np.nan, 2.5])
 
 
@@ -126,7 +126,7 @@ def test_spellings_merge_aloud_or_stay_apart():
     genes = cycle("AA", "AA", "Aa", "aa", "NA")
     with pytest.warns(UserWarning, match="'Aa' was taken to mean 'AA'.*--exact-text"):
         assert prepared(gene=genes).schema.levels[1] == ("", "AA")
-    exact = Spelling(missing=("",), exact_text=True)
+    exact = {"missing": [""], "exact_text": True}
     assert prepared(exact, gene=genes).schema.levels[1] == ("AA", "Aa", "NA", "aa")
 
 

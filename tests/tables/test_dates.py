@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose
 
 import marginfit as mf
 from marginfit.tables.cells.frames import rows_of_frame
-from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.checks import ColumnCounts
-from marginfit.tables.columns.preparation import ColumnOptions, prepare
+from marginfit.tables.columns.options import ColumnOptions
+from marginfit.tables.columns.preparation import prepare
 
 SHOP = takings()
 EPOCH = dt.datetime(1970, 1, 1)
@@ -29,7 +29,7 @@ def days_of(moments):
 def prepared(cells, name="when", **choices):
     y = np.random.default_rng(0).normal(size=len(cells))
     rows = rows_of_frame(pd.DataFrame({name: cells, "y": y}))
-    return prepare(rows, ColumnOptions(**choices), Spelling())
+    return prepare(rows, ColumnOptions(**choices))
 
 
 def read_by(data, cells):
@@ -184,7 +184,7 @@ def test_cells_that_show_no_order_store_none():
 
 def test_a_code_for_a_gap_shows_no_order():
     rows = rows_of_frame(SHOP.assign(when=["99/99/9999", *SHOP.when[1:].dt.strftime("%m/%d/%Y")]))
-    data = prepare(rows, ColumnOptions(), Spelling(missing=("99/99/9999",)))
+    data = prepare(rows, ColumnOptions(missing=("99/99/9999",)))
     assert_allclose(data.X[:, 0], [np.nan, *np.floor(days_of(SHOP.when[1:]))])
 
 

@@ -1,6 +1,5 @@
 """The recipe as a library: a frame and a settings value in, a model out, and nothing printed."""
 
-from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -10,11 +9,11 @@ from sklearn.datasets import make_classification
 
 import marginfit
 from marginfit.cli.arguments import build_parser
-from marginfit.cli.options import model_settings
+from marginfit.cli.options import from_flags
 from marginfit.selection.search.run import Search
 from marginfit.tables.cells.frames import rows_of_frame
-from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.preparation import ColumnOptions, prepare
+from marginfit.tables.columns.options import ColumnOptions
+from marginfit.tables.columns.preparation import prepare
 from marginfit.tables.recipe import tuner
 from marginfit.tables.recipe.fit import fit_table
 from marginfit.tables.recipe.settings import Settings
@@ -24,7 +23,7 @@ TREES = orchard()
 
 @pytest.fixture(scope="module")
 def data():
-    return prepare(rows_of_frame(TREES), ColumnOptions(), Spelling())
+    return prepare(rows_of_frame(TREES), ColumnOptions())
 
 
 def test_a_frame_gives_what_the_shell_gives_and_prints_nothing(data, tmp_path, capfd):
@@ -40,7 +39,7 @@ def test_a_frame_gives_what_the_shell_gives_and_prints_nothing(data, tmp_path, c
 
 
 def test_the_defaults_are_those_of_the_flags():
-    assert model_settings(build_parser().parse_args(["fit", "rows.csv"])) == Settings()
+    assert from_flags(Settings, build_parser().parse_args(["fit", "rows.csv"])) == Settings()
 
 
 def test_one_fold_leads_to_the_strength_that_all_folds_choose(monkeypatch):
@@ -64,12 +63,9 @@ def test_one_fold_leads_to_the_strength_that_all_folds_choose(monkeypatch):
     assert near["held_out"]["scores"] == pytest.approx(whole["held_out"]["scores"], abs=0.005)
 
 
-def test_progress_counts_the_paths_and_the_folds(data):
-    steps = {}
-
-    @contextmanager
-    def progress(description, unit):
-        yield steps.setdefault(unit, []).append
-
-    fit_table(data, Settings(p=[2.0, 1.5], C=[1.0], folds=3), progress=progress)
-    assert steps == {"paths": [1, 1], "fits": [1, 1, 1]}
+def test_progress_shows_on_a_terminal_but_not_in_python(data, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    marginfit.TableClassifier(p=2).fit(TREES.drop(columns="bears"), TREES.bears)
+    assert capsys.readouterr().err == ""
+    fit_table(data, Settings(p=[2.0, 1.5], C=[1.0], folds=3))
+    assert {"Tuning:", "Scoring:"} <= set(capsys.readouterr().err.split())

@@ -10,8 +10,8 @@ from sklearn.datasets import dump_svmlight_file
 
 import marginfit
 from marginfit.tables.cells.frames import rows_of_frame
-from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.preparation import ColumnOptions, prepare
+from marginfit.tables.columns.options import ColumnOptions
+from marginfit.tables.columns.preparation import prepare
 from marginfit.tables.recipe.splits import draw_folds, tuning_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* (is used as|alone gives)")
@@ -24,7 +24,7 @@ def table(**columns):
 
 
 def prepared(frame, **options):
-    return prepare(rows_of_frame(frame), ColumnOptions(target="y", **options), Spelling())
+    return prepare(rows_of_frame(frame), ColumnOptions(target="y", **options))
 
 
 def is_never_split(data, labels):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from marginfit.cli import console
+from marginfit.tables.choices import CHOICES
 
 _USAGE_ERROR = 2
 _EXAMPLE = """example:
@@ -124,7 +125,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--numeric", **_COLUMNS, help="use as numbers")
     add("--categorical", **_COLUMNS, help="use as categories")
     add("--date", **_COLUMNS, help="use as dates: trend, weekday, month and hour")
-    add("--date-order", choices=["dmy", "mdy"], help="of dates such as 01/02/2024")
+    add("--date-order", choices=CHOICES["date_order"], help="of dates such as 01/02/2024")
     add("--date-format", metavar="FORMAT", help="as for strptime, such as '%%y%%m%%d'")
     add("--text", **_COLUMNS, help="use as free text: TF-IDF of its words")
     add("--ignore", **_COLUMNS, help="do not use")
@@ -144,21 +145,17 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     ).add_argument
     add(
         "--model",
-        choices=[
-            *("svm", "logistic", "ridge", "lasso", "elasticnet"),
-            *("poisson", "negative-binomial", "binomial", "gamma", "tweedie"),
-            *("quantile", "cox", "one-class"),
-        ],
+        choices=CHOICES["model"],
         help="default: svm or logistic for classes, ridge or tweedie for a quantity",
     )
     add(
         "--terms",
-        choices=["auto", "linear", "curves", "pairs"],
+        choices=CHOICES["terms"],
         default="auto",
         help="a curve for each number, and pairs of columns too (default: those that score better)",
     )
-    add("--kernel", choices=["linear", "rbf", "poly", "laplacian"], help="default: linear")
-    add("--penalty", choices=["l2", "l1", "elasticnet", "none"], help="default: l2")
+    add("--kernel", choices=CHOICES["kernel"], help="default: linear")
+    add("--penalty", choices=CHOICES["penalty"], help="default: l2")
     add("-p", type=_numbers(1), help="an SVM's slack exponent, any real number from 1")
     add("-C", type=_numbers(0, above=True), help="the weight of the loss, for svm and logistic")
     add("--alpha", type=_numbers(0), help="the penalty's weight, for the models without -C")
@@ -170,10 +167,10 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--epsilon", type=_numbers(0), help="errors this small cost a regression SVM nothing")
     add("--power", type=_number(1, 2), help="tweedie's: 1 is poisson, 2 gamma (default: 1.5)")
     add("--quantile", metavar="Q", type=_share, help="the one to predict (default: 0.5)")
-    add("--ties", choices=["breslow", "efron"], help="cox's rule for ties (default: breslow)")
+    add("--ties", choices=CHOICES["ties"], help="cox's rule for ties (default: breslow)")
     add("--horizon", metavar="TIME", type=_number(0, above=True), help="of cox's Brier score")
     add("--nu", type=_share, help="the share of rows that one-class flags (default: 0.05)")
-    add("--prior", choices=["gaussian", "laplace"], help="a prior on the weights, for a penalty")
+    add("--prior", choices=CHOICES["prior"], help="a prior on the weights, for a penalty")
     add("--prior-scale", metavar="S", type=_numbers(0, above=True), help="the prior's width")
     add("--noise-std", metavar="S", type=_number(0, above=True), help="for a prior in regression")
     add("--class-weight", metavar="WEIGHTS", help="balanced, or a list such as yes=5,no=1")

@@ -58,21 +58,6 @@ def showing_warnings() -> Iterator[list[str]]:
         tell("warning", f"{len(messages) - _WARNINGS_SHOWN:,} more warnings were not shown.")
 
 
-def on_terminal() -> bool:
-    return sys.stderr.isatty()
-
-
-@contextmanager
-def progress(description: str, unit: str) -> Iterator[Callable[[int], object]]:
-    """A counter that shows on a terminal only, and leaves no trace."""
-    from tqdm import tqdm
-
-    with tqdm(
-        desc=description, unit=f" {unit}", unit_scale=True, leave=False, disable=not on_terminal()
-    ) as bar:
-        yield bar.update
-
-
 def _printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 

@@ -5,32 +5,21 @@ from argparse import Namespace
 from dataclasses import replace
 
 from marginfit.cli import console, text
-from marginfit.cli.options import check_outputs, from_flags, model_settings, read_options
+from marginfit.cli.options import check_outputs, from_flags, read_options
 from marginfit.io.atomic import replacing
 from marginfit.io.data_files.training import open_training_rows
 from marginfit.io.model.file import save
-from marginfit.tables.cells.spelling import Spelling
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.columns.preparation import ColumnOptions
 from marginfit.tables.recipe.fit import AllRows, TableFit, fit_table
+from marginfit.tables.recipe.settings import Settings
 
 
 def run(options: Namespace) -> None:
     started = time.perf_counter()
     check_outputs([options.output, options.report], [options.file])
-    settings = model_settings(options)
-    task = options.task or settings.implied_task
-    columns = from_flags(ColumnOptions, options, task=task, family=settings.family)
-    spelling = Spelling(tuple(options.missing), options.exact_text)
-    with open_training_rows(
-        options.file,
-        read_options(options),
-        columns,
-        spelling,
-        settings,
-        options.scheduler,
-        console.progress,
-    ) as (data, origin, all_rows):
+    layout, settings = read_options(options), from_flags(Settings, options)
+    with open_training_rows(options.file, layout, settings, options.scheduler) as found:
+        data, origin, all_rows = found
         fit_and_print(data, origin, options, started, all_rows)
 
 
@@ -42,7 +31,7 @@ def fit_and_print(
     all_rows: AllRows | None = None,
 ) -> None:
     seconds = {"reading": time.perf_counter() - started}
-    fit = fit_table(data, model_settings(options), all_rows, console.progress)
+    fit = fit_table(data, from_flags(Settings, options), all_rows)
     seconds |= fit.seconds
     summary = fit.model.summary | {"data": origin | fit.model.summary["data"]}
     if options.output:

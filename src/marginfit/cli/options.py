@@ -8,13 +8,11 @@ from inspect import signature
 from pathlib import Path
 from typing import Any, TypeVar
 
-from marginfit.cli import console
 from marginfit.io.data_files.new_rows import open_new_rows
 from marginfit.io.data_files.source import STANDARD_INPUT, ReadOptions
 from marginfit.io.model.file import load
 from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.model import TableModel, table_model_in
-from marginfit.tables.recipe.settings import Settings
 
 _Value = TypeVar("_Value")
 
@@ -42,20 +40,14 @@ def read_options(options: Namespace) -> ReadOptions:
     return from_flags(ReadOptions, options, decimal=decimal)
 
 
-def model_settings(options: Namespace) -> Settings:
-    return from_flags(Settings, options, verbose=console.on_terminal())
-
-
 def model_and_rows(
     options: Namespace,
 ) -> AbstractContextManager[tuple[TableModel, Iterator[RawRows]]]:
     layout, saved = read_options(options), table_model_in(load(options.model))
-    return open_new_rows(
-        saved, options.file, layout, options.missing, options.first_index, console.progress
-    )
+    return open_new_rows(saved, options.file, layout, options.missing, options.first_index)
 
 
 def from_flags(kind: type[_Value], options: Namespace, **others: Any) -> _Value:
     """A dataclass whose fields are named as flags are."""
-    given = vars(options) | others
-    return kind(**{name: given[name] for name in signature(kind).parameters})
+    given = {name: value for name, value in vars(options).items() if value != []} | others
+    return kind(**{name: given[name] for name in signature(kind).parameters if name in given})

@@ -1,7 +1,7 @@
 """The recipe of ``marginfit fit`` as scikit-learn estimators, for raw data frames."""
 
 import warnings
-from dataclasses import fields, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -17,17 +17,15 @@ from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.inputs import refuse_dask
 from marginfit.estimators.parameters import check_choice, check_flag
 from marginfit.estimators.state import all_or_nothing
-from marginfit.estimators.survival.task import TIES
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.frames import rows_of_frame, with_answers
 from marginfit.tables.cells.names import Names
-from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.choices import CHOICES
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.columns.preparation import ColumnOptions, prepare
+from marginfit.tables.columns.preparation import prepare
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.target import Task
 from marginfit.tables.effects.frame import effects_frame
-from marginfit.tables.families import FAMILIES
 from marginfit.tables.messages import naming_parameters
 from marginfit.tables.recipe.fit import fit_table
 from marginfit.tables.recipe.settings import Settings
@@ -38,22 +36,6 @@ _COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore")
 _ONE_COLUMN = ("group", "time", "trials", "exposure", "offset", "event", "start", "strata")
 _ABOVE_ZERO = ("tol", "horizon", "power", "quantile", "noise_std")
 _FLAGS = ("positive", "group_levels", "relax", "scale", "exact_text", "independent_rows")
-_CHOICES = {
-    "model": (
-        "svm",
-        "logistic",
-        "ridge",
-        "lasso",
-        "elasticnet",
-        *sorted(set(FAMILIES) - {"one-class"}),
-    ),
-    "terms": ("auto", "linear", "curves", "pairs"),
-    "kernel": ("linear", "rbf", "poly", "laplacian"),
-    "penalty": ("l2", "l1", "elasticnet", "none"),
-    "ties": TIES,
-    "prior": ("gaussian", "laplace"),
-    "date_order": ("dmy", "mdy"),
-}
 _SHARED = """Each parameter is the flag of ``marginfit fit`` of that name.
     ``n_jobs`` is ``--jobs``, ``random_state`` is ``--seed``, and ``scale=False`` is ``--no-scale``.
     A number fixes a setting, a list gives its candidates, and None leaves it to be tuned. Columns
@@ -117,14 +99,14 @@ class _TableEstimator(BaseEstimator, Storable):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Decide what each column is, tune, score on held-out rows, and fit on all rows."""
         rows = rows_of_frame(X := _checked(X, fewest_rows=2))
-        settings, columns, spelling = self._options(rows.names)
+        settings = self._settings(rows.names)
         rows, target, weight = with_answers(rows, y, sample_weight)
-        columns = replace(columns, target=target, weight=weight)
+        settings = replace(settings, target=target, weight=weight)
         caught: list[warnings.WarningMessage] = []
         try:
             with naming_parameters(), warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", UserWarning)
-                data = prepare(rows, columns, spelling)
+                data = prepare(rows, settings)
                 model = fit_table(data, settings).model
         finally:
             distinct = {str(each.message): each.message for each in caught}
@@ -181,12 +163,13 @@ class _TableEstimator(BaseEstimator, Storable):
     def _keep_classes(self, data: Dataset, y: Any) -> None:
         """A quantity has none."""
 
-    def _options(self, names: Names) -> tuple[Settings, ColumnOptions, Spelling]:
+    def _settings(self, names: Names) -> Settings:
         given = self.get_params(deep=False)
         given = {name: value for name, value in given.items() if value is not None}
-        for name in given.keys() & _CHOICES:
+        for name in given.keys() & CHOICES:
             if not (name == "model" and _is_family_class(given[name])):
-                check_choice(name, given[name], _CHOICES[name])
+                choices = [each for each in CHOICES[name] if each != "one-class"]
+                check_choice(name, given[name], choices)
         for name in given.keys() & _FLAGS:
             given[name] = check_flag(name, given[name])
         if not isinstance(given.get("metric", ""), str):
@@ -206,14 +189,8 @@ class _TableEstimator(BaseEstimator, Storable):
         for name in given.keys() & _COLUMN_LISTS:
             given[name] = tuple(_column(name, each, names) for each in _listed(given[name]))
         given["missing"] = tuple(map(str, _listed(given.get("missing", ()))))
-        given |= {"seed": self.random_state or 0, "jobs": self.n_jobs, "task": self._task}
-
-        def build(kind: Any) -> Any:
-            taken = {each.name for each in fields(kind)}
-            return kind(**{name: value for name, value in given.items() if name in taken})
-
-        settings = build(Settings)
-        return settings, replace(build(ColumnOptions), family=settings.family), build(Spelling)
+        seed, jobs = given.pop("random_state", 0), given.pop("n_jobs", None)
+        return Settings(**given, seed=seed, jobs=jobs, task=self._task)
 
 
 @with_constructor

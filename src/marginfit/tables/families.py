@@ -4,18 +4,7 @@ from typing import Any
 
 import marginfit
 from marginfit.estimators.families.base import Family, family_of
-
-# Each with the settings that only it takes, and their defaults.
-FAMILIES: dict[Any, tuple[str, dict[str, Any]]] = {
-    "poisson": ("PoissonRegressor", {}),
-    "negative-binomial": ("NegativeBinomialRegressor", {}),
-    "binomial": ("BinomialRegressor", {}),
-    "gamma": ("GammaRegressor", {}),
-    "tweedie": ("TweedieRegressor", {"power": 1.5}),
-    "quantile": ("QuantileRegressor", {"quantile": 0.5, "p": 1.0}),
-    "cox": ("CoxRegression", {"ties": "breslow"}),
-    "one-class": ("OneClassSVM", {}),
-}
+from marginfit.tables.choices import FAMILIES
 
 
 def family_estimator(model: Any) -> tuple[Any, dict[str, Any]]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _SHOWN_CHARACTERS = 40
-_IN_PYTHON = ContextVar("in_python", default=False)
+IN_PYTHON = ContextVar("in_python", default=False)
 # Any other flag is the parameter of its name.
 _PYTHON_WORDS = {
     "--target (by default the last column)": "`y`",
@@ -60,7 +60,7 @@ def warn(message: str, topic: str = "") -> None:
 @contextmanager
 def naming_parameters() -> Iterator[None]:
     """Around what Python programs call, and the shell does not."""
-    token = _IN_PYTHON.set(True)
+    token = IN_PYTHON.set(True)
     try:
         yield
     except ValueError as error:
@@ -68,11 +68,11 @@ def naming_parameters() -> Iterator[None]:
             error.args = (for_caller(str(error)),)
         raise
     finally:
-        _IN_PYTHON.reset(token)
+        IN_PYTHON.reset(token)
 
 
 def for_caller(message: str) -> str:
-    return _MENTION.sub(_in_python, message) if _IN_PYTHON.get() else message
+    return _MENTION.sub(_in_python, message) if IN_PYTHON.get() else message
 
 
 def _in_python(mention: re.Match[str]) -> str:

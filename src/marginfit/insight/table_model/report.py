@@ -16,9 +16,9 @@ from marginfit.insight.subject import Subject
 from marginfit.insight.table_model.overview import overview_of
 from marginfit.insight.words import quoted, when
 from marginfit.selection.path import fit_path
-from marginfit.tables.cells.frames import rows_of_frame, with_answers
+from marginfit.tables.cells.frames import with_answers
+from marginfit.tables.columns.answers import read_answers
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.columns.preparation import read_weights
 from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.messages import for_caller, naming_parameters
 from marginfit.tables.model import TableModel
@@ -43,34 +43,14 @@ def dataset_of(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Dataset
     rows, target = model._schema.rows_of(X), model._target
     if not target.name:
         raise TypeError("This model has no target. Explain its estimator, on transform(X).")
-    blank = rows_of_frame(pd.DataFrame({"": np.zeros(len(rows))}))
-    given, name, weight = with_answers(blank, y, sample_weight, target.name)
-    given = given.with_formats(rows.formats)
-    values = replace(target, name=name).read(given)
-    values = model._auxiliary.as_shares(rows, values, target.spelling)
-    weights = read_weights(given, weight, target.spelling) if weight else None
+    rows, name, weight = with_answers(rows, y, sample_weight, target.name)
     if weight is None and model._weight and model._weight in rows.names:
-        weights = read_weights(rows, model._weight, target.spelling)
-    used = target.is_known(values)
-    if weights is not None:
-        used = used & (weights > 0.0)
-    rows, weights = rows.only(used), None if weights is None else weights[used]
-    answers = values[used].astype(np.intp) if target.labels else values[used]
-    data = Dataset(
-        schema=model._schema,
-        target=target,
-        weight=model._weight,
-        roles=(),
-        X=model._schema.read(rows),
-        y=answers,
-        weights=weights,
-        positions=rows.positions,
-        auxiliary=model._auxiliary,
-        offset=model._read_offset(rows),
-        events=model._auxiliary.read_events(rows, target.spelling),
-        starts=model._auxiliary.read_starts(rows, target.spelling, answers),
-        cox_strata=model._auxiliary.read_strata(rows, target.spelling),
-    )
+        weight = model._weight
+    rows, auxiliary = rows.with_format_of(target.name, name), model._auxiliary
+    rows, y, weights, _ = read_answers(rows, replace(target, name=name), weight, auxiliary)
+    X = model._schema.read(rows)
+    data = Dataset(model._schema, target, weight, (), X, y, weights, rows.positions, auxiliary)
+    data = replace(data, **auxiliary.read(rows, target.spelling, y))
     described = model.summary["data"]
     group = described.get("group") or next(iter(described.get("identifiers", ())), None)
     if group and group in rows.names:

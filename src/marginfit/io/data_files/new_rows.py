@@ -12,7 +12,6 @@ from marginfit.io.data_files.source import ReadOptions
 from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.model import TableModel
-from marginfit.tables.progress import Progress, silent
 from marginfit.tables.wrapping import wrap_estimator
 
 
@@ -23,7 +22,6 @@ def open_new_rows(
     options: ReadOptions,
     missing: Sequence[str] = (),
     first_index: int | None = None,
-    progress: Progress = silent,
 ) -> Iterator[tuple[TableModel, Iterator[RawRows]]]:
     """The model, and the file's rows in batches, with columns named as the model has them."""
     if isinstance(saved, TableModel):
@@ -36,7 +34,7 @@ def open_new_rows(
         if first_index is None and file.is_libsvm and model is not saved:
             first_index = find_first_index(file.batches(), saved.n_features_in_)
         model = _overruled(model, missing, options.decimal, first_index)
-        yield model, map(model._schema.align, file.batches(progress))
+        yield model, map(model._schema.align, file.batches())
 
 
 def _overruled(

@@ -16,7 +16,7 @@ from marginfit.io.data_files.transposed import transpose
 from marginfit.io.data_files.workbook import Sheet
 from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.messages import count
-from marginfit.tables.progress import Progress, silent
+from marginfit.tables.progress import progress
 
 _LIBSVM = "LIBSVM"
 # How each binary format starts. A header may start with PAR1 too, but text has no zero byte.
@@ -46,7 +46,7 @@ class DataFile:
     def is_libsvm(self) -> bool:
         return self.layout == _LIBSVM
 
-    def batches(self, progress: Progress = silent) -> Iterator[RawRows]:
+    def batches(self) -> Iterator[RawRows]:
         """The rows in order, a bounded number at a time. A file with none is an error."""
         empty = True
         with progress(f"Reading {os.path.basename(self.name)!a}", "rows") as advance:

@@ -17,8 +17,10 @@ from marginfit.runtime.arrays import Floats, to_dense
 from marginfit.selection.linear_cv.base import TunedLinearModel
 from marginfit.selection.path_cv import PathCV
 from marginfit.selection.pipelines import last_step, transformers
+from marginfit.tables.columns.encoder import SparseEncoder
 from marginfit.tables.estimators import TableClassifier, TableRegressor
 from marginfit.tables.model import TableModel
+from marginfit.tables.terms.tables import TermTable, line_table, term_tables
 
 _UNFITTED = "This %(name)s is not fitted, so there is nothing to export. Fit it first."
 
@@ -72,16 +74,6 @@ class Predictor:
         return family_of(self.estimator)
 
     @property
-    def limits(self) -> Floats | None:
-        """The lowest and the highest value that each column counts with, in the user's units."""
-        if self.table is None or self.table._limits is None or self.has_terms:
-            return None
-        limits = np.tile([[-np.inf], [np.inf]], self.width)
-        sources, first = np.unique(self.table._sources, return_index=True)  # a flag comes later
-        limits[:, first] = self.table._limits[:, sources]
-        return limits if np.isfinite(limits).any() else None
-
-    @property
     def floor(self) -> float | None:
         """Of a regressor's predictions, where its link gives it none."""
         never_negative = self.table is not None and self.table._target.never_negative
@@ -101,6 +93,14 @@ class Predictor:
         """A row of weights and an intercept for each raw score, on the scaled columns."""
         coef = np.atleast_2d(to_dense(self.estimator.coef_))
         return coef, np.zeros(len(coef)) + self.estimator.intercept_
+
+    def term_tables(self) -> list[TermTable]:
+        """Those that add anything to a linear model's raw scores."""
+        coef, scaling = self.linear_weights()[0].T, self.scaling
+        if self.table is None or isinstance(self.table._encoder, SparseEncoder):
+            columns = zip(scaling.centre, scaling.scale, scaling.fill, coef, strict=True)
+            return [line_table(k, *column) for k, column in enumerate(columns) if coef[k].any()]
+        return [each for each in term_tables(self.table._encoder, coef) if each.values.any()]
 
 
 def predictor_of(model: Any) -> Predictor:

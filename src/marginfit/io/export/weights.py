@@ -24,7 +24,7 @@ def to_weights(model: Predictor, path: Path) -> Exported:
     headers = ["feature", *headers]
     beside = {} if np.isnan(model.scaling.fill).all() else {"if_missing": model.scaling.fill}
     notes = _on_labels(model)
-    if (limits := model.limits) is not None:
+    if (limits := _limits(model)) is not None:
         beside["lowest"], beside["highest"] = np.where(np.isfinite(limits), limits, np.nan)
         notes.append("Hold each number between its lowest and its highest before weighing it.")
     for header, values in beside.items():
@@ -36,6 +36,16 @@ def to_weights(model: Predictor, path: Path) -> Exported:
     else:
         write_text([table], file, "\t" if suffix == ".tsv" else ",")
     return Exported({path: file.getvalue()}, notes)
+
+
+def _limits(model: Predictor) -> Floats | None:
+    """The lowest and the highest value that each feature counts with, in the user's units."""
+    if model.table is None or model.table._limits is None:
+        return None
+    limits = np.tile([[-np.inf], [np.inf]], model.width)
+    sources, first = np.unique(model.table._sources, return_index=True)  # a flag comes later
+    limits[:, first] = model.table._limits[:, sources]
+    return limits if np.isfinite(limits).any() else None
 
 
 def _by_score(model: Predictor, rows: Floats) -> tuple[Floats, list[str]]:

@@ -61,6 +61,12 @@ class RawRows:
         # If the columns differed in their decimal marks, the file's says nothing of any one.
         return replace(self, formats=formats, decimal=None if {".", ","} <= marks else self.decimal)
 
+    def with_format_of(self, known: str, name: str) -> "RawRows":
+        """So that the column ``name`` is read as training's ``known`` one was."""
+        if known not in self.formats:
+            return self
+        return replace(self, formats={**self.formats, name: self.formats[known]})
+
     def point_at(self, name: str, where: Mask) -> str:
         """The first cell of column ``name`` for which ``where`` holds, for a message."""
         row = int(where.argmax())
@@ -111,4 +117,5 @@ def count_from_one(position: int) -> str:
 
 
 def rows_of_matrix(matrix: Any) -> RawRows:
-    return RawRows(pa.table({}), "X", np.arange(matrix.shape[0]), count_from_one, matrix=matrix)
+    blank = pa.table({"": pa.nulls(matrix.shape[0])})  # beside which a target can be put
+    return RawRows(blank, "X", np.arange(matrix.shape[0]), count_from_one, matrix=matrix)

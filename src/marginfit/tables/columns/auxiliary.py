@@ -1,15 +1,15 @@
 """Columns that are neither features nor the target: exposure, an offset, and those of survival."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from marginfit._stored import Storable
-from marginfit.estimators.families.base import Family
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Spelling
+from marginfit.tables.columns.options import ColumnOptions
 from marginfit.tables.messages import quote
 
 _EVENTS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
@@ -27,36 +27,25 @@ class AuxiliaryColumns(Storable):
     trials: str | None = None  # it is also the column of weights
 
     @classmethod
-    def choose(
-        cls, rows: RawRows, exposure: str | None, offset: str | None, event: str | None
-    ) -> Self:
-        """From what the user typed. ``event`` may be COLUMN=VALUE."""
-        label = None
+    def choose(cls, rows: RawRows, options: ColumnOptions) -> Self:
+        """From what the user typed. The event may be COLUMN=VALUE."""
+        event, label = options.event, None
+        if (options.start or options.strata) and not event:
+            raise ValueError(
+                f"{'--start' if options.start else '--strata'} is for a survival model, which "
+                "needs --event: the column that says whether an event ended each row's time."
+            )
         if event and "=" in event and event not in rows.names:
             event, _, label = event.rpartition("=")
-        chosen = (typed and rows.names.choose(typed) for typed in (exposure, offset, event))
-        exposure, offset, event = chosen
-        return cls(exposure, offset, event, label)
-
-    def with_survival(self, rows: RawRows, start: str | None, strata: str | None) -> Self:
-        if (start or strata) and not self.event:
-            raise ValueError(
-                f"{'--start' if start else '--strata'} is for a survival model, which needs "
-                "--event: the column that says whether an event ended each row's time."
-            )
-        start, strata = (typed and rows.names.choose(typed) for typed in (start, strata))
-        return replace(self, start=start, strata=strata)
+        roles = "exposure", "offset", "start", "strata", "trials"
+        typed = {role: getattr(options, role) for role in roles} | {"event": event}
+        chosen = {role: rows.names.choose(name) for role, name in typed.items() if name}
+        return cls(**chosen, event_label=label)
 
     @property
     def names(self) -> list[str]:
         given = self.exposure, self.offset, self.event, self.start, self.strata
         return [name for name in given if name]
-
-    @property
-    def implied_model(self) -> str | None:
-        if self.trials:
-            return "binomial"
-        return "cox" if self.event else "poisson" if self.exposure else None
 
     def weight_column(self, given: str | None) -> str | None:
         if given and self.trials:
@@ -65,6 +54,15 @@ class AuxiliaryColumns(Storable):
                 "k times, multiply its successes and its trials by k."
             )
         return given or self.trials
+
+    def read(self, rows: RawRows, spelling: Spelling, y: Array) -> dict[str, Any]:
+        """What they hold for rows with these targets, under the names that a `Dataset` has."""
+        return {
+            "offset": self.read_offset(rows, spelling),
+            "events": self._read_events(rows, spelling),
+            "starts": self._read_starts(rows, spelling, y),
+            "cox_strata": self.read_strata(rows, spelling),
+        }
 
     def read_trials(self, rows: RawRows, spelling: Spelling) -> Floats | None:
         if not self.trials:
@@ -105,7 +103,7 @@ class AuxiliaryColumns(Storable):
             parts.append(np.log(values) if is_exposure else values)
         return np.sum(parts, axis=0) if parts else None
 
-    def read_events(self, rows: RawRows, spelling: Spelling) -> Floats | None:
+    def _read_events(self, rows: RawRows, spelling: Spelling) -> Floats | None:
         """1 for an event, and 0 for a censored row."""
         if not self.event:
             return None
@@ -123,7 +121,7 @@ class AuxiliaryColumns(Storable):
         )
         return events
 
-    def read_starts(self, rows: RawRows, spelling: Spelling, stops: Array) -> Floats | None:
+    def _read_starts(self, rows: RawRows, spelling: Spelling, stops: Array) -> Floats | None:
         if not self.start:
             return None
         starts = spelling.strict_numbers(rows, self.start)
@@ -147,9 +145,3 @@ class AuxiliaryColumns(Storable):
             "again with rows of that stratum.",
         )
         return np.asarray(known[codes.astype(np.intp)])
-
-
-def check_family(rows: RawRows, target: str, y: Array, family: Family | None) -> None:
-    """Refuse the first target that the family of models has no meaning for."""
-    if family:
-        rows.refuse(target, family.targets.outside(y), f"is not {family.targets.words}. {_CURE}")

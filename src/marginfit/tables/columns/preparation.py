@@ -2,82 +2,39 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from marginfit.estimators.families.base import Family
-from marginfit.runtime.arrays import Array, Floats
+from marginfit.runtime.arrays import Array
 from marginfit.tables import limits
 from marginfit.tables.cells.lists import element_names, holds_numbers, usual_length, with_elements
 from marginfit.tables.cells.numbers import NumberFormat
 from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.cells.spelling import Spelling
-from marginfit.tables.columns.auxiliary import AuxiliaryColumns, check_family
+from marginfit.tables.columns.answers import check_family, read_answers
+from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.columns.dates import DateColumn
 from marginfit.tables.columns.encoder import DENSE_SHARE
 from marginfit.tables.columns.identifiers import ROW_NUMBER, check_row_number
 from marginfit.tables.columns.leaks import warn_of_giveaway
+from marginfit.tables.columns.options import ColumnOptions
 from marginfit.tables.columns.related_rows import with_related_rows
 from marginfit.tables.columns.roles import Kind, Role, decide_role, time_kind
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.split_columns import SplitColumns
 from marginfit.tables.columns.survival import refuse_unnamed_start
-from marginfit.tables.columns.target import Target, Task, decide_target
-from marginfit.tables.families import family_of_model
+from marginfit.tables.columns.target import Target, decide_target
 from marginfit.tables.messages import count, for_caller, quote, warn
 
 _FEWEST_ROWS = 4
 
 
-@dataclass(frozen=True, slots=True)
-class ColumnOptions:
-    """The user's settings for the columns, as typed."""
-
-    target: str = "last"
-    task: Task | None = None
-    weight: str | None = None
-    numeric: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    date: Sequence[str] = ()
-    text: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-    date_order: str | None = None
-    date_format: str | None = None
-    group: str | None = None
-    time: str | None = None
-    independent_rows: bool = False
-    trials: str | None = None
-    exposure: str | None = None
-    offset: str | None = None
-    event: str | None = None
-    start: str | None = None
-    strata: str | None = None
-    family: Family | None = None  # of the model, which may limit the target's values
-
-    @property
-    def dates(self) -> DateColumn:
-        return DateColumn.given(self.date_order, self.date_format)
-
-
-def prepare(rows: RawRows, choices: ColumnOptions, spelling: Spelling) -> Dataset:
-    rows = rows.without_trailing_separator()
-    auxiliary = AuxiliaryColumns.choose(rows, choices.exposure, choices.offset, choices.event)
-    auxiliary = auxiliary.with_survival(rows, choices.start, choices.strata)
-    auxiliary = replace(auxiliary, trials=choices.trials and rows.names.choose(choices.trials))
-    family = choices.family or family_of_model(auxiliary.implied_model)
-    task = choices.task or ("regression" if auxiliary.implied_model else None)
-    if family is None or family.has_target:
-        target = decide_target(rows, rows.names.choose(choices.target), spelling, task)
-    elif choices.target != "last" or auxiliary.names:
-        raise ValueError(
-            "--model one-class takes no --target, --exposure, --offset or --event. "
-            "Pass any column of labels to --ignore."
-        )
-    else:
-        target = Target("", (), spelling)
+def prepare(rows: RawRows, choices: ColumnOptions) -> Dataset:
+    rows, spelling = rows.without_trailing_separator(), choices.spelling
+    auxiliary = AuxiliaryColumns.choose(rows, choices)
+    target = _choose_target(rows, choices, auxiliary)
     weight = auxiliary.weight_column(choices.weight and rows.names.choose(choices.weight))
     answers = [name for name in (target.name, weight, *auxiliary.names) if name]
     forced = _forced_kinds(rows, choices, answers)
@@ -91,37 +48,30 @@ def prepare(rows: RawRows, choices: ColumnOptions, spelling: Spelling) -> Datase
         )
     numeric = [name for name in answers if name not in (auxiliary.event, auxiliary.strata)]
     formats = {name: spelling.numbers(rows, name).format for name in numeric}
-    y: Array = target.read(rows) if target.name else np.zeros(len(rows))
-    y = auxiliary.as_shares(rows, y, spelling)
-    unlabelled = ~target.is_known(y)
+    given, (rows, y, weights, unlabelled) = rows, read_answers(rows, target, weight, auxiliary)
     if unlabelled.any():
         warn(
             f"Left out because the target is missing: {count(unlabelled.sum(), 'row')}; the first "
-            f"has {rows.point_at(target.name, unlabelled)}."
+            f"has {given.point_at(target.name, unlabelled)}."
         )
-    rows, y = rows.only(~unlabelled), y[~unlabelled]
-    weights = None
-    if weight:
-        weights = read_weights(rows, weight, spelling)
-        if not (used := weights > 0.0).any():
-            raise ValueError(f"Every weight in {quote(weight)} is zero. Give some rows more.")
-        rows, y, weights = rows.only(used), y[used], weights[used]
+    if weight and not len(y):
+        raise ValueError(f"Every weight in {quote(weight)} is zero. Give some rows more.")
     if target.labels:
-        present, y = np.unique(y.astype(np.intp), return_inverse=True)
+        present, y = np.unique(y, return_inverse=True)
         target = replace(target, labels=tuple(target.labels[code] for code in present))
     _check_target(rows, target, y)
-    check_family(rows, target.name, y, family)
-    offset, events = auxiliary.read_offset(rows, spelling), auxiliary.read_events(rows, spelling)
-    if events is not None and not events.any():
+    check_family(rows, target.name, y, choices.family)
+    beside = auxiliary.read(rows, spelling, y)
+    if auxiliary.event and not beside["events"].any():
         raise ValueError(
-            f"Column {quote(str(auxiliary.event))} marks no event, so there is nothing to learn. "
+            f"Column {quote(auxiliary.event)} marks no event, so there is nothing to learn. "
             "Mark events with 1, or name the value that means one, as in --event status=dead."
         )
     schema: TableSchema | LibsvmSchema
     if rows.matrix is None:
         lists = _lists(rows, [*answers, split_by.group], forced)
         rows = with_elements(rows, lists)
-        roles = _decide_roles(rows, answers, forced, choices, spelling, split_by, lists)
+        roles = _decide_roles(rows, answers, forced, choices, split_by, lists)
         for name in (role.name for role in roles if role.reason == ROW_NUMBER):
             values = spelling.numbers(rows, name).values
             check_row_number(rows, name, values, y, bool(target.labels))
@@ -135,13 +85,10 @@ def prepare(rows: RawRows, choices: ColumnOptions, spelling: Spelling) -> Datase
         counts.refuse_totals()
     groups = split_by.read_groups(rows, spelling)
     times = split_by.read_times(rows, spelling, choices.dates)
-    data = Dataset(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary, offset)
-    data = replace(data, events=events, split_by=split_by, groups=groups, times=times)
-    if events is not None:
-        starts = auxiliary.read_starts(rows, spelling, y)
-        data = replace(data, starts=starts, cox_strata=auxiliary.read_strata(rows, spelling))
-        if roles and starts is None:
-            refuse_unnamed_start(data, forced)
+    data = Dataset(schema, target, weight, roles, X, y, weights, rows.positions, auxiliary)
+    data = replace(data, **beside, split_by=split_by, groups=groups, times=times)
+    if roles and auxiliary.event and not auxiliary.start:
+        refuse_unnamed_start(data, forced)
     if not choices.independent_rows:
         data = with_related_rows(rows, data)
     if roles:
@@ -149,10 +96,16 @@ def prepare(rows: RawRows, choices: ColumnOptions, spelling: Spelling) -> Datase
     return data
 
 
-def read_weights(rows: RawRows, name: str, spelling: Spelling) -> Floats:
-    weights = spelling.strict_numbers(rows, name)
-    rows.refuse(name, ~(weights >= 0.0), "is not a weight. Give every row a number of 0 or more.")
-    return weights
+def _choose_target(rows: RawRows, choices: ColumnOptions, auxiliary: AuxiliaryColumns) -> Target:
+    if choices.family is None or choices.family.has_target:
+        task = choices.task or choices.implied_task
+        return decide_target(rows, rows.names.choose(choices.target), choices.spelling, task)
+    if choices.target != "last" or auxiliary.names:
+        raise ValueError(
+            "--model one-class takes no --target, --exposure, --offset or --event. "
+            "Pass any column of labels to --ignore."
+        )
+    return Target("", (), choices.spelling)
 
 
 def _check_target(rows: RawRows, target: Target, y: Array) -> None:
@@ -221,7 +174,6 @@ def _decide_roles(
     answers: list[str],
     forced: dict[str, Kind],
     choices: ColumnOptions,
-    spelling: Spelling,
     split_by: SplitColumns,
     lists: dict[str, int],
 ) -> tuple[Role, ...]:
@@ -230,7 +182,7 @@ def _decide_roles(
     forced = forced | dict.fromkeys(rows.elements, "numeric")
     if len(features) - len(choices.ignore) > limits.ENCODED_COLUMNS:
         raise _too_wide(len(features), "Wider data can be given in LIBSVM format.")
-    dates = choices.dates
+    spelling, dates = choices.spelling, choices.dates
     if time := split_by.time:
         forced.setdefault(time, time_kind(rows, time, spelling, dates))
     if dates.format and not any(map(dates.has_format_of, map(rows.column, features))):

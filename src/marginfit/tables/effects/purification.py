@@ -13,16 +13,15 @@ from scipy.ndimage import gaussian_filter1d
 
 from marginfit.runtime.arrays import Floats
 from marginfit.tables.effects.effect import Effect, interpolation
+from marginfit.tables.terms.tables import TermTable
 from marginfit.tables.terms.term import Axis
 
 # Every node counts a little, so that one with no rows gets an effect too.
 _EMPTY_NODES = 1e-9
 _SMOOTHED_ROWS = 200
 
-Table = tuple[tuple[Axis, ...], Floats]
 
-
-def purified(tables: Iterable[Table], values: Floats) -> tuple[list[Effect], Floats]:
+def purified(tables: Iterable[TermTable], values: Floats) -> tuple[list[Effect], Floats]:
     """The effects of single columns and then of pairs, and the mean of their sum over the rows."""
     own: dict[Any, list[tuple[Axis, Floats]]] = {}
     pairs = []
@@ -40,6 +39,12 @@ def purified(tables: Iterable[Table], values: Floats) -> tuple[list[Effect], Flo
         effects.append(replace(effect, table=effect.table - mean))
         total = total + mean
     return effects, total
+
+
+def on_knots(axis: Axis, table: Floats, knots: Floats) -> Floats:
+    """A number's table at other knots, and for a missing cell."""
+    cells = np.append(knots, np.nan)[:, None]
+    return np.asarray(interpolation([replace(axis, column=0)], cells) @ table)
 
 
 def _density(axes: tuple[Axis, ...], values: Floats) -> Floats:
@@ -77,6 +82,6 @@ def _sum_of(parts: list[tuple[Axis, Floats]], values: Floats) -> Effect:
     axis, tables = parts[0][0], [table for _, table in parts]
     if axis.knots is not None:
         knots = np.unique(np.concatenate([np.asarray(each.knots) for each, _ in parts]))
-        axis, cells = replace(axis, knots=knots), np.append(knots, np.nan)[:, None]
-        tables = [interpolation([replace(each, column=0)], cells) @ own for each, own in parts]
+        axis = replace(axis, knots=knots)
+        tables = [on_knots(each, table, knots) for each, table in parts]
     return Effect((axis,), np.sum(tables, axis=0), _density((axis,), values))

@@ -120,8 +120,7 @@ def is_large(data: Dataset) -> bool:
 def _estimator(settings: Settings, sample: Dataset) -> tuple[Any, dict[str, Any]]:
     """An estimator, and the parameters that may be set, each with its default candidates."""
     classes, penalty = bool(sample.target.labels), settings.penalty or "l2"
-    model = settings.named_model or sample.auxiliary.implied_model
-    model = model or _implied_model(settings, classes)
+    model = settings.named_model or _implied_model(settings, classes)
     family = family_of_model(model)
     _check_auxiliary(model, family or Family(), settings, sample)
     if model != "svm" and classes != (model == "logistic"):

@@ -4,21 +4,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from marginfit.estimators.linear.svm import LinearSVC, LinearSVR
-from marginfit.runtime.arrays import Floats, Indices
+from marginfit.runtime.arrays import Floats
 from marginfit.tables import limits
-from marginfit.tables.columns.calendar_parts import CALENDAR
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import SparseEncoder
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.effects.effect import Effect, interpolation
 from marginfit.tables.effects.posterior import RowLosses, has_posterior, posterior_of
-from marginfit.tables.effects.purification import purified
+from marginfit.tables.effects.purification import on_knots, purified
 from marginfit.tables.model import TableModel
 from marginfit.tables.terms.encoder import TermEncoder
-from marginfit.tables.terms.term import Axis, Term
+from marginfit.tables.terms.tables import TermTable, term_tables
+from marginfit.tables.terms.term import Axis
 
 _MOST_ROWS, _KNOTS_OF_A_LINE = 50_000, 11
 
@@ -29,38 +28,34 @@ def with_effects(model: TableModel, data: Dataset, encoded: Any, n_rows: int) ->
     if hasattr(estimator, "support_") or isinstance(encoder, SparseEncoder):
         return model
     is_wide = data.X.shape[1] > limits.COLUMNS_WITH_EFFECTS
-    has_many_levels = _n_levels(model) * len(model._coef) > limits.EFFECT_LEVELS
+    has_many_levels = sum(map(len, model._schema.levels)) * len(model._coef) > limits.EFFECT_LEVELS
     if not model._has_curves and (is_wide or has_many_levels):
         return model
     rows = np.sort(np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS])
     data, weights, n_scores = data.take(rows), model._coef.T, len(model._coef)
     values, losses, freedoms = values_of(data.X), None, None
     if isinstance(encoder, TermEncoder):
-        X, places = encoded[rows], np.arange(len(weights))
-        terms = list(zip(encoder.terms, (places[span] for span in encoder.spans), strict=True))
+        X = encoded[rows]
         if not isinstance(estimator, LinearSVC | LinearSVR):
             losses = RowLosses.of(estimator, data, X)
         if losses and has_posterior(estimator):
             freedoms, draws = posterior_of(estimator, data, X, losses, n_rows)
             weights = np.hstack([weights, model._score_scale * draws]) if n_scores == 1 else weights
-    else:
-        terms = _linear_terms(encoder, values)
-    effects, mean = purified(((t.axes, t.table(weights[own])) for t, own in terms), values)
+    tables = term_tables(encoder, weights)
+    if not model._has_curves:
+        tables = [_on_deciles(table, values) for table in tables]
+    effects, mean = purified(tables, values)
     effects = [_with_errors(effect, n_scores) for effect in effects]
     if losses:
         effects = [_with_unsmoothed(each, values, losses, model._score_scale) for each in effects]
-    if freedoms is not None:
-        names = model._schema.columns
-        by_name = {term.name(names): float(freedoms[own].sum()) for term, own in terms}
+    if isinstance(encoder, TermEncoder) and freedoms is not None:
+        names, spans = model._schema.columns, zip(encoder.terms, encoder.spans, strict=True)
+        by_name = {term.name(names): float(freedoms[span].sum()) for term, span in spans}
         effects = [replace(each, freedom=by_name.get(each.name(names))) for each in effects]
-    words = slice(sum(len(own) for _, own in terms), None)
+    words = np.isin(model._sources, getattr(encoder, "texts", ()))
     assert model._means is not None
     base = model._intercept + mean[:n_scores] + model._coef[:, words] @ model._means[words]
     return replace(model, _effects=tuple(effects), _base=base)
-
-
-def _n_levels(model: TableModel) -> int:
-    return sum(map(len, model._schema.levels))
 
 
 def _with_errors(effect: Effect, n_scores: int) -> Effect:
@@ -80,33 +75,14 @@ def _with_unsmoothed(effect: Effect, values: Floats, losses: RowLosses, scale: f
     return replace(effect, unsmoothed=effect.table + scale * steps)
 
 
-def _linear_terms(encoder: Any, values: Floats) -> list[tuple[Term, Indices]]:
-    """Each column as a term with its features, which are found by encoding its nodes."""
-    inner, texts = getattr(encoder, "encoder_", encoder), getattr(encoder, "texts", ())
-    axes = [
-        Axis(column, n_levels=int(count)) if count else Axis(column, _deciles(values[:, column]))
-        for column, count in enumerate(encoder.level_counts)
-        if column not in texts
-    ]
-    for column, part in getattr(encoder, "calendar", ()):
-        axes.append(Axis(column, n_levels=len(CALENDAR[part]), part=part))
-    starts = np.cumsum([0] + [axis.n_nodes for axis in axes])
-    cells = np.full((starts[-1], len(axes)), np.nan)
-    for place, axis in enumerate(axes):
-        nodes = np.arange(axis.n_levels) if axis.knots is None else axis.knots
-        cells[starts[place] : starts[place + 1] - 1, place] = nodes
-    encoded = sp.csr_array(inner.transform(cells)) if axes else None
-    features = inner.features([""] * len(axes), [[""] * axis.n_levels for axis in axes])
-    sources, terms = np.array([feature.source for feature in features]), []
-    for place, axis in enumerate(axes):
-        own = np.flatnonzero(sources == place)
-        assert encoded is not None
-        terms.append((Term((axis,), encoded[starts[place] : starts[place + 1]][:, own]), own))
-    return terms
-
-
-def _deciles(cells: Floats) -> Floats:
+def _on_deciles(line: TermTable, values: Floats) -> TermTable:
+    """A number's straight line, at knots that show where its rows lie."""
+    (axis,) = line.axes
+    if axis.knots is None:
+        return line
+    cells = values[:, axis.column]
     present = cells[~np.isnan(cells)]
     shares = np.linspace(0.0, 1.0, _KNOTS_OF_A_LINE)
     knots = np.unique(np.quantile(present, shares, method="nearest") if len(present) else 0.0)
-    return knots if len(knots) > 1 else np.append(knots, knots + abs(knots) + 1.0)
+    knots = knots if len(knots) > 1 else np.append(knots, knots + abs(knots) + 1.0)
+    return TermTable((Axis(axis.column, knots),), on_knots(axis, line.values, knots))

@@ -15,7 +15,7 @@ from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.ranges import extremes_of, limits_of
 from marginfit.tables.intervals import held_out_errors
 from marginfit.tables.model import TableModel
-from marginfit.tables.progress import Progress, silent
+from marginfit.tables.progress import shows_progress
 from marginfit.tables.recipe.candidates import choose_recipe, with_fixed_columns
 from marginfit.tables.recipe.decisions import decide_held_out, positive_class, with_decisions
 from marginfit.tables.recipe.effects import with_effects
@@ -70,9 +70,7 @@ class TableFit:
     seconds: dict[str, float]
 
 
-def fit_table(
-    data: Dataset, settings: Settings, all_rows: AllRows | None = None, progress: Progress = silent
-) -> TableFit:
+def fit_table(data: Dataset, settings: Settings, all_rows: AllRows | None = None) -> TableFit:
     """If ``data`` is only a sample, the final fit is on ``all_rows``."""
     if settings.model == "one-class":
         terms_to_try(settings, data)  # which refuses any but linear ones
@@ -89,7 +87,7 @@ def fit_table(
         data = replace(data, horizon=choose_horizon(data.answers, settings.horizon))
     if settings.has_kernel and not settings.landmarks:
         warn_if_slow(data, settings.jobs)
-    tuning = tune(recipe, data, rows, n_rows, settings, positive, progress)
+    tuning = tune(recipe, data, rows, n_rows, settings, positive)
     data, tuned = replace(data, target=tuning.target), time.perf_counter()
     model, encoded, fitted_rows = _final_model(data, tuning, settings, all_rows)
     seconds = {"tuning": tuned - started, "final_fit": time.perf_counter() - tuned}
@@ -136,7 +134,7 @@ def _final_model(
     else:
         encoder, estimator = data.encoder(settings.scale).fit(data.X), clone(tuning.best)
     encoded = encoder.transform(data.X)
-    estimator.set_params(verbose=int(settings.verbose))
+    estimator.set_params(verbose=int(shows_progress()))
     X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.answers, data.weights)
     offset = all_rows.offset() if all_rows else data.offset
     options = offset_option(offset) | data.strata_option

@@ -18,7 +18,7 @@ from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset, offset_option
 from marginfit.tables.columns.ranges import TrainingRange, outside
 from marginfit.tables.messages import count, for_caller
-from marginfit.tables.progress import Progress
+from marginfit.tables.progress import progress
 from marginfit.tables.terms.encoder import TermEncoder
 
 _SCALE_ROWS, _SCALE_ROWS_WITH_KERNEL = 50_000, 2_000
@@ -56,9 +56,7 @@ class WithTerms:
     estimator: Any
 
 
-def predict_held_out(
-    fits: list[tuple[Any, Split]], data: Dataset, scale: bool, progress: Progress
-) -> HeldOut:
+def predict_held_out(fits: list[tuple[Any, Split]], data: Dataset, scale: bool) -> HeldOut:
     """Each of ``fits`` is an estimator to fit, or a pipeline that is fitted on that split."""
 
     def predict(fold: int) -> dict[str, Array]:

@@ -10,8 +10,6 @@ from marginfit.estimators.families.base import IDENTITY, Family
 from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.families import family_of_model
-from marginfit.tables.progress import Progress, silent
 from marginfit.tables.recipe.held_out import predict_held_out
 from marginfit.tables.recipe.metric import bounded_scoring
 from marginfit.tables.recipe.settings import Settings
@@ -38,7 +36,7 @@ def with_bounds(data: Dataset, settings: Settings, targets: Floats) -> Dataset:
 
     An offset is in the units of the target, so it rules that link out.
     """
-    family = settings.family or family_of_model(data.auxiliary.implied_model) or Family()
+    family = settings.family or Family()
     if data.target.labels or family.has_events or family.link is not IDENTITY or targets.min() < 0:
         return data
     target = replace(data.target, never_negative=True)
@@ -63,14 +61,14 @@ def log_link_estimator(ridge: Any, sample: Dataset, folds: list[Split]) -> Any:
     return marginfit.TweedieRegressor(power=_POWER, **shared)
 
 
-def choose_link(tuner: Tuner, progress: Progress = silent) -> tuple[Tuner, list[tuple[Any, Split]]]:
+def choose_link(tuner: Tuner) -> tuple[Tuner, list[tuple[Any, Split]]]:
     """The winning link's tuner; and for each fold, a fit with the link that wins on the others."""
     sample, folds = tuner.sample, tuner.folds
     if not (estimator := log_link_estimator(tuner.recipe.estimator, sample, folds)):
         return tuner, tuner.fold_estimators()
     recipe = replace(tuner.recipe, estimator=estimator)
     rival = replace(tuner, recipe=recipe, is_quick=len(sample) >= _QUICK_ROWS)
-    rival.run(tuner.metric, bounded_scoring(tuner.metric, sample.target), progress)
+    rival.run(tuner.metric, bounded_scoring(tuner.metric, sample.target))
     gains = _fold_scores(rival) - _fold_scores(tuner)
     winners = [rival if wins(np.delete(gains, fold)) else tuner for fold in range(len(folds))]
     fits = [winner.fold_estimators()[fold] for fold, winner in enumerate(winners)]
@@ -85,7 +83,7 @@ def _tells_time(data: Dataset) -> bool:
 
 def _fold_scores(tuner: Tuner) -> Floats:
     """By the tuner's metric, of the predictions that a user would get."""
-    held = predict_held_out(tuner.fold_estimators(), tuner.sample, tuner.settings.scale, silent)
+    held = predict_held_out(tuner.fold_estimators(), tuner.sample, tuner.settings.scale)
     parts = (held.take(held.folds == fold) for fold in range(len(tuner.folds)))
     scores = [metric_score(tuner.metric, p.y, p.predicted, None, p.weights) for p in parts]
     return np.nan_to_num(scores, nan=NO_SCORE)

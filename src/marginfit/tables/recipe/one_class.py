@@ -12,7 +12,7 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.target import Target
 from marginfit.tables.messages import flag_of
 from marginfit.tables.model import TableModel
-from marginfit.tables.progress import silent
+from marginfit.tables.progress import shows_progress
 from marginfit.tables.recipe.candidates import typical_gamma
 from marginfit.tables.recipe.held_out import count_short_fits, predict_held_out
 from marginfit.tables.recipe.kernel_cost import warn_if_slow
@@ -39,7 +39,7 @@ def fit_one_class(data: Dataset, settings: Settings) -> tuple[TableModel, Any, d
     warn_if_slow(data, settings.jobs, takes_landmarks=False)
     held_out = _held_out(estimator, data, settings)
     scored = time.perf_counter()
-    estimator.set_params(verbose=settings.verbose).fit(encoded, sample_weight=data.weights)
+    estimator.set_params(verbose=shows_progress()).fit(encoded, sample_weight=data.weights)
     estimator.set_params(verbose=False)
     seconds = {"tuning": scored - started, "final_fit": time.perf_counter() - scored}
     target = Target("", ("outlier", "inlier"), data.target.spelling)
@@ -75,7 +75,7 @@ def _held_out(estimator: Any, data: Dataset, settings: Settings) -> dict[str, An
     sample = tuning_rows(data, settings.tune_rows or _SCORED_ROWS, settings.seed).sample
     folds = draw_folds(sample, settings.folds, settings.seed)
     fits = [(clone(estimator), fold) for fold in folds]
-    held = predict_held_out(fits, sample, settings.scale, silent)
+    held = predict_held_out(fits, sample, settings.scale)
     return {
         "method": describe_split(sample, len(folds), 0),
         "rows": len(held.predicted),

@@ -1,17 +1,16 @@
-"""What the user says about the model and its tuning, as one plain value."""
+"""What the user says about the columns, the model and its tuning, as one plain value."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from marginfit.estimators.families.base import Family
+from marginfit.tables.columns.options import ColumnOptions
 from marginfit.tables.columns.target import Task
-from marginfit.tables.families import family_of_model
 
 LEAST_SQUARES = {"l2": "ridge", "l1": "lasso", "elasticnet": "elasticnet", "none": "ridge"}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class Settings(ColumnOptions):
     """Named as the flags of ``marginfit fit``. None leaves a point to the recipe.
 
     A list of one value fixes a setting, and a longer one gives its candidates.
@@ -53,7 +52,6 @@ class Settings:
     jobs: int | None = None
     device: str | None = None
     top: int = 10  # features to list in the summary
-    verbose: bool = False  # the estimator's own, in the final fit
 
     @property
     def has_kernel(self) -> bool:
@@ -66,15 +64,13 @@ class Settings:
             return self.model
         if self.quantile:
             return "quantile"
-        return "tweedie" if self.power else None
-
-    @property
-    def family(self) -> Family | None:
-        return family_of_model(self.named_model)
+        return "tweedie" if self.power else super().named_model
 
     @property
     def implied_task(self) -> Task | None:
         if self.model == "logistic" or self.class_weight or self.threshold:
             return "classification"
         for_quantities = self.alpha or self.epsilon or self.noise_std or self.family
-        return "regression" if for_quantities or self.model in LEAST_SQUARES.values() else None
+        if for_quantities or self.model in LEAST_SQUARES.values():
+            return "regression"
+        return super().implied_task

@@ -13,7 +13,7 @@ from marginfit.selection.search.rows import SearchRows, Split
 from marginfit.selection.search.scoring import held_out_scorer
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.ranges import extremes_of, limits_of, outside
-from marginfit.tables.progress import Progress
+from marginfit.tables.progress import progress
 from marginfit.tables.recipe.held_out import WithTerms, fold_pipeline, for_classes_of
 from marginfit.tables.recipe.link import (
     NO_SCORE,
@@ -75,7 +75,7 @@ class TermSearch:
         self._folds = [_Fold(sample.take(split[0]), split) for split in tuner.folds]
         self._scores: Floats | None = None  # by fold, step and strength
 
-    def run(self, progress: Progress) -> Self:
+    def run(self) -> Self:
         with using_cores(self._tuner.settings.jobs), progress("Finding terms", "fits") as advance:
             if self._asked == "auto" and not self._is_promising():
                 return self

@@ -16,7 +16,7 @@ from marginfit.selection.search.rows import SearchRows, Split
 from marginfit.selection.search.run import Search
 from marginfit.selection.search.trials import Candidate, Trial, best_trial
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.progress import Progress
+from marginfit.tables.progress import progress
 from marginfit.tables.recipe.candidates import Recipe, is_large
 from marginfit.tables.recipe.held_out import fold_pipeline
 from marginfit.tables.recipe.kernel_cost import tunes_on_exact_fits
@@ -48,7 +48,7 @@ class Tuner:
     metric: str = ""
     trials: list[Trial] = field(default_factory=list)
 
-    def run(self, metric: str, scoring: Any, progress: Progress) -> Self:
+    def run(self, metric: str, scoring: Any) -> Self:
         if not self.recipe.tuned:
             return self
         self.metric, search = metric, self._search(scoring)

@@ -14,7 +14,7 @@ from marginfit.tables.columns.ranges import extremes_of
 from marginfit.tables.columns.target import Target
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import warn
-from marginfit.tables.progress import Progress, silent
+from marginfit.tables.progress import progress
 from marginfit.tables.recipe.candidates import Recipe, choose_recipe, has_dominant_class
 from marginfit.tables.recipe.held_out import HeldOut, predict_held_out
 from marginfit.tables.recipe.link import choose_link
@@ -49,7 +49,6 @@ def tune(
     n_rows: int,
     settings: Settings,
     positive: int,
-    progress: Progress,
 ) -> Tuning:
     """``n_rows`` are those of the final fit."""
     sample, folds = chosen.sample, draw_folds(chosen.sample, settings.folds, settings.seed)
@@ -59,13 +58,13 @@ def tune(
     if chosen.held_out and terms_to_try(settings, sample) != "linear":
         untuned.extremes = extremes_of(values_of(data.X)[chosen.held_out[0]])
     try:
-        tuner, fits, terms = _chosen(untuned, positive, progress)
+        tuner, fits, terms = _chosen(untuned, positive)
     except UndefinedMetricError as error:
         if not settings.metric:
             raise
         warn(f"{error} The model is tuned as it is without --metric.")
         untuned.settings = settings = replace(settings, metric=None)
-        tuner, fits, terms = _chosen(untuned, positive, progress)
+        tuner, fits, terms = _chosen(untuned, positive)
     data = replace(data, target=tuner.sample.target)
     pasts = []
     method = describe_split(data, len(folds), 0)
@@ -80,9 +79,9 @@ def tune(
                 pasts.append(_tuned_on_past(data.take(train), settings, positive))
                 advance(1)
         fits = [(past.best_estimator(), fold) for past, fold in zip(pasts, folds, strict=True)]
-    held_out = predict_held_out(fits, data, settings.scale, progress)
+    held_out = predict_held_out(fits, data, settings.scale)
     earlier = [
-        predict_held_out(past.fold_estimators(), past.sample, settings.scale, silent)
+        predict_held_out(past.fold_estimators(), past.sample, settings.scale)
         for past in (pasts if data.target.labels else ())
     ]
     best, description = tuner.best_estimator(), tuner.summary()
@@ -94,18 +93,18 @@ def tune(
 
 
 def _chosen(
-    tuner: Tuner, positive: int, progress: Progress = silent
+    tuner: Tuner, positive: int
 ) -> tuple[Tuner | TermSearch, list[tuple[Any, Split]], dict[str, Any]]:
     """The search that holds the best model; a fit for each fold; and how the terms were chosen."""
     settings, terms = tuner.settings, {"kind": "linear"}
     if (asked := terms_to_try(settings, tuner.sample)) != "linear":
-        found = TermSearch(tuner, asked, positive).run(progress)
+        found = TermSearch(tuner, asked, positive).run()
         terms = {"kind": found.kind} | found.gains()
     if terms["kind"] == "linear":
-        return *choose_link(_tuned(tuner, positive, progress), progress), terms
+        return *choose_link(_tuned(tuner, positive)), terms
     # The evidence does not tell the strength for another penalty, nor for another θ than its own.
     if names_penalty(settings) or hasattr(tuner.recipe.estimator, "theta"):
-        tuner = _tuned(TermTuner.of(tuner, found), positive, progress)
+        tuner = _tuned(TermTuner.of(tuner, found), positive)
         return tuner, tuner.fold_estimators(), terms
     return found, found.fold_estimators(), terms
 
@@ -118,16 +117,16 @@ def _for_periods(settings: Settings, kind: str, data: Dataset) -> Settings:
     return replace(settings, model="logistic") if is_default else settings
 
 
-def _tuned(tuner: Tuner, positive: int, progress: Progress = silent) -> Tuner:
+def _tuned(tuner: Tuner, positive: int) -> Tuner:
     recipe, sample, folds, settings = tuner.recipe, tuner.sample, tuner.folds, tuner.settings
     metric, scoring = choose_metric(recipe, sample, folds, settings, positive)
-    tuner.run(metric, scoring, progress)
+    tuner.run(metric, scoring)
     if settings.metric and has_dominant_class(sample) and tuner.all_tie():
         # A rare class that no setting predicts has an f1 of 0, and the strongest penalty would win.
         usual, scoring = choose_metric(recipe, sample, folds, replace(settings, metric=None), 1)
         if usual != metric:
             warn(f"Every setting has the same {metric}, so the model is tuned by {usual}.")
-            tuner.run(usual, scoring, progress)
+            tuner.run(usual, scoring)
     return tuner
 
 

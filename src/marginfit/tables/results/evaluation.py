@@ -9,8 +9,7 @@ import numpy as np
 from marginfit.estimators.families.base import family_of
 from marginfit.runtime.arrays import Floats
 from marginfit.tables.cells.rows import RawRows
-from marginfit.tables.columns.auxiliary import check_family
-from marginfit.tables.columns.preparation import read_weights
+from marginfit.tables.columns.answers import check_family, read_weights
 from marginfit.tables.columns.target import UNKNOWN_CLASS
 from marginfit.tables.messages import quote, warn
 from marginfit.tables.model import TableModel
@@ -29,6 +28,8 @@ def evaluate(
         parts.append(_rows_with_answers(model, rows, model._encode(X), target))
     found = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     y, weights, offset = found["y"], found["weights"], found.get("offset")
+    if "events" in found:
+        y = np.column_stack([found[key] for key in ("starts", "y", "events") if key in found])
     if not weights.any():
         raise ValueError(f"{rows.owner} has no row with an answer to score. Use 'predict' on it.")
     if (guess := model._baseline) is None:
@@ -41,7 +42,7 @@ def evaluate(
         probabilities=found.get("probabilities"),
         weights=weights,
         offset=offset,
-        strata=found.get("strata"),
+        strata=found.get("cox_strata"),
         metric=model.summary.get("held_out", {}).get("metric"),
     )
     return result if model._limits is None else result | {"held_cells": held.total}
@@ -50,12 +51,11 @@ def evaluate(
 def _rows_with_answers(
     model: TableModel, rows: RawRows, X: Any, typed: str | None
 ) -> dict[str, Floats]:
-    """Their answers, predictions and weights, and any offsets and probabilities."""
+    """Their answers, predictions and weights, any probabilities, and the auxiliary columns."""
     name = rows.names.choose(typed) if typed else model._target.name
     if not name:
         raise ValueError("This model does not know its target's name. Give it with --target.")
-    if known_format := rows.formats.get(model._target.name):
-        rows = replace(rows, formats={**rows.formats, name: known_format})
+    rows = rows.with_format_of(model._target.name, name)
     y = replace(model._target, name=name).read(rows)
     y = model._auxiliary.as_shares(rows, y, model._target.spelling)
     known = ~np.isnan(y)
@@ -79,14 +79,8 @@ def _rows_with_answers(
         found["weights"] = read_weights(answered, model._weight, spelling)
     elif model._weight:
         warn(f"{rows.owner} has no weights, {quote(model._weight)}, so its rows count equally.")
-    if (events := model._auxiliary.read_events(answered, spelling)) is not None:
-        starts = model._auxiliary.read_starts(answered, spelling, y[known])
-        columns = [each for each in (starts, y[known], events) if each is not None]
-        found["y"] = np.column_stack(columns)
-    if (strata := model._auxiliary.read_strata(answered, spelling)) is not None:
-        found["strata"] = strata
-    if (offset := model._read_offset(rows)) is not None:
-        found["offset"] = offset[known]
+    beside = model._auxiliary.read(answered, spelling, y[known])
+    found |= {name: values for name, values in beside.items() if values is not None}
     if model._target.labels and model._has_probabilities:
         found["probabilities"] = moved._probabilities(X)[known]
     return found

@@ -14,6 +14,20 @@ _ONE = np.uint64(1)
 
 
 @compiled
+def locate(cells: Floats, knots: Floats, nodes: Array, shares: Floats) -> None:
+    """`Axis.locate` for a curve. Counting knots has no branch to mispredict, as a search has."""
+    inner = knots[1:-1]
+    for i in range(cells.size):
+        if np.isnan(cells[i]):
+            nodes[i], shares[i] = knots.size, 0.0
+            continue
+        cell, node = min(max(cells[i], knots[0]), knots[-1]), 0
+        for k in range(inner.size):
+            node += inner[k] <= cell
+        nodes[i], shares[i] = node, (cell - knots[node]) / (knots[node + 1] - knots[node])
+
+
+@compiled
 def gather(nodes: Array, shares: Floats, layout: Indices, tables: Floats, out: Floats,
            start: int, stop: int) -> None:  # fmt: skip
     """Add each row's value of every table to ``out``."""

@@ -50,7 +50,10 @@ class TermMatrix(Matrix):
         shape = len(axes), len(values)
         nodes, shares = np.empty(shape, np.uint32), np.empty(shape)
         for line, axis in enumerate(axes.values()):
-            nodes[line], shares[line] = axis.locate(values)
+            if axis.knots is None or axis.is_trend:
+                nodes[line], shares[line] = axis.locate(values)
+            else:
+                loops.locate(values[:, axis.column].copy(), axis.knots, nodes[line], shares[line])
         layout, origin = np.empty((len(terms), 4), np.intp), 0
         for entry, term in zip(layout, terms, strict=True):
             first, *others = (lines[axis.key] for axis in term.axes)

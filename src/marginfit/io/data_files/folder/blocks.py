@@ -12,10 +12,9 @@ import numpy as np
 from marginfit.io.data_files.folder.chunks import Chunk, Folder
 from marginfit.io.data_files.folder.sample import RunAll
 from marginfit.runtime.arrays import Array, Floats, Indices
-from marginfit.tables.cells.rows import RawRows
+from marginfit.tables.columns.answers import Answers, read_answers
 from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.dataset import Dataset
-from marginfit.tables.columns.preparation import read_weights
 from marginfit.tables.columns.ranges import extremes_of
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
@@ -42,8 +41,8 @@ class _Reader:
     auxiliary: AuxiliaryColumns
 
     def count_rows(self, chunk: Chunk) -> _Counts:
-        rows, y, _, n_unlabelled = self._read(chunk, self.schema.sources)
-        classes = len(self.target.labels)
+        rows, y, _, unlabelled = self._read(chunk, self.schema.sources)
+        classes, n_unlabelled = len(self.target.labels), int(unlabelled.sum())
         sizes = np.bincount(y if classes else np.zeros(0, np.intp), minlength=classes)
         if not len(y):
             return _Counts(0, n_unlabelled, sizes, np.zeros(len(self.schema.columns), int), [], [])
@@ -53,32 +52,23 @@ class _Reader:
         return _Counts(len(y), n_unlabelled, sizes, gaps, [extremes_of(X)], [y.min(), y.max()])
 
     def features(self, encoder: Any, chunk: Chunk) -> Any:
-        return encoder.transform(self.schema.read(self._read(chunk, self.schema.sources)[0]))
+        return encoder.transform(self.schema.read(self._read(chunk, self.schema.sources).rows))
 
     def answers(self, chunk: Chunk) -> Array:
-        return self._read(chunk, ())[1]
+        return self._read(chunk, ()).y
 
-    def weights(self, chunk: Chunk) -> Floats:
-        return self._read(chunk, ())[2]
+    def weights(self, chunk: Chunk) -> Floats | None:
+        return self._read(chunk, ()).weights
 
     def offset(self, chunk: Chunk) -> Floats | None:
-        return self.auxiliary.read_offset(self._read(chunk, ())[0], self.target.spelling)
+        return self.auxiliary.read_offset(self._read(chunk, ()).rows, self.target.spelling)
 
-    def _read(self, chunk: Chunk, columns: tuple[str, ...]) -> tuple[RawRows, Array, Floats, int]:
-        """The rows that have a target and a weight, both of those, and how many lack a target."""
+    def _read(self, chunk: Chunk, columns: tuple[str, ...]) -> Answers:
         # The client warns once, from the counts. A worker would repeat itself at every pass.
         warnings.filterwarnings("ignore", category=DataWarning)
         others = [self.target.name, *filter(None, [self.weight]), *self.auxiliary.names]
         rows = self.schema.align(chunk.read([*columns, *others]))
-        y = self.auxiliary.as_shares(rows, self.target.read(rows), self.target.spelling)
-        labelled = self.target.is_known(y)
-        rows, y = rows.only(labelled), y[labelled]
-        weights = np.ones(len(y))
-        if self.weight and len(y):
-            weights = read_weights(rows, self.weight, self.target.spelling)
-        used = weights > 0.0
-        y = y[used].astype(np.intp) if self.target.labels else y[used]
-        return rows.only(used), y, weights[used], chunk.n_rows - int(labelled.sum())
+        return read_answers(rows, self.target, self.weight, self.auxiliary)
 
 
 class FolderBlocks:

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from marginfit.runtime.threads import count_cores
-from marginfit.tables.progress import Progress
+from marginfit.tables.progress import progress
 
 _PATIENCE_SECONDS = 10
 
@@ -54,7 +54,7 @@ def connected(address: str | None, jobs: int | None) -> Iterator[Any]:
             ) from None
 
 
-def run_all(client: Any, progress: Progress, jobs: list[Callable[[], Any]]) -> list[Any]:
+def run_all(client: Any, jobs: list[Callable[[], Any]]) -> list[Any]:
     from distributed import as_completed
 
     futures = [client.submit(job, pure=False) for job in jobs]

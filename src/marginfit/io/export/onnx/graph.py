@@ -139,7 +139,7 @@ class Value:
         return self.apply("Equal", self).apply("Not")
 
     def checked(self, message: str) -> Value:
-        """The same matrix, unless it has NaN or infinity: those would give some label, silently.
+        """The same matrix, unless it has NaN or infinity: those would give some labelly.
 
         ONNX has no assertion. An index out of range stops the run, and names the node.
         """

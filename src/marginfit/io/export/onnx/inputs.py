@@ -38,10 +38,7 @@ def read_inputs(graph: Graph, model: Predictor) -> Inputs:
         has_several = len(model.linear_weights()[0]) > 1
         offset = graph.input("offset", DOUBLE, [ROWS, "offsets" if has_several else 1])
         inputs = inputs._replace(offset=offset.checked("An offset is NaN or infinite"))
-    if (limits := model.limits) is None:
-        return inputs
-    lowest, highest = (limits - model.scaling.centre) / model.scaling.scale
-    return inputs._replace(matrix=inputs.matrix.apply("Max", lowest).apply("Min", highest))
+    return inputs
 
 
 def _read_and_scale(graph: Graph, model: Predictor) -> Inputs:
@@ -50,7 +47,7 @@ def _read_and_scale(graph: Graph, model: Predictor) -> Inputs:
     if isinstance(schema := model.table._schema, LibsvmSchema):
         columns = schema.indices - schema.first_index
         X = graph.input("X", DOUBLE, [ROWS, int(columns[-1]) + 1])
-        return Inputs(scaled(X.take(columns), model.scaling))
+        return Inputs(scaled(_held(X.take(columns), model.table._limits), model.scaling))
     return _read_table(graph, model, model.table, schema)
 
 
@@ -78,10 +75,9 @@ def _read_table(graph: Graph, model: Predictor, table: TableModel, schema: Table
             values.append(graph.input(name, DOUBLE, [ROWS, 1]))
         else:
             values.append(_numbers(graph, name, spelling))
-    if model.has_terms:
-        matrix = _held(graph.side_by_side(values), table._limits)
-    else:
-        matrix = scaled(graph.side_by_side(_encoded(values, table._encoder)), model.scaling)
+    matrix = _held(graph.side_by_side(values), table._limits)
+    if not model.has_terms:
+        matrix = scaled(_encoded(matrix, table._encoder), model.scaling)
     unseen = graph.side_by_side(is_unseen).sum(keepdims=False) if is_unseen else None
     return Inputs(matrix, _offset(graph, table, spelling), unseen and unseen.apply("Greater", 0.0))
 
@@ -95,19 +91,16 @@ def _held(X: Value, limits: Floats | None) -> Value:
     return is_missing.apply("Where", np.nan, X)
 
 
-def _encoded(values: list[Value], encoder: Any) -> list[Value]:
+def _encoded(X: Value, encoder: Any) -> Value:
     """The columns of `Encoder.transform`, before they are filled and scaled."""
     if isinstance(encoder, ExpandingEncoder):
-        parts = [calendar_codes(values[column], part) for column, part in encoder.calendar]
-        values, encoder = [*values, *parts], encoder.encoder_
-    return [
-        *(values[column] for column in encoder._plain),
-        *(values[column].is_nan().cast() for column in encoder.flagged_),
-        *(
-            values[column].apply("Equal", np.arange(float(encoder.level_counts[column]))).cast()
-            for column in encoder._expanded
-        ),
-    ]
+        parts = [calendar_codes(X.take([column]), part) for column, part in encoder.calendar]
+        X, encoder = X.graph.side_by_side([X, *parts]), encoder.encoder_
+    columns = [X.take(encoder._plain), X.take(encoder.flagged_).is_nan().cast()]
+    for column in encoder._expanded:
+        levels = np.arange(float(encoder.level_counts[column]))
+        columns.append(X.take([column]).apply("Equal", levels).cast())
+    return X.graph.side_by_side(columns)
 
 
 def _numbers(graph: Graph, name: str, spelling: Spelling, width: int = 1) -> Value:

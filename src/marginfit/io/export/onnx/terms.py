@@ -5,7 +5,6 @@ from itertools import product
 import numpy as np
 from onnx import TensorProto
 
-from marginfit.io.export.additive import term_tables
 from marginfit.io.export.onnx.calendar_parts import calendar_codes
 from marginfit.io.export.onnx.graph import Value
 from marginfit.io.export.predictor import Predictor
@@ -17,7 +16,7 @@ _Neighbours = list[tuple[Value, Value | float]]
 
 def term_scores(X: Value, model: Predictor) -> Value:
     """``X`` has the schema's values, with NaN for a gap."""
-    tables = term_tables(model)
+    tables = model.term_tables()
     distinct = {axis.key: axis for table in tables for axis in table.axes}
     located = {key: _locate(X, axis) for key, axis in distinct.items()}
     scores = X.take([0]).is_nan().cast() * 0.0 + model.linear_weights()[1]

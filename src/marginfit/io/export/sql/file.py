@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from marginfit.io.export.additive import term_tables
 from marginfit.io.export.predictor import Exported, Predictor
 from marginfit.io.export.sql.cells import Cells
 from marginfit.io.export.sql.dates import needs_local_clock
@@ -48,7 +47,7 @@ def _schema(model: Predictor) -> TableSchema:
 
 def _scores(cells: Cells, model: Predictor) -> list[str]:
     """Each is NULL if a cell cannot be read."""
-    tables, lookup = term_tables(model), Lookup(cells)
+    tables, lookup = model.term_tables(), Lookup(cells)
     if (size := sum(table.values.size for table in tables)) > limits.SQL_NUMBERS:
         raise ValueError(
             f"The model's terms hold {size:,} numbers, and a query holds {limits.SQL_NUMBERS:,}. "
