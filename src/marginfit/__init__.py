@@ -1,10 +1,9 @@
 """Regularised learning, with a duality gap as proof of each answer."""
 
-import gc
-
 import lazy_loader
 
 from marginfit import _stored
+from marginfit.runtime.collector import collector_paused
 
 # The public names are listed in __init__.pyi and imported on first use.
 _public, _names, __all__ = lazy_loader.attach_stub(__name__, __file__)
@@ -16,13 +15,8 @@ def __getattr__(name: str) -> object:
 
         return version(__name__)
     # Importing scikit-learn makes no garbage, and the search for it takes a sixth of the time.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         return _public(name)
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def __dir__() -> list[str]:

@@ -123,9 +123,15 @@ def test_files_that_can_be_neither_read_nor_replaced(folder):
 
 
 def test_a_folder_that_stops_being_writable(folder):
-    assert (
-        run(folder, "import shutil; shutil.rmtree('cache'); open('cache', 'w').close()") == COMPILED
-    )
+    spoil = "import shutil; shutil.rmtree('cache'); open('cache', 'w').close()"
+    assert run(folder, f"loop(numpy.zeros(1)); {spoil}") == COMPILED
+
+
+def test_no_folder_that_can_be_written(folder):
+    for name in ("cache", "marginfit/__pycache__"):
+        (folder / name).touch()
+    home = "import os; os.environ.update(HOME='cache', XDG_CACHE_HOME='cache')"
+    assert run(folder, home) == run(folder, home) == COMPILED
 
 
 def test_a_full_disk_leaves_no_partial_file(folder):

@@ -7,12 +7,12 @@ import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.serialize import dumps
 
 _PACKAGE = Path(__file__).parent.parent
@@ -24,7 +24,7 @@ _NOTICE = (
 )
 
 
-class DiskCache(FunctionCache):  # type: ignore[misc]
+class DiskCache(NullCache):  # type: ignore[misc]
     """Numba chooses the folder and serialises the code.
 
     Its own files will not do: they follow edits to the function's own module only, and they
@@ -32,19 +32,29 @@ class DiskCache(FunctionCache):  # type: ignore[misc]
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        source = Path(function.__code__.co_filename)
-        stem = f"{source.stem}.{function.__name__}.{sys.implementation.cache_tag}"
-        self._cache_file = _Files(Path(self.cache_path, stem), _fingerprint(source))
+        self._function, self._source = function, Path(function.__code__.co_filename)
+        self._fingerprint = _fingerprint(self._source)  # now, before an upgrade changes the files
+
+    @cached_property
+    def _store(self) -> Any:
+        """Opened at the first call, as most loops are never called. None if nothing is writable."""
+        with suppress(RuntimeError, OSError):
+            store = FunctionCache(self._function)
+            stem = f"{self._source.stem}.{self._function.__name__}.{sys.implementation.cache_tag}"
+            store._cache_file = _Files(Path(store.cache_path, stem), self._fingerprint)
+            return store
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        if (code := super().load_overload(sig, target_context)) is None:
+        if self._store is None:
+            return None
+        if (code := self._store.load_overload(sig, target_context)) is None:
             _announce_compilation()
         return code
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # the disk is full, or the folder is no longer writable
-            super().save_overload(sig, data)
+        if self._store is not None:
+            with suppress(OSError):  # the disk is full, or the folder is no longer writable
+                self._store.save_overload(sig, data)
 
 
 @cache
@@ -92,11 +102,12 @@ def _fingerprint(source: Path) -> bytes:
 
     Compiled code holds copies of the helpers, constants and tuple layouts that it uses.
     """
-    sources, digest = [source], hashlib.sha256(numba.__version__.encode())
+    sources, seen, digest = [source], {source}, hashlib.sha256(numba.__version__.encode())
     for each in sources:
         checksum, imported = _read(each)
         digest.update(checksum)
-        sources += [path for path in imported if path not in sources]
+        sources += [path for path in imported if path not in seen]
+        seen.update(imported)
     return digest.digest()
 
 

@@ -105,9 +105,7 @@ def closure_of(loop: Any, *, by_rows: bool) -> Any:
         call = types.Dispatcher(loop).get_call_type(typing, (*numbers, *arguments), {})
 
         def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-            stored = cgutils.alloca_once_value(
-                builder, _borrowed(context, builder, arguments, *given)
-            )
+            stored = cgutils.alloca_once_value(builder, *given)
             function = ir.Function(builder.module, _PART, builder.module.get_unique_name("part"))
             function.linkage = "internal"
             _emit_part(context, function, loop.overloads[call.args], arguments, by_rows)
@@ -152,16 +150,4 @@ def _stripe(context: Any, builder: Any, kind: Any, value: Any, part: Any, parts:
     array.data = cgutils.pointer_add(builder, array.data, skipped)
     shape = [builder.sub(stop, start), *widths]
     array.shape, array.nitems = cgutils.pack_array(builder, shape), reduce(builder.mul, shape)
-    return array._getvalue()
-
-
-def _borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    """Arrays without their reference counts, over which threads would contend at every slice."""
-    if isinstance(kind, types.BaseTuple):
-        members = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
-        return context.make_tuple(builder, kind, [_borrowed(context, builder, *m) for m in members])
-    if not isinstance(kind, types.Array):
-        return value
-    array = context.make_array(kind)(context, builder, value)
-    array.meminfo = array.meminfo.type(None)
     return array._getvalue()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marginfit.runtime.arrays import Array, Floats
-from marginfit.runtime.jit import loop_helper
+from marginfit.runtime.jit import view_helper
 from marginfit.runtime.threads import by_rows, cores, count_parts, in_parts, stripe_of
 
 _LONG, _WORK_PER_ENTRY = 32_000, 2
@@ -138,7 +138,7 @@ def summed(
     return out
 
 
-@loop_helper
+@view_helper
 def own_sum(sums: Array, part: int) -> Array:
     """Set to zero by the thread that will use it."""
     own: Array = sums[part]

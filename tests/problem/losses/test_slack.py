@@ -2,35 +2,45 @@
 
 import numpy as np
 import pytest
+from numba import njit
 from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 
-from marginfit.problem.losses.slack import marginal, prox, slack_at
+from marginfit.problem.losses import slack as slack_helpers
 from marginfit.runtime import elementary
 from marginfit.runtime.arrays import EPSILON
+
+
+def for_python(helper):
+    """Only compiled code can call a helper."""
+    return njit(lambda *arguments: helper(*arguments))
+
+
+exp, log, log1p = map(for_python, (elementary.exp, elementary.log, elementary.log1p))
+power, prox = for_python(elementary.power), for_python(slack_helpers.prox)
+marginal, slack_at = for_python(slack_helpers.marginal), for_python(slack_helpers.slack_at)
 
 TINY_TO_HUGE = np.geomspace(1e-300, 1e300, 2001)
 NEAR_ZERO = np.geomspace(1e-20, 0.999, 500)
 
 
 @pytest.mark.parametrize(
-    ("name", "points"),
+    ("ours", "exact", "points"),
     [
-        ("exp", np.r_[np.linspace(-708.0, 709.0, 2001), NEAR_ZERO, -NEAR_ZERO]),
-        ("log", np.r_[TINY_TO_HUGE, 1.0 + NEAR_ZERO, 1.0 - NEAR_ZERO]),
-        ("log1p", np.r_[TINY_TO_HUGE, NEAR_ZERO, -NEAR_ZERO]),
+        (exp, np.exp, np.r_[np.linspace(-708.0, 709.0, 2001), NEAR_ZERO, -NEAR_ZERO]),
+        (log, np.log, np.r_[TINY_TO_HUGE, 1.0 + NEAR_ZERO, 1.0 - NEAR_ZERO]),
+        (log1p, np.log1p, np.r_[TINY_TO_HUGE, NEAR_ZERO, -NEAR_ZERO]),
     ],
 )
-def test_accurate_to_a_few_units_in_the_last_place(name, points):
-    ours = [getattr(elementary, name)(x) for x in points]
-    assert_allclose(ours, getattr(np, name)(points), rtol=4 * EPSILON)
+def test_accurate_to_a_few_units_in_the_last_place(ours, exact, points):
+    assert_allclose([ours(x) for x in points], exact(points), rtol=4 * EPSILON)
 
 
 def test_the_ends_of_the_range():
-    assert elementary.exp(-1e4) == elementary.exp(-np.inf) == 0.0
-    assert elementary.exp(710.0) == np.inf
-    assert 0.0 * elementary.log(0.0) == 0.0
-    assert elementary.power(0.0, 0.01) == 0.0
+    assert exp(-1e4) == exp(-np.inf) == 0.0
+    assert exp(710.0) == np.inf
+    assert 0.0 * log(0.0) == 0.0
+    assert power(0.0, 0.01) == 0.0
     assert slack_at(1e6, 1.001) == np.inf
 
 
