@@ -3,6 +3,11 @@
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
+
+import marginfit as mf
+
 
 def python(program):
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -50,4 +55,20 @@ for _ in range(2):
     for name in [name for name in sys.modules if name.startswith("marginfit")]:
         del sys.modules[name]
 assert found[0] == found[1]
+""")
+
+
+def test_a_prediction_imports_nothing_that_only_other_work_needs(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"size": random.normal(size=80), "kind": random.choice(["a", "b"], 80)})
+    y = table["size"].to_numpy() + random.normal(size=80)
+    mf.save(mf.TableRegressor(alpha=1.0).fit(table, y), tmp_path / "model")
+    table[:1].to_csv(tmp_path / "row.csv", index=False)
+    python(f"""
+import gc, sys
+from marginfit.cli import main
+assert main(["predict", {str(tmp_path / "model")!r}, {str(tmp_path / "row.csv")!r}]) == 0
+slow = "clevercsv matplotlib sklearn.linear_model sklearn.metrics sklearn.neighbors".split()
+assert not set(slow) & set(sys.modules)
+assert gc.isenabled()
 """)

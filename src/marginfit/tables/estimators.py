@@ -27,9 +27,7 @@ from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.columns.target import Task
 from marginfit.tables.effects.frame import effects_frame
 from marginfit.tables.messages import naming_parameters
-from marginfit.tables.recipe.fit import fit_table
 from marginfit.tables.recipe.settings import Settings
-from marginfit.tables.results.evaluation import evaluate
 
 _CANDIDATES = ("p", "C", "alpha", "l1_ratio", "gamma", "degree", "coef0", "epsilon", "prior_scale")
 _COLUMN_LISTS = ("numeric", "categorical", "date", "text", "ignore")
@@ -98,6 +96,8 @@ class _TableEstimator(BaseEstimator, Storable):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Decide what each column is, tune, score on held-out rows, and fit on all rows."""
+        from marginfit.tables.recipe.fit import fit_table  # which a loaded model does without
+
         rows = rows_of_frame(X := _checked(X, fewest_rows=2))
         settings = self._settings(rows.names)
         rows, target, weight = with_answers(rows, y, sample_weight)
@@ -294,6 +294,8 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     @naming_parameters()
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²; but D² for counts, amounts and quantiles, and the concordance for survival."""
+        from marginfit.tables.results.evaluation import evaluate  # slow to import
+
         check_is_fitted(self)
         model = self.model_
         family, auxiliary = model._scored_family, model._auxiliary

@@ -12,7 +12,6 @@ from marginfit.io.data_files.source import ReadOptions
 from marginfit.tables.cells.rows import RawRows
 from marginfit.tables.columns.schema import TableSchema
 from marginfit.tables.model import TableModel
-from marginfit.tables.wrapping import wrap_estimator
 
 
 @contextmanager
@@ -30,11 +29,17 @@ def open_new_rows(
     else:
         expected = tuple(getattr(saved, "feature_names_in_", ()))
     with open_data(path, options, expected) as file:
-        model = saved if isinstance(saved, TableModel) else wrap_estimator(saved, file.is_libsvm)
+        model = saved if isinstance(saved, TableModel) else _wrapped(saved, file.is_libsvm)
         if first_index is None and file.is_libsvm and model is not saved:
             first_index = find_first_index(file.batches(), saved.n_features_in_)
         model = _overruled(model, missing, options.decimal, first_index)
         yield model, map(model._schema.align, file.batches())
+
+
+def _wrapped(estimator: Any, is_libsvm: bool) -> TableModel:
+    from marginfit.tables.wrapping import wrap_estimator  # which imports much of scikit-learn
+
+    return wrap_estimator(estimator, is_libsvm)
 
 
 def _overruled(

@@ -14,7 +14,10 @@ def find_separator(name: str, first_lines: str, expected: Collection[str]) -> st
     title, _, rest = first_lines.partition("\n")
     if list(expected) == [title.strip('" ')] and title not in rest:
         return "\t"  # the one column that is needed, so any comma or space lies within a cell
-    import clevercsv  # slow to import, and only text files need it
+    for separator in SEPARATORS if len(expected) > 1 else ():
+        if set(expected) <= {name.strip('"') for name in title.strip().split(separator)}:
+            return separator
+    import clevercsv  # slow to import
 
     # The sniffers of DuckDB and of the csv module split 2,5;3,5 at its commas. Arrow has none.
     dialect = clevercsv.Detector().detect(_sample(first_lines), delimiters=list(SEPARATORS))

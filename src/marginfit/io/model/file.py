@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 from marginfit.io.atomic import PathLike, replacing
 from marginfit.io.model.values import Packer, UnknownTypeError, unpack
 from marginfit.runtime.arrays import Array
+from marginfit.runtime.collector import collector_paused
 from marginfit.tables import limits
 from marginfit.tables.messages import quote
 
@@ -74,7 +75,7 @@ def load(path: PathLike) -> Any:
     A truncated, damaged, foreign or newer file raises a ``ValueError`` that says which it is.
     """
     name = os.fspath(path)
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, collector_paused():  # the model's classes are being imported
         starts_like_zip = b"PK".startswith(file.read(2))
         try:
             return _read(file)

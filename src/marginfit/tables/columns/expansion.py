@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.preprocessing import normalize
 
 from marginfit._stored import Storable
 from marginfit.runtime.arrays import Floats, Indices
@@ -79,6 +78,8 @@ def inverse_frequencies(counts: Any) -> Floats:
 
 
 def tf_idf(counts: Any, idf: Floats) -> Any:
+    from sklearn.preprocessing import normalize  # slow to import, and only text needs it
+
     weights = (1.0 + np.log(counts.data)) * idf[counts.indices]
     weighted = sp.csr_matrix((weights, counts.indices, counts.indptr), counts.shape)
     return normalize(weighted, copy=False) if counts.nnz else weighted

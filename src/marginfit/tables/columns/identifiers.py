@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 from scipy.special import chdtr
-from sklearn.feature_selection import f_classif
 
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables.cells.names import numbered_name
@@ -84,6 +83,8 @@ def check_row_number(rows: RawRows, name: str, values: Floats, y: Array, has_cla
     """A count that tells the target is a quantity, or else shows how the file was sorted."""
     if _counts_rows(name) or name == numbered_name(0) or np.ptp(y) == 0:
         return
+    from sklearn.feature_selection import f_classif  # slow to import, and seldom needed
+
     values, y = values[~np.isnan(values)], y[~np.isnan(values)]
     bins = values.argsort().argsort() * min(_BINS, len(y) // 2) // len(y)
     measured, groups = (values, y) if has_classes else (y, bins)

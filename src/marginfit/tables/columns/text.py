@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import CountVectorizer
 
 from marginfit._stored import Storable
 from marginfit.runtime.arrays import Array, Floats
@@ -27,7 +26,7 @@ class TextColumn(Storable):
     def of(cls, rows: RawRows, name: str, spelling: Spelling) -> Self:
         """The commonest words that occur in two rows or more. The target plays no part."""
         cells = _cells(rows, name, spelling.missing_words)[:: 1 + len(rows) // (_SAMPLE_ROWS + 1)]
-        counter = CountVectorizer(min_df=2, max_features=_MOST_WORDS)
+        counter = _word_counter(min_df=2, max_features=_MOST_WORDS)
         try:
             return cls(tuple(counter.fit(cells).get_feature_names_out()), skips_missing=True)
         except ValueError:  # there is no such word
@@ -40,8 +39,14 @@ class TextColumn(Storable):
         return codes.astype(np.float64), self._counter.transform(texts)[codes]
 
     @cached_property
-    def _counter(self) -> CountVectorizer:
-        return CountVectorizer(vocabulary=self.words, dtype=np.float64)
+    def _counter(self) -> Any:
+        return _word_counter(vocabulary=self.words, dtype=np.float64)
+
+
+def _word_counter(**parameters: Any) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer  # slow to import
+
+    return CountVectorizer(**parameters)
 
 
 @dataclass(frozen=True)
