@@ -19,6 +19,7 @@ from marginfit.runtime.arrays import Indices
 from marginfit.runtime.blas import limit_this_thread
 from marginfit.runtime.jit import compiled, loop_helper
 from marginfit.runtime.native import compare_exchange, exchange, load
+from marginfit.runtime.turns import TURN, give_turn, take_turn
 
 Pair: TypeAlias = tuple[float, float]
 Launcher: TypeAlias = Callable[..., Pair]
@@ -45,7 +46,7 @@ class Team:
         """The sums of a loop's results over its parts, in order. Those that it lacks are 0."""
         if parts > len(self._tasks):
             self._grow(parts)
-        return launcher(self._board, parts, *arguments)
+        return launcher(self._board, TURN, parts, *arguments)
 
     def submit(self, task: Callable[[], None], workers: int) -> list[Future[None]]:
         """Give a Python function to some workers. Cancel it for those that have not begun."""
@@ -92,19 +93,20 @@ def _complete(task: Callable[[], None], future: Future[None]) -> None:
 def launcher_of(loop: Any, *, by_rows: bool) -> Launcher:
     """What ``Team.run`` needs of a compiled loop."""
     if config.DISABLE_JIT:
-        return lambda _, parts, *given: (sum(loop(k, parts, *given) or 0 for k in range(parts)), 0)
+        return lambda _, __, n, *given: (sum(loop(k, n, *given) or 0 for k in range(n)), 0)
     closure = native.closure_of(loop, by_rows=by_rows)
 
-    def launcher(board: Indices, parts: int, *arguments: Any) -> Pair:
+    def launcher(board: Indices, turn: Indices, parts: int, *arguments: Any) -> Pair:
         function, stored = closure(arguments)
-        return _lead(board, function, stored, parts)
+        return _lead(board, turn, function, stored, parts)
 
     launcher.__qualname__ = f"{loop.__module__}.{loop.__name__}.launcher"
     return compiled(launcher, cached_as=loop.py_func)
 
 
 @compiled
-def _lead(board: Indices, function: int, arguments: int, parts: int) -> Pair:
+def _lead(board: Indices, turn: Indices, function: int, arguments: int, parts: int) -> Pair:
+    give_turn(turn)
     for slot in range(0, parts * _SLOT, _SLOT):
         board[slot + _FUNCTION], board[slot + _ARGUMENTS] = function, arguments
         board[slot + _PARTS] = parts
@@ -120,6 +122,7 @@ def _lead(board: Indices, function: int, arguments: int, parts: int) -> Pair:
         first += np.int64(board[slot + _FIRST_RESULT]).view(np.float64)
         second += np.int64(board[slot + _SECOND_RESULT]).view(np.float64)
         failures += board[slot + _FAILED]
+    take_turn(turn)
     if failures:  # allocation is all that can fail in a compiled loop
         raise MemoryError
     return first, second

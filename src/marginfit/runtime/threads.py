@@ -24,6 +24,7 @@ from marginfit.runtime.arrays import Floats
 from marginfit.runtime.blas import forget_holders, serial_blas
 from marginfit.runtime.jit import Function, compiled, helper
 from marginfit.runtime.team import Launcher, Pair, Team, launcher_of
+from marginfit.runtime.turns import TURN, give_turn
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,6 +38,7 @@ _OVERHEAD_IF_COMPILED, _OVERHEAD_IN_PYTHON = 16_000, 100_000
 class _ThisThread(threading.local):
     cores: int | None = None  # outside a fit
     cancelled: tuple[threading.Event, ...] = ()  # one for each ``side_by_side`` around it
+    takes_turns = False  # at the GIL, with tasks beside its own
 
 
 _this_thread = _ThisThread()
@@ -60,7 +62,7 @@ def _usable_cores() -> int:
 
 
 def _forget_threads() -> None:
-    _this_thread.cores, _this_thread.cancelled = None, ()
+    vars(_this_thread).clear()
     _idle_teams.cache_clear()
     forget_holders()
 
@@ -149,7 +151,7 @@ def in_parts(
     launcher = launcher_of(serial, by_rows=False)
 
     def run(parts: int, *arguments: Any) -> float:
-        if parts == 1:
+        if parts == 1 and not _this_thread.takes_turns:
             return serial(0, 1, *arguments) or 0.0
         return _on_team(launcher, parts, arguments)[0]
 
@@ -166,10 +168,12 @@ def by_rows(work: float, *, returns_pair: bool = False) -> Callable[[Function], 
         serial = compiled(loop)
         if config.DISABLE_JIT:
             return serial
-        launcher, fewest = launcher_of(serial, by_rows=True), 4 * _OVERHEAD_IF_COMPILED / work
+        launcher, fewest = launcher_of(serial, by_rows=True), _OVERHEAD_IF_COMPILED / work
 
         def run(*arguments: Any) -> Any:
-            if (size := arguments[-1].size) < fewest or (parts := count_parts(work * size)) == 1:
+            if (size := arguments[-1].size) < fewest:
+                return serial(*arguments)
+            if (parts := count_parts(work * size)) == 1 and not _this_thread.takes_turns:
                 return serial(*arguments)
             sums = _on_team(launcher, parts, arguments)
             return sums if returns_pair else sums[0]
@@ -208,8 +212,8 @@ def side_by_side(
     outer, cancelled = _this_thread.cancelled, threading.Event()
 
     def work() -> None:
-        before = _this_thread.cores, _this_thread.cancelled
-        _this_thread.cancelled = (*outer, cancelled)
+        before = _this_thread.cores, _this_thread.cancelled, _this_thread.takes_turns
+        _this_thread.cancelled, _this_thread.takes_turns = (*outer, cancelled), True
         try:
             while (index := waiting.popleft()) is not None:
                 checkpoint()
@@ -219,7 +223,8 @@ def side_by_side(
             cancelled.set()
             raise
         finally:
-            _this_thread.cores, _this_thread.cancelled = before
+            give_turn(TURN)
+            _this_thread.cores, _this_thread.cancelled, _this_thread.takes_turns = before
 
     team = _take_team(size)
     try:

@@ -10,6 +10,7 @@ import numpy as np
 
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.threads import checkpoint, cores, side_by_side, sum_of_stripes
+from marginfit.runtime.turns import TURN, give_turn
 
 # Makes these rows of T in some space that it is given, and returns them as a matrix.
 TileMaker: TypeAlias = Callable[[slice, Array], Array]
@@ -33,7 +34,9 @@ def tiled_gram(make_tile: TileMaker, n_rows: int, side: int, dtype: Any) -> Floa
         for first in range(start, stop, height):
             checkpoint()
             rows = slice(first, min(first + height, stop))
-            add(make_tile(rows, space[: (rows.stop - first) * side]), gram)
+            tile = make_tile(rows, space[: (rows.stop - first) * side])
+            give_turn(TURN)
+            add(tile, gram)
         return gram
 
     if cores() > 1 and cores() * side**2 > _MOST_PARTIAL_ENTRIES:

@@ -26,7 +26,6 @@ from marginfit.runtime.packs import (
     summed,
 )
 from marginfit.runtime.threads import in_parts
-from marginfit.runtime.turns import give_turn, take_turn
 
 # The terms of the sum over columns. Given None, Numba does not compile the other branches.
 PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE = None, 1, 2
@@ -71,7 +70,7 @@ def _plus_term(term: int | None, t: Pack, x: Pack, z: Pack) -> Pack:
 
 @in_parts
 def dense_tile(
-    part: int, parts: int, counter: Indices, panels: Array, turn: Indices,
+    part: int, parts: int, counter: Indices, panels: Array,
     term: int | None, degree: int, factor: float,
     target_values: Array, target_offsets: Array, targets: Indices,
     source_values: Array, source_offsets: Array, sources: Indices,
@@ -79,7 +78,6 @@ def dense_tile(
 ) -> None:  # fmt: skip
     """Sums for a whole pack of targets stay in registers while a source's columns go by."""
     panel, step, width = panels[part], lanes(panels), source_values.shape[1]
-    give_turn(turn)
     first = step * next_task(counter)
     while first < targets.size:
         for column in range(0, width, _LINES_AT_ONCE):
@@ -111,8 +109,6 @@ def dense_tile(
                     store(panel, (s + 3 - start) * step, w)
             _finish_run(degree, panel, start, stop, weights, sums, out, at + first, mirrored)
         first = step * next_task(counter)
-    if parts == 1:
-        take_turn(turn)
 
 
 @compiled
@@ -152,7 +148,7 @@ def _plus_entry(
 
 @in_parts
 def sparse_tile(
-    part: int, parts: int, counter: Indices, panels: Array, turn: Indices,
+    part: int, parts: int, counter: Indices, panels: Array,
     term: int | None, degree: int, factor: float,
     target_values: Array, target_columns: Array, target_starts: Array,
     target_offsets: Array, targets: Indices,
@@ -168,7 +164,6 @@ def sparse_tile(
     panel, places, step = panels[part], all_places[part], lanes(panels)
     empty = FIRST_COLUMN * step
     store(panel, empty, filled(panel, 0.0))
-    give_turn(turn)
     first = step * next_task(counter)
     while first < targets.size:
         used, n_lines = min(step, targets.size - first), 1
@@ -207,5 +202,3 @@ def sparse_tile(
             for k in range(target_starts[row], target_starts[row + 1]):
                 places[target_columns[k]] = 0
         first = step * next_task(counter)
-    if parts == 1:
-        take_turn(turn)

@@ -12,7 +12,6 @@ from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.packs import aligned
 from marginfit.runtime.threads import count_parts, in_parts, stripe_of
-from marginfit.runtime.turns import TURN, give_turn, take_turn
 
 _ROUNDOFFS_OF_A_SUM = 8.0
 
@@ -40,22 +39,21 @@ class Stored(Gram):
     def block(self, sources: Indices, targets: Indices) -> Array:
         matrix, columns = read_only(self.matrix), targets.view(np.uintp)
         out = aligned(len(sources), len(targets), matrix.dtype)
-        _gather(count_parts(out.size), matrix, sources, columns, out, TURN)
+        _gather(count_parts(out.size), matrix, sources, columns, out)
         return out
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
         matrix, columns = read_only(self.matrix), targets.view(np.uintp)
         sums, parts = np.zeros(len(targets)), count_parts(len(sources) * len(targets))
-        _add_rows(parts, matrix, sources, weights, columns, sums, TURN)
+        _add_rows(parts, matrix, sources, weights, columns, sums)
         return sums
 
 
 @in_parts
 def _gather(
-    part: int, parts: int, matrix: Array, rows: Indices, columns: Array, out: Array, turn: Indices
+    part: int, parts: int, matrix: Array, rows: Indices, columns: Array, out: Array
 ) -> None:
     """Four rows at a time, so that memory is read in several streams."""
-    give_turn(turn)
     start, stop = stripe_of(rows.size, part, parts)
     rows, out = rows[start:stop], out[start:stop]
     last = rows.size - 1
@@ -66,17 +64,14 @@ def _gather(
         for k in range(columns.size):
             at = columns[k]
             to_a[k], to_b[k], to_c[k], to_d[k] = a[at], b[at], c[at], d[at]
-    if parts == 1:
-        take_turn(turn)
 
 
 @in_parts
 def _add_rows(
     part: int, parts: int, matrix: Array, rows: Indices, weights: Floats,
-    columns: Array, sums: Floats, turn: Indices,
+    columns: Array, sums: Floats,
 ) -> None:  # fmt: skip
     """Four rows at a time, which quarters the traffic to the columns and the sums."""
-    give_turn(turn)
     start, stop = stripe_of(columns.size, part, parts)
     columns, sums = columns[start:stop], sums[start:stop]
     whole = rows.size - rows.size % 4
@@ -91,5 +86,3 @@ def _add_rows(
         a, wa = np.uintp(rows[r]), weights[r]
         for t in range(columns.size):
             sums[t] += wa * matrix[a, columns[t]]
-    if parts == 1:
-        take_turn(turn)

@@ -16,7 +16,6 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.packs import MOST_LANES, aligned, lanes, whole_packs
 from marginfit.runtime.threads import checkpoint, cores, count_parts, side_by_side
-from marginfit.runtime.turns import TURN
 
 # Work is counted in multiply-adds. Finishing a value costs about this many.
 _FINISHING_WORK = 10.0
@@ -168,7 +167,7 @@ class Tiles(Gram):
         counter = np.zeros(1, np.intp)
         if target.columns is None:
             dense_tile(
-                parts, counter, self._panels(parts, source.width), TURN,
+                parts, counter, self._panels(parts, source.width),
                 layout.term, layout.degree, layout.factor,
                 target.values, target.offsets, targets,
                 source.values, source.offsets, sources, *output,
@@ -178,7 +177,7 @@ class Tiles(Gram):
             assert source.starts is not None
             assert source.columns is not None
             sparse_tile(
-                parts, counter, self._panels(parts, 1 + target.panel_width), TURN,
+                parts, counter, self._panels(parts, 1 + target.panel_width),
                 layout.term, layout.degree, layout.factor,
                 target.values, target.columns, target.starts, target.offsets, targets,
                 source.values, source.columns, source.starts, source.offsets, sources,

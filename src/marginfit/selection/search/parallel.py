@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 _LARGE = 10_000_000
 # So much work in a pass over the data leaves the GIL free for one more fit.
 _WORTH_THREADS, _WORK_PER_ROW = 400_000, 20
+# A linear fit on wide data works on about so many columns for each row, however many there are.
+_COLUMNS_PER_ROW = 4
 # A traced path spends less of its time in Python.
 _WORTH_THREADS_IF_TRACED = 100_000
 
@@ -29,9 +31,13 @@ def count_at_once(model: Any, X: Any) -> int:
     if len(shape) != 2:
         return sys.maxsize
     entries = X.nnz if sp.issparse(X) else shape[0] * shape[1]
-    per_row = _WORK_PER_ROW if isinstance(model, LinearModel) else shape[0]
+    if entries >= _LARGE:
+        return 1
+    per_row = shape[0]
+    if isinstance(model, LinearModel):
+        entries, per_row = min(entries, _COLUMNS_PER_ROW * shape[0] ** 2), _WORK_PER_ROW
     least = _WORTH_THREADS_IF_TRACED if isinstance(model, ElasticNet) else _WORTH_THREADS
-    return 1 + int(entries + per_row * shape[0]) // least if entries < _LARGE else 1
+    return 1 + int(entries + per_row * shape[0]) // least
 
 
 def run_all(
