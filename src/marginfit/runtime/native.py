@@ -66,7 +66,8 @@ def compare_exchange(_: Any, vector: Any, index: Any, expected: Any, new: Any) -
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _fetch_add(_: Any, vector: Any, index: Any, amount: Any) -> Any:
+def fetch_add(_: Any, vector: Any, index: Any, amount: Any) -> Any:
+    """Add to a value, and return the one before."""
     return _atomic(vector, 1, lambda builder, *given: builder.atomic_rmw("add", *given, "seq_cst"))
 
 
@@ -78,7 +79,7 @@ def next_task(counter: Indices) -> int:
 
 @overload(next_task)
 def _compiled_next_task(counter):  # type: ignore[no-untyped-def]
-    return lambda counter: _fetch_add(counter, 0, 1)
+    return lambda counter: fetch_add(counter, 0, 1)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

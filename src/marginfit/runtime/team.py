@@ -2,7 +2,8 @@
 
 One thread at a time leads a team, and leaves work for each worker on a shared board. A worker looks
 for it for about a millisecond, yielding its core to whatever else can run, and then sleeps on a
-lock. The leader takes back what no worker has begun, so it never waits for one to be scheduled.
+lock. A thread that has done its own parts of a loop takes those that others have not begun. So the
+leader never waits for a worker to be scheduled, and a slower core does less.
 """
 
 import threading
@@ -17,19 +18,19 @@ from numba import config, typeof
 from marginfit.runtime import native
 from marginfit.runtime.arrays import Indices
 from marginfit.runtime.blas import limit_this_thread
-from marginfit.runtime.jit import compiled, loop_helper
-from marginfit.runtime.native import compare_exchange, exchange, load
+from marginfit.runtime.jit import as_variable, compiled, loop_helper
+from marginfit.runtime.native import compare_exchange, exchange, fetch_add, load
 from marginfit.runtime.turns import TURN, give_turn, take_turn
 
 Pair: TypeAlias = tuple[float, float]
 Launcher: TypeAlias = Callable[..., Pair]
 
-# The board has a slot for each thread, of two cache lines so that none is shared. Its entries:
-_SLOT = 16
-_SIGNAL, _LOCK, _HAS_TASK = range(3)
-_STATE, _FUNCTION, _ARGUMENTS, _PARTS, _FIRST_RESULT, _SECOND_RESULT, _FAILED = range(3, 10)
+MOST_PARTS_PER_THREAD = 16
+# The board has a slot for each thread, with gaps so that no cache line is shared. Its entries:
+_SIGNAL, _LOCK, _HAS_TASK, _FUNCTION, _ARGUMENTS, _PARTS, _END, _NOT_BEGUN = range(8)
+_FINISHED, _FAILED, _RESULTS = 16, 17, 18  # two results for each part, from the last part back
+_SLOT = 32 + 2 * MOST_PARTS_PER_THREAD
 _QUIET, _CALLED, _ASLEEP = range(3)  # signals
-_DONE, _OFFERED, _TAKEN = range(3)  # states of a part
 
 _YIELDS_BEFORE_SLEEP, _LOOKS_PER_YIELD = 2000, 400
 # A leader that yields may lose its core for milliseconds, so it looks for longer.
@@ -44,8 +45,8 @@ class Team:
 
     def run(self, launcher: Launcher, parts: int, arguments: tuple[Any, ...]) -> Pair:
         """The sums of a loop's results over its parts, in order. Those that it lacks are 0."""
-        if parts > len(self._tasks):
-            self._grow(parts)
+        if (threads := min(parts, len(self._board) // _SLOT)) > len(self._tasks):
+            self._grow(threads)
         return launcher(self._board, TURN, parts, *arguments)
 
     def submit(self, task: Callable[[], None], workers: int) -> list[Future[None]]:
@@ -107,20 +108,25 @@ def launcher_of(loop: Any, *, by_rows: bool) -> Launcher:
 @compiled
 def _lead(board: Indices, turn: Indices, function: int, arguments: int, parts: int) -> Pair:
     give_turn(turn)
-    for slot in range(0, parts * _SLOT, _SLOT):
+    threads = min(parts, board.size // _SLOT)
+    for thread in range(threads):
+        slot, end = thread * _SLOT, parts * (thread + 1) // threads
         board[slot + _FUNCTION], board[slot + _ARGUMENTS] = function, arguments
-        board[slot + _PARTS] = parts
-        exchange(board, slot + _STATE, _OFFERED)
+        board[slot + _PARTS], board[slot + _END] = parts, end
+        board[slot + _FINISHED] = board[slot + _FAILED] = 0
+        exchange(board, slot + _NOT_BEGUN, end - parts * thread // threads)
         _call(board, slot)
-    for slot in range(0, parts * _SLOT, _SLOT):
-        _take_part(board, slot)
+    _take_parts(board, as_variable(0))
     first = second = 0.0
     failures = 0
-    for slot in range(0, parts * _SLOT, _SLOT):
-        while not _becomes(board, slot + _STATE, _DONE, _LEADERS_LOOKS_PER_YIELD):
+    for thread in range(threads):
+        slot = thread * _SLOT
+        count = board[slot + _END] - parts * thread // threads
+        while not _becomes(board, slot + _FINISHED, count, _LEADERS_LOOKS_PER_YIELD):
             native.yield_processor()
-        first += np.int64(board[slot + _FIRST_RESULT]).view(np.float64)
-        second += np.int64(board[slot + _SECOND_RESULT]).view(np.float64)
+        for place in range(slot + _RESULTS + 2 * count - 2, slot + _RESULTS - 1, -2):
+            first += np.int64(board[place]).view(np.float64)
+            second += np.int64(board[place + 1]).view(np.float64)
         failures += board[slot + _FAILED]
     take_turn(turn)
     if failures:  # allocation is all that can fail in a compiled loop
@@ -149,7 +155,7 @@ def _serve(board: Indices, slot: int) -> None:
         if compare_exchange(board, slot + _SIGNAL, _QUIET, _ASLEEP) == _QUIET:
             native.acquire(board[slot + _LOCK], 1)
         exchange(board, slot + _SIGNAL, _QUIET)
-        _take_part(board, slot)
+        _take_parts(board, slot)
 
 
 @loop_helper
@@ -159,14 +165,25 @@ def _call(board: Indices, slot: int) -> None:
 
 
 @loop_helper
-def _take_part(board: Indices, slot: int) -> None:
-    if compare_exchange(board, slot + _STATE, _OFFERED, _TAKEN) == _OFFERED:
-        function, arguments = board[slot + _FUNCTION], board[slot + _ARGUMENTS]
-        part, parts = slot // _SLOT, board[slot + _PARTS]
-        first, second, board[slot + _FAILED] = native.call_part(function, arguments, part, parts)
-        board[slot + _FIRST_RESULT] = np.float64(first).view(np.int64)
-        board[slot + _SECOND_RESULT] = np.float64(second).view(np.int64)
-        exchange(board, slot + _STATE, _DONE)
+def _take_parts(board: Indices, own: int) -> None:
+    """Its own first. Once it has claimed a part, that slot stays as it is until it has finished."""
+    for distance in range(0, board.size, _SLOT):
+        slot, finished = (own + distance) % board.size, 0
+        while load(board, slot + _NOT_BEGUN) > 0:
+            left = fetch_add(board, slot + _NOT_BEGUN, -1)
+            if left <= 0:
+                break
+            function, arguments = board[slot + _FUNCTION], board[slot + _ARGUMENTS]
+            part, parts = board[slot + _END] - left, board[slot + _PARTS]
+            first, second, has_failed = native.call_part(function, arguments, part, parts)
+            place = slot + _RESULTS + 2 * left - 2
+            board[place] = np.float64(first).view(np.int64)
+            board[place + 1] = np.float64(second).view(np.int64)
+            if has_failed:
+                board[slot + _FAILED] = 1
+            finished += 1
+        if finished:
+            fetch_add(board, slot + _FINISHED, finished)
 
 
 @loop_helper

@@ -23,7 +23,7 @@ from numba import config
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.blas import forget_holders, serial_blas
 from marginfit.runtime.jit import Function, compiled, helper
-from marginfit.runtime.team import Launcher, Pair, Team, launcher_of
+from marginfit.runtime.team import MOST_PARTS_PER_THREAD, Launcher, Pair, Team, launcher_of
 from marginfit.runtime.turns import TURN, give_turn
 
 Item = TypeVar("Item")
@@ -33,6 +33,7 @@ Arguments = ParamSpec("Arguments")
 # Work is counted in multiply-adds on data in memory. Each thread of a compiled loop, and each of a
 # function in Python, delays the whole by about so many.
 _OVERHEAD_IF_COMPILED, _OVERHEAD_IN_PYTHON = 16_000, 100_000
+_LEAST_PART = float(os.environ.get("LP", 40_000))
 
 
 class _ThisThread(threading.local):
@@ -132,11 +133,19 @@ def checkpoint() -> None:
             raise CancelledError
 
 
-def count_parts(work: float, overhead: float = _OVERHEAD_IF_COMPILED) -> int:
+def count_threads(work: float, overhead: float = _OVERHEAD_IF_COMPILED) -> int:
     """The threads for some work: n of them take work / n + n · overhead, which is least here."""
     if not work >= 4 * overhead:
         return 1
     return int(min(cores(), math.sqrt(work / overhead)))
+
+
+def count_parts(work: float, least: float = 0.0) -> int:
+    """One for each thread, or several if each then has the ``least`` work that is worth a part."""
+    if (threads := count_threads(work)) == 1:
+        return 1
+    per_thread = int(work / (threads * max(least, _LEAST_PART)))
+    return threads * min(max(per_thread, 1), MOST_PARTS_PER_THREAD)
 
 
 def in_parts(
@@ -184,7 +193,7 @@ def by_rows(work: float, *, returns_pair: bool = False) -> Callable[[Function], 
 
 
 def _on_team(launcher: Launcher, parts: int, arguments: tuple[Any, ...]) -> Pair:
-    team = _take_team(size := max(cores(), parts))
+    team = _take_team(size := max(cores(), math.ceil(parts / MOST_PARTS_PER_THREAD)))
     try:
         return team.run(launcher, parts, arguments)
     finally:
@@ -255,7 +264,7 @@ def _share_of(index: int, count: int, threads: int, size: int) -> int:
 
 def in_stripes(task: Callable[[int, int], Result], length: int, work: float) -> list[Result]:
     """``task(start, stop)`` on as many stripes of ``range(length)`` as ``work`` pays for."""
-    if (count := min(count_parts(work, _OVERHEAD_IN_PYTHON), length)) <= 1:
+    if (count := min(count_threads(work, _OVERHEAD_IN_PYTHON), length)) <= 1:
         return [task(0, length)]
     edges = [length * stripe // count for stripe in range(count + 1)]
     return side_by_side(lambda stripe: task(edges[stripe], edges[stripe + 1]), range(count))

@@ -15,6 +15,8 @@ _LONG, _WORK_PER_ENTRY = 32_000, 2
 _GAP = 1024
 # Together they hold at most so many entries, or so many copies of a larger result.
 _MOST_PARTIAL_ENTRIES, _COPIES_OF_LARGE_SUM = 2**24, 4
+# A thread has more than one such sum only if each takes so much work for each of its entries.
+_WORK_PER_PARTIAL_ENTRY = 64
 _TILE, _SAMPLE, _DOUBLE = 32, 256, np.dtype(np.float64)
 
 
@@ -123,8 +125,8 @@ def summed(
 
     Those may have more rows than ``shape``.
     """
-    if (parts := count_parts(work)) > 1:
-        size = max(math.prod(shape), 1)
+    size = max(math.prod(shape), 1)
+    if (parts := count_parts(work, _WORK_PER_PARTIAL_ENTRY * size)) > 1:
         parts = min(parts, max(_MOST_PARTIAL_ENTRIES // size, _COPIES_OF_LARGE_SUM))
         parts = int(min(parts, work / size))
     if parts <= 1:

@@ -12,17 +12,16 @@ from marginfit.runtime.threads import in_parts
 
 # The vectors come as columns. A run of them at a time is turned into the rows of a ``tile``.
 RUN = 1024
+_PADDED_RUN = RUN + 16  # keeps a tile's rows apart in the cache
 
 
 @in_parts
-def dot_each(
-    part: int, parts: int, centred: Centred, vectors: Array, tiles: Array, sums: Array
-) -> None:
+def dot_each(part: int, parts: int, centred: Centred, vectors: Array, sums: Array) -> None:
     """out[s, k] = line s · vectors[:, k]. Two lines meet five vectors."""
     lines, along, across = centred
     first_line, end_line, begin, end = share_of(len(lines), len(vectors), part, parts)
     start, stop = int(np.intp(first_line)), int(np.intp(end_line))
-    tile, out = tiles[part], sums[part % len(sums)]
+    tile, out = np.empty((vectors.shape[1], _PADDED_RUN), vectors.dtype), sums[part % len(sums)]
     for s in range(start, stop):
         for k in range(out.shape[1]):
             out[s, k] = 0.0
@@ -53,12 +52,13 @@ def dot_each(
 @in_parts
 def add_up(
     part: int, parts: int, lines: Array, along: Floats | None, across: Floats | None,
-    all_chosen: Indices, factors: Array, tiles: Array, sums: Array,
+    all_chosen: Indices, factors: Array, sums: Array,
 ) -> None:  # fmt: skip
     """out[:, k] = Σ factors[s, k] · line s over the chosen lines. Four lines meet two vectors."""
     start, stop, begin, end = share_of(all_chosen.size, lines.shape[1], part, parts)
-    chosen, tile, out = all_chosen[start:stop], tiles[part], sums[part % len(sums)]
+    chosen, out = all_chosen[start:stop], sums[part % len(sums)]
     last, width, zero = chosen.size - 1, factors.shape[1], out.dtype.type(0.0)
+    tile = np.empty((width + width % 2, _PADDED_RUN), factors.dtype)
     for first in range(begin, end, np.uint64(RUN)):
         count = min(np.uint64(RUN), end - first)
         for k in range(len(tile)):
@@ -82,8 +82,3 @@ def add_up(
         for i in range(count):
             for k in range(width):
                 out[first + i, k] = tile[k, i]
-
-
-def new_tiles(block: Array, parts: int) -> Array:
-    """A tile's rows are even in number, and of a length that keeps them apart in the cache."""
-    return np.empty((parts, block.shape[1] + block.shape[1] % 2, RUN + 16), block.dtype)

@@ -19,6 +19,7 @@ Centred: TypeAlias = tuple[Array, Floats | None, Floats | None]  # lines, along 
 
 # Lines with so many places are read four at a time, which keeps more loads in flight.
 _LONG_LINE = 256
+_TILE_ROWS = 520
 _ONE, _FOUR = np.uint64(1), np.uint64(4)
 
 
@@ -185,13 +186,14 @@ def copy_part(part: int, parts: int, lines: Array, chosen: Indices, axis: int, o
 @in_parts
 def narrow_gram(
     part: int, parts: int, Xt: Array, offsets: Floats, curvature: Floats, width: int,
-    tiles: Array, all_roots: Floats, sums: Floats,
+    kind: Any, sums: Floats,
 ) -> None:  # fmt: skip
-    """XᵀDX, in the type of the ``tiles``, where BLAS would be slow.
+    """XᵀDX, in floats of this ``kind``, where BLAS would be slow.
 
     A column of ones follows those of X, up to ``width``. A tile has a multiple of three lines.
     """
-    tile, roots, out = tiles[part], all_roots[part], own_sum(sums, part)
+    tile, roots = np.empty((sums.shape[2], _TILE_ROWS), kind), np.empty(_TILE_ROWS)
+    out = own_sum(sums, part)
     start, stop = curvature.size * part // parts, curvature.size * (part + 1) // parts
     for j in range(width, len(tile)):
         for t in range(tile.shape[1]):

@@ -26,7 +26,7 @@ _TILE_ROWS = 2048
 # after one step from zero (ridge on Fashion-MNIST).
 _LONG_ROW = 256
 # Up to this many columns, our own loop takes XᵀDX faster than BLAS (the logistic path on spam).
-_NARROW, _NARROW_TILE_ROWS = 128, 520
+_NARROW = 128
 # Up to this many, float32 would not speed that loop up.
 _FLOAT64_WIDTH = 33
 # A product with several vectors does so many multiply-adds while one with one reads an entry.
@@ -183,11 +183,9 @@ class Dense(Matrix):
 
     def _narrow_gram(self, curvature: Floats, width: int, *, rough: bool) -> Floats:
         padded, kind = -(-width // 3) * 3, np.float32 if rough else np.float64
-        parts = count_parts(work := self.gram_work / (3.0 if rough else 1.0))
-        tiles = np.empty((parts, padded, _NARROW_TILE_ROWS), kind)
-        given = self._values.T, self.offsets, curvature, width
-        space = tiles, np.empty((parts, _NARROW_TILE_ROWS))
-        return summed(loops.narrow_gram, work, (padded, padded), *given, *space)[:width, :width]
+        work = self.gram_work / (3.0 if rough else 1.0)
+        given = self._values.T, self.offsets, curvature, width, np.dtype(kind)
+        return summed(loops.narrow_gram, work, (padded, padded), *given)[:width, :width]
 
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
         if self.n_entries <= _COPIED_ARRAY:
@@ -208,8 +206,7 @@ class Dense(Matrix):
     def _dot_block(self, block: Array) -> Array:
         (count, length), width = self._lines.shape, block.shape[1]
         work = self.n_entries * width / _BLOCK_SPEEDUP
-        tiles = block_loops.new_tiles(block, count_parts(work))
-        given = self._centred_lines, contiguous(block), tiles
+        given = self._centred_lines, contiguous(block)
         return _shared(block_loops.dot_each, work, (count, width), count < length, *given)
 
     def _add_block(self, block: Array) -> Array:
@@ -219,7 +216,7 @@ class Dense(Matrix):
             len(chosen) * length * block.shape[1] / _BLOCK_SPEEDUP,
             (length, block.shape[1]),
         )
-        given = *self._centred_lines, chosen, block, block_loops.new_tiles(block, count_parts(work))
+        given = *self._centred_lines, chosen, block
         return _shared(block_loops.add_up, work, shape, len(chosen) >= length, *given)
 
     def _tile(self, rows: Indices, roots: Floats, space: Array, width: int) -> Array:

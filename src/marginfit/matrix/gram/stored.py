@@ -11,7 +11,7 @@ from marginfit.matrix.gram.tiles import padded_to_packs
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.packs import aligned
-from marginfit.runtime.threads import count_parts, in_parts, stripe_of
+from marginfit.runtime.threads import count_parts, count_threads, in_parts, stripe_of
 
 _ROUNDOFFS_OF_A_SUM = 8.0
 
@@ -44,7 +44,7 @@ class Stored(Gram):
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
         matrix, columns = read_only(self.matrix), targets.view(np.uintp)
-        sums, parts = np.zeros(len(targets)), count_parts(len(sources) * len(targets))
+        sums, parts = np.zeros(len(targets)), count_threads(len(sources) * len(targets))
         _add_rows(parts, matrix, sources, weights, columns, sums)
         return sums
 

@@ -15,7 +15,7 @@ from marginfit.matrix.gram.points import Layout, Points
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.packs import MOST_LANES, aligned, lanes, whole_packs
-from marginfit.runtime.threads import checkpoint, cores, count_parts, side_by_side
+from marginfit.runtime.threads import checkpoint, cores, count_threads, side_by_side
 
 # Work is counted in multiply-adds. Finishing a value costs about this many.
 _FINISHING_WORK = 10.0
@@ -163,7 +163,7 @@ class Tiles(Gram):
             self._fill_by_blas(sources, targets, output)
             return
         source, target, layout = self.sources, self.targets, self.layout
-        parts = count_parts(len(sources) * len(targets) * self.work / READING_WORK)
+        parts = count_threads(len(sources) * len(targets) * self.work / READING_WORK)
         counter = np.zeros(1, np.intp)
         if target.columns is None:
             dense_tile(

@@ -12,7 +12,7 @@ from marginfit.matrix.base import Segments
 from marginfit.matrix.sparse import loops
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.threads import checkpoint, count_parts
+from marginfit.runtime.threads import checkpoint, count_parts, count_threads
 from marginfit.runtime.vectors import contiguous, share_in_use, summed
 
 # Outer products are added this many entries at a time, so that Ctrl-C is not kept waiting.
@@ -116,7 +116,7 @@ class Compressed:
     def crosswise(self) -> Compressed:
         """The same matrix in the other format."""
         other = "csc" if self.matrix.format == "csr" else "csr"
-        parts = count_parts(_TRANSPOSING_WORK * self.n_entries)
+        parts = count_threads(_TRANSPOSING_WORK * self.n_entries)
         parts = min(parts, self.n_entries // max(self.count, 1))  # each looks into every segment
         if parts <= 1 or self.count > np.iinfo(self.matrix.indices.dtype).max:
             return Compressed(self.matrix.asformat(other))

@@ -14,7 +14,7 @@ from marginfit.matrix.base import Segments
 from marginfit.matrix.columns import matrix_of_columns
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats, Indices
-from marginfit.runtime.threads import checkpoint, count_parts
+from marginfit.runtime.threads import checkpoint, count_threads
 from marginfit.runtime.vectors import dot
 from marginfit.solvers.base import Attempt
 from marginfit.solvers.linear.dual_descent.block import best_duals_of
@@ -115,7 +115,7 @@ class Descent:
 
     def _visit(self, order: Indices, totals: Floats) -> None:
         state, width = (self.duals, self._coef, totals, self._is_active), len(self._coef)
-        parts = count_parts(len(order) * width, _SCREENED_ENTRIES)
+        parts = count_threads(len(order) * width, _SCREENED_ENTRIES)
         if self._offsets is None or parts == 1 or self._share_moved > _MOST_MOVES_IF_SCREENED:
             given = self._problem, self._rows.positions, self._offsets, self._threshold
             for first in range(0, len(order), self._batch):
