@@ -12,13 +12,14 @@ from marginfit.matrix.base import Segments
 from marginfit.matrix.sparse import loops
 from marginfit.runtime.arrays import Array, Floats, Indices, read_only
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.threads import checkpoint, count_parts, count_threads
+from marginfit.runtime.threads import checkpoint, cores, count_parts, count_threads
 from marginfit.runtime.vectors import contiguous, share_in_use, summed
 
 # Outer products are added this many entries at a time, so that Ctrl-C is not kept waiting.
 _PAIRS_PER_CALL = 1e8
 # An entry takes as long as this many of a dense product, and moving one to the transpose so many.
 _ENTRY_WORK, _TRANSPOSING_WORK = 2, 4
+_SAMPLE = 200
 
 
 class Compressed:
@@ -63,7 +64,7 @@ class Compressed:
         return out
 
     def add_up(self, factors: Floats, *, squared: bool = False) -> Floats:
-        work = _ENTRY_WORK * self.n_entries * share_in_use(factors)
+        work = _ENTRY_WORK * self.n_entries * self._share_in_use(factors)
         return summed(loops.add_up, work, (self.length,), self._arrays, factors, squared)
 
     def outer_products(self, factors: Floats, out: Floats, crosswise: Compressed | None) -> None:
@@ -129,6 +130,15 @@ class Compressed:
         given = self.n_entries, (self.length,), self.positions[: self.n_entries]
         return summed(loops.count_positions, *given, dtype=np.intp)
 
+    def _share_in_use(self, factors: Floats) -> float:
+        """Of the entries. The columns that a model uses tend to be the long ones."""
+        return share_in_use(factors[self._sampled_segments]) if cores() > 1 else 1.0
+
+    @cached_property
+    def _sampled_segments(self) -> Indices:
+        entries = np.arange(0, self.n_entries, 1 + self.n_entries // _SAMPLE, np.uint64)
+        return np.asarray(self.starts.searchsorted(entries, "right") - 1)
+
     def _starts_of(self, chosen: Indices) -> Indices:
         starts = np.zeros(len(chosen) + 1, np.intp)
         np.cumsum(self.matrix.indptr[chosen + 1] - self.matrix.indptr[chosen], out=starts[1:])
@@ -142,8 +152,9 @@ def _compressed(
     form: str, length: int, values: Array, positions: Array, starts: Indices
 ) -> Compressed:
     indices, count = positions.view(f"i{positions.itemsize}"), len(starts) - 1
-    if starts[-1] <= np.iinfo(indices.dtype).max:  # or SciPy would widen the indices to match
-        starts = starts.astype(indices.dtype)
-    if form == "csr":
-        return Compressed(sp.csr_array((values, indices, starts), (count, length)))
-    return Compressed(sp.csc_array((values, indices, starts), (length, count)))
+    if starts[-1] > np.iinfo(indices.dtype).max:
+        indices = indices.astype(np.int64)
+    matrix = sp.csr_array((count, length)) if form == "csr" else sp.csc_array((length, count))
+    # The constructor would read all the indices again, to choose their type.
+    matrix.data, matrix.indices, matrix.indptr = values, indices, starts.astype(indices.dtype)
+    return Compressed(matrix)

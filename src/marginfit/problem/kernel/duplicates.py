@@ -24,9 +24,9 @@ def find_duplicates(X: Any) -> Indices | None:
     if n_rows < FEWEST_MERGED:
         return None
     fingerprints = X @ np.random.default_rng(0).random(X.shape[1]).astype(X.dtype)
-    _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
-    if len(first) > (1.0 - _LEAST_SHARE) * n_rows:
+    if np.count_nonzero(np.diff(np.sort(fingerprints)) == 0.0) < _LEAST_SHARE * n_rows:
         return None
+    _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
     # Different rows can share a fingerprint, so each match is checked entry by entry.
     originals: Indices = first[group]
     suspects = np.flatnonzero(originals != np.arange(n_rows))

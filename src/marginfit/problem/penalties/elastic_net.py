@@ -12,7 +12,7 @@ from marginfit.problem.penalties.norms import Groups, free_correlation, interval
 from marginfit.runtime.arrays import EPSILON, Floats, Indices, Mask
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.jit import compiled
-from marginfit.runtime.threads import by_rows
+from marginfit.runtime.threads import by_rows, count_parts, in_parts, stripe_of
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ class ElasticNetPenalty(Penalty):
 
     def violations(self, weights: Floats, correlations: Floats) -> Floats:
         (l1, bounds, _), found = self.groups, np.empty(weights.size)
-        _violations(weights.ravel(), correlations.ravel(), l1, bounds, found)
+        given = weights.ravel(), correlations.ravel(), l1, bounds
+        _violations(count_parts(4 * found.size), *given, found)
         if weights.ndim == 1:
             return found
         return np.asarray(found.reshape(weights.shape).T.copy().max(axis=0))  # short rows are slow
@@ -143,11 +144,13 @@ def _conjugate(
     return scale, total
 
 
-@compiled
+@in_parts
 def _violations(
-    weights: Floats, correlations: Floats, l1: Floats, bounds: Floats | None, found: Floats
-) -> None:
-    for j in range(found.size):
+    part: int, parts: int,
+    weights: Floats, correlations: Floats, l1: Floats, bounds: Floats | None, found: Floats,
+) -> None:  # fmt: skip
+    start, stop = stripe_of(found.size, part, parts)
+    for j in range(start, stop):
         excess = free_correlation(correlations[j], bounds, j) - l1[j]
         violation = excess if excess > 0.0 else excess / (l1[j] + 1e-300)
         found[j] = np.inf if is_in_use(weights[j], l1[j], bounds, j) else violation
