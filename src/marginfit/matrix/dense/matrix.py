@@ -52,10 +52,8 @@ class Dense(Matrix):
     def of(cls, values: Array, *, centre: bool) -> Dense:
         n_rows, n_columns = values.shape
         is_better_by_columns = n_columns <= _SHORT_ROW and values.size <= _SMALL_ARRAY
-        if is_better_by_columns and not values.flags.f_contiguous:
-            given, values = values, np.empty_like(values, order="F")
-            for first in range(0, n_rows, _TILE_ROWS):  # in runs that stay in the cache
-                values[first : first + _TILE_ROWS] = given[first : first + _TILE_ROWS]
+        if is_better_by_columns:
+            values = contiguous(values.T).T
         if not centre:
             return cls(values, np.zeros(n_columns))
         # Means are measured from the first row, so that a constant column becomes exactly zero.

@@ -13,7 +13,8 @@ from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import by_rows
 from marginfit.runtime.vectors import contiguous
 
-# With up to this many columns, a Gram matrix for each pair of classes is mostly overhead.
+# With up to this many columns, or on a small X, a Gram matrix for each pair of classes is
+# mostly overhead.
 _FEW_COLUMNS = 16
 _TILE_ENTRIES = 2**16
 
@@ -51,11 +52,8 @@ class SoftmaxCurvature(Curvature):
         shares = self.probabilities
         width, n_classes = design.n_columns, shares.shape[1]
         blocks = np.zeros((width, n_classes, width, n_classes))
-        if width <= _FEW_COLUMNS:
-            flat, height = (
-                blocks.reshape(width * n_classes, -1),
-                1 + _TILE_ENTRIES // shares[0].size,
-            )
+        if width <= _FEW_COLUMNS or shares.size * width <= 2 * _TILE_ENTRIES:
+            flat, height = blocks.reshape(width * n_classes, -1), 1 + _TILE_ENTRIES // n_classes
             for first in range(0, len(shares), height):
                 rows = slice(first, first + height)
                 tile = design.dense_rows(first, rows.stop) * np.sqrt(self.cost[rows, None])

@@ -12,6 +12,7 @@ import numpy as np
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
+from marginfit.runtime.vectors import contiguous
 from marginfit.solvers import tuning
 from marginfit.solvers.base import Robustness
 from marginfit.solvers.linear import costs
@@ -83,14 +84,9 @@ class SoftmaxBlocks(Preconditioner):
 
     def build(self, model: Model) -> float:
         width, ridge = len(self._norms), self._ridge.T / self._norms**2
-        first, second = np.triu_indices(width)
-
-        def triangles(tile: _Tile) -> Array:
-            curvature = tile.weighted * (1.0 - tile.probabilities)
-            return np.asarray(curvature @ (tile.values[first] * tile.values[second]).T)
-
-        blocks, own = np.empty((len(ridge), width, width)), np.arange(width)
-        blocks[:, first, second] = blocks[:, second, first] = self._total(triangles)
+        by_class, own = contiguous(model.curvature.diagonal.T), np.arange(width)
+        blocks = np.array([model.design.gram(each, rough=True) for each in by_class])
+        blocks /= np.outer(self._norms, self._norms)
         blocks[:, own, own] += _FLOAT32_JITTER * blocks[:, own, own] + ridge
         roots = np.linalg.inv(np.linalg.cholesky(blocks)) / self._norms
         self._inverses, self._l2 = roots.mT @ roots, model.l2
