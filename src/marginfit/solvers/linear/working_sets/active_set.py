@@ -18,6 +18,8 @@ from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.direct.cholesky import JITTERS, upper_factor, with_diagonal
 
 _PIVOTS_PER_WEIGHT, _SPARE_PIVOTS, _WORK_PER_CALL = 6, 20, 200_000_000
+# One more weight enters at once for each so many that are active (the lasso on 20 Newsgroups).
+_ACTIVE_PER_NEW, _MOST_NEW = 10, 32
 _AS_GIVEN = np.ones(1)
 
 
@@ -81,12 +83,12 @@ def _pivot_along(
     descent, cuts, signs, move, is_missing = space[0], space[1], space[2], space[3], space[4]
     _start_from(matrix, weights, steps[first], l1, bounds, descent, signs)
     for point in range(first, len(steps)):
-        step, newest = steps[point], -1
+        step, n_new = steps[point], 0  # those that are active and have not moved yet
         for j in range(step.size):
             descent[j] += descents[point, j] - (descents[point - 1, j] if point > first else 0.0)
             cuts[j], step[j] = strengths[point] * l1[j], steps[max(point - 1, first), j]
         for _ in range(_PIVOTS_PER_WEIGHT * step.size + _SPARE_PIVOTS):
-            if pivots_left == 0:
+            if pivots_left <= 0 and n_new == 0:
                 return point, count
             pivots_left -= 1
             count = _update_factor(matrix, signs, factor, order, count, is_missing, move)
@@ -94,11 +96,20 @@ def _pivot_along(
                 matrix, descent, weights, step, cuts, bounds, signs, factor, order, count, move
             )
             if place < 0:
-                newest = _activate_best(matrix, descent, weights, step, cuts, bounds, signs)
-                if newest < 0:
+                n_new = 0
+                while n_new <= min(count // _ACTIVE_PER_NEW, _MOST_NEW):
+                    if _activate_best(matrix, descent, weights, step, cuts, bounds, signs) < 0:
+                        break
+                    n_new += 1
+                if n_new == 0:
                     break
-            elif order[place] == newest and length == 0.0:  # turned back, only by rounding
-                break
+                pivots_left -= n_new // 2
+            elif length > 0.0:
+                n_new = 0
+            elif place >= count - n_new:
+                n_new -= 1
+                if n_new == 0:  # only rounding can turn them all back
+                    break
     return len(steps), count
 
 
@@ -172,7 +183,7 @@ def _advance(
         distance = max(math.copysign(1.0, move[a]) * (end - weights[j] - step[j]), 0.0)
         if move[a] != 0.0 and length * abs(move[a]) > distance:
             length, blocked, rest = distance / abs(move[a]), a, end
-    for a in range(count):
+    for a in range(count if length > 0.0 else 0):
         j, travel = order[a], length * move[a]
         step[j] += travel
         for k in range(step.size):
