@@ -33,7 +33,7 @@ Arguments = ParamSpec("Arguments")
 # Work is counted in multiply-adds on data in memory. Each thread of a compiled loop, and each of a
 # function in Python, delays the whole by about so many.
 _OVERHEAD_IF_COMPILED, _OVERHEAD_IN_PYTHON = 16_000, 100_000
-_LEAST_PART = float(os.environ.get("LP", 40_000))
+_LEAST_PART = 40_000
 
 
 class _ThisThread(threading.local):

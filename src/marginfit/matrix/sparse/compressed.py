@@ -136,7 +136,7 @@ class Compressed:
 
     @cached_property
     def _sampled_segments(self) -> Indices:
-        entries = np.arange(0, self.n_entries, 1 + self.n_entries // _SAMPLE, np.uint64)
+        entries = np.arange(0, self.n_entries, 1 + self.n_entries // _SAMPLE, dtype=np.uint64)
         return np.asarray(self.starts.searchsorted(entries, "right") - 1)
 
     def _starts_of(self, chosen: Indices) -> Indices:
