@@ -9,8 +9,10 @@ from marginfit.tables.messages import count
 from marginfit.tables.results.wording import (
     baseline_words,
     class_table,
+    feature_table,
     remarks,
     score_table,
+    step_table,
     verdict,
 )
 
@@ -111,11 +113,8 @@ def _terms(terms: Summary) -> Iterator[str]:
         cause = "won by a standard error" if terms["steps"] else "stands out from noise"
         words = f"linear, since no curve or pair {cause}"
     yield _line("Terms", words)
-    table = [["", terms["metric"], "gain", "standard error"]]
-    for step in terms["steps"]:
-        gain = [f"{step[key]:.3g}" if key in step else "" for key in ("gain", "standard_error")]
-        table.append([step["name"], f"{step['score']:.5g}", *gain])
-    yield from map(str.rstrip, _table(table)) if terms["steps"] else ()
+    if terms["steps"]:
+        yield from _table(step_table(terms))
 
 
 def _scores(result: Summary, title: str) -> Iterator[str]:
@@ -130,36 +129,22 @@ def _scores(result: Summary, title: str) -> Iterator[str]:
         if result["threshold"] is not None:
             words += f", predicted from a probability of {result['threshold']:.4g}"
     yield _line("Classes", words)
-    yield from _table([list(map(_short, row)) for row in class_table(result)])
+    yield from _table(class_table(result))
 
 
 def _features(summary: Summary) -> Iterator[str]:
     features, classes = summary["features"], summary.get("data", {}).get("classes") or ()
-    if "weight" not in features[0]:
-        words = "by the standard deviation of what each adds to the score"
-        if "support_vectors" in summary["model"]:
-            words = "by how far the score moves when the feature is shuffled"
-        yield _line("Strongest", words)
-        yield from _table([[_short(each["name"]), f"{each['effect']:.3g}"] for each in features])
-        return
     what = "the prediction" if "data" in summary and not classes else "the score"
     for ratio in RATIOS.keys() & features[0].keys():
         what = f"the logarithm of the {RATIOS[ratio]}"
-    of_class = f" of {list(classes)[1]}" if len(classes) == 2 else ""
-    yield _line("Strongest", f"what each adds to {what}{of_class}")
-    headings = {"weight": "per unit", "effect": "per std. dev.", "class": "of class"}
-    headings |= {key: key.replace("_", " ") for key in RATIOS}
-    keys = [key for key in headings if key in features[0]]
-    table = [["", *(headings[key] for key in keys)]]
-    for each in features:
-        table.append([_short(each["name"]), *(_cell(key, each[key]) for key in keys)])
-    yield from _table(table)
-
-
-def _cell(key: str, value: Any) -> str:
-    if key == "class":
-        return _short(value)
-    return format(value, ".4g" if key in RATIOS else "+.3g")
+    if "weight" in features[0]:
+        of_class = f" of {list(classes)[1]}" if len(classes) == 2 else ""
+        yield _line("Strongest", f"what each adds to {what}{of_class}")
+    elif "support_vectors" in summary["model"] or "landmarks" in summary["model"]:
+        yield _line("Strongest", "by how far the score moves when the feature is shuffled")
+    else:
+        yield _line("Strongest", "by the standard deviation of what each adds to the score")
+    yield from _table(feature_table(features))
 
 
 def _ending(summary: Summary) -> Iterator[str]:
@@ -198,6 +183,7 @@ def _line(title: str, text: str) -> str:
 
 
 def _table(rows: list[list[str]]) -> Iterator[str]:
+    rows = [list(map(_short, row)) for row in rows]
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     for name, *cells in rows:
         aligned = (cell.rjust(width + 3) for cell, width in zip(cells, others, strict=True))

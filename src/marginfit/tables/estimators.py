@@ -98,7 +98,8 @@ class _TableEstimator(BaseEstimator, Storable):
         """Decide what each column is, tune, score on held-out rows, and fit on all rows."""
         from marginfit.tables.recipe.fit import fit_table  # which a loaded model does without
 
-        rows = rows_of_frame(X := _checked(X, fewest_rows=2))
+        X = _checked(X, fewest_rows=2)
+        rows = rows_of_frame(X)
         settings = self._settings(rows.names)
         rows, target, weight = with_answers(rows, y, sample_weight)
         settings = replace(settings, target=target, weight=weight)

@@ -21,7 +21,7 @@ from marginfit.tables.columns.auxiliary import AuxiliaryColumns
 from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.encoder import Encoder, Feature, SparseEncoder
 from marginfit.tables.columns.expansion import ExpandingEncoder
-from marginfit.tables.columns.ranges import HeldCells, hold
+from marginfit.tables.columns.ranges import ClippedCells, clip
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.target import Target
 from marginfit.tables.effects.effect import Effect, limits_of_curves
@@ -68,7 +68,7 @@ class TableModel(Storable):
     _errors: Floats | None = None  # on held-out rows, for intervals
     _means: Floats | None = None  # of the encoded training rows, for reasons
     _curves: dict[str, Floats] | None = None  # of the held-out rows, for a report
-    _limits: Floats | None = None  # within which cells are held, under a log link
+    _limits: Floats | None = None  # within which cells are clipped, under a log link
     _errors_at: Floats | None = None  # the prediction of each of the `_errors`
     _effects: tuple[Effect, ...] | None = None
     _base: Floats | None = None  # the mean of each score, to which the effects add
@@ -230,20 +230,23 @@ class TableModel(Storable):
         return self._encode(self._read(rows))
 
     def _read(self, rows: RawRows) -> Any:
-        X, held = self._schema.read(rows), self._held_cells()
-        held.add(rows, X)
-        held.warn()
+        X, clipped = self._schema.read(rows), self._clipped_cells()
+        clipped.add(rows, X)
+        clipped.warn()
         return X
 
     def _read_batches(
-        self, batches: Iterable[RawRows], held: HeldCells | None = None, is_scored: bool = False
+        self,
+        batches: Iterable[RawRows],
+        clipped: ClippedCells | None = None,
+        is_scored: bool = False,
     ) -> Iterator[tuple[RawRows, Any]]:
         """Each batch of one table, with what the schema reads in it."""
         counts = ColumnCounts(self._schema) if type(self._schema) is TableSchema else None
-        held = held or self._held_cells()
+        clipped = clipped or self._clipped_cells()
         for rows in batches:
             X = self._schema.read(rows)
-            held.add(rows, X)
+            clipped.add(rows, X)
             if counts:
                 counts.add(rows, X)
             yield rows, X
@@ -251,21 +254,21 @@ class TableModel(Storable):
             counts.refuse_totals()
         if counts:
             counts.warn_of_faults()
-        held.warn()
+        clipped.warn()
 
-    def _held_cells(self) -> HeldCells:
-        """A curve holds a cell too, since it is level beyond its knots."""
+    def _clipped_cells(self) -> ClippedCells:
+        """A curve clips a cell too, since it is level beyond its knots."""
         columns = self._schema.columns
         if self._limits is None and self._has_curves and self._effects:
-            return HeldCells(columns, limits_of_curves(self._effects, len(columns)))
-        return HeldCells(columns, self._limits)
+            return ClippedCells(columns, limits_of_curves(self._effects, len(columns)))
+        return ClippedCells(columns, self._limits)
 
-    def _held(self, X: Any) -> Any:
-        return X if self._limits is None else hold(X, self._limits)
+    def _clipped(self, X: Any) -> Any:
+        return X if self._limits is None else clip(X, self._limits)
 
     def _encode(self, X: Any) -> Any:
         if self._encoder is not None:
-            return self._encoder.transform(self._held(X))
+            return self._encoder.transform(self._clipped(X))
         names = getattr(self.estimator, "feature_names_in_", None)
         return X if names is None or type(X) is not np.ndarray else pd.DataFrame(X, columns=names)
 

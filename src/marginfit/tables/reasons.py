@@ -38,7 +38,7 @@ def find_reasons(
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
         if model._has_curves:
-            found = _term_effects(model, model._held(values[part]), X[part], answers[part])
+            found = _term_effects(model, model._clipped(values[part]), X[part], answers[part])
         else:
             found = (_linear_effects if is_linear else _kernel_effects)(
                 model, X[part], answers[part]

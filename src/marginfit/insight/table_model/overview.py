@@ -20,13 +20,14 @@ from marginfit.tables.recipe.fit import TableFit
 from marginfit.tables.results.wording import (
     baseline_words,
     class_table,
+    feature_table,
     remarks,
     score_table,
+    step_table,
     verdict,
 )
 
 _DRIVERS, _STABLE, _LONGEST_CELL = 8, 10, 40
-_GAINS = "gain", "standard_error"
 Summary = dict[str, Any]
 
 
@@ -75,7 +76,8 @@ def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
 def _of_terms(fit: TableFit) -> Iterator[Drawn]:
     if (tried := fit.model.summary.get("terms", {})).get("steps"):
         lead = f"The model has the terms {quoted(tried['kind'])}."
-        table = _steps(tried["steps"], tried["metric"])
+        caption = "What each kind of term gained on held-out rows, with the gain's standard error."
+        table = _table(caption, step_table(tried))
         yield Section("steps", "What curves and pairs gained", lead, (), table), {}
     if fit.model._effects:
         terms = Terms(fit.model)
@@ -123,17 +125,6 @@ def _verdict(held: Summary, labels: tuple[str, ...]) -> str:
     )
 
 
-def _steps(steps: list[Summary], metric: str) -> Table:
-    sign, metric = -1.0 if metric.startswith("neg_") else 1.0, metric.removeprefix("neg_")
-    lines = [
-        [step["name"], number(sign * step["score"], 4)]
-        + [number(step[key]) if step.get(key) is not None else "" for key in _GAINS]
-        for step in steps
-    ]
-    caption = "What each kind of term gained on held-out rows, with the gain's standard error."
-    return _table(caption, [["terms", metric.replace("_", " "), "gain", "error"], *lines])
-
-
 def _facts(data: Summary) -> dict[str, str]:
     facts = {"Data": f"{count(data['rows'], 'row')}, {count(data['columns'], 'column')} used"}
     if classes := data["classes"]:
@@ -154,27 +145,17 @@ def _towards_positive(model: TableModel) -> list[Summary]:
 
 def _drivers(features: list[Summary], labels: tuple[str, ...], positive: int) -> Table:
     if "weight" not in features[0]:
-        lines = [[each["name"], number(each["effect"])] for each in features]
-        caption = "What drives it: how far each moves the score."
-        return _table(caption, [["driver", "effect"], *lines])
+        return _table("What drives it: how far each moves the score.", feature_table(features))
     what = "the score of the class" if labels else "the prediction"
     if len(labels) == 2:
         what = f"the score for {quoted(labels[positive])}"
-    ratios = [key for key in RATIOS if key in features[0]]
-    for ratio in ratios:
+    for ratio in RATIOS.keys() & features[0].keys():
         what = f"the logarithm of the {RATIOS[ratio]}"
-    lines = [
-        [_driver_name(each)]
-        + [when(each[key] > 0.0, "+") + number(each[key]) for key in ("weight", "effect")]
-        + [format(each[key], ".4g") for key in ratios]
-        for each in features
-    ]
     caption = (
         f"What drives it: what each adds to {what}, per unit of your column and per standard "
         "deviation. These are associations, not causes."
     )
-    headings = ["driver", "per unit", "per std. dev.", *(key.replace("_", " ") for key in ratios)]
-    return _table(caption, [headings, *lines])
+    return _table(caption, feature_table(features))
 
 
 def _driver_name(feature: Summary) -> str:

@@ -31,7 +31,9 @@ def transpose(
     if header is None:
         # Genes may be named by numbers, but then the corner or the target's name is not one.
         header = bool(rows.index) or not numbers_and_words(labels)[0].all()
-    lines, order, width = lines[header:], order[header:], len(labels)
+    width = len(labels)
+    if header:
+        lines, order = lines[1:], order[1:]
     if not lines:
         raise ValueError(f"{rows.owner} has one column, so it has no rows when transposed.")
     text = pa.chunked_array([part for line in lines for part in line.chunks], pa.string())

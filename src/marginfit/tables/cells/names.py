@@ -64,7 +64,7 @@ class Names:
             raise ValueError(
                 f"{self._owner} has no column {typed}. They count from 1 to {len(self._counted)}."
             )
-        return self._counted[int(number) - (int(number) > 0)]
+        return self._counted[int(number) - 1 if int(number) > 0 else int(number)]
 
     def choose_all(self, typed: Iterable[str]) -> list[str]:
         """As `choose`, where each item may also be a list with commas."""

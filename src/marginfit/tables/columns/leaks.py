@@ -14,7 +14,7 @@ _SHARE_OF_CHANCE, _FEWEST_EXPECTED_CHANGES = 0.02, 15
 _FEW_LEVELS = 20
 
 
-def warn_of_giveaway(data: Dataset) -> None:
+def warn_of_leaks(data: Dataset) -> None:
     X, split_by = values_of(data.X), data.split_by
     roles = [role for role in data.roles if role.kind != "ignored"]
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // X.shape[1])

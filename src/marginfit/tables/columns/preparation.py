@@ -18,7 +18,7 @@ from marginfit.tables.columns.checks import ColumnCounts
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.encoder import DENSE_SHARE
 from marginfit.tables.columns.identifiers import ROW_NUMBER, check_row_number
-from marginfit.tables.columns.leaks import warn_of_giveaway
+from marginfit.tables.columns.leaks import warn_of_leaks
 from marginfit.tables.columns.options import ColumnOptions
 from marginfit.tables.columns.related_rows import with_related_rows
 from marginfit.tables.columns.roles import Kind, Role, decide_role, time_kind
@@ -48,12 +48,13 @@ def prepare(rows: RawRows, choices: ColumnOptions) -> Dataset:
         )
     numeric = [name for name in answers if name not in (auxiliary.event, auxiliary.strata)]
     formats = {name: spelling.numbers(rows, name).format for name in numeric}
-    given, (rows, y, weights, unlabelled) = rows, read_answers(rows, target, weight, auxiliary)
+    usable, y, weights, unlabelled = read_answers(rows, target, weight, auxiliary)
     if unlabelled.any():
         warn(
             f"Left out because the target is missing: {count(unlabelled.sum(), 'row')}; the first "
-            f"has {given.point_at(target.name, unlabelled)}."
+            f"has {rows.point_at(target.name, unlabelled)}."
         )
+    rows = usable
     if weight and not len(y):
         raise ValueError(f"Every weight in {quote(weight)} is zero. Give some rows more.")
     if target.labels:
@@ -81,7 +82,8 @@ def prepare(rows: RawRows, choices: ColumnOptions) -> Dataset:
         roles, schema = (), _libsvm_schema(rows)
     X = schema.read(rows)
     if isinstance(schema, TableSchema):
-        (counts := ColumnCounts(schema)).add(rows, X)
+        counts = ColumnCounts(schema)
+        counts.add(rows, X)
         counts.refuse_totals()
     groups = split_by.read_groups(rows, spelling)
     times = split_by.read_times(rows, spelling, choices.dates)
@@ -92,7 +94,7 @@ def prepare(rows: RawRows, choices: ColumnOptions) -> Dataset:
     if not choices.independent_rows:
         data = with_related_rows(rows, data)
     if roles:
-        warn_of_giveaway(data)
+        warn_of_leaks(data)
     return data
 
 

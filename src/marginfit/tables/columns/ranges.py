@@ -1,4 +1,4 @@
-"""Under a log link a prediction is exponential in each number, so those are held near their range.
+"""Under a log link a prediction is exponential in each number, so those are clipped to a range.
 
 Limits are two rows, the lowest and the highest value, with a column for each of the schema's.
 """
@@ -27,42 +27,42 @@ def extremes_of(X: Any) -> Floats:
     return np.array([np.fmin.reduce(X), np.fmax.reduce(X)])
 
 
-def limits_of(extremes: Floats, is_held: Mask) -> Floats:
+def limits_of(extremes: Floats, is_clipped: Mask) -> Floats:
     sides = np.array([[-1.0], [1.0]])
     limits = extremes + sides * _MARGIN * (extremes[1] - extremes[0])
-    return np.asarray(np.where(is_held & ~np.isnan(limits), limits, sides * np.inf))
+    return np.asarray(np.where(is_clipped & ~np.isnan(limits), limits, sides * np.inf))
 
 
-def hold(X: Any, limits: Floats) -> Any:
+def clip(X: Any, limits: Floats) -> Any:
     if isinstance(X, WithWords):
-        return replace(X, values=hold(X.values, limits))
+        return replace(X, values=clip(X.values, limits))
     if sp.issparse(X):
         return sp.csr_matrix((X.data.clip(*limits[:, X.indices]), X.indices, X.indptr), X.shape)
     return X.clip(*limits)
 
 
 def outside(X: Any, limits: Floats) -> Any:
-    """The rows and the columns of the cells that `hold` moves."""
+    """The rows and the columns of the cells that `clip` moves."""
     X = values_of(X)
-    return (abs(hold(X, limits) - X) > 0.0).nonzero()
+    return (abs(clip(X, limits) - X) > 0.0).nonzero()
 
 
 class TrainingRange(TransformerMixin, BaseEstimator):
-    """`hold` as a step of a fold's pipeline, with the limits of that fold's training rows."""
+    """`clip` as a step of a fold's pipeline, with the limits of that fold's training rows."""
 
-    def __init__(self, is_held: Mask) -> None:
-        self.is_held = is_held
+    def __init__(self, is_clipped: Mask) -> None:
+        self.is_clipped = is_clipped
 
     def fit(self, X: Any, y: object = None) -> Self:
-        self.limits_ = limits_of(extremes_of(X), self.is_held)
+        self.limits_ = limits_of(extremes_of(X), self.is_clipped)
         return self
 
     def transform(self, X: Any) -> Any:
-        return hold(X, self.limits_)
+        return clip(X, self.limits_)
 
 
 @dataclass
-class HeldCells:
+class ClippedCells:
     """A running count over the batches of a table."""
 
     columns: tuple[str, ...]

@@ -108,7 +108,7 @@ def fit_table(data: Dataset, settings: Settings, all_rows: AllRows | None = None
     )
     scores["not_converged"] = count_short_fits(held)
     if model._limits is not None:
-        scores["held_cells"] = int(held.held_cells.sum())
+        scores["held_cells"] = int(held.clipped_cells.sum())
     warn_if_useless(scores)
     summary = {
         "data": describe_data(data, settings.scale) | (all_rows.description() if all_rows else {}),

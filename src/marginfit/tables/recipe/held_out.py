@@ -35,7 +35,7 @@ class HeldOut:
     offset: Floats | None
     groups: Indices | None
     folds: Indices  # of each row
-    held_cells: Indices  # of each row, how many lay outside its fit's training range
+    clipped_cells: Indices  # of each row, how many lay outside its fit's training range
     converged: Mask  # for each row, whether its fit did
     scores: Floats | None = None  # a classifier's decision function, over `size_of`
     standard_scores: Floats | None = None  # the same, in the units of `score_scale`
@@ -97,7 +97,7 @@ def fold_pipeline(estimator: Any, data: Dataset, scale: bool) -> Pipeline:
         encoder = data.encoder(scale)
     steps = [("encode", encoder), ("model", estimator)]
     if family_of(estimator).link.holds_columns:
-        steps.insert(0, ("hold", TrainingRange(data.quantities)))
+        steps.insert(0, ("clip", TrainingRange(data.quantities)))
     return Pipeline(steps)
 
 
@@ -132,20 +132,20 @@ def _predict(estimator: Any, train: Dataset, test: Dataset, scale: bool) -> dict
     pipeline, n_classes = estimator, len(train.target.labels)
     if isinstance(pipeline, Pipeline):
         estimator = pipeline[-1]
-        is_needed = n_classes or "hold" in pipeline.named_steps
+        is_needed = n_classes or "clip" in pipeline.named_steps
         seen = pipeline[:-1].transform(train.X) if is_needed else None
     else:
         pipeline = fold_pipeline(estimator, train, scale)
         estimator = for_classes_of(train, pipeline[-1])
         seen = pipeline[:-1].fit_transform(train.X)
         estimator.fit(seen, train.answers, **train.fit_options)
-    if holder := pipeline.named_steps.get("hold"):
-        holder.fit(plausible_rows(estimator, seen, train).X)
+    if clipper := pipeline.named_steps.get("clip"):
+        clipper.fit(plausible_rows(estimator, seen, train).X)
     X, offset = pipeline[:-1].transform(test.X), offset_option(test.offset)
-    held_rows = outside(test.X, holder.limits_)[0] if holder else np.zeros(0, np.intp)
+    clipped_rows = outside(test.X, clipper.limits_)[0] if clipper else np.zeros(0, np.intp)
     found = {
         "predicted": train.target.bounded(estimator.predict(X, **offset), estimator),
-        "held_cells": np.bincount(held_rows, minlength=len(test)),
+        "clipped_cells": np.bincount(clipped_rows, minlength=len(test)),
         "converged": np.full(len(test), estimator.certificate_.converged),
     }
     if test.horizon is not None:

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from marginfit.estimators.families.base import family_of
+from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.rows import Split
 from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.target import Target
@@ -21,11 +22,21 @@ from marginfit.tables.results.metric_score import metric_score
 _TRIAL_ROWS = 50
 
 
-class UndefinedMetricError(ValueError):
-    """No candidate has a score on some fold, as a fold of one class has no ROC AUC."""
+class UselessMetricError(ValueError):
+    """The metric cannot rank the candidates."""
 
-    def __init__(self, metric: str) -> None:
-        super().__init__(f"Some fold has too few rows or classes to be scored by {metric}.")
+
+def check_defined(metric: str, scores: Floats) -> None:
+    """``scores`` has a line for each candidate, and a column for each fold."""
+    if np.isnan(scores).any(axis=1).all():  # as a fold of one class has no ROC AUC
+        raise UselessMetricError(f"Some fold has too few rows or classes to be scored by {metric}.")
+
+
+def check_varies(metric: str, scores: Floats, sample: Dataset, settings: Settings) -> None:
+    """A rare class that no setting predicts has an f1 of 0, and the strongest penalty would win."""
+    all_tie = len(scores) > 1 and not np.ptp(scores, axis=0).any()
+    if all_tie and settings.metric and has_dominant_class(sample):
+        raise UselessMetricError(f"Every setting has the same {metric}.")
 
 
 def choose_metric(

@@ -22,9 +22,14 @@ from marginfit.tables.recipe.link import (
     wins,
     with_lower_ceiling,
 )
-from marginfit.tables.recipe.metric import UndefinedMetricError, bounded_scoring, choose_metric
+from marginfit.tables.recipe.metric import (
+    bounded_scoring,
+    check_defined,
+    check_varies,
+    choose_metric,
+)
 from marginfit.tables.recipe.tuner import SEARCH_TOL, Tuner, search_rows
-from marginfit.tables.terms.learning import Columns, Fitted
+from marginfit.tables.terms.learning import CandidateTerms, TermFit
 from marginfit.tables.terms.likelihood import under_l2, with_penalty
 
 _STEPS = ("linear", "curves", "pairs")
@@ -42,17 +47,17 @@ class _Fold:
 
     data: Dataset
     split: Split | None
-    steps: dict[Any, list[Fitted]] = field(default_factory=dict)  # by estimator, as in `_STEPS`
+    steps: dict[Any, list[TermFit]] = field(default_factory=dict)  # by estimator, as in `_STEPS`
     chosen: list[Any] = field(default_factory=list)  # for each step, the estimator of its link
-    columns: Columns | None = None
+    columns: CandidateTerms | None = None
     extremes: Floats | None = None  # of the rows that ``data`` is a sample of
 
-    def step(self, number: int, estimator: Any = None) -> Fitted:
+    def step(self, number: int, estimator: Any = None) -> TermFit:
         estimator = estimator or self.chosen[number]
-        self.columns = self.columns or Columns.of(self.data, self.extremes)
+        self.columns = self.columns or CandidateTerms.of(self.data, self.extremes)
         if estimator not in self.steps:
             own = for_classes_of(self.data, estimator)
-            self.steps[estimator] = [Fitted.lines(own, self.data, self.columns)]
+            self.steps[estimator] = [TermFit.lines(own, self.data, self.columns)]
         steps = self.steps[estimator]
         while len(steps) <= number:
             steps.append(steps[0].with_curves() if len(steps) == 1 else steps[1].with_pairs())
@@ -90,8 +95,9 @@ class TermSearch:
                 return [self._score(s, fold, test, self._scoring, self._strengths) for s in steps]
 
             self._scores = np.array(side_by_side(scores, [self._whole, *self._folds])[1:])
-        if (self._scores == NO_SCORE).all(axis=(1, 2)).any():
-            raise UndefinedMetricError(self._metric)
+        by_candidate = self._scores.reshape(len(self._folds), -1).T
+        check_defined(self._metric, np.where(by_candidate == NO_SCORE, np.nan, by_candidate))
+        check_varies(self._metric, by_candidate, self.sample, self._tuner.settings)
         return self
 
     @property
@@ -203,7 +209,7 @@ class TermSearch:
 
     def _score(
         self,
-        fitted: Fitted,
+        fitted: TermFit,
         fold: _Fold,
         test: Indices,
         scoring: Any,

@@ -20,7 +20,7 @@ from marginfit.tables.progress import progress
 from marginfit.tables.recipe.candidates import Recipe, is_large
 from marginfit.tables.recipe.held_out import fold_pipeline
 from marginfit.tables.recipe.kernel_cost import tunes_on_exact_fits
-from marginfit.tables.recipe.metric import UndefinedMetricError
+from marginfit.tables.recipe.metric import check_defined, check_varies
 from marginfit.tables.recipe.settings import Settings
 
 _LONE_PATH_POINTS, _LINEAR_POINTS, _KERNEL_POINTS = 20, 12, 8
@@ -58,8 +58,7 @@ class Tuner:
         # Fits that stop short are counted in the summary.
         with progress("Tuning", "paths") as advance, warnings.catch_warnings(action="ignore"):
             self.trials = self._path(search, current)
-            if all(np.isnan(trial.scores).any() for trial in self.trials):
-                raise UndefinedMetricError(metric)
+            check_defined(metric, self._scores())
             advance(1)
             for key, values in self.recipe.candidates.items():
                 for value in values[1:]:
@@ -69,6 +68,7 @@ class Tuner:
                     self.trials += self._path(search, setting)
                     advance(1)
                 current[key] = self._best().candidate.setting[key]
+        check_varies(metric, self._scores(), self.sample, self.settings)
         return self
 
     def best_estimator(self, n_rows: int | None = None, without_fold: int | None = None) -> Any:
@@ -78,7 +78,7 @@ class Tuner:
             best = self._best(without_fold)
             setting, strength = best.candidate.setting, self._final_grid(best)[best.position]
             if n_rows:
-                strength *= self._stiffening(setting) / self._stiffening(setting, n_rows)
+                strength *= self._strength_ratio(setting) / self._strength_ratio(setting, n_rows)
             estimator.set_params(**setting, **{best.curve.parameter: float(strength)})
         return estimator
 
@@ -90,10 +90,6 @@ class Tuner:
             unfitted = self.best_estimator(len(fold[0]), without_fold=number)
             estimators.append((unfitted if kept is None else kept, fold))
         return estimators
-
-    def all_tie(self) -> bool:
-        scores = [trial.scores for trial in self.trials]
-        return len(scores) > 1 and not np.ptp(scores, axis=0).any()
 
     def curve(self) -> ValidationCurve | None:
         if not self.trials:
@@ -114,10 +110,13 @@ class Tuner:
             "not_converged": sum(not fit.certificate.converged for fit in fits),
         }
 
+    def _scores(self) -> Floats:
+        return np.array([trial.scores for trial in self.trials])
+
     def _best(self, without_fold: int | None = None) -> Trial:
         return best_trial(self.trials, without_fold, _TIE)
 
-    def _stiffening(self, setting: Mapping[str, Any], n_rows: int | None = None) -> float:
+    def _strength_ratio(self, setting: Mapping[str, Any], n_rows: int | None = None) -> float:
         """A strength in the folds, over the one that suits the final fit or one on ``n_rows``.
 
         C, a prior and Ridge's alpha stand beside a sum of losses, so more rows outweigh them.
@@ -134,7 +133,7 @@ class Tuner:
         """The strengths of its path, as they suit the final fit. The user's are given for that."""
         if self.recipe.strengths:
             return np.array(self.recipe.strengths, np.float64)
-        return trial.curve.grid / self._stiffening(trial.candidate.setting)
+        return trial.curve.grid / self._strength_ratio(trial.candidate.setting)
 
     def _search(self, scoring: Any) -> Search:
         rows, n_classes = search_rows(self.sample), len(self.sample.target.labels)
@@ -145,7 +144,7 @@ class Tuner:
     def _path(self, search: Search, setting: dict[str, Any]) -> list[Trial]:
         grid: Grid = _LINEAR_POINTS
         if self.recipe.strengths:
-            grid = np.array(self.recipe.strengths, np.float64) * self._stiffening(setting)
+            grid = np.array(self.recipe.strengths, np.float64) * self._strength_ratio(setting)
         elif self.settings.has_kernel:
             grid = _KERNEL_POINTS
         elif self.is_quick:

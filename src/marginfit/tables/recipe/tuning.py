@@ -15,10 +15,10 @@ from marginfit.tables.columns.target import Target
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import warn
 from marginfit.tables.progress import progress
-from marginfit.tables.recipe.candidates import Recipe, choose_recipe, has_dominant_class
+from marginfit.tables.recipe.candidates import Recipe, choose_recipe
 from marginfit.tables.recipe.held_out import HeldOut, predict_held_out
 from marginfit.tables.recipe.link import choose_link
-from marginfit.tables.recipe.metric import UndefinedMetricError, check_metric, choose_metric
+from marginfit.tables.recipe.metric import UselessMetricError, check_metric, choose_metric
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import TuningRows, describe_split, draw_folds, stratified_order
 from marginfit.tables.recipe.term_choice import names_penalty, terms_to_try
@@ -59,7 +59,7 @@ def tune(
         untuned.extremes = extremes_of(values_of(data.X)[chosen.held_out[0]])
     try:
         tuner, fits, terms = _chosen(untuned, positive)
-    except UndefinedMetricError as error:
+    except UselessMetricError as error:
         if not settings.metric:
             raise
         warn(f"{error} The model is tuned as it is without --metric.")
@@ -118,16 +118,8 @@ def _for_periods(settings: Settings, kind: str, data: Dataset) -> Settings:
 
 
 def _tuned(tuner: Tuner, positive: int) -> Tuner:
-    recipe, sample, folds, settings = tuner.recipe, tuner.sample, tuner.folds, tuner.settings
-    metric, scoring = choose_metric(recipe, sample, folds, settings, positive)
-    tuner.run(metric, scoring)
-    if settings.metric and has_dominant_class(sample) and tuner.all_tie():
-        # A rare class that no setting predicts has an f1 of 0, and the strongest penalty would win.
-        usual, scoring = choose_metric(recipe, sample, folds, replace(settings, metric=None), 1)
-        if usual != metric:
-            warn(f"Every setting has the same {metric}, so the model is tuned by {usual}.")
-            tuner.run(usual, scoring)
-    return tuner
+    given = tuner.recipe, tuner.sample, tuner.folds, tuner.settings
+    return tuner.run(*choose_metric(*given, positive))
 
 
 def _tuned_on_past(past: Dataset, settings: Settings, positive: int) -> Tuner | TermSearch:

@@ -22,9 +22,9 @@ def evaluate(
     """``target`` is the column of answers, if it is not named as in training."""
     if family_of(model.estimator).has_events and not model._auxiliary.event:
         raise ValueError("This survival model does not know its event column. Score it in Python.")
-    held = model._held_cells()
+    clipped = model._clipped_cells()
     parts = []
-    for rows, X in model._read_batches(batches, held, is_scored=True):
+    for rows, X in model._read_batches(batches, clipped, is_scored=True):
         parts.append(_rows_with_answers(model, rows, model._encode(X), target))
     found = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     y, weights, offset = found["y"], found["weights"], found.get("offset")
@@ -45,7 +45,7 @@ def evaluate(
         strata=found.get("cox_strata"),
         metric=model.summary.get("held_out", {}).get("metric"),
     )
-    return result if model._limits is None else result | {"held_cells": held.total}
+    return result if model._limits is None else result | {"held_cells": clipped.total}
 
 
 def _rows_with_answers(

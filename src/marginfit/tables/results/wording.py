@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from marginfit.estimators.families.base import RATIOS
 from marginfit.tables.messages import count
 
 _USELESS = "The model does no better than the baseline on held-out rows, beyond chance."
@@ -25,6 +26,12 @@ _SCORES = {
     "flagged": ("rows flagged as outliers", ".1%"),
     "concordance": ("concordance", ".3f"),
 }
+_WEIGHT_COLUMNS = {
+    "weight": ("per unit", "+.3g"),
+    "effect": ("per std. dev.", "+.3g"),
+    "class": ("of class", ""),
+    **{key: (key.replace("_", " "), ".4g") for key in RATIOS},
+}
 
 
 def is_total_off(result: dict[str, Any]) -> bool:
@@ -44,7 +51,7 @@ def remarks(result: dict[str, Any]) -> list[str]:
     """What else went into the scores."""
     found = []
     if n_cells := result.get("held_cells"):
-        found.append(f"{count(n_cells, 'cell')} lay outside the training range: held near it.")
+        found.append(f"{count(n_cells, 'cell')} lay far outside the training range.")
     if n_short := result.get("not_converged"):
         found.append(f"{count(n_short, 'held-out fit')} did not converge.")
     return found
@@ -88,6 +95,26 @@ def class_table(result: dict[str, Any]) -> list[list[str]]:
     worst = sorted(classes, key=lambda label: classes[label]["recall"] or 0.0)[:_LISTED]
     title = "true class" if len(classes) <= _LISTED else "classes found least"
     return [[title, "precision", "recall"], *([label, *rates[label]] for label in worst)]
+
+
+def step_table(terms: dict[str, Any]) -> list[list[str]]:
+    """What curves and pairs gained. A negated loss is shown as that loss."""
+    metric = terms["metric"].removeprefix("neg_")
+    sign = 1.0 if metric == terms["metric"] else -1.0
+    table = [["", metric.replace("_", " "), "gain", "standard error"]]
+    for step in terms["steps"]:
+        gain = [_shown(step.get(key), ".3g") for key in ("gain", "standard_error")]
+        table.append([step["name"], _shown(sign * step["score"], ".5g"), *gain])
+    return table
+
+
+def feature_table(features: list[dict[str, Any]]) -> list[list[str]]:
+    columns = _WEIGHT_COLUMNS if "weight" in features[0] else {"effect": ("effect", ".3g")}
+    columns = {key: column for key, column in columns.items() if key in features[0]}
+    table = [["", *(heading for heading, _ in columns.values())]]
+    for each in features:
+        table.append([each["name"], *(format(each[k], style) for k, (_, style) in columns.items())])
+    return table
 
 
 def _shown(value: float | None, style: str) -> str:

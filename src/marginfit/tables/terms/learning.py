@@ -35,7 +35,7 @@ _LEAST_INFORMATION, _MOST_FEATURES = 0.02, 2_500
 
 
 @dataclass(frozen=True)
-class Columns:
+class CandidateTerms:
     """What terms may be made of, as some training rows have it."""
 
     numbers: list[Number]
@@ -89,16 +89,16 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class TermFit:
     """Terms and their weights, near the optimum. The estimator's own fit comes later."""
 
-    columns: Columns
+    columns: CandidateTerms
     X: Any  # the training rows, in the likelihood's order
     evidence: Evidence
     tried: frozenset[tuple[int, int]] = frozenset()  # pairs, by their places among the sides
 
     @classmethod
-    def lines(cls, estimator: Any, data: Dataset, columns: Columns) -> Self:
+    def lines(cls, estimator: Any, data: Dataset, columns: CandidateTerms) -> Self:
         likelihood = Likelihood.of(estimator, data)
         priors = [each.line() for each in columns.numbers] + columns.levels
         priors += [of_words(len(each)) for each in columns.idf]
@@ -117,7 +117,8 @@ class Fitted:
             if self.columns.trends[place]:
                 bends.append(curve)
                 continue
-            ends = [0, -1][: len(line.sizes)]  # the line's, and that of a missing cell
+            # A curve starts with the line's feature, and ends with that of any missing cell.
+            ends = [0, -1] if self.columns.numbers[place].has_gaps else [0]
             curve.weights[ends], curve.sizes[ends] = line.weights, line.sizes
             estimates[place] = curve
         return self._with(estimates + bends, hessians=2, updates=3)
@@ -138,7 +139,7 @@ class Fitted:
             return self
         return replace(self, evidence=self.evidence.at_strength(strength))
 
-    def gain_over(self, simpler: "Fitted") -> float:
+    def gain_over(self, simpler: "TermFit") -> float:
         """In log-likelihood, less the further degrees of freedom: half the fall in AIC."""
         own, other = self.evidence, simpler.evidence
         fall = own.likelihood.expand(other.scores).value - own.expansion.value
@@ -237,7 +238,11 @@ def _new(
 
 
 def _evidence(
-    estimates: list[Estimate], intercept: Floats, columns: Columns, X: Any, likelihood: Likelihood
+    estimates: list[Estimate],
+    intercept: Floats,
+    columns: CandidateTerms,
+    X: Any,
+    likelihood: Likelihood,
 ) -> Evidence:
     terms = [each.prior.term for each in estimates]
     by_axis = (columns.correlations[[axis.column for axis in term.axes]] for term in terms)

@@ -56,8 +56,9 @@ class TermMatrix(Matrix):
                 loops.locate(values[:, axis.column].copy(), axis.knots, nodes[line], shares[line])
         layout, origin = np.empty((len(terms), 4), np.intp), 0
         for entry, term in zip(layout, terms, strict=True):
-            first, *others = (lines[axis.key] for axis in term.axes)
-            entry[:] = (first, *others, term.shape[1], origin) if others else (first, -1, 1, origin)
+            first, second = lines[term.axes[0].key], lines[term.axes[-1].key]
+            is_pair = len(term.axes) == 2
+            entry[:] = (first, second, term.shape[1], origin) if is_pair else (first, -1, 1, origin)
             if term.basis.shape[0] != math.prod(term.shape):  # the loops would trust it
                 raise ValueError("The model is damaged: a term does not match its axes.")
             origin += term.basis.shape[0]

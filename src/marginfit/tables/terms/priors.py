@@ -144,7 +144,8 @@ def of_pair(first: Prior, second: Prior) -> Prior:
 def _hats(places: Floats) -> tuple[Floats, Floats]:
     """The value at each knot of a line and of a hat for each inner knot; and their widths."""
     functions, widths, spans = [2.0 * places - 1.0], [1.0], [(0, len(places) - 1)]
-    for low, high in spans:
+    while spans:
+        low, high = spans.pop(0)
         if high - low > 1:
             distances = np.abs(places[low + 1 : high] - (places[low] + places[high]) / 2.0)
             peak = low + 1 + int(distances.argmin())

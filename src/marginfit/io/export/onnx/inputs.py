@@ -47,7 +47,7 @@ def _read_and_scale(graph: Graph, model: Predictor) -> Inputs:
     if isinstance(schema := model.table._schema, LibsvmSchema):
         columns = schema.indices - schema.first_index
         X = graph.input("X", DOUBLE, [ROWS, int(columns[-1]) + 1])
-        return Inputs(scaled(_held(X.take(columns), model.table._limits), model.scaling))
+        return Inputs(scaled(_clipped(X.take(columns), model.table._limits), model.scaling))
     return _read_table(graph, model, model.table, schema)
 
 
@@ -75,14 +75,14 @@ def _read_table(graph: Graph, model: Predictor, table: TableModel, schema: Table
             values.append(graph.input(name, DOUBLE, [ROWS, 1]))
         else:
             values.append(_numbers(graph, name, spelling))
-    matrix = _held(graph.side_by_side(values), table._limits)
+    matrix = _clipped(graph.side_by_side(values), table._limits)
     if not model.has_terms:
         matrix = scaled(_encoded(matrix, table._encoder), model.scaling)
     unseen = graph.side_by_side(is_unseen).sum(keepdims=False) if is_unseen else None
     return Inputs(matrix, _offset(graph, table, spelling), unseen and unseen.apply("Greater", 0.0))
 
 
-def _held(X: Value, limits: Floats | None) -> Value:
+def _clipped(X: Value, limits: Floats | None) -> Value:
     """NaN stays, and infinity is an error."""
     is_missing = X.is_nan()
     X = is_missing.apply("Where", 0.0, X).checked("An input is infinite")

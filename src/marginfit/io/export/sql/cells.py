@@ -45,7 +45,7 @@ class Cells:
             if date := (self.schema.dates or {}).get(name):
                 self._read[position] = self._date(name, date.zone)
             else:
-                value = self._code(name, levels) if levels else self._held(name, position)
+                value = self._code(name, levels) if levels else self._clipped(name, position)
                 self._read[position] = {"": value}
         return self._read[position][part]
 
@@ -74,7 +74,7 @@ class Cells:
         gaps = [*_NO_NUMBER, *(word.strip().lower() for word in self.schema.spelling.missing)]
         self.checks.append(f"({is_valid} OR {is_among(f'LOWER({as_text(cell)})', gaps)})")
 
-    def _held(self, name: str, position: int) -> str:
+    def _clipped(self, name: str, position: int) -> str:
         value = self.query.define(Step.CELLS, "number", self.number(name))
         if self.limits is None or not np.isfinite(self.limits[:, position]).all():
             return value
