@@ -8,7 +8,8 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused() -> Iterator[None]:
     was_collecting = gc.isenabled()
-    gc.disable()
+    if was_collecting:  # or a thread that has paused it may resume it first, and it would stay off
+        gc.disable()
     try:
         yield
     finally:
