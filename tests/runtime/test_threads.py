@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from marginfit.runtime.native import next_task
+from marginfit.runtime.team import Team
 from marginfit.runtime.threads import cores, in_parts, side_by_side, stripe_of, using_cores
 
 pytestmark = pytest.mark.usefixtures("eight_cores")
@@ -46,6 +47,21 @@ def sums_of_parts(repeats=1):
 def test_each_part_runs_once_and_timing_changes_no_digit():
     with ThreadPoolExecutor(3) as leaders:
         assert len(set().union(*leaders.map(sums_of_parts, [500] * 3))) == 1
+
+
+@pytest.mark.parametrize(("n_jobs", "parts"), [(1, 40), (2, 31), (3, 48), (8, 5), (8, 333)])
+def test_many_parts_each_run_once_and_are_summed_in_a_fixed_order(n_jobs, parts, monkeypatch):
+    """The values differ so in size that another order would give other digits."""
+    random, visits = np.random.default_rng(0), np.zeros(100 * parts, int)
+    shape = 100, len(visits)
+    rows = random.normal(size=shape) * 10.0 ** random.uniform(-8.0, 8.0, shape)
+    with using_cores(n_jobs):
+        sums = [count_visits(parts, values, visits) for values in rows]
+        assert (visits == len(rows)).all()
+        assert sums == pytest.approx(rows.sum(axis=1), rel=0.0, abs=1e-4)
+        monkeypatch.setattr("marginfit.runtime.threads._idle_teams", lambda size: [])
+        monkeypatch.setattr(Team, "_grow", lambda team, size: None)  # the leader does every part
+        assert sums == [count_visits(parts, values, visits) for values in rows]
 
 
 def test_parts_that_draw_tasks_from_a_counter():

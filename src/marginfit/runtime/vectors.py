@@ -119,14 +119,14 @@ def share_in_use(factors: Floats) -> float:
 
 def summed(
     loop: Callable[..., Any], work: float, shape: tuple[int, ...], *arguments: Any,
-    dtype: Any = np.float64,
+    dtype: Any = np.float64, least: float = 0.0,
 ) -> Array:  # fmt: skip
     """Share a loop whose last argument is ``sums``, and add up each part's ``own_sum`` in order.
 
-    Those may have more rows than ``shape``.
+    Those may have more rows than ``shape``. ``least`` is as for ``count_parts``.
     """
     size = max(math.prod(shape), 1)
-    if (parts := count_parts(work, _WORK_PER_PARTIAL_ENTRY * size)) > 1:
+    if (parts := count_parts(work, max(least, _WORK_PER_PARTIAL_ENTRY * size))) > 1:
         parts = min(parts, max(_MOST_PARTIAL_ENTRIES // size, _COPIES_OF_LARGE_SUM))
         parts = int(min(parts, work / size))
     if parts <= 1:

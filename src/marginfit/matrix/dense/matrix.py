@@ -31,6 +31,8 @@ _NARROW = 128
 _FLOAT64_WIDTH = 33
 # A product with several vectors does so many multiply-adds while one with one reads an entry.
 _BLOCK_SPEEDUP = 4.0
+# A part that reads fewer entries in a row from each line takes up to three times as long for each.
+_LEAST_RUN = 2048
 
 
 class Dense(Matrix):
@@ -196,10 +198,11 @@ class Dense(Matrix):
         if vector.ndim == 2:
             return self._dot_block(vector) if each_line else self._add_block(vector)
         (count, length), given = self._lines.shape, (self._centred_lines, vector, squared)
+        work = self.n_entries if each_line else self.n_entries * share_in_use(vector)
+        least = work * _LEAST_RUN / length if count < length else 0.0
         if each_line:
-            return _shared(loops.dot_each, self.n_entries, (count,), count < length, *given)
-        work = self.n_entries * share_in_use(vector)
-        return _shared(loops.add_up, work, (length,), count >= length, *given)
+            return _shared(loops.dot_each, work, (count,), count < length, *given, least=least)
+        return _shared(loops.add_up, work, (length,), count >= length, *given, least=least)
 
     def _dot_block(self, block: Array) -> Array:
         (count, length), width = self._lines.shape, block.shape[1]
@@ -230,12 +233,13 @@ class Dense(Matrix):
 
 
 def _shared(
-    loop: Callable[..., Any], work: float, shape: tuple[int, ...], overlaps: bool, *given: Any
-) -> Array:
+    loop: Callable[..., Any], work: float, shape: tuple[int, ...], overlaps: bool, *given: Any,
+    least: float = 0.0,
+) -> Array:  # fmt: skip
     """A loop's result. Unless its parts' results overlap, they all write to one array."""
     if overlaps:
-        return summed(loop, work, shape, *given)
-    loop(count_parts(work), *given, (out := np.empty(shape))[None])
+        return summed(loop, work, shape, *given, least=least)
+    loop(count_parts(work, least), *given, (out := np.empty(shape))[None])
     return out
 
 
