@@ -68,3 +68,32 @@ def test_a_series_of_models_has_the_minimisers_of_each_alone(kind, monkeypatch):
         together = solver.minimise_each(descents, weights, groups.l1, strengths, 1e-10)
         assert_allclose(together, alone, atol=1e-6)
         assert ((weights + together == 0.0) == (weights + alone == 0.0)).all()
+
+
+def dependent_columns(kind, random):
+    """120 columns, which is enough for several weights to enter at once."""
+    X, grid = random.normal(size=(200, 40)), np.linspace(0.0, 1.0, 120)
+    return {
+        "duplicates": np.hstack([X, X, -X]),
+        "means": np.hstack([X, (X + np.roll(X, 1, axis=1)) / 2.0, X - np.roll(X, 2, axis=1)]),
+        "levels": np.eye(6)[random.integers(6, size=(150, 20))].reshape(150, 120),
+        "few rows": random.normal(size=(30, 120)),
+        "a blur": np.exp(-1000.0 * (grid[:, None] - grid) ** 2),
+    }[kind]
+
+
+@pytest.mark.parametrize("interval", [None, (0.0, np.inf), (-0.3, 0.5)])
+@pytest.mark.parametrize("share", [1e-2, 1e-7])
+@pytest.mark.parametrize("kind", ["duplicates", "means", "levels", "few rows", "a blur"])
+def test_a_singular_hessian_meets_the_optimality_conditions(kind, share, interval):
+    bounds = interval and np.outer(interval, np.ones(120))
+    for random in map(np.random.default_rng, range(4)):
+        X = dependent_columns(kind, random)
+        hessian, descent = X.T @ X, X.T @ (X @ random.normal(size=120) + random.normal(size=len(X)))
+        scale, zeros = np.abs(descent).max(), np.zeros(120)
+        l1 = np.full(120, share * scale)
+        weights = subproblem(hessian, zeros, Groups(l1, bounds)).minimise(descent, zeros, l1)
+        # Only at the optimum does a proximal gradient step stay where it is.
+        moved = weights + (descent - hessian @ weights) / scale
+        moved = np.sign(moved) * np.maximum(np.abs(moved) - share, 0.0)
+        assert_allclose(moved.clip(*interval) if interval else moved, weights, rtol=0.0, atol=1e-9)

@@ -1,7 +1,7 @@
 """The exact minimiser of a model with an L1 part or bounds, given its Hessian.
 
-An active-set method (Lawson and Hanson, 1974) adds and drops one weight at a time, updating a
-Cholesky factor, so that correlated columns cost no more than independent ones.
+An active-set method (Lawson and Hanson, 1974) adds and drops weights, updating a Cholesky factor,
+so that correlated columns cost no more than independent ones.
 
 A weight is *active* while it is free to move, and then has a sign of ±1. Otherwise it rests at
 zero or on a bound, and has a sign of 0.
@@ -17,7 +17,7 @@ from marginfit.runtime.jit import compiled, loop_helper
 from marginfit.runtime.threads import checkpoint
 from marginfit.solvers.linear.direct.cholesky import JITTERS, upper_factor, with_diagonal
 
-_PIVOTS_PER_WEIGHT, _SPARE_PIVOTS, _WORK_PER_CALL = 6, 20, 200_000_000
+_PIVOTS_PER_WEIGHT, _SPARE_PIVOTS, _WORK_PER_CALL = 12, 20, 200_000_000
 # One more weight enters at once for each so many that are active (the lasso on 20 Newsgroups).
 _ACTIVE_PER_NEW, _MOST_NEW = 10, 32
 _AS_GIVEN = np.ones(1)
