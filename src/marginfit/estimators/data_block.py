@@ -38,7 +38,8 @@ class DataBlock:
         signs: Floats = 2.0 * is_own - 1.0
         return signs
 
-    def offset_of(self, index: int, n_scores: int) -> Floats | None:
+    def offset_of(self, index: int = 0, n_scores: int = 1) -> Floats | None:
+        """That of one class or target, which may share it with the others."""
         if self.offset is None:
             return None
         check_width(self.offset, n_scores)

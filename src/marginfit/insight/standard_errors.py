@@ -252,7 +252,7 @@ def _errors(
     _, duals, curvature = loss.expand(scores)
     if not (robust or family.has_canonical_link):
         offset = 0.0 if task.data.offset is None else task.data.offset
-        information = family.information(scores + problem.target_offset + offset)
+        information = family.information(scores + problem.origin + offset)
         curvature = DiagonalCurvature(loss.cost * information)
     hessian = curvature.hessian(design)
     direction, freedom = _direction_without_end(problem, weights), math.inf

@@ -49,8 +49,11 @@ class Block:
     def expand(self, scores: Floats) -> Expansion:
         return self.loss.expand(scores)
 
-    def part(self, kept: Any, name: str) -> Any:
+    def field(self, kept: Any, name: str) -> Any:
         return getattr(kept, name)
+
+    def fits_to_rounding(self, scores: Floats, origin: float, centring: float) -> bool:
+        return self.loss.fits_to_rounding(scores, origin, centring)
 
     def duals(self, scores: Floats) -> Floats:
         """β = −f′(z)."""

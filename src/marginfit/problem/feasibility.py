@@ -75,12 +75,11 @@ def tangent(
     equalities = _Equalities(free, at_bounds)
     for _ in range(_PROJECTIONS):
         expansion = free.keep(Block.expand, scores)
-        duals = free.keep(Block.part, expansion, "duals")
+        duals = free.keep(Block.field, expansion, "duals")
         if free.design.n_columns == 0 or equalities.are_met(duals):
             return duals, free.sum(tangent_value, scores, expansion)
-        if (
-            change := equalities.newton_step(free.keep(Block.part, expansion, "curvature"))
-        ) is None:
+        curvature = free.keep(Block.field, expansion, "curvature")
+        if (change := equalities.newton_step(curvature)) is None:
             break
         scores = free.keep(Block.plus, scores, change)
     return None, None

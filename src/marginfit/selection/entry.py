@@ -53,7 +53,7 @@ class NullModel:
             bounds = penalty.groups and penalty.groups.bounds
             bounds = None if bounds is None else bounds.reshape(2, *weights.shape)[:, free].copy()
             unpenalised = ElasticNetPenalty(zero, zero, bounds)
-            reduced = LinearProblem(rows.take_columns(free), unpenalised, problem.target_offset)
+            reduced = LinearProblem(rows.take_columns(free), unpenalised, problem.origin)
             solution = solve(reduced, _NULL_TOL, Budget(_MAX_ITER))
             loss, duals, weights[free] = (
                 solution.certificate.primal,

@@ -192,7 +192,7 @@ class MAPClassifier(MAPModel, LogOddsClassifier):
     def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
         n_classes = len(self.classes_)
         penalty = self._penalty(task, factor, (n_classes,) if n_classes > 2 else ())
-        return task.problem(task.rows.map(with_log_loss, n_classes, 1.0), penalty)
+        return task.problem_with_offset(task.rows.map(with_log_loss, n_classes, 1.0), penalty)
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, n_iter[0]

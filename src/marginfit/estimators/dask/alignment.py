@@ -17,7 +17,7 @@ from marginfit.estimators.inputs import is_dask
 _SHUFFLE = re.compile(r"(disk|task|simple|p2p)shuffle-|hashjoinp2p-")
 
 
-def in_step(X: Any, **columns: Any) -> tuple[Any, ...]:
+def in_same_order(X: Any, **columns: Any) -> tuple[Any, ...]:
     """X and then the columns. Those that come from a shuffle are computed together, and held."""
     import dask
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from marginfit.estimators import inputs
-from marginfit.estimators.dask.alignment import in_step
+from marginfit.estimators.dask.alignment import in_same_order
 from marginfit.estimators.dask.blocks import (
     MISALIGNED,
     as_column,
@@ -40,7 +40,7 @@ def line_up(
     if y is None:
         raise ValueError(f"{type(estimator).__name__} needs a target. Call fit(X, y).")
     X = as_matrix(estimator, X, reset=reset)
-    X, y, sample_weight, offset = in_step(X, y=y, sample_weight=sample_weight, offset=offset)
+    X, y, sample_weight, offset = in_same_order(X, y=y, sample_weight=sample_weight, offset=offset)
     y = as_column(y)
     if np.isnan(X.shape[0]) and X.numblocks[0] != y.numblocks[0]:
         X.compute_chunk_sizes()
@@ -59,7 +59,7 @@ def line_up(
     check = partial(_checked_x, left_out_columns(estimator))
     data = Partitions.of(sources_of(X, used), check, _checked_block, *columns, first_rows)
     if not data.sum(DataBlock.total_weight) > 0.0:
-        inputs.check_sample_weight(0.0, 1)
+        inputs.check_sample_weight(0.0, 1)  # which raises the same error as in memory
     return data
 
 
@@ -132,7 +132,7 @@ def _checked_block(y: Array, sample_weight: Any, offset: Any, first_row: int) ->
         weights = np.zeros(len(y))
     else:
         weights = inputs.check_sample_weight(sample_weight, len(y))
-    no_design: Any = None
+    no_design: Any = None  # until ``with_design``
     return DataBlock(no_design, y, weights, check_offset(offset, len(y)), first_row)
 
 

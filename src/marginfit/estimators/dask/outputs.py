@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from marginfit.estimators.dask.alignment import in_step
+from marginfit.estimators.dask.alignment import in_same_order
 from marginfit.estimators.dask.blocks import as_column, as_floats, as_matrix
 from marginfit.estimators.dask.inputs import check_targets, line_up
 from marginfit.estimators.data_block import DataBlock, mean_residual
@@ -31,7 +31,7 @@ def over_blocks(method: Method) -> Method:
         check_is_fitted(self)
         X = as_matrix(self, X, reset=False)
         if "offset" in options:
-            X, options["offset"] = in_step(X, offset=options["offset"])
+            X, options["offset"] = in_same_order(X, offset=options["offset"])
         rows = _with_offset(X, options.pop("offset")) if np.ndim(options.get("offset", 0)) else (X,)
         call = partial(_call, getattr(_unnamed(self), method.__name__), arguments, options)
         example = call(np.zeros((1, X.shape[1])), 0.0 if len(rows) > 1 else None)

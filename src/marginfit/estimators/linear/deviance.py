@@ -102,7 +102,7 @@ def centred_loss(task: LinearTask, family: DevianceFamily, origin: float) -> Row
 
 
 def _with_loss(block: DataBlock, family: DevianceFamily, factor: float) -> Block:
-    loss = family.loss(block.targets, block.cost(factor), block.offset_of(0, 1))
+    loss = family.loss(block.targets, block.cost(factor), block.offset_of())
     return Block(block.design, loss)
 
 

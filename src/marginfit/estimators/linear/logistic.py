@@ -123,12 +123,11 @@ class LogisticRegression(LogOddsClassifier):
         n_classes = len(self.classes_)
         if self.multilabel_:
             penalty = task.penalty(strength, self._l1_share())
-            return [
-                task.problem(task.rows.map(_with_binary_loss, k, cost), penalty, k, n_classes)
-                for k, cost in self._against_rest(task, factor)
-            ]
+            costs = self._against_rest(task, factor)
+            losses = [(k, task.rows.map(_with_binary_loss, k, cost)) for k, cost in costs]
+            return [task.problem_with_offset(rows, penalty, k, n_classes) for k, rows in losses]
         penalty = task.penalty(strength, self._l1_share(), n_classes if n_classes > 2 else 1)
-        return [task.problem(task.rows.map(with_log_loss, n_classes, factor), penalty)]
+        return [task.problem_with_offset(task.rows.map(with_log_loss, n_classes, factor), penalty)]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, np.array(n_iter)

@@ -147,5 +147,5 @@ def _null_weights(problem: LinearProblem) -> Floats:
 
 
 def _theta_at(task: LinearTask, problem: LinearProblem, weights: Floats, guess: float) -> float:
-    scores = problem.rows.keep(Block.plus, problem.scores(weights), problem.target_offset)
+    scores = problem.rows.keep(Block.plus, problem.scores(weights), problem.origin)
     return best_theta(task, scores, guess)

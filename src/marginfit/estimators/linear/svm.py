@@ -156,7 +156,9 @@ class LinearSVC(LinearClassifier):
         parts = self._against_rest(task, parameters.check_cost(self.C))
         penalty = task.penalty(1.0, parameters.l1_share(self.penalty, self.l1_ratio))
         hinges = (task.rows.map(_with_hinge, code, cost, p) for code, cost in parts)
-        return [task.problem(each, penalty, k, len(parts)) for k, each in enumerate(hinges)]
+        return [
+            task.problem_with_offset(each, penalty, k, len(parts)) for k, each in enumerate(hinges)
+        ]
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         self.coef_, self.intercept_, self.n_iter_ = coef, intercept, max(n_iter)

@@ -130,10 +130,10 @@ class LinearTask:
         mean = float(mean_residual(rows, self.total_weight)) if self.design.intercept else 0.0
         return rows.map(DataBlock.centred, mean), mean
 
-    def problem(
+    def problem_with_offset(
         self, rows: Rows[Block], penalty: Penalty, index: int = 0, count: int = 1
     ) -> LinearProblem:
-        """One of ``count`` problems, for a loss that does not hold the offset already.
+        """One of ``count`` problems, with any offset added to the scores of its loss.
 
         The intercept takes up the offsets' mean, so that zero weights are a fair start.
         """

@@ -65,7 +65,7 @@ class SurvivalTask(LinearTask):
     @cached_property
     def centred_offset(self) -> tuple[Floats | None, float]:
         """The offsets less their mean, which the loss ignores; and that mean."""
-        if (offset := self.data.offset_of(0, 1)) is None:
+        if (offset := self.data.offset_of()) is None:
             return None, 0.0
         return offset - offset.mean(), float(offset.mean())
 

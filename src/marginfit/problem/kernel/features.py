@@ -59,13 +59,13 @@ class FeatureProblem:
         return self.problem.loss
 
     def primal_point(self, weights: Floats, tol: float) -> PrimalPoint:
-        """Any coefficients make a model. Each score is taken at the worse end of its error."""
+        """Any coefficients make a model."""
         problem, coef = self.problem, weights[:-1]
         scores = problem.matrix.exact.apply(problem.rows, coef, problem.rows)
         intercepts = problem.best_intercepts(scores)
-        shifted, errors = scores + intercepts, problem.score_errors(coef, intercepts)
-        slack = np.maximum(self.loss.slack(shifted + errors), self.loss.slack(shifted - errors))
-        value = (coef @ scores + np.abs(coef) @ errors) / 2.0 + self.loss.cost @ slack**self.loss.p
+        errors = problem.score_errors(coef, intercepts)
+        half_norm = (coef @ scores + np.abs(coef) @ errors) / 2.0
+        value = half_norm + self.loss.worst_value(scores + intercepts, errors)
         return PrimalPoint(float(value), np.append(coef, intercepts), scores)
 
     def dual_point(self, duals: Floats, weights: Floats) -> DualPoint:

@@ -27,8 +27,7 @@ class LandmarkProblem(LinearProblem):
 
     def primal_point(self, weights: Floats, tol: float) -> PrimalPoint:
         """The bound must be for the intercept returned, after it was moved and rounded."""
-        origin = self.target_offset
-        weights = np.append(weights[:-1], (weights[-1] + origin) - origin)
+        weights = np.append(weights[:-1], (weights[-1] + self.origin) - self.origin)
         scores = self.scores(weights)
         if self.is_perfect(weights, scores, 0.0):
             return PrimalPoint(self.objective(weights, scores), weights, scores, is_perfect=True)
@@ -50,7 +49,7 @@ class LandmarkProblem(LinearProblem):
     def is_perfect(self, weights: Floats, scores: PerRow, objective: float) -> bool:
         if weights[:-1].any():
             return False
-        return all(self.rows.each(_fits_to_rounding, scores, self.target_offset))
+        return all(self.rows.each(Block.fits_to_rounding, scores, self.origin, 0.0))
 
 
 def _score_errors(block: Block, weights: Floats) -> Floats:
@@ -62,16 +61,9 @@ def _total_error(block: Block, weights: Floats) -> float:
 
 
 def _worst_loss(block: Block, scores: Floats, weights: Floats) -> float:
-    """Each score is taken at the worse end of its error."""
-    loss, errors = cast(PowerLoss, block.loss), _score_errors(block, weights)
-    slack = np.maximum(loss.slack(scores + errors), loss.slack(scores - errors))
-    return float(loss.cost @ slack**loss.p)
+    return cast(PowerLoss, block.loss).worst_value(scores, _score_errors(block, weights))
 
 
 def _dual_sums(block: Block, duals: Floats) -> tuple[float, Floats, Floats]:
     errors = matrix_of(block).rmatvec_errors(duals)
     return block.loss.dual_value(duals), block.correlations(duals), errors
-
-
-def _fits_to_rounding(block: Block, scores: Floats, origin: float) -> bool:
-    return block.loss.fits_to_rounding(scores, origin, 0.0)

@@ -23,13 +23,12 @@ from marginfit.problem.feasibility import (
     tangent,
     tangent_value,
 )
-from marginfit.problem.linear.centring import add_origin
 from marginfit.problem.losses.base import Loss
 from marginfit.problem.penalties.base import Penalty
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.compensated import sum_in_two_parts
+from marginfit.runtime.compensated import product_terms, sum_in_two_parts
 
 _TINY_CHANGE, _THIRD_ORDER_MARGIN = 1e-4, 100.0
 _KIND_OF_LOSS = (
@@ -45,18 +44,18 @@ _KIND_OF_LOSS = (
 
 @dataclass(frozen=True)
 class LinearProblem:
-    """Solvers work on *weights*: w, then the intercept of the centred columns and target."""
+    """Solvers work on *weights*: w, then the intercept of the centred columns, less ``origin``."""
 
     rows: Rows[Block]
     penalty: Penalty
-    target_offset: Any = 0.0  # a number, or one for each score
+    origin: Any = 0.0  # the score from which the loss measures; or one for each score
     shares_hessian: bool = False  # with other targets, or with other points of a path
 
     @classmethod
     def in_memory(
-        cls, design: Design, loss: Loss, penalty: Penalty, target_offset: Any = 0.0
+        cls, design: Design, loss: Loss, penalty: Penalty, origin: Any = 0.0
     ) -> LinearProblem:
-        return cls(InMemory(Block(design, loss)), penalty, target_offset)
+        return cls(InMemory(Block(design, loss)), penalty, origin)
 
     @cached_property
     def design(self) -> Design:
@@ -102,7 +101,7 @@ class LinearProblem:
         if not self.design.intercept:
             zero = np.zeros(weights.shape[1:])
             return weights, zero, zero
-        high, low = add_origin(self.design, self.target_offset, weights[:-1], weights[-1])
+        high, low = self._uncentred(weights[:-1], weights[-1])
         if self.loss.ignores_common_shift:
             mean = np.broadcast_to(high.mean(axis=-1, keepdims=True), high.shape)
             high, low = sum_in_two_parts(np.array([high, low, -mean]))
@@ -113,8 +112,18 @@ class LinearProblem:
         coef = np.array(coef, dtype=np.float64, order="C")
         if not self.design.intercept:
             return coef
-        centred = -add_origin(self.design, self.target_offset, coef, -np.asarray(intercept))[0]
+        centred = -self._uncentred(coef, -np.asarray(intercept))[0]
         return np.concatenate([coef, np.asarray(centred)[None]])
+
+    def _uncentred(self, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+        """intercept + origin − the columns' means · coef, in two parts: its terms can be huge."""
+        means = self.design.matrix.offsets
+        moved = (means != 0.0).nonzero()[0]
+        moved = moved[coef[moved].any(axis=tuple(range(1, coef.ndim)))]
+        ends = np.empty((2, *coef.shape[1:]))
+        ends[0], ends[1] = intercept, self.origin
+        left = -means[moved].reshape(-1, *[1] * (coef.ndim - 1))
+        return sum_in_two_parts(np.concatenate([ends, product_terms(left, coef[moved])]))
 
     def objective(self, weights: Floats, scores: PerRow) -> float:
         return self.rows.sum(Block.value, scores) + self.penalty.value(weights)
@@ -233,8 +242,8 @@ class LinearProblem:
         reach = sizes * self.design.norms / np.sqrt(self.design.n_rows)
         if np.delete(reach, self.penalty.free_columns).sum() > 64.0 * EPSILON * reach.sum():
             return False
-        origin = np.abs(self.design.matrix.offsets) @ sizes[: self.design.n_features]
-        return all(self.rows.each(_fits_to_rounding, scores, self.target_offset, float(origin)))
+        centring = float(np.abs(self.design.matrix.offsets) @ sizes[: self.design.n_features])
+        return all(self.rows.each(Block.fits_to_rounding, scores, self.origin, centring))
 
     def constant_fit(self) -> Floats | None:
         """The weights of a constant that leaves no slack. No step reaches that optimum of 0."""
@@ -264,7 +273,7 @@ class LinearProblem:
 
     @cached_property
     def _highest_perfect_level(self) -> float:
-        return self.rows.sum(_highest_perfect_level, self.target_offset)
+        return self.rows.sum(_highest_perfect_level, self.origin)
 
     @cached_property
     def _free_rows(self) -> Rows[Block]:
@@ -289,12 +298,8 @@ def _separates(block: Block, scores: Floats) -> bool:
     return block.loss.separates(scores)
 
 
-def _highest_perfect_level(block: Block, target_offset: float) -> float:
-    return block.loss.highest_perfect_level(target_offset)
-
-
-def _fits_to_rounding(block: Block, scores: Floats, target_offset: float, origin: float) -> bool:
-    return block.loss.fits_to_rounding(scores, target_offset, origin)
+def _highest_perfect_level(block: Block, origin: float) -> float:
+    return block.loss.highest_perfect_level(origin)
 
 
 def _lipschitz_and_cancellation(block: Block, value: float, scores: Floats) -> tuple[float, float]:

@@ -138,12 +138,16 @@ class Loss(Smooth, Protocol):
         """If they are too many, the least and the greatest along a change, or else the scores."""
         return self.margins(duals)
 
-    def highest_perfect_level(self, target_offset: float) -> float:
+    def highest_perfect_level(self, origin: float) -> float:
         """No fit with a higher value passes ``fits_to_rounding``."""
         return -math.inf
 
-    def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
-        """Whether each row's error is within the rounding of its own score, whatever it costs."""
+    def fits_to_rounding(self, scores: Floats, origin: float, centring: float) -> bool:
+        """Whether each row's error is within the rounding of its own score, whatever it costs.
+
+        The score has lost the problem's ``origin``, and terms of the size ``centring`` with the
+        columns' means.
+        """
         return False
 
 

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from marginfit.problem.losses.base import Margins, RowLoss
 from marginfit.problem.losses.curvature import DiagonalCurvature
-from marginfit.problem.losses.tweedie import exp_and_rest, row_entropy
+from marginfit.problem.losses.tweedie import LARGEST_SCORE, ROUNDINGS, exp_and_rest, row_entropy
 from marginfit.runtime.arrays import EPSILON, Floats, Mask
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.elementary import exp, log1p
@@ -23,8 +23,6 @@ from marginfit.runtime.jit import compiled, helper
 
 # Beyond this exponent a row's loss is a straight line, and its exponential would soon overflow.
 _STRAIGHT = 600.0
-# A perfect fit may miss by this many roundings of a score, whose size counts up to the second.
-_ROUNDINGS, _LARGEST_SCORE = 64.0, 1e3
 
 
 @dataclass(frozen=True)
@@ -81,12 +79,12 @@ class BinomialLoss(RowLoss):
         multipliers = np.where(self._is_mixed, np.inf, signs * duals)
         return Margins(sp.diags_array(signs, format="csr"), multipliers)
 
-    def highest_perfect_level(self, target_offset: float) -> float:
-        return self._total_of_rarer * (_ROUNDINGS * EPSILON * _LARGEST_SCORE) ** 2
+    def highest_perfect_level(self, origin: float) -> float:
+        return self._total_of_rarer * (ROUNDINGS * EPSILON * LARGEST_SCORE) ** 2
 
-    def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
-        size = 1.0 + abs(target_offset) + origin + self.target_rounding / EPSILON
-        allowed = _ROUNDINGS * EPSILON * np.minimum(size + np.abs(self.centre), _LARGEST_SCORE)
+    def fits_to_rounding(self, scores: Floats, origin: float, centring: float) -> bool:
+        size = 1.0 + abs(origin) + centring + self.target_rounding / EPSILON
+        allowed = ROUNDINGS * EPSILON * np.minimum(size + np.abs(self.centre), LARGEST_SCORE)
         return bool((self._is_mixed & (np.abs(scores - self.centre) <= allowed)).all())
 
     @property

@@ -26,7 +26,7 @@ _BATCH, _MAX_NEWTON_STEPS = 256, 60
 # Below this size, g(t) is summed as a series.
 _SMALL, _SERIES = 0.03, tuple(1.0 / math.factorial(k) for k in range(8, 1, -1))
 # A perfect fit may miss by this many roundings of a score, whose size counts up to the second.
-_ROUNDINGS, _LARGEST_SCORE = 64.0, 1e3
+ROUNDINGS, LARGEST_SCORE = 64.0, 1e3
 
 
 @dataclass(frozen=True)
@@ -93,12 +93,12 @@ class TweedieLoss(RowLoss):
         falls = -sp.eye_array(len(duals), format="csr")
         return Margins(falls, np.where(self.is_positive, np.inf, -duals))
 
-    def highest_perfect_level(self, target_offset: float) -> float:
-        return self._total_scale * (_ROUNDINGS * EPSILON * _LARGEST_SCORE) ** 2
+    def highest_perfect_level(self, origin: float) -> float:
+        return self._total_scale * (ROUNDINGS * EPSILON * LARGEST_SCORE) ** 2
 
-    def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
-        size = 1.0 + abs(target_offset) + origin
-        allowed = _ROUNDINGS * EPSILON * np.minimum(size + np.abs(self.centre), _LARGEST_SCORE)
+    def fits_to_rounding(self, scores: Floats, origin: float, centring: float) -> bool:
+        size = 1.0 + abs(origin) + centring
+        allowed = ROUNDINGS * EPSILON * np.minimum(size + np.abs(self.centre), LARGEST_SCORE)
         return bool((self.is_positive & (np.abs(scores - self.centre) <= allowed)).all())
 
     @cached_property

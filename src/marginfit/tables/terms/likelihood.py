@@ -75,7 +75,7 @@ class Likelihood:
         is_known = bool(data.target.labels) or family_of(model).has_events
         known = float(loss.cost @ loss.cost / loss.cost.sum() / unit) if is_known else None
         groups = None if data.groups is None else data.groups[order]
-        found = cls(model, task, loss, loss, unit, order, problem.target_offset, known, groups)
+        found = cls(model, task, loss, loss, unit, order, problem.origin, known, groups)
         return found.rounded_at(found.zeros())
 
     @property

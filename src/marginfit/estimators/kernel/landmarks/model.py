@@ -142,7 +142,7 @@ class LandmarkModel(KernelModel):
 
     def _weights(self, problem: LandmarkProblem, index: int) -> Floats:
         coefficients = to_dense(self.dual_coef_[index : index + 1])[0]
-        return np.append(coefficients, self.intercept_[index] - problem.target_offset)
+        return np.append(coefficients, self.intercept_[index] - problem.origin)
 
     def _store(
         self,

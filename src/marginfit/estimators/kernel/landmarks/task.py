@@ -85,7 +85,7 @@ class LandmarkTask(KernelTask):
     def solve_problem(
         self, problem: LandmarkProblem, tol: float, budget: Budget, start: WarmStart | None
     ) -> KernelSolution:
-        weights, duals, origin = None, None, problem.target_offset
+        weights, duals, origin = None, None, problem.origin
         if start is not None and start.coef is not None:
             weights = np.append(start.coef, start.intercepts - origin)
             duals = start.growth * start.duals if len(start.duals) else None

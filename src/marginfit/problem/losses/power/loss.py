@@ -106,6 +106,11 @@ class PowerLoss(RowLoss, SlackLoss):
         slack: Floats = np.maximum(np.maximum(self.lower - scores, scores - self.upper), 0.0)
         return slack
 
+    def worst_value(self, scores: Floats, errors: Floats) -> float:
+        """With each score at the worse end of its error."""
+        slack = np.maximum(self.slack(scores + errors), self.slack(scores - errors))
+        return float(self.cost @ slack**self.p)
+
     def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
         duals, curvature = np.empty_like(scores), np.empty_like(scores)
         value = _expand(
@@ -129,15 +134,12 @@ class PowerLoss(RowLoss, SlackLoss):
         size = np.abs(duals)
         return DiagonalCurvature(np.minimum(size, self.cost - size) if self.p == 1.0 else size)
 
-    def highest_perfect_level(self, target_offset: float) -> float:
-        size = 4.0 * abs(target_offset) + 2.0 * _FARTHEST_ORIGIN * self.extent
+    def highest_perfect_level(self, origin: float) -> float:
+        size = 4.0 * abs(origin) + 2.0 * _FARTHEST_ORIGIN * self.extent
         return float(self.total_cost * np.float64(EPSILON * size) ** self.p)
 
-    def fits_to_rounding(self, scores: Floats, target_offset: float, origin: float) -> bool:
-        """A score is as large as its target, or as the usual one: an outlier excuses no other row.
-
-        ``origin`` is the size of the terms that centring the columns took out of it.
-        """
+    def fits_to_rounding(self, scores: Floats, origin: float, centring: float) -> bool:
+        """A score is as large as its target, or as the usual one: an outlier excuses no other."""
         middle, usual = 0.0, 1.0
         if not self.is_hinge:
             stride = 1 + len(scores) // 1000
@@ -145,10 +147,10 @@ class PowerLoss(RowLoss, SlackLoss):
             apart = np.abs(targets - (middle := float(np.median(targets))))
             usual = float(np.median(apart[apart > 0.0])) if apart.any() else self.extent
             usual = min(self.extent, _WIDEST_SPREAD * usual) or self.extent
-        rounding = _ROUNDINGS * usual + min(2.0 * origin, _FARTHEST_ORIGIN * usual)
+        rounding = _ROUNDINGS * usual + min(2.0 * centring, _FARTHEST_ORIGIN * usual)
         nearest = np.clip(scores, self.lower, self.upper)
         own = np.maximum(_ROUNDINGS * np.abs(nearest - middle), rounding)
-        allowed = EPSILON * (own + 2.0 * np.abs(nearest + target_offset))
+        allowed = EPSILON * (own + 2.0 * np.abs(nearest + origin))
         return bool((np.abs(scores - nearest) <= allowed).all())
 
 
