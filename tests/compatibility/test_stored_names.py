@@ -93,6 +93,7 @@ def test_each_kind_of_move(tmp_path, old, files):
     package.mkdir()
     for name in ("__init__.py", "__init__.pyi", "_stored.py"):
         shutil.copy(Path(mf.__file__).with_name(name), package)
+    (package / "runtime").symlink_to(Path(mf.__file__).with_name("runtime"))
     with (package / "_stored.py").open("a") as table:
         table.write(f"OLD_MODULES = {{{old!r}: 'Old'}}\nPATHS = {{'Old': 'new.New'}}\n")
     (package / "new.py").write_text("class New: ...\n")
