@@ -13,7 +13,7 @@ from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.matrix.base import Matrix, is_matrix
 from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.sparse.matrix import Sparse
-from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.arrays import Array, Floats, Indices, Mask
 from marginfit.runtime.cuda import to_host
 
 FLOATS = (np.float64, np.float32)
@@ -98,12 +98,15 @@ def check_targets(estimator: Any, X: Any, y: Any, *, several: bool = False) -> F
     y = to_host(y)
     _require_target(estimator, X, y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=estimator)
+        y = check_array(
+            y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y"
+        )
         y = y if several else _one_column(y, _SEVERAL_TARGETS)
     targets = np.ascontiguousarray(y, dtype=np.float64)
     if not np.isfinite(np.vdot(targets, targets)):
+        row = np.abs(targets).reshape(len(targets), -1).max(axis=1).argmax()  # NaN comes first
         raise ValueError(
-            "Input y contains NaN, infinity or a value too large to square. "
+            f"Input y contains NaN, infinity or a value too large to square{_in(estimator, row)}. "
             "Drop the rows that have no target, or rescale it."
         )
     return targets
@@ -121,17 +124,17 @@ def encode_labels(estimator: Any, X: Any, y: Any) -> tuple[Array, Indices]:
             classes = (np.flatnonzero(present) + int(low)).astype(y.dtype)
             return classes, (np.cumsum(present) - 1).take(whole)
     y = _one_column(y, _SEVERAL_LABELS)
-    if y.dtype.kind == "f" and not np.isfinite(y).all():
-        raise ValueError("Input y contains NaN or infinity. Drop the rows that have no label.")
+    if y.dtype.kind in "fO" and (is_missing := _missing_labels(y)).any():
+        row = is_missing.argmax()
+        raise ValueError(
+            f"Input y contains NaN, infinity or missing labels{_in(estimator, row)}. "
+            "Drop the rows that have no label."
+        )
     try:
-        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         return np.unique(y, return_inverse=True)
     except TypeError as error:
-        raise ValueError(
-            "y has missing labels, or mixes text with numbers. "
-            "Drop the rows with no label, and give all labels the same type."
-        ) from error
+        raise ValueError("y mixes text with numbers. Give all labels the same type.") from error
 
 
 def has_several_columns(y: Any) -> bool:
@@ -211,6 +214,19 @@ def weighted_classes(classes: Array, codes: Indices, weights: Floats) -> tuple[A
         return classes, codes
     renumbered: Indices = np.cumsum(present, dtype=np.intp)[codes] - 1
     return classes[present], renumbered
+
+
+def _missing_labels(y: Array) -> Mask:
+    if y.dtype.kind == "f":
+        return ~np.isfinite(y)
+    import pandas as pd  # which is slow to import
+
+    return np.asarray(pd.isna(y))
+
+
+def _in(estimator: Any, row: Any) -> str:
+    """A Dask block comes with no estimator, and its rows do not have the user's numbers."""
+    return "" if estimator is None else f", as in row {row}"
 
 
 def _one_column(y: Any, cure: str) -> Any:

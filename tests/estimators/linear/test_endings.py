@@ -1,13 +1,24 @@
 """A fit that stops short says so, and a refusal names the cause and the cure."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from fixtures.linear import classes, name_of, objective, one_of_each, optimum, two_classes
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
-from marginfit import ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression, Ridge
+from marginfit import (
+    SVR,
+    ElasticNet,
+    Lasso,
+    LinearSVC,
+    LinearSVR,
+    LogisticRegression,
+    PathCV,
+    Ridge,
+    RidgeCV,
+)
 from marginfit.problem.certificate import certify
 
 X, Y = two_classes()
@@ -141,3 +152,24 @@ def test_bad_labels(model, data, message):
 
 def test_a_log_loss_that_underflows_to_zero_is_not_converged():
     assert not certify(0.0, 0.0, 0.5, "any").converged
+
+
+@pytest.mark.parametrize(
+    ("model", "cell"),
+    [
+        (Ridge(), np.nan),
+        (Ridge(), np.inf),
+        (PathCV(Ridge()), np.nan),
+        (PathCV(SVR()), np.nan),
+        (RidgeCV(), np.nan),
+        (LinearSVC(), np.nan),
+        (LinearSVC(), "text"),
+        (PathCV(LinearSVC()), "text"),
+    ],
+    ids=str,
+)
+def test_a_missing_target_is_named_by_its_row(model, cell):
+    y = pd.Series(np.arange(60.0) % 2)
+    y = y.astype(str).mask(y.index == 41) if cell == "text" else y.mask(y.index == 41, cell)
+    with pytest.raises(ValueError, match=r"in row 41\. Drop the rows"):
+        model.fit(X, y)

@@ -7,12 +7,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils import indexable
 
 from marginfit.estimators.families.base import family_of
 from marginfit.estimators.folds import find_originals
-from marginfit.estimators.inputs import check_sample_weight, encode_labels, refuse_dask
+from marginfit.estimators.inputs import (
+    check_sample_weight,
+    check_targets,
+    encode_labels,
+    refuse_dask,
+)
 from marginfit.estimators.kernel.inputs import count_rows
 from marginfit.estimators.labels import (
     check_indicators,
@@ -78,8 +83,11 @@ class SearchRows:
         classes, codes = encode_labels(search, np.empty(n_rows), y) if has_classes else (None, None)
         if classes is not None:
             y = y if np.ndim(y) == 1 else classes[codes]
-        elif isinstance(model, LinearRegressor):
-            model._check_targets(y, weights)  # while rows still have the user's numbers
+        elif isinstance(search if model is None else model, RegressorMixin):
+            # Rows still have the user's numbers.
+            check_targets(search, np.empty(n_rows), y, several=True)
+            if isinstance(model, LinearRegressor):
+                model._check_targets(y, weights)
         offset = check_offset(routed.offset, n_rows)
         survival = check_survival(y, n_rows) if family_of(model).has_events else None
         if (strata := routed.strata) is not None and survival is not None:
