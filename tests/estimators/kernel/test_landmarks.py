@@ -235,3 +235,10 @@ def test_the_exact_certificate_refuses_what_it_cannot_bound():
         mf.SVC().fit(X, SIGNS).exact_certificate(X, SIGNS)
     with pytest.raises(ValueError, match="over the limit"):
         mf.SVR(n_landmarks=30_000).fit(np.ones((30_000, 1)), np.arange(30_000))
+
+
+def test_machines_that_take_no_landmarks_have_no_exact_certificate():
+    assert hasattr(mf.SVC(), "exact_certificate")
+    assert not any(
+        hasattr(kind(), "exact_certificate") for kind in (mf.NuSVC, mf.NuSVR, mf.OneClassSVM)
+    )

@@ -76,7 +76,8 @@ def _check_has_l1(model: Any, problem: LinearProblem) -> None:
     if problem.penalty.l2.any() and not (groups and groups.l1.any()):
         raise ValueError(
             f"This {type(model).__name__} has no L1 penalty, so it chooses no columns to relax. "
-            "Use Lasso, penalty='l1' or an l1_ratio above 0; or leave out relax and blend."
+            "Use an L1 penalty, with every l1_ratio of a search above 0; or leave out relax and "
+            "blend."
         )
 
 

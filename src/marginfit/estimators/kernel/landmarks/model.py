@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import parameters
@@ -49,6 +50,7 @@ class LandmarkModel(KernelModel):
             raise AttributeError("landmarks_ exists only after a fit with n_landmarks.")
         return self.support_vectors_
 
+    @available_if(lambda model: "n_landmarks" in model.get_params())  # type: ignore[untyped-decorator]
     def exact_certificate(self, X: Any, y: Any, sample_weight: Any = None) -> Certificate:
         """Bound this model on landmarks against the optimum of the exact kernel problem.
 
