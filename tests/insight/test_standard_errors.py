@@ -205,3 +205,22 @@ def test_columns_that_a_step_chose_by_y_are_refused(selector):
             mf.standard_errors(model, X, COUNTS)
     model = make_pipeline(VarianceThreshold(), mf.PoissonRegressor(alpha=0)).fit(X, COUNTS)
     assert_allclose(mf.standard_errors(model, X, COUNTS), mf.standard_errors(model[-1], X, COUNTS))
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (mf.PoissonRegressor(alpha=0), COUNTS),
+        (mf.PoissonRegressor(alpha=0.5), COUNTS),
+        (mf.LogisticRegression(C=np.inf), COUNTS.clip(0, 2)),
+        (mf.CoxRegression(alpha=0), np.c_[1 / (1 + COUNTS), WEIGHTS > 0]),
+    ],
+)
+def test_tol_leaves_no_weight_far_from_its_optimum(model, y):
+    """With a million rows, a gap within tol can be worth a standard error."""
+    copies = np.full(len(X), 1e4)
+    best = clone(model).set_params(tol=1e-13).fit(X, y, copies)
+    right = mf.standard_errors(best, X, y, copies)
+    short = clone(model).set_params(tol=1e-4).fit(X, y, copies)
+    misses = mf.standard_errors(short, X, y, copies)["weight"] - right["weight"]
+    assert (abs(misses) <= 0.06 * right["standard_error"]).all()

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 import marginfit as mf
 
@@ -121,3 +122,40 @@ def test_curves_are_refused():
     model = mf.TableRegressor(terms="curves", folds=2).fit(FRAME, y)
     with pytest.raises(ValueError, match=r"chosen on these rows.*terms='linear'"):
         mf.standard_errors(model, FRAME, y)
+
+
+def test_the_first_of_declared_categories_is_the_reference():
+    frame = FRAME.assign(
+        arm=pd.Categorical(FRAME["arm"], ["b", "a"]),
+        site=pd.Categorical(FRAME["site"], ["west", "north", "east"]),
+    )
+    right = smf.ols("y ~ dose + arm + site", frame.assign(y=LINE)).fit()
+    frame["site"] = frame["site"].cat.set_categories(["unused", "west", "north", "east"])
+    found = mf.standard_errors(mf.TableRegressor(**EXACT).fit(frame, LINE), frame, LINE)
+    assert found.index.tolist() == ["dose", "arm = a", "site = east", "site = north", "(intercept)"]
+    names = ["dose", "arm[T.a]", "site[T.east]", "site[T.north]", "Intercept"]
+    assert_allclose(found.iloc[:, :2], np.c_[right.params[names], right.bse[names]], rtol=1e-6)
+
+
+def test_clusters_are_not_forgotten_with_their_column():
+    frame = FRAME.assign(ward=np.arange(240) % 40)
+    model = mf.TableRegressor(group="ward", **EXACT).fit(frame, LINE)
+    with pytest.raises(ValueError, match=r"no column 'ward'.*Add it"):
+        mf.standard_errors(model, FRAME, LINE)
+
+
+def test_the_levels_of_the_clusters_themselves_have_no_error():
+    frame = FRAME.assign(ward_id=np.arange(240) % 30)
+    found = mf.standard_errors(mf.TableRegressor(**EXACT).fit(frame, LINE), frame, LINE)
+    ols = smf.ols("y ~ dose + arm + site + C(ward_id)", frame.assign(y=LINE))
+    right = ols.fit(cov_type="cluster", cov_kwds={"groups": frame["ward_id"]})
+    errors = found["standard_error"].dropna()
+    assert errors.index.tolist() == list(NAMES)[:4]
+    assert_allclose(errors, right.bse[list(NAMES.values())[:4]], rtol=1e-6)
+    assert found["p_value"].count() == 4
+
+
+def test_the_warning_of_no_minimum_names_the_level():
+    y = np.where(FRAME["site"] == "west", 0, COUNTS)
+    with pytest.warns(ConvergenceWarning, match="see column 'site = west'"):
+        mf.TableRegressor(model="poisson", **EXACT).fit(FRAME, y)

@@ -47,6 +47,8 @@ _DAMPING = 1e-10
 _STILL = 1e-7
 # A contrast with a smaller share than this in a singular direction has it from rounding.
 _UNSEEN = 1e-4
+# A weight that tol left this many standard errors from its optimum would change a p-value.
+_SHORT = 0.05
 _TAIL = 0.025
 _TOL, _STEPS = 1e-6, 100
 
@@ -72,7 +74,7 @@ def standard_errors(
     model : estimator
         A fitted linear model of marginfit, or a ``Pipeline`` or refitted search that ends in one.
         Or a table model, whose weights are then per unit of each column, and for a level, against
-        the first of its category.
+        the first of its category: in sorted order, or in that of pandas' ``Categorical``.
     X, y, sample_weight, offset, strata
         The data that ``fit`` was given. A weight of k counts as k independent rows, or for
         shares as the k trials of one row.
@@ -84,7 +86,7 @@ def standard_errors(
         A label for each row, such as its subject. The errors are then robust, and need only
         independent groups, of which there should be several dozen. By default they are those
         that a table model held out together. The small-sample factor is that of statsmodels,
-        which has none for Cox's model.
+        which has none for Cox's model. A column that is 0 in all groups but one has NaN errors.
 
     Returns
     -------
@@ -94,6 +96,7 @@ def standard_errors(
         a penalty. They use Student's t for plain errors of least squares and for groups, and
         else the normal. With several classes or targets the index has an outer level, ``output``.
         Where the loss has no minimum, the weights that grow without end have an infinite error.
+        If ``tol`` left a weight 0.05 errors from its optimum, all take one more Newton step.
     """
     _check_no_selector(getattr(model, "best_estimator_", model))
     if isinstance(table := table_model_in(getattr(model, "best_estimator_", model)), TableModel):
@@ -107,7 +110,8 @@ def standard_errors(
     if not isinstance(model := subject.model, LinearModel):
         raise TypeError(f"{type(model).__name__} is a kernel model. Use a linear one.")
     with using_cores(check_n_jobs(model.n_jobs)):
-        task = prepared(subject, inputs.check_features(model, subject.X, reset=False, finite=False))
+        X = inputs.check_features(model, subject.X, reset=False, finite=False)
+        task = prepared(subject, X)
         problems, coefs = model._problems(task), np.atleast_2d(to_dense(model.coef_))
         intercepts = np.resize(model.intercept_, len(coefs))
         fits = _joined(problems, coefs, intercepts)
@@ -117,12 +121,17 @@ def standard_errors(
         rows_of_task, family = _counts_and_groups(subject, task, groups), family_of(model)
         found = [_errors(family, task, *fit, *rows_of_task, contrasts, robust) for fit in fits]
     values = contrasts.matrix @ np.column_stack([coefs, intercepts]).T[: task.design.n_columns]
-    errors = [(each, freedom) for by_score, freedom in found for each in by_score]
+    errors, steps = (np.vstack([each[part] for each in found]) for part in (0, 1))
+    freedoms = [freedom for by_score, _, freedom in found for _ in by_score]
+    if model.certificate_.converged and (np.abs(steps) > _SHORT * errors).any():
+        values = values + steps.T
+    if groups is not None:
+        errors[_rests_on_one_group(contrasts, X, groups) & np.isfinite(errors)] = np.nan
     l2 = sum(problem.penalty.l2 for problem in problems)
     is_penalised = bool(np.delete(l2, left_out_columns(model), axis=0).any())
     tables = [
-        _table(own, *each, is_penalised).set_axis(contrasts.names)
-        for own, each in zip(values.T, errors, strict=True)
+        _table(*each, is_penalised).set_axis(contrasts.names)
+        for each in zip(values.T, errors, freedoms, strict=True)
     ]
     if len(tables) == 1:
         return tables[0]
@@ -236,6 +245,14 @@ def _counts_and_groups(
     return counts[rows], codes
 
 
+def _rests_on_one_group(contrasts: Contrasts, X: Any, groups: Any) -> Mask:
+    """A column that is 0 in all other groups fits that group's noise, which hides its error."""
+    codes = number_labels("groups", groups, X.shape[0])[1]
+    members = sp.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    is_lone = np.ravel((members @ abs(X) > 0.0).sum(axis=0)) == 1
+    return np.asarray(abs(contrasts.matrix)[:, : len(is_lone)] @ is_lone > 0.0)
+
+
 def _errors(
     family: Family,
     task: LinearTask,
@@ -245,8 +262,8 @@ def _errors(
     groups: Indices | None,
     contrasts: Contrasts,
     robust: bool,
-) -> tuple[Floats, float]:
-    """For each score, a row of the contrasts' errors; and the degrees of freedom of their t."""
+) -> tuple[Floats, Floats, float]:
+    """The contrasts' errors and Newton steps, a row for each score; and the freedom of their t."""
     design, loss = problem.design, problem.loss
     scores = design.matvec(weights)
     _, duals, curvature = loss.expand(scores)
@@ -273,6 +290,8 @@ def _errors(
         spread = hessian * (duals**2 / curvature.diagonal).sum() / freedom
     variances = np.einsum("ij,ij->i", contrasted @ spread, contrasted)
     variances = variances.reshape(len(contrasts.names), -1)
+    descent = design.rmatvec(duals).ravel() - problem.penalty.l2.ravel() * weights.ravel()
+    steps = (contrasted @ descent).reshape(variances.shape)
     if direction is not None:
         units = abs(contrasts.matrix) @ design.positive_squares**-0.5
         variances[_is_moving(matrix @ direction / units[:, None])] = np.inf
@@ -280,7 +299,7 @@ def _errors(
         freedom = len(np.unique(groups)) - 1.0
     elif not loss.is_quadratic:
         freedom = math.inf
-    return np.sqrt(np.maximum(variances, 0.0)).T, freedom
+    return np.sqrt(np.maximum(variances, 0.0)).T, steps.T, freedom
 
 
 def _rows_left(n_rows: float, taken: float) -> float:

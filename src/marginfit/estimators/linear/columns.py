@@ -1,5 +1,8 @@
 """Checks of the parameters that hold a number for each column of X."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -7,6 +10,8 @@ import numpy as np
 from marginfit.estimators.parameters import check_flag
 from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.runtime.arrays import Floats, Indices
+
+_NAMES: ContextVar[Any] = ContextVar("column_names", default=None)
 
 
 def check_column_order(estimator: Any, names: Any) -> None:
@@ -96,8 +101,18 @@ def _check_side(estimator: Any, name: str, unbounded: float, n_features: int) ->
     return side
 
 
+@contextmanager
+def naming_columns(names: Any) -> Iterator[None]:
+    """For messages about a matrix that the user never sees, such as a table model's."""
+    token = _NAMES.set(names)
+    try:
+        yield
+    finally:
+        _NAMES.reset(token)
+
+
 def name_column(estimator: Any, index: int) -> str:
-    names = getattr(estimator, "feature_names_in_", None)
+    names = getattr(estimator, "feature_names_in_", _NAMES.get())
     return f"column {index}" if names is None else f"column {names[index]!r}"
 
 

@@ -51,11 +51,15 @@ def dataset_of(model: TableModel, X: Any, y: Any, sample_weight: Any) -> Dataset
     X = model._schema.read(rows)
     data = Dataset(model._schema, target, weight, (), X, y, weights, rows.positions, auxiliary)
     data = replace(data, **auxiliary.read(rows, target.spelling, y))
-    described = model.summary["data"]
-    group = described.get("group") or next(iter(described.get("identifiers", ())), None)
-    if group and group in rows.names:
+    if (group := group_column(model)) and group in rows.names:
         data = replace(data, groups=SplitColumns(group).read_groups(rows, target.spelling))
     return data
+
+
+def group_column(model: TableModel) -> str | None:
+    """The one whose rows were held out together."""
+    described = model.summary["data"]
+    return described.get("group") or next(iter(described.get("identifiers", ())), None)
 
 
 def explain_fit(fit: TableFit, messages: list[str]) -> Report:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from marginfit.estimators.families.base import family_of
+from marginfit.estimators.linear.columns import naming_columns
 from marginfit.estimators.survival.horizon import assess_chances, choose_horizon
 from marginfit.runtime.arrays import Floats
 from marginfit.selection.search.curve import ValidationCurve
@@ -138,9 +139,12 @@ def _final_model(
     X, y, weights = all_rows.arrays(encoder) if all_rows else (encoded, data.answers, data.weights)
     offset = all_rows.offset() if all_rows else data.offset
     options = offset_option(offset) | data.strata_option
-    estimator.fit(X, y, sample_weight=weights, **options).set_params(verbose=0, warm_start=False)
+    model = TableModel(data.schema, encoder, estimator, data.target, data.weight)
+    with naming_columns(model.get_feature_names_out()):
+        estimator.fit(X, y, sample_weight=weights, **options)
+    estimator.set_params(verbose=0, warm_start=False)
     guess = baseline_prediction(estimator, data.target, data.answers, data.weights, data.offset)
-    model = TableModel(data.schema, encoder, estimator, data.target, data.weight, guess)
+    model = replace(model, _baseline=guess)
     if family_of(estimator).link.holds_columns:
         kept = plausible_rows(estimator, encoded, data)
         extremes = all_rows.extremes if all_rows and kept is data else extremes_of(kept.X)
