@@ -125,3 +125,71 @@ def test_a_bad_cell_is_pointed_at(write, column, cell, message):
 @pytest.mark.parametrize("flags", ["--start from", "--strata site", "--ties efron", "--horizon 5"])
 def test_the_flags_of_survival_need_an_event(write, flags):
     assert "--event" in run("fit", write(patients()), "-t", "stop", *flags.split()).refusal()
+
+
+@pytest.mark.parametrize("prefix", ["", "P"])
+def test_the_subject_of_the_intervals_is_no_feature(write, prefix):
+    table = patients().drop(columns="site")
+    table["clinic_id"] = table["patient"] % 25  # an identifier too, but of rows that overlap
+    table["patient"] = prefix + table["patient"].astype(str)
+    options = {"target": "stop", "event": "died", "start": "from"}
+    assert set(read(write(table), **options).schema.columns) == {"age", "treated", "clinic_id"}
+    assert "patient" in read(write(table), **options, categorical=["patient"]).schema.columns
+
+    X = table.drop(columns=["clinic_id", "stop"])
+    model = mf.TableRegressor(event="died", start="from", penalty="none").fit(X, table["stop"])
+    theirs = PHReg(table["stop"], X[["age", "treated"]], X["died"], X["from"] + 0.5).fit()
+    found = mf.standard_errors(model, X, table["stop"])
+    assert_allclose(found["weight"], theirs.params, atol=2e-3)
+    assert model.summary_["data"]["identifiers"] == ["patient"]
+
+
+@pytest.mark.parametrize("flags", ["--strata site,treated", "--strata site --strata treated"])
+def test_a_second_column_of_strata_is_not_dropped(write, flags):
+    assert "join them" in run("fit", write(patients()), *FLAGS[:6], *flags.split()).refusal()
+
+
+def test_times_as_dates_or_durations(write):
+    X = patients()
+    days = pd.to_timedelta(X.pop("stop"), "D")
+    dated = X.assign(stop=pd.Timestamp("2020-01-01") + days)
+    assert "line 2, is a date. Give the time since" in run("fit", write(dated), *FLAGS).refusal()
+    model = mf.TableRegressor(event="died", start="from", penalty="none")
+    with pytest.raises(ValueError, match="only 'stop' holds durations"):
+        model.fit(X, days)
+    X["from"] = pd.to_timedelta(X["from"], "D")
+    with pytest.warns(UserWarning, match="count in seconds"):
+        model.fit(X, days)
+    with pytest.raises(ValueError, match="in seconds"):
+        model.predict_survival(X, [pd.Timedelta(30, "D")])
+    with pytest.raises(ValueError, match="Put any column of events"):
+        model.fit(X, X[["age", "died"]])
+
+
+def test_rows_with_no_event_are_not_scored(write, tmp_path):
+    table, saved = patients(), tmp_path / "m.mfit"
+    flags = *FLAGS[:3], "died=1", *FLAGS[4:], "--penalty", "none"
+    run("fit", write(table), *flags, "-o", saved)
+    respelled = table.assign(died=np.where(table["died"], "dead", "alive"))
+    assert "Mark events with '1'" in run("evaluate", saved, write(respelled)).refusal()
+
+
+def test_a_stratified_estimator_has_no_curves_in_the_shell(write, tmp_path):
+    table, saved = patients(), tmp_path / "m.mfit"
+    X, y = table[["age", "treated"]], table[["from", "stop", "died"]]
+    mf.save(mf.CoxRegression().fit(X, y, strata=table["site"]), saved)
+    assert "Predict in Python" in run("predict", saved, write(table), "--survival-at", 3).refusal()
+
+
+def test_the_ratios_of_levels_say_how_to_compare_them(write, tmp_path):
+    flags = *FLAGS[:6], "--penalty", "none", "--report", tmp_path / "r.html"
+    assert "divide their ratios" in run("fit", write(patients()), *flags).out
+    assert "divide their ratios" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "divide" not in run("fit", write(patients()), *flags, "--strata", "site").out
+
+
+def test_the_baseline_with_an_offset_is_that_offset(write):
+    table = patients()
+    table["known"] = table["age"] / 15
+    printed = run("fit", write(table), *FLAGS, "--offset", "known", "--penalty", "none").out
+    assert "the baseline ranks rows by their offset" in " ".join(printed.split())

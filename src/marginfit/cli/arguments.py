@@ -38,6 +38,14 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _Joined(argparse.Action):
+    """A repeated flag is a list with commas, so that no value is dropped in silence."""
+
+    def __call__(self, _: Any, options: argparse.Namespace, value: Any, *__: object) -> None:
+        earlier = getattr(options, self.dest)
+        setattr(options, self.dest, f"{earlier},{value}" if earlier else value)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="marginfit",
@@ -112,7 +120,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--offset", metavar="COLUMN", help="a known addition to each row's score")
     add("--event", metavar="COLUMN", help="for cox: 1 for an event, 0 if censored; or COLUMN=VALUE")
     add("--start", metavar="COLUMN", help="for cox: a row is at risk from this time to the target")
-    add("--strata", metavar="COLUMN", help="for cox: each value has its own baseline hazard")
+    add("--strata", metavar="COLUMN", action=_Joined, help="for cox: a baseline for each value")
     add(
         "--group", metavar="COLUMN", help="hold out the rows of one value together, as a customer's"
     )

@@ -10,6 +10,7 @@ from marginfit.tables.results.wording import (
     baseline_words,
     class_table,
     feature_table,
+    level_remarks,
     remarks,
     score_table,
     step_table,
@@ -145,6 +146,7 @@ def _features(summary: Summary) -> Iterator[str]:
     else:
         yield _line("Strongest", "by the standard deviation of what each adds to the score")
     yield from _table(feature_table(features))
+    yield from (_line("", remark) for remark in level_remarks(summary))
 
 
 def _ending(summary: Summary) -> Iterator[str]:

@@ -223,6 +223,8 @@ class TableModel(Storable):
             raise ValueError("Only a survival model has survival curves. Fit one with --event.")
         model, encoded = last_step(self.estimator), preprocess(self.estimator, encoded)
         known = getattr(model, "strata_", None)
+        if known is not None and not self._auxiliary.strata:
+            raise ValueError("This model does not know its column of strata. Predict in Python.")
         strata = self._auxiliary.read_strata(rows, self._target.spelling, known)
         return np.asarray(model.predict_survival(encoded, times, strata=strata))
 

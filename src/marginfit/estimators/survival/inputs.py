@@ -116,8 +116,12 @@ def find_strata(strata: Any, known: Array, n_rows: int) -> Indices:
 
 def check_times(times: Any) -> Floats:
     values = np.atleast_1d(times)
-    if values.ndim != 1 or values.dtype.kind not in "fiuO" or np.isnan(values.astype(float)).any():
-        raise ValueError("times is not a list of numbers. Give them in the units of y.")
+    values = np.array(values.tolist()) if values.dtype == object else values
+    if values.ndim != 1 or values.dtype.kind not in "fiu" or np.isnan(values).any():
+        raise ValueError(
+            "times is not a list of numbers. Give them in the units of y, or in seconds if a table "
+            "model's y held durations."
+        )
     return values.astype(np.float64)
 
 

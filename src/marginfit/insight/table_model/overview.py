@@ -21,6 +21,7 @@ from marginfit.tables.results.wording import (
     baseline_words,
     class_table,
     feature_table,
+    level_remarks,
     remarks,
     score_table,
     step_table,
@@ -38,7 +39,7 @@ def overview_of(fit: TableFit, warnings: list[str]) -> Overview:
     caption = f"Held out: {for_caller(held['method'])}. The baseline {baseline_words(held)}."
     tables = [_table(" ".join([caption, *remarks(held)]), score_table(held))]
     if features := _towards_positive(model):
-        tables.append(_drivers(features[:_DRIVERS], labels, model._positive))
+        tables.append(_drivers(features[:_DRIVERS], model))
     sections = []
     pictures: dict[str, Any] = {}
     if (curves := model._curves) and "brier" not in curves:
@@ -143,7 +144,8 @@ def _towards_positive(model: TableModel) -> list[Summary]:
     return [each | {key: -each[key] for key in ("weight", "effect")} for each in features]
 
 
-def _drivers(features: list[Summary], labels: tuple[str, ...], positive: int) -> Table:
+def _drivers(features: list[Summary], model: TableModel) -> Table:
+    labels, positive = model._target.labels, model._positive
     if "weight" not in features[0]:
         return _table("What drives it: how far each moves the score.", feature_table(features))
     what = "the score of the class" if labels else "the prediction"
@@ -155,7 +157,7 @@ def _drivers(features: list[Summary], labels: tuple[str, ...], positive: int) ->
         f"What drives it: what each adds to {what}, per unit of your column and per standard "
         "deviation. These are associations, not causes."
     )
-    return _table(caption, feature_table(features))
+    return _table(" ".join([caption, *level_remarks(model.summary)]), feature_table(features))
 
 
 def _driver_name(feature: Summary) -> str:

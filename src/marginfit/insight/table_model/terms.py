@@ -122,6 +122,7 @@ class Terms:
         what = RATIOS[str(family_of(self.model.estimator).ratio)]
         lead = (
             f"With every term at its base level the {what} is {number(self._base['relativity'], 4)}"
+            f"{when(self.model._auxiliary.event, ' times the baseline hazard')}"
             f"{when(self.model._auxiliary.exposure, ' for each unit of exposure')}. "
             "Multiply that by the relativity of each of a row's cells"
             f"{when(self.pairs, ', and of each pair')}. effects() has every value."

@@ -10,6 +10,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from sklearn.utils.validation import column_or_1d
 
+from marginfit.estimators.inputs import has_several_columns
 from marginfit.runtime.arrays import Floats
 from marginfit.tables.cells.lists import as_lists
 from marginfit.tables.cells.names import distinct_names
@@ -54,6 +55,12 @@ def with_answers(
         raise ValueError("A table model requires y to be passed, but the target y is None.")
     if isinstance(y, str):
         raise ValueError(f"y holds the answers, not a column's name. Give X.pop({y!r}).")
+    if has_several_columns(y):
+        raise ValueError(
+            f"y should be a 1d array, but it has the shape {np.shape(y)}. A table model has one "
+            "target. Put any column of events, starts or trials into X, and give its name as "
+            "event, start or trials."
+        )
     cells, own = rows.cells, getattr(y, "name", None)
     if name is None and own and isinstance(own, str) and own in rows.names:
         raise ValueError(f"X holds the target, {own!r}. Drop that column from X.")

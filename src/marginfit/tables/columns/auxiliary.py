@@ -35,6 +35,8 @@ class AuxiliaryColumns(Storable):
                 f"{'--start' if options.start else '--strata'} is for a survival model, which "
                 "needs --event: the column that says whether an event ended each row's time."
             )
+        if options.strata and "," in options.strata and options.strata not in rows.names:
+            raise ValueError("--strata takes one column. To cross several, join them into one.")
         if event and "=" in event and event not in rows.names:
             event, _, label = event.rpartition("=")
         roles = "exposure", "offset", "start", "strata", "trials"
@@ -63,6 +65,17 @@ class AuxiliaryColumns(Storable):
             "starts": self._read_starts(rows, spelling, y),
             "cox_strata": self.read_strata(rows, spelling),
         }
+
+    def check_has_event(self, events: Floats | None) -> None:
+        if events is None or events.any():
+            return
+        cure = "Mark events with 1, or name the value that means one, as in --event status=dead"
+        if self.event_label is not None:
+            cure = f"Mark events with {quote(self.event_label)}, which --event names"
+        raise ValueError(
+            f"Column {quote(self.event)} marks no event, so there is nothing to learn or to score. "
+            f"{cure}."
+        )
 
     def read_trials(self, rows: RawRows, spelling: Spelling) -> Floats | None:
         if not self.trials:

@@ -24,7 +24,11 @@ from marginfit.tables.columns.related_rows import with_related_rows
 from marginfit.tables.columns.roles import Kind, Role, decide_role, time_kind
 from marginfit.tables.columns.schema import LibsvmSchema, TableSchema
 from marginfit.tables.columns.split_columns import SplitColumns
-from marginfit.tables.columns.survival import refuse_unnamed_start
+from marginfit.tables.columns.survival import (
+    check_time_columns,
+    refuse_unnamed_start,
+    unless_subject,
+)
 from marginfit.tables.columns.target import Target, decide_target
 from marginfit.tables.messages import count, for_caller, quote, warn
 
@@ -46,6 +50,8 @@ def prepare(rows: RawRows, choices: ColumnOptions) -> Dataset:
             "The time until the event is the --target; --time only orders rows for holding out. "
             f"Pass --target {quote(split_by.time)} in its place, or name the --target too."
         )
+    if auxiliary.event:
+        check_time_columns(rows, target.name, auxiliary.start, choices)
     numeric = [name for name in answers if name not in (auxiliary.event, auxiliary.strata)]
     formats = {name: spelling.numbers(rows, name).format for name in numeric}
     usable, y, weights, unlabelled = read_answers(rows, target, weight, auxiliary)
@@ -63,16 +69,17 @@ def prepare(rows: RawRows, choices: ColumnOptions) -> Dataset:
     _check_target(rows, target, y)
     check_family(rows, target.name, y, choices.family)
     beside = auxiliary.read(rows, spelling, y)
-    if auxiliary.event and not beside["events"].any():
-        raise ValueError(
-            f"Column {quote(auxiliary.event)} marks no event, so there is nothing to learn. "
-            "Mark events with 1, or name the value that means one, as in --event status=dead."
-        )
+    auxiliary.check_has_event(beside["events"])
     schema: TableSchema | LibsvmSchema
     if rows.matrix is None:
         lists = _lists(rows, [*answers, split_by.group], forced)
         rows = with_elements(rows, lists)
         roles = _decide_roles(rows, answers, forced, choices, split_by, lists)
+        if (starts := beside["starts"]) is not None:
+            roles = tuple(
+                role if role.name in forced else unless_subject(rows, role, target, starts, y)
+                for role in roles
+            )
         for name in (role.name for role in roles if role.reason == ROW_NUMBER):
             values = spelling.numbers(rows, name).values
             check_row_number(rows, name, values, y, bool(target.labels))

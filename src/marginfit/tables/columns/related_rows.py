@@ -18,6 +18,7 @@ from marginfit.tables.columns.dataset import Dataset
 from marginfit.tables.columns.identifiers import IDENTIFIER_NAME
 from marginfit.tables.columns.roles import Role
 from marginfit.tables.columns.split_columns import SplitColumns
+from marginfit.tables.columns.target import Target
 from marginfit.tables.columns.text import values_of
 from marginfit.tables.messages import quote, warn
 
@@ -40,7 +41,7 @@ def with_related_rows(rows: RawRows, data: Dataset) -> Dataset:
     """Under --time, a customer's earlier rows are fair to learn from, unless the target repeats."""
     groups, names = data.groups, []
     for name, codes in _ranked(rows, data):
-        if data.split_by.time and _target_variation(codes, data) > _CONSTANT_SHARE:
+        if data.split_by.time and _target_variation(codes, data.target, data.y) > _CONSTANT_SHARE:
             break
         joined = codes if groups is None else _joined(groups, codes)
         is_nested = groups is not None and count_repeats(joined) == count_repeats(groups)
@@ -82,15 +83,16 @@ def _can_split(groups: Indices) -> bool:
 
 def _ranked(rows: RawRows, data: Dataset) -> list[tuple[str, Indices]]:
     """The repeated identifiers, from the one that says most about the target."""
-    candidates = (role for role in data.roles if role.kind not in ("date", "text"))
-    candidates = (role for role in candidates if role.name != data.split_by.time)
-    found = ((role.name, _identifier_codes(rows, role, data)) for role in candidates)
+    candidates = (role for role in data.roles if role.name != data.split_by.time)
+    found = ((role.name, identifier_codes(rows, role, data.target, data.y)) for role in candidates)
     repeated = [(name, codes) for name, codes in found if codes is not None]
-    return sorted(repeated, key=lambda each: _target_variation(each[1], data))
+    return sorted(repeated, key=lambda each: _target_variation(each[1], data.target, data.y))
 
 
-def _identifier_codes(rows: RawRows, role: Role, data: Dataset) -> Indices | None:
+def identifier_codes(rows: RawRows, role: Role, target: Target, y: Array) -> Indices | None:
     """Each row's group, if the column is an identifier that repeats."""
+    if role.kind in ("date", "text"):
+        return None
     owner = _OWNER_NAME.fullmatch(role.name)
     is_named = bool(owner or IDENTIFIER_NAME.search(role.name))
     may_be_unnamed = len(role.levels) > _FEW_VALUES or not (role.levels or role.kind == "numeric")
@@ -110,14 +112,14 @@ def _identifier_codes(rows: RawRows, role: Role, data: Dataset) -> Indices | Non
     are_codes = not names_things and _most_match(values, _CODE)
     if not (is_named or are_codes or role.levels):
         return None
-    codes = SplitColumns(role.name).read_groups(rows, data.target.spelling)
+    codes = SplitColumns(role.name).read_groups(rows, target.spelling)
     assert codes is not None
     if len(values) > _FEW_VALUES:  # one that stands for nobody, such as 0 or "guest"
         is_placeholder = np.bincount(codes)[codes] > _PLACEHOLDER_SHARE * len(codes)
         codes = np.where(is_placeholder, codes.max() + 1 + np.arange(len(codes)), codes)
     if not (count_repeats(codes) and _can_split(codes)):
         return None
-    is_identifier = is_named or are_codes or _target_variation(codes, data) <= _CONSTANT_SHARE
+    is_identifier = is_named or are_codes or _target_variation(codes, target, y) <= _CONSTANT_SHARE
     return codes if is_identifier else None
 
 
@@ -139,8 +141,8 @@ def variation_within(groups: Indices, values: Array, are_levels: bool) -> float:
     return float(within / overall)
 
 
-def _target_variation(groups: Indices, data: Dataset) -> float:
-    return variation_within(groups, data.y, bool(data.target.labels))
+def _target_variation(groups: Indices, target: Target, y: Array) -> float:
+    return variation_within(groups, y, bool(target.labels))
 
 
 def _duplicates(data: Dataset) -> Indices | None:

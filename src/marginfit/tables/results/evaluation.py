@@ -32,6 +32,7 @@ def evaluate(
         y = np.column_stack([found[key] for key in ("starts", "y", "events") if key in found])
     if not weights.any():
         raise ValueError(f"{rows.owner} has no row with an answer to score. Use 'predict' on it.")
+    model._auxiliary.check_has_event(found.get("events"))
     if (guess := model._baseline) is None:
         guess = baseline_prediction(model.estimator, model._target, y, weights, offset)
     result = assess(

@@ -59,7 +59,8 @@ def remarks(result: dict[str, Any]) -> list[str]:
 
 def baseline_words(result: dict[str, Any]) -> str:
     if "concordance" in result["scores"]:
-        return "gives all rows the same risk"
+        has_offset = "baseline_has_offset" in result
+        return "ranks rows by their offset" if has_offset else "gives all rows the same risk"
     if "flagged" in result["scores"]:
         return "is the share asked for"
     guess = result["baseline_guess"]
@@ -115,6 +116,19 @@ def feature_table(features: list[dict[str, Any]]) -> list[list[str]]:
     for each in features:
         table.append([each["name"], *(format(each[k], style) for k, (_, style) in columns.items())])
     return table
+
+
+def level_remarks(summary: dict[str, Any]) -> list[str]:
+    """Each of three levels or more has a weight, so none is the reference that a reader expects."""
+    sizes = summary.get("data", {}).get("categorical", {})
+    starts = tuple(f"{name} = " for name, size in sizes.items() if size > 2)
+    if not any(
+        "weight" in each and each["name"].startswith(starts) for each in summary["features"]
+    ):
+        return []
+    has_ratios = RATIOS.keys() & summary["features"][0].keys()
+    how = "divide their ratios" if has_ratios else "subtract their weights"
+    return [f"No level is the reference. To compare two of a category, {how}."]
 
 
 def _shown(value: float | None, style: str) -> str:
