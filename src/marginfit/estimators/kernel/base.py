@@ -139,14 +139,10 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
     def _parts(self, task: KernelTask) -> list[Part]:
         """Check the other parameters, and state the problems."""
 
-    def _stated(self, task: KernelTask) -> list[Part]:
-        """``_parts``, with the task ready to solve them."""
-        return self._parts(task)
-
-    def _rescaled(
+    def _in_stored_form(
         self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
     ) -> tuple[list[Part], list[KernelSolution]]:
-        """The problems and their solutions in the form that is stored."""
+        """A ν machine stores the solution of an equivalent problem with one intercept."""
         return parts, solutions
 
     def _equivalents(self, task: KernelTask) -> list[Equivalent]:
@@ -190,7 +186,7 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
     def _solve(self, task: KernelTask, *, quiet: bool = False) -> Self:
         """A ``quiet`` fit leaves it to the caller to warn if it stops short."""
         C, name = parameters.check_cost(self.C), type(self).__name__
-        parts = self._stated(task)
+        parts = self._parts(task)
         tol = parameters.check_tol(self.tol)
         max_iter = parameters.check_max_iter(self.max_iter)
         starts = task.starts(C)
@@ -200,7 +196,7 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
             budgets = [Budget(max_iter, reporter) for reporter in reporters]
             solutions = task.solve_all(parts, tol, budgets, starts)
         task.last = C, solutions
-        parts, solutions = self._rescaled(task, parts, solutions)
+        parts, solutions = self._in_stored_form(task, parts, solutions)
         self.certificate_ = combine([solution.certificate for solution in solutions])
         self.fit_status_ = int(not self.certificate_.converged)
         self.shape_fit_ = task.shape
@@ -266,10 +262,7 @@ class KernelModel(BaseEstimator, Storable, metaclass=ABCMeta):
         fitted = self._fitted_duals(task, parts)
         coefs = [None] * len(parts) if self._coef is None else self._coef
         models = zip(fitted, self.intercept_[:, None], coefs, strict=True)
-        return [
-            WarmStart(duals, intercepts, coef, C / self._fitted_C)
-            for duals, intercepts, coef in models
-        ]
+        return [WarmStart(*model, C / self._fitted_C) for model in models]
 
     def _fitted_duals(self, task: KernelTask, parts: list[Part]) -> list[Floats]:
         """Each problem's coefficients as fitted, for a task with as many rows as the fit had."""

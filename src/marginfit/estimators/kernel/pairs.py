@@ -5,7 +5,7 @@ value speaks for the first class of its pair. With only two classes it speaks fo
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import combinations
 from typing import Any
 
@@ -21,14 +21,28 @@ from marginfit.runtime.arrays import Array, Floats, Indices
 LEAST_PROBABILITY = 1e-7
 
 
-def pair_problems(codes: Indices, n_classes: int, cost: Floats, p: float) -> list[Part]:
+def pair_problems(
+    codes: Indices, weights: Floats, n_classes: int, C: float, p: float
+) -> list[Part]:
     rows_by_class = [np.flatnonzero(codes == code) for code in range(n_classes)]
     parts = []
-    for first, second in combinations(rows_by_class, 2):
-        rows = np.concatenate([first, second])
-        signs = np.repeat([-1.0, 1.0] if n_classes == 2 else [1.0, -1.0], [len(first), len(second)])
-        parts.append(Part(rows, PowerLoss.hinge(signs, cost[rows], p)))
+    for first, second in combinations(range(n_classes), 2):
+        rows = np.concatenate([rows_by_class[first], rows_by_class[second]])
+        positive, negative = (second, first) if n_classes == 2 else (first, second)
+        loss = _hinge(codes[rows] == positive, C * weights[rows], p)
+        parts.append(Part(rows, loss, on_block=partial(_pair_on_block, positive, negative, C, p)))
     return parts
+
+
+def _pair_on_block(
+    positive: int, negative: int, C: float, p: float, codes: Array, weights: Floats
+) -> Part:
+    rows = np.flatnonzero(((codes == positive) | (codes == negative)) & (weights > 0.0))
+    return Part(rows, _hinge(codes[rows] == positive, C * weights[rows], p))
+
+
+def _hinge(is_positive: Array, cost: Floats, p: float) -> PowerLoss:
+    return PowerLoss.hinge(np.where(is_positive, 1.0, -1.0), cost, p)
 
 
 def table_places(codes: Indices, parts: Sequence[Part]) -> list[tuple[Indices, Indices]]:

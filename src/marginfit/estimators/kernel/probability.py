@@ -52,11 +52,11 @@ def calibrate(
 def _held_out(
     task: KernelTask, part: Part, solution: KernelSolution, folds: Indices, max_iter: int
 ) -> tuple[Floats, list[Certificate]]:
-    decisions, certificates = np.empty(len(folds)), []
+    decisions, certificates, whole = np.empty(len(folds)), [], task.start_from(solution, 1.0)
     for fold in np.unique(folds):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         rows = part.rows[train]
-        start = task.start_on(solution, train)
+        start = whole._replace(duals=whole.duals[train], scores=None)
         fitted = task.solve(Part(rows, part.loss.take(train)), _FOLD_TOL, Budget(max_iter), start)
         decisions[test] = task.scores(fitted, rows, part.rows[test])
         certificates.append(fitted.certificate)

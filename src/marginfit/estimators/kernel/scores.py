@@ -35,12 +35,12 @@ def batches(X: Any, width: int) -> Iterable[Any]:
 def grams_for(kernel: Kernel, vectors: Any, X: Any) -> Iterable[tuple[KernelValues, int]]:
     """As ``tiles_for``, but a few rows do not wait for the vectors to be laid out for tiles."""
     # Sparse vectors meet a dense copy of the rows, which must not be far larger than they are.
-    is_awkward = sp.issparse(vectors) and (
+    needs_tiles = sp.issparse(vectors) and (
         kernel.name == "laplacian"
         or X.shape[0] * X.shape[1] > _BATCH_ENTRIES
         or kernel.needs_dense_rows(vectors)
     )
-    if X.shape[0] > _FEW_ROWS or is_awkward:
+    if X.shape[0] > _FEW_ROWS or needs_tiles:
         return tiles_for(kernel, vectors, X)
     values = kernel.values(vectors, to_dense(X).astype(np.float64, copy=False))
     return [(Stored(np.ascontiguousarray(values)), X.shape[0])]
@@ -74,11 +74,11 @@ def expansion(
     def tile(start: int) -> Floats:
         # A class's kernel values serve all the pairs that it is in.
         part = rows[start : start + length]
-        whole = gram.block(vectors, part) if n_rows <= _FEW_ROWS else None
-        blocks = (
-            gram.block(vectors[own], part) if whole is None else whole[own] for own in classes
-        )
-        sums = np.array([dual_coef[:, own] @ next(blocks) for own in classes])
+        if n_rows <= _FEW_ROWS:
+            whole = gram.block(vectors, part)
+            sums = np.array([dual_coef[:, own] @ whole[own] for own in classes])
+        else:
+            sums = np.array([dual_coef[:, own] @ gram.block(vectors[own], part) for own in classes])
         return finish((sums[first, second - 1] + sums[second, first]).T)
 
     return np.concatenate(side_by_side(tile, range(0, n_rows, length)))

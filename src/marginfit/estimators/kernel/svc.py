@@ -1,8 +1,6 @@
 """Kernel support vector classification, for any slack exponent."""
 
 from dataclasses import field
-from functools import partial
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +14,12 @@ from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask.outputs import accuracy, over_blocks
 from marginfit.estimators.kernel import pairs
 from marginfit.estimators.kernel.inputs import check_rows, count_rows
-from marginfit.estimators.kernel.landmarks.dask import Statement
 from marginfit.estimators.kernel.landmarks.model import LandmarkModel
 from marginfit.estimators.kernel.landmarks.task import LandmarkTask
 from marginfit.estimators.kernel.probability import calibrate
 from marginfit.estimators.kernel.scores import Finish
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.kernel.problem import KernelSolution
-from marginfit.problem.losses.power.loss import PowerLoss
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.cuda import to_host
 
@@ -186,12 +182,8 @@ class SVC(ClassifierMixin, LandmarkModel):
         calibration.is_asked_for(self)
         if parameters.check_flag("break_ties", self.break_ties) and shape == "ovo":
             raise ValueError("break_ties=True needs one score per class. Use the shape 'ovr'.")
-        cost, p = float(self.C) * task.row_weights, parameters.check_exponent(self.p)
-        return pairs.pair_problems(task.targets, len(self.classes_), cost, p)
-
-    def _statements(self, parts: list[Part]) -> list[Statement]:
-        both = combinations(range(len(self.classes_)), 2) if len(parts) > 1 else [(1, 0)]
-        return [partial(_hinge_of_pair, *pair, float(self.C), float(self.p)) for pair in both]
+        C, p = float(self.C), parameters.check_exponent(self.p)
+        return pairs.pair_problems(task.targets, task.row_weights, len(self.classes_), C, p)
 
     def _as_fitted(self) -> Self:
         model = super()._as_fitted()
@@ -215,7 +207,7 @@ class SVC(ClassifierMixin, LandmarkModel):
         self.n_support_ = np.bincount(codes, minlength=len(self.classes_)).astype(np.int32)
         self.n_iter_ = np.array(n_iter, np.int32)
         calibrated = calibration.is_asked_for(self)
-        lines = np.empty((0, 2))
+        lines = np.empty((0, 2))  # each pair's slope and intercept
         if calibrated:
             max_iter = parameters.check_max_iter(self.max_iter)
             lines = calibrate(task, parts, solutions, self.random_state, max_iter)
@@ -239,11 +231,3 @@ class SVC(ClassifierMixin, LandmarkModel):
 
     def _duals_from_table(self, task: KernelTask, parts: list[Part], table: Floats) -> list[Floats]:
         return [table[place] for place in pairs.table_places(task.targets, parts)]
-
-
-def _hinge_of_pair(
-    positive: int, negative: int, C: float, p: float, codes: Array, weights: Floats
-) -> Part:
-    rows = np.flatnonzero(((codes == positive) | (codes == negative)) & (weights > 0.0))
-    signs = np.where(codes[rows] == positive, 1.0, -1.0)
-    return Part(rows, PowerLoss.hinge(signs, C * weights[rows], p))

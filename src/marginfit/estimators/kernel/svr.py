@@ -11,7 +11,6 @@ from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.dask import inputs as dask_inputs
 from marginfit.estimators.dask.outputs import over_blocks, r_squared
 from marginfit.estimators.kernel.inputs import check_rows, count_rows
-from marginfit.estimators.kernel.landmarks.dask import Statement
 from marginfit.estimators.kernel.landmarks.model import LandmarkModel
 from marginfit.estimators.kernel.task import KernelTask, Part
 from marginfit.problem.losses.power.loss import PowerLoss
@@ -84,17 +83,14 @@ class SVR(RegressorMixin, LandmarkModel):
         # Targets are measured from one in their midst, so that a distant origin costs no digits.
         middle, p = len(task.targets) // 2, parameters.check_exponent(self.p)
         origin = float(np.partition(task.targets, middle)[middle])
-        return _tube_of_block(origin, epsilon, float(self.C), p, task.targets, task.row_weights)
-
-    def _statements(self, parts: list[Part]) -> list[Statement]:
-        numbers = parts[0].origin, float(self.epsilon), float(self.C), float(self.p)
-        return [partial(_tube_of_block, *numbers)]
+        on_block = partial(_tube_on_block, origin, epsilon, float(self.C), p)
+        return on_block(task.targets, task.row_weights)._replace(on_block=on_block)
 
     def _score_size(self, task: KernelTask) -> float:
         return float(np.sqrt(np.cov(task.targets, aweights=task.row_weights, ddof=0))) or 1.0
 
 
-def _tube_of_block(
+def _tube_on_block(
     origin: float, epsilon: float, C: float, p: float, targets: Floats, weights: Floats
 ) -> Part:
     rows = np.flatnonzero(weights)

@@ -33,12 +33,16 @@ _SAMPLED_ROWS = 256
 
 
 class Part(NamedTuple):
-    """One problem of a fit: the loss on some of the task's rows."""
+    """One problem of a fit: the loss on some of the task's rows.
+
+    On Dask, ``on_block`` states the same problem on any block, from its targets and weights.
+    """
 
     rows: Indices
     loss: PowerLoss
     origin: float = 0.0  # what was taken off the targets
     equalities: Equalities = ZeroSum()
+    on_block: Any = None
 
 
 @dataclass
@@ -97,11 +101,10 @@ class KernelTask:
         if self.last is None:
             return None
         before, solutions = self.last
-        return [WarmStart(s.duals, s.intercepts, s.coef, C / before, s.scores) for s in solutions]
+        return [self.start_from(each, C / before) for each in solutions]
 
-    def start_on(self, solution: KernelSolution, rows: Indices) -> WarmStart:
-        """A model, as the start for some of its part's rows."""
-        return WarmStart(solution.duals[rows], solution.intercepts, solution.coef, 1.0)
+    def start_from(self, last: KernelSolution, growth: float) -> WarmStart:
+        return WarmStart(last.duals, last.intercepts, last.coef, growth, last.scores)
 
     def solve_all(
         self,
@@ -140,7 +143,8 @@ class KernelTask:
                 old = Start(start.coef, np.asarray(start.intercepts[0]), start.duals * start.growth)
             features = store(self._features(part.rows), centre=True)
             return solve_linear_kernel(features, part.loss, part.origin, tol, budget, old)
-        solution = solve_kernel(KernelProblem(self.matrix, *part), tol, budget, start)
+        problem = KernelProblem(self.matrix, part.rows, part.loss, part.origin, part.equalities)
+        solution = solve_kernel(problem, tol, budget, start)
         if self.kernel.name == "linear":
             return replace(solution, coef=solution.duals @ self._features(part.rows))
         return solution

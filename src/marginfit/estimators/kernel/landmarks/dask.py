@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,27 +21,17 @@ from marginfit.matrix.dask.partition import reading
 from marginfit.matrix.design import Design
 from marginfit.problem.block import Block
 from marginfit.problem.kernel.functions import Kernel
-from marginfit.problem.kernel.problem import KernelSolution
 from marginfit.problem.landmarks.matrix import LandmarkMatrix, Source
 from marginfit.problem.landmarks.problem import LandmarkProblem
-from marginfit.runtime.arrays import Array, Floats
-from marginfit.solvers.budget import Budget
-from marginfit.solvers.kernel.solve import WarmStart
-
-# One problem on any block of rows, from their targets and weights. It is sent to the workers.
-Statement = Callable[[Array, Floats], Part]
+from marginfit.runtime.arrays import Floats
 
 
 @dataclass
 class DaskTask(LandmarkTask):
-    """The fields that it inherits describe a sample of the rows, and ``data`` has them all.
-
-    The estimator gives ``statements``, one for each of its parts.
-    """
+    """The fields that it inherits describe a sample of the rows, and ``data`` has them all."""
 
     data: Any = None
     n_rows: int = 0
-    statements: Sequence[Statement] = field(default=())
 
     @classmethod
     def of_blocks(
@@ -53,7 +43,8 @@ class DaskTask(LandmarkTask):
         candidates = draw_candidates(data, n_landmarks, seed)
         X, counts, (_, targets, weights) = candidates
         kernel = check_kernel(state_kernel(estimator, X, weights, variance))
-        sample = X, np.arange(len(counts)), targets, counts * weights, counts * weights
+        weights = counts * weights  # each candidate stands for so many rows
+        sample = X, np.arange(len(counts)), targets, weights, weights
         task = cls(*sample, kernel, None, 0.0, n_landmarks=n_landmarks, seed=seed)
         task.data, task.n_rows, task.candidates = data, n_rows, candidates
         return task
@@ -66,30 +57,17 @@ class DaskTask(LandmarkTask):
     def mean_weight(self) -> float:
         return float(self.row_weights.sum()) / self.n_rows
 
-    def problem(self, parts: Sequence[Part], index: int) -> LandmarkProblem:
-        state, landmarks = self.statements[index], self.landmarks
-        counts = self.data.each(_count_rows_of, state)
+    def problem(self, part: Part) -> LandmarkProblem:
+        landmarks, counts = self.landmarks, self.data.each(_count_rows_of, part.on_block)
         rows = self.data.take_partitions(np.flatnonzero(counts).tolist())
-        rows = rows.map(_stated, state, landmarks.kernel, landmarks.rows)
+        rows = rows.map(_with_loss, part.on_block, landmarks.kernel, landmarks.rows)
         # With no columns to its name, no solver asks the blocks for products ahead of need.
         rows = rows.sized(sum(counts), np.empty(0), (0.0, 0.0), intercept=True)
         rows.design.matrix.skips_rows = True
-        return LandmarkProblem(rows, landmarks, parts[index].origin)
-
-    def solve_all(
-        self,
-        parts: Sequence[Part],
-        tol: float,
-        budgets: Sequence[Budget],
-        starts: Sequence[WarmStart] | None,
-    ) -> list[KernelSolution]:
-        """One problem keeps every worker busy."""
-        return [
-            self.solve_problem(self.problem(parts, k), tol, budget, starts[k] if starts else None)
-            for k, budget in enumerate(budgets)
-        ]
+        return LandmarkProblem(rows, landmarks, part.origin)
 
     def for_each(self, parts: Sequence[Part], job: Any) -> list[Any]:
+        """One problem keeps every worker busy."""
         return [job(index) for index in range(len(parts))]
 
 
@@ -105,8 +83,8 @@ def _count_rows(block: DataBlock) -> int:
     return len(block.targets)
 
 
-def _count_rows_of(block: DataBlock, state: Statement) -> int:
-    return len(state(block.targets, block.row_weights).rows)
+def _count_rows_of(block: DataBlock, on_block: Any) -> int:
+    return len(on_block(block.targets, block.row_weights).rows)
 
 
 def _with_source(block: DataBlock) -> DataBlock:
@@ -116,8 +94,8 @@ def _with_source(block: DataBlock) -> DataBlock:
     return replace(block, design=Design(matrix, intercept=True))
 
 
-def _stated(block: DataBlock, state: Statement, kernel: Kernel, landmarks: Any) -> Block:
-    part = state(block.targets, block.row_weights)
+def _with_loss(block: DataBlock, on_block: Any, kernel: Kernel, landmarks: Any) -> Block:
+    part = on_block(block.targets, block.row_weights)
     source = _OnPartition(None, kernel, landmarks, first_row=block.first_row)
     return Block(Design(LandmarkMatrix(source, part.rows), intercept=True), part.loss)
 

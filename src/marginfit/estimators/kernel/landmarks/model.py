@@ -1,6 +1,5 @@
 """What ``n_landmarks`` adds to SVC and SVR."""
 
-from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from marginfit.estimators.dask.inputs import Data, count_weighted
 from marginfit.estimators.inputs import is_dask
 from marginfit.estimators.kernel.base import KernelModel, like
 from marginfit.estimators.kernel.inputs import check_rows, state_kernel
-from marginfit.estimators.kernel.landmarks.dask import DaskTask, Statement
+from marginfit.estimators.kernel.landmarks.dask import DaskTask
 from marginfit.estimators.kernel.landmarks.task import LandmarkTask, check_kernel, seed_of
 from marginfit.estimators.kernel.task import KernelTask, Part, check_cache_size
 from marginfit.estimators.state import copy_with
@@ -68,7 +67,7 @@ class LandmarkModel(KernelModel):
             task, parts = self._restated(X, y, sample_weight)
 
             def certify_one(index: int) -> Certificate:
-                problem = task.problem(parts, index)
+                problem = task.problem(parts[index])
                 weights = self._weights(problem, index)
                 point = problem.primal_point(weights, tol)
                 dual = exact_lower_bound(problem, self._duals(problem, index), weights[-1])
@@ -79,10 +78,6 @@ class LandmarkModel(KernelModel):
     @property
     def _is_on_landmarks(self) -> bool:
         return hasattr(self, "certificate_") and self.certificate_.problem == "landmarks"
-
-    @abstractmethod
-    def _statements(self, parts: list[Part]) -> list[Statement]:
-        """The same problems, for any block of rows."""
 
     def _task(
         self, X: Any, targets: Array, sample_weights: Floats, row_weights: Floats
@@ -104,12 +99,6 @@ class LandmarkModel(KernelModel):
         count = _check_count(self.n_landmarks, data.sum(count_weighted))
         return DaskTask.of_blocks(self, data, class_weights, count, seed_of(self.random_state))
 
-    def _stated(self, task: KernelTask) -> list[Part]:
-        parts = self._parts(task)
-        if isinstance(task, DaskTask):
-            task.statements = self._statements(parts)
-        return parts
-
     def _as_fitted(self) -> Self:
         """A copy whose parameters state the fitted model's problem on any rows."""
         here = self._kernel_here()
@@ -120,7 +109,8 @@ class LandmarkModel(KernelModel):
     def _restated(self, X: Any, y: Any, sample_weight: Any) -> tuple[LandmarkTask, list[Part]]:
         """The fitted model's problems on these rows."""
         model = self._as_fitted()
-        (as_matrix if is_dask(X) else check_rows)(model, X, reset=False)
+        check_columns = as_matrix if is_dask(X) else check_rows
+        check_columns(model, X, reset=False)
         task = model._prepare(X, y, sample_weight)
         assert isinstance(task, LandmarkTask)
         given, fitted = (np.asarray(getattr(m, "classes_", ())).tolist() for m in (model, self))
@@ -130,7 +120,7 @@ class LandmarkModel(KernelModel):
                 "Give rows of just those classes."
             )
         self._give_landmarks(task)
-        return task, model._stated(task)
+        return task, model._parts(task)
 
     def _give_landmarks(self, task: LandmarkTask) -> None:
         task.kernel = replace(self._kernel, device=task.kernel.device)
@@ -177,7 +167,7 @@ class LandmarkModel(KernelModel):
         if not isinstance(task, LandmarkTask):
             return super()._fitted_duals(task, parts)
         self._give_landmarks(task)
-        return task.for_each(parts, lambda k: self._duals(task.problem(parts, k), k))
+        return task.for_each(parts, lambda k: self._duals(task.problem(parts[k]), k))
 
     def _squared_norms(self) -> Floats | None:
         if not self._is_on_landmarks:

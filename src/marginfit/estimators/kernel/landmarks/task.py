@@ -56,22 +56,13 @@ class LandmarkTask(KernelTask):
         rows: Rows[DataBlock] = InMemory(DataBlock(design, self.targets, self.row_weights, None))
         return draw_candidates(rows, self.n_landmarks, self.seed)
 
-    def problem(self, parts: Sequence[Part], index: int) -> LandmarkProblem:
-        part = parts[index]
-        rows: Rows[Block] = InMemory(
-            Block(Design(self._matrix(part.rows), intercept=True), part.loss)
-        )
-        return LandmarkProblem(rows, self.landmarks, part.origin)
+    def problem(self, part: Part) -> LandmarkProblem:
+        block = Block(Design(self._matrix(part.rows), intercept=True), part.loss)
+        return LandmarkProblem(InMemory(block), self.landmarks, part.origin)
 
-    def starts(self, C: float) -> list[WarmStart] | None:
-        if self.last is None:
-            return None
-        before, solutions = self.last
-        return [self.start_on(each, slice(None))._replace(growth=C / before) for each in solutions]
-
-    def start_on(self, solution: KernelSolution, rows: Indices | slice) -> WarmStart:
-        duals = _UNKNOWN if solution.dual_point is None else solution.dual_point[rows]
-        return WarmStart(duals, solution.intercepts, solution.duals, 1.0)
+    def start_from(self, last: KernelSolution, growth: float) -> WarmStart:
+        duals = _UNKNOWN if last.dual_point is None else last.dual_point
+        return WarmStart(duals, last.intercepts, last.duals, growth)
 
     def for_each(self, parts: Sequence[Part], job: Any) -> list[Any]:
         _ = self._source.stored  # what all problems share is made before their threads start
@@ -80,20 +71,15 @@ class LandmarkTask(KernelTask):
     def solve(
         self, part: Part, tol: float, budget: Budget, start: WarmStart | None
     ) -> KernelSolution:
-        return self.solve_problem(self.problem([part], 0), tol, budget, start)
-
-    def solve_problem(
-        self, problem: LandmarkProblem, tol: float, budget: Budget, start: WarmStart | None
-    ) -> KernelSolution:
-        weights, duals, origin = None, None, problem.origin
+        problem, weights, duals = self.problem(part), None, None
         if start is not None and start.coef is not None:
-            weights = np.append(start.coef, start.intercepts - origin)
+            weights = np.append(start.coef, start.intercepts - part.origin)
             duals = start.growth * start.duals if len(start.duals) else None
         bounds, solver = solve_on_landmarks(problem, tol, budget, weights, duals)
         coefficients, intercepts = np.split(bounds.primal.weights, [-1])
         return KernelSolution(
             coefficients,
-            intercepts + origin,
+            intercepts + part.origin,
             replace(bounds.certificate(solver), problem="landmarks"),
             coef=coefficients @ self.landmarks.rows if self.kernel.name == "linear" else None,
             dual_point=best_duals(problem, bounds) if problem.rows.in_memory else None,

@@ -77,7 +77,7 @@ class OneClassSVM(NuMachine, OutlierMixin, KernelModel):
         equalities = FixedSums(self._checked_nu() * loss.total_cost, n_sides=1)
         return [Part(np.arange(len(cost)), loss, 0.0, equalities)]
 
-    def _rescaled(
+    def _in_stored_form(
         self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
     ) -> tuple[list[Part], list[KernelSolution]]:
         """Lower ρ a little, so that rounding cannot make outliers of the rows on the boundary.

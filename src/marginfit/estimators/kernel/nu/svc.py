@@ -53,7 +53,7 @@ class NuSVC(NuMachine, SVC):
             parts[k] = Part(part.rows, loss, 0.0, FixedSums(float(total)))
         return parts
 
-    def _rescaled(
+    def _in_stored_form(
         self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
     ) -> tuple[list[Part], list[KernelSolution]]:
         margins = [float(np.diff(each.intercepts)[0]) / 2.0 for each in solutions]
@@ -70,7 +70,7 @@ class NuSVC(NuMachine, SVC):
 
     def _at_margins(self, task: KernelTask, margins: list[float]) -> list[Part]:
         """The problems of SVC that have the same solutions."""
-        parts = pairs.pair_problems(task.targets, len(self.classes_), task.row_weights, 1.0)
+        parts = pairs.pair_problems(task.targets, task.row_weights, len(self.classes_), 1.0, 1.0)
         return [
             part._replace(loss=replace(part.loss, cost=part.loss.cost / margin))
             for part, margin in zip(parts, margins, strict=True)

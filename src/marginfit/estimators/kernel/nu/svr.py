@@ -46,7 +46,7 @@ class NuSVR(NuMachine, SVR):
     def _parts(self, task: KernelTask) -> list[Part]:
         """Each row comes twice, once for each edge of the tube."""
         nu, whole = self._checked_nu(), self._tube(task, 0.0)
-        rows, tube, origin, _ = whole
+        rows, tube, origin = whole.rows, whole.loss, whole.origin
         if not tube.extent:  # a constant target is fitted perfectly
             return [whole]
         far = np.full(len(rows), np.inf)
@@ -54,7 +54,7 @@ class NuSVR(NuMachine, SVR):
         loss = PowerLoss(lower, upper, np.tile(tube.cost, 2), 1.0)
         return [Part(np.tile(rows, 2), loss, origin, FixedSums(nu * tube.total_cost / 2))]
 
-    def _rescaled(
+    def _in_stored_form(
         self, task: KernelTask, parts: list[Part], solutions: list[KernelSolution]
     ) -> tuple[list[Part], list[KernelSolution]]:
         (found,) = solutions
