@@ -56,8 +56,8 @@ def shift_to_middle(rows: Rows[Block], scores: PerRow, p: float) -> float:
     if p > 1.0:
         return 0.0
     parts = [part for found in rows.each(_nearest_kinks, scores) for part in found]
-    reach = min(part[0] for part in parts)
-    kinks, rises = (np.concatenate([part[k] for part in parts]) for k in (1, 2))
+    reaches, kinks_by_part, rises_by_part = zip(*parts, strict=True)
+    reach, kinks, rises = min(reaches), np.concatenate(kinks_by_part), np.concatenate(rises_by_part)
     near = np.flatnonzero(np.abs(kinks) <= reach)
     near = near[np.argsort(kinks[near])]
     rising, falling = rows.sum(_slopes_at, scores, -reach)

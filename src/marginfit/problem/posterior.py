@@ -83,14 +83,14 @@ class Precision:
 
     def __init__(self, problem: LinearProblem, scores: PerRow) -> None:
         self._design, self._l2 = problem.design, problem.penalty.l2.ravel()
-        self._gauge, self._flat = _gauge(problem), self._l2 == 0.0
+        self._shifts, self._flat = _common_shifts(problem), self._l2 == 0.0
         curvature = problem.rows.keep(Block.curvature, scores)
         if not _is_wide_in_memory(problem):
-            matrix = problem.rows.sum(Block.hessian, curvature) + self._gauge.T @ self._gauge
+            matrix = problem.rows.sum(Block.hessian, curvature) + self._shifts.T @ self._shifts
             self._flat_block = matrix[np.ix_(self._flat, self._flat)]
             self._rows, self._factors = None, [_factorise(matrix, self._l2)]
             return
-        rows = self._rows = np.vstack([_root(curvature, problem.design), self._gauge])
+        rows = self._rows = np.vstack([_root(curvature, problem.design), self._shifts])
         self._flat_block = rows[:, self._flat].T @ rows[:, self._flat]
         gram = (rows * self._variances()) @ rows.T
         self._woodbury = Woodbury(gram, rows[:, self._flat], self._l2[self._flat], _factorise)
@@ -105,7 +105,7 @@ class Precision:
     @property
     def n_flat(self) -> int:
         """How many weights the data alone must settle."""
-        return int(np.count_nonzero(self._flat)) - len(self._gauge)
+        return int(np.count_nonzero(self._flat)) - len(self._shifts)
 
     def log_volume(self, *, profile_flat: bool) -> float:
         """log ∫ exp(−objective) less its peak, with the prior's normalising constant.
@@ -131,7 +131,7 @@ class Precision:
             moves = -minus @ whitened[:, self._flat]
             moves[self._flat] = np.eye(moves.shape[1])
             plus = solve_triangular(self._factors[1], moves.T, trans="T").T
-        plus -= self._gauge.T @ (self._gauge @ plus)
+        plus -= self._shifts.T @ (self._shifts @ plus)
         shape = self._design.n_columns, side // self._design.n_columns
         added, taken = (each.reshape(*shape, each.shape[1]) for each in (plus, minus))
         offsets = self._design.matrix.offsets
@@ -154,15 +154,15 @@ def _factorise(matrix: Floats, ridge: Floats | float) -> Floats:
     return factor
 
 
-def _gauge(problem: LinearProblem) -> Floats:
+def _common_shifts(problem: LinearProblem) -> Floats:
     """Orthonormal rows for what a softmax ignores: a flat column's weights all moving together."""
     shape = problem.penalty.l2.shape
     if len(shape) == 1:
         return np.empty((0, shape[0]))
     free = problem.penalty.free_columns
-    gauge = np.zeros((len(free), *shape))
-    gauge[np.arange(len(free)), free] = shape[1] ** -0.5
-    return gauge.reshape(len(free), math.prod(shape))
+    rows = np.zeros((len(free), *shape))
+    rows[np.arange(len(free)), free] = shape[1] ** -0.5
+    return rows.reshape(len(free), math.prod(shape))
 
 
 def _root(curvature: Curvature, design: Design) -> Floats:

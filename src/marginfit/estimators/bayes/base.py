@@ -10,7 +10,7 @@ from scipy.linalg import LinAlgError
 from sklearn.utils.validation import check_is_fitted
 
 from marginfit.estimators import inputs, parameters
-from marginfit.estimators.bayes.evidence import Evidence, best_softening
+from marginfit.estimators.bayes.evidence import Evidence, best_scale_ratio
 from marginfit.estimators.constructor import with_constructor
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.task import LinearTask
@@ -52,7 +52,7 @@ class MAPModel(LinearModel):
         return self._gaussian_posterior().log_evidence
 
     @abstractmethod
-    def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
+    def _problem_at(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
         """The problem whose prior is ``factor`` times as wide as the one given."""
 
     def _given_noise(self) -> float | None:
@@ -60,12 +60,12 @@ class MAPModel(LinearModel):
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         is_tuned = self.tune is not None and hasattr(self, "scale_factor_")
-        return [self._stated(task, *(self._used() if is_tuned else self._given()))]
+        return [self._problem_at(task, *(self._used() if is_tuned else self._given()))]
 
     def _used(self) -> tuple[float, float | None]:
         return self.scale_factor_, getattr(self, "noise_std_", None)
 
-    def _given(self) -> tuple[float, float | None]:
+    def _given(self) -> tuple[float, Any]:
         """The scale factor, and the noise if the model has any."""
         cure = "Use 1 for the prior as given, and less for a narrower one."
         factor = parameters.check_positive("scale_factor", self.scale_factor, cure)
@@ -91,7 +91,7 @@ class MAPModel(LinearModel):
         assert isinstance(penalty, ElasticNetPenalty)
         l1, l2 = (rates[:width].reshape(width, -1)[:, 0] for rates in (penalty.l1, penalty.l2))
         self.prior_ = prior_of(l1, l2)
-        self._posterior = self._posterior_or_obstacle(task, problem)
+        self._posterior = self._posterior_or_reason(task, problem)
         return self
 
     def _penalty(
@@ -122,30 +122,28 @@ class MAPModel(LinearModel):
 
     def _maximise_evidence(self, task: LinearTask) -> tuple[float, float | None]:
         factor, noise = self._given()
-        given, n_rows = self._stated(task, factor, noise), task.total_weight
-        if obstacle := _obstacle(given):
-            raise ValueError(f"tune={self.tune!r} maximises the evidence, but {obstacle}")
+        given, n_rows = self._problem_at(task, factor, noise), task.total_weight
+        if reason := _why_no_posterior(given):
+            raise ValueError(f"tune={self.tune!r} maximises the evidence, but {reason}")
 
-        def trial(softening: float) -> tuple[float, float, float | None]:
-            if noise is not None and self.tune == "noise":
-                width, level = factor, noise / softening
-            else:
-                width, level = factor * softening, noise or 0.0
-            evidence = Evidence.of(task, self._stated(task, width, level))
+        def trial(ratio: float) -> tuple[float, float, float | None]:
+            """The log evidence, and the scale factor and noise that have it."""
+            scale = factor if self.tune == "noise" else factor * ratio
+            std = noise / ratio if self.tune == "noise" else noise
+            evidence = Evidence.of(task, self._problem_at(task, scale, std))
             if self.tune == "both":
-                stretch = evidence.best_stretch(n_rows)
-                evidence = evidence.stretched(stretch)
-                width, level = width * stretch, level * stretch
-            return evidence.log(level or None, n_rows), width, level or None
+                common = evidence.best_common_scale(n_rows)
+                evidence, scale, std = evidence.scaled(common), scale * common, std * common
+            return evidence.log(std, n_rows), scale, std
 
         try:
-            return trial(best_softening(given, lambda softening: trial(softening)[0]))[1:]
+            return trial(best_scale_ratio(given, lambda ratio: trial(ratio)[0]))[1:]
         except LinAlgError:
             raise ValueError(f"There is no evidence to maximise: {_SINGULAR}") from None
 
-    def _posterior_or_obstacle(self, task: LinearTask, problem: LinearProblem) -> Posterior | str:
-        if obstacle := _obstacle(problem):
-            return obstacle
+    def _posterior_or_reason(self, task: LinearTask, problem: LinearProblem) -> Posterior | str:
+        if reason := _why_no_posterior(problem):
+            return reason
         shape = problem.loss.score_shape
         coef, intercept = self.coef_.T.reshape(-1, *shape), np.reshape(self.intercept_, shape)
         try:
@@ -168,7 +166,7 @@ class MAPModel(LinearModel):
         return posterior.score_variances(inputs.check_features(self, X, reset=False))
 
 
-def _obstacle(problem: LinearProblem) -> str:
+def _why_no_posterior(problem: LinearProblem) -> str:
     if not problem.penalty.is_smooth:
         return _NOT_GAUSSIAN
     return "" if Precision.fits(problem) else _TOO_LARGE

@@ -21,7 +21,7 @@ _TRIAL_TOL, _TRIAL_MAX_ITER = 1e-12, 200
 _NARROWEST, _WIDEST = 1e4, 1e10
 _STEP = math.log(10.0) / 2.0
 # Past this fall in log evidence, no higher peak is looked for.
-_HOPELESS = 25.0
+_LARGEST_FALL = 25.0
 
 
 class Evidence(NamedTuple):
@@ -52,7 +52,7 @@ class Evidence(NamedTuple):
         noise = 0.0 if noise_std is None else math.log(noise_std * math.sqrt(2.0 * math.pi))
         return self.log_volume - self.objective - n_rows * noise
 
-    def best_stretch(self, n_rows: float) -> float:
+    def best_common_scale(self, n_rows: float) -> float:
         """The best common factor for the noise and the prior's scale, which leaves w alone."""
         if not (n_rows > self.n_flat and self.objective > 0.0):
             raise ValueError(
@@ -61,29 +61,29 @@ class Evidence(NamedTuple):
             )
         return math.sqrt(2.0 * self.objective / (n_rows - self.n_flat))
 
-    def stretched(self, factor: float) -> "Evidence":
+    def scaled(self, factor: float) -> "Evidence":
         volume = self.log_volume + self.n_flat * math.log(factor)
         return Evidence(self.objective / factor**2, volume, self.n_flat)
 
 
-def best_softening(problem: LinearProblem, log_evidence: Callable[[float], float]) -> float:
+def best_scale_ratio(problem: LinearProblem, log_evidence: Callable[[float], float]) -> float:
     """The factor, by which the prior's scale grows relative to the noise, that does best."""
 
-    def height(position: float) -> float:
+    def value_at(log_ratio: float) -> float:
         try:
-            return log_evidence(math.exp(position))
+            return log_evidence(math.exp(log_ratio))
         except LinAlgError:
             return -math.inf
 
-    positions, heights = _positions(problem), []
-    for position in positions:
-        heights.append(height(position))
-        if heights[-1] < max(heights) - _HOPELESS:
+    grid, values = _log_ratios(problem), []
+    for log_ratio in grid:
+        values.append(value_at(log_ratio))
+        if values[-1] < max(values) - _LARGEST_FALL:
             break
-    best = int(np.argmax(heights))
-    if 0 < best < len(heights) - 1 and math.isfinite(heights[best + 1]):
-        bounds = positions[best - 1], positions[best + 1]
-        found = minimize_scalar(lambda at: -height(at), bounds=bounds, options={"xatol": 1e-6})
+    best = int(np.argmax(values))
+    if 0 < best < len(values) - 1 and math.isfinite(values[best + 1]):
+        bounds = grid[best - 1], grid[best + 1]
+        found = minimize_scalar(lambda at: -value_at(at), bounds=bounds, options={"xatol": 1e-6})
         return math.exp(found.x)
     cause = (
         "with no weights at all, so the columns seem to say nothing about y"
@@ -94,14 +94,14 @@ def best_softening(problem: LinearProblem, log_evidence: Callable[[float], float
         f"The evidence is highest {cause}; the end of the search was taken. "
         "Set the scale yourself, or choose it with PathCV."
     )
-    return math.exp(positions[best])
+    return math.exp(grid[best])
 
 
-def _positions(problem: LinearProblem) -> Floats:
+def _log_ratios(problem: LinearProblem) -> Floats:
     """Logarithms of factors, over which the data goes from saying nothing to saying all."""
     rows, l2 = problem.rows, problem.penalty.l2
     diagonal = rows.sum(Block.hessian_diagonal, rows.keep(Block.curvature, problem.zero_scores()))
-    told = (l2 > 0.0) & (diagonal > 0.0)
-    ratios = diagonal[told] / l2[told] if told.any() else np.ones(1)
+    is_informative = (l2 > 0.0) & (diagonal > 0.0)
+    ratios = diagonal[is_informative] / l2[is_informative] if is_informative.any() else np.ones(1)
     low, high = -math.log(_NARROWEST * ratios.sum()), math.log(_WIDEST / ratios.min())
     return np.arange(low / 2.0, high / 2.0, _STEP)

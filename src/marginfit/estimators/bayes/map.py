@@ -131,7 +131,7 @@ class MAPRegressor(MAPModel, LinearRegressor):
         cure = "Give the typical size of an error in y, or use tune='noise'."
         return parameters.check_positive("noise_std", self.noise_std, cure)
 
-    def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
+    def _problem_at(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
         ((rows, mean),) = task.centred_targets
         rows_with_loss = rows.map(squared_error, task.cost(0.5 / noise_std**2))
         return LinearProblem(rows_with_loss, self._penalty(task, factor, ()), mean)
@@ -189,7 +189,7 @@ class MAPClassifier(MAPModel, LogOddsClassifier):
             return scores
         return scores, np.sqrt(self._score_variances(X)).reshape(scores.shape)
 
-    def _stated(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
+    def _problem_at(self, task: LinearTask, factor: float, noise_std: Any) -> LinearProblem:
         n_classes = len(self.classes_)
         penalty = self._penalty(task, factor, (n_classes,) if n_classes > 2 else ())
         return task.problem_with_offset(task.rows.map(with_log_loss, n_classes, 1.0), penalty)

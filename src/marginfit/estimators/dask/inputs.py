@@ -95,7 +95,7 @@ def with_design(data: Data, *, intercept: bool) -> Data:
     # Any origin near the data will do for dense columns, so files need no pass just for that.
     if not data.is_reread or first[0].is_full is not None:
         known = data.each(_statistics, measure)
-        first[0].confirm_checksum(known[0].checksum)
+        first[0].confirm(known[0].checksum)
     offsets = common_offsets(known) if intercept else np.zeros_like(known[0].offsets)
     growth = n_rows / sum(each.n_rows for each in known)
     n_entries = growth * sum(each.n_entries for each in known)

@@ -32,9 +32,10 @@ def over_blocks(method: Method) -> Method:
         X = as_matrix(self, X, reset=False)
         if "offset" in options:
             X, options["offset"] = in_same_order(X, offset=options["offset"])
-        rows = _with_offset(X, options.pop("offset")) if np.ndim(options.get("offset", 0)) else (X,)
+        has_row_offsets = np.ndim(options.get("offset", 0)) > 0
+        rows = _with_offset(X, options.pop("offset")) if has_row_offsets else (X,)
         call = partial(_call, getattr(_unnamed(self), method.__name__), arguments, options)
-        example = call(np.zeros((1, X.shape[1])), 0.0 if len(rows) > 1 else None)
+        example = call(np.zeros((1, X.shape[1])), 0.0 if has_row_offsets else None)
         if isinstance(example, tuple):
             return tuple(_OnBlock(call, part, k).over(*rows) for k, part in enumerate(example))
         return _OnBlock(call, example, None).over(*rows)
@@ -100,7 +101,8 @@ def _with_offset(X: Any, offset: Any) -> tuple[Any, Any]:
 def _call(
     method: Any, arguments: tuple[Any, ...], options: dict[str, Any], block: Any, offset: Any = None
 ) -> Any:
-    return method(block, *arguments, **options | ({} if offset is None else {"offset": offset}))
+    options = options if offset is None else options | {"offset": offset}
+    return method(block, *arguments, **options)
 
 
 def _unnamed(estimator: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginfit.matrix.dask.statistics import BlockStatistics
+from marginfit.matrix.dask.statistics import BlockStatistics, checksum_of
 from marginfit.runtime.cached import cached_property
 from marginfit.runtime.threads import using_cores
 
@@ -40,9 +40,8 @@ class Call(NamedTuple):
         return self.function(*map(value_of, self.arguments), **options)
 
     def names(self) -> list[Name]:
-        return [
-            each for each in (*self.arguments, *self.options.values()) if isinstance(each, Name)
-        ]
+        given = *self.arguments, *self.options.values()
+        return [each for each in given if isinstance(each, Name)]
 
 
 class Values(dict[Name, Any]):
@@ -102,7 +101,7 @@ class Reading:
         for step in self.partition.steps:
             block = step(block)
         if self.partition.statistics is not None:
-            self.partition.statistics.confirm(block)
+            self.partition.statistics.confirm(checksum_of(block))
         return block
 
     def statistics(self, measure: Callable[[Any], BlockStatistics]) -> BlockStatistics:

@@ -132,12 +132,12 @@ class Partitions(Rows[Block]):
 
     def take_partitions(self, chosen: Sequence[int]) -> Partitions[Block]:
         sources, partitions = self._sources_and_partitions()
-        return self._anew([sources[k] for k in chosen], [partitions[k] for k in chosen])
+        return self._made_of([sources[k] for k in chosen], [partitions[k] for k in chosen])
 
     def take_rows(self, choose: Callable[[Block], tuple[Indices, Block]]) -> Partitions[Block]:
         """``choose`` gives the places of some of a block's rows, and the block of those alone."""
         sources, partitions = self._sources_and_partitions()
-        return self._anew(sources, hold(partial(_with_rows, choose), partitions))
+        return self._made_of(sources, hold(partial(_with_rows, choose), partitions))
 
     def held(self) -> Partitions[Block]:
         """With X made once, and held by the workers."""
@@ -150,7 +150,7 @@ class Partitions(Rows[Block]):
         self.each(bool)  # which runs any calls that are pending
         return self._workers.sources, hold(partial(_only, self.name), self._workers.partitions)
 
-    def _anew(self, sources: list[Any], partitions: list[Any]) -> Partitions[Block]:
+    def _made_of(self, sources: list[Any], partitions: list[Any]) -> Partitions[Block]:
         workers = _Workers(sources, partitions, is_reread=self.is_reread)
         return Partitions(workers, _FIRST, self.design)
 

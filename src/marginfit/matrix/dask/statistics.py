@@ -36,19 +36,15 @@ class BlockStatistics(NamedTuple):
         sums = matrix.rmatvec(np.ones(n_rows))
         work = matrix.n_entries, matrix.gram_work
         size = block.data.nbytes + block.indices.nbytes if sp.issparse(block) else block.nbytes
-        return cls(
-            n_rows, *work, matrix.offsets, sums, matrix.squares, full, size, _checksum(block)
-        )
+        moments = matrix.offsets, sums, matrix.squares
+        return cls(n_rows, *work, *moments, full, size, checksum_of(block))
 
     def squares_about(self, origin: Floats, columns: Indices | slice = slice(None)) -> Floats:
         shift, sums = self.offsets[columns] - origin, self.sums[columns]
         return np.maximum(self.squares[columns] + shift * (2.0 * sums + self.n_rows * shift), 0.0)
 
-    def confirm(self, block: Any) -> None:
+    def confirm(self, checksum: float) -> None:
         """That the block is still the one that was measured."""
-        self.confirm_checksum(_checksum(block))
-
-    def confirm_checksum(self, checksum: float) -> None:
         if not abs(checksum - self.checksum) <= _SAME_CHECKSUM * self.checksum:
             raise ValueError(
                 "A block of X changed between two passes: its files are being written, or it is "
@@ -66,18 +62,15 @@ def full_columns(block: Any) -> Mask:
 def common_offsets(statistics: Sequence[BlockStatistics]) -> Floats:
     """The columns' means; but zero for a sparse column, unless it is full and far from zero."""
     first, n_rows = statistics[0].offsets, sum(each.n_rows for each in statistics)
-    moved = sum(each.sums + each.n_rows * (each.offsets - first) for each in statistics)
-    offsets: Floats = first + moved / n_rows
+    offsets: Floats = first + sum(s.n_rows * (s.offsets - first) for s in statistics) / n_rows
     if not (fullness := [each.is_full for each in statistics if each.is_full is not None]):
-        # A dense block's own offsets are its means, unless one huge entry would spoil those.
-        offsets = first + sum(each.n_rows * (each.offsets - first) for each in statistics) / n_rows
-    else:
-        spread = np.sqrt(sum(each.squares_about(offsets) for each in statistics) / n_rows)
-        offsets *= np.all(fullness, axis=0) & is_distant(offsets, spread)
-    return offsets
+        return offsets  # a dense block's own are its means, unless one huge entry would spoil those
+    offsets += sum(each.sums for each in statistics) / n_rows
+    spread = np.sqrt(sum(each.squares_about(offsets) for each in statistics) / n_rows)
+    return np.where(np.all(fullness, axis=0) & is_distant(offsets, spread), offsets, 0.0)
 
 
-def _checksum(block: Any) -> float:
+def checksum_of(block: Any) -> float:
     """A checksum of a few rows, which depends on their order."""
     rows = block[np.linspace(0, block.shape[0] - 1, _CHECKED_ROWS).astype(np.intp)]
     return float(np.arange(1.0, _CHECKED_ROWS + 1) @ (abs(rows) @ np.ones(block.shape[1])))

@@ -90,9 +90,8 @@ class Tiles(Gram):
         return out[:, : len(targets)]
 
     def apply(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        is_large = (
-            len(sources) > _SYMMETRIC_STRIPE and len(sources) ** 2 * self.work > _LEAST_SHARED_WORK
-        )
+        count = len(sources)
+        is_large = count > _SYMMETRIC_STRIPE and count**2 * self.work > _LEAST_SHARED_WORK
         if self._is_symmetric(sources, targets) and is_large:
             return self._apply_symmetric(sources, weights)
         sums = np.zeros(whole_packs(len(targets)))

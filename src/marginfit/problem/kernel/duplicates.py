@@ -62,7 +62,7 @@ class Merger:
     def gather(self, values: Floats) -> Floats:
         return np.bincount(self.group, values).astype(np.float64, copy=False)
 
-    def share_out(self, duals: Floats) -> Floats:
+    def split(self, duals: Floats) -> Floats:
         """A group's coefficient, split in proportion to cost. That changes neither bound."""
         cost = self.whole.cost
         return (duals / self.gather(cost))[self.group] * cost

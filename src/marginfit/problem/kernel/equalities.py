@@ -86,7 +86,8 @@ class FixedSums:
     def best_intercepts(self, loss: PowerLoss, scores: Floats) -> Floats:
         """Each leaves slack to rows whose costs make up the total: the middle of any such range."""
         intercepts, ends = [], np.where(np.isinf(loss.lower), loss.upper, loss.lower)
-        around = self.total * (1.0 + 4.0 * EPSILON * math.sqrt(len(scores)) * -_SIGNS)
+        rounding = 4.0 * EPSILON * math.sqrt(len(scores))
+        around = self.total * (1.0 - rounding), self.total * (1.0 + rounding)
         for _, rows in self._sides(loss, scores):
             last = rows.take(np.searchsorted(np.cumsum(loss.cost[rows]), around), mode="clip")
             intercepts.append(np.mean(ends[last] - scores[last]))

@@ -1,7 +1,7 @@
 """Nearly dependent columns with no penalty to speak of, such as two timestamps of one event.
 
 The dual's constraint on each column is checked only to within rounding, and the constraint on a
-small difference of large columns can hide inside that. The bound is charged for what may be hidden.
+small difference of large columns can hide inside that. The bound is lowered by what may be hidden.
 If the gap then stays open, the problem is solved with that difference as a column of its own.
 """
 
@@ -43,7 +43,7 @@ class Dependence:
     values: PerRow  # X·residuals
     hidden: float  # the share of the objective that the rounding of Xᵀβ may hide
 
-    def charged(self, solution: Solution, tol: float) -> Solution:
+    def with_lowered_bound(self, solution: Solution, tol: float) -> Solution:
         given = solution.certificate
         dual = given.dual * max(1.0 - self.hidden, 0.0)
         return solution._replace(certificate=certify(given.primal, dual, tol, given.solver))
@@ -64,7 +64,7 @@ class Dependence:
         return moved
 
     def best_of(self, first: Solution, relaxed: Solution, tol: float) -> Solution:
-        """The better model and the better bound, of a ``charged`` solution and a relaxed one."""
+        """The better model and the better bound, of a first solution and a relaxed one."""
         problem = self.problem
         weights = problem.penalty.clip(self.converted(relaxed.weights, 1.0))
         coef, intercept, rounding = problem.split(weights)
@@ -73,7 +73,8 @@ class Dependence:
         point = problem.upper_bound(0.0 * weights, scores, tol, problem.objective(weights, scores))
         model, primal = first, first.certificate.primal
         if point.value < primal:
-            model, primal = Solution(coef, intercept, *relaxed[2:5], weights), point.value
+            model = relaxed._replace(coef=coef, intercept=intercept, weights=weights, profiled=None)
+            primal = point.value
         bound = max(first, relaxed, key=lambda each: each.certificate.dual)
         certificate = certify(primal, bound.certificate.dual, tol, model.certificate.solver)
         is_separable = relaxed.has_no_minimum and problem.has_no_minimum(weights, scores)
@@ -94,13 +95,14 @@ def suspect_columns(problem: LinearProblem, value: float, duals: PerRow) -> Indi
 
 
 def without_held(problem: LinearProblem, columns: Indices, solution: Solution) -> Indices:
-    """Leave out the columns that press on a bound with a force that is clear of rounding."""
+    """Leave out the columns whose bound has a multiplier that is clear of rounding."""
     if (at_bounds := problem.penalty.at_bounds(solution.weights)) is None:
         return columns
-    force = problem.rows.sum(Block.correlations, solution.duals)
-    force = np.maximum(-force * at_bounds[0], force * at_bounds[1]).reshape(len(force), -1)
+    descent = problem.rows.sum(Block.correlations, solution.duals)
+    multipliers = np.maximum(-descent * at_bounds[0], descent * at_bounds[1])
+    least = multipliers.reshape(len(descent), -1).min(axis=1)
     rounding = rounding_of_sums(problem.rows, solution.duals) * problem.design.norms
-    return columns.compress((math.sqrt(_NEGLIGIBLE) * force.min(axis=1) <= rounding)[columns])
+    return columns.compress((math.sqrt(_NEGLIGIBLE) * least <= rounding)[columns])
 
 
 def near_dependence(
@@ -109,13 +111,13 @@ def near_dependence(
 ) -> Dependence | None:  # fmt: skip
     """At a point with this objective, given what ``small_residuals`` has ``found`` on all rows.
 
-    A few outlying rows can hide a dependence, though they are fitted too well to have any say.
+    A few outlying rows can hide a dependence, though they are fitted too well to matter.
     """
     rows, n_rows = problem.rows, problem.design.n_rows
     size = rows.sum(Block.dot, duals, duals)
-    counts = rows.keep(_has_a_say, duals, _NEGLIGIBLE * size / n_rows)
-    if not (found or problem.loss.is_quadratic) and rows.sum(Block.dot, counts, counts) < n_rows:
-        found = small_residuals(rows, suspects, counts)
+    mask = rows.keep(_has_large_dual, duals, _NEGLIGIBLE * size / n_rows)
+    if not (found or problem.loss.is_quadratic) and rows.sum(Block.dot, mask, mask) < n_rows:
+        found = small_residuals(rows, suspects, mask)
     if found is None:
         return None
     columns, residuals = found[0], found[1][: problem.design.n_columns]
@@ -123,7 +125,7 @@ def near_dependence(
     # A slope s against a curvature h hides s²/h. The loss's curvature in a score is about ‖β‖²/P.
     slopes = rounding_of_sums(problem.rows, duals) * (problem.design.norms @ np.abs(residuals))
     l2 = problem.penalty.l2.reshape(len(residuals), -1)[:, :1]
-    curvature = size * rows.sum(_inner_products, values, counts)
+    curvature = size * rows.sum(_inner_products, values, mask)
     curvature += value * residuals.T @ (l2 * residuals)
     least = eigvalsh(curvature / slopes / slopes[:, None])[0] if slopes.all() else 0.0
     return Dependence(problem, columns, residuals, values, 1.0 / max(least, 1.0))
@@ -133,12 +135,12 @@ def _compensated_scores(block: Block, weights: Floats) -> Floats:
     return compensated_matvec(block.design, weights)
 
 
-def _has_a_say(_: Block, duals: Floats, least_square: float) -> Floats:
+def _has_large_dual(_: Block, duals: Floats, least_square: float) -> Floats:
     return np.where(np.square(duals).reshape(len(duals), -1).sum(axis=1) >= least_square, 1.0, 0.0)
 
 
-def _inner_products(_: Block, columns: Floats, counts: Floats) -> Floats:
-    return columns.T * counts @ columns
+def _inner_products(_: Block, columns: Floats, mask: Floats) -> Floats:
+    return columns.T * mask @ columns
 
 
 def _without(penalty: Penalty, is_freed: Mask) -> Penalty:
@@ -154,6 +156,5 @@ def _without(penalty: Penalty, is_freed: Mask) -> Penalty:
     if bounds is not None:
         bounds = bounds.reshape(2, *l2.shape).copy()
         bounds[0, is_freed], bounds[1, is_freed] = -np.inf, np.inf
-    return ElasticNetPenalty(
-        l1, l2, bounds if bounds is not None and np.isfinite(bounds).any() else None
-    )
+        bounds = bounds if np.isfinite(bounds).any() else None
+    return ElasticNetPenalty(l1, l2, bounds)

@@ -2,7 +2,7 @@
 
 Rounding moves each of those sums by at most (n + d)ε times the norms of its two columns. So with
 the *reach* R = ‖√D·y‖ + Σ ‖√D·xⱼ‖|wⱼ|, a correlation is known to (n + d)εR per unit of its column's
-norm, and the loss to (n + d)εR². Both bounds are charged for that.
+norm, and the loss to (n + d)εR². Both bounds allow for that.
 """
 
 import math

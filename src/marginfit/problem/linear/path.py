@@ -78,7 +78,8 @@ def certify_path(
         """The upper bound, whether the fit is perfect, and any tangent's value."""
         scores = scores_at(k)
         is_tangent = k in offers and not (loss.has_conjugate or len(problem.penalty.free_columns))
-        expansion = loss.expand(scores) if is_tangent or offers.get(k, True) is None else None
+        offers_gradient = k in offers and offers[k] is None
+        expansion = loss.expand(scores) if is_tangent or offers_gradient else None
         if profile := loss.profile(scores):
             profiled[k] = profile[1]
         known = expansion or profile
@@ -93,7 +94,7 @@ def certify_path(
             own_duals[k][:], tangent = (0.0, 0.0) if met is None else (met, tangent)
         return primal.value, primal.is_perfect, tangent
 
-    work = _WORK_PER_SCORE * duals[0].size * (duals[0].size >= _FEWEST_SHARED_SCORES)
+    work = _WORK_PER_SCORE * duals[0].size if duals[0].size >= _FEWEST_SHARED_SCORES else 0
     evaluated = _each(evaluate, count, work)
     points = strengths[knots], whole, knots, duals, [evaluated[k][2] for k in knots]
     bounds, scan = _lower_bounds(problem, used, *points, work, scan)
@@ -137,7 +138,7 @@ def _lower_bounds(
     duals: Floats, tangents: list[float | None], work: float, scan: Scan | None,
 ) -> tuple[list[float], Scan]:  # fmt: skip
     """The dual variables are scaled in place."""
-    if len(used) < problem.design.n_columns and len(knots) > 1 + (scan is None):
+    if len(used) < problem.design.n_columns and len(knots) > (2 if scan is None else 1):
         per_unit, stride = (duals.T / strengths).T, math.ceil(_STRIDE * len(knots) / len(path))
         counted, scan = _columns_that_count(problem, per_unit, stride, used, scan)
         problem, path = problem.take_columns(counted), _take(path, counted)
@@ -168,12 +169,10 @@ def _or_all(columns: Indices, problem: LinearProblem) -> Indices:
     is_chosen = np.zeros(design.n_columns, bool)
     is_chosen[columns] = is_chosen[penalty.free_columns] = True
     columns = penalty.whole_groups(is_chosen.nonzero()[0])
-    share = design.matrix.work_on(columns[columns < design.n_features])[0] / max(
-        design.matrix.n_entries, 1
-    )
-    is_most = 3 * len(columns) > design.n_columns or (
-        share > 0.3 and design.n_rows > design.n_columns
-    )
+    n_entries, _ = design.matrix.work_on(columns[columns < design.n_features])
+    has_many_entries = n_entries > 0.3 * design.matrix.n_entries
+    is_tall = design.n_rows > design.n_columns
+    is_most = 3 * len(columns) > design.n_columns or (is_tall and has_many_entries)
     return np.arange(design.n_columns) if is_most else columns
 
 
@@ -217,7 +216,7 @@ def _columns_that_count(
         rests = (moves - shares[:, None] * moves[-1]).reshape(len(points), *per_unit.shape[1:])
         rest = np.maximum(rest, np.sqrt(np.einsum("ki...,ki...->k...", rests, rests)).max(axis=0))
     rest = rest + 2.0 * rounding_of_sums(problem.rows, np.abs(per_unit).max(axis=0))
-    found = _correlations(problem, per_unit[known[scan is not None :]])
+    found = _correlations(problem, per_unit[known if scan is None else known[1:]])
     largest = np.abs(found).max(axis=0, initial=0.0)
     if scan is not None:
         np.maximum(largest, np.abs(scan.correlations), out=largest)

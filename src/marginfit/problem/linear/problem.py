@@ -143,7 +143,7 @@ class LinearProblem:
         """The tangent after a change of the scores, to second order, if it is tiny.
 
         Adding it to the scores would round it away, though it may move Xᵀβ by more than a weak
-        penalty allows. The bound is charged for the third order: for a log-sum-exp, that is at
+        penalty allows. The bound allows for the third order: for a log-sum-exp, that is at
         most a few times the change's largest entry times the second.
         """
         block, size = self.rows.in_memory, float(np.abs(change).max())
@@ -227,10 +227,9 @@ class LinearProblem:
         free = self.penalty.free_columns
         if len(free) <= self.design.intercept or not all(self.rows.each(_separates, scores)):
             return False
-        moving, doubled = weights[free], weights.copy()
-        doubled[free] = 1e6 * moving
-        is_bounded = not np.array_equal(self.penalty.clip(doubled), doubled)
-        if is_bounded:
+        moving, far = weights[free], weights.copy()
+        far[free] = 1e6 * moving
+        if not np.array_equal(self.penalty.clip(far), far):  # a bound is in the way
             return False
         return all(self.rows.each(_separates, self._free_rows.keep(Block.scores, moving)))
 

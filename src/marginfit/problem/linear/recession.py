@@ -45,19 +45,18 @@ def recession_direction(problem: LinearProblem, solution: Solution) -> Floats | 
     # Where every margin grows, every dual variable vanishes, and the gap stays open.
     usual = duals if solution.certificate.converged else problem.duals_at(problem.zero_scores())
     rows, n_scores = problem.rows, problem.design.n_rows * direction[0].size
-    edge = _OPEN * float(np.sqrt(rows.sum(Block.dot, usual, usual) / n_scores))
-    pull = rows.keep(_sum_of_open, edge, duals, scores)
-    if not rows.sum(Block.dot, pull, pull):
+    cutoff = _OPEN * float(np.sqrt(rows.sum(Block.dot, usual, usual) / n_scores))
+    open_sum = rows.keep(_sum_of_open, cutoff, duals, scores)
+    if not rows.sum(Block.dot, open_sum, open_sum):
         return None
     part, fitted = problem.take_columns(free), solution.weights[free]
     columns, value = np.arange(len(free)), solution.certificate.primal
     dependence = near_dependence(part, columns, small_residuals(part.rows, columns), value, duals)
     if dependence is None:
-        found = _Search(part, edge, duals, scores).run(pull, fitted)
+        found = _Search(part, cutoff, duals, scores).run(open_sum, fitted)
     else:  # a small difference of large columns passes for a tie, until it is a column of its own
-        found = _Search(dependence.relaxed(), edge, duals, scores).run(
-            pull, dependence.converted(fitted, -1.0)
-        )
+        search = _Search(dependence.relaxed(), cutoff, duals, scores)
+        found = search.run(open_sum, dependence.converted(fitted, -1.0))
         found = None if found is None else dependence.converted(found, 1.0)
     if found is None or not _is_allowed(_limits(part), found.ravel()):
         return None
@@ -91,21 +90,23 @@ class _Search:
     It moves the origin only of columns that are far from zero, so that indicators stay sparse.
     """
 
-    def __init__(self, problem: LinearProblem, edge: float, duals: Floats, scores: Floats) -> None:
+    def __init__(
+        self, problem: LinearProblem, cutoff: float, duals: Floats, scores: Floats
+    ) -> None:
         design = self._design = problem.design
         self._rows, offsets = problem.rows, problem.rows.each(_stored_offsets)[0]
         spreads = design.norms[: design.n_features] / np.sqrt(design.n_rows)
         origin = offsets * is_distant(offsets, spreads)
         self._shift = np.append(offsets - origin, [0.0] * design.intercept)
-        self._data = origin, edge, duals, scores
+        self._data = origin, cutoff, duals, scores
         self._n_blocks, self._shape = len(problem.rows.each(bool)), problem.penalty.l2.shape
         self._limits = _limits(problem)
 
-    def run(self, pull: Floats, fitted: Floats) -> Floats | None:
+    def run(self, open_sum: Floats, fitted: Floats) -> Floats | None:
         """The fitted weights have already gone far along any such direction, so their part that
         moves no held margin is tried first. Otherwise a linear programme decides."""
-        gains = self._rows.sum(Block.correlations, pull)
-        gains += np.multiply.outer(self._shift, self._rows.sum(Block.total, pull))
+        gains = self._rows.sum(Block.correlations, open_sum)
+        gains += np.multiply.outer(self._shift, self._rows.sum(Block.total, open_sum))
         fitted, is_guessing = self._with_origin_moved(fitted, -1.0), True
         known = self._broken(None, _MARGINS_PER_WEIGHT * fitted.size + 100)[0]
         while True:
@@ -125,8 +126,10 @@ class _Search:
             direction = (move / scale).reshape(self._shape)
             new, has_grown = self._broken(direction, held.shape[0] + opened.shape[0] + 100)
             if new.held.shape[0] + new.open.shape[0] == 0:
-                if has_grown or not is_guessing:
-                    return self._with_origin_moved(direction, 1.0) if has_grown else None
+                if has_grown:
+                    return self._with_origin_moved(direction, 1.0)
+                if not is_guessing:
+                    return None
                 is_guessing = False
             known = _stacked([known, new])
 
@@ -150,15 +153,15 @@ def _stored_offsets(block: Block) -> Floats:
     return block.design.matrix.stored_values()[1]
 
 
-def _sum_of_open(block: Block, edge: float, duals: Floats, scores: Floats) -> Floats:
+def _sum_of_open(block: Block, cutoff: float, duals: Floats, scores: Floats) -> Floats:
     """As a linear function of the scores."""
     if (margins := block.loss.margins_near(duals, scores, None)) is None:
         return np.zeros_like(duals)
-    return np.reshape((margins.multipliers <= edge) @ margins.matrix, duals.shape)
+    return np.reshape((margins.multipliers <= cutoff) @ margins.matrix, duals.shape)
 
 
 def _broken_in_block(
-    block: Block, direction: Floats | None, most: int, origin: Floats, edge: float, duals: Floats,
+    block: Block, direction: Floats | None, most: int, origin: Floats, cutoff: float, duals: Floats,
     scores: Floats,
 ) -> tuple[_Margins, bool]:  # fmt: skip
     """An even sample of the margins that a direction breaks, and whether it makes any grow.
@@ -173,7 +176,7 @@ def _broken_in_block(
         moves, terms = (np.concatenate(parts).ravel() for parts in zip(*products, strict=True))
     margins = block.loss.margins_near(duals, scores, moves)
     assert margins is not None
-    matrix, is_open = margins.matrix, margins.multipliers <= edge
+    matrix, is_open = margins.matrix, margins.multipliers <= cutoff
     is_broken, has_grown = ~is_open, False
     if moves is not None:
         change, tie = matrix @ moves, _TIE * (abs(matrix) @ terms)

@@ -33,11 +33,9 @@ def best_duals(problem: LinearProblem, bounds: Bounds) -> PerRow:
     point = bounds.dual
     if not point.value > 0.0:
         return problem.zero_scores()
-    return (
-        point.duals
-        if point.scale == 1.0
-        else problem.rows.keep(Block.times, point.duals, point.scale)
-    )
+    if point.scale == 1.0:
+        return point.duals
+    return problem.rows.keep(Block.times, point.duals, point.scale)
 
 
 def solution_of(problem: LinearProblem, bounds: Bounds, solver: str) -> Solution:

@@ -24,9 +24,9 @@ from marginfit.selection.search.run import Outcome, Search
 from marginfit.selection.search.trials import Candidate
 
 _PASSED_ON = (
-    *("fit_intercept", "penalty_factor", "feature_groups", "lower_bounds", "upper_bounds"),
-    *("positive", "tol", "max_iter", "n_jobs"),
-)
+    "fit_intercept", "penalty_factor", "feature_groups", "lower_bounds", "upper_bounds",
+    "positive", "tol", "max_iter", "n_jobs",
+)  # fmt: skip
 _SHARED_ATTRIBUTES = """best_estimator_ : estimator
         The chosen model, fitted on all rows.
     certificate_ : Certificate

@@ -24,19 +24,17 @@ _MOST_CONDITION = 1e7
 _ROUNDINGS = 64.0
 
 # Some rows, and their residuals in the shape (n_rows, n_targets, n_alphas).
-Block = tuple[slice | Indices, Floats]
+Residuals = tuple[slice | Indices, Floats]
 
 
-def left_out_residuals(task: LinearTask, alphas: Floats) -> Iterator[Block]:
+def left_out_residuals(task: LinearTask, alphas: Floats) -> Iterator[Residuals]:
     """Each row's target, less its prediction by the model of all the other rows.
 
     It is NaN where the row's leverage is so near to 1 that only a fit without it can tell.
     """
     roots = np.sqrt(task.data.row_weights)
-    targets = (
-        np.column_stack([rows.keep(DataBlock.residuals) for rows, _ in task.centred_targets])
-        * roots[:, None]
-    )
+    centred = [rows.keep(DataBlock.residuals) for rows, _ in task.centred_targets]
+    targets = np.column_stack(centred) * roots[:, None]
     method = _by_columns if task.design.n_columns < task.design.n_rows else _by_rows
     for rows, residuals in method(task, roots, targets, alphas):
         yield rows, residuals / roots[rows, None, None]
@@ -44,10 +42,10 @@ def left_out_residuals(task: LinearTask, alphas: Floats) -> Iterator[Block]:
 
 def _by_columns(
     task: LinearTask, roots: Floats, targets: Floats, alphas: Floats
-) -> Iterator[Block]:
+) -> Iterator[Residuals]:
     """Rows of nearly full leverage, such as the only one of a level, come last."""
     design, places = task.design, np.arange(len(roots))
-    fits, held = _Fits(task, roots, targets, alphas), []
+    fits, deferred = _Fits(task, roots, targets, alphas), []
     for rows in _blocks(len(roots), _BLOCK_ENTRIES // max(design.n_columns, fits.n_fits)):
         block = design.dense_rows(rows.start, rows.stop) * roots[rows, None]
         fixed, components, residuals = fits.at(block, targets[rows])
@@ -55,10 +53,10 @@ def _by_columns(
         divisor = divisor - components**2 @ fits.inverse
         divisor[divisor < _FULL_LEVERAGE] = np.nan
         residuals /= divisor[:, None]
-        is_held = np.isnan(divisor).any(axis=1)
-        held.append((places[rows][is_held], block[is_held], residuals[is_held]))
-        yield places[rows][~is_held], residuals[~is_held]
-    chosen, block, residuals = map(np.concatenate, zip(*held, strict=True))
+        is_deferred = np.isnan(divisor).any(axis=1)
+        deferred.append((places[rows][is_deferred], block[is_deferred], residuals[is_deferred]))
+        yield places[rows][~is_deferred], residuals[~is_deferred]
+    chosen, block, residuals = map(np.concatenate, zip(*deferred, strict=True))
     if len(chosen):
         is_other = ~np.isin(places, chosen)
         others = _Fits(task, roots * is_other, targets * is_other[:, None], alphas)
@@ -85,7 +83,7 @@ class _Fits:
         axes = np.eye(width)[:, ~free] / np.sqrt(task.factor[~free])
         axes -= basis @ ((triangle @ basis).T @ (triangle @ axes))
         # A row that is left out may be huge along a small component, whatever alpha is.
-        values, vectors = _gram_spectrum(triangle @ axes, alphas.min() * roots.all())
+        values, vectors = _gram_spectrum(triangle @ axes, alphas.min() if roots.all() else 0.0)
         self.axes, self.n_fits = axes @ vectors, targets.shape[1] * len(alphas)
         self.inverse = 1.0 / (values[:, None] + alphas)
         # A component that is only rounding would get a large weight from a tiny alpha.
@@ -113,11 +111,13 @@ class _Fits:
             root = np.hstack([components * np.sqrt(self.inverse[:, k]), fixed, identity])
             falling = np.argsort(-np.abs(root).max(axis=0))
             inverse = solve_triangular(np.linalg.qr(root.T[falling], mode="r"), identity)
-            pulls = inverse @ (inverse.T @ errors[..., k])
-            left_out[..., k] = pulls / (inverse**2).sum(axis=1, keepdims=True)
+            solved = inverse @ (inverse.T @ errors[..., k])
+            left_out[..., k] = solved / (inverse**2).sum(axis=1, keepdims=True)
 
 
-def _by_rows(task: LinearTask, roots: Floats, targets: Floats, alphas: Floats) -> Iterator[Block]:
+def _by_rows(
+    task: LinearTask, roots: Floats, targets: Floats, alphas: Floats
+) -> Iterator[Residuals]:
     """I − H = alpha · U (Λ + alpha)⁻¹ Uᵀ, in which nothing cancels even if the fit is exact."""
     rows = _ProjectedRows(task, roots)
     values, vectors = eigh(rows.gram(rows.scale))

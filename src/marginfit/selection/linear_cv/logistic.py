@@ -23,7 +23,8 @@ from marginfit.selection.search.trials import Fit
 # scikit-learn's grid, which its scripts rely on for the shape and meaning of ``scores_``.
 _LEAST_C, _MOST_C, _N_POINTS = 1e-4, 1e4, 10
 # "warn" and "deprecated" are scikit-learn's defaults, which arrive with its get_params().
-_UNSET = (None, "warn", "deprecated", "auto")
+_UNSET_WORDS = ("warn", "deprecated", "auto")
+_UNSET = (None, *_UNSET_WORDS)
 
 
 @with_constructor
@@ -135,7 +136,7 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         self.Cs_ = grid if parameter == "C" else _inverse(grid)
         self._store_folds(outcome)
         if not refit:
-            best = self._consensus(parameter, grid)
+            best = self._at_mean_of_choices(parameter, grid)
             best.fit(rows.X, rows.y, rows.weights, offset=rows.offset)
             self._adopt(best, self.path_, self.validation_curve_)
         self.C_: Any = best.C if parameter == "C" else float(_inverse(best.alpha))
@@ -160,7 +161,7 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         return "neg_log_loss" if self.scoring == "warn" else self.scoring
 
     def _l1_ratios(self) -> list[float]:
-        if self.penalty not in (*_UNSET[1:], "elasticnet"):
+        if self.penalty not in (*_UNSET_WORDS, "elasticnet"):
             return [parameters.l1_share(self.penalty, None)]
         is_unset = isinstance(self.l1_ratios, str | None) and self.l1_ratios in _UNSET
         return [0.0] if is_unset else check_l1_ratios(self.l1_ratios, "l1_ratios")
@@ -190,13 +191,12 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
         table[np.searchsorted(self.classes_, seen)] = halves * weights
         return table
 
-    def _consensus(self, parameter: str, grid: Floats) -> LogisticRegression:
+    def _at_mean_of_choices(self, parameter: str, grid: Floats) -> LogisticRegression:
         """The model at the mean of the folds' own choices."""
         winners = [first_best(scores.ravel()) for scores in self.scores_]
         ratios, points = np.unravel_index(winners, self.scores_.shape[1:])
-        return self._model(
-            float(self.l1_ratios_[ratios].mean()), parameter, float(grid[points].mean())
-        )
+        l1_ratio = float(self.l1_ratios_[ratios].mean())
+        return self._model(l1_ratio, parameter, float(grid[points].mean()))
 
     def _take_legacy_shapes(self) -> None:
         labels = self.classes_[-len(self.coef_) :].tolist()
@@ -204,13 +204,13 @@ class LogisticRegressionCV(ClassifierMixin, TunedLinearModel):
             self.penalty in _UNSET and not np.array_equal(self.l1_ratios_, [0.0])
         )
 
-        def turned(table: Array) -> Array:
+        def in_legacy_order(table: Array) -> Array:
             return table.swapaxes(1, 2) if has_axis else table[:, 0]
 
-        self.scores_ = dict.fromkeys(labels, turned(self.scores_))
-        paths = np.moveaxis(turned(self.coefs_paths_), -2, 0)
+        self.scores_ = dict.fromkeys(labels, in_legacy_order(self.scores_))
+        paths = np.moveaxis(in_legacy_order(self.coefs_paths_), -2, 0)
         self.coefs_paths_ = dict(zip(labels, paths, strict=True))
-        self.n_iter_ = turned(self.n_iter_)[None]
+        self.n_iter_ = in_legacy_order(self.n_iter_)[None]
         self.C_ = np.full(len(labels), self.C_)
         self.l1_ratio_ = np.full(len(labels), self.l1_ratio_)
 

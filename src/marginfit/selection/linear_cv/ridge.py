@@ -17,7 +17,7 @@ from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.grid import Grid, check_grid, derive_grid
 from marginfit.selection.linear_cv.base import TunedLinearRegressor
-from marginfit.selection.linear_cv.leave_one_out import Block, left_out_residuals
+from marginfit.selection.linear_cv.leave_one_out import Residuals, left_out_residuals
 from marginfit.selection.path import as_path, fits_along
 from marginfit.selection.search.curve import ValidationCurve, best_position, choose, warn_at_edge
 from marginfit.selection.search.folds import tell_of_copies
@@ -196,7 +196,9 @@ class RidgeCV(TunedLinearRegressor):
         return np.array([[score(each[:, k], y) for each in by_alpha] for k, y in targets])
 
 
-def _residuals(model: Ridge, task: LinearTask, alphas: Floats, rows: SearchRows) -> Iterator[Block]:
+def _residuals(
+    model: Ridge, task: LinearTask, alphas: Floats, rows: SearchRows
+) -> Iterator[Residuals]:
     """Those of leave-one-out. Where the formula has no digits left, the row is really left out."""
     kept, exact = _weighted_rows(rows), copy_with(model, tol=_REFIT_TOL)
     for block, residuals in left_out_residuals(task, alphas):

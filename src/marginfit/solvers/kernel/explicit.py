@@ -63,6 +63,7 @@ def solve_on_features(restated: FeatureProblem, tol: float, budget: Budget) -> K
     """The coefficients are the dual point if that can be certified, or else the shortest that
     give the same weights."""
     problem, features = restated.problem, restated.features
+    # In the first, the coefficients are tied to the dual point; in the second, they stand apart.
     tied, apart = Bounds(problem, tol), Bounds(restated, tol)
     linear = svm_problem(Dense.of(features, centre=True), problem.loss, problem.origin)
     for found in _ever_tighter(linear, tol / 2.0, budget):
@@ -93,6 +94,5 @@ def _certified(
     bounds.offer_primal(weights)
     bounds.offer_dual(source.duals, weights)
     final = solution_of(problem, bounds, source.certificate.solver)
-    return KernelSolution(
-        final.duals, np.ravel(final.intercept), final.certificate, coef=final.coef
-    )
+    intercepts = np.ravel(final.intercept)
+    return KernelSolution(final.duals, intercepts, final.certificate, coef=final.coef)

@@ -50,10 +50,10 @@ def solve_kernel(
     solution = _solve(merged, tol, budget, start, only)
     assert solution.scores is not None
     solution = replace(solution, scores=solution.scores[merger.group])
-    shares = merger.share_out(solution.duals)
+    shares = merger.split(solution.duals)
     if solution.dual_point is None:  # rounding must not take a share out of the box
         return replace(solution, duals=problem.loss.clip(shares))
-    return replace(solution, duals=shares, dual_point=merger.share_out(solution.dual_point))
+    return replace(solution, duals=shares, dual_point=merger.split(solution.dual_point))
 
 
 def _solve(

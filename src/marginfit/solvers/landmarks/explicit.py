@@ -21,7 +21,7 @@ def features_fit(problem: LandmarkProblem) -> bool:
     return block is not None and _BYTES_PER_VALUE * size <= matrix_of(block).source.memory
 
 
-def solve_on_features(attempt: Attempt[LinearProblem]) -> None:
+def solve_on_features(attempt: Attempt[LinearProblem], _preconditioner: object) -> None:
     problem, bounds = cast(LandmarkProblem, attempt.problem), attempt.bounds
     landmarks, weights, start = problem.penalty, attempt.weights, None
     values = problem.design.matrix.dense_rows(0, problem.design.n_rows)

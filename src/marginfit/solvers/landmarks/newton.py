@@ -18,7 +18,7 @@ _BEST_ACCURACY, _PASSES_TO_SPEND = 0.05, 2.0
 
 
 class NewtonStep(StepRule):
-    """``accuracy`` is the share of the gradient that a step may leave, if its products are dear."""
+    """``accuracy`` is the share of the gradient that a step may leave, if products are slow."""
 
     def __init__(self, preconditioner: Preconditioner, accuracy: float) -> None:
         self._preconditioner, self._accuracy = preconditioner, accuracy
@@ -39,7 +39,7 @@ class NewtonStep(StepRule):
                 break
             solution += size / curvature * search
             residual -= size / curvature * product
-            if preconditioner.is_overdue:
+            if preconditioner.is_stale:
                 break
             scaled = preconditioner.apply(residual)
             size, before = float(residual @ scaled), size

@@ -16,7 +16,6 @@ from marginfit.problem.block import Block
 from marginfit.problem.landmarks.landmarks import Landmarks
 from marginfit.problem.landmarks.matrix import LandmarkMatrix, Source, matrix_of, stack
 from marginfit.problem.landmarks.sampling import draw, total_and_count
-from marginfit.problem.losses.curvature import Curvature
 from marginfit.runtime.arrays import Floats
 from marginfit.runtime.threads import checkpoint, sum_of_stripes
 from marginfit.solvers.linear.direct.cholesky import factorise, solve_with
@@ -26,8 +25,8 @@ from marginfit.solvers.linear.model import Model
 _PRODUCTS_PER_SAMPLE, _FEWEST_ROWS, _MOST_ROWS = 4.0, 4.0, 40.0
 # All rows are far better than most of them, and are taken up to so many times that number.
 _WORTH_ALL_ROWS = 1.5
-# It serves until those products have cost so many times as much. That grows from one to the next.
-_FIRST_LIFE, _LIFE_GROWTH, _LONGEST_LIFE = 0.7, 1.6, 2.5
+# It is kept until those products have cost so many times as much. That grows with each new one.
+_FIRST_REUSE, _REUSE_GROWTH, _MOST_REUSE = 0.7, 1.6, 2.5
 # In the multiply-adds of a kernel value: a sampled row, the factor and the solves of one product.
 _ROW_WORK, _FACTOR_WORK, _SOLVE_WORK = 3.0, 2.0, 250.0
 _DIRECTIONS, _LEAST_LEVERAGE = 3, 0.1
@@ -50,19 +49,18 @@ class Preconditioner:
     def restart(self) -> None:
         """For other rows. The factor is kept until the next one, to find their leverages."""
         self._leverages: PerRow | None = None
-        self._work_left, self._life = 0.0, _FIRST_LIFE
+        self._work_left, self._reuse = 0.0, _FIRST_REUSE
 
     def update(self, model: Model) -> None:
         """Each step begins with this call."""
-        landmarks, curvature = self.landmarks, model.rows.keep(_diagonal, model.curvature)
+        landmarks, width = self.landmarks, len(self.landmarks)
+        curvature = model.rows.keep(Block.field, model.curvature, "diagonal")
         total, n_curved = model.rows.sum(total_and_count, curvature)
         self.damping = model.damping * model.design.n_rows
         self._total = total + self.damping
-        self._product_work = len(landmarks) * (
-            2.0 * n_curved * landmarks.work + _SOLVE_WORK * len(landmarks)
-        )
-        pass_work = 2.0 * model.design.n_rows * landmarks.work + _SOLVE_WORK * len(landmarks)
-        self.products_per_pass = len(landmarks) * pass_work / self._product_work
+        row_work, solve_work = 2.0 * landmarks.work * width, _SOLVE_WORK * width**2
+        self._product_work = n_curved * row_work + solve_work
+        self.products_per_pass = (model.design.n_rows * row_work + solve_work) / self._product_work
         self.is_rough = (
             self.allows_float32
             and total * landmarks.float32_noise < _MOST_NOISE
@@ -75,9 +73,9 @@ class Preconditioner:
         self._work_left -= self._product_work
 
     @property
-    def is_overdue(self) -> bool:
-        """Whether it has served twice as long as it should."""
-        return self._work_left < -self._life_in_work
+    def is_stale(self) -> bool:
+        """Whether its products have cost twice the work after which it was to be made again."""
+        return self._work_left < -self._work_allowed
 
     def on_features(self, correlations: Floats) -> Floats:
         centred = correlations[:-1] - correlations[-1] * self.centre
@@ -109,8 +107,8 @@ class Preconditioner:
         self.centre = matrix.rmatvec(weights) / (weights.sum() or 1.0)
         self._factor = factorise(self._hessian(matrix, weights), 1.0)
         work = width**2 * (_ROW_WORK * len(weights) + _FACTOR_WORK * width)
-        self._work_left = self._life_in_work = self._life * work
-        self._life = min(_LIFE_GROWTH * self._life, _LONGEST_LIFE)
+        self._work_left = self._work_allowed = self._reuse * work
+        self._reuse = min(_REUSE_GROWTH * self._reuse, _MOST_REUSE)
 
     def _by_leverage(self, model: Model, curvature: PerRow) -> PerRow:
         """A row's leverage φᵀH⁻¹φ is its mean squared score under weights of covariance H⁻¹."""
@@ -139,10 +137,6 @@ class Preconditioner:
             return hessian
 
         return sum_of_stripes(stripe, len(weights), len(weights) * width**2 / 1000.0)
-
-
-def _diagonal(_: Block, curvature: Curvature) -> Floats:
-    return curvature.diagonal
 
 
 def _given(_: Block, values: Floats) -> tuple[Floats]:

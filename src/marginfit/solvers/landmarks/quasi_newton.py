@@ -5,6 +5,8 @@ Most rows have curvature, so a product with the Hessian would cost as much as a 
 
 from collections import deque
 
+import numpy as np
+
 from marginfit.problem.block import Block
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats
@@ -28,12 +30,12 @@ def quasi_newton(
     landmarks = preconditioner.landmarks
     objective, watchdog = Objective(attempt), Watchdog(_PATIENCE)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
-    last = None
+    last_step = last_descent = np.zeros_like(attempt.weights)
     for _ in range(_MOST_STEPS):
         model = objective.quadratic_model()
         descent = model.correlations - landmarks.gradient(model.weights)
-        if last is not None and last[0] @ (last[1] - descent) > 0.0:
-            history.append((last[0], last[1] - descent))
+        if last_step @ (change := last_descent - descent) > 0.0:
+            history.append((last_step, change))
         value = objective.value + landmarks.value(model.weights)
         # Making Σβ zero moves the correlations by about the mean kernel values.
         gradient = landmarks.whitened(descent[:-1] - descent[-1] * preconditioner.centre)
@@ -50,7 +52,7 @@ def quasi_newton(
         move = objective.line_search(model, Step(direction, model.scores(direction)))
         if not move.length:
             break
-        last = move.length * direction, descent
+        last_step, last_descent = move.length * direction, descent
     return objective
 
 
@@ -62,9 +64,8 @@ def _direction(
     for step, change in reversed(history):
         shares.append(step @ residual / (step @ change))
         residual -= shares[-1] * change
-    direction = preconditioner.as_weights(
-        preconditioner.apply(preconditioner.on_features(residual))
-    )
+    on_features = preconditioner.apply(preconditioner.on_features(residual))
+    direction = preconditioner.as_weights(on_features)
     for (step, change), share in zip(history, reversed(shares), strict=True):
         direction += (share - change @ direction / (step @ change)) * step
     return direction

@@ -77,8 +77,8 @@ def _methods(problem: LandmarkProblem, tol: float) -> list[tuple[str, Method, bo
     last = multipliers, partial(_newton, AugmentedLagrangian, _ACCURATE), False
     if problem.loss.is_smooth:
         methods: list[tuple[str, Method, bool]] = [
-            ("L-BFGS", partial(_quasi_newton, noise), True),
-            ("L-BFGS", partial(_quasi_newton, 0.0), False),
+            ("L-BFGS", partial(_lbfgs, noise), True),
+            ("L-BFGS", partial(_lbfgs, 0.0), False),
             ("Newton", partial(_newton, Objective, _ACCURATE), False),
         ]
     else:
@@ -87,19 +87,12 @@ def _methods(problem: LandmarkProblem, tol: float) -> list[tuple[str, Method, bo
         methods = [(multipliers, partial(_newton, AugmentedLagrangian, _LOOSE), is_rough)]
     if features_fit(problem):
         is_short = problem.design.n_rows <= _SHORT * len(problem.penalty)
-        methods.insert(
-            0 if is_short else len(methods), ("linear, on features", _on_features, False)
-        )
+        explicit = "linear, on features", solve_on_features, False
+        methods.insert(0 if is_short else len(methods), explicit)
     return [*methods, last]
 
 
-def _on_features(attempt: Attempt[LinearProblem], _: Preconditioner) -> None:
-    solve_on_features(attempt)
-
-
-def _quasi_newton(
-    noise: float, attempt: Attempt[LinearProblem], preconditioner: Preconditioner
-) -> None:
+def _lbfgs(noise: float, attempt: Attempt[LinearProblem], preconditioner: Preconditioner) -> None:
     objective = quasi_newton(attempt, preconditioner, noise)
     attempt.bounds.offer_dual(objective.duals, objective.weights)
     attempt.bounds.offer_primal(objective.weights)

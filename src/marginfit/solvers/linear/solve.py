@@ -56,7 +56,7 @@ def solve(
         found = _as_stated(problem, tol, budget, start, workspace, only)
         if (dependence := _dependence_at(problem, found, workspace)) is None:
             return found
-        found = dependence.charged(found, tol)
+        found = dependence.with_lowered_bound(found, tol)
         if found.certificate.converged or budget.is_spent:
             return found
         return dependence.best_of(found, solve(dependence.relaxed(), tol / 10.0, budget), tol)

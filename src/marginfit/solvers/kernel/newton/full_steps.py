@@ -18,7 +18,7 @@ from marginfit.solvers.kernel.newton.iterate import Iterate, Progress
 # The multipliers move once a step upsets the curvature of only this share of the curved rows, and
 # of a share no larger than the gap.
 _UNSETTLED_SHARE = 0.1
-_MOST_STEPS, _MOST_RETREATS = 10, 2
+_MOST_STEPS, _MOST_FAILURES = 10, 2
 _GROWTH, _CAREFUL_GROWTH, _SMOOTH_TUBE_GROWTH = 10.0, 3.0, 100.0  # of σ
 # Of a step's squared residual. Errors that move rows across the margin keep them from settling.
 _REDUCTION, _SMOOTH_TUBE_REDUCTION = 1e-8, 1e-2
@@ -29,8 +29,8 @@ _ENTERING_SHARE = 0.01
 
 
 def take_full_steps(attempt: Attempt[KernelProblem], point: Iterate) -> None:
-    """σ grows each time that the steps settle, and retreats when they do not."""
-    loss, progress, retreats = attempt.problem.loss, Progress(attempt), 0
+    """σ grows each time that the steps settle, and falls when they do not."""
+    loss, progress, n_failures = attempt.problem.loss, Progress(attempt), 0
     growth = _SMOOTH_TUBE_GROWTH if _is_smooth_tube(loss) else _GROWTH
     multipliers = point.weights
     sigma = min(point.first_sigma * (_WARM_FACTOR if multipliers.any() else 1.0), point.most_sigma)
@@ -38,16 +38,16 @@ def take_full_steps(attempt: Attempt[KernelProblem], point: Iterate) -> None:
     centre = _next_centre(envelope, point, multipliers)
     free = np.flatnonzero(loss.distance_to_bound(multipliers).diagonal > 0.0)
     centre[free] = _scores_with(envelope, free, multipliers[free])
-    while retreats <= _MOST_RETREATS:
+    while n_failures <= _MOST_FAILURES:
         share = min(_UNSETTLED_SHARE, progress.least_gap)
         last_centre, has_settled = _settle(attempt, point, envelope, centre, share)
         if has_settled or attempt.budget.is_spent:
             if not progress.wants_more(point, is_saturated=sigma >= point.most_sigma):
                 return
             centre, multipliers = last_centre, loss.clip(point.weights)
-            sigma = min(sigma * (_CAREFUL_GROWTH if retreats else growth), point.most_sigma)
+            sigma = min(sigma * (_CAREFUL_GROWTH if n_failures else growth), point.most_sigma)
         else:
-            sigma, retreats = sigma / _GROWTH, retreats + 1
+            sigma, n_failures = sigma / _GROWTH, n_failures + 1
         # The next envelope is expanded where it has the same dual variables.
         shares = envelope.expand(centre).duals / loss.cost
         centre = centre - envelope.shift + shares / envelope.sigma
@@ -74,7 +74,7 @@ def _settle(
         if not attempt.budget.allows_step():
             break
         old = here.curvature.diagonal
-        duals = here.duals - old * (point.shifted - centre)
+        duals = here.duals - old * (point.decisions - centre)
         point.move(point.newton_step(envelope, duals, old, here.value, reduction), 1.0)
         centre = _next_centre(envelope, point, here.duals)
         here = envelope.expand(centre)
@@ -88,7 +88,7 @@ def _settle(
 
 def _next_centre(envelope: Envelope, point: Iterate, old_duals: Floats) -> Floats:
     """The point's scores. But below p = 2, a row that has jumped the margin is put near it."""
-    centre = point.shifted
+    centre = point.decisions
     if envelope.p < 2.0:
         duals = envelope.expand(centre).duals
         enters = (old_duals == 0.0) & (duals != 0.0)

@@ -24,11 +24,11 @@ def exact_inverse(gram: Gram, rows: Indices, root: Floats) -> Operator:
     def entries(down: slice, across: slice) -> Floats:
         return gram.block(rows[down], rows[across]) * root[across] * root[down, None]
 
-    return _inverse_beyond_identity(entries, len(rows))
+    return _inverse_of_identity_plus(entries, len(rows))
 
 
 class LowRankInverse:
-    """By Woodbury's identity, with LLᵀ for K. It keeps LᵀDL, and mends it where D has moved."""
+    """By Woodbury's identity, with LLᵀ for K. It keeps LᵀDL, and updates it where D has moved."""
 
     def __init__(self, factor: PivotedCholesky) -> None:
         self._factor, self._hessian, self._curvature = factor, np.empty((0, 0)), np.empty(0)
@@ -39,7 +39,7 @@ class LowRankInverse:
         spread[curved] = root**2
         self._update(spread)
         hessian, kept = self._hessian, self._curvature[curved]
-        inner = _inverse_beyond_identity(lambda down, across: hessian[down, across], len(hessian))
+        inner = _inverse_of_identity_plus(lambda down, across: hessian[down, across], len(hessian))
 
         def inverse(x: Floats) -> Floats:
             spread[curved] = kept * x / root
@@ -74,7 +74,7 @@ def _add_to_upper(total: Floats, lines: Floats, weights: Floats) -> None:
     side_by_side(add, list(gen_batches(len(lines), _BAND)))
 
 
-def _inverse_beyond_identity(entries: Callable[[slice, slice], Floats], size: int) -> Operator:
+def _inverse_of_identity_plus(entries: Callable[[slice, slice], Floats], size: int) -> Operator:
     """x ↦ (I + A)⁻¹x, from blocks of the upper triangle of A.
 
     Cholesky's factor is found a band of rows at a time, which threads share and Ctrl-C can stop.

@@ -42,7 +42,8 @@ class Iterate:
         self.refresh_scores()
 
     @property
-    def shifted(self) -> Floats:
+    def decisions(self) -> Floats:
+        """The scores with their intercepts."""
         return self.scores + self.intercepts[self._problem.groups]
 
     @property
@@ -78,11 +79,11 @@ class Iterate:
 
     def search_line(self, envelope: Envelope, step: Step) -> tuple[float, float]:
         """The length, up to 1, that minimises the smoothed objective, and minus the slope at 0."""
-        shifted, shifts = self.shifted, step.intercepts[self._problem.groups]
+        decisions, shifts = self.decisions, step.intercepts[self._problem.groups]
         constant = step.intercepts @ self._problem.equalities.totals
 
         def slope(length: float) -> float:
-            duals = envelope.expand(shifted + length * (step.scores + shifts)).duals
+            duals = envelope.expand(decisions + length * (step.scores + shifts)).duals
             excess = self.weights + length * step.weights - duals
             return float(excess @ step.scores - duals @ shifts + constant)
 
@@ -103,7 +104,7 @@ class Progress:
 
     def wants_more(self, point: Iterate, *, is_saturated: bool) -> bool:
         problem, bounds, budget = self._attempt.problem, self._attempt.bounds, self._attempt.budget
-        primal = point.half_norm + problem.loss.value(point.shifted)
+        primal = point.half_norm + problem.loss.value(point.decisions)
         primal += float(point.intercepts @ problem.equalities.totals)
         dual = problem.loss.dual_value(problem.loss.clip(point.weights)) - point.half_norm
         gap = abs(1.0 - dual / (primal or 1.0))

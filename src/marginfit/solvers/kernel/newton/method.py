@@ -73,7 +73,7 @@ def _minimise(
     attempt: Attempt[KernelProblem], point: Iterate, envelope: Envelope, multipliers: Floats
 ) -> tuple[Floats, int]:
     """New multipliers that are accurate enough, and the number of steps that they took."""
-    n_steps, here, sigmas = 0, envelope.expand(point.shifted), envelope.sigma * envelope.cost
+    n_steps, here, sigmas = 0, envelope.expand(point.decisions), envelope.sigma * envelope.cost
     while n_steps < _MOST_INNER_STEPS and attempt.budget.allows_step():
         n_steps += 1
         small = point.negligible(here.value)
@@ -81,7 +81,7 @@ def _minimise(
         step = point.newton_step(envelope, here.duals, curvature, here.value, _REDUCTION)
         length, decrement = point.search_line(envelope, step)
         point.move(step, length)
-        here = envelope.expand(point.shifted)
+        here = envelope.expand(point.decisions)
         change = float(np.sum((here.duals - multipliers) ** 2 / sigmas))
         if not (decrement > max(_INNER_SHARE * change, small) and step.is_solved):
             break

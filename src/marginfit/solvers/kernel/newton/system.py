@@ -117,9 +117,10 @@ class NewtonSystem:
             if factor.can_grow:
                 most = max(_FEWEST_ITERATIONS, int(size * factor.rank**2 / product))
             inverse = self._low_rank.at(curved, root)
-            found = _conjugate_gradients(times, inverse, right, normals, totals, goal, most)
-            if found[2] or not factor.can_grow:
-                return found
+            equations = right, normals, totals
+            x, intercepts, is_solved = _conjugate_gradients(times, inverse, *equations, goal, most)
+            if is_solved or not factor.can_grow:
+                return x, intercepts, is_solved
             self._needed_rank = 2 * factor.rank
 
 
