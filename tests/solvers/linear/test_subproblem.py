@@ -70,8 +70,9 @@ def test_a_series_of_models_has_the_minimisers_of_each_alone(kind, monkeypatch):
         assert ((weights + together == 0.0) == (weights + alone == 0.0)).all()
 
 
-def dependent_columns(kind, random):
+def dependent_columns(kind):
     """120 columns, which is enough for several weights to enter at once."""
+    random = np.random.default_rng(0)
     X, grid = random.normal(size=(200, 40)), np.linspace(0.0, 1.0, 120)
     return {
         "duplicates": np.hstack([X, X, -X]),
@@ -86,9 +87,8 @@ def dependent_columns(kind, random):
 @pytest.mark.parametrize("share", [1e-2, 1e-7])
 @pytest.mark.parametrize("kind", ["duplicates", "means", "levels", "few rows", "a blur"])
 def test_a_singular_hessian_meets_the_optimality_conditions(kind, share, interval):
-    bounds = interval and np.outer(interval, np.ones(120))
+    X, bounds = dependent_columns(kind), interval and np.outer(interval, np.ones(120))
     for random in map(np.random.default_rng, range(4)):
-        X = dependent_columns(kind, random)
         hessian, descent = X.T @ X, X.T @ (X @ random.normal(size=120) + random.normal(size=len(X)))
         scale, zeros = np.abs(descent).max(), np.zeros(120)
         l1 = np.full(120, share * scale)

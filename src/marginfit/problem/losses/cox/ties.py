@@ -43,9 +43,8 @@ class Ties:
         logs = scores[self.rows] - highest[self._times]
         logs -= np.log(self._means(np.exp(logs)))
         excess = np.expm1(logs)
-        return float(self._own_cost @ (excess - logs)), self._own_cost * (
-            self._means(excess) - excess
-        )
+        duals = self._own_cost * (self._means(excess) - excess)
+        return float(self._own_cost @ (excess - logs)), duals
 
     def cancellation(self, scores: Floats, reach: float) -> float:
         """The error of the value, where the quick form has only scores within ``reach``."""
