@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import Field, dataclass, field, fields, make_dataclass
+from inspect import signature
 from typing import Any, TypeVar, dataclass_transform
 
 Class = TypeVar("Class", bound=type[Any])
@@ -37,4 +38,5 @@ def with_constructor(cls: Class) -> Class:
     namespace = {"__module__": cls.__module__}
     template: Any = make_dataclass(cls.__name__, declarations, namespace=namespace, repr=False)
     cls.__init__ = template.__init__
+    cls.__init__.__signature__ = signature(cls.__init__)  # which each ``clone`` would work out
     return cls

@@ -142,10 +142,11 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
         return ""
 
     def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
-        first, *others = solutions
-        self.certificate_, coef = first.certificate, np.ascontiguousarray(first.coef.T)
-        coef, intercept = coef if coef.ndim == 2 else coef[None], first.intercept.flatten()
-        if others:
+        if len(solutions) == 1:  # as at each point of most paths, where stacking would be slow
+            self.certificate_ = solutions[0].certificate
+            coef = np.array(solutions[0].coef.T, copy=None, order="C", ndmin=2)
+            intercept = np.array(solutions[0].intercept, ndmin=1)
+        else:
             self.certificate_ = combine([each.certificate for each in solutions])
             coef = np.vstack([each.coef.T for each in solutions])
             intercept = np.hstack([each.intercept for each in solutions])
@@ -153,8 +154,8 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
             self.__dict__.pop(name, None)
         if task.has_offset:
             self._had_offset = True
-        if len(left_out := left_out_columns(self)):  # with no penalty, rounding may move them
-            coef[:, left_out] = 0.0
+        if self.penalty_factor is not None:  # with no penalty, rounding may move those left out
+            coef[:, left_out_columns(self)] = 0.0
         self._store(task, coef, intercept, n_iter)
 
     def _refitted(

@@ -81,9 +81,12 @@ class ElasticNet(LeastSquares):
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:
         super()._store(task, coef, intercept, n_iter)
-        gaps = [part.primal - part.dual for part in self.certificate_.parts or [self.certificate_]]
-        self.n_iter_ = n_iter[0] if len(coef) == 1 else n_iter
-        self.dual_gap_ = gaps[0] if len(coef) == 1 else np.array(gaps)
+        whole = self.certificate_
+        self.n_iter_: Any = n_iter[0]
+        self.dual_gap_: Any = whole.primal - whole.dual
+        if len(coef) > 1:
+            self.n_iter_ = n_iter
+            self.dual_gap_ = np.array([part.primal - part.dual for part in whole.parts])
 
 
 @with_constructor

@@ -51,22 +51,22 @@ class SoftmaxCurvature(Curvature):
         """Each class's own block is minus the sum of those that tie it to the others."""
         shares = self.probabilities
         width, n_classes = design.n_columns, shares.shape[1]
-        blocks = np.zeros((width, n_classes, width, n_classes))
+        blocks = np.zeros((n_classes, width, n_classes, width))
         if width <= _FEW_COLUMNS or shares.size * width <= 2 * _TILE_ENTRIES:
             flat, height = blocks.reshape(width * n_classes, -1), 1 + _TILE_ENTRIES // n_classes
             for first in range(0, len(shares), height):
                 rows = slice(first, first + height)
-                tile = design.dense_rows(first, rows.stop) * np.sqrt(self.cost[rows, None])
-                tile = (tile[:, :, None] * shares[rows, None, :]).reshape(len(tile), -1)
-                flat -= tile.T @ tile
+                columns = design.dense_rows(first, rows.stop).T.copy() * np.sqrt(self.cost[rows])
+                tile = (shares[rows].T.copy()[:, None] * columns).reshape(len(flat), -1)
+                flat -= tile @ tile.T
         else:
             for k, m in combinations(range(n_classes), 2):
                 gram = design.gram(self.cost * shares[:, k] * shares[:, m], rough=rough)
-                blocks[:, k, :, m] = blocks[:, m, :, k] = -gram
-        for k in range(n_classes):
-            blocks[:, k, :, k] = 0.0
-            blocks[:, k, :, k] = -blocks[:, k].sum(axis=2)
-        return blocks.reshape(width * n_classes, width * n_classes)
+                blocks[k, :, m] = blocks[m, :, k] = -gram
+        own = np.arange(n_classes)
+        blocks[own, :, own] = 0.0
+        blocks[own, :, own] = -blocks.sum(axis=0).swapaxes(0, 1)
+        return blocks.transpose(1, 0, 3, 2).reshape(width * n_classes, width * n_classes)
 
     def hessian_of(self, design: Design, entries: Indices, *, rough: bool = False) -> Floats:
         """One Gram matrix for each class, less one of all the columns times their probabilities."""
