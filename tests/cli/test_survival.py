@@ -144,9 +144,15 @@ def test_the_subject_of_the_intervals_is_no_feature(write, prefix):
     assert model.summary_["data"]["identifiers"] == ["patient"]
 
 
-@pytest.mark.parametrize("flags", ["--strata site,treated", "--strata site --strata treated"])
-def test_a_second_column_of_strata_is_not_dropped(write, flags):
-    assert "join them" in run("fit", write(patients()), *FLAGS[:6], *flags.split()).refusal()
+def test_a_list_of_strata_is_refused(write):
+    refusal = run("fit", write(patients()), *FLAGS[:6], "--strata", "site,treated").refusal()
+    assert "join them" in refusal
+
+
+@pytest.mark.parametrize("flag", ["--strata", "--group", "--offset", "--weight"])
+def test_a_second_column_does_not_replace_the_first(write, flag):
+    result = run("fit", write(patients()), *FLAGS[:6], flag, "site", flag, "treated")
+    assert f"{flag}: takes one column" in result.err
 
 
 def test_times_as_dates_or_durations(write):

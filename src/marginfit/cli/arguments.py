@@ -38,12 +38,17 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-class _Joined(argparse.Action):
-    """A repeated flag is a list with commas, so that no value is dropped in silence."""
+class _Once(argparse.Action):
+    """A second column must not replace the first in silence."""
 
     def __call__(self, _: Any, options: argparse.Namespace, value: Any, *__: object) -> None:
-        earlier = getattr(options, self.dest)
-        setattr(options, self.dest, f"{earlier},{value}" if earlier else value)
+        if getattr(options, self.dest) not in (self.default, value):
+            raise argparse.ArgumentError(self, "takes one column. To use several, join them first.")
+        setattr(options, self.dest, value)
+
+
+_COLUMN: dict[str, Any] = {"metavar": "COLUMN", "action": _Once}
+_COLUMNS: dict[str, Any] = {"metavar": "COLUMNS", "action": "append", "default": []}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -89,7 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_layout(predict, for_model=True)
 
     evaluate = command("evaluate", "score a model on a file with known answers", "MODEL FILE")
-    evaluate.add_argument("-t", "--target", metavar="COLUMN", help="if not named as in training")
+    evaluate.add_argument("-t", "--target", **_COLUMN, help="if not named as in training")
     _add_layout(evaluate, for_model=True)
 
     command("inspect", "describe a saved model", "MODEL")
@@ -105,26 +110,21 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-_COLUMNS: dict[str, Any] = {"metavar": "COLUMNS", "action": "append", "default": []}
-
-
 def _add_columns(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "columns", "A column is a name, a number from 1, first or last. Join several with commas."
     ).add_argument
-    add("-t", "--target", metavar="COLUMN", default="last", help="what to predict (default: last)")
+    add("-t", "--target", **_COLUMN, default="last", help="what to predict (default: last)")
     add("--task", choices=["classification", "regression"], help="default: by the target's values")
-    add("--weight", metavar="COLUMN", help="a row of weight k counts k times")
-    add("--trials", metavar="COLUMN", help="the target counts the successes among so many")
-    add("--exposure", metavar="COLUMN", help="what a count or amount is proportional to, as years")
-    add("--offset", metavar="COLUMN", help="a known addition to each row's score")
-    add("--event", metavar="COLUMN", help="for cox: 1 for an event, 0 if censored; or COLUMN=VALUE")
-    add("--start", metavar="COLUMN", help="for cox: a row is at risk from this time to the target")
-    add("--strata", metavar="COLUMN", action=_Joined, help="for cox: a baseline for each value")
-    add(
-        "--group", metavar="COLUMN", help="hold out the rows of one value together, as a customer's"
-    )
-    add("--time", metavar="COLUMN", help="a date or a number: always score on later rows")
+    add("--weight", **_COLUMN, help="a row of weight k counts k times")
+    add("--trials", **_COLUMN, help="the target counts the successes among so many")
+    add("--exposure", **_COLUMN, help="what a count or amount is proportional to, as years")
+    add("--offset", **_COLUMN, help="a known addition to each row's score")
+    add("--event", **_COLUMN, help="for cox: 1 for an event, 0 if censored; or COLUMN=VALUE")
+    add("--start", **_COLUMN, help="for cox: a row is at risk from this time to the target")
+    add("--strata", **_COLUMN, help="for cox: a baseline for each value")
+    add("--group", **_COLUMN, help="hold out the rows of one value together, as a customer's")
+    add("--time", **_COLUMN, help="a date or a number: always score on later rows")
     add(
         "--independent-rows",
         action="store_true",
