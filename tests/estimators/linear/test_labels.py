@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from skl2onnx import to_onnx
 from sklearn.base import clone
 from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import GridSearchCV, KFold
@@ -107,6 +106,7 @@ def test_saved_exported_and_explained(model, n_labels, tmp_path):
 
 
 def test_skl2onnx():
+    to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
     mf.register_skl2onnx()
     model = clone(MODELS[1]).fit(X, Y)
     converted = to_onnx(model, X, options={"zipmap": False}).SerializeToString()

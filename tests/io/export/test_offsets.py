@@ -7,7 +7,6 @@ import pytest
 from fixtures import linear
 from fixtures.orchard import run
 from numpy.testing import assert_allclose
-from skl2onnx import to_onnx
 from sklearn.base import is_classifier
 
 import marginfit as mf
@@ -49,6 +48,7 @@ def test_the_other_formats_refuse_it(tmp_path):
     model = mf.LinearSVC().fit(X, THREE, offset=OFFSETS)
     with pytest.raises(ValueError, match="fitted with an offset"):
         mf.export(model, tmp_path / "model.liblinear")
+    to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
     mf.register_skl2onnx()
     with pytest.raises(ValueError, match="fitted with an offset"):
         to_onnx(model, X[:1])

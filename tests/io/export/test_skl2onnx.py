@@ -5,7 +5,6 @@ import pytest
 from fixtures.exported import assert_close, data, quietly, session_of, wines
 from fixtures.models import examples
 from numpy.testing import assert_allclose
-from skl2onnx import to_onnx
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -17,6 +16,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import marginfit as mf
 
+# skl2onnx 1.20 cannot be imported beside scikit-learn 1.10.
+to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
 OPSETS = {"": 17, "ai.onnx.ml": 3}
 
 
