@@ -27,10 +27,10 @@ def effects_frame(model: Any, sign: float = 1.0) -> pd.DataFrame:
     for score, base in enumerate(sign * model._base):
         parts = [_lines(model, effect, score, sign) for effect in model._effects]
         first = {"term": BASE, "value": None, "value_2": None, "effect": base, "density": 1.0}
+        first["origin"] = -sum(float(part["origin"].iloc[0]) for part in parts)
         frame = pd.concat([pd.DataFrame([first]), *parts], ignore_index=True)
-        origins = frame.pop("origin") if parts else frame["effect"]
+        origins = frame.pop("origin")
         if has_relativities(model):
-            origins[0] = -sum(part["origin"].iloc[0] for part in parts)
             frame["relativity"] = np.exp(frame["effect"] - origins)
         if len(model._base) > 1:
             frame["class"] = model.classes_[score]
