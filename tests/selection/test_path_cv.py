@@ -241,3 +241,17 @@ def test_rows_of_no_weight_have_no_bearing_on_held_out_kernel_scores(make_data):
     expected = search.fit(X, y, weights).cv_results_["mean_test_score"]
     X[0] = 1e30
     assert search.fit(X, y, weights).cv_results_["mean_test_score"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("given", "param_grid"),
+    [
+        ({"alpha": 20.0}, {"C": [0.5, 0.6]}),
+        ({"C": 20.0}, {"alpha": [0.5, 0.6]}),
+        ({}, {"C": [0.5, 0.6], "alpha": [20.0]}),
+    ],
+)
+def test_a_search_refuses_both_c_and_alpha(given, param_grid, make_data):
+    search = PathCV(LogisticRegression(l1_ratio=1.0, **given), param_grid)
+    with pytest.raises(ValueError, match="Both C and alpha"):
+        search.fit(*make_data("binary"))

@@ -260,6 +260,8 @@ class PathCV(MetaEstimatorMixin, BaseEstimator, Storable):
         own, prefix, settings = path_parameter(self.estimator), model_prefix(self.estimator), []
         for block in ParameterGrid(self.param_grid or {}).param_grid:
             others = dict(block)
+            if f"{prefix}C" in block and f"{prefix}alpha" in block:
+                raise ValueError("Both C and alpha are in param_grid. Drop one; alpha is 1/C.")
             name = next((key for key in (own, f"{prefix}C", f"{prefix}alpha") if key in block), own)
             if name not in others:
                 grid = check_grid(self.grid)

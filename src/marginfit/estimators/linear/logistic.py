@@ -1,8 +1,9 @@
 """Logistic regression, binary and multinomial."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_expit
@@ -109,14 +110,22 @@ class LogisticRegression(LogOddsClassifier):
             return 0.0, 1.0
         if self._path_parameter == "alpha":
             return parameters.check_alpha(self.alpha), 1.0
-        if self.alpha not in (None, 1.0):  # 1 is scikit-learn's default
-            raise ValueError(
-                f"Both C={self.C!r} and alpha={self.alpha!r} set the strength of the penalty. "
-                "Give one of them; alpha is 1/C."
-            )
+        self._check_one_strength()
         if parameters.is_number(self.C) and math.inf == self.C:
             return 0.0, 1.0
         return 1.0, parameters.check_cost(self.C)
+
+    def _check_one_strength(self) -> None:
+        # 1 is scikit-learn's default for alpha.
+        if self._path_parameter == "C" and self.alpha not in (None, 1.0):
+            raise ValueError(
+                "Both C and alpha set the strength of the penalty. Give one of them, in the model "
+                "and in any param_grid; alpha is 1/C."
+            )
+
+    def _solve_path(self, task: LinearTask, values: Floats, *, quiet: bool) -> Iterator[Self]:
+        self._check_one_strength()  # a path is stated at C = 1, where alpha would take over
+        return super()._solve_path(task, values, quiet=quiet)
 
     def _problems(self, task: LinearTask) -> list[LinearProblem]:
         strength, factor = self._strength_and_cost()
