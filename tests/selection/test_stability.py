@@ -10,6 +10,7 @@ from sklearn.linear_model import lars_path
 
 from marginfit import (
     SVC,
+    CoxRegression,
     ElasticNetCV,
     Lasso,
     LassoCV,
@@ -100,6 +101,27 @@ def test_a_row_of_no_weight_is_no_row(make_data):
     selector = StabilitySelection(LogisticRegression(l1_ratio=1.0), n_subsamples=4, grid=5)
     expected = selector.fit(X[10:], y[10:]).frequencies_
     assert_array_equal(selector.fit(X, y, sample_weight=np.arange(60) >= 10).frequencies_, expected)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("model", [Lasso(), CoxRegression(l1_ratio=1.0)])
+def test_a_columns_mean_wins_it_no_vote(model, storage):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 3))
+    y = X @ [1.0, 0.4, 0.0] + 0.5 * rng.normal(size=400)
+    y = y if isinstance(model, Lasso) else np.column_stack([np.exp(y), np.ones(400)])
+    selector = StabilitySelection(model, n_picks=1, grid=[0.01], n_subsamples=4)
+    X[:, 1] += 5.0
+    assert_array_equal(selector.fit(storage(X), y).frequencies_, [1, 0, 0])
+
+
+def test_rows_of_little_weight_win_a_column_no_vote():
+    X, is_light = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) < 40
+    y = X @ [1.0, 0.4]
+    X[is_light, 1] *= 30.0
+    selector = StabilitySelection(Lasso(), n_picks=1, grid=[0.01], n_subsamples=4)
+    selector.fit(X, y, sample_weight=np.where(is_light, 1e-6, 1.0))
+    assert_array_equal(selector.frequencies_, [1, 0])
 
 
 def test_halves_keep_groups_whole_and_may_lack_a_weighted_class(make_data):

@@ -15,9 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from marginfit._stored import Storable
 from marginfit.estimators import inputs
 from marginfit.estimators.constructor import with_constructor
+from marginfit.estimators.families.base import family_of
 from marginfit.estimators.folds import deal_folds, rarest_strata
 from marginfit.estimators.linear.base import LinearModel
 from marginfit.estimators.linear.columns import check_column_order, check_feature_groups
+from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_count, check_n_jobs, check_share
 from marginfit.estimators.penalty_factor import check_penalty_factor
 from marginfit.estimators.progress import progress, warn_of_short_fits
@@ -25,7 +27,7 @@ from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.state import all_or_nothing
 from marginfit.estimators.survival.inputs import number_labels
 from marginfit.problem.certificate import Certificate
-from marginfit.runtime.arrays import Indices, Mask
+from marginfit.runtime.arrays import EPSILON, Floats, Indices, Mask
 from marginfit.runtime.threads import using_cores
 from marginfit.selection.correlated import correlated_groups
 from marginfit.selection.grid import Grid, check_grid, derive_grid, problems_at
@@ -237,15 +239,24 @@ def _vote(
     if task.bounds is not None:
         picked |= (task.bounds[0, :width] > 0.0) | (task.bounds[1, :width] < 0.0)
     values = grid if isinstance(grid, np.ndarray) else derive_grid(model, task, grid)
-    certificates = []
+    certificates, spreads = [], _spreads(model, task)[:width]
     for _, fitted in fits_along(model, task, values, quiet=True):
         certificates.append(fitted.certificate_)
         weights = np.abs(fitted.coef_).reshape(-1, width).max(axis=0)
         # Of those that enter within one step, the ones that have gone furthest came first.
-        reach = np.bincount(units, weights * task.design.norms[:width] * ~picked)
+        reach = np.bincount(units, weights * spreads * ~picked)
         new = np.flatnonzero(reach)
         new = new[np.argsort(-reach[new], kind="stable")][:n_picks]
         picked[np.isin(units, new)], n_picks = True, n_picks - len(new)
         if n_picks == 0 or picked.all():
             break
     return picked, certificates
+
+
+def _spreads(model: Any, task: LinearTask) -> Floats:
+    """The columns' weighted norms, about their means if the model ignores a shift."""
+    design, weights = task.design, task.data.row_weights
+    squares = design.gram_diagonal(weights)
+    is_centred = design.intercept or family_of(model).has_events
+    of_means = is_centred * design.rmatvec(weights) ** 2 / weights.sum()
+    return np.asarray(np.sqrt(np.maximum(squares - of_means, EPSILON * squares)))
