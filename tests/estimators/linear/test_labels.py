@@ -167,3 +167,8 @@ def test_a_score_of_probabilities_is_the_mean_over_the_labels(metric, n_labels):
     assert model.best_score_ == pytest.approx(-loss(model.predict_proba(X)))
     share = -model.best_score_ / loss(np.average(y, axis=0, weights=WEIGHTS))
     assert search(f"d2_{name}_score").best_score_ == pytest.approx(1 - share)
+
+
+def test_a_search_scores_sparse_labels_by_a_scorer_that_needs_dense_ones():
+    search = mf.PathCV(MODELS[0], grid=[1.0], scoring="roc_auc").fit(X, Y)
+    assert search.score(X, sp.csr_array(Y)) == search.score(X, Y)

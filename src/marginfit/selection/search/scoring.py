@@ -20,9 +20,10 @@ from marginfit.estimators.labels import check_indicators, has_labels
 from marginfit.estimators.linear.base import LinearRegressor
 from marginfit.estimators.offsets import bind_offset, subtract_offset
 from marginfit.estimators.progress import warn_caller
+from marginfit.estimators.sparse_inputs import check_sparse
 from marginfit.estimators.survival.inputs import check_survival, encode_strata
 from marginfit.estimators.survival.scores import cross_validated_likelihood, partial_log_likelihood
-from marginfit.runtime.arrays import EPSILON, Array, Floats
+from marginfit.runtime.arrays import EPSILON, Array, Floats, to_dense
 from marginfit.runtime.cuda import to_host
 from marginfit.selection.pipelines import bound, final_model, preprocess, with_model
 from marginfit.selection.routing import Params, scorer_params
@@ -76,7 +77,8 @@ def score_of(estimator: Any, scoring: Any, X: Any, y: Any, given: Params) -> flo
     if _scores_labels(final_model(estimator), scoring, y):
         scorer = partial(_label_score, scoring)
     params = scorer_params(estimator, scoring, given)
-    return float(call_scorer(scorer, estimator, X, to_host(y), params))
+    check_sparse(y, "y")
+    return float(call_scorer(scorer, estimator, X, to_dense(to_host(y)), params))
 
 
 def _own_score(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
