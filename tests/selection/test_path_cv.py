@@ -16,7 +16,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    PredefinedSplit,
+    cross_val_score,
+)
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -255,3 +262,27 @@ def test_a_search_refuses_both_c_and_alpha(given, param_grid, make_data):
     search = PathCV(LogisticRegression(l1_ratio=1.0, **given), param_grid)
     with pytest.raises(ValueError, match="Both C and alpha"):
         search.fit(*make_data("binary"))
+
+
+@pytest.mark.parametrize("scoring", ["f1_macro", "neg_brier_score", "roc_auc", "neg_log_loss"])
+def test_a_class_with_no_weight_counts_in_no_score(scoring):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(90, 3)), np.arange(90) % 3
+    X[:, 0] += y
+    kept, folds = y != 1, np.arange(90) // 30
+
+    def scores(rows, weights):
+        cv = PredefinedSplit(folds[rows])
+        search = PathCV(LogisticRegression(tol=1e-10), grid=CS, cv=cv, scoring=scoring)
+        return search.fit(X[rows], y[rows], weights).cv_results_["mean_test_score"]
+
+    assert_allclose(scores(slice(None), 1.0 * kept), scores(kept, None), rtol=1e-5)
+
+
+def test_refitting_the_best_pipeline_leaves_the_path_alone():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 3)), rng.normal(size=40)
+    search = PathCV(make_pipeline(StandardScaler(), Ridge()), grid=ALPHAS).fit(X, y)
+    before = [search.path_.estimator(k).predict(X) for k in range(3)]
+    search.best_estimator_.fit(5.0 + 10.0 * X, y)
+    assert_array_equal([search.path_.estimator(k).predict(X) for k in range(3)], before)

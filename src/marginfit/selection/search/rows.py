@@ -140,6 +140,16 @@ class SearchRows:
 
         return replace(self, X=X, **{name: of_rows(getattr(self, name)) for name in _PER_ROW})
 
+    def held_out(self, rows: Indices, columns: Indices | None) -> SearchRows:
+        """Some rows to score. A class that has no weight at all is in no model, and in no score."""
+        if self.classes is None or self.codes is None or self.score_weights is None:
+            return self.take(rows, columns)
+        has_weight = np.bincount(self.codes, self.score_weights) > 0.0
+        has_weight |= np.bincount(self.codes, self.weights) > 0.0
+        codes = has_weight.cumsum()[self.codes] - 1
+        kept = rows[has_weight[self.codes[rows]]]
+        return replace(self, classes=self.classes[has_weight], codes=codes).take(kept, columns)
+
     def prepare(self, estimator: Any) -> Any:
         """The task of an estimator that is ours to change."""
         model, absent = final_model(estimator), self.absent_classes

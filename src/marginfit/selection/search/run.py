@@ -142,7 +142,7 @@ class Search:
         else:
             model.n_jobs = cores()  # for its predictions
             columns = split[0] if get_tags(estimator).input_tags.pairwise else None
-            train, test = (self.rows.take(part, columns) for part in split)
+            train, test = self.rows.take(split[0], columns), self.rows.held_out(split[1], columns)
             task = train.prepare(estimator)
             scorer = held_out_scorer(estimator, task, self.scoring, train, test)
         fits, is_kept = {}, self.keeps_estimators or split is None
