@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from marginfit._stored import Storable
 from marginfit.estimators.linear.relaxation import relax
@@ -51,7 +53,9 @@ class Path(Storable):
 
     def estimator(self, index: int) -> Any:
         """The fitted model, or pipeline, at ``grid[index]``."""
-        return self._estimators[index]
+        found = self._estimators[index]
+        # The points share their preprocessing, which a refit of one would change for all.
+        return deepcopy(found) if isinstance(found, Pipeline) else found
 
     @property
     def certificates(self) -> tuple[Certificate, ...]:
