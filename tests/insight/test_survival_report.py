@@ -49,13 +49,20 @@ def test_the_brier_score_weighs_by_the_chance_of_being_followed(late):
 
 
 @pytest.mark.parametrize("ties", ["breslow", "efron"])
-def test_proportional_hazards_is_the_score_test_of_a_column_times_time(ties):
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("most_copies", [1, 3])
+def test_proportional_hazards_is_the_score_test_of_a_column_times_time(ties, late, most_copies):
     X, y, site = cohort(60)
-    y[:, 0] = np.ceil(10 * y[:, 0])
-    model = mf.CoxRegression(0.0, ties=ties, tol=1e-14).fit(X, y, strata=site)
-    found = mf.explain(model, X, y, strata=site).proportional_hazards
+    start, copies = late * np.arange(60) % 4, 1 + np.arange(60) % most_copies
+    y[:, 0] = start + np.ceil(10 * y[:, 0])
+    given = X, np.column_stack([start, y]) if late else y
+    options = {"sample_weight": copies, "strata": site}
+    model = mf.CoxRegression(0.0, ties=ties, tol=1e-14).fit(*given, **options)
+    found = mf.explain(model, *given, **options).proportional_hazards
+    X, y, site, start = (each.repeat(copies, axis=0) for each in (X, y, site, start))
     times, deaths = np.unique(y[y[:, 1] == 1, 0], return_counts=True)
-    rows, k = np.nonzero(y[:, :1] >= times)  # a row for each time at which each is at risk
+    # A row for each time at which each is at risk.
+    rows, k = np.nonzero((start[:, None] < times) & (y[:, :1] >= times))
     g, events = (deaths.cumsum() - deaths / 2)[k], y[rows, 1] * (y[rows, 0] == times[k])
     for j in range(2):
         columns = np.column_stack([X[rows], X[rows, j] * g])

@@ -22,7 +22,8 @@ NOTES = {
     "horizon": "Approximate: these are the rows that it was fitted on, so new rows will do worse.",
     "proportional_hazards": (
         "Approximate: this is Grambsch and Therneau's score test against the rank of time. It "
-        "needs many more events than columns, and overlooks a weight that rises and falls again."
+        "needs many more events than columns, and overlooks a weight that rises and falls again. "
+        "A row's sample weight counts its copies, so survey weights make p-values too small."
     ),
 }
 
