@@ -338,3 +338,25 @@ def test_what_does_not_go_with_curves_is_refused(options):
     X, score, _ = table(n=100)
     with pytest.raises(ValueError, match=r"terms.*curves.* does not go with"):
         TableRegressor(terms="curves", **options).fit(X, score)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'x' alone")
+@pytest.mark.parametrize("has_text", [False, True])
+def test_a_default_model_that_stays_linear_learns_from_rare_gaps(has_text):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.uniform(-5, 5, 1000)})
+    y = X.x.to_numpy() + rng.normal(size=1000)
+    X.loc[:29, "x"], y[:30] = np.nan, y[:30] - X.x[:30] + 8.0
+    if has_text:
+        X.insert(0, "note", rng.choice(["late again", "paid again"], 1000))
+    model = TableRegressor(text="note" if has_text else None).fit(X, y)
+    assert model.summary_["terms"]["kind"] == "linear"
+    assert_allclose(model.predict(X[:2].assign(x=[np.nan, 0.0])), [8.0, 0.0], atol=0.5)
+
+
+def test_a_high_quantile_has_about_its_share_of_new_rows_below_it():
+    X, score, rng = table(n=4300)
+    X[["a", "b", "c"]], y = rng.normal(size=(4300, 3)), score + 0.4 * rng.normal(size=4300)
+    model = TableRegressor(quantile=0.9).fit(X[:300], y[:300])
+    assert model.summary_["terms"]["kind"] != "linear"
+    assert np.mean(y[300:] <= model.predict(X[300:])) == pytest.approx(0.9, abs=0.05)

@@ -17,7 +17,7 @@ from marginfit.tables.cells.spelling import MISSING
 DENSE_SHARE = 0.25
 _ALWAYS_DENSE_WIDTH = 100
 # A number that is missing this often gets a column that says so.
-_OFTEN_MISSING = 0.05
+OFTEN_MISSING = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class Encoder(TransformerMixin, BaseEstimator, Storable):
         values -= self.centre_
         spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
         self.scale_ = np.where(scaled & varies & (spread > 0.0), spread, 1.0)
-        is_gappy = ~is_category & (present <= (1.0 - _OFTEN_MISSING) * len(values))
+        is_gappy = ~is_category & (present <= (1.0 - OFTEN_MISSING) * len(values))
         self.flagged_ = plain[is_gappy] if self.flagged is None else self.flagged
         return self
 

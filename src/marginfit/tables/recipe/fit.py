@@ -26,7 +26,7 @@ from marginfit.tables.recipe.link import with_bounds
 from marginfit.tables.recipe.one_class import fit_one_class
 from marginfit.tables.recipe.settings import Settings
 from marginfit.tables.recipe.splits import tuning_rows
-from marginfit.tables.recipe.term_choice import terms_to_try
+from marginfit.tables.recipe.term_choice import terms_to_try, with_gaps_flagged
 from marginfit.tables.recipe.tuning import Tuning, tune
 from marginfit.tables.results.assessment import assess, baseline_prediction, warn_if_useless
 from marginfit.tables.results.curves import class_curves, quantity_curves
@@ -78,6 +78,7 @@ def fit_table(data: Dataset, settings: Settings, all_rows: AllRows | None = None
         model, encoded, seconds = fit_one_class(data, settings)
         return TableFit(model, data, encoded, len(data), data, None, seconds)
     started = time.perf_counter()
+    data = with_gaps_flagged(data, settings)
     data, positive = with_fixed_columns(data, settings), positive_class(data, settings)
     data = with_bounds(data, settings, all_rows.targets if all_rows else data.y)
     n_rows = all_rows.n_rows if all_rows else len(data)

@@ -1,15 +1,21 @@
 """What ``--terms`` means for a table and the other settings."""
 
+from dataclasses import replace
+
+import numpy as np
 import scipy.sparse as sp
 
 from marginfit.tables.columns.dataset import Dataset
+from marginfit.tables.columns.encoder import OFTEN_MISSING
 from marginfit.tables.columns.schema import LibsvmSchema
+from marginfit.tables.columns.text import values_of
 from marginfit.tables.recipe.settings import Settings
 
 _OWN_SETTINGS = ("kernel", "penalty", "prior", "C", "alpha", "p", "epsilon")
 _OWN_MODELS = ("svm", "ridge", "lasso", "elasticnet")
 # Beyond these, auto means linear. Each word of a text counts as a column.
 _MOST_COLUMNS, _FEWEST_ROWS_PER_COLUMN, _FEWEST_ROWS, _MOST_CLASSES = 200, 5, 50, 30
+_FEWEST_GAPS = 10
 
 
 def names_penalty(settings: Settings) -> bool:
@@ -28,6 +34,18 @@ def terms_to_try(settings: Settings, data: Dataset) -> str:
             f"--terms {settings.terms} does not go with {obstacle}. Leave out --terms."
         )
     return settings.terms
+
+
+def with_gaps_flagged(data: Dataset, settings: Settings) -> Dataset:
+    """The lines that curves must beat have a weight for missing cells, so the linear model does."""
+    if settings.terms != "auto" or terms_to_try(settings, data) == "linear":
+        return data
+    roles = [role for role in data.roles if role.kind != "ignored"]
+    gaps = np.isnan(values_of(data.X)).sum(axis=0) * [not role.levels for role in roles]
+    gaps = gaps[[role.kind != "text" for role in roles]]  # the encoder leaves texts out
+    is_often = gaps >= OFTEN_MISSING * len(data)
+    is_rare = ~is_often & (gaps >= _FEWEST_GAPS)
+    return replace(data, flagged=np.flatnonzero(is_often | is_rare)) if is_rare.any() else data
 
 
 def _obstacle(settings: Settings, data: Dataset) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from marginfit.estimators.families.base import family_of
+from marginfit.estimators.families.quantile import Quantile
 from marginfit.estimators.inputs import weigh_classes
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import side_by_side, using_cores
@@ -34,8 +35,9 @@ from marginfit.tables.terms.likelihood import under_l2, with_penalty
 
 _STEPS = ("linear", "curves", "pairs")
 # Multiples of the penalty that the evidence asks for. It asks for too little where rows are related
-# in ways that it does not know, as in time.
-_STRENGTHS, _STRENGTHS_IF_RELATED = (3.0, 1.0, 1 / 3), (100.0, 20.0, 4.0, 1.0)
+# in ways that it does not know, as in time; and for a quantile, whose fit passes through many rows
+# and so hides their noise.
+_STRENGTHS, _GREATER_STRENGTHS = (3.0, 1.0, 1 / 3), (100.0, 20.0, 4.0, 1.0)
 # In log-likelihood: a gain that is too small to be worth a more complicated model.
 _LEAST_GAIN = 2.0
 _LOG_LOSS = "neg_log_loss"
@@ -74,7 +76,8 @@ class TermSearch:
         self._plain.tol = tuner.settings.tol or self._plain.tol
         self._metric, self._scoring, self._rows = _scoring(tuner, self._plain, sample, positive)
         is_related = sample.groups is not None or sample.times is not None
-        self._strengths = _STRENGTHS_IF_RELATED if is_related else _STRENGTHS
+        is_quantile = isinstance(family_of(self._plain), Quantile)
+        self._strengths = _GREATER_STRENGTHS if is_related or is_quantile else _STRENGTHS
         self._steps = range(3) if asked == "auto" else range(_STEPS.index(asked) + 1)
         self._whole = _Fold(sample, None, extremes=tuner.extremes)
         self._folds = [_Fold(sample.take(split[0]), split) for split in tuner.folds]
