@@ -1,5 +1,6 @@
 """The table estimators, with their intervals and reasons."""
 
+import io
 import pickle
 
 import numpy as np
@@ -182,3 +183,32 @@ def test_a_kernels_reasons_and_refusals(tmp_path):
         "for a quantity"
         in run("predict", tmp_path / "m", tmp_path / "rows", "--interval", 0.9).refusal()
     )
+
+
+@pytest.mark.filterwarnings("ignore:Column 'age' alone")
+@pytest.mark.parametrize("right", [True, False])
+@pytest.mark.parametrize("dtype", ["category", "interval"])
+def test_bands_are_written_as_pandas_writes_them(right, dtype):
+    ages = np.random.default_rng(0).uniform(0, 30, 200)
+    bands = pd.DataFrame({"age": pd.cut(ages, [0, 9.5, 20], right=right).astype(dtype)})
+    model = mf.TableRegressor(alpha=1e-6).fit(bands, 1.0 * (ages > 9.5) - 5.0 * (ages > 20))
+    written = pd.read_csv(io.StringIO(bands.assign(row=0).to_csv()))
+    assert set(model.effects()["value"][1:]) == {None, *written.age.dropna()}
+    assert_allclose(model.predict(written), model.predict(bands))
+
+
+def test_bands_find_the_levels_that_earlier_releases_stored():
+    stored = pd.DataFrame({"age": ["{'left': 0, 'right': 10}", "{'left': 10, 'right': 20}"] * 6})
+    model = mf.TableRegressor(alpha=1e-6).fit(stored, [-1.0, 2.0, -1.5, 2.5] * 3)
+    bands = pd.DataFrame({"age": pd.cut([15, 5], [0, 10, 20])})
+    assert_allclose(model.predict(bands), [2.25, -1.25], rtol=1e-5)
+
+
+@pytest.mark.parametrize("terms", ["linear", "curves"])
+def test_a_missing_category_that_training_never_had_is_pointed_out(terms):
+    rng = np.random.default_rng(0)
+    sales = pd.DataFrame({"channel": rng.choice(["web", "shop", "trade"], 300, p=[0.8, 0.1, 0.1])})
+    model = mf.TableRegressor(terms=terms).fit(sales, rng.normal(9.0 * (sales.channel == "trade")))
+    with pytest.warns(UserWarning, match="no missing cell.*'channel', row 4"):
+        predicted = model.predict(pd.DataFrame({"channel": ["web", "shop", "trade", None]}))
+    assert predicted[3] == pytest.approx(predicted[:3].mean(), rel=1e-3)

@@ -71,6 +71,15 @@ def test_each_family_with_curves_has_a_page(options):
         assert f'alt="Chart: {chart}"' in page
 
 
+def test_the_level_of_missing_cells_is_named_on_the_page():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"kind": random.choice(["a", "b", None], 300), "age": random.random(300)})
+    y = random.poisson(np.exp(2 * X["kind"].isna() * X["age"]))
+    model = mf.TableRegressor(model="poisson", terms="pairs", folds=2).fit(X, y)
+    assert model.summary_["terms"]["pairs"]
+    assert ">(missing)" in mf.explain(model, X, y).to_html()
+
+
 def test_a_column_may_be_named_like_a_pair():
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(200, 3)), columns=["a", "b", "a × b"])

@@ -80,7 +80,7 @@ def heat_map(names: list[str], lines: pd.DataFrame, unit: str, ax: Axes) -> str:
     ax.figure.colorbar(image, label=unit)
     drawn = values[0][across], values[1][up]
     for axis, name, cells in zip((ax.xaxis, ax.yaxis), names, drawn, strict=True):
-        are_levels = isinstance(cells[0], str)
+        are_levels = _are_levels(cells)
         ticks = np.linspace(0, len(cells) - 1, min(len(cells), MOST_BARS if are_levels else _TICKS))
         labels = [short(cell(cells[int(tick)]), _TICK_LENGTH) for tick in ticks]
         axis.set_ticks(ticks.astype(int) + 0.5, labels, parse_math=False)
@@ -96,12 +96,12 @@ def heat_map(names: list[str], lines: pd.DataFrame, unit: str, ax: Axes) -> str:
 
 def actual_and_expected(column: str, groups: pd.DataFrame, what: str, ax: Axes) -> str:
     """``groups`` has the ``value`` of each, and the mean that is ``actual`` and ``expected``."""
-    if isinstance(groups["value"].iloc[0], str):
+    if _are_levels(groups["value"]):
         places = range(len(groups))
         ax.plot(groups["actual"], places, "o", color=ORANGE, label="actual")
         ax.plot(groups["expected"], places, "|", color=BLUE, label="expected", mew=2, ms=12)
         _title(ax, column)
-        label_lines(ax, groups["value"])
+        label_lines(ax, map(cell, groups["value"]))
         ax.set_xlabel(what)
     else:
         x = _positions(groups)
@@ -120,9 +120,13 @@ def cell(value: Any) -> str:
     """A node's value in words."""
     if isinstance(value, pd.Timestamp):
         return str(value.date())
-    if value is None or isinstance(value, str):
-        return "(missing)" if value is None else short(value, _NAME_LENGTH)
+    if pd.isna(value) or isinstance(value, str):
+        return "(missing)" if pd.isna(value) else short(value, _NAME_LENGTH)
     return f"{value:.0f}" if value.is_integer() and abs(value) < 1e4 else number(value, 4)
+
+
+def _are_levels(values: Any) -> bool:
+    return any(isinstance(value, str) for value in values)
 
 
 def _positions(lines: pd.DataFrame) -> Any:
@@ -139,7 +143,7 @@ def _bulk(lines: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
 
 
 def _drawn_nodes(values: Any, density: Any) -> Any:
-    if not isinstance(values[0], str):
+    if not _are_levels(values):
         return np.arange(len(values))
     return np.sort(np.argsort(-density, kind="stable")[:MOST_BARS])
 

@@ -23,6 +23,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _LEADING_ZEROS = re.compile(r"^0+(?=\d+$)", re.ASCII)
 _WHOLE = re.compile(r"[+-]?\d+([.,]0*)?")
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")
+_OLD_INTERVAL = re.compile(r"\{'left': (\S+), 'right': (\S+)\}")  # as 0.2.0 stored pd.cut's
 _TYPOGRAPHY = str.maketrans("‘’“”–—−\0\u200b\ufeff", "''\"\"---   ")
 
 
@@ -98,7 +99,11 @@ class Spelling(Storable):
         return text.casefold().rstrip(".") or text
 
     def code_by_key(self, labels: Sequence[str]) -> dict[str, int]:
-        return {self.key(label): code for code, label in enumerate(labels)}
+        codes = {self.key(label): code for code, label in enumerate(labels)}
+        for code, label in enumerate(labels):
+            if ends := _OLD_INTERVAL.fullmatch(label):
+                codes |= {f"{a}{ends[1]}, {ends[2]}{b}": code for a in "([" for b in ")]"}
+        return codes
 
     def categories(self, rows: RawRows, name: str) -> Categories:
         column, known = rows.column(name), rows.formats.get(name)

@@ -122,5 +122,8 @@ def numbers_and_words(cells: list[str]) -> tuple[Mask, Mask]:
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     with suppress(pa.ArrowException):
         return column.cast(pa.string())
-    cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
-    return pa.chunked_array([cells], pa.string())
+    cells = column.to_pylist()
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if getattr(kind, "extension_name", None) == "pandas.interval":  # as from pd.cut
+        cells = [cell and pd.Interval(**cell, closed=kind.closed) for cell in cells]
+    return pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], pa.string())

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from marginfit._stored import Storable
 from marginfit.estimators.sparse_inputs import check_sparse
-from marginfit.runtime.arrays import Indices
+from marginfit.runtime.arrays import Indices, Mask
 from marginfit.tables.cells.frames import rows_of_frame
 from marginfit.tables.cells.lists import element_names, with_elements
 from marginfit.tables.cells.numbers import NumberFormat
@@ -111,9 +111,7 @@ class TableSchema(Storable):
             elif known:
                 categories = self.spelling.categories(rows, name)
                 matrix[:, index] = categories.codes_among(known)
-                if (unseen := np.isnan(matrix[:, index]) & categories.filled).any():
-                    note = "Categories not seen in training count as none of the known ones"
-                    warn(f"{note}; the first is {rows.point_at(name, unseen)}.", topic=name)
+                _warn_of_unknown(rows, name, np.isnan(matrix[:, index]), categories.filled)
             else:
                 matrix[:, index] = self.spelling.strict_numbers(rows, name)
         return WithWords(matrix, tuple(counts)) if counts else matrix
@@ -121,6 +119,19 @@ class TableSchema(Storable):
     @cached_property
     def _codes(self) -> list[dict[str, int]]:
         return [self.spelling.code_by_key(levels) for levels in self.levels]
+
+
+def _warn_of_unknown(rows: RawRows, name: str, is_unknown: Mask, is_filled: Mask) -> None:
+    if (unseen := is_unknown & is_filled).any():
+        note = "Categories not seen in training count as none of the known ones"
+        warn(f"{note}; the first is {rows.point_at(name, unseen)}.", topic=name)
+    if (gaps := is_unknown & ~is_filled).any():
+        warn(
+            "Training had no missing cell in this column, so one gets the mean effect of its "
+            f"levels, with rare ones counted in full; the first is {rows.point_at(name, gaps)}.\n"
+            "Fill it, or fit on rows that have such cells.",
+            topic=f"{name} is missing",
+        )
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pandas as pd
 from marginfit.estimators.families.base import family_of
 from marginfit.runtime.arrays import Array, Floats
 from marginfit.tables import limits
+from marginfit.tables.cells.spelling import MISSING
 from marginfit.tables.effects.effect import BAND_ERRORS, Effect
 from marginfit.tables.terms.term import Axis
 
@@ -44,9 +45,9 @@ def has_relativities(model: Any) -> bool:
 
 
 def node_values(schema: Any, axis: Axis) -> Array:
-    """A number, a date or a level for each node, and None for the last."""
+    """A number, a date or a level for each node, and None for a missing cell."""
     if axis.knots is None:
-        values = list(axis.levels(schema.levels))
+        values = [None if each == MISSING else each for each in axis.levels(schema.levels)]
     elif schema.columns[axis.column] in (getattr(schema, "dates", None) or ()):
         values = list(
             pd.to_datetime(np.rint(axis.knots * _SECONDS_A_DAY).astype(int).astype("M8[s]"))
