@@ -204,6 +204,12 @@ def test_bands_find_the_levels_that_earlier_releases_stored():
     assert_allclose(model.predict(bands), [2.25, -1.25], rtol=1e-5)
 
 
+def test_bands_of_durations_are_spelled_as_earlier_releases_stored_them():
+    bands = pd.DataFrame({"wait": pd.cut(pd.to_timedelta([1, 9] * 6, "D"), 2)})
+    model = mf.TableRegressor(alpha=1e-6).fit(bands, [-1.0, 2.0, -1.5, 2.5] * 3)
+    assert all(level.startswith("{'left': ") for level in model.effects()["value"].dropna())
+
+
 @pytest.mark.parametrize("terms", ["linear", "curves"])
 def test_a_missing_category_that_training_never_had_is_pointed_out(terms):
     rng = np.random.default_rng(0)

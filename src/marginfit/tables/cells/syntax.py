@@ -124,6 +124,7 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column.cast(pa.string())
     cells = column.to_pylist()
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if getattr(kind, "extension_name", None) == "pandas.interval":  # as from pd.cut
+    is_interval = getattr(kind, "extension_name", None) == "pandas.interval"  # as from pd.cut
+    if is_interval and not pa.types.is_temporal(kind.subtype):  # stored models know those as dicts
         cells = [cell and pd.Interval(**cell, closed=kind.closed) for cell in cells]
     return pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], pa.string())
