@@ -179,14 +179,14 @@ def sparse_tile(
                 panel[FIRST_COLUMN + places[column] // step, lane] = factor * target_values[k]
         for start in range(0, sources.size, SOURCES_PER_SUM):
             stop = min(start + SOURCES_PER_SUM, sources.size)
-            # Two sources at a time, so that neither waits for its own last sum.
+            # Two sources at a time, so that neither waits for its own last sum, if both sums fit.
             for s in range(start, stop, 2):
                 a, b = sources[np.uintp(s)], sources[np.uintp(min(s + 1, stop - 1))]
                 offsets = load(panel, _OFFSETS * step)
                 t, u = offsets + spread(source_offsets, a), offsets + spread(source_offsets, b)
                 i, i_end = _extent(source_starts, a)
                 j, j_end = _extent(source_starts, b)
-                both = min(i_end - i, j_end - j)
+                both = min(i_end - i, j_end - j) if _TOGETHER > 1 else 0
                 for k in range(both):
                     t = _plus_entry(term, t, panel, places, source_columns, source_values, i + k)
                     u = _plus_entry(term, u, panel, places, source_columns, source_values, j + k)

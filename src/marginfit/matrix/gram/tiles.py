@@ -14,7 +14,7 @@ from marginfit.matrix.gram.loops import FIRST_COLUMN, PRODUCT, dense_tile, produ
 from marginfit.matrix.gram.points import Layout, Points
 from marginfit.runtime.arrays import Array, Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.packs import MOST_LANES, aligned, lanes, whole_packs
+from marginfit.runtime.packs import MOST_LANES, PACKS_IN_REGISTERS, aligned, lanes, whole_packs
 from marginfit.runtime.threads import checkpoint, cores, count_threads, side_by_side
 
 # Work is counted in multiply-adds. Finishing a value costs about this many.
@@ -24,8 +24,10 @@ _MIRRORING_WORK = 80.0
 # A second thread pays from here on, and Ctrl-C is looked for at least this often.
 _LEAST_SHARED_WORK, _MOST_WORK_AT_ONCE = 8e6, 1e9
 _FEWEST_MIRRORED_ROWS, _MIRRORED_SIDE = 128, 512
-# From this many dense columns on, a panel outgrows the cache and BLAS is faster.
-_WIDE, _BLAS_SIDE = 2000, 512
+# From this many dense columns on, a panel outgrows the cache and BLAS is faster. With AVX-512,
+# several sources share each load from the next cache, and that comes far later.
+_WIDE = 2000 if PACKS_IN_REGISTERS >= 8 else 96
+_BLAS_SIDE = 512
 _SYMMETRIC_STRIPE, _MOST_PARTIAL_SUMS = 128, 32
 _NO_SUMS = np.empty(0)
 
@@ -185,11 +187,11 @@ class Tiles(Gram):
 
     def _fill_by_blas(self, sources: Indices, targets: Indices, output: _Output) -> None:
         padded, layout = padded_to_packs(targets), self.layout
-        right, target_offsets = self.targets.values[padded], self.targets.offsets[padded]
+        right, target_offsets = _take(self.targets.values, padded), self.targets.offsets[padded]
         for start in range(0, len(sources), _BLAS_SIDE):
             checkpoint()
             rows = sources[start : start + _BLAS_SIDE]
-            products = self.sources.values[rows] @ right.T
+            products = _take(self.sources.values, rows) @ right.T
             product_tile(
                 layout.degree, layout.factor, products,
                 target_offsets, self.sources.offsets[rows], start, self._panels(1, 0)[0], *output,
@@ -204,3 +206,8 @@ def padded_to_packs(rows: Indices) -> Indices:
     """The rows, with the last repeated until they make whole packs."""
     missing = -len(rows) % MOST_LANES
     return np.concatenate([rows, rows[-1:].repeat(missing)]) if missing else rows
+
+
+def _take(values: Array, rows: Indices) -> Array:
+    """A view of consecutive rows, whose product with themselves NumPy takes in half the time."""
+    return values[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else values[rows]
