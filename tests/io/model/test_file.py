@@ -17,6 +17,7 @@ from fixtures.models import examples, outputs
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal, assert_equal
+from scipy.interpolate import BSpline
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.decomposition import NMF
@@ -72,6 +73,8 @@ def state(value):
         return type(value).__name__, state(value.toarray())
     if isinstance(value, np.ndarray):
         return type(value).__name__, str(value.dtype), state(value.tolist())
+    if isinstance(value, BSpline):
+        return state([*value.tck, value.extrapolate])
     if is_dataclass(value):
         return type(value).__name__, [state(getattr(value, each.name)) for each in fields(value)]
     if hasattr(value, "__dict__"):

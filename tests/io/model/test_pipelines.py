@@ -147,3 +147,15 @@ def test_the_shell_finds_the_text_for_a_pipeline_of_texts(tmp_path):
 def test_a_step_that_holds_code_is_named(step, cause, tmp_path):
     with pytest.raises(TypeError, match=cause):
         mf.save(make_pipeline(step, mf.Ridge()), tmp_path / "model")
+
+
+@pytest.mark.parametrize("extrapolation", ["periodic", "continue", "constant"])
+@pytest.mark.parametrize("stored", [True, "periodic"])
+def test_splines_extrapolate_alike_whichever_release_stored_them(extrapolation, stored, tmp_path):
+    X = np.column_stack([np.linspace(0.0, 1.0, 20), np.ones(20)])
+    step = preprocessing.SplineTransformer(extrapolation=extrapolation).fit(X)
+    expected = step.transform(X * [2.3, 1.0])
+    for spline in step.bsplines_:
+        spline.extrapolate = stored
+    mf.save(step, tmp_path / "model")
+    assert_array_equal(mf.load(tmp_path / "model").transform(X * [2.3, 1.0]), expected)

@@ -68,8 +68,10 @@ def test_logistic_matches_scikit_learn(options, kind, legacy, make_data):
         if isinstance(expected, dict):
             assert list(found) == list(expected)
             found, expected = list(found.values()), list(expected.values())
+            if np.ndim(expected) > np.ndim(found):  # from 1.10, an axis for the one l1_ratio
+                expected = np.squeeze(expected, axis=3)
         assert_allclose(found, expected, atol=1e-4, strict=True, err_msg=attribute)
-    assert ours.n_iter_.shape == theirs.n_iter_.shape
+    assert ours.n_iter_.shape == theirs.n_iter_.shape[: ours.n_iter_.ndim]
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), rel=1e-4)
 
 

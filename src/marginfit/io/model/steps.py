@@ -21,6 +21,7 @@ from sklearn.preprocessing import (
     OrdinalEncoder,
     PolynomialFeatures,
     PowerTransformer,
+    SplineTransformer,
     TargetEncoder,
 )
 
@@ -52,6 +53,9 @@ def set_fitted(value: Any, fitted: Fitted) -> None:
     for key, item in fitted.items():
         if key == "indicator_" and item is not None:  # the imputer's own has private state too
             value.indicator_.features_ = item.features_
+        elif key == "bsplines_":  # how a spline extrapolates differs between releases
+            extrapolate = value.bsplines_[0].extrapolate
+            value.bsplines_ = [BSpline.construct_fast(*each.tck, extrapolate) for each in item]
         elif key != "infrequent_categories_":  # which the made-up rows have set
             setattr(value, key, item)
 
@@ -81,7 +85,8 @@ def _stand_in(step: Any, fitted: Fitted) -> tuple[Any, dict[str, Any]] | None:
             X, names = np.ones((1, fitted["n_features_in_"])), fitted.get("feature_names_in_")
             parts = [(name, "drop", columns) for name, _, columns in fitted["transformers_"]]
             parts = [part for part in parts if part[0] != "remainder"]
-            changes = {"transformers": parts, "remainder": "drop", "n_jobs": None}
+            remainder = "drop" if step.remainder == "drop" else "passthrough"
+            changes = {"transformers": parts, "remainder": remainder, "n_jobs": None}
             return X if names is None else pd.DataFrame(X, columns=names), changes
         case OneHotEncoder() | OrdinalEncoder() | TargetEncoder():
             return _categories(step, fitted)
@@ -98,6 +103,9 @@ def _stand_in(step: Any, fitted: Fitted) -> tuple[Any, dict[str, Any]] | None:
             bins = fitted["n_bins_"]
             changes = {"n_bins": np.maximum(bins, 2), "strategy": "uniform", "subsample": None}
             return np.outer([0.0, 1.0], bins > 1), changes
+        case SplineTransformer():  # and equal knots
+            varies = [np.ptp(spline.t) > 0.0 for spline in fitted["bsplines_"]]
+            return np.outer([0.0, 1.0], varies), {"knots": "uniform", "n_knots": step.degree + 2}
     return None
 
 
