@@ -310,6 +310,7 @@ REFUSED = {
     "a JSON array": (TREES.to_json(orient="records"), "line 1, is not one whole JSON object"),
     "cut Stata": (SAME["Stata 114"][:-400], "damaged"),
     "SPSS": (b"$FL2@(#) IBM SPSS STATISTICS" + bytes(99), "is an SPSS file. Save it as"),
+    "xpt version 8": (b"HEADER RECORD*******LIBV8   HEADER RECORD", "Save it as version 5"),
     "cut SAS": (bytes(12) + b"\xc2\xea\x81\x60" + bytes(99), "truncated SAS"),
     "long last row": (CSV + "1,2,3,4,5,6,7,8\n", r"line 122: .* has 8 of"),
     "cut off": (CSV[: CSV.rindex("plot") + 12], r"line 121"),
@@ -517,6 +518,26 @@ def test_statas_dates_and_a_label_on_one_number(save):
 def test_a_sas_transport_file_keeps_its_zeros_and_its_last_rows():
     found = cells(Path(__file__).with_name("plots.xpt"))
     assert found == {"a": [1.5 * k for k in range(10)], "s": ["abcdefgh"] * 7 + [""] * 3}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_sas_transport_file_keeps_its_accents(save, encoding):
+    content = Path(__file__).with_name("plots.xpt").read_bytes()
+    path = save(content.replace(b"abcdefgh", "Köln".encode(encoding).ljust(8)))
+    assert cells(path)["s"][0] == "Köln"
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ('{"a": 1, "y": 0}\n{"a": 1, "b": 2, "y": 1}', ["a", "b", "y"]),
+        ('{"a": 1, "y": 0}\n{"b": 2, "y": 1}', ["b", "a", "y"]),
+        ('{"a": 1, "b": 0}\n{"a": 1, "y": 0}\n{"a": 1, "b": 2, "y": 1}', ["a", "b", "y"]),
+        ('{"a": {"b": {"c": 1}, "d": 2}, "y": 0}', ["a.b.c", "a.d", "y"]),
+    ],
+)
+def test_the_last_key_of_json_lines_is_the_last_column(save, content, names):
+    assert list(cells(save(content))) == names
 
 
 @pytest.mark.parametrize("kind", ["parquet", "feather", "folder"])
