@@ -117,6 +117,14 @@ def test_a_search_scores_with_the_held_out_offset(model, scoring, measure):
     assert search.score(X, AMOUNT, offset=OFFSET) == pytest.approx(whole)
 
 
+def test_an_offset_for_each_class_names_the_class_that_a_fold_lacks():
+    y = np.where(np.arange(len(X)) < 3, "rare", np.where(X[:, 0] > 0.0, "high", "low"))
+    search = mf.PathCV(mf.LogisticRegression(), grid=[1.0], cv=KFold(3))
+    with pytest.raises(ValueError, match=r"training rows lack \['rare'\]"):
+        search.fit(X, y, offset=X[:, :3])
+    assert search.fit(X, y, offset=OFFSET).best_score_ > 0.8
+
+
 @pytest.mark.filterwarnings("ignore:The model does no better")
 def test_a_table_models_offset_does_not_pass_for_skill():
     frame = pd.DataFrame({"noise": X[:, 0], "known": 100.0 * OFFSET})

@@ -158,6 +158,11 @@ class SearchRows:
             given = model.class_weight.items()
             model.class_weight = {label: weight for label, weight in given if label not in absent}
         y, offset = self.y, self.offset
+        if absent and offset is not None and offset.shape[1:] == np.asarray(self.classes).shape:
+            raise ValueError(
+                f"offset has a column for each class, but a fold's training rows lack {absent}. "
+                "Use stratified folds, or drop those classes' rows and their columns of offset."
+            )
         if (constants := self.constant_labels(model)) is not None:
             varying = np.flatnonzero(constants == 0.0).squeeze()  # one alone is two classes
             y = y[:, varying]
