@@ -53,7 +53,8 @@ class LandmarkModel(KernelModel):
     def exact_certificate(self, X: Any, y: Any, sample_weight: Any = None) -> Certificate:
         """Bound this model on landmarks against the optimum of the exact kernel problem.
 
-        That problem is on the rows given, which are usually those of the fit. The time grows with
+        That problem is on the rows given, which are usually those of the fit. It has the fit's C
+        and kernel, but the present ``p``, ``epsilon`` and ``class_weight``. The time grows with
         the square of the rows that have slack, and X may be a Dask collection.
         """
         check_is_fitted(self)
