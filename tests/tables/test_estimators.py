@@ -202,6 +202,9 @@ def test_bands_find_the_levels_that_earlier_releases_stored():
     model = mf.TableRegressor(alpha=1e-6).fit(stored, [-1.0, 2.0, -1.5, 2.5] * 3)
     bands = pd.DataFrame({"age": pd.cut([15, 5], [0, 10, 20])})
     assert_allclose(model.predict(bands), [2.25, -1.25], rtol=1e-5)
+    schema = model.model_._schema  # whose old pickles hold the codes under the old keys alone
+    vars(schema)["_codes"] = [{level: code for code, level in enumerate(schema.levels[0])}]
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(bands), [2.25, -1.25], rtol=1e-5)
 
 
 def test_bands_of_durations_are_spelled_as_earlier_releases_stored_them():

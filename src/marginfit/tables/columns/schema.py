@@ -39,6 +39,10 @@ class TableSchema(Storable):
     texts: dict[str, TextColumn] | None = None
     lists: dict[str, int] | None = None  # of numbers, by length. Their elements are the ``columns``
 
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)
+        vars(self).pop("_codes", None)  # cached under the keys of the release that pickled it
+
     @cached_property
     def elements(self) -> dict[str, tuple[str, int]]:
         """For each of the columns that comes from a list, that list and its position there."""
