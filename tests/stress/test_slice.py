@@ -49,7 +49,8 @@ def test_an_extreme_problem_gets_no_false_certificate(seed):
     assert outcome in ("converged", "warned"), evidence
 
 
-@pytest.mark.parametrize("seed", range(12))
+# In 47 a few heavy rows have most of the slope, so their roundings do not average out.
+@pytest.mark.parametrize("seed", [*range(12), 47])
 def test_nor_does_one_whose_terms_cancel(seed):
     for found in verdict(draw_dependent(seed), audit_dependent), verdict(draw_offsets(seed)):
         assert found[0] in ("converged", "warned"), found[1]

@@ -31,6 +31,8 @@ from marginfit.runtime.cached import cached_property
 from marginfit.runtime.compensated import product_terms, sum_in_two_parts
 
 _TINY_CHANGE, _THIRD_ORDER_MARGIN = 1e-4, 100.0
+# A typical score's rounding is only about two standard deviations, where a few rows have most of β.
+_FIRST_ORDER_MARGIN = 3.0
 _KIND_OF_LOSS = (
     "score_shape",
     "is_quadratic",
@@ -267,7 +269,8 @@ class LinearProblem:
         if not rounding * lipschitz > negligible:
             return 0.0
         value, moved, squared_slope = self.rows.sum(_values_around, scores, rounding)
-        error = max(moved - 2.0 * value, 0.0) + rounding * math.sqrt(squared_slope)
+        first_order = _FIRST_ORDER_MARGIN * rounding * math.sqrt(squared_slope)
+        error = max(moved - 2.0 * value, 0.0) + first_order
         return error if error > negligible + 8.0 * EPSILON * value else 0.0
 
     @cached_property
