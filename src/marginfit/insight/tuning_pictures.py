@@ -14,7 +14,7 @@ _LEGEND_NAME = 18
 def path(found: Findings, ax: Axes) -> str:
     setting = found._setting
     assert setting.path is not None
-    model = final_model(setting.path.estimator(0))
+    model = final_model(setting.path._estimators[0])
     # A search on a sample of the rows may have met fewer categories, and then names its own.
     fits = getattr(model, "n_features_in_", None) == len(setting.columns)
     names = [short(column, _LEGEND_NAME) for column in setting.columns] if fits else None

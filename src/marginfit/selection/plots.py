@@ -64,10 +64,10 @@ def draw_path(
     path: Path, curve: ValidationCurve | None, ax: Axes | None, names: Sequence[str] | None
 ) -> Axes:
     ax, shown = _log_axes(ax, path.parameter, path.grid)
-    if hasattr(final_model(path.estimator(0)), "coef_"):
+    if hasattr(final_model(path._estimators[0]), "coef_"):
         _draw_weights(ax, path, shown, names, None if curve is None else curve.chosen)
     else:
-        counts = [len(final_model(path.estimator(index)).support_) for index in shown]
+        counts = [len(final_model(path._estimators[index]).support_) for index in shown]
         ax.plot(path.grid[shown], counts, marker="o", markersize=3)
         ax.set_ylabel("support vectors")
         ax.set_ylim(bottom=0)
@@ -134,7 +134,7 @@ def _draw_weights(
     coef = coef.reshape(len(path), -1, coef.shape[-1])
     sizes = np.linalg.norm(coef, axis=1)
     weights = coef[shown, 0] if coef.shape[1] == 1 else sizes[shown]
-    labels = _column_names(path.estimator(0), weights.shape[1]) if names is None else list(names)
+    labels = _column_names(path._estimators[0], weights.shape[1]) if names is None else list(names)
     if len(labels) != weights.shape[1]:
         raise ValueError(
             f"feature_names has {len(labels)} names, but the model has {weights.shape[1]} columns. "
