@@ -57,9 +57,12 @@ def check_features(estimator: Any, X: Any, *, reset: bool, finite: bool = True) 
         X = X.copy()  # which drops the unused end that SciPy allows
     if type(X) in _PLAIN and X.ndim == 2 and X.dtype in FLOATS and min(X.shape) > 0:
         # The usual case needs none of the conversions, which take longer than a small fit.
-        is_known = not reset and vars(estimator).get("n_features_in_") == X.shape[1]
-        if not is_known or hasattr(estimator, "feature_names_in_"):
-            validate_data(estimator, X, reset=reset, skip_check_array=True)
+        fitted = vars(estimator)
+        if reset:
+            fitted["n_features_in_"] = X.shape[1]
+            fitted.pop("feature_names_in_", None)
+        elif fitted.get("n_features_in_") != X.shape[1] or hasattr(estimator, "feature_names_in_"):
+            validate_data(estimator, X, reset=False, skip_check_array=True)
         if finite and not _is_surely_finite(X.data if sp.issparse(X) else X):
             assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
         return X

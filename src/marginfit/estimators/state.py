@@ -8,7 +8,7 @@ from typing import Any
 def copy_with(model: Any, **attributes: Any) -> Any:
     """A shallow copy. ``copy.copy`` would go through scikit-learn's slower pickling hooks."""
     copy = object.__new__(type(model))
-    vars(copy).update(vars(model), **attributes)
+    copy.__dict__ = vars(model) | attributes
     return copy
 
 

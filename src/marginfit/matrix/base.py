@@ -91,6 +91,10 @@ class Matrix(Protocol):
         """A copy of those rows, or None if a pass over all is not much dearer."""
         return None
 
+    def small_copy(self, *, ones: bool) -> Floats | None:
+        """As an array, with a last column of ``ones`` if asked; if products with that are faster."""
+        return None
+
     def stored_values(self) -> tuple[Any, Floats]:
         """An array or a CSR matrix, and the offsets that are still to be taken off it."""
         return self.dense_rows(0, self.shape[0]), np.zeros(self.shape[1])

@@ -44,13 +44,23 @@ class Design:
         """The columns' squared norms, with 1 for an empty column."""
         return np.where(self.norms > 0.0, self.norms**2, 1.0)
 
+    @cached_property
+    def _small_copy(self) -> Floats | None:
+        return self.matrix.small_copy(ones=self.intercept)
+
     def matvec(self, weights: Floats) -> Floats:
+        if (copy := self._small_copy) is not None:
+            scores: Floats = copy.dot(weights)
+            return scores
         scores = self.matrix.matvec(weights[: self.n_features])
         if self.intercept:
             add_constant(scores, weights[-1])
         return scores
 
     def rmatvec(self, duals: Floats) -> Floats:
+        if (copy := self._small_copy) is not None:
+            correlations: Floats = copy.T.dot(duals)
+            return correlations
         features = self.matrix.rmatvec(duals)
         if not self.intercept:
             return features
@@ -70,6 +80,8 @@ class Design:
         return Design(self.matrix.take_columns(columns[: len(columns) - intercept]), intercept)
 
     def dense_rows(self, start: int, stop: int) -> Floats:
+        if (copy := self._small_copy) is not None:
+            return copy[start:stop].copy(order="K")
         rows = self.matrix.dense_rows(start, stop)
         return np.column_stack([rows, np.ones(len(rows))]) if self.intercept else rows
 

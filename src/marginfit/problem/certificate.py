@@ -58,15 +58,31 @@ def certify(
     """Compare two bounds. A perfect fit has an optimum of 0, and so no relative gap."""
     primal = float(primal)
     if is_perfect and math.isfinite(primal):
-        return Certificate(primal=primal, dual=0.0, relative_gap=0.0, converged=True, solver=solver)
+        return _of_one_problem(primal, 0.0, 0.0, True, solver)
     # Unless the objective is signed, 0 is always a bound. One above the primal value is unsound.
     least, size = -math.inf if is_signed else 0.0, abs(primal) if is_signed else primal
     sound = least <= dual <= primal + _ROUNDING_EXCESS * size and math.isfinite(dual)
     dual = min(float(dual), primal) if sound else least
     gap = (primal - dual) / size if 0.0 < size < math.inf else math.inf
-    return Certificate(
-        primal=primal, dual=dual, relative_gap=gap, converged=bool(gap <= tol), solver=solver
-    )
+    return _of_one_problem(primal, dual, gap, bool(gap <= tol), solver)
+
+
+def times(given: Certificate, factor: float) -> Certificate:
+    """That of one problem, for its objective times a positive factor."""
+    primal, dual = factor * given.primal, factor * given.dual
+    return _of_one_problem(primal, dual, given.relative_gap, given.converged, given.solver)
+
+
+def _of_one_problem(
+    primal: float, dual: float, gap: float, converged: bool, solver: str
+) -> Certificate:
+    """A frozen class's constructor takes as long as solving a point of a small path."""
+    certificate = object.__new__(Certificate)
+    fields = vars(certificate)
+    fields["primal"], fields["dual"], fields["relative_gap"] = primal, dual, gap
+    fields["converged"], fields["solver"] = converged, solver
+    fields["parts"], fields["problem"] = (), "exact"
+    return certificate
 
 
 def combine(parts: Sequence[Certificate]) -> Certificate:

@@ -28,7 +28,7 @@ def dot(first: Floats, second: Floats) -> float:
 
 def total(values: Floats) -> float:
     if values.size < _LONG or not _are_alike(values):
-        return float(values.sum())
+        return float(np.add.reduce(values, axis=None))
     return _total(values.ravel())
 
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from marginfit._stored import Storable
-from marginfit.estimators.linear.relaxation import relax
+from marginfit.estimators.linear.relaxation import is_relaxed, relax
 from marginfit.estimators.parameters import check_n_jobs
 from marginfit.estimators.progress import progress
 from marginfit.estimators.state import copy_with
@@ -124,14 +124,16 @@ def fits_along(
     model: Any, task: Any, grid: Floats, *, quiet: bool = False
 ) -> Iterator[tuple[int, Any]]:
     """Each position in the grid and its fitted model, from the strongest penalty on."""
-    order = strongest_first(model._path_parameter, grid)
+    order, needs_refit = strongest_first(model._path_parameter, grid), is_relaxed(model)
     fits = copy_with(model, verbose=0)._solve_path(task, grid[order], quiet=quiet)
     for index, fitted in zip(order.tolist(), fits, strict=True):
         fitted.verbose = model.verbose
-        yield index, relax(fitted, task, quiet=quiet) if hasattr(fitted, "blend") else fitted
+        yield index, relax(fitted, task, quiet=quiet) if needs_refit else fitted
 
 
 def as_path(estimator: Any, grid: Floats, fits: dict[int, Any]) -> Path:
     """The models along a grid, each behind the estimator's fitted preprocessing."""
-    estimators = tuple(with_model(estimator, fits[index]) for index in range(len(grid)))
-    return Path(final_model(estimator)._path_parameter, grid, estimators)
+    estimators = [fits[index] for index in range(len(grid))]
+    if isinstance(estimator, Pipeline):
+        estimators = [with_model(estimator, model) for model in estimators]
+    return Path(final_model(estimator)._path_parameter, grid, tuple(estimators))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ from marginfit.estimators.penalty_factor import left_out_columns
 from marginfit.estimators.progress import gap_bar, warn_if_short
 from marginfit.estimators.state import all_or_nothing
 from marginfit.matrix.rows import PerRow
-from marginfit.problem.certificate import combine
+from marginfit.problem.certificate import combine, times
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Array, Floats, to_dense
@@ -141,17 +141,21 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
         """The cause and the cure, if the target alone leaves the loss no minimum."""
         return ""
 
-    def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
+    def _accept(
+        self, task: LinearTask, solutions: Sequence[Solution], n_iter: list[int], C: float = 1.0
+    ) -> None:
+        """The model's objective is ``C`` times the one that was solved."""
         if len(solutions) == 1:  # as at each point of most paths, where stacking would be slow
-            self.certificate_ = solutions[0].certificate
-            coef = np.array(solutions[0].coef.T, copy=None, order="C", ndmin=2)
-            intercept = np.array(solutions[0].intercept, ndmin=1)
+            coef, intercept, _, certificate, _, _, _ = solutions[0]
+            self.certificate_ = certificate if C == 1.0 else times(certificate, C)
+            coef = coef[None] if coef.ndim == 1 else coef.T.copy()
+            intercept = np.array(intercept, ndmin=1)
         else:
-            self.certificate_ = combine([each.certificate for each in solutions])
+            self.certificate_ = combine([times(each.certificate, C) for each in solutions])
             coef = np.vstack([each.coef.T for each in solutions])
             intercept = np.hstack([each.intercept for each in solutions])
-        for name in ("_had_offset", "_penalised"):
-            self.__dict__.pop(name, None)
+        self.__dict__.pop("_had_offset", None)
+        self.__dict__.pop("_penalised", None)
         if task.has_offset:
             self._had_offset = True
         if self.penalty_factor is not None:  # with no penalty, rounding may move those left out

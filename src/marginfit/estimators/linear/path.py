@@ -10,7 +10,6 @@ from marginfit.estimators.linear.no_minimum import warn_if_no_minimum
 from marginfit.estimators.linear.task import LinearTask
 from marginfit.estimators.parameters import check_max_iter, check_tol
 from marginfit.estimators.state import copy_with
-from marginfit.problem.certificate import Certificate
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats
 from marginfit.solvers.linear.solve import solve_path
@@ -25,11 +24,11 @@ def solve_along(model: Any, task: LinearTask, values: Floats, *, quiet: bool) ->
     """A fitted copy for each value. Those that no solver of paths reaches are fitted alone."""
     name, found = model._path_parameter, _solutions(model, task, values)
     latest: tuple[Sequence[Solution], float] | None = None
-    for value in values.tolist():
-        point, factor = copy_with(model, **{name: value}), value if name == "C" else 1.0
-        if (solutions := next(found, None)) is not None:
-            scaled = [_times(each, value) for each in solutions] if name == "C" else solutions
-            point._accept(task, scaled, [1] * len(solutions))
+    for value, solutions in zip_longest(values.tolist(), found):
+        point, factor = copy_with(model), value if name == "C" else 1.0
+        setattr(point, name, value)
+        if solutions is not None:
+            point._accept(task, solutions, [1] * len(solutions), factor)
             latest = solutions, factor
         else:
             if latest is not None:
@@ -41,33 +40,22 @@ def solve_along(model: Any, task: LinearTask, values: Floats, *, quiet: bool) ->
         _leave_start(task, *latest)
 
 
-def _solutions(model: Any, task: LinearTask, values: Floats) -> Iterator[list[Solution] | None]:
+def _solutions(model: Any, task: LinearTask, values: Floats) -> Iterator[Sequence[Solution]]:
     """The objective at some C is C times that of C = 1 under a penalty of strength 1/C."""
     name, tol = model._path_parameter, check_tol(model.tol)
     values = values[np.logical_and.accumulate((values >= _LEAST) & (values <= _MOST))]
     is_limited = check_max_iter(model.max_iter) < _AMPLE_ITERATIONS
     if name not in ("C", "alpha") or len(values) < 2 or is_limited:
         return
-    problems, is_first = copy_with(model, **{name: 1.0})._problems(task), True
+    problems = copy_with(model, **{name: 1.0})._problems(task)
     strengths = 1.0 / values if name == "C" else values
     pairs = zip_longest(problems, task.starts or ())
     paths = [solve_path(problem, strengths, tol, start) for problem, start in pairs]
-    for each in zip(*paths, strict=False):
-        found = list(filter(None, each))
-        if len(found) == len(problems) and is_first:
-            warn_if_no_minimum(model, task, problems, found)
-            is_first = False
-        yield found if len(found) == len(problems) else None
-
-
-def _times(solution: Solution, C: float) -> Solution:
-    """With the certificate for that C. The dual variables are left as they are."""
-    coef, intercept, duals, given, has_no_minimum, weights, _ = solution
-    certificate = Certificate(
-        primal=C * given.primal, dual=C * given.dual,
-        relative_gap=given.relative_gap, converged=given.converged, solver=given.solver,
-    )  # fmt: skip
-    return Solution(coef, intercept, duals, certificate, has_no_minimum, weights)
+    points = zip(*paths, strict=False)
+    if first := next(points, None):
+        warn_if_no_minimum(model, task, problems, first)
+        yield first
+        yield from points
 
 
 def _leave_start(task: LinearTask, solutions: Sequence[Solution], C: float) -> None:

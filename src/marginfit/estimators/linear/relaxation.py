@@ -27,15 +27,19 @@ BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)
 _REMNANT = 1e-6
 
 
-def relax(fitted: Any, task: LinearTask, *, quiet: bool = False) -> Any:
-    """A model that has just been solved, changed in place to its own ``blend``."""
-    if not (is_number(blend := fitted.blend) and 0.0 <= blend <= 1.0):
+def is_relaxed(model: Any) -> bool:
+    if not (is_number(blend := getattr(model, "blend", 1.0)) and 0.0 <= blend <= 1.0):
         raise ValueError(
             f"blend={blend!r} is not a number from 0 to 1. Use 1 for the penalised fit, "
             "and 0 for a refit of the columns that it chose."
         )
-    if blend < 1.0:
-        (blended,) = blends_of(fitted, task, [blend])
+    return bool(blend < 1.0)
+
+
+def relax(fitted: Any, task: LinearTask, *, quiet: bool = False) -> Any:
+    """A model that has just been solved, changed in place to its own ``blend``."""
+    if is_relaxed(fitted):
+        (blended,) = blends_of(fitted, task, [fitted.blend])
         vars(fitted).update(vars(blended))
         if not quiet:
             name, refit = f"{type(fitted).__name__}'s refit", fitted.certificate_.parts[1]

@@ -1,5 +1,6 @@
 """Cox's proportional hazards model."""
 
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any, Self
 
@@ -161,9 +162,11 @@ class CoxRegression(LinearModel):
         loss = task.loss if offset is None else with_offset(task.loss, offset)
         return [LinearProblem.in_memory(task.design, loss, penalty)]
 
-    def _accept(self, task: LinearTask, solutions: list[Solution], n_iter: list[int]) -> None:
+    def _accept(
+        self, task: LinearTask, solutions: Sequence[Solution], n_iter: list[int], C: float = 1.0
+    ) -> None:
         assert isinstance(task, SurvivalTask)
-        super()._accept(task, solutions, n_iter)
+        super()._accept(task, solutions, n_iter, C)
         self.log_baseline_hazard_ = task.log_baseline(self.coef_, solutions[0].profiled)
 
     def _store(self, task: LinearTask, coef: Floats, intercept: Floats, n_iter: list[int]) -> None:

@@ -94,9 +94,7 @@ class Dense(Matrix):
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         width, n_rows = self.shape[1] + ones, self.shape[0]
         if self.n_entries <= _COPIED_ARRAY:
-            tile = np.empty((width, n_rows))
-            tile[-1:] = roots = np.sqrt(np.maximum(curvature, 0.0))
-            np.multiply(self._centred.T, roots, out=tile[: self.shape[1]])
+            tile = self._centred_columns[:width] * np.sqrt(np.maximum(curvature, 0.0))
             return tile @ tile.T
         is_narrow = 0 < width <= _NARROW
         if is_narrow and (n_rows <= _TILE_ROWS or 3 * np.count_nonzero(curvature > 0.0) > n_rows):
@@ -141,6 +139,11 @@ class Dense(Matrix):
     def every_nth_row(self, n: int) -> Dense:
         return Dense(self._values[::n].copy(order="K"), self.offsets)
 
+    def small_copy(self, *, ones: bool) -> Floats | None:
+        if self.n_entries > _COPIED_ARRAY:
+            return None
+        return self._centred_columns[: self.shape[1] + ones].T
+
     def stored_values(self) -> tuple[Array, Floats]:
         return self._values, self.offsets
 
@@ -161,8 +164,12 @@ class Dense(Matrix):
         return Segments(lines.ravel(), None, np.arange(len(columns) + 1) * self.shape[0])
 
     @cached_property
-    def _centred(self) -> Floats:
-        return self.dense_rows(0, self.shape[0])
+    def _centred_columns(self) -> Floats:
+        """And then a line of ones."""
+        lines = np.empty((self.shape[1] + 1, self.shape[0]))
+        np.subtract(self._values.T, self.offsets[:, None], out=lines[:-1])
+        lines[-1] = 1.0
+        return lines
 
     def _sums_and_squares(self) -> Floats:
         """Of the columns of a matrix stored by rows, in one pass."""
@@ -190,7 +197,8 @@ class Dense(Matrix):
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
         if self.n_entries <= _COPIED_ARRAY:
             with np.errstate(all="ignore"):  # as in the loops
-                lines = self._centred if self._by_rows == each_line else self._centred.T
+                columns = self._centred_columns[:-1]
+                lines = columns.T if self._by_rows == each_line else columns
                 return (lines * lines if squared else lines) @ vector
         if vector.ndim == 2 and 0 < vector.shape[1] <= 2 and self.n_entries <= _SMALL_ARRAY:
             products = [self._product(each, each_line=each_line) for each in vector.T.copy()]

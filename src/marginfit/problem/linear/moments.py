@@ -6,6 +6,7 @@ norm, and the loss to (n + d)εR². Both bounds allow for that.
 """
 
 import math
+from itertools import repeat
 
 import numpy as np
 
@@ -42,21 +43,28 @@ class Moments:
         # The dual point is that of the best intercept, whose residuals are no further than this.
         drift += np.abs(correlations[:, width:] / norms[width:]).sum(axis=1)
         largest = (np.abs(correlations) + np.outer(drift, norms)) / strengths[:, None]
-        largest[:, width:] = 0.0
         _, intercepts, rounding = problem.split(path.T)
         moved, no_duals = np.abs(rounding) * norms[width:].sum(), problem.zero_scores()
         as_returned = losses + moved * (moved / 2.0 + drift)
         along_targets = 2.0 * self._at_zero - explained - drift * reach  # β·y
         objectives = as_returned + strengths * penalty.values(path)
-        numbers = np.array([strengths, objectives, errors, along_targets, losses + errors])
+        primals = objectives + np.where(errors > NEGLIGIBLE_SHARE * tol * objectives, errors, 0.0)
+        scales, conjugates = self._conjugates(largest[:, :width])
+        duals = scales * (along_targets - scales * (losses + errors)) - strengths * conjugates
+        certificates = map(certify, primals.tolist(), duals.tolist(), repeat(tol), repeat(solver))
+        return [
+            Solution(coef, intercept, no_duals, certificate, False, weights)
+            for weights, coef, intercept, certificate in zip(
+                path, path[:, :width], intercepts.tolist(), certificates, strict=True
+            )
+        ]
 
-        solutions = []
-        for weights, coef, intercept, bounds, (strength, primal, error, slope, most_loss) in zip(
-            path, path[:, :width], intercepts, largest, numbers.T.tolist(), strict=True
-        ):
-            primal += error if error > NEGLIGIBLE_SHARE * tol * primal else 0.0
-            scale, conjugate = penalty.conjugate(bounds, weights, norms, 0.0)
-            dual = scale * (slope - scale * most_loss) - strength * conjugate
-            certificate = certify(primal, dual, tol, solver)
-            solutions.append(Solution(coef, intercept, no_duals, certificate, False, weights))
-        return solutions
+    def _conjugates(self, sizes: Floats) -> tuple[Floats, Floats]:
+        """``Penalty.conjugate`` for each row of sizes |u|, of the penalised columns."""
+        penalty, width = self._problem.penalty, sizes.shape[1]
+        assert penalty.groups is not None
+        l1, l2 = penalty.groups.l1[:width], penalty.l2[:width]
+        is_curved = l2 > 0.0
+        scales = 1.0 / np.where(is_curved, 0.0, sizes / l1).max(axis=1, initial=1.0)
+        excess = np.maximum(scales[:, None] * sizes[:, is_curved] - l1[is_curved], 0.0)
+        return scales, (excess * excess) @ (0.5 / l2[is_curved])

@@ -178,6 +178,9 @@ class RowLoss(Loss):
     def total_cost(self) -> float:
         return float(self.cost.sum())
 
+    def value(self, scores: Floats) -> float:
+        return self.derivatives(scores)[0]
+
     def expand(self, scores: Floats) -> Expansion:
         value, duals, curvature = self.derivatives(scores)
         return Expansion(value, duals, DiagonalCurvature(curvature))

@@ -105,9 +105,9 @@ def _as_stated(
 
 def solve_path(
     problem: LinearProblem, strengths: Floats, tol: float, start: Start | None = None
-) -> Iterator[Solution | None]:
+) -> Iterator[Solution]:
     """Solutions for the first of some falling multiples of the penalty, where those are quicker
-    found together. A point that is None, or beyond the end, is left to ``solve``."""
+    found together. The rest are left to ``solve``."""
     if not (solvers := [each for each in registry.PATH_SOLVERS if each.accepts(problem)]):
         return
     zeros, workspace = problem.zero_scores(), Workspace()
@@ -116,11 +116,11 @@ def solve_path(
     done, weights = 0, _initial_point(problem, start)[0]
     for solver in solvers:
         for solution in solver.run(problem, strengths[done:], tol, weights, _solve_one):
-            if has_suspects and solution:
+            if has_suspects:
                 own = problem.at_strength(strengths[done])
                 if _dependence_at(own, solution, workspace) is not None:
                     return
-            done, weights = done + 1, solution.weights if solution else weights
+            done, weights = done + 1, solution.weights
             yield solution
         if done == len(strengths):
             return

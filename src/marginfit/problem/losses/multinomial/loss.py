@@ -8,10 +8,12 @@ from marginfit.problem.losses.base import Expansion, Margins, RowLoss
 from marginfit.problem.losses.multinomial.curvature import SoftmaxCurvature
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.elementary import exp, log, log1p
+from marginfit.runtime.jit import helper
 from marginfit.runtime.threads import by_rows
 from marginfit.runtime.vectors import contiguous
 
 _TILE = 64
+_PADDED_TILE = _TILE + 8  # keeps the lines of a tile apart in the cache
 _WORK_PER_SCORE = 8
 
 
@@ -36,13 +38,16 @@ class MultinomialLoss(RowLoss):
         return True
 
     def expand(self, scores: Floats) -> Expansion:
-        value, duals, probabilities = super().expand(scores)
-        return Expansion(value, duals, SoftmaxCurvature(self.cost, probabilities.diagonal))
+        value, duals, probabilities = self.derivatives(scores)
+        return Expansion(value, duals, SoftmaxCurvature(self.cost, probabilities))
+
+    def value(self, scores: Floats) -> float:
+        return _expand(self.labels, self.cost, None, None, contiguous(scores))
 
     def derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
         """The probabilities stand for the second derivative."""
-        duals, shares = np.empty((2, *scores.shape))
-        return _expand(contiguous(scores), self.labels, self.cost, duals, shares), duals, shares
+        duals, shares = np.empty(scores.shape), np.empty(scores.shape)
+        return _expand(self.labels, self.cost, duals, shares, contiguous(scores)), duals, shares
 
     def dual_value(self, duals: Floats) -> float:
         """The entropy Σ cᵢ H(qᵢ)."""
@@ -77,37 +82,52 @@ class MultinomialLoss(RowLoss):
 
 
 @by_rows(_WORK_PER_SCORE)
-def _expand(scores: Floats, labels: Indices, cost: Floats, duals: Floats, shares: Floats) -> float:
-    flat, rests = shares.flat, np.empty(_TILE)
+def _expand(
+    labels: Indices, cost: Floats, duals: Floats | None, shares: Floats | None, scores: Floats
+) -> float:
+    """A tile has a line for each class, since a loop over the classes of one row is too short."""
     total, (n_rows, width) = 0.0, scores.shape
+    tile = np.empty((width + 3, _PADDED_TILE))
+    tops, owns, others = tile[width], tile[width + 1], tile[width + 2]
     for first in range(0, n_rows, _TILE):
-        end = min(first + _TILE, n_rows)
-        for t in range(end - first):
-            i = np.uint64(first + t)
-            top = scores[i, 0]
-            for k in range(width):
-                top = scores[i, k] if scores[i, k] > top else top
-            for k in range(width):
-                shares[i, k] = scores[i, k] - top
-            total -= cost[i] * shares[i, labels[i]]
-        for at in range(np.uint64(first * width), np.uint64(end * width)):
-            flat[at] = exp(flat[at])
-        for t in range(end - first):
-            i = np.uint64(first + t)
-            own, others = shares[i, labels[i]], 0.0
-            shares[i, labels[i]] = 0.0
-            for k in range(width):
-                others += shares[i, k]
+        count, run = min(_TILE, n_rows - first), scores[first:]
+        own_labels, own_cost = labels[first:], cost[first:]
+        for t in range(count):
+            tops[t], others[t] = run[t, 0], 0.0
+        for k in range(width):
+            for t in range(count):
+                tile[k, t] = run[t, k]
+            for t in range(count):
+                tops[t] = tile[k, t] if tile[k, t] > tops[t] else tops[t]
+        for k in range(width):
+            for t in range(count):
+                tile[k, t] = exp(tile[k, t] - tops[t])
+        for t in range(count):
+            label = np.uint64(own_labels[t])
+            total += own_cost[t] * _difference(tops[t], run[t, label])
+            owns[t], tile[label, t] = tile[label, t], 0.0
+        for k in range(width):
+            for t in range(count):
+                others[t] += tile[k, t]
+        for t in range(count):
             # Where the label is not the likeliest class, the loss is too large to mind a rounding.
-            rests[t] = others if own == 1.0 else max(others + own - 1.0, 0.0)
-            scale = 1.0 / (others + own)
-            for k in range(width):
-                shares[i, k] *= scale
-                duals[i, k] = -cost[i] * shares[i, k]
-            shares[i, labels[i]], duals[i, labels[i]] = own * scale, cost[i] * (others * scale)
-        for t in range(end - first):
-            total += cost[np.uint64(first + t)] * log1p(rests[t])
+            rest = others[t] if owns[t] == 1.0 else max(others[t] + owns[t] - 1.0, 0.0)
+            total += own_cost[t] * log1p(rest)
+        if duals is not None and shares is not None:
+            for t in range(count):
+                i, label = np.uint64(first + t), np.uint64(own_labels[t])
+                scale, price = 1.0 / (others[t] + owns[t]), cost[i]
+                for k in range(width):
+                    shares[i, k] = share = tile[k, t] * scale
+                    duals[i, k] = -price * share
+                shares[i, label], duals[i, label] = owns[t] * scale, price * (others[t] * scale)
     return total
+
+
+@helper
+def _difference(top: float, own: float) -> float:
+    """Taken before any sum, which the loop around it would be free to reorder."""
+    return top - own
 
 
 @by_rows(_WORK_PER_SCORE)

@@ -24,8 +24,8 @@ class PathSolver(Protocol):
         tol: float,
         weights: Floats,
         solve_one: SolveOne,
-    ) -> Iterator[Solution | None]:
-        """A solution, or None, for each of some falling multiples of the penalty.
+    ) -> Iterator[Solution]:
+        """A solution for each of some falling multiples of the penalty.
 
         It starts from ``weights``, and may end early.
         """

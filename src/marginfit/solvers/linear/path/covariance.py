@@ -45,7 +45,7 @@ class CovariancePath(PathSolver):
         tol: float,
         weights: Floats,
         solve_one: SolveOne,
-    ) -> Iterator[Solution | None]:
+    ) -> Iterator[Solution]:
         """It ends early where rounding in the sums hides the gap."""
         if tol < _OVER_ROUNDING * rounding_of_moments(problem):
             return

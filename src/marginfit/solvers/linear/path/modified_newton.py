@@ -43,10 +43,11 @@ _LOOSE_GAP, _LOOSE_SHARE = 1e-5, 0.03
 _SLOW_CONVERGENCE = 0.03
 # So many more count for each unit that the logarithm of the strength falls. They are fewer under a
 # loose tol, where an old Hessian takes no more corrections (spam).
-_STEPS_PER_FALL, _STEPS_PER_FALL_IF_LOOSE, _LOOSE_TOL = 10.0, 4.0, 1e-4
+_STEPS_PER_FALL, _STEPS_PER_FALL_IF_LOOSE, _LOOSE_TOL = 10.0, 3.0, 1e-4
 # A sparse Hessian costs up to this many steps, however few its weights (motor claims).
 _SPARSE_HESSIAN_STEPS = 3.0
 _DAMPING = 1e-12
+_KNOTS_KEPT, _ONE_KNOT_ON = 3, np.array([1, 2, 0])
 
 
 class _Point(NamedTuple):
@@ -89,19 +90,20 @@ class ModifiedNewton:
         self._set: Indices = np.empty(0, np.intp)
         self._outside: Indices = np.arange(len(groups.l1))  # the groups that are not in the set
         self._steps_left = 0.0  # before the Hessian is rebuilt
-        # For the last knots: the logarithm of the strength, the last point evaluated, and the
-        # descent at zero weights in the model about that point, once that is needed.
+        # For the last knots: the logarithm of the strength, the last point evaluated, and that
+        # point's weights and descent.
         self._places: list[float] = []
         self._points: list[_Point] = []
-        self._descents: list[Floats | None] = []
+        self._history = np.zeros((2, _KNOTS_KEPT, l2.size))
         self._solution: Floats = np.empty(0)
 
     def start_from(self, strength: float, weights: Floats) -> None:
         """The solution at some strength. Nothing changes if it is the last one returned."""
         if not (weights is self._solution or np.array_equal(weights, self._solution)):
             fits = np.count_nonzero(weights) * self._shape[0] <= self._largest_set * weights.size
-            self._places, self._descents = [math.log(strength)], [None]
-            self._points = [self._evaluate(weights)] if fits else []
+            self._places, self._points = [], []
+            if fits:
+                self._remember(strength, self._evaluate(weights))
 
     def solve(self, strength: float, tol: float) -> Knot | None:
         """The next knot; or None if too many weights are in use, or the steps fail."""
@@ -131,8 +133,7 @@ class ModifiedNewton:
             decrement = float(np.vdot(step, step.dot(self._hessian)))
             if is_correction and self._is_last(step, strength, decrement / objective, tol):
                 growth = here.penalty - self._points[-1].penalty
-                self._places, self._points = [*self._places[-2:], place], [*self._points[-2:], here]
-                self._descents = [*self._descents[-2:], None]
+                self._remember(strength, here)
                 self._solution = self._with(here, own + step)
                 offer = None if self._is_exact else partial(_predicted_duals, here, self._curvature)
                 return Knot(self._solution, offer, objective, growth)
@@ -146,7 +147,9 @@ class ModifiedNewton:
 
     def between(self, strengths: Sequence[float], tol: float) -> Floats | None:
         """Points between the last two knots, from a quadratic model that is fitted to them."""
-        has_left_set = self._groups.norms(self._points[0].weights).take(self._outside).any()
+        has_left_set = len(self._outside) and np.count_nonzero(
+            self._groups.norms(self._points[0].weights).take(self._outside)
+        )
         places = self._places[-2:] if has_left_set or not are_even(self._places) else self._places
         own, rising = self._solution.take(self._entries), strengths[::-1]
         shares = [lagrange_weights(places, math.log(strength)) for strength in rising]
@@ -158,6 +161,15 @@ class ModifiedNewton:
         path = np.zeros((len(steps), self._solution.size))
         path[::-1, self._entries] = own + steps
         return path.reshape(len(path), *self._solution.shape)
+
+    def _remember(self, strength: float, point: _Point) -> None:
+        self._places = [*self._places, math.log(strength)][-_KNOTS_KEPT:]
+        self._points = [*self._points, point][-_KNOTS_KEPT:]
+        descent = point.correlations
+        if self._has_l2:
+            descent = descent - strength * self._problem.penalty.l2 * point.weights
+        self._history = history = self._history.take(_ONE_KNOT_ON, axis=1)
+        history[0, -1], history[1, -1] = point.weights.ravel(), descent.ravel()
 
     def _descent(self, point: _Point, strength: float, own: Floats) -> Floats:
         descent = point.correlations.take(self._entries)
@@ -174,14 +186,11 @@ class ModifiedNewton:
 
     def _mixed(self, shares: list[tuple[float, ...]], own: Floats) -> Floats:
         """The descent at these weights, in each of some mixtures of the last knots' models."""
-        matrix, count = self._subproblem.matrix, len(shares[0])
-        for k in range(-count, 0):
-            if self._descents[k] is None:
-                known = self._points[k].weights.take(self._entries)
-                descent = self._descent(self._points[k], math.exp(self._places[k]), known)
-                self._descents[k] = (descent + known.dot(matrix)).ravel()
-        at_zero = np.array(shares).dot(np.array(self._descents[-count:]))
-        return np.asarray(at_zero.reshape(-1, *own.shape) - own.dot(matrix))
+        known, matrix = self._history.take(self._entries, axis=2), self._subproblem.matrix
+        weights, descents = known[:, -len(shares[0]) :].reshape(2, -1, len(matrix))
+        at_zero = (descents + weights.dot(matrix)).reshape(len(shares[0]), -1)
+        mixed: Floats = np.array(shares).dot(at_zero).reshape(-1, *own.shape)
+        return mixed - own.dot(matrix)
 
     def _is_last(self, step: Floats, strength: float, decrement: float, tol: float) -> bool:
         """With no L2 part, a tangent's gap is the share by which a correlation is too large."""
@@ -193,16 +202,23 @@ class ModifiedNewton:
 
     def _renew_hessian(self, here: _Point, strength: float, *, is_correction: bool) -> bool:
         """If it is old, or a group outside the set is entering. False if the set is too large."""
-        if len(self._outside) == 0 and (self._steps_left > 0.0 or not is_correction):
+        if len(self._outside) == 0:
+            if is_correction and self._steps_left <= 0.0:
+                self._build(here, strength)
             return True
         correlations = here.correlations if is_correction else self._expected(strength)
         ratios = self._groups.ratios(here.weights, correlations, strength)
-        worst = ratios.take(self._outside).max(initial=0.0)
+        outside = ratios.take(self._outside)
+        worst = outside[outside.argmax()]
         if is_correction or len(self._set) == 0:
             is_due = self._steps_left <= 0.0 or worst > _ENTERING
         else:  # a Hessian at the next point will serve longer
             is_due = worst > (_NEARLY_ENTERING if self.has_exact_model else _ENTERING_AT_FIRST)
-        return not is_due or self._build(here, strength, self._choose(ratios))
+        if is_due:
+            if not self._take_set(self._choose(ratios)):
+                return False
+            self._build(here, strength)
+        return True
 
     def _expected(self, strength: float) -> Floats:
         """The correlations at a strength. Those of least squares are piecewise linear in it."""
@@ -227,35 +243,44 @@ class ModifiedNewton:
         near.partition(-most)
         return np.asarray(ratios >= near[-most])
 
-    def _build(self, here: _Point, strength: float, is_chosen: Mask) -> bool:
-        design, loss = self._problem.design, self._problem.loss
-        entries, groups = self._groups.subset(is_chosen, self._shape[0] // design.n_columns)
+    def _take_set(self, is_chosen: Mask) -> bool:
+        design = self._problem.design
+        entries, groups = self._groups.subset(is_chosen, depth := self._shape[0] // design.n_columns)
         if not 0 < len(entries) <= self._largest_set:
             return False
-        if not (loss.is_quadratic and np.array_equal(entries, self._set)):
-            depth, self._curvature = self._shape[0] // design.n_columns, here.expansion.curvature
-            self._columns = entries if depth == 1 else np.bincount(entries // depth).nonzero()[0]
-            self._design = design.take_columns(self._columns)
-            curvature = (len(self._shape) == 2 and self._curvature.shared) or self._curvature
-            rough = not loss.is_quadratic and design.n_rows > tuning.TALL * len(entries)
-            if depth == 1:
-                self._hessian = curvature.hessian(self._design, rough=rough)
-            else:
-                places = depth * self._columns.searchsorted(entries // depth) + entries % depth
-                self._hessian = curvature.hessian_of(self._design, places, rough=rough)
+        if len(entries) == len(self._set) and not np.count_nonzero(entries != self._set):
+            return True
         self._set, self._outside, self._own_groups = entries, (~is_chosen).nonzero()[0], groups
+        self._columns = entries if depth == 1 else np.bincount(entries // depth).nonzero()[0]
+        self._design, self._is_new_set = design.take_columns(self._columns), True
         # Where the set's weights are in ``weights.ravel()``, as a ``Subproblem`` takes them.
         self._entries = entries
         if len(self._shape) == 2:
             self._entries = self._shape[1] * entries + np.arange(self._shape[1])[:, None]
         self._l1, self._l2 = groups.l1, self._problem.penalty.l2.take(self._entries)
-        diagonal = self._hessian.diagonal()
-        damping = _DAMPING * np.where(diagonal > 0.0, diagonal, diagonal.max())
-        ridge = strength * self._l2.ravel()[: len(entries)] + damping
-        self._subproblem = subproblem(self._hessian, ridge, groups)
-        self._descents = [None] * len(self._descents)
-        self._steps_left = self._steps_worth_a_hessian(len(entries)) + self._curvature.hessian_steps
         return True
+
+    def _build(self, here: _Point, strength: float) -> None:
+        if self._is_new_set or not self._problem.loss.is_quadratic:
+            self._curvature, self._is_new_set = here.expansion.curvature, False
+            self._hessian = self._hessian_of_set()
+        diagonal, side = self._hessian.diagonal(), len(self._set)
+        if np.count_nonzero(diagonal > 0.0) < side:
+            diagonal = np.where(diagonal > 0.0, diagonal, diagonal.max())
+        ridge = _DAMPING * diagonal
+        if self._has_l2:
+            ridge += strength * self._l2.ravel()[:side]
+        self._subproblem = subproblem(self._hessian, ridge, self._own_groups)
+        self._steps_left = self._steps_worth_a_hessian(side) + self._curvature.hessian_steps
+
+    def _hessian_of_set(self) -> Floats:
+        design, entries = self._problem.design, self._set
+        curvature = (len(self._shape) == 2 and self._curvature.shared) or self._curvature
+        rough = not self._problem.loss.is_quadratic and design.n_rows > tuning.TALL * len(entries)
+        if (depth := self._shape[0] // design.n_columns) == 1:
+            return curvature.hessian(self._design, rough=rough)
+        places = depth * self._columns.searchsorted(entries // depth) + entries % depth
+        return curvature.hessian_of(self._design, places, rough=rough)
 
     def _steps_worth_a_hessian(self, side: int) -> float:
         matrix, one_pass = self._problem.design.matrix, self._pass_work

@@ -23,6 +23,8 @@ from marginfit.solvers.linear.workspace import Workspace
 
 # A batch ends where the strength has fallen to this share, or its arrays have this many entries.
 _BATCH_REACH, _BATCH_ENTRIES = 0.48, 2**21
+# It reaches further if the screened columns far outnumber the rows, and so any that can be in use.
+_FAR_REACH, _SCREENED_PER_ROW = 0.25, 8
 # Once a batch has missed columns, it is this share instead (Cox on lymphoma).
 _CAUTIOUS_REACH = 0.65
 # A point that fails its certificate is solved again, to these shares of tol.
@@ -55,11 +57,13 @@ class ScreenedPath(PathSolver):
         tol: float,
         weights: Floats,
         solve_one: SolveOne,
-    ) -> Iterator[Solution | None]:
+    ) -> Iterator[Solution]:
         design, correlations = problem.design, _correlations(problem, weights)
         most = max(_BATCH_ENTRIES // max(weights.size // 8, weights[0].size * design.n_rows), 1)
         part, missed, spacing = None, np.empty(0, np.intp), Spacing()
-        origin, share = _Origin(float(strengths[0]), weights, weights), _BATCH_REACH
+        origin = _Origin(float(strengths[0]), weights, weights)
+        has_room = _SCREENED_PER_ROW * design.n_rows <= tuning.FEWEST_SCREENED
+        share = _FAR_REACH if has_room else _BATCH_REACH
         latest = max(problem.penalty.dual_norm(correlations), origin.strength)
         while len(strengths) and np.isfinite(correlations).all():
             is_whole = part.has_column.all() if part else _needs_no_screening(problem)
