@@ -13,7 +13,7 @@ from marginfit.matrix.dense.matrix import Dense
 from marginfit.matrix.design import Design
 from marginfit.matrix.sparse.matrix import Sparse
 from marginfit.runtime.arrays import Floats, Indices, to_dense
-from marginfit.runtime.compensated import product_terms, sum_in_two_parts
+from marginfit.runtime.compensated import compensated_dot
 from marginfit.runtime.threads import checkpoint
 
 _RUN_ENTRIES = 2**18
@@ -32,11 +32,10 @@ def compensated_matvec(design: Design, weights: Floats) -> Floats:
     products = []
     for own in weights.reshape(len(weights), -1).T:  # a last one beyond X is the intercept
         used = np.flatnonzero(own[: len(offsets)])
-        constant = np.append(product_terms(-offsets[used], own[used]), own[len(offsets) :])
-        constant, parts = np.array(sum_in_two_parts(constant))[:, None], []
-        for run in runs_of_rows(values[:, used]):
-            terms = product_terms(to_dense(run).T.astype(np.float64), own[used, None])
-            parts.append(sum_in_two_parts(np.vstack([terms, constant.repeat(run.shape[0], 1)]))[0])
+        intercept = float(own[len(offsets) :].sum())
+        constant = compensated_dot(-offsets[used], own[used], intercept, 0.0)
+        runs = runs_of_rows(values[:, used])
+        parts = [compensated_dot(own[used], to_dense(run).T, *constant)[0] for run in runs]
         products.append(np.concatenate(parts))
     return np.column_stack(products).reshape(-1, *weights.shape[1:])
 

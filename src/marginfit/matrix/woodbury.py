@@ -6,7 +6,8 @@ a border B, which is solved for by its Schur complement.
 
 from collections.abc import Callable
 
-from scipy.linalg import cho_solve, solve_triangular
+import numpy as np
+from scipy.linalg.lapack import dpotrs, dtrtrs
 
 from marginfit.runtime.arrays import Floats
 
@@ -26,14 +27,19 @@ class Woodbury:
 
     def whiten(self, right: Floats) -> Floats:
         """U⁻ᵀ · right, where UᵀU = I + RΛ⁻¹Rᵀ."""
-        whitened: Floats = solve_triangular(self.factor, right, trans="T", check_finite=False)
-        return whitened
+        return self._divided(right, transposed=True)
 
     def solve(self, on_rows: Floats, on_border: Floats) -> tuple[Floats, Floats]:
         """RΔ and the border's part of Δ = (Λ + RᵀR)⁻¹g, from RΛ⁻¹g and the border's part of g."""
         whitened = self.whiten(on_rows)
         if len(on_border):
             right = on_border - whitened @ self._border
-            on_border = cho_solve((self.schur_factor, False), right, check_finite=False)
+            on_border = dpotrs(self.schur_factor, right)[0]
             whitened += self._border @ on_border
-        return solve_triangular(self.factor, whitened, check_finite=False), on_border
+        return self._divided(whitened, transposed=False), on_border
+
+    def _divided(self, right: Floats, *, transposed: bool) -> Floats:
+        """SciPy's ``solve_triangular`` spends longer on its checks than a small solve takes."""
+        if right.size == 0:
+            return right.copy()
+        return np.asarray(dtrtrs(self.factor, right, trans=transposed)[0])

@@ -1,4 +1,4 @@
-"""Sums and products with twice the digits of float64, from float64 alone.
+"""Sums of products with twice the digits of float64, from float64 alone.
 
 NumPy's own extended type is plain float64 on Windows and on Apple Silicon.
 """
@@ -6,29 +6,53 @@ NumPy's own extended type is plain float64 on Windows and on Apple Silicon.
 import numpy as np
 
 from marginfit.runtime.arrays import Floats
+from marginfit.runtime.jit import compiled, helper
 
 _LEADING_BITS = np.uint64(2**64 - 2**27)
 
 
-def product_terms(left: Floats, right: Floats) -> Floats:
-    """Four arrays, stacked along the first axis, whose sum is ``left * right`` (Dekker, 1971)."""
-    (a, b), (c, d) = _halves(left), _halves(right)
-    return np.concatenate([a * c, a * d, b * c, b * d])
+def compensated_dot(
+    left: Floats, right: Floats, first: Floats | float, second: Floats | float
+) -> tuple[Floats, Floats]:
+    """first + second + Σⱼ left[j] · right[j], as a leading part and a small remainder.
 
-
-def sum_in_two_parts(terms: Floats) -> tuple[Floats, Floats]:
-    """The sum along the first axis, as a leading part and a small remainder.
-
-    Each term is cut at one common bit, so that the leading parts add up without rounding (Rump,
-    Ogita and Oishi, 2008).
+    ``right`` may have further axes (Ogita, Rump and Oishi, 2005).
     """
-    cut = np.ldexp(4.0, np.frexp(np.abs(terms).sum(axis=0))[1])
-    leading = (terms + cut) - cut
-    high, low = leading.sum(axis=0), (terms - leading).sum(axis=0)
-    total = high + low
-    return total, low - (total - high)
+    parts = np.empty((2, *right.shape[1:]))
+    parts[0], parts[1] = first, second
+    flat = np.ascontiguousarray(right, np.float64).reshape(len(left), parts.size // 2)
+    _add_products(left, flat, parts.reshape(2, -1))
+    return parts[0], parts[1]
 
 
-def _halves(values: Floats) -> tuple[Floats, Floats]:
-    high = (values.view(np.uint64) & _LEADING_BITS).view(np.float64)
-    return high, values - high
+@compiled
+def _add_products(left: Floats, right: Floats, parts: Floats) -> None:
+    for k in range(right.shape[1]):
+        high, low = _plus(parts[0, k], 0.0, parts[1, k])
+        for j in range(left.size):
+            if right[j, k] != 0.0:
+                high, low = _plus_product(high, low, left[j], right[j, k])
+        parts[0, k], parts[1, k] = _plus(high, 0.0, low)
+
+
+@helper
+def _plus_product(high: float, low: float, x: float, y: float) -> tuple[float, float]:
+    """Products of the numbers' halves are exact (Dekker, 1971), so fusing them changes nothing."""
+    a, c = _leading_half(x), _leading_half(y)
+    b, d = x - a, y - c
+    high, low = _plus(high, low + b * d, a * c)
+    high, low = _plus(high, low, a * d)
+    return _plus(high, low, b * c)
+
+
+@helper
+def _plus(high: float, low: float, term: float) -> tuple[float, float]:
+    """What rounding takes from the leading part goes to the remainder (Knuth's sum)."""
+    total = high + term
+    added = total - high
+    return total, low + ((high - (total - added)) + (term - added))
+
+
+@helper
+def _leading_half(x: float) -> float:
+    return float(np.uint64(np.float64(x).view(np.uint64) & _LEADING_BITS).view(np.float64))

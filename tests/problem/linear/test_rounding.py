@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import marginfit as mf
-from marginfit.runtime.compensated import product_terms, sum_in_two_parts
+from marginfit.runtime.compensated import compensated_dot
 
 may_warn = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 exact = np.vectorize(Fraction, otypes=[object])
@@ -27,7 +27,7 @@ def test_a_compensated_product_has_twice_the_digits(seed):
     random = np.random.default_rng(seed)
     left, right = 1.7e12 + random.normal(size=50), random.normal(size=50)
     right[-1] = -right[:-1].sum()
-    high, low = sum_in_two_parts(product_terms(left, right))
+    high, low = compensated_dot(left, right, 0.0, 0.0)
     error = Fraction(high) + Fraction(low) - exact(left) @ exact(right)
     assert abs(error) < 1e-28 * np.abs(left) @ np.abs(right)
 

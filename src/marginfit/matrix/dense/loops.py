@@ -185,8 +185,8 @@ def copy_part(part: int, parts: int, lines: Array, chosen: Indices, axis: int, o
 
 @in_parts
 def narrow_gram(
-    part: int, parts: int, Xt: Array, offsets: Floats, curvature: Floats, width: int,
-    kind: Any, sums: Floats,
+    part: int, parts: int, Xt: Array, along: Floats | None, across: Floats | None,
+    curvature: Floats, width: int, kind: Any, sums: Floats,
 ) -> None:  # fmt: skip
     """XᵀDX, in floats of this ``kind``, where BLAS would be slow.
 
@@ -203,10 +203,9 @@ def narrow_gram(
         count, run_curvature = min(tile.shape[1], stop - first), curvature[first:]
         for t in range(count):
             tile[width - 1, t] = roots[t] = math.sqrt(max(run_curvature[t], 0.0))
-        for j in range(offsets.size):
-            run, offset = Xt[j, first:], offsets[j]
+        for j in range(len(Xt)):
             for t in range(count):
-                tile[j, t] = (run[t] - offset) * roots[t]
+                tile[j, t] = entry(Xt, along, across, j, np.uint64(first + t)) * roots[t]
         for j in range(0, width, 3):
             for k in range(0, j + 1, 3):
                 u, v = tile[j : j + 3], tile[k : k + 3]

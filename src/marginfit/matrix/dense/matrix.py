@@ -22,8 +22,8 @@ _SMALL_ARRAY = 2**21
 # Up to this many entries NumPy is as fast, on a centred copy, and nothing needs compiling.
 _COPIED_ARRAY = 2**15
 _TILE_ROWS = 2048
-# Beside rows this long, remembering the last Xw costs nothing. A certificate asks for it again
-# after one step from zero (ridge on Fashion-MNIST).
+# A certificate asks for the first Xw again, after one step from zero (ridge on ijcnn1). Beside rows
+# this long, remembering each later one costs nothing.
 _LONG_ROW = 256
 # Up to this many columns, our own loop takes XᵀDX faster than BLAS (the logistic path on spam).
 _NARROW = 128
@@ -47,8 +47,8 @@ class Dense(Matrix):
         self.offsets, self.skips_rows = offsets, self._by_rows
         self.shape: tuple[int, int] = values.shape
         self.n_entries = values.size
-        self._last_product: tuple[Floats, Floats] | None = None
-        self.gram_work = self._gram_work(self.shape[1])
+        self._last_product: tuple[bytes, Floats] | None = None
+        self.gram_work = _gram_work(*self.shape)
 
     @classmethod
     def of(cls, values: Array, *, centre: bool) -> Dense:
@@ -72,16 +72,16 @@ class Dense(Matrix):
         return matrix
 
     def work_on(self, columns: Indices) -> tuple[float, float]:
-        return self.shape[0] * len(columns), self._gram_work(len(columns))
+        return self.shape[0] * len(columns), _gram_work(self.shape[0], len(columns))
 
     def matvec(self, weights: Floats) -> Floats:
-        if self.shape[1] < _LONG_ROW or weights.ndim > 1:
-            return self._product(weights, each_line=self._by_rows)
         last = self._last_product
-        if last is None or not np.array_equal(last[0], weights):
-            product = self._product(weights, each_line=self._by_rows)
-            last = self._last_product = weights.copy(), product
-        return last[1].copy()
+        if weights.ndim == 1 and last is not None and last[0] == weights.tobytes():
+            return last[1].copy()
+        product = self._product(weights, each_line=self._by_rows)
+        if weights.ndim == 1 and (last is None or self.shape[1] >= _LONG_ROW):
+            self._last_product = weights.tobytes(), product.copy()
+        return product
 
     def rmatvec(self, duals: Floats) -> Floats:
         return self._product(duals, each_line=not self._by_rows)
@@ -98,7 +98,8 @@ class Dense(Matrix):
             return tile @ tile.T
         is_narrow = 0 < width <= _NARROW
         if is_narrow and (n_rows <= _TILE_ROWS or 3 * np.count_nonzero(curvature > 0.0) > n_rows):
-            return self._narrow_gram(curvature, width, rough=rough and width > _FLOAT64_WIDTH)
+            columns = self._values.T, None, self.offsets
+            return _narrow_gram(columns, curvature, width, rough=rough and width > _FLOAT64_WIDTH)
         rows = (curvature > 0.0).nonzero()[0]
         roots = np.sqrt(curvature[rows])
 
@@ -120,6 +121,9 @@ class Dense(Matrix):
         return tiled_gram(tile, self.shape[0], len(columns), np.float32 if rough else np.float64)
 
     def row_gram(self, scale: Floats) -> Floats:
+        if self.shape[0] <= _NARROW and self.n_entries > _COPIED_ARRAY:
+            rows = self._values, self.offsets, None
+            return _narrow_gram(rows, scale, self.shape[0], rough=False)
         roots = np.sqrt(scale)
 
         def tile(part: slice, _: Array) -> Array:
@@ -185,15 +189,6 @@ class Dense(Matrix):
         loops.copy_part(parts, self._lines, chosen, axis, out)
         return out
 
-    def _gram_work(self, width: int) -> float:
-        return self.shape[0] * width * (1.0 + width / (2.0 * BLAS_SPEEDUP))
-
-    def _narrow_gram(self, curvature: Floats, width: int, *, rough: bool) -> Floats:
-        padded, kind = -(-width // 3) * 3, np.float32 if rough else np.float64
-        work = self.gram_work / (3.0 if rough else 1.0)
-        given = self._values.T, self.offsets, curvature, width, np.dtype(kind)
-        return summed(loops.narrow_gram, work, (padded, padded), *given)[:width, :width]
-
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
         if self.n_entries <= _COPIED_ARRAY:
             with np.errstate(all="ignore"):  # as in the loops
@@ -238,6 +233,17 @@ class Dense(Matrix):
             tile = space.reshape(width, len(rows)).T
         tile[:, self.shape[1] :] = roots[:, None]
         return tile
+
+
+def _gram_work(n_rows: int, width: int) -> float:
+    return n_rows * width * (1.0 + width / (2.0 * BLAS_SPEEDUP))
+
+
+def _narrow_gram(lines: loops.Centred, weights: Floats, width: int, *, rough: bool) -> Floats:
+    padded, kind = -(-width // 3) * 3, np.float32 if rough else np.float64
+    work = _gram_work(len(weights), len(lines[0])) / (3.0 if rough else 1.0)
+    given = *lines, weights, width, np.dtype(kind)
+    return summed(loops.narrow_gram, work, (padded, padded), *given)[:width, :width]
 
 
 def _shared(

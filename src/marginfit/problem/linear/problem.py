@@ -28,7 +28,7 @@ from marginfit.problem.penalties.base import Penalty
 from marginfit.problem.penalties.elastic_net import ElasticNetPenalty
 from marginfit.runtime.arrays import EPSILON, Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.compensated import product_terms, sum_in_two_parts
+from marginfit.runtime.compensated import compensated_dot
 
 _TINY_CHANGE, _THIRD_ORDER_MARGIN = 1e-4, 100.0
 # A typical score's rounding is only about two standard deviations, where a few rows have most of β.
@@ -106,7 +106,7 @@ class LinearProblem:
         high, low = self._uncentred(weights[:-1], weights[-1])
         if self.loss.ignores_common_shift:
             mean = np.broadcast_to(high.mean(axis=-1, keepdims=True), high.shape)
-            high, low = sum_in_two_parts(np.array([high, low, -mean]))
+            high, low = compensated_dot(-np.ones(1), mean[None], high, low)
         return weights[:-1], np.asarray(high), np.asarray(-low)
 
     def join(self, coef: Floats, intercept: Floats | float) -> Floats:
@@ -121,11 +121,7 @@ class LinearProblem:
         """intercept + origin − the columns' means · coef, in two parts: its terms can be huge."""
         means = self.design.matrix.offsets
         moved = (means != 0.0).nonzero()[0]
-        moved = moved[coef[moved].any(axis=tuple(range(1, coef.ndim)))]
-        ends = np.empty((2, *coef.shape[1:]))
-        ends[0], ends[1] = intercept, self.origin
-        left = -means[moved].reshape(-1, *[1] * (coef.ndim - 1))
-        return sum_in_two_parts(np.concatenate([ends, product_terms(left, coef[moved])]))
+        return compensated_dot(-means[moved], coef.take(moved, axis=0), intercept, self.origin)
 
     def objective(self, weights: Floats, scores: PerRow) -> float:
         return self.rows.sum(Block.value, scores) + self.penalty.value(weights)

@@ -71,10 +71,11 @@ class WoodburyStep(StepRule):
         design = model.design
         self._inverse = np.divide(1.0, pattern, out=np.zeros_like(pattern), where=pattern > 0.0)
         sizes = design.norms**2 * self._inverse
-        typical = np.median(sizes[sizes > 0.0]) if sizes.any() else 0.0
-        swamping = sizes > _SWAMPING * typical
-        if np.count_nonzero(swamping) <= tuning.MAX_FACTOR_SIDE // 4:
-            self._inverse[swamping] = 0.0
+        positive = sizes[sizes > 0.0]
+        if len(positive) and positive.max() > _SWAMPING * positive.min():
+            swamping = sizes > _SWAMPING * np.median(positive)
+            if np.count_nonzero(swamping) <= tuning.MAX_FACTOR_SIDE // 4:
+                self._inverse[swamping] = 0.0
         self._border = np.flatnonzero(self._inverse == 0.0)
         if len(self._border) > tuning.MAX_FACTOR_SIDE:
             return False
