@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from marginfit.matrix.base import Matrix, Segments
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.cached import cached_property
-from marginfit.runtime.vectors import add_constant, total, with_last_row
+from marginfit.runtime.vectors import add_constant, contiguous, total, with_last_row
 
 _LARGE = 1e4
 
@@ -66,6 +68,18 @@ class Design:
             return features
         return self._with_last(features, _column_sums(duals))
 
+    def matvec_each(self, points: Floats) -> Floats:
+        """Xw for each of several weights, along the first axis of both."""
+        if (copy := self._small_copy) is not None:
+            return np.asarray(points @ copy.T if points.ndim == 2 else copy @ points)
+        return _for_each(self.matvec, points)
+
+    def rmatvec_each(self, points: Floats) -> Floats:
+        """Xᵀβ, likewise."""
+        if (copy := self._small_copy) is not None:
+            return np.asarray(points @ copy if points.ndim == 2 else copy.T @ points)
+        return _for_each(self.rmatvec, points)
+
     def gram(self, curvature: Floats, *, rough: bool = False) -> Floats:
         return self.matrix.gram(curvature, ones=self.intercept, rough=rough)
 
@@ -93,6 +107,15 @@ class Design:
 
     def _with_last(self, features: Floats, last: Floats | float) -> Floats:
         return with_last_row(features, last) if self.intercept else features
+
+
+def _for_each(product: Callable[[Floats], Floats], points: Floats) -> Floats:
+    """In one pass over X, with all the points as the columns of one matrix."""
+    if len(points) == 1:
+        return product(points[0])[None]
+    count, length, *shape = points.shape
+    found = product(contiguous(points.swapaxes(0, 1)).reshape(length, count * math.prod(shape)))
+    return contiguous(found.reshape(len(found), count, *shape).swapaxes(0, 1))
 
 
 def _column_sums(rows: Floats) -> Floats | float:

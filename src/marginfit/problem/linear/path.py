@@ -18,7 +18,6 @@ from marginfit.problem.linear.problem import LinearProblem
 from marginfit.problem.linear.solution import Solution
 from marginfit.runtime.arrays import Floats, Indices
 from marginfit.runtime.threads import in_stripes
-from marginfit.runtime.vectors import contiguous
 
 # The dual variables that a solver offers, given the scores. None stands for the loss's gradient.
 DualOffer: TypeAlias = Callable[[Floats], Floats] | None
@@ -29,6 +28,8 @@ Result = TypeVar("Result")
 _STRIDE = 16
 # With no more entries in a row, a product costs less than proving that it can be left out.
 _SHORT_ROWS = 16
+# With so many scores in a row, points gain nothing by sharing a product.
+_MANY_SCORES = 5
 # A row's loss takes about as long as this many entries of a product. Threads pay only if each
 # point's rows take far longer than its Python.
 _WORK_PER_SCORE, _FEWEST_SHARED_SCORES = 30, 10_000
@@ -126,11 +127,14 @@ def _chord(first: tuple[float, float], second: tuple[float, float], strength: fl
 def _scores(problem: LinearProblem, weights: Floats, rounding: Floats) -> Callable[[int], Floats]:
     """At each point, for the intercept that is returned, after it was rounded."""
     design = problem.design
-    if max(design.matrix.n_entries, _FEWEST_SHARED_SCORES) <= _SHORT_ROWS * design.n_rows:
+    has_short_rows = (
+        max(design.matrix.n_entries, _FEWEST_SHARED_SCORES) <= _SHORT_ROWS * design.n_rows
+    )
+    if has_short_rows or rounding[0].size >= _MANY_SCORES:
         return lambda k: np.add(scores := design.matvec(weights[k]), rounding[k], out=scores)
-    together = design.matvec(_as_columns(weights)).reshape(-1, *rounding.shape)
-    together += rounding
-    return _swapped(together).__getitem__
+    together = design.matvec_each(weights)
+    together += rounding[:, None]
+    return together.__getitem__
 
 
 def _lower_bounds(
@@ -180,21 +184,10 @@ def _take(points: Floats, columns: Indices) -> Floats:
     return points if len(columns) == points.shape[1] else points.take(columns, axis=1)
 
 
-def _as_columns(points: Floats) -> Floats:
-    """One vector or matrix for each point, as the columns of one matrix."""
-    return _swapped(points).reshape(points.shape[1], len(points) * math.prod(points.shape[2:]))
-
-
-def _swapped(array: Floats) -> Floats:
-    """A contiguous copy with the first two axes exchanged."""
-    return contiguous(array.swapaxes(0, 1))
-
-
 def _correlations(problem: LinearProblem, duals: Floats) -> Floats:
-    if len(duals) == 1:
-        return problem.design.rmatvec(duals[0])[None]
-    found = problem.design.rmatvec(_as_columns(duals))
-    return _swapped(found.reshape(-1, len(duals), *duals.shape[2:]))
+    if duals[0, 0].size >= _MANY_SCORES:
+        return np.array([problem.design.rmatvec(each) for each in duals])
+    return problem.design.rmatvec_each(duals)
 
 
 def _columns_that_count(

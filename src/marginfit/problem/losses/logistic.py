@@ -72,7 +72,9 @@ def _expand(
     gap = np.uint64(z.size // 4 if has_one_cost else 0)
     for i in range(gap):
         j, k, m = i + gap, i + gap + gap, i + gap + gap + gap
-        total += cost[i] * log1p(_compound(_compound(odds[i], odds[j]), _compound(odds[k], odds[m])))
+        total += cost[i] * log1p(
+            _compound(_compound(odds[i], odds[j]), _compound(odds[k], odds[m]))
+        )
     for i in range(np.uint64(4) * gap, np.uint64(z.size)):
         total += cost[i] * log1p(odds[i])
     if duals is not None:

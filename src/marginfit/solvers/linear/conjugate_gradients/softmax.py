@@ -11,6 +11,7 @@ import numpy as np
 
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Array, Floats, Indices
+from marginfit.runtime.jit import compiled
 from marginfit.runtime.threads import checkpoint, in_stripes, sum_of_stripes
 from marginfit.runtime.vectors import contiguous
 from marginfit.solvers import tuning
@@ -33,8 +34,8 @@ class _Tile(NamedTuple):
 
     values: Array
     probabilities: Array
-    weighted: Array  # the probabilities times the cost
-    likeliest: Indices  # places in ``probabilities.ravel()``
+    cost: Array
+    likeliest: Indices  # each row's class
 
 
 class SoftmaxBlocks(Preconditioner):
@@ -71,11 +72,11 @@ class SoftmaxBlocks(Preconditioner):
             end = min(first + height, design.n_rows)
             if first not in self._values:
                 self._values[first] = _transposed(design.dense_rows(first, end) / self._norms)
-            own = _transposed(probabilities[first:end])
-            own *= own > _LEAST_PROBABILITY
-            weighted = own * (cost[first:end] / self._unit).astype(np.float32)
-            places = probabilities[first:end].argmax(axis=1) * (end - first)
-            return _Tile(self._values[first], own, weighted, places + np.arange(end - first))
+            own = np.empty((probabilities.shape[1], end - first), np.float32)
+            likeliest = np.empty(end - first, np.intp)
+            _transpose_probabilities(probabilities[first:end], own, likeliest)
+            own_cost = (cost[first:end] / self._unit).astype(np.float32)
+            return _Tile(self._values[first], own, own_cost, likeliest)
 
         self._tiles: list[_Tile] = []  # the last step's go before the new ones come
         for stripe in in_stripes(lambda a, b: [*map(tile, firsts[a:b])], len(firsts), self._work):
@@ -104,9 +105,7 @@ class SoftmaxBlocks(Preconditioner):
 
         def product(tile: _Tile) -> Array:
             change = weights @ tile.values
-            change -= change.take(tile.likeliest)  # so that nothing cancels in a certain row
-            change -= np.einsum("ki,ki->i", tile.probabilities, change)
-            change *= tile.weighted
+            _apply_curvature(tile, change, np.empty((2, len(tile.cost)), np.float32))
             return np.asarray(tile.values @ change.T)
 
         return self._total(product) * (size * self._norms[:, None]) + self._ridge * search, None
@@ -124,3 +123,29 @@ class SoftmaxBlocks(Preconditioner):
 
 def _transposed(rows: Floats) -> Array:
     return np.ascontiguousarray(rows.T, np.float32)
+
+
+@compiled
+def _transpose_probabilities(probabilities: Floats, out: Array, likeliest: Indices) -> None:
+    for i in range(len(probabilities)):
+        best, largest = 0, 0.0
+        for k in range(len(out)):
+            share = probabilities[i, k]
+            out[k, i] = share if share > _LEAST_PROBABILITY else 0.0
+            best, largest = k if share > largest else best, max(share, largest)
+        likeliest[i] = best
+
+
+@compiled
+def _apply_curvature(tile: _Tile, change: Array, space: Array) -> None:
+    """In place. Changes are measured from the likeliest, so nothing cancels in a certain row."""
+    origins, means, (_, shares, cost, likeliest) = space[0], space[1], tile
+    for i in range(cost.size):
+        origins[i], means[i] = change[np.uint64(likeliest[i]), i], 0.0
+    for k in range(len(change)):
+        for i in range(cost.size):
+            change[k, i] = moved = change[k, i] - origins[i]
+            means[i] += shares[k, i] * moved
+    for k in range(len(change)):
+        for i in range(cost.size):
+            change[k, i] = (change[k, i] - means[i]) * (shares[k, i] * cost[i])

@@ -38,7 +38,7 @@ def upper_factor(matrix: Floats) -> Floats | None:
     if len(matrix) >= _THREADED_SIDE and cores() > 1:
         return _factor_by_blocks(matrix)
     try:
-        return np.asarray(np.linalg.cholesky(matrix).T, np.float64)
+        return np.asarray(np.linalg.cholesky(matrix.T).T, np.float64)
     except np.linalg.LinAlgError:
         return None
 

@@ -158,8 +158,10 @@ class ModifiedNewton:
         )
         if steps is None:
             return None
-        path = np.zeros((len(steps), self._solution.size))
-        path[::-1, self._entries] = own + steps
+        path = own + steps[::-1]
+        if len(self._outside) or len(self._shape) == 2:
+            path, in_set = np.zeros((len(steps), self._solution.size)), path
+            path[:, self._entries] = in_set
         return path.reshape(len(path), *self._solution.shape)
 
     def _remember(self, strength: float, point: _Point) -> None:
@@ -186,11 +188,11 @@ class ModifiedNewton:
 
     def _mixed(self, shares: list[tuple[float, ...]], own: Floats) -> Floats:
         """The descent at these weights, in each of some mixtures of the last knots' models."""
-        known, matrix = self._history.take(self._entries, axis=2), self._subproblem.matrix
-        weights, descents = known[:, -len(shares[0]) :].reshape(2, -1, len(matrix))
-        at_zero = (descents + weights.dot(matrix)).reshape(len(shares[0]), -1)
-        mixed: Floats = np.array(shares).dot(at_zero).reshape(-1, *own.shape)
-        return mixed - own.dot(matrix)
+        known = self._history[:, -len(shares[0]) :].take(self._entries.ravel(), axis=2)
+        mixed, matrix = np.array(shares) @ known, self._subproblem.matrix
+        moves = (mixed[0] - own.ravel()).reshape(-1, len(matrix))
+        descents: Floats = mixed[1] + moves.dot(matrix).reshape(len(shares), -1)
+        return descents.reshape(-1, *own.shape)
 
     def _is_last(self, step: Floats, strength: float, decrement: float, tol: float) -> bool:
         """With no L2 part, a tangent's gap is the share by which a correlation is too large."""
@@ -245,7 +247,9 @@ class ModifiedNewton:
 
     def _take_set(self, is_chosen: Mask) -> bool:
         design = self._problem.design
-        entries, groups = self._groups.subset(is_chosen, depth := self._shape[0] // design.n_columns)
+        entries, groups = self._groups.subset(
+            is_chosen, depth := self._shape[0] // design.n_columns
+        )
         if not 0 < len(entries) <= self._largest_set:
             return False
         if len(entries) == len(self._set) and not np.count_nonzero(entries != self._set):
