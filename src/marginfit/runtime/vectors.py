@@ -10,7 +10,7 @@ from marginfit.runtime.arrays import Array, Floats
 from marginfit.runtime.jit import view_helper
 from marginfit.runtime.threads import by_rows, cores, count_parts, in_parts, stripe_of
 
-_LONG, _WORK_PER_ENTRY = 32_000, 2
+_LONG, _WORK_PER_ENTRY = 8000, 2
 # Threads' own sums lie this many entries apart, since a core also fetches the rest of a page.
 _GAP = 1024
 # Together they hold at most so many entries, or so many copies of a larger result.

@@ -20,7 +20,8 @@ _SHORT_ROW = 32
 _FAR = 1e4
 _SMALL_ARRAY = 2**21
 # Up to this many entries NumPy is as fast, on a centred copy, and nothing needs compiling.
-_COPIED_ARRAY = 2**15
+# Our loops are slow on short columns, so there it is as fast for longer (paths on colon).
+_COPIED_ARRAY, _COPIED_SHORT_COLUMNS = 2**15, 2**17
 _TILE_ROWS = 2048
 # A certificate asks for the first Xw again, after one step from zero (ridge on ijcnn1). Beside rows
 # this long, remembering each later one costs nothing.
@@ -47,6 +48,10 @@ class Dense(Matrix):
         self.offsets, self.skips_rows = offsets, self._by_rows
         self.shape: tuple[int, int] = values.shape
         self.n_entries = values.size
+        has_short_columns = not self._by_rows and self.shape[0] < self.shape[1]
+        self._is_copied = values.size <= (
+            _COPIED_SHORT_COLUMNS if has_short_columns else _COPIED_ARRAY
+        )
         self._last_product: tuple[bytes, Floats] | None = None
         self.gram_work = _gram_work(*self.shape)
 
@@ -93,7 +98,7 @@ class Dense(Matrix):
 
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         width, n_rows = self.shape[1] + ones, self.shape[0]
-        if self.n_entries <= _COPIED_ARRAY:
+        if self._is_copied:
             tile = self._centred_columns[:width] * np.sqrt(np.maximum(curvature, 0.0))
             return tile @ tile.T
         is_narrow = 0 < width <= _NARROW
@@ -144,7 +149,7 @@ class Dense(Matrix):
         return Dense(self._values[::n].copy(order="K"), self.offsets)
 
     def small_copy(self, *, ones: bool) -> Floats | None:
-        if self.n_entries > _COPIED_ARRAY:
+        if not self._is_copied:
             return None
         return self._centred_columns[: self.shape[1] + ones].T
 
@@ -182,7 +187,7 @@ class Dense(Matrix):
 
     def _take(self, chosen: Indices, axis: int) -> Array:
         parts = count_parts((size := self.shape[0] * len(chosen)) / 4)
-        if parts == 1 and (axis == 0 or size <= _COPIED_ARRAY):
+        if self._is_copied or (parts == 1 and (axis == 0 or size <= _COPIED_ARRAY)):
             return self._lines.take(chosen, axis)
         shape = (self.shape[0], len(chosen)) if axis else (len(chosen), self.shape[0])
         out, chosen = np.empty(shape, self._lines.dtype), np.arange(self.shape[1])[chosen]
@@ -190,7 +195,7 @@ class Dense(Matrix):
         return out
 
     def _product(self, vector: Floats, *, each_line: bool, squared: bool = False) -> Floats:
-        if self.n_entries <= _COPIED_ARRAY:
+        if self._is_copied:
             with np.errstate(all="ignore"):  # as in the loops
                 columns = self._centred_columns[:-1]
                 lines = columns.T if self._by_rows == each_line else columns
