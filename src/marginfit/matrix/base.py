@@ -92,7 +92,7 @@ class Matrix(Protocol):
         return None
 
     def small_copy(self, *, ones: bool) -> Floats | None:
-        """As an array, with a last column of ``ones`` if asked; if products with that are faster."""
+        """As an array, with any last column of ``ones``, if products with that are faster."""
         return None
 
     def stored_values(self) -> tuple[Any, Floats]:

@@ -64,7 +64,8 @@ def certify_path(
         whole = np.zeros((count, *problem.penalty.l2.shape))
         whole[:, columns] = path
     whole = problem.penalty.clip(whole)
-    used = _or_all(columns[(path != 0.0).any(axis=(0, *range(2, path.ndim)))], problem)
+    is_used = (path != 0.0).any(axis=0)
+    used = _or_all(columns[is_used if path.ndim == 2 else is_used.any(axis=1)], problem)
     part, weights = problem.take_columns(used), _take(whole, used)
     _, intercepts, rounding = part.split(weights.swapaxes(0, 1))
     scores_at = _scores(part, weights, rounding)

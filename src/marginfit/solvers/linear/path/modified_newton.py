@@ -145,8 +145,11 @@ class ModifiedNewton:
                 self._steps_left -= 1.0 if decrement > _SLOW_CONVERGENCE * before else 0.5
         return None
 
-    def between(self, strengths: Sequence[float], tol: float) -> Floats | None:
-        """Points between the last two knots, from a quadratic model that is fitted to them."""
+    def fill_between(self, strengths: Sequence[float], tol: float, path: Floats) -> bool:
+        """Put the points between the last two knots in ``path``, which is zero, unless that fails.
+
+        They minimise a quadratic model that is fitted to the knots.
+        """
         has_left_set = len(self._outside) and np.count_nonzero(
             self._groups.norms(self._points[0].weights).take(self._outside)
         )
@@ -156,13 +159,9 @@ class ModifiedNewton:
         steps = self._subproblem.minimise_each(
             self._mixed(shares, own), own, self._l1, np.array(rising), _STEP_ACCURACY * tol
         )
-        if steps is None:
-            return None
-        path = own + steps[::-1]
-        if len(self._outside) or len(self._shape) == 2:
-            path, in_set = np.zeros((len(steps), self._solution.size)), path
-            path[:, self._entries] = in_set
-        return path.reshape(len(path), *self._solution.shape)
+        if steps is not None:
+            path.reshape(len(path), -1)[::-1, self._entries] = own + steps
+        return steps is not None
 
     def _remember(self, strength: float, point: _Point) -> None:
         self._places = [*self._places, math.log(strength)][-_KNOTS_KEPT:]

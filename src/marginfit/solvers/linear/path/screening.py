@@ -188,7 +188,7 @@ class _Part:
     def _solve(
         self, strengths: Sequence[float], tol: float, origin: _Origin
     ) -> tuple[Floats, dict[int, DualOffer]]:
-        path = np.empty((2 + len(strengths), *self._problem.penalty.l2.shape))
+        path = np.zeros((2 + len(strengths), *self._problem.penalty.l2.shape))
         path[0], path[1] = origin.before[self.columns], origin.weights[self.columns]
         last, start, done = origin.strength, path[1], 0
         offers: dict[int, DualOffer] = {}
@@ -197,34 +197,37 @@ class _Part:
             if self._steps is not None and self._steps.has_exact_model:
                 count = count_within(WIDEST_IF_EXACT, last, rest)
             own_tol = (1.0 - CHORD_SHARE) * tol if stride > 1 else tol
-            found = self._follow(last, start, rest[:count], own_tol, tol)
+            found = self._follow(last, start, rest[:count], own_tol, tol, path[2 + done :])
             if found is None and count > 1:
-                found = self._follow(last, start, rest[:1], tol, tol)
-            between, start, offer = found or self._solve_alone(rest[0], tol, *path[done : done + 2])
-            knot = done + len(between)
-            path[2 + done : 2 + knot], path[2 + knot] = between, start
+                count, found = 1, self._follow(last, start, rest[:1], tol, tol, path[2 + done :])
+            start, offer = found or self._solve_alone(rest[0], tol, *path[done : done + 2])
+            knot = done + count - 1
+            path[2 + knot] = start
             offers.update(dict.fromkeys(range(done + stride - 1, knot, stride)))
             last, offers[knot], done = strengths[knot], offer, knot + 1
         return path[2:], offers
 
     def _follow(
-        self, last: float, start: Floats, strengths: Sequence[float], knot_tol: float, tol: float
-    ) -> tuple[Floats, Floats, DualOffer] | None:
-        """The points up to the next knot, which is at the last strength; and that knot."""
+        self, last: float, start: Floats, strengths: Sequence[float], knot_tol: float, tol: float,
+        path: Floats,
+    ) -> tuple[Floats, DualOffer] | None:  # fmt: skip
+        """The next knot, which is at the last strength. The points before it go to ``path``."""
         if (steps := self._steps) is None:
             return None
         steps.start_from(last, start)
         if (knot := steps.solve(strengths[-1], knot_tol)) is None:
             return None
         self._spacing.note(last, strengths[-1], knot.growth, knot.objective)
-        between = steps.between(strengths[:-1], tol) if len(strengths) > 1 else start[None][:0]
-        return None if between is None else (between, knot.weights, knot.offer)
+        between = strengths[:-1]
+        if between and not steps.fill_between(between, tol, path[: len(between)]):
+            return None
+        return knot.weights, knot.offer
 
     def _solve_alone(
         self, strength: float, tol: float, before: Floats, last: Floats
-    ) -> tuple[Floats, Floats, DualOffer]:
+    ) -> tuple[Floats, DualOffer]:
         scaled, guess = self._problem.at_strength(strength), 2.0 * last - before
         guess[guess * last <= 0.0] = 0.0
         solution = self._solve_one(scaled, 0.9 * tol, guess, self._duals, self._workspace)
         self._duals = solution.duals
-        return guess[None][:0], solution.weights, lambda scores: solution.duals
+        return solution.weights, lambda scores: solution.duals
