@@ -105,6 +105,16 @@ def test_column_names_are_kept_and_compared(form):
         model.predict(frame[NAMES[::-1]])
 
 
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+def test_a_refit_without_column_names_forgets_the_old_columns(storage):
+    X, y = two_classes(30, 3)
+    model = Ridge().fit(pd.DataFrame(X, columns=list("abc")), y).fit(storage(X[:, :2]), y)
+    assert not hasattr(model, "feature_names_in_")
+    assert model.n_features_in_ == 2
+    with pytest.raises(ValueError, match="expecting 2 features"):
+        model.predict(X)
+
+
 @pytest.mark.parametrize("model", [LinearSVC(), LogisticRegression()], ids=name_of)
 @pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [-7, 3], [2.0, 5e6]], ids=str)
 @pytest.mark.parametrize("wrap", [np.array, list, pd.Series, pd.Categorical, pl.Series])

@@ -32,6 +32,20 @@ def test_a_compensated_product_has_twice_the_digits(seed):
     assert abs(error) < 1e-28 * np.abs(left) @ np.abs(right)
 
 
+@pytest.mark.parametrize("length", [0, 1, 20])
+@pytest.mark.parametrize("further", [(1,), (4, 3)], ids=str)
+def test_a_compensated_product_may_have_further_axes_and_starting_terms(further, length):
+    random = np.random.default_rng(0)
+    left, right = 1.7e12 + random.normal(size=length), random.normal(size=(length, *further))
+    right[right > 1.0] = 0.0
+    first, second = -np.tensordot(left, right, 1), 1e-3 * random.normal(size=further[-1])
+    high, low = compensated_dot(left, np.asfortranarray(right), first, second)
+    expected = exact(first) + exact(second) + (exact(right).T * exact(left)).T.sum(axis=0)
+    assert_allclose(high, expected.astype(float), rtol=1e-12)
+    errors = abs(exact(high) + exact(low) - expected)
+    assert (errors <= 1e-28 * np.tensordot(left, abs(right), 1)).all()
+
+
 @may_warn
 @pytest.mark.usefixtures("without_extended_precision")
 @pytest.mark.parametrize("storage", [np.array, sp.csr_array])

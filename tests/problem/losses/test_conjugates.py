@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp, softmax
 
 from marginfit.problem.losses.logistic import LogisticLoss
 from marginfit.problem.losses.multinomial.loss import MultinomialLoss
 from marginfit.problem.losses.power.loss import PowerLoss
+from marginfit.runtime.threads import using_cores
 
 N = 25
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -71,3 +72,36 @@ def test_the_envelopes_duals_are_a_subgradient_at_its_prox(kind, p, rng, sigma):
     duals = loss.envelope(sigma, multipliers / (sigma * loss.cost)).expand(z).duals
     nearest = z + (duals - multipliers) / (sigma * loss.cost)
     assert_allclose(loss.dual_value(duals) - duals @ nearest, loss.value(nearest), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [1, 3, 4, 7, 30, 9003])
+@pytest.mark.parametrize("margin", [0.0, 40.0, 600.0, -800.0])
+@pytest.mark.parametrize("most_cost", [0.5, 5.0], ids=["one cost", "unequal costs"])
+def test_the_logistic_loss_keeps_its_digits_at_any_margin(most_cost, margin, n_rows):
+    rng = np.random.default_rng(0)
+    cost, signs = rng.uniform(0.5, most_cost, n_rows), rng.choice([-1.0, 1.0], n_rows)
+    margins, loss = margin + 2 * rng.normal(size=n_rows), LogisticLoss(signs, cost)
+    with using_cores(2):
+        alone = loss.value(signs * margins)
+        value, duals, curvature = loss.derivatives(signs * margins)
+    assert_allclose([alone, value], cost @ np.logaddexp(0, -margins), rtol=1e-13)
+    assert_allclose(duals, signs * cost * expit(-margins), rtol=1e-13)
+    assert_allclose(curvature, cost * expit(margins) * expit(-margins), rtol=1e-13)
+
+
+@pytest.mark.parametrize("n_rows", [1, 63, 64, 65, 129, 3001])
+@pytest.mark.parametrize("n_classes", [3, 11])
+@pytest.mark.parametrize(("lead", "shift"), [(0.0, 0.0), (0.0, 1e12), (60.0, 0.0), (-900.0, 0.0)])
+def test_the_multinomial_loss_keeps_its_digits_across_tiles(lead, shift, n_classes, n_rows):
+    rng = np.random.default_rng(0)
+    cost, labels = rng.uniform(0.1, 5.0, n_rows), rng.integers(n_classes, size=n_rows)
+    is_own, loss = np.eye(n_classes, dtype=bool)[labels], MultinomialLoss(labels, n_classes, cost)
+    Z = shift + lead * is_own + 2 * rng.normal(size=is_own.shape)
+    with using_cores(2):
+        alone = loss.value(Z)
+        value, duals, shares = loss.derivatives(Z)
+    log_odds = logsumexp(np.where(is_own, -np.inf, Z - Z[is_own][:, None]), axis=1)
+    assert_allclose([alone, value], cost @ np.logaddexp(0, log_odds), rtol=1e-13)
+    assert_allclose(shares, softmax(Z, axis=1), rtol=1e-13)
+    assert_allclose(duals[is_own], cost * expit(log_odds), rtol=1e-13)
+    assert_allclose(duals[~is_own], (-cost[:, None] * shares)[~is_own], rtol=1e-13)

@@ -67,6 +67,29 @@ def test_any_weights_get_true_bounds(model, error):
     assert all(each.certificate.converged for each in found) == (error == 0.0)
 
 
+@pytest.mark.parametrize("error", [0.0, 1e-3, 0.3])
+@pytest.mark.parametrize("l1_ratio", [0.3, 1.0])
+def test_the_dual_bound_under_penalty_factors_is_that_of_the_residuals(l1_ratio, error):
+    (X, y), factors, strengths = signal(100, 8), np.geomspace(0.1, 10.0, 8), np.array([0.5, 0.01])
+    model = ElasticNet(l1_ratio=l1_ratio, penalty_factor=factors, tol=1e-13)
+    (problem,) = model._problems(model._prepare(X, y, None))
+    fits = [clone(model).set_params(alpha=t).fit(X, y) for t in strengths]
+    coefs = [fit.coef_ for fit in fits] + error * np.random.default_rng(1).normal(size=(2, 8))
+    path = np.array([problem.join(coef, np.mean(y - X @ coef)) for coef in coefs])
+    found = Moments(problem).certified(strengths, path, 1e-9, "")
+    for t, coef, solution in zip(strengths, coefs, found, strict=True):
+        residuals = y - X @ coef - np.mean(y - X @ coef)
+        sizes, l1 = abs(X.T @ residuals) / len(y), t * l1_ratio * factors
+        if l1_ratio == 1.0:
+            scale, conjugate = min(1.0, (l1 / sizes).min()), 0.0
+        else:
+            l2 = t * (1.0 - l1_ratio) * factors
+            scale, conjugate = 1.0, np.sum(np.maximum(sizes - l1, 0.0) ** 2 / (2.0 * l2))
+        dual = np.mean(scale * residuals * (y - scale * residuals / 2.0)) - conjugate
+        assert solution.certificate.dual == pytest.approx(max(dual, 0.0), rel=1e-8)
+        assert solution.certificate.converged == (error == 0.0)
+
+
 def exact_objective(model, X, y):
     X, y, coef = (np.vectorize(Fraction)(each) for each in (X, y, model.coef_))
     residuals = y - X @ coef - Fraction(float(model.intercept_))
