@@ -7,6 +7,7 @@ a border B, which is solved for by its Schur complement.
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrs, dtrtrs
 
 from marginfit.runtime.arrays import Floats
@@ -42,4 +43,6 @@ class Woodbury:
         """SciPy's ``solve_triangular`` spends longer on its checks than a small solve takes."""
         if right.size == 0:
             return right.copy()
+        if right.ndim == 1:  # LAPACK would treat it as a matrix
+            return np.asarray(dtrsv(self.factor, right, trans=transposed))
         return np.asarray(dtrtrs(self.factor, right, trans=transposed)[0])

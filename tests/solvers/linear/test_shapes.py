@@ -18,6 +18,7 @@ from marginfit import (
     Ridge,
 )
 from marginfit.solvers.budget import Budget
+from marginfit.solvers.linear.interior_point.method import InteriorPoint
 from marginfit.solvers.linear.interior_point.screened import ScreenedInteriorPoint
 from marginfit.solvers.linear.solve import solve
 
@@ -110,7 +111,17 @@ def test_one_against_the_rest_on_dense_rows_that_are_mostly_zero():
         assert_allclose(model.decision_function(X)[:, k], alone.decision_function(X), atol=5e-3)
 
 
-@pytest.mark.parametrize("p", [1.5, 2.0, 3.0])
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_an_interior_point_on_the_side_of_the_rows_keeps_its_digits_at_a_kink(l1_ratio):
+    X, y = text((150, 900), 0.03)
+    model = LinearSVR(p=1, epsilon=0.1, C=100, penalty="elasticnet", l1_ratio=l1_ratio)
+    (problem,) = model._problems(model._prepare(X, y, None))
+    found = solve(problem, 1e-10, Budget(100), only=InteriorPoint.name).certificate
+    assert found.converged
+    assert found.primal == pytest.approx(optimum(model, X, y), rel=1e-7)
+
+
+@pytest.mark.parametrize("p", [1.0, 1.5, 2.0, 3.0])
 def test_a_weak_l1_penalty_with_more_columns_in_doubt_than_a_factor_holds(p, monkeypatch):
     X, y = text((120, 900), 0.03)
     monkeypatch.setattr("marginfit.solvers.tuning.MAX_FACTOR_SIDE", 120)

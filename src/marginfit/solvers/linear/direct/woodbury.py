@@ -41,7 +41,10 @@ class CholeskyOnRows(NewtonSolver):
 class WoodburyStep(StepRule):
     keeps_factor = True
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_duals: bool = False) -> None:
+        """A huge curvature would magnify the rounding of XΔ in the dual variables. A rule that
+        ``keeps_duals`` gives the change of the scores that it has solved for instead."""
+        self._keeps_duals = keeps_duals
         self._pattern: Floats = np.empty(0)
         self._known: tuple[Floats, float, Woodbury] | None = None
 
@@ -58,11 +61,21 @@ class WoodburyStep(StepRule):
             return None
         on_rows = roots * design.matvec(inverse * descent)[rows]
         image, on_border = system.solve(on_rows, descent[self._border])
-        reaction = np.zeros(design.n_rows)
-        reaction[rows] = roots * image
-        direction = inverse * (descent - design.rmatvec(reaction))
-        direction[self._border] = on_border
-        return Step(direction, model.scores(direction))
+
+        def direction_at(image: Floats, on_border: Floats, descent: Floats | float) -> Floats:
+            reaction = np.zeros(design.n_rows)
+            reaction[rows] = roots * image
+            direction = inverse * (descent - design.rmatvec(reaction))
+            direction[self._border] = on_border
+            return direction
+
+        direction = direction_at(image, on_border, descent)
+        change = model.scores(direction)
+        if self._keeps_duals:  # one refinement brings XΔ to that change
+            more, on_border = system.solve(roots * change[rows] - image, 0.0 * on_border)
+            direction += direction_at(more, on_border, 0.0)
+            change[rows] = (image + more) / roots
+        return Step(direction, change)
 
     def _prepare(self, model: Model, pattern: Floats) -> bool:
         """Build XΛ⁻¹Xᵀ, which serves every multiple of the same penalty."""
@@ -87,8 +100,10 @@ class WoodburyStep(StepRule):
     def _system(self, model: Model, rows: Indices, roots: Floats, strength: float) -> Woodbury:
         known, curvature = self._known, model.curvature.diagonal
         if known is None or known[1] != strength or not np.array_equal(known[0], curvature):
-            gram = self._gram.take(rows, axis=0).take(rows, axis=1)
-            gram *= roots / strength
+            gram = self._gram
+            if len(rows) < len(gram):
+                gram = gram.take(rows, axis=0).take(rows, axis=1)
+            gram = gram * (roots / strength)
             gram *= roots[:, None]
             border = self._border_values[rows] * roots[:, None]
             system = Woodbury(gram, border, model.ridge()[self._border], factorise)

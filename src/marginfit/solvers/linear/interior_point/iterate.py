@@ -37,7 +37,9 @@ class Iterate:
         assert loss is not None
         assert problem.penalty.groups is not None
         is_wide = design.n_columns > min(max(3 * design.n_rows, 500), tuning.MAX_FACTOR_SIDE)
-        self._rule: StepRule = WoodburyStep() if is_wide else CholeskyStep(Hessian(problem.rows))
+        self._rule: StepRule = (
+            WoodburyStep(keeps_duals=True) if is_wide else CholeskyStep(Hessian(problem.rows))
+        )
         self._l1, bounds, _ = problem.penalty.groups
         lower, upper = (
             np.full((2, len(self._l1)), [[-np.inf], [np.inf]]) if bounds is None else bounds
@@ -180,17 +182,6 @@ class Iterate:
         self._model = model
         if (step := self._rule.step(model)) is None or not np.isfinite(step.direction).all():
             return None
-        for _ in range(self._correctors if isinstance(self._rule, WoodburyStep) else 0):
-            step = self._refined(model, step)
         lengths = [block.follow(step.change) for block in self._on_rows]
         lengths += [each.hinges.follow(step.direction[each.columns]) for each in self._on_columns]
         return step, min(lengths)
-
-    def _refined(self, model: Model, step: Step) -> Step:
-        """Woodbury's identity loses digits as the diagonal spreads. Its factor regains them."""
-        image = model.design.rmatvec(model.curvature.apply(step.change))
-        residual = model.correlations - image - model.l2 * step.direction
-        more = self._rule.step(replace(model, correlations=residual))
-        if more is None or not np.abs(more.direction).max() < np.abs(step.direction).max():
-            return step
-        return Step(step.direction + more.direction, step.change + more.change)

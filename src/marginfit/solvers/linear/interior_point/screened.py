@@ -55,10 +55,8 @@ class ScreenedInteriorPoint(InteriorPoint):
         for _ in range(_MOST_STARTS):
             part = Reduction(attempt.problem, weights, duals, *places)
             if len(part.columns) > tuning.MAX_FACTOR_SIDE:
-                # The factor is then on the side of the rows, where more columns cost little. At a
-                # kink, that one has too few digits.
-                is_too_tall = part.problem.design.n_rows > tuning.MAX_FACTOR_SIDE
-                if is_too_tall or not attempt.problem.loss.is_smooth:
+                # The factor is then on the side of the rows, where more columns cost little.
+                if part.problem.design.n_rows > tuning.MAX_FACTOR_SIDE:
                     break
                 if places is _INTERIOR_PLACES:
                     part = Reduction(attempt.problem, weights, duals, _PLACES_IF_WIDE, places[1])
