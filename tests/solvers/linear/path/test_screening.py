@@ -5,8 +5,9 @@ import pytest
 import scipy.sparse as sp
 from fixtures.linear import classes, objective
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
-from marginfit import Lasso, LinearSVC, LogisticRegression, fit_path
+from marginfit import Lasso, LinearSVC, LogisticRegression, PoissonRegressor, fit_path
 from marginfit.problem.linear.path import Stretch, certify_path
 from marginfit.solvers import tuning
 from marginfit.solvers.linear import registry
@@ -126,3 +127,11 @@ def test_points_between_knots_have_true_bounds(model, n_classes, shape, group_si
         for index in range(1, 60, 7):
             value = objective(loose.estimator(index), X, y)
             assert loose.certificates[index].primal == pytest.approx(value, rel=1e-11)
+
+
+def test_a_start_that_overflows_warns_of_the_gap_alone():
+    X, y = classes(40, 4, 3)
+    with pytest.warns(ConvergenceWarning) as caught:
+        path = fit_path(PoissonRegressor(l1_ratio=1.0, lower_bounds=500.0), X, y, grid=[1.0, 0.1])
+    assert {each.category for each in caught} == {ConvergenceWarning}
+    assert not any(each.converged for each in path.certificates)

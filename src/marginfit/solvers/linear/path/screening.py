@@ -101,8 +101,9 @@ def _needs_no_screening(problem: LinearProblem) -> bool:
 
 
 def _correlations(problem: LinearProblem, weights: Floats) -> Floats:
-    scores = problem.design.matvec(weights) if weights.any() else problem.zero_scores()
-    return problem.design.rmatvec(problem.loss.expand(scores).duals)
+    with np.errstate(all="ignore"):  # the path ends at any that are not finite
+        scores = problem.design.matvec(weights) if weights.any() else problem.zero_scores()
+        return problem.design.rmatvec(problem.loss.expand(scores).duals)
 
 
 def _screen(
