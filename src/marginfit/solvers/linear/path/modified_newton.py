@@ -246,9 +246,8 @@ class ModifiedNewton:
 
     def _take_set(self, is_chosen: Mask) -> bool:
         design = self._problem.design
-        entries, groups = self._groups.subset(
-            is_chosen, depth := self._shape[0] // design.n_columns
-        )
+        depth = self._shape[0] // design.n_columns
+        entries, groups = self._groups.subset(is_chosen, depth)
         if not 0 < len(entries) <= self._largest_set:
             return False
         if len(entries) == len(self._set) and not np.count_nonzero(entries != self._set):
