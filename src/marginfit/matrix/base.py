@@ -107,6 +107,10 @@ class Matrix(Protocol):
         """The rows, if single ones are quick to read. Dense ones still hold the ``offsets``."""
         return None
 
+    def rows_in_float32(self) -> Segments | None:
+        """A centred copy of dense rows, if many passes over that are quicker."""
+        return None
+
     def gram(self, curvature: Floats, *, ones: bool, rough: bool) -> Floats:
         """XᵀDX for D ≥ 0, with a last column of ``ones`` if asked. ``rough`` allows float32."""
         gram = np.zeros((self.shape[1] + ones,) * 2)

@@ -2,6 +2,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from fixtures.linear import optimum
 from sklearn.preprocessing import normalize
 
 from marginfit import LinearSVC, LinearSVR
@@ -34,10 +35,10 @@ def test_momentum_solves_near_duplicate_rows_in_few_epochs(
     slacks = cp.pos(cp.abs(y - X @ w - b) - epsilon)
     penalty = (1 - l1_ratio) * cp.sum_squares(w) / 2 + l1_ratio * cp.norm1(w)
     objective = penalty + C * cp.sum(cp.power(slacks, p))
-    optimum = cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
+    best = cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
     assert certificate.converged
-    assert certificate.dual <= optimum * (1 + 1e-8)
-    assert certificate.primal == pytest.approx(optimum, rel=2e-6)
+    assert certificate.dual <= best * (1 + 1e-8)
+    assert certificate.primal == pytest.approx(best, rel=2e-6)
 
 
 def test_momentum_leaves_the_estimate_of_the_gap_finite(monkeypatch):
@@ -47,3 +48,16 @@ def test_momentum_leaves_the_estimate_of_the_gap_finite(monkeypatch):
     assert LinearSVC(p=2).fit(X, X[:, 0] > 0).certificate_.converged
     assert len(gaps) > 30
     assert np.isfinite(gaps).all()
+
+
+@pytest.mark.parametrize(("p", "tol"), [(1, 1e-6), (2, 1e-6), (1, 1e-10)])
+def test_rows_too_large_for_the_cache_give_the_optimum_for_their_exact_values(p, tol, monkeypatch):
+    monkeypatch.setattr(ranking, "ranked", lambda *_: [DualDescent()])
+    monkeypatch.setattr("marginfit.matrix.dense.matrix._CACHED_ARRAY", 0)
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 40)), rng.integers(0, 2, 200)
+    model = LinearSVC(C=0.01, p=p, tol=tol, max_iter=250)
+    best, certificate = optimum(model, X, y), model.fit(X + 1e4, y).certificate_
+    assert certificate.converged
+    assert certificate.dual <= best * (1 + 1e-8)
+    assert certificate.primal == pytest.approx(best, rel=2e-6)

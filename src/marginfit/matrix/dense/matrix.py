@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,8 @@ _SMALL_ARRAY = 2**21
 # Up to this many entries NumPy is as fast, on a centred copy, and nothing needs compiling.
 # Our loops are slow on short columns, so there it is as fast for longer (paths on colon).
 _COPIED_ARRAY, _COPIED_SHORT_COLUMNS = 2**15, 2**17
+# Passes over a larger array than the first wait for memory. The second is 1 GB in float32.
+_CACHED_ARRAY, _LARGEST_COPY = 2**22, 2**28
 _TILE_ROWS = 2048
 # A certificate asks for the first Xw again, after one step from zero (ridge on ijcnn1). Beside rows
 # this long, remembering each later one costs nothing.
@@ -53,6 +56,7 @@ class Dense(Matrix):
             _COPIED_SHORT_COLUMNS if has_short_columns else _COPIED_ARRAY
         )
         self._last_product: tuple[bytes, Floats] | None = None
+        self._copying = threading.Lock()
         self.gram_work = _gram_work(*self.shape)
 
     @classmethod
@@ -162,6 +166,14 @@ class Dense(Matrix):
         starts = np.arange(self.shape[0] + 1, dtype=np.uint64) * np.uint64(self.shape[1])
         return Segments(self._lines.reshape(-1), None, starts)
 
+    def rows_in_float32(self) -> Segments | None:
+        rows = self.stored_rows()
+        is_worth_it = _CACHED_ARRAY < self.n_entries <= _LARGEST_COPY
+        if rows is None or self._lines.dtype == np.float32 or not is_worth_it:
+            return None
+        with self._copying:  # the classes of one fit ask for it side by side
+            return rows._replace(values=self._values_in_float32)
+
     def dense_rows(self, start: int, stop: int) -> Floats:
         rows: Floats = self._values[start:stop] - self.offsets
         return rows
@@ -179,6 +191,12 @@ class Dense(Matrix):
         np.subtract(self._values.T, self.offsets[:, None], out=lines[:-1])
         lines[-1] = 1.0
         return lines
+
+    @cached_property
+    def _values_in_float32(self) -> Array:
+        (n_rows, width), space = self.shape, np.empty(self.n_entries, np.float32)
+        self._tile(np.arange(n_rows), np.ones(n_rows), space, width)
+        return read_only(space)
 
     def _sums_and_squares(self) -> Floats:
         """Of the columns of a matrix stored by rows, in one pass."""

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from marginfit.matrix.base import Segments
+from marginfit.matrix.base import Matrix, Segments
 from marginfit.matrix.columns import matrix_of_columns
 from marginfit.problem.linear.problem import LinearProblem
 from marginfit.runtime.arrays import Floats, Indices
@@ -35,6 +35,8 @@ _PLAIN_EPOCHS = 12
 # those rows out of the way, the momentum of a longer run only overshoots (LinearSVR at C = 10).
 _BLOCK, _VISITS_PER_BLOCK, _EPOCHS_PER_BLOCK, _LONGEST_WITH_BLOCKS = 200, 50_000, (4, 12), 40
 _ROUNDING = 1e-13
+# Rounding the rows leaves a gap far under this (the hinge on Fashion-MNIST).
+_TIGHTEST_IN_FLOAT32 = 1e-7
 # Other threads screen dense rows if at most this share has moved, in batches of about so many
 # entries for each thread.
 _MOST_MOVES_IF_SCREENED, _SCREENED_ENTRIES = 0.6, 200_000
@@ -50,9 +52,8 @@ class Descent:
         problem, design = attempt.problem, attempt.problem.design
         assert problem.loss.slacks is not None
         self._loss, self._l2 = problem.loss.slacks, float(problem.penalty.l2[0])
-        rows = design.matrix.stored_rows()
-        assert rows is not None
-        self._rows, self._offsets = rows, design.matrix.offsets if rows.positions is None else None
+        rows, offsets = _rows_and_offsets(design.matrix, attempt.bounds.tol)
+        self._rows, self._offsets = rows, offsets
         squares = row_squares(rows.values, rows.starts, self._offsets, np.empty(design.n_rows))
         squares /= self._l2
         self._constant = _INTERCEPT_SHARE * float(squares.mean()) * design.intercept
@@ -168,6 +169,15 @@ class Descent:
         if not lagrangian >= self._lagrangian - _ROUNDING * abs(lagrangian):
             self._since_restart = 0
         self._lagrangian = lagrangian
+
+
+def _rows_and_offsets(matrix: Matrix, tol: float) -> tuple[Segments, Floats | None]:
+    """Dense rows come with what is still to be taken off them."""
+    if tol >= _TIGHTEST_IN_FLOAT32 and (rounded := matrix.rows_in_float32()) is not None:
+        return rounded, np.zeros(matrix.shape[1])
+    rows = matrix.stored_rows()
+    assert rows is not None
+    return rows, matrix.offsets if rows.positions is None else None
 
 
 def _shuffle_in_runs(rows: Indices, random: np.random.Generator) -> Indices:
