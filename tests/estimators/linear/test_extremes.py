@@ -44,3 +44,8 @@ def test_unpenalised_columns_that_separate_give_a_perfect_fit(seed):
     wide = random.normal(size=(10, 30)) * 10.0 ** random.integers(-4, 5, 30)
     model = mf.LinearSVC(p=1.9, C=1e6, penalty_factor=1.0 * (np.arange(30) >= 15))
     assert model.fit(wide, labels).score(wide, labels) == 1.0
+
+
+def test_bounds_at_which_the_objective_overflows_are_refused():
+    with pytest.raises(ValueError, match="overflows even at the smallest weights"):
+        mf.Lasso(lower_bounds=1e200).fit(1e152 * X, Y)

@@ -146,10 +146,11 @@ class LinearModel(LinearParameters, BaseEstimator, Storable, metaclass=ABCMeta):
     ) -> None:
         """The model's objective is ``C`` times the one that was solved."""
         if len(solutions) == 1:  # as at each point of most paths, where stacking would be slow
-            coef, intercept, _, certificate, _, _, _ = solutions[0]
+            (only,) = solutions
+            coef, certificate = only.coef, only.certificate
             self.certificate_ = certificate if C == 1.0 else times(certificate, C)
             coef = coef[None] if coef.ndim == 1 else coef.T.copy()
-            intercept = np.array(intercept, ndmin=1)
+            intercept = np.array(only.intercept, ndmin=1)
         else:
             self.certificate_ = combine([times(each.certificate, C) for each in solutions])
             coef = np.vstack([each.coef.T for each in solutions])

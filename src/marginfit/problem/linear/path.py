@@ -131,7 +131,7 @@ def _scores(problem: LinearProblem, weights: Floats, rounding: Floats) -> Callab
     has_short_rows = (
         max(design.matrix.n_entries, _FEWEST_SHARED_SCORES) <= _SHORT_ROWS * design.n_rows
     )
-    if has_short_rows or rounding[0].size >= _MANY_SCORES:
+    if has_short_rows or _has_many_scores(problem):
         return lambda k: np.add(scores := design.matvec(weights[k]), rounding[k], out=scores)
     together = design.matvec_each(weights)
     together += rounding[:, None]
@@ -185,8 +185,12 @@ def _take(points: Floats, columns: Indices) -> Floats:
     return points if len(columns) == points.shape[1] else points.take(columns, axis=1)
 
 
+def _has_many_scores(problem: LinearProblem) -> bool:
+    return math.prod(problem.loss.score_shape) >= _MANY_SCORES
+
+
 def _correlations(problem: LinearProblem, duals: Floats) -> Floats:
-    if duals[0, 0].size >= _MANY_SCORES:
+    if _has_many_scores(problem):
         return np.array([problem.design.rmatvec(each) for each in duals])
     return problem.design.rmatvec_each(duals)
 

@@ -41,7 +41,11 @@ def best_duals(problem: LinearProblem, bounds: Bounds) -> PerRow:
 def solution_of(problem: LinearProblem, bounds: Bounds, solver: str) -> Solution:
     """Where several models are optimal, the one that users expect. It is certified as returned."""
     if bounds.primal.value == math.inf:
-        bounds.offer_primal(problem.zero_weights())
+        if math.isnan(bounds.offer_primal(problem.zero_weights()).value):
+            raise ValueError(
+                "The objective overflows even at the smallest weights allowed. Rescale X and y, "
+                "or move the bounds nearer to zero."
+            )
     point = _without_common_part(problem, bounds.primal, bounds.tol)
     if not (problem.loss.is_smooth or problem.penalty.is_smooth):
         point = _with_exact_zeros(problem, bounds, point)

@@ -132,7 +132,8 @@ def _transpose_probabilities(probabilities: Floats, out: Array, likeliest: Indic
         for k in range(len(out)):
             share = probabilities[i, k]
             out[k, i] = share if share > _LEAST_PROBABILITY else 0.0
-            best, largest = k if share > largest else best, max(share, largest)
+            best = k if share > largest else best
+            largest = max(share, largest)
         likeliest[i] = best
 
 

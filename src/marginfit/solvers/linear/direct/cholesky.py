@@ -37,7 +37,7 @@ def upper_factor(matrix: Floats) -> Floats | None:
         return None if failure else np.asarray(factor)
     if len(matrix) >= _THREADED_SIDE and cores() > 1:
         return _factor_by_blocks(matrix)
-    try:
+    try:  # the transpose is the same matrix, in LAPACK's order
         return np.asarray(np.linalg.cholesky(matrix.T).T, np.float64)
     except np.linalg.LinAlgError:
         return None

@@ -47,7 +47,7 @@ _STEPS_PER_FALL, _STEPS_PER_FALL_IF_LOOSE, _LOOSE_TOL = 10.0, 3.0, 1e-4
 # A sparse Hessian costs up to this many steps, however few its weights (motor claims).
 _SPARSE_HESSIAN_STEPS = 3.0
 _DAMPING = 1e-12
-_KNOTS_KEPT, _ONE_KNOT_ON = 3, np.array([1, 2, 0])
+_KNOTS_KEPT = 3
 
 
 class _Point(NamedTuple):
@@ -89,6 +89,7 @@ class ModifiedNewton:
         self.has_exact_model = problem.loss.is_quadratic and not self._has_l2
         self._set: Indices = np.empty(0, np.intp)
         self._outside: Indices = np.arange(len(groups.l1))  # the groups that are not in the set
+        self._is_new_set = True  # so that there is no Hessian of it yet
         self._steps_left = 0.0  # before the Hessian is rebuilt
         # For the last knots: the logarithm of the strength, the last point evaluated, and that
         # point's weights and descent.
@@ -169,8 +170,8 @@ class ModifiedNewton:
         descent = point.correlations
         if self._has_l2:
             descent = descent - strength * self._problem.penalty.l2 * point.weights
-        self._history = history = self._history.take(_ONE_KNOT_ON, axis=1)
-        history[0, -1], history[1, -1] = point.weights.ravel(), descent.ravel()
+        for past, new in zip(self._history, (point.weights, descent), strict=True):
+            past[0], past[1], past[2] = past[1], past[2], new.ravel()
 
     def _descent(self, point: _Point, strength: float, own: Floats) -> Floats:
         descent = point.correlations.take(self._entries)
@@ -188,10 +189,10 @@ class ModifiedNewton:
     def _mixed(self, shares: list[tuple[float, ...]], own: Floats) -> Floats:
         """The descent at these weights, in each of some mixtures of the last knots' models."""
         known = self._history[:, -len(shares[0]) :].take(self._entries.ravel(), axis=2)
-        mixed, matrix = np.array(shares) @ known, self._subproblem.matrix
-        moves = (mixed[0] - own.ravel()).reshape(-1, len(matrix))
-        descents: Floats = mixed[1] + moves.dot(matrix).reshape(len(shares), -1)
-        return descents.reshape(-1, *own.shape)
+        (weights, descents), matrix = np.array(shares) @ known, self._subproblem.matrix
+        moves = (weights - own.ravel()).reshape(-1, len(matrix))
+        descents += moves.dot(matrix).reshape(descents.shape)
+        return np.asarray(descents.reshape(-1, *own.shape))
 
     def _is_last(self, step: Floats, strength: float, decrement: float, tol: float) -> bool:
         """With no L2 part, a tangent's gap is the share by which a correlation is too large."""
