@@ -21,10 +21,12 @@ _SHORT_ROW = 32
 _FAR = 1e4
 _SMALL_ARRAY = 2**21
 # Up to this many entries NumPy is as fast, on a centred copy, and nothing needs compiling.
-# Our loops are slow on short columns, so there it is as fast for longer (paths on colon).
-_COPIED_ARRAY, _COPIED_SHORT_COLUMNS = 2**15, 2**17
-# Passes over a larger array than the first wait for memory. The second is 1 GB in float32.
-_CACHED_ARRAY, _LARGEST_COPY = 2**22, 2**28
+_COPIED_ARRAY = 2**15
+# Our loops are slow on short columns, so there it is as fast up to this many (paths on colon).
+_COPIED_SHORT_COLUMNS = 2**17
+# A pass over more entries waits for memory, and is quicker in float32 (the hinge on Fashion-MNIST).
+_CACHED_ARRAY = 2**22
+_LARGEST_COPY = 2**28  # 1 GB in float32
 _TILE_ROWS = 2048
 # A certificate asks for the first Xw again, after one step from zero (ridge on ijcnn1). Beside rows
 # this long, remembering each later one costs nothing.
@@ -52,9 +54,8 @@ class Dense(Matrix):
         self.shape: tuple[int, int] = values.shape
         self.n_entries = values.size
         has_short_columns = not self._by_rows and self.shape[0] < self.shape[1]
-        self._is_copied = values.size <= (
-            _COPIED_SHORT_COLUMNS if has_short_columns else _COPIED_ARRAY
-        )
+        most_copied = _COPIED_SHORT_COLUMNS if has_short_columns else _COPIED_ARRAY
+        self._is_copied = values.size <= most_copied
         self._last_product: tuple[bytes, Floats] | None = None
         self._copying = threading.Lock()
         self.gram_work = _gram_work(*self.shape)

@@ -128,10 +128,8 @@ def _chord(first: tuple[float, float], second: tuple[float, float], strength: fl
 def _scores(problem: LinearProblem, weights: Floats, rounding: Floats) -> Callable[[int], Floats]:
     """At each point, for the intercept that is returned, after it was rounded."""
     design = problem.design
-    has_short_rows = (
-        max(design.matrix.n_entries, _FEWEST_SHARED_SCORES) <= _SHORT_ROWS * design.n_rows
-    )
-    if has_short_rows or _has_many_scores(problem):
+    is_narrow = max(design.matrix.n_entries, _FEWEST_SHARED_SCORES) <= _SHORT_ROWS * design.n_rows
+    if is_narrow or _has_many_scores(problem):
         return lambda k: np.add(scores := design.matvec(weights[k]), rounding[k], out=scores)
     together = design.matvec_each(weights)
     together += rounding[:, None]

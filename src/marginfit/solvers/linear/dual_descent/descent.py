@@ -35,7 +35,7 @@ _PLAIN_EPOCHS = 12
 # those rows out of the way, the momentum of a longer run only overshoots (LinearSVR at C = 10).
 _BLOCK, _VISITS_PER_BLOCK, _EPOCHS_PER_BLOCK, _LONGEST_WITH_BLOCKS = 200, 50_000, (4, 12), 40
 _ROUNDING = 1e-13
-# Rounding the rows leaves a gap far under this (the hinge on Fashion-MNIST).
+# The least tol for rows that are rounded to float32 (the hinge on Fashion-MNIST).
 _TIGHTEST_IN_FLOAT32 = 1e-7
 # Other threads screen dense rows if at most this share has moved, in batches of about so many
 # entries for each thread.

@@ -89,7 +89,7 @@ class ModifiedNewton:
         self.has_exact_model = problem.loss.is_quadratic and not self._has_l2
         self._set: Indices = np.empty(0, np.intp)
         self._outside: Indices = np.arange(len(groups.l1))  # the groups that are not in the set
-        self._is_new_set = True  # so that there is no Hessian of it yet
+        self._is_new_set = True  # whether it has no Hessian yet
         self._steps_left = 0.0  # before the Hessian is rebuilt
         # For the last knots: the logarithm of the strength, the last point evaluated, and that
         # point's weights and descent.
