@@ -41,7 +41,8 @@ def best_duals(problem: LinearProblem, bounds: Bounds) -> PerRow:
 def solution_of(problem: LinearProblem, bounds: Bounds, solver: str) -> Solution:
     """Where several models are optimal, the one that users expect. It is certified as returned."""
     if bounds.primal.value == math.inf:
-        if math.isnan(bounds.offer_primal(problem.zero_weights()).value):
+        smallest = bounds.offer_primal(problem.zero_weights())
+        if math.isnan(smallest.value):
             raise ValueError(
                 "The objective overflows even at the smallest weights allowed. Rescale X and y, "
                 "or move the bounds nearer to zero."
