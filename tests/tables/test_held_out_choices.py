@@ -91,10 +91,11 @@ def test_survival_is_tuned_on_folds_of_one_row():
     assert (strongest["name"], strongest["weight"] > 0.7) == ("x0", True)
 
 
-def test_a_held_out_fit_that_does_not_converge_is_reported():
+def test_a_held_out_fit_that_does_not_converge_is_reported(monkeypatch):
+    monkeypatch.setattr("marginfit.solvers.budget.Budget.allows_step", lambda _: False)
     X, y = days()
     with pytest.warns(ConvergenceWarning) as caught:
-        model = marginfit.TableClassifier(model="logistic", C=1, tol=1e-300).fit(X, y > 0)
+        model = marginfit.TableClassifier(model="logistic", C=1).fit(X, y > 0)
     n_short = model.summary_["held_out"]["not_converged"]
     assert n_short > 0
     assert any(str(each.message).startswith(f"{n_short} held-out fit") for each in caught)

@@ -68,10 +68,11 @@ def test_an_error_speaks_to_its_caller(options, flags, in_python, in_the_shell, 
     assert in_the_shell in run("fit", tmp_path / "trees.csv", *flags.split()).refusal()
 
 
-def test_warnings_name_parameters_and_leave_the_users_text_alone():
+def test_warnings_name_parameters_and_leave_the_users_text_alone(monkeypatch):
+    monkeypatch.setattr("marginfit.solvers.budget.Budget.allows_step", lambda _: False)
     leaky = X.assign(**{"it's --time": Y})
     with warnings.catch_warnings(record=True, action="always") as caught:
-        model = mf.TableClassifier(model="logistic", C=1, tol=1e-300, folds=2).fit(leaky, Y)
+        model = mf.TableClassifier(model="logistic", C=1, folds=2).fit(leaky, Y)
     said = " ".join(str(each.message) for each in caught)
     for words in ('Column "it\'s --time" alone', "pass it to `ignore`", "a looser `tol`"):
         assert words in said
