@@ -91,11 +91,9 @@ class ModifiedNewton:
         self._outside: Indices = np.arange(len(groups.l1))  # the groups that are not in the set
         self._is_new_set = True  # whether it has no Hessian yet
         self._steps_left = 0.0  # before the Hessian is rebuilt
-        # For the last knots: the logarithm of the strength, the last point evaluated, and that
-        # point's weights and descent.
+        # For the last knots: the logarithm of the strength, and the last point evaluated.
         self._places: list[float] = []
         self._points: list[_Point] = []
-        self._history = np.zeros((2, _KNOTS_KEPT, l2.size))
         self._solution: Floats = np.empty(0)
 
     def start_from(self, strength: float, weights: Floats) -> None:
@@ -167,11 +165,6 @@ class ModifiedNewton:
     def _remember(self, strength: float, point: _Point) -> None:
         self._places = [*self._places, math.log(strength)][-_KNOTS_KEPT:]
         self._points = [*self._points, point][-_KNOTS_KEPT:]
-        descent = point.correlations
-        if self._has_l2:
-            descent = descent - strength * self._problem.penalty.l2 * point.weights
-        for past, new in zip(self._history, (point.weights, descent), strict=True):
-            past[0], past[1], past[2] = past[1], past[2], new.ravel()
 
     def _descent(self, point: _Point, strength: float, own: Floats) -> Floats:
         descent = point.correlations.take(self._entries)
@@ -188,11 +181,14 @@ class ModifiedNewton:
 
     def _mixed(self, shares: list[tuple[float, ...]], own: Floats) -> Floats:
         """The descent at these weights, in each of some mixtures of the last knots' models."""
-        known = self._history[:, -len(shares[0]) :].take(self._entries.ravel(), axis=2)
-        (weights, descents), matrix = np.array(shares) @ known, self._subproblem.matrix
-        moves = (weights - own.ravel()).reshape(-1, len(matrix))
-        descents += moves.dot(matrix).reshape(descents.shape)
-        return np.asarray(descents.reshape(-1, *own.shape))
+        count, matrix, known = len(shares[0]), self._subproblem.matrix, []
+        for place, point in zip(self._places[-count:], self._points[-count:], strict=True):
+            weights = point.weights.take(self._entries)
+            known.append((weights - own, self._descent(point, math.exp(place), weights)))
+        mixed = np.dot(shares, np.array(known).reshape(count, -1)).reshape(-1, 2, *own.shape)
+        moves, descents = mixed[:, 0], mixed[:, 1]
+        images = moves.reshape(-1, len(matrix)).dot(matrix)
+        return np.asarray(descents + images.reshape(moves.shape))
 
     def _is_last(self, step: Floats, strength: float, decrement: float, tol: float) -> bool:
         """With no L2 part, a tangent's gap is the share by which a correlation is too large."""
@@ -251,7 +247,7 @@ class ModifiedNewton:
         entries, groups = self._groups.subset(is_chosen, depth)
         if not 0 < len(entries) <= self._largest_set:
             return False
-        if len(entries) == len(self._set) and not np.count_nonzero(entries != self._set):
+        if np.array_equal(entries, self._set):
             return True
         self._set, self._outside, self._own_groups = entries, (~is_chosen).nonzero()[0], groups
         self._columns = entries if depth == 1 else np.bincount(entries // depth).nonzero()[0]
