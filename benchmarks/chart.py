@@ -32,8 +32,7 @@ def main():
         panels = column.subplots(len(part), height_ratios=[len(rows) for _, rows in part])
         for axes, table in zip(panels, part, strict=True):
             draw(axes, *table)
-    title = "The fastest peer's time over marginfit's, to the same accuracy"
-    figure.suptitle(title, fontsize=10)
+    figure.suptitle("The fastest peer's time over marginfit's, to the same accuracy", fontsize=10)
     figure.savefig(DOCS / "images" / "speed.png", dpi=110)
 
 
